@@ -1,0 +1,22 @@
+"""NVIDIA DALI's data-loading API, on the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dalilite import fn, pipeline, tensors, types
+    from dalilite.pipeline import Pipeline, pipeline_def
+    from dalilite.pool import ThreadPool
+
+__all__ = ["Pipeline", "ThreadPool", "fn", "pipeline", "pipeline_def", "tensors", "types"]
+
+_HOMES = {"Pipeline": "pipeline", "pipeline_def": "pipeline", "ThreadPool": "pool"}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that the command line starts without importing Numba.
+    if name in _HOMES:
+        return getattr(import_module(f"dalilite.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"dalilite.{name}")
+    raise AttributeError(f"module 'dalilite' has no attribute {name!r}")

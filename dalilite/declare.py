@@ -1,0 +1,114 @@
+"""The `@operator` decorator, which makes a typed function one of `fn.*`."""
+
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection
+from typing import Any
+
+from dalilite import eager, schema
+from dalilite.graph import PIPELINE, SITE, DataNode, Site, constant
+from dalilite.stage import blaming
+from dalilite.tensors import TensorCPU, TensorListCPU
+
+Operator = Callable[..., Any]
+_COMMON_HINTS = ("bytes_per_sample_hint", "seed")
+
+
+def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
+    """Take the options that every operator has out of `options`."""
+    on_gpu = any(isinstance(one, DataNode) and one.device == "gpu" for one in inputs)
+    device = options.pop("device", "gpu" if on_gpu else "cpu")
+    if device not in ("cpu", "gpu", "mixed"):
+        raise ValueError(f"{label}: expected 'cpu', 'gpu' or 'mixed', got device={device!r}")
+    caller = sys._getframe(2)
+    return Site(
+        label,
+        f"{caller.f_code.co_filename}:{caller.f_lineno}",
+        options.pop("name", None),
+        "cpu" if device == "cpu" else "gpu",
+        options.pop("preserve", False),
+    )
+
+
+def _as_node(value: Any) -> DataNode | None:
+    if value is None or isinstance(value, DataNode):
+        return value
+    return constant(value, value.layout() if isinstance(value, TensorCPU) else "")
+
+
+class _Declaration:
+    """What a function's signature says about its operator."""
+
+    def __init__(self, function: Operator, hints: Collection[str]) -> None:
+        self.function = function
+        self.signature = inspect.signature(function)
+        self.hints = {*hints, *_COMMON_HINTS} - set(self.signature.parameters)
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.function)
+
+    def record(self, inputs: list[Any], options: dict[str, Any]) -> Any:
+        """Check a call, and add its nodes to the graph."""
+        options = {name: value for name, value in options.items() if name not in self.hints}
+        bound = self.signature.bind(*inputs, **options)
+        for name, value in bound.arguments.items():
+            if self.signature.parameters[name].kind is not inspect.Parameter.VAR_POSITIONAL:
+                bound.arguments[name] = schema.check(name, self.annotations[name], value)
+        return self.function(*bound.args, **bound.kwargs)
+
+    @functools.cached_property
+    def takes_inputs(self) -> bool:
+        first = next(iter(self.signature.parameters.values()))
+        return first.kind in (first.POSITIONAL_ONLY, first.VAR_POSITIONAL)
+
+
+def operator(
+    function: Operator | None = None, /, *, family: str = "", hints: Collection[str] = ()
+) -> Operator:
+    """Declare an operator. Its signature is its schema, and its docstring its reference.
+
+    Inputs are positional-only and options keyword-only; ``| DataNode`` marks an option that may
+    vary by sample. The body checks how options combine, and returns nodes. This adds ``device``,
+    ``name`` and ``preserve``, reads None as "the default", checks constants against their
+    annotations, and runs the operator at once when it is called on arrays outside a pipeline.
+
+    Args:
+        function: The operator.
+        family: Its module under `fn`, such as ``"readers"``.
+        hints: DALI's tuning options, which are accepted and have no effect.
+    """
+    if function is None:
+        return functools.partial(operator, family=family, hints=hints)
+    declaration = _Declaration(function, hints)
+    label = ".".join(filter(None, ["fn", family, function.__name__]))
+
+    @functools.wraps(function)
+    def call(*inputs: Any, **options: Any) -> Any:
+        options = {name: value for name, value in options.items() if value is not None}
+        site = _site(label, inputs, options)
+        symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
+        at_once = declaration.takes_inputs and inputs and not symbolic and PIPELINE.get() is None
+        token = SITE.set(site)
+        try:
+            with blaming(site):
+                if at_once:
+                    nodes = [eager.given(one, site) for one in inputs]
+                    for name, value in options.items():
+                        if isinstance(value, TensorListCPU):
+                            options[name] = eager.given(value, site)
+                else:
+                    nodes = list(map(_as_node, inputs) if declaration.takes_inputs else inputs)
+                outputs = declaration.record(nodes, options)
+        finally:
+            SITE.reset(token)
+        if not at_once:
+            return outputs
+        if isinstance(outputs, DataNode):
+            return eager.run([outputs], inputs[0])[0]
+        return eager.run(outputs, inputs[0])
+
+    vars(call)["hints"] = sorted(declaration.hints)
+    return call

@@ -1,0 +1,59 @@
+"""How data from the user's own code enters a pipeline."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from dalilite.batch import Batch
+from dalilite.memory import Recycler
+
+Fed = tuple[Batch, ...]
+
+
+class Cursor(NamedTuple):
+    """A pipeline's position between two batches."""
+
+    place: int = 0
+    """The samples so far: of the readers' stream if there is a reader, or else of this epoch."""
+    epoch: int = 0
+    """How many times the feeds were started again."""
+    iteration: int = 0
+    """The batches since then."""
+    sample: int = 0
+    """The samples since then."""
+
+
+class Request(NamedTuple):
+    """What a feed is asked for."""
+
+    cursor: Cursor
+    size: int
+    """The number of samples wanted from a per-sample feed."""
+    looping: bool
+    """Whether a ``for`` loop is asking, and not `Pipeline.run`."""
+    memory: Recycler
+
+
+class Feed(ABC):
+    """A source with state of its own. It is pulled in order, on the thread that takes batches."""
+
+    per_sample = False
+
+    @abstractmethod
+    def pull(self, request: Request) -> Fed | None:
+        """One batch for each output, or None at the end of the epoch."""
+
+    @abstractmethod
+    def restore(self, fed: Fed) -> None:
+        """Take back the latest pull, which was prefetched but never handed out."""
+
+    def ready(self) -> bool:
+        """Whether pulling ahead of need is possible now."""
+        return True
+
+    def length(self) -> int | None:
+        """The number of pulls, or for a per-sample feed of samples, in an epoch, if known."""
+        return None
+
+    def push(self, data: Any, layout: str | None, memory: Recycler) -> None:
+        """Queue a batch from `Pipeline.feed_input`."""
+        raise ValueError("this external_source has a source, and cannot be fed as well")

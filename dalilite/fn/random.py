@@ -1,0 +1,3 @@
+"""Operators that draw random numbers."""
+
+from dalilite.operators.random.distributions import coin_flip, normal, uniform

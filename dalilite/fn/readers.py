@@ -1,0 +1,3 @@
+"""Operators that read datasets."""
+
+from dalilite.operators.readers.file import file

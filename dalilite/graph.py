@@ -1,0 +1,140 @@
+"""The graph that `fn.*` calls record."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Batch, Deferred
+from dalilite.feeding import Feed
+from dalilite.sampling import Dataset, Sampling
+
+_serials = itertools.count()
+
+
+class Site(NamedTuple):
+    """One call of an operator in the user's code."""
+
+    operator: str = "constant"
+    line: str = ""
+    name: str | None = None
+    device: str = "cpu"
+    preserve: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.operator} at {self.line}" if self.line else self.operator
+
+
+SITE: ContextVar[Site] = ContextVar("the operator call being recorded")
+PIPELINE: ContextVar[Any] = ContextVar("the pipeline being defined", default=None)
+
+
+@dataclass(eq=False)
+class Node:
+    """One stage of a pipeline.
+
+    Attributes:
+        set_up: Called for each batch as ``set_up(stage, *inputs, **options)``, with a batch in
+            place of every `DataNode`. It returns its outputs, or is `Steps` that do.
+        options: Constants, nodes, and named tuples of both.
+        absorbs: The fusion rule: the kinds of `Deferred` that `set_up` takes as its first input.
+        seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
+        ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
+        reader: For a reader, how to list its dataset, and how to go through that.
+        feed: For a stage that the user's code feeds.
+    """
+
+    set_up: Callable[..., Any]
+    inputs: tuple[DataNode, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    num_outputs: int = 1
+    absorbs: tuple[type[Deferred], ...] = ()
+    seed: int | None = None
+    ordered: bool = False
+    reader: tuple[Callable[[], Dataset], Sampling] | None = None
+    feed: Feed | None = None
+    site: Site = field(default_factory=lambda: SITE.get(Site()))
+    serial: int = field(default_factory=lambda: next(_serials))
+
+    def __post_init__(self) -> None:
+        if self.site.preserve:
+            self.preserve()
+
+    def preserve(self) -> None:
+        """Run this stage even if no output needs it."""
+        if (pipeline := PIPELINE.get()) is None:
+            raise RuntimeError("an operator that runs for its side effects needs a pipeline")
+        pipeline.add_sink(DataNode(self))
+
+    def outputs(self) -> list[DataNode]:
+        """A handle on each output."""
+        return [DataNode(self, index, self.site.device) for index in range(self.num_outputs)]
+
+    def dependencies(self) -> Iterator[DataNode]:
+        """The inputs, then the per-sample options."""
+        yield from self.inputs
+        for option in self.options.values():
+            parts = option if hasattr(option, "_fields") else [option]
+            yield from (part for part in parts if isinstance(part, DataNode))
+
+
+@dataclass(frozen=True, eq=False)
+class DataNode:
+    """Stands for a batch that the pipeline will compute."""
+
+    node: Node
+    index: int = 0
+    device: str = "cpu"
+
+    def gpu(self) -> DataNode:
+        """The same data, marked as meant for the GPU. It is still computed on the CPU."""
+        return replace(self, device="gpu")
+
+    def cpu(self) -> DataNode:
+        """The same data, marked as meant for the CPU."""
+        return replace(self, device="cpu")
+
+    @property
+    def name(self) -> str | None:
+        """The name given to the operator."""
+        return self.node.site.name
+
+    def __bool__(self) -> bool:
+        raise TypeError("a DataNode has no value yet, so it cannot decide an if, and, or or not")
+
+    def __repr__(self) -> str:
+        return f"DataNode({self.node.site})"
+
+
+def node(
+    set_up: Callable[..., Any],
+    /,
+    *inputs: DataNode,
+    absorbs: tuple[type[Deferred], ...] = (),
+    seed: int | None = None,
+    **options: Any,
+) -> DataNode:
+    """Record a stage with one output. See `Node`."""
+    return Node(set_up, inputs, options, absorbs=absorbs, seed=seed).outputs()[0]
+
+
+def _repeat(stage: Any, *, sample: Batch) -> Batch:
+    if sample.sizes[0] <= 64:
+        # Small constants are usually arguments, which are read as one array.
+        return Batch.of(sample.array().repeat(len(stage), axis=0), sample.layout)
+    return sample.take(np.zeros(len(stage), np.int64))
+
+
+def constant(value: Any, layout: str = "") -> DataNode:
+    """The same sample in every row. As in DALI, 64-bit numbers narrow to 32 bits."""
+    array = np.array(value)
+    if array.dtype.kind in "iuf" and array.dtype.itemsize == 8:
+        narrow = array.astype(f"{array.dtype.kind}4")
+        array = narrow if array.dtype.kind == "f" or (narrow == array).all() else array
+    options = {"sample": Batch.of(array[None], layout)}
+    return Node(_repeat, options=options, site=Site()).outputs()[0]

@@ -1,0 +1,108 @@
+"""Raw memory, atomics, branch hints and indirect calls, for kernels."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from dalilite.jit.fragments import Record, fragment
+from dalilite.jit.values import BUILDER, Pointer, Value, call, constant, llvm_type
+
+_INT64 = ir.IntType(64)
+
+
+@fragment
+def pointer(place: Value | Pointer, dtype: np.dtype[Any]) -> Pointer:
+    """Elements of `dtype` at an address, at another pointer or in an array."""
+    if isinstance(place, Pointer):
+        return place.view(dtype)
+    return Pointer(BUILDER.get().inttoptr(place.ir, ir.IntType(8).as_pointer()), dtype)
+
+
+@fragment
+def address(place: Pointer) -> Value:
+    """Where a pointer points, as int64."""
+    return Value(BUILDER.get().ptrtoint(place.ir, _INT64), np.int64)
+
+
+def record_at(dtype: np.dtype[Any]) -> Any:
+    """Make a fragment that views an address, or a pointer, as a record of `dtype`."""
+
+    @fragment
+    def view(place: Value | Pointer) -> Record:
+        return Record(pointer(place, np.uint8), dtype)
+
+    return view
+
+
+@fragment
+def local(dtype: np.dtype[Any], count: int) -> Pointer:
+    """Uninitialized elements on the stack, valid until the calling kernel returns."""
+    slot = cgutils.alloca_once(BUILDER.get(), llvm_type(np.dtype(dtype)), size=count)
+    slot.align = 64
+    return Pointer(slot, dtype)
+
+
+@fragment
+def carve(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Pointer, Value]:
+    """Take `count` elements from a scratch area, using up to 63 more bytes to align them.
+
+    Returns:
+        The elements, and the next free address.
+    """
+    start = (free + 63) & -64
+    return pointer(start, dtype), start + count * np.dtype(dtype).itemsize
+
+
+@fragment
+def copy(target: Pointer, source: Pointer, count: Value) -> None:
+    """Copy `count` elements between areas that do not overlap."""
+    size = count * target.dtype.itemsize
+    cgutils.raw_memcpy(
+        BUILDER.get(), target.view(np.uint8).ir, source.view(np.uint8).ir, size.ir, 1
+    )
+
+
+@fragment
+def clear(target: Pointer, count: Value) -> None:
+    """Set `count` elements to zero."""
+    cgutils.memset(BUILDER.get(), target.view(np.uint8).ir, (count * target.dtype.itemsize).ir, 0)
+
+
+@fragment
+def fetch_add(counter: Pointer, amount: Value) -> Value:
+    """Add atomically, and return the value before."""
+    return Value(BUILDER.get().atomic_rmw("add", counter.ir, amount.ir, "seq_cst"), counter.dtype)
+
+
+@fragment
+def load_shared(flag: Pointer) -> Value:
+    """Read an element that another thread may be writing."""
+    loaded = BUILDER.get().load_atomic(flag.ir, "monotonic", flag.dtype.itemsize)
+    return Value(loaded, flag.dtype)
+
+
+@fragment
+def rarely(condition: Value) -> Value:
+    """`condition`, marked so that its branch is laid out as the cold one."""
+    hinted = call("llvm.expect.i1", condition.ir.type, condition.ir, constant(0, np.bool_).ir)
+    return Value(hinted, np.bool_)
+
+
+@fragment
+def choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """One of two scalars, by a condition that is too random to be worth a branch."""
+    builder = BUILDER.get()
+    result = builder.select(condition.ir, chosen.ir, otherwise.ir)
+    result.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return Value(result, chosen.dtype)
+
+
+@fragment
+def call_entry(function: Value, job: Value, worker: Pointer) -> Value:
+    """Call a compiled `Entry` by its address, and return its status."""
+    builder = BUILDER.get()
+    signature = ir.FunctionType(_INT64, [_INT64] * 3)
+    target = builder.inttoptr(function.ir, signature.as_pointer())
+    return Value(builder.call(target, [job.ir, address(worker).ir, _INT64(0)]), np.int64)

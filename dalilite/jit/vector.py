@@ -1,0 +1,133 @@
+"""Portable vector operations: generic LLVM, which compiles for AVX-512, AVX2 and NEON alike."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from dalilite.jit.fragments import fragment
+from dalilite.jit.values import BUILDER, Pointer, Value, align, call, constant
+
+
+def _intrinsic(name: str, *operands: Value) -> Value:
+    first = operands[0]
+    vector = f"v{first.lanes}" if first.lanes else ""
+    element = f"{'f' if first.dtype.kind == 'f' else 'i'}{8 * first.dtype.itemsize}"
+    result = call(f"llvm.{name}.{vector}{element}", first.ir.type, *(one.ir for one in operands))
+    return Value(result, first.dtype)
+
+
+@fragment
+def load(source: Pointer, lanes: int) -> Value:
+    """Read `lanes` consecutive elements."""
+    return source.load(lanes)
+
+
+@fragment
+def store(target: Pointer, value: Value) -> None:
+    """Write a vector to consecutive elements."""
+    target.store(value)
+
+
+@fragment
+def zeros(dtype: np.dtype[Any], lanes: int) -> Value:
+    """A vector of zeros."""
+    return constant(0, dtype, lanes)
+
+
+def where(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
+    """Choose lane by lane, without a branch."""
+    left, right = align(chosen, otherwise)
+    return Value(BUILDER.get().select(condition.ir, left.ir, right.ir), left.dtype)
+
+
+def minimum(value: Value, limit: Value | float) -> Value:
+    """The smaller of the two; `limit` where `value` is NaN."""
+    return where(value < limit, value, limit)
+
+
+def maximum(value: Value, limit: Value | float) -> Value:
+    """The larger of the two; `limit` where `value` is NaN."""
+    return where(value > limit, value, limit)
+
+
+def clip(value: Value, low: float, high: float) -> Value:
+    """Limit to ``[low, high]``; NaN becomes `low`."""
+    return minimum(maximum(value, low), high)
+
+
+def multiply_add(value: Value, factor: Value | float, addend: Value | float) -> Value:
+    """``value * factor + addend``, fused where the CPU can."""
+    return _intrinsic("fmuladd", value, align(value, factor)[1], align(value, addend)[1])
+
+
+def round_to_even(value: Value) -> Value:
+    """The nearest whole number, as a float; halves go to the even one."""
+    return _intrinsic("rint", value)
+
+
+def round_away(value: Value) -> Value:
+    """The nearest whole number, as a float; halves go away from zero."""
+    return _intrinsic("round", value)
+
+
+def swap_bytes(value: Value) -> Value:
+    """Reverse the byte order of each integer."""
+    return _intrinsic("bswap", value)
+
+
+def first_true(mask: Value) -> Value:
+    """The first true lane of a boolean vector, or its length, as int64."""
+    bits = BUILDER.get().bitcast(mask.ir, ir.IntType(mask.lanes))
+    index = call(f"llvm.cttz.i{mask.lanes}", bits.type, bits, ir.IntType(1)(0))
+    return Value(BUILDER.get().zext(index, ir.IntType(64)), np.int64)
+
+
+@fragment
+def any_set(vector: Value) -> Value:
+    """Whether any lane is not zero."""
+    return first_true(vector.differs(0)) < (vector.lanes or 1)
+
+
+def _shuffle_pair(left: Value, right: Value, lanes: Iterable[int]) -> Value:
+    indices = list(lanes)
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(indices)), indices)
+    return Value(BUILDER.get().shuffle_vector(left.ir, right.ir, mask), left.dtype)
+
+
+def shuffle(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
+    """Pick `lanes` from equally long vectors laid end to end."""
+    while len(vectors) > 2:
+        padded = [*vectors, vectors[-1]]
+        vectors = [
+            _shuffle_pair(padded[i], padded[i + 1], range(2 * (padded[i].lanes or 1)))
+            for i in range(0, len(vectors), 2)
+        ]
+    return _shuffle_pair(vectors[0], vectors[-1], lanes)
+
+
+def interleave(vectors: Sequence[Value]) -> Value:
+    """``a0 b0 c0 a1 b1 c1 ...`` from ``a``, ``b`` and ``c``."""
+    count, lanes = len(vectors), vectors[0].lanes or 1
+    return shuffle(vectors, [part * lanes + lane for lane in range(lanes) for part in range(count)])
+
+
+def deinterleave(vector: Value, count: int) -> list[Value]:
+    """The inverse of `interleave`."""
+    return [shuffle([vector], range(part, vector.lanes or 1, count)) for part in range(count)]
+
+
+def transpose(rows: Sequence[Value]) -> list[Value]:
+    """Transpose each square of ``len(rows)`` lanes, a power of two, in place along the rows."""
+    rows, lanes = list(rows), rows[0].lanes or 1
+    step = 1
+    while step < len(rows):
+        # Exchange the off-diagonal blocks of every 2x2 grid of step-by-step blocks.
+        upper = [lanes + lane - step if lane & step else lane for lane in range(lanes)]
+        lower = [lanes + lane if lane & step else lane + step for lane in range(lanes)]
+        for top in (index for index in range(len(rows)) if not index & step):
+            pair = rows[top], rows[top + step]
+            rows[top], rows[top + step] = shuffle(pair, upper), shuffle(pair, lower)
+        step *= 2
+    return rows

@@ -1,0 +1,137 @@
+"""A graph made ready to run: pruned, ordered, seeded and fused."""
+
+import inspect
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite import seeds
+from dalilite.batch import Batch, Deferred, Rows
+from dalilite.feeding import Cursor, Fed, Feed
+from dalilite.graph import DataNode, Node
+from dalilite.memory import Recycler
+from dalilite.packing import pack
+from dalilite.sampling import Sampler
+from dalilite.stage import Stage, blaming
+from dalilite.tensors import TensorListCPU
+from dalilite.work import Steps
+
+Outputs = tuple[TensorListCPU, ...]
+
+
+class Step(NamedTuple):
+    """The members of one batch, fixed before anything is read."""
+
+    cursor: Cursor
+    size: int
+    fed: dict[Node, Fed]
+
+
+def _reachable(roots: Sequence[DataNode]) -> list[Node]:
+    found: set[Node] = set()
+    waiting = [root.node for root in roots]
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting.extend(source.node for source in node.dependencies())
+    return sorted(found, key=lambda node: node.serial)
+
+
+class Plan:
+    """The stages that `outputs` and `sinks` need, in the order they were written."""
+
+    def __init__(
+        self, outputs: Sequence[DataNode], sinks: Sequence[DataNode], batch_size: int, seed: int
+    ) -> None:
+        self.outputs, self.batch_size = outputs, batch_size
+        self.nodes = _reachable([*outputs, *sinks])
+        self.ordered = any(node.ordered for node in self.nodes)
+        self.feeds: dict[Node, Feed] = {node: node.feed for node in self.nodes if node.feed}
+        self.samplers: dict[Node, Sampler] = {}
+        for node in self.nodes:
+            if node.reader:
+                with blaming(node.site):
+                    self.samplers[node] = self._open(node, seed)
+        self.lead = next(iter(self.samplers.values()), None)
+        """The first reader, which defines the epoch."""
+
+        random = [node for node in self.nodes if node.seed is not None and not node.reader]
+        self._keys = {
+            node: seeds.derive(seed, index) if node.seed == -1 else seeds.derive(str(node.seed))
+            for index, node in enumerate(random)
+        }
+        self._needs = {
+            node: [source.node for source in node.dependencies()] for node in self.nodes
+        }
+        self._uses = Counter(source for needs in self._needs.values() for source in needs)
+        self._uses.update(output.node for output in outputs)
+        self._absorbed = {
+            node.inputs[0].node: node.absorbs
+            for node in self.nodes
+            if node.absorbs and self._uses[node.inputs[0].node] == 1
+        }
+
+    def _open(self, node: Node, pipeline_seed: int) -> Sampler:
+        assert node.reader is not None
+        list_samples, options = node.reader
+        dataset, seed = list_samples(), node.seed
+        if seed is None or seed == -1:
+            # Readers share a seed, so images stay paired with their masks. A second reader of
+            # the very same samples is there to mix them, and gets another.
+            twins = sum(
+                other.dataset.fingerprint() == dataset.fingerprint()
+                for other in self.samplers.values()
+            )
+            seed = int(seeds.derive(pipeline_seed, "reader", twins))
+        return Sampler(dataset, options, self.batch_size, seed)
+
+    def run(self, step: Step, memory: Recycler) -> Steps[Outputs]:
+        """Compute one batch."""
+        place, epoch = step.cursor.place, step.cursor.epoch
+        if self.lead:
+            anonymous = self.lead.positions(place, step.size)
+        else:
+            anonymous = Rows(np.full(step.size, epoch), np.arange(place, place + step.size))
+        values: dict[Node, Sequence[Any]] = {}
+        rows: dict[Node, Rows] = {}
+        uses = self._uses.copy()
+        for node in self.nodes:
+            state: object = step.fed.get(node)
+            if sampler := self.samplers.get(node):
+                rows[node], state = sampler.rows(place, step.size), sampler.dataset
+            else:
+                named = (rows[source] for source in self._needs[node] if rows[source].describe)
+                rows[node] = next(named, anonymous)
+            stage = Stage(node.site, rows[node], memory, self._keys.get(node), state)
+            with blaming(node.site):
+                values[node] = yield from self._run_stage(node, stage, values)
+            for source in self._needs[node]:
+                uses[source] -= 1
+                if not uses[source]:
+                    del values[source]
+
+        outputs = []
+        for output in self.outputs:
+            batch = yield from pack(values[output.node][output.index], memory)
+            outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
+        return tuple(outputs)
+
+    def _run_stage(
+        self, node: Node, stage: Stage, values: dict[Node, Sequence[Any]]
+    ) -> Steps[list[Batch | Deferred]]:
+        def resolve(option: Any) -> Any:
+            if isinstance(option, DataNode):
+                return values[option.node][option.index]
+            return option._make(map(resolve, option)) if hasattr(option, "_fields") else option
+
+        options = {name: resolve(option) for name, option in node.options.items()}
+        result = node.set_up(stage, *map(resolve, node.inputs), **options)
+        if inspect.isgenerator(result):
+            result = yield from result
+        results = list(result) if isinstance(result, tuple | list) else [result]
+        for index, one in enumerate(results):
+            if isinstance(one, Deferred) and not isinstance(one, self._absorbed.get(node, ())):
+                results[index] = yield from one.compute()
+        return results

@@ -1,0 +1,88 @@
+"""What a set-up function is given besides its inputs, and how its errors are explained."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dalilite import seeds
+from dalilite.batch import Array, Batch, Rows
+from dalilite.graph import Site
+from dalilite.memory import Recycler
+from dalilite.pool import with_others
+
+
+def explain(error: BaseException, place: object) -> BaseException:
+    """Say in `error`, once, where it happened. Its type stays."""
+    if not isinstance(error, Exception) or hasattr(error, "_explained"):
+        return error
+    vars(error)["_explained"] = True
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror = f"{place}: {error.strerror}"
+    elif type(error).__str__ is BaseException.__str__ and len(error.args) == 1:
+        error.args = (f"{place}: {error}",)
+    else:
+        error.add_note(f"In {place}")
+    return error
+
+
+@contextmanager
+def blaming(site: Site) -> Iterator[None]:
+    """Explain whatever the block raises as coming from an operator."""
+    try:
+        yield
+    except Exception as error:
+        explain(error, site)
+        raise
+
+
+class Stage:
+    """One operator's turn on one batch, which may have any number of rows, or none.
+
+    Attributes:
+        rows: Which samples these are.
+        state: A reader's dataset, or what was pulled from a feed.
+    """
+
+    def __init__(
+        self, site: Site, rows: Rows, memory: Recycler, key: np.uint64 | None, state: Any
+    ) -> None:
+        self.site, self.rows, self.memory, self.state = site, rows, memory, state
+        self._key = key
+
+    def __len__(self) -> int:
+        return len(self.rows.positions)
+
+    def take(self, rows: Array) -> "Stage":
+        """The same turn, on a subset of the rows."""
+        return Stage(self.site, self.rows.take(rows), self.memory, self._key, self.state)
+
+    def allocate(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
+        """An uninitialized output."""
+        return Batch.allocate(self.memory, shapes, dtype, layout)
+
+    def random_keys(self) -> Array:
+        """A key for `seeds.unit` for each row, from only the seed, the epoch and the position."""
+        epochs, positions = self.rows.epochs.view(np.uint64), self.rows.positions.view(np.uint64)
+        keys: Array = seeds.draw(self._key, epochs << np.uint64(40) | positions)
+        return keys
+
+    def require(self, valid: Array, complaint: Callable[[int], str]) -> None:
+        """Raise ValueError for the first row in which anything of `valid` is false."""
+        if not valid.all():
+            row = int(valid.reshape(len(valid), -1).all(axis=1).argmin())
+            self._fail({row: ValueError(complaint(row))})
+
+    def reject(self, errors: Mapping[int, BaseException]) -> None:
+        """Report the rows whose data is bad, if there are any. All bad data passes through here."""
+        if errors:
+            self._fail(errors)
+
+    def _fail(self, errors: Mapping[int, BaseException]) -> NoReturn:
+        explained = [
+            explain(errors[row], f"{self.site}, on {self.rows.source(row) or f'sample {row}'}")
+            for row in sorted(errors)
+        ]
+        raise with_others(explained[0], explained[1:])

@@ -1,0 +1,108 @@
+"""Drives one batch through its stages."""
+
+import threading
+from typing import Generic, TypeVar
+
+from dalilite.pool import WorkQueue, wait_for
+from dalilite.work import Steps, Work
+from dalilite.worker import Worker
+
+T = TypeVar("T")
+_AHEAD = -(1 << 62)
+
+
+class Task(Generic[T]):
+    """Runs `Steps` on a pool. No thread waits for a stage: whichever ends it sets up the next.
+
+    Args:
+        steps: What to run.
+        queue: Where to share work; None runs all of it on the thread that calls `advance`.
+        age: Tasks with a lower number go first.
+    """
+
+    def __init__(self, steps: Steps[T], queue: WorkQueue | None, age: int = 0) -> None:
+        self._steps, self._queue, self._age = steps, queue, age
+        self._work: Work | None = None
+        self._drainers = 0
+        self._lock = threading.Lock()
+        self._cancelled = False
+        self._finished = threading.Event()
+        self._error: BaseException | None = None
+        self._result: T
+        self._follower: Task[T] | None = None
+
+    def start(self, after: "Task[T] | None" = None) -> None:
+        """Begin on the pool, at once or when another task has ended."""
+        assert self._queue is not None
+        if after is not None:
+            with after._lock:
+                if not after._finished.is_set():
+                    after._follower = self
+                    return
+        # Setting up goes before older batches' computation, so that the pool has compiled work
+        # in hand whenever the training loop takes the GIL.
+        self._queue.put([(0, lambda _: self.advance())], _AHEAD + self._age)
+        self._queue.make_way(_AHEAD + self._age)
+
+    def advance(self) -> None:
+        """Go on, on this thread, up to the end or to work that is worth sharing."""
+        try:
+            while not (self._cancelled or self._error):
+                work = self._work = next(self._steps)
+                if self._cancelled or not len(work.order):
+                    continue
+                if self._queue is not None and work.worth_sharing:
+                    most = 1 if work.serial else self._queue.num_threads
+                    self._drainers = min(most, len(work.order))
+                    self._share(work, self._drainers)
+                    return
+                work.run_here()
+        except StopIteration as end:
+            self._result = end.value
+        except BaseException as error:
+            self._error = error
+        self._finish()
+
+    def _share(self, work: Work, threads: int) -> None:
+        def drain(_: int) -> None:
+            try:
+                if not work.drain(Worker.current(), interruptible=True):
+                    self._share(work, 1)
+                    return
+            except BaseException as error:
+                self._error = error
+                work.cancel()
+            with self._lock:
+                self._drainers -= 1
+                last = not self._drainers
+            if last:
+                self.advance()
+
+        assert self._queue is not None
+        self._queue.put([(0, drain)] * threads, self._age + _AHEAD * work.ahead)
+
+    def _finish(self) -> None:
+        self._steps.close()
+        self._work = None
+        with self._lock:
+            self._finished.set()
+        if self._follower is not None:
+            self._follower.start()
+            self._follower = None
+
+    def cancel(self) -> None:
+        """Stop after the samples that are running."""
+        self._cancelled = True
+        if (work := self._work) is not None:
+            work.cancel()
+
+    def wait(self) -> None:
+        """Block until the task has ended, well or not."""
+        wait_for(self._finished)
+
+    def result(self) -> T:
+        """Wait, then return what the steps returned or raise what they raised."""
+        self.wait()
+        if self._error is not None:
+            raise self._error
+        return self._result

@@ -1,0 +1,1 @@
+"""The operators, by domain. `dalilite.fn` exports them."""

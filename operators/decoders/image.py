@@ -1,0 +1,184 @@
+"""`fn.decoders.image`, its three cropping forms, and `fn.peek_image_shape`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dalilite.arguments import output_dtype
+from dalilite.batch import Batch, Samples
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.stage import Stage
+from dalilite.types import INT64, RGB, UINT8, DALIDataType, DALIImageType
+from dalilite.work import Steps
+
+from ..image.crop import Cropping, Rounding
+from ..image.random_crop import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
+from ..tensor.cast import cast_batch
+from ..tensor.slice import Box, Slicing
+from .decoding import Decoding, inspect
+
+HINTS = (
+    *("affine", "hw_decoder_load", "hybrid_huffman_threshold", "memory_stats", "split_stages"),
+    *("cache_batch_copy", "cache_debug", "cache_size", "cache_threshold", "cache_type"),
+    *("device_memory_padding", "device_memory_padding_jpeg2k", "use_chunk_allocator"),
+    *("host_memory_padding", "host_memory_padding_jpeg2k", "preallocate_height_hint"),
+    *("preallocate_width_hint", "jpeg_fancy_upsampling", "use_fast_idct"),
+)
+_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32")
+_decoder = operator(family="decoders", hints=HINTS)
+
+
+class _Format(NamedTuple):
+    space: DALIImageType
+    dtype: DALIDataType
+    upright: bool
+
+
+def _decode(
+    encoded: DataNode,
+    wanted: _Format,
+    window: Cropping | Slicing | RandomWindows | None = None,
+    seed: int | None = None,
+) -> DataNode:
+    if (dtype := output_dtype(wanted.dtype, np.uint8)).name not in _TYPES:
+        raise TypeError(f"expected dtype to be one of {', '.join(_TYPES)}, got {dtype}")
+    return node(_set_up, encoded, seed=seed, wanted=wanted, window=window and window.checked())
+
+
+def _set_up(
+    stage: Stage,
+    encoded: Batch,
+    *,
+    wanted: _Format,
+    window: Cropping | Slicing | RandomWindows | None,
+) -> Steps[Decoding]:
+    files = yield from inspect(stage, encoded, wanted.space, wanted.upright)
+    images = Decoding.whole(stage, files, output_dtype(wanted.dtype, np.uint8))
+    if window is None:
+        return images
+    planes = Samples(files.shapes[:, :2], np.uint8, "HW")
+    if isinstance(window, RandomWindows):
+        part = yield from window.draw(stage, planes.shapes)
+    else:
+        part = window.box(stage, planes).obeying(stage, planes.shapes, "error")
+    box = Box(np.zeros_like(files.shapes), files.shapes.copy())
+    box.anchor[:, :2], box.shape[:, :2] = part
+    return images.cropped(box)
+
+
+@_decoder
+def image(
+    encoded: DataNode,
+    /,
+    *,
+    output_type: DALIImageType = RGB,
+    dtype: DALIDataType = UINT8,
+    adjust_orientation: bool = True,
+) -> DataNode:
+    """Decode JPEG, PNG, BMP, GIF, PNM, TIFF, WebP, JPEG 2000 or AVIF files to HWC images.
+
+    The format is told by content. Of an animation, the first frame is decoded.
+
+    Args:
+        encoded: The bytes of each file.
+        output_type: The colour space. ANY_DATA keeps grey as 1 channel, and keeps alpha.
+        dtype: The output's type. White becomes its largest value, or 1.0 for FLOAT.
+        adjust_orientation: Whether to turn images upright, as their EXIF data says.
+    """
+    return _decode(encoded, _Format(output_type, dtype, adjust_orientation))
+
+
+@_decoder
+def image_crop(
+    encoded: DataNode,
+    /,
+    *,
+    crop: Sequence[float] | DataNode | None = None,
+    crop_d: float | DataNode | None = None,
+    crop_h: float | DataNode | None = None,
+    crop_w: float | DataNode | None = None,
+    crop_pos_z: float | DataNode = 0.5,
+    crop_pos_y: float | DataNode = 0.5,
+    crop_pos_x: float | DataNode = 0.5,
+    rounding: Rounding = "round",
+    output_type: DALIImageType = RGB,
+    dtype: DALIDataType = UINT8,
+    adjust_orientation: bool = True,
+) -> DataNode:
+    """Decode only a window of each image. The arguments are those of `image` and `fn.crop`."""
+    window = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
+    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window)
+
+
+@_decoder
+def image_random_crop(
+    encoded: DataNode,
+    /,
+    *,
+    random_area: Sequence[float] = DEFAULT_AREA,
+    random_aspect_ratio: Sequence[float] = DEFAULT_ASPECT_RATIO,
+    num_attempts: int = 10,
+    seed: int = -1,
+    output_type: DALIImageType = RGB,
+    dtype: DALIDataType = UINT8,
+    adjust_orientation: bool = True,
+) -> DataNode:
+    """Decode only a random window. The arguments are those of `image` and `random_resized_crop`."""
+    window = RandomWindows(random_area, random_aspect_ratio, num_attempts)
+    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window, seed)
+
+
+@_decoder
+def image_slice(
+    encoded: DataNode,
+    anchor: DataNode | None = None,
+    extent: DataNode | None = None,
+    /,
+    *,
+    start: Sequence[int] | DataNode | None = None,
+    rel_start: Sequence[float] | DataNode | None = None,
+    end: Sequence[int] | DataNode | None = None,
+    rel_end: Sequence[float] | DataNode | None = None,
+    shape: Sequence[int] | DataNode | None = None,
+    rel_shape: Sequence[float] | DataNode | None = None,
+    axes: Sequence[int] | DataNode | None = None,
+    axis_names: str | None = None,
+    normalized_anchor: bool = True,
+    normalized_shape: bool = True,
+    output_type: DALIImageType = RGB,
+    dtype: DALIDataType = UINT8,
+    adjust_orientation: bool = True,
+) -> DataNode:
+    """Decode only a slice along H and W. The arguments are those of `image` and `fn.slice`."""
+    window = Slicing(
+        *(anchor, extent, normalized_anchor, normalized_shape),
+        *(start, rel_start, end, rel_end, shape, rel_shape, axes, axis_names),
+    )
+    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window)
+
+
+@operator
+def peek_image_shape(
+    encoded: DataNode,
+    /,
+    *,
+    image_type: DALIImageType = RGB,
+    dtype: DALIDataType = INT64,
+    adjust_orientation: bool = True,
+) -> DataNode:
+    """The (height, width, channels) that each file would decode to, from its header alone.
+
+    Args:
+        encoded: The bytes of each file.
+        image_type: The colour space that it would be decoded to.
+        dtype: The output's type.
+        adjust_orientation: Whether it would be turned upright.
+    """
+    return node(_peek, encoded, wanted=_Format(image_type, dtype, adjust_orientation))
+
+
+def _peek(stage: Stage, encoded: Batch, *, wanted: _Format) -> Steps[Batch]:
+    files = yield from inspect(stage, encoded, wanted.space, wanted.upright)
+    return (yield from cast_batch(stage, Batch.of(files.shapes), dtype=wanted.dtype))

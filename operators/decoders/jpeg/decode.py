@@ -1,0 +1,310 @@
+"""Decoding a window, one row of MCUs at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from dalilite.batch import Array
+from dalilite.jit import entry, inlined, kernel
+from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
+from dalilite.jit.vector import any_set, zeros
+
+from .colour import STEP, convert_row, upsample
+from .header import read_header
+from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, read_ac, read_dc
+from .idct import GROUP, GROUP_SIZE, PLACES, ROW, inverse_dct
+from .scan import ENDED, IRREGULAR, UNENDED, unstuff
+
+DECLINED, CUT_OFF = 1, 2
+"""Statuses of `decode`: let Pillow try, or the file is certainly incomplete."""
+
+_MOST_BLOCKS = 6
+_SLACK = (_MOST_BLOCKS + 1) * MOST_BLOCK_BYTES
+"""The position is checked after each MCU, so this much past the scan may be read."""
+_DC, _AC, _COMPONENT, _ROW_START, _ACROSS, _COLUMN, _BLOCK_WORDS = range(7)
+_RING = 32
+"""Rows that each component's plane keeps: two rows of MCUs, since upsampling looks both ways."""
+
+_READER = np.dtype(
+    [
+        *((name, "i8") for name in ("bits", "starts", "interval", "mcu", "position", "count")),
+        ("predictions", "i8", 3),
+        ("blocks", "i8", _MOST_BLOCKS * _BLOCK_WORDS),
+    ]
+)
+"""The scan and how far it is read. For each of an MCU's `count` blocks, `blocks` has its tables,
+its component, and where in a row of coefficients it belongs."""
+
+_WINDOW = np.dtype(
+    [
+        *((name, "i8") for name in ("top", "left", "height", "width", "first_mcu", "mcus")),
+        *((name, "i8") for name in ("origin", "row_step", "pixel_step", "planes", "stride")),
+        *((name, "i8") for name in ("chroma", "staging")),
+    ]
+)
+"""The window as the file stores it, the MCU columns that it needs, where its pixels go, and the
+buffers on their way there."""
+
+_READER_WORDS, _WINDOW_WORDS = _READER.itemsize // 8, _WINDOW.itemsize // 8
+_header_at, _reader_at, _window_at = map(record_at, (read_header.fields, _READER, _WINDOW))
+
+
+@kernel
+def _read_mcus(reader: Any, count: int, column: int, end: int) -> None:
+    """Read `count` MCUs of one restart interval into columns from `column`; if negative, skip."""
+    bits, position = pointer(reader.bits, np.uint8), reader.position
+    predictions, places = pointer(reader.predictions, np.int64), pointer(PLACES, np.uint8)
+    blocks, block_count = pointer(reader.blocks, np.int64), reader.count
+    if column < 0:
+        for _ in range(count):
+            for index in range(block_count):
+                block = blocks + index * _BLOCK_WORDS
+                change, position, leading = read_dc(bits, position, pointer(block[_DC], np.int64))
+                predictions[block[_COMPONENT]] += change
+                table = pointer(block[_AC], np.int64)
+                position = read_ac(bits, position, leading, table, None, places)
+            if position > end:
+                break
+    else:
+        for mcu in range(column, column + count):
+            for index in range(block_count):
+                block = blocks + index * _BLOCK_WORDS
+                change, position, leading = read_dc(bits, position, pointer(block[_DC], np.int64))
+                predictions[block[_COMPONENT]] += change
+                x = mcu * block[_ACROSS] + block[_COLUMN]
+                target = pointer(block[_ROW_START], np.int16) + x // GROUP * GROUP_SIZE + x % GROUP * 8
+                target[0] = predictions[block[_COMPONENT]]
+                table = pointer(block[_AC], np.int64)
+                position = read_ac(bits, position, leading, table, target, places)
+            if position > end:
+                break
+    reader.position = position
+
+
+@kernel
+def _advance(reader: Any, goal: int, column: int, jump: bool) -> bool:
+    """Read up to MCU `goal`, as `_read_mcus` does. False if the data runs out.
+
+    With `jump`, restart intervals that end before the goal are passed over unread.
+    """
+    starts = pointer(reader.starts, np.int64)
+    if jump:
+        reader.mcu = max(reader.mcu, goal - goal % reader.interval)
+    while reader.mcu < goal:
+        interval, done = divmod(reader.mcu, reader.interval)
+        if done == 0:
+            reader.position = starts[interval]
+            clear(pointer(reader.predictions, np.int64), 3)
+        count = min(goal - reader.mcu, reader.interval - done)
+        _read_mcus(reader, count, column, starts[interval + 1])
+        if reader.position > starts[interval + 1]:
+            return False
+        reader.mcu += count
+        column += count if column >= 0 else 0
+    return True
+
+
+@inlined
+def _place_window(job: Any, header: Any, target: int, window: Any) -> None:
+    """Translate the upright window to the file's own axes."""
+    orientation, channels = job.orientation, job.channels
+    top, left, height, width = job.top, job.left, job.height, job.width
+    row_step, pixel_step = width * channels, channels
+    if orientation >= 5:
+        top, left, height, width = left, top, width, height
+        row_step, pixel_step = pixel_step, row_step
+    if orientation in (3, 4, 6, 7):
+        top = header.height - top - height
+        target += (height - 1) * row_step
+        row_step = -row_step
+    if orientation in (2, 3, 7, 8):
+        left = header.width - left - width
+        target += (width - 1) * pixel_step
+        pixel_step = -pixel_step
+    window.top, window.left, window.height, window.width = top, left, height, width
+    window.origin, window.row_step, window.pixel_step = target, row_step, pixel_step
+    # Upsampling reads one chroma value, which is two pixels, beyond the window.
+    margin, mcu_width = 2 * (header.across - 1), 8 * header.across
+    window.first_mcu = max(left - margin, 0) // mcu_width
+    window.mcus = -(-min(left + width + margin, header.width) // mcu_width) - window.first_mcu
+
+
+@inlined
+def _plane_row(window: Any, component: int, y: int) -> Any:
+    return pointer(window.planes, np.uint8) + (component * _RING + y % _RING) * window.stride + STEP
+
+
+@kernel
+def _write_rows(job: Any, header: Any, window: Any, first: int, stop: int) -> None:
+    """Convert rows `first` to `stop` of the file's image, whose planes are in the ring."""
+    across, down, channels, width = header.across, header.down, job.channels, window.width
+    skipped = window.left - window.first_mcu * 8 * across
+    edge, last_row = (header.width + 1) // 2 - window.first_mcu * 8, (header.height - 1) // down
+    direct = window.pixel_step == channels and width >= STEP
+    staging, staged = pointer(window.staging, np.uint8), 3 * window.stride
+    rows = local(np.int64, 3)
+    for y in range(first, stop):
+        for component in range(1, header.components if channels == 3 else 1):
+            near = far = _plane_row(window, component, y // down)
+            if down == 2:
+                far = _plane_row(window, component, min(max(y // 2 + y % 2 * 2 - 1, 0), last_row))
+            if across == 2:
+                near[-1], far[-1] = near[0], far[0]
+                if edge <= 8 * window.mcus:
+                    near[edge], far[edge] = near[edge - 1], far[edge - 1]
+            if across * down > 1:
+                full = pointer(window.chroma, np.uint8) + (component - 1) * window.stride
+                upsample(full, near, far, (skipped + width + across - 1) // across, across, down, y)
+                near = full
+            rows[component] = address(near + skipped)
+        planes = _plane_row(window, 0, y) + skipped, pointer(rows[1], np.uint8), pointer(rows[2], np.uint8)
+        target = pointer(window.origin + (y - window.top) * window.row_step, np.uint8)
+        target = target if direct else staging + (y - first) * staged
+        convert_row(target, planes, width, header.components, channels, job.swap)
+    # Going down the staged rows first keeps the writes of a rotated image together.
+    origin, row_step, pixel_step = pointer(window.origin, np.uint8), window.row_step, window.pixel_step
+    for x in range(0 if direct else width):
+        source, target = staging + x * channels, origin + (first - window.top) * row_step + x * pixel_step
+        for _ in range(stop - first):
+            target[0] = source[0]
+            if channels == 3:
+                target[1], target[2] = source[1], source[2]
+            source += staged
+            target += row_step
+
+
+@inlined
+def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[Any, Any, Any, int]:
+    """Build the tables, and describe an MCU's blocks.
+
+    Returns:
+        The Huffman tables; the quantization tables; the rows of coefficients, one for each block
+        of an MCU at most; and the next free address.
+    """
+    data, places = pointer(header.source, np.uint8), pointer(PLACES, np.uint8)
+    tables, free = carve(free, np.int64, 7 * TABLE_WORDS)
+    quantization, free = carve(free, np.int16, 3 * GROUP_SIZE)
+    coefficients, free = carve(free, np.int16, 4 * 8 * window.stride)
+    clear(coefficients, 4 * 8 * window.stride)
+    block, row, count = pointer(reader.blocks, np.int64), coefficients, 0
+    dc = ac = tables
+    for index in range(6):
+        tables[index * TABLE_WORDS + INVALID] = 0
+    for component in range(header.components):
+        # Both chroma components nearly always share their tables.
+        if component == 0 or header.dc[component] != header.dc[component - 1]:
+            dc = tables + 2 * component * TABLE_WORDS
+            build_table(dc, data + header.dc[component], np.bool_(False), tables + 6 * TABLE_WORDS)
+        if component == 0 or header.ac[component] != header.ac[component - 1]:
+            ac = tables + (2 * component + 1) * TABLE_WORDS
+            build_table(ac, data + header.ac[component], np.bool_(True), tables + 6 * TABLE_WORDS)
+        for index in range(64):
+            for copy in range(GROUP):
+                place = component * GROUP_SIZE + places[index + 1] + 8 * copy
+                quantization[place] = data[header.quantization[component] + index]
+        across, down = (header.across, header.down) if component == 0 else (1, 1)
+        for _ in range(down):
+            for column in range(across):
+                block[_DC], block[_AC], block[_COMPONENT] = address(dc), address(ac), component
+                block[_ROW_START], block[_ACROSS], block[_COLUMN] = address(row), across, column
+                block += _BLOCK_WORDS
+                count += 1
+            row += 8 * window.stride
+    reader.count = count
+    return tables, quantization, coefficients, free
+
+
+@kernel
+def _transform_row(header: Any, window: Any, row: int, coefficients: Any, quantization: Any) -> bool:
+    """Turn a row of MCUs into pixels in the ring. False if the arithmetic could overflow."""
+    overflow, stride = zeros(np.int32, ROW), window.stride
+    for component in range(header.components):
+        across, down = (header.across, header.down) if component == 0 else (1, 1)
+        table = quantization + component * GROUP_SIZE
+        for line in range(down):
+            target = _plane_row(window, component, (row * down + line) * 8)
+            for x in range(0, 8 * across * window.mcus, ROW):
+                overflow |= inverse_dct(target + x, stride, coefficients + 8 * x, table)
+            coefficients += 8 * stride
+    return not any_set(overflow)
+
+
+@entry(
+    header="i8",
+    target="i8",
+    top="i8",
+    left="i8",
+    height="i8",
+    width="i8",
+    orientation="i8",
+    channels="i8",
+    swap="?",
+)
+def decode(job: Any, worker: Any, form: None) -> int:
+    """Decode a non-empty window, inside the image as `orientation` turns it, to HWC pixels.
+
+    `header` is the address of a `NATIVE` job of `read_header`. A `target` of 0 is the handover
+    area. `channels` is 3 for RGB, or for BGR with `swap`, and 1 for luma.
+    """
+    header = _header_at(job.header)
+    reader = _reader_at(local(np.int64, _READER_WORDS))
+    window = _window_at(local(np.int64, _WINDOW_WORDS))
+    _place_window(job, header, job.target if job.target else worker.handover, window)
+    mcu_height = 8 * header.down
+    mcus_across = -(-header.width // (8 * header.across))
+    total = mcus_across * -(-header.height // mcu_height)
+    reader.interval = header.restart_interval if header.restart_interval else total
+    intervals, size = -(-total // reader.interval), header.size - header.scan
+
+    starts, free = carve(worker.scratch, np.int64, min(intervals, size) + 2)
+    bits, free = carve(free, np.uint8, size + _SLACK)
+    scan = pointer(header.source, np.uint8) + header.scan
+    ending, found = unstuff(scan, size, bits, starts, intervals)
+    failure = CUT_OFF if ending == UNENDED else DECLINED
+    if ending == IRREGULAR or found != intervals:
+        return failure
+    reader.bits, reader.starts, reader.mcu = address(bits), address(starts), 0
+
+    # An odd number of cache lines, so that the rows of a block do not compete for one cache set.
+    window.stride = (8 * header.across * window.mcus + 4 * STEP + 63) & -64 | 64
+    tables, quantization, coefficients, free = _prepare_tables(header, reader, window, free)
+    window.planes = address(carve(free, np.uint8, 0)[0])
+    window.chroma = window.planes + 3 * _RING * window.stride
+    window.staging = window.chroma + 2 * window.stride
+
+    margin, bottom = 2 * (header.down - 1), window.top + window.height
+    written, jump = window.top, ending == ENDED
+    first_row = max(window.top - margin, 0) // mcu_height
+    for row in range(first_row, -(-min(bottom + margin, header.height) // mcu_height)):
+        first = row * mcus_across + window.first_mcu
+        if not _advance(reader, first, np.int64(-1), jump):
+            return failure
+        if not _advance(reader, first + window.mcus, np.int64(0), np.bool_(False)):
+            return failure
+        if not _transform_row(header, window, row, coefficients, quantization):
+            return failure
+        # The last row waits for the chroma below it, unless the image ends there.
+        ready = (row + 1) * mcu_height
+        ready = min(ready - (header.down - 1 if ready < header.height else 0), bottom)
+        if ready > written:
+            _write_rows(job, header, window, written, ready)
+            written = ready
+
+    # Without an end marker, the blocks must use up the data, but for a damaged marker's two
+    # bytes. A download that was cut off may have been padded with zeros, which decode too.
+    if ending == UNENDED:
+        complete = _advance(reader, total, np.int64(-1), jump)
+        if not complete or starts[intervals] - reader.position >= 24:
+            return CUT_OFF
+    for index in range(6):
+        if tables[index * TABLE_WORDS + INVALID]:
+            return failure
+    return 0
+
+
+def scratch_bytes(headers: Array) -> int:
+    """The most scratch that `decode` carves for any window of these files."""
+    sizes = headers["size"] * np.where(headers["restart_interval"], 9, 1)
+    stride = headers["width"].max() + 4 * STEP + 144
+    rows = 2 * 4 * 8 + 3 * _RING + 2 + 3 * 17
+    return int(sizes.max() + rows * stride) + _SLACK + 8 * 7 * TABLE_WORDS + 6 * GROUP_SIZE + 1024

@@ -1,0 +1,195 @@
+"""Turning what a source gives into batches, without losing what was prefetched."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Array, Batch, describe, plain
+from dalilite.feeding import Fed, Feed, Request
+from dalilite.memory import Recycler
+from dalilite.pool import wait_for
+from dalilite.tensors import TensorCPU, as_batch
+from dalilite.types import NO_TYPE, BatchInfo, DALIDataType, SampleInfo, to_dali_type
+
+from .sources import Source
+
+
+class Expected(NamedTuple):
+    """What the user declared about one output."""
+
+    layout: str | None
+    dtype: DALIDataType | None
+    ndim: int | None
+
+    def check(self, batch: Batch) -> Batch:
+        """Return `batch`, or raise if it is not as declared."""
+        if not len(batch):
+            raise ValueError("expected at least one sample, got an empty batch")
+        if self.dtype not in (None, NO_TYPE, to_dali_type(batch.dtype)):
+            raise TypeError(f"expected data of dtype={self.dtype!r}, got {batch.dtype}")
+        if self.ndim not in (None, batch.ndim):
+            raise ValueError(f"expected samples with ndim={self.ndim}, got {batch.ndim} axes")
+        return batch
+
+
+class Intake(NamedTuple):
+    """How a source's items become batches."""
+
+    outputs: list[Expected]
+    is_tuple: bool
+    no_copy: bool
+
+    def split(self, item: Any) -> Sequence[Any]:
+        """An item's part for each output."""
+        if not self.is_tuple:
+            return [item]
+        if not isinstance(item, tuple | list) or len(item) != len(self.outputs):
+            raise TypeError(f"expected {len(self.outputs)} outputs from the source, got {item!r:.80}")
+        return item
+
+    def batches(self, item: Any, memory: Recycler, layout: str | None = None) -> Fed:
+        """A whole batch, copied at once, since the source may reuse its arrays for the next."""
+        fed = []
+        for data, expected in zip(self.split(item), self.outputs, strict=True):
+            if layout and expected.layout and layout != expected.layout:
+                raise ValueError(f"expected data of layout {expected.layout!r}, got {layout!r}")
+            named = layout or expected.layout
+            batch = as_batch(data, named) if self.no_copy else _copied(data, named, memory)
+            fed.append(expected.check(batch))
+        if len({len(batch) for batch in fed}) > 1:
+            raise ValueError(f"expected equally long batches, got {[len(one) for one in fed]}")
+        return tuple(fed)
+
+
+def _copied(data: Any, layout: str | None, memory: Recycler) -> Batch:
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], TensorCPU):
+        samples = [plain(sample) for sample in data]
+        batch = Batch.allocate(memory, *describe(samples), layout or "")
+        np.concatenate(samples, axis=None, out=batch.flat())
+        return batch
+    view = as_batch(data, layout)
+    batch = Batch.allocate(memory, view.shapes, view.dtype, view.layout)
+    batch.flat()[:] = view.flat()
+    return batch
+
+
+class _Pulled(Feed):
+    """A source, and the items that were taken from it but not handed out."""
+
+    def __init__(self, source: Source, intake: Intake) -> None:
+        self._source, self._intake = source, intake
+        self._waiting: deque[Any] = deque()
+        self._epoch = 0
+
+    def _enter(self, request: Request) -> None:
+        if request.cursor.epoch != self._epoch:
+            self._epoch = request.cursor.epoch
+            if self._source.restart(looping=request.looping):
+                self._waiting.clear()
+
+    def _check_end(self, request: Request) -> None:
+        cursor = request.cursor
+        if self._source.single_use and request.looping and cursor.epoch and not cursor.iteration:
+            raise ValueError(
+                "the source is an iterator that an earlier loop used up; give a list or a "
+                "generator function"
+            )
+
+    def length(self) -> int | None:
+        return self._source.length()
+
+
+class BatchSource(_Pulled):
+    """A source of whole batches."""
+
+    def __init__(self, source: Source, intake: Intake, batch_info: bool) -> None:
+        super().__init__(source, intake)
+        self._batch_info = batch_info
+
+    def pull(self, request: Request) -> Fed | None:
+        self._enter(request)
+        if self._waiting:
+            fed: Fed = self._waiting.popleft()
+            return fed
+        _, epoch, iteration, _ = request.cursor
+        try:
+            item = self._source.next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
+        except StopIteration:
+            self._check_end(request)
+            return None
+        return self._intake.batches(item, request.memory)
+
+    def restore(self, fed: Fed) -> None:
+        self._waiting.appendleft(fed)
+
+
+class SampleSource(_Pulled):
+    """A source of single samples. Its last batch is short, where DALI would drop it."""
+
+    per_sample = True
+
+    def pull(self, request: Request) -> Fed | None:
+        self._enter(request)
+        _, epoch, iteration, first = request.cursor
+        keep = np.asarray if self._intake.no_copy else _own
+        for index in range(len(self._waiting), request.size):
+            try:
+                item = self._source.next(SampleInfo(first + index, index, iteration, epoch))
+            except StopIteration:
+                break
+            self._waiting.append([keep(part) for part in self._intake.split(item)])
+        rows = [self._waiting.popleft() for _ in range(min(request.size, len(self._waiting)))]
+        if not rows:
+            self._check_end(request)
+            return None
+        return tuple(
+            expected.check(Batch.borrow(samples, expected.layout or ""))
+            for samples, expected in zip(zip(*rows, strict=True), self._intake.outputs, strict=True)
+        )
+
+    def restore(self, fed: Fed) -> None:
+        self._waiting.extendleft([one[row] for one in fed] for row in reversed(range(len(fed[0]))))
+
+
+def _own(sample: Any) -> Array:
+    return np.asarray(sample).copy()
+
+
+class PushedInput(Feed):
+    """Batches from `Pipeline.feed_input`, which any thread may call."""
+
+    def __init__(self, intake: Intake, repeat_last: bool, blocking: bool) -> None:
+        self._intake, self._repeat_last, self._blocking = intake, repeat_last, blocking
+        self._waiting: deque[Fed] = deque()
+        self._last: Fed | None = None
+        self._arrived = threading.Event()
+
+    def push(self, data: Any, layout: str | None, memory: Recycler) -> None:
+        self._waiting.append(self._intake.batches(data, memory, layout))
+        self._arrived.set()
+
+    def ready(self) -> bool:
+        return bool(self._waiting)
+
+    def pull(self, request: Request) -> Fed | None:
+        self._arrived.clear()
+        if not self._waiting:
+            if self._last is not None:
+                return self._last
+            if self._blocking:
+                wait_for(self._arrived)
+            elif request.looping:
+                return None
+            else:
+                raise RuntimeError("no batch is queued; call feed_input before each run")
+        fed = self._waiting.popleft()
+        if self._repeat_last:
+            # A view is not `packed`, so that each step's output is a copy of its own.
+            fed = self._last = tuple(batch.take(np.arange(len(batch))) for batch in fed)
+        return fed
+
+    def restore(self, fed: Fed) -> None:
+        self._waiting.appendleft(fed)

@@ -1,0 +1,99 @@
+"""`fn.python_function`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dalilite.batch import Array, Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node
+from dalilite.stage import Stage
+from dalilite.work import Jobs, Steps
+
+
+@operator
+def python_function(
+    *inputs: DataNode,
+    function: Callable[..., Any],
+    num_outputs: int = 1,
+    batch_processing: bool = False,
+    output_layouts: Sequence[str] = (),
+) -> DataNode | list[DataNode] | None:
+    """Call a Python function on the pool.
+
+    Calls for single samples run on several threads at once, the largest first, so the function
+    must not depend on their order. With `batch_processing`, or with no inputs, calls come one at a
+    time and in order.
+
+    Args:
+        inputs: Passed as NumPy arrays. Each is a copy, which the function may change.
+        function: Returns an array for each output.
+        num_outputs: How many. With none, the function still runs.
+        batch_processing: Whether it is called once a batch, on lists of arrays, to return lists.
+        output_layouts: The layouts of the first outputs; a single one is for all.
+    """
+    if num_outputs < 0 or len(output_layouts) > max(num_outputs, 1):
+        raise ValueError(f"got {len(output_layouts)} layouts for num_outputs={num_outputs}")
+    layouts = list(output_layouts) * (num_outputs if len(output_layouts) == 1 else 1)
+    options = {"function": function, "layouts": (layouts + [""] * num_outputs)[:num_outputs]}
+    stage = Node(
+        _by_batch if batch_processing else _by_sample,
+        inputs,
+        options,
+        num_outputs,
+        ordered=batch_processing or not inputs,
+    )
+    if not num_outputs:
+        stage.preserve()
+        return None
+    return stage.outputs() if num_outputs > 1 else stage.outputs()[0]
+
+
+def _unpack(returned: Any, count: int) -> Sequence[Any]:
+    if count == 1 and not (isinstance(returned, tuple) and len(returned) == 1):
+        returned = [returned]
+    if count == 0 and returned is None:
+        return []
+    if not isinstance(returned, tuple | list) or len(returned) != count:
+        raise TypeError(f"expected the function to return {count} outputs, got {returned!r:.80}")
+    return returned
+
+
+def _kept(sample: Any) -> Array:
+    # A copy, because the function may write its next result into the same array.
+    return np.asarray(sample).copy()
+
+
+def _by_sample(
+    stage: Stage, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
+) -> Steps[list[Batch]]:
+    def call(row: int) -> list[Array]:
+        returned = function(*(batch[row].copy() for batch in inputs))
+        return [_kept(output) for output in _unpack(returned, len(layouts))]
+
+    cost = sum((batch.sizes for batch in inputs), np.zeros(len(stage), np.int64))
+    jobs = Jobs(call, cost, serial=not inputs)
+    yield jobs
+    stage.reject(jobs.errors)
+    return [
+        Batch.borrow([jobs.results[row][index] for row in range(len(stage))], layout)
+        for index, layout in enumerate(layouts)
+    ]
+
+
+def _by_batch(
+    stage: Stage, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
+) -> Steps[list[Batch]]:
+    def call(_: int) -> list[list[Array]]:
+        returned = function(*([batch[row].copy() for row in range(len(stage))] for batch in inputs))
+        return [list(map(_kept, output)) for output in _unpack(returned, len(layouts))]
+
+    jobs = Jobs(call, np.zeros(1))
+    yield jobs
+    if jobs.errors:
+        raise jobs.errors[0]
+    for samples in jobs.results[0]:
+        if len(samples) != len(stage):
+            raise ValueError(f"expected the function to return {len(stage)} samples, got {len(samples)}")
+    return [Batch.borrow(*output) for output in zip(jobs.results[0], layouts, strict=True)]

@@ -1,0 +1,102 @@
+"""The kinds of object that users give as a source, behind one interface."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any, Literal
+
+Cycle = Literal["no", "quiet", "raise"]
+
+
+class Source(ABC):
+    """Gives items, which are batches or samples.
+
+    Attributes:
+        single_use: Whether it is an iterator that can be gone through only once.
+    """
+
+    single_use = False
+
+    @abstractmethod
+    def next(self, position: object) -> Any:
+        """The next item, or raise StopIteration. `position` is for functions that ask for it."""
+
+    @abstractmethod
+    def restart(self, *, looping: bool) -> bool:
+        """Begin an epoch. True if items will come from the start, and not follow the last ones."""
+
+    def length(self) -> int | None:
+        """The number of items in an epoch, if known."""
+        return None
+
+
+class _Function(Source):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        parameters = inspect.signature(function).parameters.values()
+        positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        if sum(parameter.default is parameter.empty for parameter in positional) > 1:
+            raise TypeError("expected a source that takes no argument, or one")
+        self._positioned = bool(positional)
+
+    def next(self, position: object) -> Any:
+        return self._function(position) if self._positioned else self._function()
+
+    def restart(self, *, looping: bool) -> bool:
+        return self._positioned
+
+
+class _Items(Source):
+    """An iterable, or a generator function."""
+
+    def __init__(self, items: Iterable[Any] | Callable[[], Iterator[Any]], cycle: Cycle) -> None:
+        self._items, self._cycle = items, cycle
+        self._iterator: Iterator[Any] | None = None
+        self.single_use = isinstance(items, Iterator) and not _rewinds(items)
+
+    def next(self, position: object) -> Any:
+        fresh = self._iterator is None
+        if self._iterator is None:
+            items = self._items
+            self._iterator = iter(items if isinstance(items, Iterable) else items())
+        try:
+            return next(self._iterator)
+        except StopIteration:
+            if self._cycle != "quiet":
+                raise
+            if fresh:
+                raise ValueError("the source is empty, so it cannot cycle") from None
+        self._iterator = None
+        return self.next(position)
+
+    def restart(self, *, looping: bool) -> bool:
+        if self.single_use or self._cycle == "quiet" or (self._cycle == "no" and not looping):
+            return False
+        self._iterator = None
+        return True
+
+    def length(self) -> int | None:
+        items = self._items
+        return len(items) if isinstance(items, Sized) and self._cycle != "quiet" else None
+
+
+def _rewinds(iterator: Iterator[Any]) -> bool:
+    """Whether `__iter__` does more than ``return self``. Iterators written for DALI rewind there."""
+    method = type(iterator).__iter__
+    return inspect.isfunction(method) and bool(method.__code__.co_names)
+
+
+def open_source(source: Any, cycle: Cycle) -> Source:
+    """Wrap what the user gave."""
+    if isinstance(source, Iterable) or inspect.isgeneratorfunction(source):
+        items = _Items(source, cycle)
+        if cycle != "no" and items.single_use:
+            raise TypeError("an iterator cannot cycle; give a list or a generator function")
+        return items
+    if not callable(source):
+        if hasattr(source, "__getitem__"):
+            return _Items(lambda: iter(source), cycle)
+        raise TypeError(f"expected a function or an iterable as the source, got {source!r:.80}")
+    if cycle != "no":
+        raise ValueError("cycle needs an iterable or a generator function as the source")
+    return _Function(source)

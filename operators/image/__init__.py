@@ -1,0 +1,1 @@
+"""Operators on images, sequences of images and volumes."""

@@ -1,0 +1,143 @@
+"""`fn.crop`, and the options that every cropping operator has."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dalilite.arguments import Option, coordinates, exclusive, layout_of, output_dtype, round_away
+from dalilite.batch import Batch, Samples
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.stage import Stage
+from dalilite.types import DALIDataType
+from dalilite.work import Steps
+
+from ..tensor.slice import Box, Policy, cut
+from .layouts import VOLUMES_FIRST
+from .lazy import LazyImages
+
+Rounding = Literal["round", "truncate"]
+
+
+class Cropping(NamedTuple):
+    """The options that place a crop window."""
+
+    crop: Option
+    crop_d: Option
+    crop_h: Option
+    crop_w: Option
+    crop_pos_z: Option
+    crop_pos_y: Option
+    crop_pos_x: Option
+    rounding: Rounding
+
+    def checked(self) -> "Cropping":
+        """Raise if the options contradict each other."""
+        for name in ("crop_d", "crop_h", "crop_w"):
+            exclusive(crop=self.crop, **{name: getattr(self, name)})
+        sizes = [size is not None for size in (self.crop_d, self.crop_h, self.crop_w)]
+        if any(sizes) and not all(sizes[1:]):
+            raise ValueError("expected crop_h and crop_w together, and crop_d only with both")
+        return self
+
+    def box(self, stage: Stage, data: Samples, layout: str = "") -> Box:
+        """The window in each sample. `layout` stands in for a missing one."""
+        layout = data.layout or layout
+        box = Box(np.zeros_like(data.shapes), data.shapes.copy())
+        if self.crop is not None:
+            sizes = coordinates(stage, "crop", self.crop)
+        elif self.crop_h is not None:
+            names = ["crop_d", "crop_h", "crop_w"][self.crop_d is None :]
+            sizes = np.hstack([coordinates(stage, name, getattr(self, name), 1) for name in names])
+        else:
+            return box
+        # A third size cuts the depth, or the frames of a sequence that has none.
+        letters = ("D" if "D" in layout else "F") + "HW"
+        if len(data) and sizes.shape[1] not in (2, 3):
+            raise ValueError(f"expected 2 or 3 values of crop, got {sizes.shape[1]}")
+        if sizes.shape[1] == 3 and letters[0] not in layout:
+            if (sizes[:, 0] > 1).any():
+                raise ValueError(f"a crop's depth needs volumes or sequences, got layout {layout!r}")
+            sizes = sizes[:, 1:]
+        count = sizes.shape[1]
+        axes = [layout.index(letter) for letter in letters[-count:]]
+        names = ["crop_pos_z", "crop_pos_y", "crop_pos_x"][-count:]
+        places = np.hstack([coordinates(stage, name, getattr(self, name), 1) for name in names])
+        stage.require(
+            (places >= 0) & (places <= 1),
+            lambda row: f"expected {', '.join(names)} from 0 to 1, got {places[row].tolist()}",
+        )
+        extents = data.shapes[:, axes]
+        box.shape[:, axes] = shape = np.where(sizes >= 1, sizes.astype(np.int64), extents)
+        anchor = places * (extents - shape)
+        box.anchor[:, axes] = round_away(anchor) if self.rounding == "round" else anchor
+        return box
+
+
+@operator(hints=["image_type"])
+def crop(
+    images: DataNode,
+    /,
+    *,
+    crop: Sequence[float] | DataNode | None = None,
+    crop_d: float | DataNode | None = None,
+    crop_h: float | DataNode | None = None,
+    crop_w: float | DataNode | None = None,
+    crop_pos_z: float | DataNode = 0.5,
+    crop_pos_y: float | DataNode = 0.5,
+    crop_pos_x: float | DataNode = 0.5,
+    rounding: Rounding = "round",
+    out_of_bounds_policy: Policy = "error",
+    fill_values: Sequence[float] = (0.0,),
+    dtype: DALIDataType | None = None,
+) -> DataNode:
+    """Cut a window of a given size out of each image, sequence or volume.
+
+    Args:
+        images: Samples of any type.
+        crop: The window's (height, width) or (depth, height, width). 0 keeps a whole axis.
+        crop_d: Its depth, given apart; for a sequence, its number of frames.
+        crop_h: Its height, given apart.
+        crop_w: Its width, given apart.
+        crop_pos_z: Where it lies in depth: it starts at ``crop_pos_z * (depth - crop_d)``.
+        crop_pos_y: Likewise, from the top.
+        crop_pos_x: Likewise, from the left.
+        rounding: How that start becomes whole: halves away from zero, or toward zero.
+        out_of_bounds_policy: What a window larger than the image gets; see `slice`.
+        fill_values: For padding: one value, or one for each channel.
+        dtype: The output's type, if not the input's.
+    """
+    cropping = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
+    return node(
+        _set_up,
+        images,
+        absorbs=(LazyImages,),
+        cropping=cropping.checked(),
+        policy=out_of_bounds_policy,
+        fill=fill_values,
+        dtype=dtype,
+    )
+
+
+def narrows(images: LazyImages, box: Box) -> bool:
+    """Whether `images.cropped` can take the box."""
+    return images.ndim == 3 and bool((box.inside(images.shapes) & (box.shape > 0)).all())
+
+
+def _set_up(
+    stage: Stage,
+    images: Batch | LazyImages,
+    *,
+    cropping: Cropping,
+    policy: Policy,
+    fill: Sequence[float],
+    dtype: DALIDataType | None,
+) -> Steps[Batch | LazyImages]:
+    layout = layout_of(images, VOLUMES_FIRST)
+    box = cropping.box(stage, images, layout).obeying(stage, images.shapes, policy)
+    if isinstance(images, LazyImages):
+        if narrows(images, box) and output_dtype(dtype, images.dtype) == images.dtype:
+            return images.cropped(box)
+        images = yield from images.compute()
+    return (yield from cut(stage, images, box, policy, fill, dtype, layout))

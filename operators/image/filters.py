@@ -1,0 +1,112 @@
+"""Resampling filters, and the weights that they give each output position."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dalilite.jit import kernel
+from dalilite.jit.machine import carve, clear, pointer
+from dalilite.memory import address_of
+
+NEAREST = 0
+
+
+def _tabulate() -> list[Any]:
+    # DALI interpolates in tables of these sizes, and matching its floats takes the same ones.
+    x = np.abs(np.linspace(-2, 2, 129))
+    catmull_rom = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - x / 2) * x - 4) * x + 2)
+    x = np.linspace(-3, 3, 193)
+    lanczos = np.sinc(x) * np.sinc(x / 3)
+    gaussian = np.exp(-(np.linspace(-2, 2, 65) ** 2))
+    triangle = np.array([0, 1, 0])
+    tables = triangle, triangle, catmull_rom, lanczos, triangle, gaussian
+    return [np.pad(table.astype(np.float32), (0, 1)) for table in tables]
+
+
+# All three are indexed by `DALIInterpType`.
+_TABLES = _tabulate()
+TABLES = np.array([(address_of(table), len(table) - 1) for table in _TABLES])
+"""The address and length of each filter's table. A zero follows each."""
+WIDTHS = np.array([0, 2, 4, 6, 2, 2], np.float32)
+"""How many source pixels each filter spans before it is widened; 0 for the nearest neighbour."""
+
+AXIS = np.dtype(
+    [
+        ("size", "i8"),
+        ("first", "i8"),
+        ("step", "i8"),
+        ("held_from", "i8"),
+        ("held", "i8"),
+        ("table", "i8", 2),
+        ("origin", "f4"),
+        ("scale", "f4"),
+        ("width", "f4"),
+    ],
+    align=True,
+)
+"""How one axis is resampled.
+
+Output i, of `size`, is pixel ``first + step * i`` of the resized image. Pixel p of that image is
+centred at ``origin + (p + 0.5) * scale`` in the source, of which `held` pixels are in memory,
+from `held_from` on. Reading beyond those gives the nearest one.
+"""
+
+
+@kernel
+def _find_nearest(axis: Any, summed: bool, starts: Any) -> None:
+    # Which pixel wins a near tie depends on rounding, and masks must match DALI's exactly. It
+    # multiplies along rows, and adds up float32 steps along the other axes.
+    half, low = np.float32(0.5), min(axis.first, axis.first + axis.step * (axis.size - 1))
+    position = axis.origin + half * axis.scale
+    for pixel in range(0 if summed else low, low + axis.size):
+        if not summed:
+            position = axis.origin + (np.float32(pixel) + half) * axis.scale
+        if pixel >= low:
+            found = min(max(math.floor(position) - axis.held_from, 0), axis.held - 1)
+            starts[(pixel - axis.first) * axis.step] = found
+        position += axis.scale
+
+
+@kernel
+def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
+    """Find the source pixels of each output of an `AXIS`.
+
+    Takes at most ``size * (8 + 4 * min(width + 2, held)) + 128`` bytes of scratch from `free`.
+
+    Returns:
+        Each output's first source pixel; its weights, which sum to 1; how many each output has;
+        and the next free address. No tap lies outside the held pixels.
+    """
+    starts, free = carve(free, np.int64, axis.size)
+    if axis.width == 0:
+        weights, free = carve(free, np.float32, axis.size)
+        _find_nearest(axis, not is_row, starts)
+        for index in range(axis.size):
+            weights[index] = 1
+        return starts, weights, 1, free
+
+    table, last, half = pointer(axis.table[0], np.float32), axis.table[1] - 1, np.float32(0.5)
+    density = np.float32(last) / axis.width
+    support = math.ceil(np.float32(last) / density)
+    held, taps = axis.held, min(support, axis.held)
+    weights, free = carve(free, np.float32, axis.size * taps)
+    clear(weights, axis.size * taps)
+    left = axis.origin + (half * axis.scale - half - np.float32(last) * half / density)
+    for index in range(axis.size):
+        edge = np.float32(axis.first + axis.step * index) * axis.scale + left
+        nearest = math.ceil(edge)
+        phase, nearest = np.float32(nearest) - edge, nearest - axis.held_from
+        start = starts[index] = min(max(nearest, 0), held - taps)
+        row, total = weights + index * taps, np.float32(0)
+        for tap in range(support):
+            place = (phase + np.float32(tap)) * density
+            if 0 <= place < last + 1:
+                cell = int(place)
+                weight = table[cell] + (table[cell + 1] - table[cell]) * (place - np.float32(cell))
+                row[min(max(nearest + tap, 0), held - 1) - start] += weight
+                total += weight
+        gain = np.float32(1) / total if total else total
+        for tap in range(taps):
+            row[tap] *= gain
+    return starts, weights, taps, free

@@ -1,0 +1,144 @@
+"""`fn.random_resized_crop`, and the random windows that it shares with the decoder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.arguments import coordinates, layout_of
+from dalilite.batch import Array, Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.jit import entry
+from dalilite.seeds import unit
+from dalilite.stage import Stage
+from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
+from dalilite.work import Call, Steps, Table, in_sequence
+
+from ..tensor.slice import Box
+from .layouts import IMAGES, SEQUENCES
+from .lazy import LazySource
+from .resampling import HINTS, Filtering, Resampling, spatial_axes
+
+DEFAULT_AREA = (0.08, 1.0)
+DEFAULT_ASPECT_RATIO = (3 / 4, 4 / 3)
+
+
+@entry(
+    key="u8",
+    extents=("i8", 2),
+    area=("f8", 2),
+    ratio=("f8", 2),
+    attempts="i8",
+    anchor=("i8", 2),
+    shape=("i8", 2),
+)
+def _draw_window(job: Any, worker: Any, form: None) -> int:
+    full_height, full_width = job.extents[0], job.extents[1]
+    if full_height == 0 or full_width == 0:
+        return 0
+    least, most, full_area = job.ratio[0], job.ratio[1], full_height * full_width
+    # If no draw fits, take the largest window of an allowed ratio, within the largest area.
+    tall, wide = min(full_height, full_width / least), min(full_width, full_height * most)
+    shrink = math.sqrt(min(1.0, job.area[1] * full_area / (tall * wide)))
+    height, width = max(int(tall * shrink), 1), max(int(wide * shrink), 1)
+    for attempt in range(job.attempts):
+        share = job.area[0] + (job.area[1] - job.area[0]) * unit(job.key, 2 * attempt + 2)
+        ratio = least * math.exp(math.log(most / least) * unit(job.key, 2 * attempt + 3))
+        tall = max(np.floor(math.sqrt(share * full_area / ratio) + 0.5), 1.0)
+        wide = max(np.floor(math.sqrt(share * full_area * ratio) + 0.5), 1.0)
+        if tall <= full_height and wide <= full_width and least <= wide / tall <= most:
+            height, width = int(tall), int(wide)
+            break
+    job.shape[0], job.shape[1] = height, width
+    job.anchor[0] = int(unit(job.key, 0) * (full_height - height + 1))
+    job.anchor[1] = int(unit(job.key, 1) * (full_width - width + 1))
+    return 0
+
+
+class RandomWindows(NamedTuple):
+    """The options that random crop windows are drawn by."""
+
+    random_area: Sequence[float]
+    random_aspect_ratio: Sequence[float]
+    num_attempts: int
+
+    def checked(self) -> "RandomWindows":
+        """Raise unless both ranges run from a positive number up to another, or the same."""
+        for name in ("random_area", "random_aspect_ratio"):
+            span = getattr(self, name)
+            lowest = 0 if name == "random_area" else 1e-9
+            if len(span) not in (1, 2) or not lowest <= span[0] <= span[-1] < 1e9 or not span[-1]:
+                raise ValueError(f"expected a positive range [low, high], got {name}={span}")
+        return self
+
+    def draw(self, stage: Stage, extents: Array) -> Steps[Box]:
+        """A window inside each (height, width)."""
+        jobs = _draw_window.jobs(
+            len(stage),
+            key=stage.random_keys(),
+            extents=extents,
+            area=[self.random_area[0], self.random_area[-1]],
+            ratio=[self.random_aspect_ratio[0], self.random_aspect_ratio[-1]],
+            attempts=self.num_attempts,
+        )
+        call = Call(_draw_window, jobs)
+        yield Table(call, cost=in_sequence(len(stage)), nanoseconds=50 * len(stage))
+        return Box(jobs["anchor"], jobs["shape"])
+
+
+@operator(hints=HINTS)
+def random_resized_crop(
+    images: DataNode,
+    /,
+    *,
+    size: Sequence[int],
+    random_area: Sequence[float] = DEFAULT_AREA,
+    random_aspect_ratio: Sequence[float] = DEFAULT_ASPECT_RATIO,
+    num_attempts: int = 10,
+    seed: int = -1,
+    interp_type: DALIInterpType | DataNode = INTERP_LINEAR,
+    min_filter: DALIInterpType | DataNode | None = None,
+    mag_filter: DALIInterpType | DataNode | None = None,
+    antialias: bool = True,
+    dtype: DALIDataType | None = None,
+) -> DataNode:
+    """Resize a random window of each image, or the same window of each frame of a sequence.
+
+    The options from `interp_type` on are those of `fn.resize`.
+
+    Args:
+        images: uint8, int16, uint16 or float32 samples.
+        size: The output's (height, width), or one number for both.
+        random_area: The range of the window's share of the image, drawn uniformly.
+        random_aspect_ratio: The range of its width over its height, drawn log-uniformly.
+        num_attempts: How many draws may fail to fit before the largest allowed window is taken.
+        seed: Operators with one seed draw alike. -1 derives it from the pipeline's.
+    """
+    if len(size) not in (1, 2) or min(size) < 1:
+        raise ValueError(f"expected one or two positive extents, got size={size}")
+    return node(
+        _set_up,
+        images,
+        absorbs=(LazySource,),
+        seed=seed,
+        size=size,
+        windows=RandomWindows(random_area, random_aspect_ratio, num_attempts).checked(),
+        filtering=Filtering(interp_type, min_filter, mag_filter, antialias, dtype),
+    )
+
+
+def _set_up(
+    stage: Stage,
+    images: Batch | LazySource,
+    *,
+    size: Sequence[int],
+    windows: RandomWindows,
+    filtering: Filtering,
+) -> Steps[Resampling]:
+    layout = layout_of(images, IMAGES + SEQUENCES)
+    box = yield from windows.draw(stage, images.shapes[:, spatial_axes(layout)])
+    region = box.anchor.astype(np.float32), (box.anchor + box.shape).astype(np.float32)
+    sizes = coordinates(stage, "size", size, 2, np.int64)
+    return Resampling.plan(stage, images, layout, region, sizes, filtering)

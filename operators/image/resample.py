@@ -1,0 +1,226 @@
+"""The resampling kernel, which can also normalize and change the layout as it writes.
+
+It works on strips of `LANES` output rows. The vertical pass blends source rows, a vector of
+columns at a time. The strip is then transposed, so that a vector holds one column of all its rows
+and the horizontal pass is the same plain blend. In that form, mirroring and reordering channels
+are only a matter of where a vector is put. A second transposition writes the rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Array
+from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit.convert import convert
+from dalilite.jit.machine import carve, local, pointer, record_at
+from dalilite.jit.vector import (
+    clip,
+    load,
+    minimum,
+    multiply_add,
+    round_to_even,
+    store,
+    transpose,
+    zeros,
+)
+
+from ..tensor.affine import MAX_CHANNELS, normalized
+from .filters import AXIS, weigh
+
+_BLOCK = 4 * LANES
+"""Source columns that are blended at once."""
+_STRIP_BLOCK = LANES * _BLOCK
+_TILE = 256
+"""Output pixels that are made at once, which bounds a strip's size in the cache."""
+_axis_at, _AXIS_BYTES = record_at(AXIS), AXIS.itemsize
+
+
+class ResampleForm(NamedTuple):
+    """The types read, that the resized image has, and written; and whether to normalize."""
+
+    source: np.dtype[Any]
+    resized: np.dtype[Any]
+    target: np.dtype[Any]
+    normalizes: bool
+
+
+@fragment
+def _blend(total: Value, source: Pointer, weight: Value) -> Value:
+    return multiply_add(convert(source.load(total.lanes), np.float32), weight, total)
+
+
+@fragment
+def _transpose_square(target: Pointer, source: Pointer, stride: int) -> None:
+    columns = transpose([(source + row * stride).load(LANES) for row in range(LANES)])
+    for index, column in enumerate(columns):
+        (target + index * LANES).store(column)
+
+
+@fragment
+def _write_square(target: Pointer, stride: Value, rows: Value, source: Pointer) -> None:
+    # Lanes past a short strip repeat its last row, so they may be written over that row.
+    lines = transpose([(source + index * LANES).load(LANES) for index in range(LANES)])
+    for index, line in enumerate(lines):
+        (target + minimum(rows - 1, index) * stride).store(convert(line, target.dtype))
+
+
+@fragment
+def _finish(value: Value, job: list[Any], channel: Value, form: ResampleForm) -> Value:
+    if form.resized.kind != "f":
+        limits = np.iinfo(form.resized)
+        value = round_to_even(clip(value, limits.min, limits.max))
+    if not form.normalizes:
+        return value
+    mean, scale, shift = job
+    result: Value = normalized(value, mean[channel], scale[channel], shift)
+    return result
+
+
+@kernel
+def _vertical(
+    columns: Any, source: Any, offsets: Any, weights: Any, taps: int, start: int, stop: int
+) -> None:
+    """Blend source columns `start` to `stop` for each row of a strip, and transpose them."""
+    if stop - start < _BLOCK:
+        for row in range(LANES):
+            for column in range(start, stop):
+                single = zeros(np.float32, 1)
+                for tap in range(row * taps, (row + 1) * taps):
+                    single = _blend(single, source + offsets[tap] + column, weights[tap])
+                store(columns + (column - start) * LANES + row, single)
+        return
+    block = local(np.float32, _STRIP_BLOCK)
+    for step in range(start, stop, _BLOCK):
+        column = min(step, stop - _BLOCK)
+        for row in range(LANES):
+            total = zeros(np.float32, _BLOCK)
+            for tap in range(row * taps, (row + 1) * taps):
+                total = _blend(total, source + offsets[tap] + column, weights[tap])
+            store(block + row * _BLOCK, total)
+        for part in range(0, _BLOCK, LANES):
+            _transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK)
+
+
+@inlined
+def _horizontal(
+    job: Any, pixels: Any, columns: Any, starts: Any, weights: Any, taps: int, count: int, form: Any
+) -> None:
+    """Blend `count` output pixels of a transposed strip, in the order that they are written."""
+    channels, planar = job.channels, job.plane != 0
+    pixel_step = LANES if planar else LANES * job.padded
+    channel_step = LANES * count if planar else LANES
+    factors = pointer(job.mean, np.float32), pointer(job.scale, np.float32), job.shift
+    grouped = channels - channels % 3
+    for channel in range(0, grouped, 3):
+        for x in range(count):
+            source = columns + (starts[x] * channels + channel) * LANES
+            red = green = blue = zeros(np.float32, LANES)
+            for tap in range(x * taps, (x + 1) * taps):
+                red = _blend(red, source, weights[tap])
+                green = _blend(green, source + LANES, weights[tap])
+                blue = _blend(blue, source + 2 * LANES, weights[tap])
+                source += channels * LANES
+            target = pixels + x * pixel_step + channel * channel_step
+            store(target, _finish(red, factors, channel, form))
+            store(target + channel_step, _finish(green, factors, channel + 1, form))
+            store(target + 2 * channel_step, _finish(blue, factors, channel + 2, form))
+    for channel in range(grouped, job.padded):
+        for x in range(count):
+            total = zeros(np.float32, LANES)
+            if channel < channels:
+                source = columns + (starts[x] * channels + channel) * LANES
+                for tap in range(x * taps, (x + 1) * taps):
+                    total = _blend(total, source, weights[tap])
+                    source += channels * LANES
+                total = _finish(total, factors, channel, form)
+            else:
+                total += job.fill[channel]
+            store(pixels + x * pixel_step + channel * channel_step, total)
+
+
+@inlined
+def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, form: Any) -> None:
+    """Transpose `count` vectors back into `rows` rows of the output."""
+    if count < LANES:
+        for row in range(rows):
+            for column in range(count):
+                value = convert(load(pixels + column * LANES + row, 1), form.target)
+                store(target + row * stride + column, value)
+        return
+    for step in range(0, count, LANES):
+        column = min(step, count - LANES)
+        _write_square(target + column, stride, rows, pixels + column * LANES)
+
+
+@entry(
+    source="i8",
+    target="i8",
+    axes="i8",
+    frames="i8",
+    channels="i8",
+    padded="i8",
+    plane="i8",
+    mean=("f4", MAX_CHANNELS),
+    scale=("f4", MAX_CHANNELS),
+    fill=("f4", MAX_CHANNELS),
+    shift="f4",
+)
+def resample(job: Any, worker: Any, form: ResampleForm) -> int:
+    """Resample `frames` volumes of interleaved channels. A `source` of 0 is the handover area.
+
+    `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
+    channels, which are `plane` elements apart, or interleaved if that is 0.
+    """
+    axes = pointer(job.axes, np.uint8)
+    depth, height = _axis_at(axes), _axis_at(axes + _AXIS_BYTES)
+    width = _axis_at(axes + 2 * _AXIS_BYTES)
+    lines, channels = job.frames * depth.size * height.size, job.channels
+    if lines == 0 or width.size == 0 or channels == 0:
+        return 0
+    source = pointer(job.source if job.source else worker.handover, form.source)
+    z_starts, z_weights, z_taps, free = weigh(depth, False, worker.scratch)
+    y_starts, y_weights, y_taps, free = weigh(height, False, free)
+    x_starts, x_weights, x_taps, free = weigh(width, True, free)
+    taps, row_length = z_taps * y_taps, width.held * channels
+    offsets, free = carve(free, np.int64, LANES * taps)
+    weights, free = carve(free, np.float32, LANES * taps)
+    pixels, free = carve(free, np.float32, LANES * _TILE * job.padded)
+    columns, free = carve(free, np.float32, LANES * row_length)
+    segments, per_pixel = (job.padded, 1) if job.plane else (1, job.padded)
+    stride = width.size * per_pixel
+
+    for top in range(0, lines, LANES):
+        rows, tap = min(LANES, lines - top), 0
+        for row in range(LANES):
+            slab, y = divmod(top + min(row, rows - 1), height.size)
+            frame, z = divmod(slab, depth.size)
+            for dz in range(z_taps):
+                first_row = (frame * depth.held + z_starts[z] + dz) * height.held + y_starts[y]
+                for dy in range(y_taps):
+                    offsets[tap] = (first_row + dy) * row_length
+                    weights[tap] = z_weights[z * z_taps + dz] * y_weights[y * y_taps + dy]
+                    tap += 1
+        for left in range(0, width.size, _TILE):
+            count, starts = min(_TILE, width.size - left), x_starts + left
+            stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
+            start = min(starts[0], starts[count - 1]) * channels
+            # Blend a few columns more than needed, if that makes a whole block.
+            start = max(min(start, stop - _BLOCK), 0)
+            stop = min(max(stop, start + _BLOCK), row_length)
+            _vertical(columns, source, offsets, weights, taps, start, stop)
+            shifted = columns - start * LANES
+            _horizontal(job, pixels, shifted, starts, x_weights + left * x_taps, x_taps, count, form)
+            target = pointer(job.target, form.target) + top * stride + left * per_pixel
+            for segment in range(segments):
+                vectors = pixels + segment * count * LANES
+                _write(target + segment * job.plane, stride, rows, vectors, count * per_pixel, form)
+    return 0
+
+
+def scratch_bytes(axes: Array, padded: Array) -> int:
+    """The most scratch that `resample` carves for any of these jobs."""
+    taps = np.minimum(axes["width"].astype(np.int64) + 2, axes["held"])
+    weights = (axes["size"] * (8 + 4 * taps)).sum(axis=1)
+    strip = 12 * taps[:, 0] * taps[:, 1] + 4 * padded * (_TILE + axes["held"][:, 2])
+    return int((weights + LANES * strip).max(initial=0)) + 1024

@@ -1,0 +1,185 @@
+"""A planned resize, which later crops, flips and normalization can still join."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dalilite.arguments import Option, coordinates, output_dtype
+from dalilite.batch import Array, Batch
+from dalilite.memory import address_of
+from dalilite.stage import Stage
+from dalilite.types import INTERP_GAUSSIAN, DALIDataType
+from dalilite.work import Call, Steps, Table
+
+from ..tensor.affine import MAX_CHANNELS
+from ..tensor.slice import Box
+from .filters import AXIS, TABLES, WIDTHS
+from .lazy import LazyImages, LazySource
+from .resample import ResampleForm, resample, scratch_bytes
+
+HINTS = ("minibatch_size", "temp_buffer_hint")
+MAX_REGION = 1 << 24
+"""Source coordinates are float32, which counts whole pixels only this far."""
+
+_TYPES = [np.dtype(name) for name in ("uint8", "int16", "uint16", "float32")]
+
+
+class Normalization(NamedTuple):
+    """``(x - factors[0]) * factors[1] + shift`` by sample and channel, and added channels' values."""
+
+    factors: Array
+    shift: float
+    fill: Array
+
+
+class Filtering(NamedTuple):
+    """The options that choose a filter and the output's type."""
+
+    interp_type: Option
+    min_filter: Option
+    mag_filter: Option
+    antialias: bool
+    dtype: DALIDataType | None
+
+    def choose(self, stage: Stage, shrinking: Array) -> Array:
+        """The `DALIInterpType` for each sample and axis."""
+        smaller, larger = (
+            coordinates(stage, "a filter", self.interp_type if one is None else one, 1, np.int64)
+            for one in (self.min_filter, self.mag_filter)
+        )
+        chosen = np.where(shrinking, smaller, larger)
+        stage.require(
+            (chosen >= 0) & (chosen <= INTERP_GAUSSIAN),
+            lambda row: f"expected a filter such as types.INTERP_LINEAR, got {chosen[row].max()}",
+        )
+        return chosen
+
+
+def spatial_axes(layout: str) -> list[int]:
+    """The axes that are resized. In every image layout they are neighbours, in this order."""
+    return [layout.index(letter) for letter in "DHW" if letter in layout]
+
+
+class Resampling(LazyImages):
+    """Samples that are `source` resampled along `axes`: an `AXIS` for depth, height and width."""
+
+    def __init__(
+        self, stage: Stage, source: Batch | LazySource, axes: Array, dtype: np.dtype, layout: str
+    ) -> None:
+        self._spatial = spatial = spatial_axes(layout)
+        self._stage, self._source, self._axes = stage, source, axes
+        shapes = source.shapes.copy()
+        shapes[:, spatial] = axes["size"][:, -len(spatial) :]
+        super().__init__(shapes, dtype, layout)
+
+    @classmethod
+    def plan(
+        cls,
+        stage: Stage,
+        source: Batch | LazySource,
+        layout: str,
+        region: Sequence[Array],
+        sizes: Array,
+        filtering: Filtering,
+    ) -> Self:
+        """Map the float32 `region`, a start and an end on each spatial axis, onto `sizes` pixels."""
+        dtype = output_dtype(filtering.dtype, source.dtype)
+        if source.dtype not in _TYPES:
+            raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
+        if dtype not in (source.dtype, np.float32):
+            raise TypeError(f"expected dtype to be the input's or FLOAT, got {dtype}")
+        start, end = region
+        extents = source.shapes[:, spatial_axes(layout)]
+        stage.require(
+            (extents > 0).all(axis=1) | (sizes == 0).any(axis=1),
+            lambda row: f"cannot resize an empty image, of shape {source.shapes[row].tolist()}",
+        )
+        stage.require(
+            np.maximum(np.maximum(abs(start), abs(end)), sizes) <= MAX_REGION,
+            lambda row: (
+                f"expected coordinates of at most 2**24, got a region from {start[row].tolist()} "
+                f"to {end[row].tolist()} and size {sizes[row].tolist()}"
+            ),
+        )
+        scale = (end - start) / np.maximum(sizes, 1).astype(np.float32)
+        filters = filtering.choose(stage, abs(end - start) > sizes)
+        widening = np.maximum(abs(scale), 1) if filtering.antialias else 1
+
+        axes = np.zeros((len(stage), 3), AXIS)
+        axes["size"] = axes["held"] = axes["step"] = 1
+        used = axes[:, -sizes.shape[1] :]
+        used["size"], used["held"], used["origin"], used["scale"] = sizes, extents, start, scale
+        used["table"], used["width"] = TABLES[filters], WIDTHS[filters] * widening
+        return cls(stage, source, axes, dtype, layout)
+
+    def _changed(self, **fields: Array) -> Self:
+        axes = self._axes.copy()
+        for name, values in fields.items():
+            axes[name][:, -len(self._spatial) :] = values
+        return type(self)(self._stage, self._source, axes, self.dtype, self.layout)
+
+    def _field(self, name: str) -> Array:
+        values: Array = self._axes[name][:, -len(self._spatial) :]
+        return values
+
+    def cropped(self, box: Box) -> Self:
+        first = self._field("first") + self._field("step") * box.anchor[:, self._spatial]
+        return self._changed(first=first, size=box.shape[:, self._spatial])
+
+    def flipped(self, reverse: Array) -> Self:
+        """The plan with some spatial axes reversed; `reverse` has a column for every axis."""
+        turn = self._field("step") * reverse[:, self._spatial]
+        first = self._field("first") + turn * (self._field("size") - 1)
+        return self._changed(first=first, step=self._field("step") - 2 * turn)
+
+    def _needed(self) -> Box:
+        """The source pixels that any tap can reach, with a margin for rounding."""
+        first, scale, extents = self._field("first"), self._field("scale"), self._field("held")
+        ends = np.array([first, first + self._field("step") * (self._field("size") - 1)])
+        centres = self._field("origin") + (ends + 0.5) * scale
+        # The nearest filter adds up float32 steps, each of which can be off by half a unit.
+        reach = self._field("width") / 2 + 2 + abs(centres).max(0) * (ends.max(0) + 4) * 2.0**-23
+        start = np.minimum(np.maximum(centres.min(0) - reach, 0), extents - 1).astype(np.int64)
+        stop = np.minimum(np.maximum(centres.max(0) + reach, start + 1), extents).astype(np.int64)
+        box = Box(np.zeros_like(self.shapes), self._source.shapes.copy())
+        box.anchor[:, self._spatial], box.shape[:, self._spatial] = start, stop - start
+        return box
+
+    def compute(self) -> Steps[Batch]:
+        output = self._stage.allocate(self.shapes, self.dtype, self.layout)
+        yield from self.into(output, None)
+        return output
+
+    def into(self, output: Batch, normalization: Normalization | None) -> Steps[None]:
+        """Write the result. With `normalization`, HWC images may change type, and become CHW."""
+        source, axes, spatial = self._source, self._axes, self._spatial
+        if isinstance(source, LazySource) and self.sizes.all():
+            box = self._needed()
+            source = source.cropped(box)
+            axes = self._changed(held_from=box.anchor[:, spatial], held=box.shape[:, spatial])._axes
+        channels = self.shapes[:, spatial[-1] + 1 :].prod(axis=1)
+        jobs = resample.jobs(
+            len(self),
+            target=output.addresses,
+            axes=address_of(axes) + axes.strides[0] * np.arange(len(self)),
+            frames=self.shapes[:, : spatial[0]].prod(axis=1),
+            channels=channels,
+            padded=channels,
+        )
+        if normalization is not None:
+            mean, scale = normalization.factors
+            jobs["mean"][:, : mean.shape[1]], jobs["scale"][:, : mean.shape[1]] = mean, scale
+            jobs["shift"] = normalization.shift
+            jobs["fill"] = np.resize(normalization.fill, MAX_CHANNELS)
+            jobs["padded"] = output.shapes[:, output.layout.index("C")]
+            if output.layout == "CHW":
+                jobs["plane"] = output.shapes[:, 1] * output.shapes[:, 2]
+        form = ResampleForm(source.dtype, self.dtype, output.dtype, normalization is not None)
+        call = Call(resample, jobs, form, scratch_bytes(axes, jobs["padded"]))
+        cost = (source.sizes + output.sizes) // 4
+        if isinstance(source, LazySource):
+            yield from source.feed(call, cost)
+        else:
+            jobs["source"] = source.addresses
+            yield Table(call, cost=cost, nanoseconds=cost.sum())
