@@ -1,5 +1,7 @@
 """Reading options in a set-up function, where each is a constant or a batch of values."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,61 +9,83 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite.batch import Array, Batch, Samples
+from dalilite.jit import inlined
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType, to_numpy_type
 
 Option = Any
-"""A number, a list of numbers, or a `Batch` with one of those for each sample."""
+"""A number, a tuple of numbers, or a `Batch` with one of those for each sample."""
 
 MAX_COORDINATE = 2**31 - 1
 
 
-def _read(stage: Stage, name: str, value: Option, length: int | None) -> Array:
-    if isinstance(value, Batch):
-        if not len(value):
-            return np.zeros((0, length or 1))
-        if not value.uniform:
-            raise ValueError(f"expected equally many values of {name} for every sample")
-        values = value.flat().reshape(len(stage), value.sizes[0])
-    else:
-        values = np.array(value, ndmin=2)
+def _table(values: Array, count: int, name: str, length: int | None, dtype: DTypeLike) -> Array:
     if length is not None and values.shape[1] not in (1, length):
         expected = "1 value" if length == 1 else f"1 or {length} values"
         raise ValueError(f"expected {expected} of {name}, got {values.shape[1]}")
-    return values
-
-
-def _spread(stage: Stage, values: Array, dtype: DTypeLike, length: int | None) -> Array:
-    table = np.empty((len(stage), values.shape[1] if length is None else length), dtype)
+    if values.shape == (count, length or values.shape[1]):
+        return values.astype(dtype)
+    table = np.empty((count, values.shape[1] if length is None else length), dtype)
     table[:] = values
     return table
 
 
-def reals(
-    stage: Stage, name: str, value: Option, length: int | None = None, dtype: DTypeLike = np.float32
+def _are_coordinates(values: Array, dtype: DTypeLike) -> Array:
+    valid: Array = abs(values.astype(np.float64)) <= MAX_COORDINATE
+    if values.dtype.kind == "f" and np.dtype(dtype).kind != "f":
+        valid &= values == np.trunc(values)
+    return valid
+
+
+def _complaint(name: str, values: Array, dtype: DTypeLike) -> str:
+    kind = "numbers" if np.dtype(dtype).kind == "f" else "whole numbers"
+    return f"expected {kind} below 2**31, got {name}={values.tolist()}"
+
+
+@functools.lru_cache(256)
+def _constant(
+    value: Option, count: int, name: str, length: int | None, dtype: DTypeLike, bounded: bool
 ) -> Array:
-    """A row of numbers for each sample. With `length`, a single number is repeated to fill it."""
-    return _spread(stage, _read(stage, name, value, length), dtype, length)
+    values = np.array(value, ndmin=2)
+    if bounded and not _are_coordinates(values, dtype).all():
+        raise ValueError(_complaint(name, values[0], dtype))
+    return _table(values, count, name, length, dtype)
+
+
+def reals(
+    stage: Stage,
+    name: str,
+    value: Option,
+    length: int | None = None,
+    dtype: DTypeLike = np.float32,
+    *,
+    bounded: bool = False,
+) -> Array:
+    """A row of numbers for each sample. With `length`, a single number is repeated to fill it.
+
+    The table of a constant is shared between batches, and must not be changed.
+    """
+    if not isinstance(value, Batch):
+        return _constant(value, len(stage), name, length, dtype, bounded)
+    if not value.uniform:
+        raise ValueError(f"expected equally many values of {name} for every sample")
+    values = value.flat().reshape(len(stage), -1 if len(stage) else length or 1)
+    if bounded and not (values.dtype.kind == "i" and values.itemsize <= 4):
+        valid = _are_coordinates(values, dtype)
+        stage.require(valid, lambda row: _complaint(name, values[row], dtype))
+    return _table(values, len(stage), name, length, dtype)
 
 
 def coordinates(
     stage: Stage, name: str, value: Option, length: int | None = None, dtype: DTypeLike = np.float32
 ) -> Array:
     """As `reals`, for sizes and positions: they must be finite, and whole for an integer dtype."""
-    values = _read(stage, name, value, length)
-    valid = (values >= -MAX_COORDINATE) & (values <= MAX_COORDINATE)
-    if values.dtype.kind == "f" and np.dtype(dtype).kind != "f":
-        valid &= values == np.trunc(values)
-    kind = "numbers" if np.dtype(dtype).kind == "f" else "whole numbers"
-    stage.require(
-        valid, lambda row: f"expected {kind} below 2**31, got {name}={values[row].tolist()}"
-    )
-    return _spread(stage, values, dtype, length)
+    return reals(stage, name, value, length, dtype, bounded=True)
 
 
 def flags(stage: Stage, name: str, value: Option) -> Array:
     """Whether each sample's value is not zero."""
-    return _spread(stage, _read(stage, name, value, 1), np.bool_, 1)[:, 0]
+    return reals(stage, name, value, 1, np.bool_)[:, 0]
 
 
 def ragged(stage: Stage, value: Option, dtype: DTypeLike = np.float32) -> tuple[Array, Array]:
@@ -115,6 +139,7 @@ def find_axes(samples: Samples, axes: Sequence[int] | None, names: str | None) -
     return found
 
 
-def round_away(values: Array) -> Array:
-    """The nearest integers, with halves rounded away from zero."""
-    return (values + np.copysign(0.5, values, dtype=np.float64)).astype(np.int64)
+@inlined
+def round_away(value: float) -> int:
+    """For compiled code: the nearest integer, with halves rounded away from zero."""
+    return int(value + math.copysign(0.5, value))

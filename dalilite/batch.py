@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dalilite.memory import Recycler, address_of
+from dalilite.jit.routines import Ints, IntTable, routine
+from dalilite.memory import Recycler, address_of, row_addresses
 from dalilite.types import to_dali_type
 
 if TYPE_CHECKING:
@@ -20,6 +20,23 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 MAX_AXES = 8
 MAX_BATCH_BYTES = 1 << 40
+_NOWHERE = np.empty(0, np.int64)
+
+
+@routine
+def _lay_out(shapes: IntTable, itemsize: int, sizes: Ints, offsets: Ints) -> tuple[int, int, bool]:
+    """Put samples end to end. Returns `total`, or -1 if it is absurd, `largest` and `uniform`."""
+    total, largest, uniform = 0, 0, True
+    for row in range(len(shapes)):
+        size = 1.0  # As an integer, the product of absurd extents would wrap around.
+        for axis in range(shapes.shape[1]):
+            size *= shapes[row, axis] if shapes[row, axis] >= 0 else np.nan
+            uniform &= shapes[row, axis] == shapes[0, axis]
+        if not 0 <= (total + size) * itemsize <= MAX_BATCH_BYTES:
+            return -1, 0, False
+        sizes[row], offsets[row] = int(size), total * itemsize
+        total, largest = total + int(size), max(largest, int(size))
+    return total, largest, uniform
 
 
 class Rows(NamedTuple):
@@ -46,34 +63,44 @@ class Rows(NamedTuple):
 
 
 class Samples:
-    """The shapes, one row for each sample, and the common dtype and layout of a batch."""
+    """The shapes, one row for each sample, and the common dtype and layout of a batch.
+
+    Attributes:
+        ndim: The number of axes of each sample.
+        sizes: The number of elements of each sample.
+        total: The number of elements of all samples.
+        offsets: Where each would start, in bytes, if they lay end to end.
+        largest: The number of elements of the largest sample.
+        uniform: Whether all samples have one shape.
+    """
 
     def __init__(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> None:
-        if shapes.shape[1] > MAX_AXES:
-            raise ValueError(f"expected samples of at most {MAX_AXES} axes, got {shapes.shape[1]}")
-        if layout and len(layout) != shapes.shape[1]:
-            raise ValueError(f"layout {layout!r} does not fit samples of {shapes.shape[1]} axes")
+        count, self.ndim = shapes.shape
+        if self.ndim > MAX_AXES:
+            raise ValueError(f"expected samples of at most {MAX_AXES} axes, got {self.ndim}")
+        if layout and len(layout) != self.ndim:
+            raise ValueError(f"layout {layout!r} does not fit samples of {self.ndim} axes")
         self.shapes, self.layout = shapes, layout
         self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.sizes, self.offsets = np.empty(count, np.int64), np.empty(count, np.int64)
+        self.total, self.largest, self.uniform = _lay_out(
+            shapes, self.dtype.itemsize, self.sizes, self.offsets
+        )
+        if self.total < 0:
+            raise ValueError(
+                f"expected no negative extent and at most 1 TiB, got shapes from {shapes.min(0)} "
+                f"to {shapes.max(0)}"
+            )
 
     def __len__(self) -> int:
         return len(self.shapes)
 
-    @property
-    def ndim(self) -> int:
-        """The number of axes of each sample."""
-        return int(self.shapes.shape[1])
-
-    @cached_property
-    def sizes(self) -> Array:
-        """The number of elements of each sample."""
-        sizes: Array = np.multiply.reduce(self.shapes, axis=1)
-        return sizes
-
-    @cached_property
-    def uniform(self) -> bool:
-        """Whether all samples have one shape."""
-        return bool((self.shapes == self.shapes[:1]).all())
+    def extent(self, axis: int) -> int | None:
+        """The extent that all samples have on `axis`, or None if they differ or there are none."""
+        extents = self.shapes[:, axis]
+        if len(self) and (self.uniform or (extents == extents[0]).all()):
+            return int(extents[0])
+        return None
 
 
 class Deferred(Samples, ABC):
@@ -107,21 +134,14 @@ class Batch(Samples):
     ) -> None:
         super().__init__(shapes, dtype, layout)
         self.addresses, self.owner, self.packed = addresses, owner, packed
+        self._elements: Array | None = None
 
     @classmethod
     def allocate(cls, memory: Recycler, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
         """Uninitialized samples, end to end."""
-        itemsize = np.dtype(dtype).itemsize
-        # Floats, because the product of absurd extents would wrap around as an integer.
-        sizes = np.multiply.reduce(shapes, axis=1, dtype=np.float64)
-        total = sizes.sum() * itemsize
-        if total > MAX_BATCH_BYTES:
-            raise ValueError(f"expected an output of at most 1 TiB, got {total:.3g} bytes")
-        buffer = memory.take(int(total))
-        counts = sizes.astype(np.int64)
-        addresses = (counts.cumsum() - counts) * itemsize + address_of(buffer)
-        batch = cls(shapes, dtype, layout, addresses, buffer, packed=True)
-        batch.sizes = counts
+        batch = cls(shapes, dtype, layout, _NOWHERE, None, packed=True)
+        batch._elements = batch.owner = memory.take(batch.total * batch.dtype.itemsize).view(dtype)
+        batch.addresses = batch.offsets + address_of(batch._elements)
         return batch
 
     @classmethod
@@ -131,8 +151,9 @@ class Batch(Samples):
         to_dali_type(array.dtype)
         shapes = np.empty((len(array), array.ndim - 1), np.int64)
         shapes[:] = array.shape[1:]
-        addresses = np.arange(len(array)) * array[:1].nbytes + address_of(array)
-        return cls(shapes, array.dtype, layout, addresses, array, packed=packed)
+        batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
+        batch._elements = array.reshape(-1)
+        return batch
 
     @classmethod
     def borrow(cls, samples: Sequence[Array], layout: str = "") -> Batch:
@@ -150,7 +171,7 @@ class Batch(Samples):
         return self._view(self.addresses[row], self.shapes[row].tolist())
 
     def array(self) -> Array:
-        """A uniform batch's samples along a new first axis; a view if they lie end to end."""
+        """A uniform batch's samples along a new first axis; a view if they were allocated so."""
         if not self.uniform:
             other = self.shapes[(self.shapes != self.shapes[0]).any(axis=1)][0]
             raise ValueError(
@@ -161,12 +182,11 @@ class Batch(Samples):
         return self.flat().reshape(len(self), *shape)
 
     def flat(self) -> Array:
-        """All elements of all samples in one axis; a view if they lie end to end."""
-        if not len(self):
-            return np.empty(0, self.dtype)
-        if self.packed or (np.diff(self.addresses) == self.sizes[:-1] * self.dtype.itemsize).all():
-            return self._view(self.addresses[0], [int(self.sizes.sum())])
-        return np.concatenate([self[row] for row in range(len(self))], axis=None)
+        """All elements of all samples in one axis; a view if they were allocated so."""
+        if self._elements is not None:
+            return self._elements.view()
+        samples = [self[row] for row in range(len(self))]
+        return np.concatenate(samples, axis=None) if samples else np.empty(0, self.dtype)
 
     def _view(self, address: int, shape: list[int]) -> Array:
         interface = {

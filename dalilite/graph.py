@@ -79,8 +79,7 @@ class Node:
         """The inputs, then the per-sample options."""
         yield from self.inputs
         for option in self.options.values():
-            parts = option if hasattr(option, "_fields") else [option]
-            yield from (part for part in parts if isinstance(part, DataNode))
+            yield from nodes_in(option)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +108,12 @@ class DataNode:
 
     def __repr__(self) -> str:
         return f"DataNode({self.node.site})"
+
+
+def nodes_in(option: Any) -> list[DataNode]:
+    """The nodes that an option is or, if it is a named tuple, holds."""
+    parts = option if hasattr(option, "_fields") else [option]
+    return [part for part in parts if isinstance(part, DataNode)]
 
 
 def node(

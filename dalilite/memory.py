@@ -1,5 +1,6 @@
 """Aligned buffers, recycled once nobody refers to them."""
 
+import ctypes
 import threading
 import weakref
 from collections import deque
@@ -11,19 +12,27 @@ from numpy.typing import NDArray
 ALIGNMENT = 64
 _SMALLEST_RECYCLED = 1 << 16
 _MOST_IDLE_REQUESTS = 256
+_pointer_at = ctypes.c_ssize_t.from_address
 
 
 def address_of(array: NDArray[Any]) -> int:
     """The address of an array's first element."""
-    address: int = array.__array_interface__["data"][0]
-    return address
+    # NumPy's C ABI puts it right after the object's header. Asking NumPy takes ten times as long.
+    assert isinstance(array, np.ndarray)
+    return _pointer_at(id(array) + object.__basicsize__).value
+
+
+def row_addresses(table: NDArray[Any]) -> NDArray[np.int64]:
+    """The address of each item along an array's first axis."""
+    start, step = address_of(table), table.strides[0]
+    return np.arange(start, start + step * len(table), step) if step else np.full(len(table), start)
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
     """New, uninitialized bytes that start on a cache line."""
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -address_of(raw) % ALIGNMENT
-    return raw[start:][:size]
+    return raw[start : start + size]
 
 
 class Recycler:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Batch
+from dalilite.fusion import Streamed, resolve
 from dalilite.jit import entry
 from dalilite.jit.machine import copy, pointer
 from dalilite.memory import Recycler
@@ -13,11 +14,11 @@ from dalilite.work import Call, Steps, Table
 
 @entry(source="i8", target="i8", size="i8")
 def _copy_bytes(job: Any, worker: Any, form: None) -> int:
-    copy(pointer(job.target, np.uint8), pointer(job.source, np.uint8), job.size)
+    copy(pointer(resolve(job.target, worker), np.uint8), pointer(job.source, np.uint8), job.size)
     return 0
 
 
-def copying(source: Batch, target: Batch) -> Call:
+def copying(source: Batch, target: Batch | Streamed) -> Call:
     """The call that copies each sample to a target of the same size."""
     sizes = source.sizes * source.dtype.itemsize
     jobs = _copy_bytes.jobs(
@@ -31,5 +32,5 @@ def pack(batch: Batch, memory: Recycler) -> Steps[Batch]:
     if batch.packed:
         return batch
     packed = Batch.allocate(memory, batch.shapes, batch.dtype, batch.layout)
-    yield Table(copying(batch, packed), cost=batch.sizes)
+    yield Table(copying(batch, packed), cost=batch.sizes, nanoseconds=0.1 * batch.total)
     return packed

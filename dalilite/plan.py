@@ -1,8 +1,8 @@
 """A graph made ready to run: pruned, ordered, seeded and fused."""
 
-import inspect
 from collections import Counter
 from collections.abc import Sequence
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,11 @@ import numpy as np
 from dalilite import seeds
 from dalilite.batch import Batch, Deferred, Rows
 from dalilite.feeding import Cursor, Fed, Feed
-from dalilite.graph import DataNode, Node
+from dalilite.graph import DataNode, Node, nodes_in
 from dalilite.memory import Recycler
 from dalilite.packing import pack
 from dalilite.sampling import Sampler
-from dalilite.stage import Stage, blaming
+from dalilite.stage import Stage, blaming, explain
 from dalilite.tensors import TensorListCPU
 from dalilite.work import Steps
 
@@ -37,6 +37,15 @@ def _reachable(roots: Sequence[DataNode]) -> list[Node]:
             found.add(node)
             waiting.extend(source.node for source in node.dependencies())
     return sorted(found, key=lambda node: node.serial)
+
+
+def _resolve(option: Any, values: dict[Node, Sequence[Any]]) -> Any:
+    """A node, or a named tuple that holds some, with this step's batch in place of each node."""
+    if isinstance(option, DataNode):
+        return values[option.node][option.index]
+    return option._make(
+        [values[part.node][part.index] if isinstance(part, DataNode) else part for part in option]
+    )
 
 
 class Plan:
@@ -64,6 +73,10 @@ class Plan:
         }
         self._needs = {
             node: [source.node for source in node.dependencies()] for node in self.nodes
+        }
+        self._varying = {
+            node: [name for name, option in node.options.items() if nodes_in(option)]
+            for node in self.nodes
         }
         self._uses = Counter(source for needs in self._needs.values() for source in needs)
         self._uses.update(output.node for output in outputs)
@@ -96,7 +109,7 @@ class Plan:
             anonymous = Rows(np.full(step.size, epoch), np.arange(place, place + step.size))
         values: dict[Node, Sequence[Any]] = {}
         rows: dict[Node, Rows] = {}
-        uses = self._uses.copy()
+        uses = dict(self._uses)
         for node in self.nodes:
             state: object = step.fed.get(node)
             if sampler := self.samplers.get(node):
@@ -105,8 +118,11 @@ class Plan:
                 named = (rows[source] for source in self._needs[node] if rows[source].describe)
                 rows[node] = next(named, anonymous)
             stage = Stage(node.site, rows[node], memory, self._keys.get(node), state)
-            with blaming(node.site):
+            try:
                 values[node] = yield from self._run_stage(node, stage, values)
+            except Exception as error:
+                explain(error, node.site)
+                raise
             for source in self._needs[node]:
                 uses[source] -= 1
                 if not uses[source]:
@@ -121,14 +137,10 @@ class Plan:
     def _run_stage(
         self, node: Node, stage: Stage, values: dict[Node, Sequence[Any]]
     ) -> Steps[list[Batch | Deferred]]:
-        def resolve(option: Any) -> Any:
-            if isinstance(option, DataNode):
-                return values[option.node][option.index]
-            return option._make(map(resolve, option)) if hasattr(option, "_fields") else option
-
-        options = {name: resolve(option) for name, option in node.options.items()}
-        result = node.set_up(stage, *map(resolve, node.inputs), **options)
-        if inspect.isgenerator(result):
+        inputs = [_resolve(source, values) for source in node.inputs]
+        varying = {name: _resolve(node.options[name], values) for name in self._varying[node]}
+        result = node.set_up(stage, *inputs, **node.options | varying)
+        if isinstance(result, GeneratorType):
             result = yield from result
         results = list(result) if isinstance(result, tuple | list) else [result]
         for index, one in enumerate(results):

@@ -25,9 +25,12 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def wait_for(event: threading.Event) -> None:
-    """Wait in short turns, since on Windows one long wait would not notice Ctrl-C."""
-    while not event.wait(0.1):
+def wait_for(attempt: Callable[..., bool]) -> None:
+    """Repeat an event's `wait` or a lock's `acquire` until it succeeds.
+
+    On Windows, one long wait would not notice Ctrl-C.
+    """
+    while not attempt(timeout=0.1):
         pass
 
 
@@ -35,10 +38,15 @@ class WorkQueue:
     """Threads, and the jobs that wait for them: by lane, then priority, then arrival.
 
     Lanes keep a pipeline's batches apart, the lowest first. Jobs must not raise.
+
+    Attributes:
+        setting_up: Held while a stage is set up. NumPy lets go of the GIL for a moment in many
+            calls, and two threads that take turns at that pace spend more time waking than working.
     """
 
     def __init__(self, num_threads: int) -> None:
         self.num_threads = num_threads
+        self.setting_up = threading.Lock()
         self._heap: list[tuple[int, float, int, Job]] = []
         self._arrivals = itertools.count()
         self._changed = threading.Condition()
@@ -203,7 +211,7 @@ class ThreadPool:
         try:
             while self._held or not run.finished.is_set():
                 self.run_all(wait=False)
-                wait_for(run.finished)
+                wait_for(run.finished.wait)
         except BaseException:
             run.abandoned = True
             self._held = []

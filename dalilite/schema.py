@@ -48,9 +48,9 @@ def _convert(kind: Any, value: Any) -> Any:
             array = _numbers(parts[0], value)
             if array.ndim > 1:
                 raise TypeError
-            return array.reshape(-1).tolist()
+            return tuple(array.reshape(-1).tolist())
         items = [value] if isinstance(value, str | os.PathLike | int | type) else value
-        return [_first_fit(parts[0], item) for item in items]
+        return tuple(_first_fit(parts[0], item) for item in items)
     if kind in (bool, int, float):
         return value if type(value) is kind else _numbers(kind, value).item()
     if kind is DALIDataType and not isinstance(value, int):
@@ -92,7 +92,7 @@ def _describe(kind: Any) -> str:
 def check(name: str, annotation: Any, value: Any) -> Any:
     """Return an option as its annotated type.
 
-    Whole floats pass for integers, arrays for lists, and a single item for a list of one. An array
+    Lists become tuples. Whole floats pass for integers, arrays for lists, and a single item for a list of one. An array
     that fits no constant type becomes a constant node, if the option can vary by sample.
     """
     members = [kind for kind in _members(annotation) if kind is not NoneType]

@@ -8,6 +8,7 @@ import numpy as np
 
 from dalilite.batch import Array
 from dalilite.jit import inlined
+from dalilite.jit.routines import Ints, routine
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -39,6 +40,13 @@ _draw = inlined(draw)
 def unit(key: np.uint64, counter: int) -> float:
     """For kernels: the number in ``[0, 1)`` at `counter` in the stream of `key`."""
     return float(np.int64(_draw(key, np.uint64(counter)) >> np.uint64(11))) * 2.0**-53
+
+
+@routine
+def fill_keys(key: np.uint64, epochs: Ints, positions: Ints, keys: Ints) -> None:
+    """Derive a key for each sample of a batch."""
+    for row in range(len(keys)):
+        keys[row] = _draw(key, np.uint64(epochs[row] << 40 | positions[row]))
 
 
 def permutation(key: np.uint64, count: int) -> Array:

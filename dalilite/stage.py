@@ -65,14 +65,19 @@ class Stage:
 
     def random_keys(self) -> Array:
         """A key for `seeds.unit` for each row, from only the seed, the epoch and the position."""
-        epochs, positions = self.rows.epochs.view(np.uint64), self.rows.positions.view(np.uint64)
-        keys: Array = seeds.draw(self._key, epochs << np.uint64(40) | positions)
-        return keys
+        assert self._key is not None
+        keys = np.empty(len(self), np.int64)
+        seeds.fill_keys(self._key, self.rows.epochs, self.rows.positions, keys)
+        return keys.view(np.uint64)
 
     def require(self, valid: Array, complaint: Callable[[int], str]) -> None:
         """Raise ValueError for the first row in which anything of `valid` is false."""
-        if not valid.all():
-            row = int(valid.reshape(len(valid), -1).all(axis=1).argmin())
+        if np.count_nonzero(valid) < valid.size:
+            self.complain(int(valid.reshape(len(valid), -1).all(axis=1).argmin()), complaint)
+
+    def complain(self, row: int, complaint: Callable[[int], str]) -> None:
+        """Raise ValueError for `row`, unless it is -1, by which routines say that all is well."""
+        if row >= 0:
             self._fail({row: ValueError(complaint(row))})
 
     def reject(self, errors: Mapping[int, BaseException]) -> None:

@@ -1,5 +1,6 @@
 """Drives one batch through its stages."""
 
+import contextlib
 import threading
 from typing import Generic, TypeVar
 
@@ -22,11 +23,13 @@ class Task(Generic[T]):
 
     def __init__(self, steps: Steps[T], queue: WorkQueue | None, age: int = 0) -> None:
         self._steps, self._queue, self._age = steps, queue, age
+        self._turn = queue.setting_up if queue else contextlib.nullcontext()
         self._work: Work | None = None
         self._drainers = 0
         self._lock = threading.Lock()
-        self._cancelled = False
-        self._finished = threading.Event()
+        self._cancelled = self._finished = False
+        self._running = threading.Lock()  # An event would do, at several times the cost.
+        self._running.acquire()
         self._error: BaseException | None = None
         self._result: T
         self._follower: Task[T] | None = None
@@ -36,7 +39,7 @@ class Task(Generic[T]):
         assert self._queue is not None
         if after is not None:
             with after._lock:
-                if not after._finished.is_set():
+                if not after._finished:
                     after._follower = self
                     return
         # Setting up goes before older batches' computation, so that the pool has compiled work
@@ -48,7 +51,8 @@ class Task(Generic[T]):
         """Go on, on this thread, up to the end or to work that is worth sharing."""
         try:
             while not (self._cancelled or self._error):
-                work = self._work = next(self._steps)
+                with self._turn:
+                    work = self._work = next(self._steps)
                 if self._cancelled or not len(work.order):
                     continue
                 if self._queue is not None and work.worth_sharing:
@@ -85,7 +89,8 @@ class Task(Generic[T]):
         self._steps.close()
         self._work = None
         with self._lock:
-            self._finished.set()
+            self._finished = True
+        self._running.release()
         if self._follower is not None:
             self._follower.start()
             self._follower = None
@@ -97,8 +102,9 @@ class Task(Generic[T]):
             work.cancel()
 
     def wait(self) -> None:
-        """Block until the task has ended, well or not."""
-        wait_for(self._finished)
+        """Block until the task has ended, well or not. Only one thread may wait."""
+        if not self._finished:
+            wait_for(self._running.acquire)
 
     def result(self) -> T:
         """Wait, then return what the steps returned or raise what they raised."""

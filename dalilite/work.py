@@ -1,5 +1,6 @@
 """The work that a stage hands to the pool: one job for each row, the costliest first."""
 
+import array
 import ctypes
 import functools
 from abc import ABC, abstractmethod
@@ -17,13 +18,13 @@ from dalilite.worker import Worker
 T = TypeVar("T")
 
 # Waking another thread takes tens of microseconds, and getting the GIL back can take thousands.
-_WORTH_SHARING_NANOSECONDS = 150_000
+_WORTH_SHARING_NANOSECONDS = 400_000
 _WORTH_RELEASING_GIL_NANOSECONDS = 20_000
 
 
 def by_priority(cost: Array) -> Array:
     """The rows in the order they start: the highest cost first, and ties as they stand."""
-    return np.argsort(-cost, kind="stable")
+    return (-cost).argsort(kind="stable")
 
 
 def in_sequence(count: int) -> Array:
@@ -126,24 +127,26 @@ class Call(NamedTuple):
     scratch: int = 0
 
 
-_TICKETS, _TICKET_COUNT, _ROW_COUNT, _CALL_COUNT, _HEADER = range(5)
-
-
-@entry(words=("i8", _HEADER))
+@entry(
+    tickets=("i8", 1),
+    count="i8",
+    order="i8",
+    status="i8",
+    turn="i8",
+    call_count="i8",
+    calls=("i8", 1),
+)
 def _drain(table: Any, worker: Any, form: None) -> int:
-    # A `Table` lays out its words: the header; the order, status and turn of each row; then the
-    # function, first job and job size of each call.
-    words = pointer(table.words, np.int64)
-    count = words[_ROW_COUNT]
-    order = words + _HEADER
-    status, turn, calls = order + count, order + 2 * count, order + 3 * count
+    # `calls` runs on past the record: the function, the first job and the job size of each.
+    order, calls = pointer(table.order, np.int64), pointer(table.calls, np.int64)
+    status, turn = pointer(table.status, np.int64), pointer(table.turn, np.int64)
     while True:
-        ticket = fetch_add(words + _TICKETS, 1)
-        if ticket >= words[_TICKET_COUNT]:
+        ticket = fetch_add(pointer(table.tickets, np.int64), 1)
+        if ticket >= table.count:
             return 1
         row = order[ticket]
         turn[row] = ticket
-        for index in range(words[_CALL_COUNT]):
+        for index in range(table.call_count):
             call = calls + 3 * index
             status[row] = call_entry(call[0], call[1] + row * call[2], worker)
             if status[row]:
@@ -167,9 +170,8 @@ class Table(Work):
     Args:
         calls: What to run on each row.
         cost: Each row's priority.
-        rows: Which of them to run, if not all.
-        nanoseconds: A rough guess at the time for all rows; by default, as if `cost` counted
-            elements to copy.
+        nanoseconds: A rough guess at the time for all rows.
+        rows: Which rows to run, if not all.
         handover: The most bytes that one call leaves in `worker.handover` for the next.
 
     Attributes:
@@ -181,39 +183,32 @@ class Table(Work):
         self,
         *calls: Call,
         cost: Array,
+        nanoseconds: float,
         rows: Array | None = None,
-        nanoseconds: float | None = None,
         handover: int = 0,
         ahead: bool = False,
     ) -> None:
         super().__init__(cost, rows)
         self.calls, self.ahead = calls, ahead
-        self._nanoseconds = 0.1 * cost.sum() if nanoseconds is None else nanoseconds
-        self._memory = int(handover), int(max(call.scratch for call in calls))
-        self._run = _drainer(release_gil=bool(self._nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
-
-        count = len(cost)
-        self._words = np.zeros(_HEADER + 3 * count + 3 * len(calls), np.int64)
-        self._words[:_HEADER] = 0, len(self.order), count, len(calls)
-        order, self.status, self.turn = self._words[_HEADER:][: 3 * count].reshape(3, count)
-        order[: len(self.order)] = self.order
-        self._words[_HEADER + 3 * count :] = [
-            word
-            for call in calls
-            for word in (call.entry.address(call.form), address_of(call.jobs), call.jobs.strides[0])
-        ]
-        self._address = address_of(self._words)
+        self.status, self.turn = np.zeros(len(cost), np.int64), np.zeros(len(cost), np.int64)
+        self._nanoseconds, self._handover, self._scratch = nanoseconds, int(handover), 0
+        self._run = _drainer(release_gil=bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
+        arrays = map(address_of, (self.order, self.status, self.turn))
+        self._words = array.array("q", [0, len(self.order), *arrays, len(calls)])
+        for kernel, jobs, form, scratch in calls:
+            self._words.extend([kernel.address(form), address_of(jobs), jobs.strides[0]])
+            self._scratch = max(self._scratch, int(scratch))
 
     @property
     def worth_sharing(self) -> bool:
         return bool(self._nanoseconds > _WORTH_SHARING_NANOSECONDS)
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
-        worker.reserve(*self._memory)
-        while not self._run(self._address, worker.address, 0):
+        worker.reserve(self._handover, self._scratch)
+        while not self._run(self._words.buffer_info()[0], worker.address, 0):
             if interruptible:
                 return False
         return True
 
     def cancel(self) -> None:
-        self._words[_TICKETS] = len(self.order)
+        self._words[0] = len(self.order)

@@ -27,9 +27,9 @@ WORKER = np.dtype([("scratch", "i8"), ("handover", "i8"), ("interrupted", "i8", 
 that lasts from one entry to the next, where several run in a row on one sample.
 """
 
-# Kernels neither allocate nor raise, and Python never calls them directly.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_HELPER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Compiled code never allocates, and Python never calls a kernel directly.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+_HELPER = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
     # A child that inherited this lock from a compiling thread could never compile.
@@ -53,9 +53,16 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @functools.cache
-def _announce() -> None:
+def announce() -> None:
+    """Tell a person at a terminal, once, why nothing happens for a few seconds."""
     if sys.stderr is not None and sys.stderr.isatty():
         print(f"dalilite: compiling kernels, once, into {cache.folder()} ...", file=sys.stderr)
+
+
+def cache_key(function: Callable[..., Any], form: Hashable = None) -> Hashable:
+    """What a function's machine code depends on, besides the source code: above all the CPU."""
+    target = cpu_target.target_context.codegen().magic_tuple()
+    return function.__module__, function.__qualname__, form, target
 
 
 class Entry:
@@ -68,16 +75,17 @@ class Entry:
 
     def __init__(self, function: Callable[..., int], fields: np.dtype[Any]) -> None:
         self.function, self.fields = function, fields
+        self._arrays = {name for name in fields.names or () if fields[name].shape}
         self._loaded: dict[Hashable, tuple[int, object]] = {}
 
     def jobs(self, count: int, /, **columns: Any) -> NDArray[Any]:
         """A table of `count` jobs. Array fields take shorter rows; what is not given is zero."""
         table = np.zeros(count, self.fields)
         for name, values in columns.items():
-            column = table[name]
-            if column.ndim == 2:
-                column = column[:, : np.shape(values)[-1]]
-            column[...] = values
+            if name in self._arrays:
+                table[name][:, : np.shape(values)[-1]] = values
+            else:
+                table[name] = values
         return table
 
     def address(self, form: Hashable = None) -> int:
@@ -91,12 +99,12 @@ class Entry:
 
     def _load(self, form: Hashable) -> tuple[str, Any]:
         function, codegen = self.function, cpu_target.target_context.codegen()
-        key = function.__module__, function.__qualname__, form, codegen.magic_tuple()
+        key = cache_key(function, form)
         if cached := cache.load(key):
             return cached[0], codegen.unserialize_library(cached[1])
-        _announce()
+        announce()
         records = numba.from_dtype(self.fields), numba.from_dtype(WORKER)
-        compiled = numba.cfunc(numba.int64(*records, StaticType(form)), **_OPTIONS)(function)
+        compiled = numba.cfunc(numba.int64(*records, StaticType(form)), **OPTIONS)(function)
         library = compiled._library
         cache.save(key, (compiled.native_name, library.serialize_using_object_code()))
         return compiled.native_name, library

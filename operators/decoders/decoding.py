@@ -1,17 +1,19 @@
 """A batch of images on its way from files to pixels."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dalilite.batch import Array, Batch
-from dalilite.memory import address_of
+from dalilite.fusion import HANDOVER, Streamed
+from dalilite.memory import address_of, row_addresses
 from dalilite.stage import Stage
 from dalilite.types import ANY_DATA, BGR, GRAY, DALIImageType, YCbCr
 from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 
-from ..image.lazy import LazySource
-from ..tensor.slice import Box
+from ..image.lazy import LazyImages
+from ..tensor.box import Box
 from . import jpeg, pillow
 from .pixels import convert_pixels
 
@@ -57,7 +59,7 @@ def inspect(stage: Stage, content: Batch, space: DALIImageType, upright: bool) -
     return Files(content, headers, shapes, space)
 
 
-class Decoding(LazySource):
+class Decoding(LazyImages, Streamed):
     """A window of each of `files`, not decoded yet."""
 
     def __init__(self, stage: Stage, files: Files, box: Box, dtype: np.dtype[Any]) -> None:
@@ -76,7 +78,7 @@ class Decoding(LazySource):
                 for row in np.flatnonzero(heights * widths > MAX_PIXELS).tolist()
             }
         )
-        return cls(stage, files, Box(np.zeros_like(files.shapes), files.shapes), dtype)
+        return cls(stage, files, Box.whole(files.shapes), dtype)
 
     def cropped(self, box: Box) -> Self:
         moved = Box(self._box.anchor + box.anchor, box.shape)
@@ -96,38 +98,39 @@ class Decoding(LazySource):
             pixels = self._decode_other(row) if left[row] else plain[row]
             convert_pixels(pixels, self._files.space, output[row])
 
-        yield from self._in_python(finish, left if self._direct else self.sizes > 0)
+        yield from self._in_python(finish, left | (not self._direct))
         return output
 
-    def feed(self, consumer: Call, cost: Array) -> Steps[None]:
+    def feed(self, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
+        sources = calls[-1].jobs["source"]
         if not self._direct:
             images = yield from self.compute()
-            consumer.jobs["source"] = images.addresses
-            yield Table(consumer, cost=cost, nanoseconds=cost.sum())
+            sources += images.addresses - HANDOVER
+            yield Table(*calls, cost=cost, nanoseconds=nanoseconds)
             return
-        left = yield from self._decode_jpeg(np.zeros(len(self), np.int64), consumer, cost)
+        left = yield from self._decode_jpeg(self.addresses, calls, nanoseconds)
 
         def finish(row: int) -> None:
             pixels = np.empty(self.shapes[row], np.uint8)
             convert_pixels(self._decode_other(row), self._files.space, pixels)
-            job = consumer.jobs[row : row + 1]
-            job["source"] = address_of(pixels)
-            Table(consumer._replace(jobs=job), cost=cost[[row]], nanoseconds=cost[row]).run_here()
+            sources[row] += address_of(pixels) - HANDOVER
+            alone = [call._replace(jobs=call.jobs[row : row + 1]) for call in calls]
+            Table(*alone, cost=cost[row : row + 1], nanoseconds=nanoseconds / len(self)).run_here()
 
         yield from self._in_python(finish, left)
 
     def _decode_jpeg(
-        self, targets: Array, consumer: Call | None = None, consumer_cost: Array | None = None
+        self, targets: Array, then: Sequence[Call] = (), nanoseconds: float = 0
     ) -> Steps[Array]:
         """Decode what our decoder takes, and tell which rows are left for Pillow."""
         headers, (anchor, shape) = self._files.headers, self._box
-        left = self.sizes > 0
-        rows = np.flatnonzero(left & (headers["kind"] == jpeg.NATIVE))
+        left = (self.sizes == 0) | (headers["kind"] != jpeg.NATIVE)
+        rows = np.flatnonzero(~left)
         if not len(rows):
             return left
         jobs = jpeg.decode.jobs(
             len(self),
-            header=address_of(headers) + headers.strides[0] * np.arange(len(self)),
+            header=row_addresses(headers),
             target=targets,
             top=anchor[:, 0],
             left=anchor[:, 1],
@@ -137,19 +140,16 @@ class Decoding(LazySource):
             channels=shape[:, 2],
             swap=self._files.space is BGR and self._direct,
         )
-        calls = [Call(jpeg.decode, jobs, scratch=jpeg.scratch_bytes(headers[rows]))]
+        call = Call(jpeg.decode, jobs, scratch=jpeg.scratch_bytes(headers))
         # The bytes to decode: those down to the window's last row.
         cost = headers["size"] * (anchor[:, 0] + shape[:, 0]) // self._files.shapes[:, 0]
-        nanoseconds = _NANOSECONDS_PER_BYTE * cost.sum() + self.sizes.sum() // 4
-        if consumer is not None and consumer_cost is not None:
-            calls.append(consumer)
-            nanoseconds += consumer_cost.sum()
-        handover = self.sizes[rows].max() if consumer else 0
-        table = Table(*calls, cost=cost, rows=rows, nanoseconds=nanoseconds, handover=handover)
+        nanoseconds += _NANOSECONDS_PER_BYTE * self._files.content.total + self.total / 4
+        handover = self.largest if then else 0
+        table = Table(call, *then, cost=cost, rows=rows, nanoseconds=nanoseconds, handover=handover)
         yield table
         cut = np.flatnonzero(table.status == jpeg.CUT_OFF).tolist()
         self._stage.reject({row: ValueError("the JPEG file is cut off") for row in cut})
-        left[rows] = table.status[rows] != 0
+        left |= table.status != 0
         return left
 
     def _decode_other(self, row: int) -> Array:
@@ -161,7 +161,7 @@ class Decoding(LazySource):
         pixels = pillow.upright(stored, header["orientation"])
         return pixels[top : top + height, left : left + width]
 
-    def _in_python(self, finish: Any, chosen: Array) -> Steps[None]:
+    def _in_python(self, finish: Callable[[int], None], chosen: Array) -> Steps[None]:
         if chosen.any():
             jobs = Jobs(finish, self._files.content.sizes, np.flatnonzero(chosen))
             yield jobs

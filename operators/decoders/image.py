@@ -16,7 +16,8 @@ from dalilite.work import Steps
 from ..image.crop import Cropping, Rounding
 from ..image.random_crop import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
 from ..tensor.cast import cast_batch
-from ..tensor.slice import Box, Slicing
+from ..tensor.box import Box
+from ..tensor.slice import Slicing
 from .decoding import Decoding, inspect
 
 HINTS = (
@@ -63,7 +64,7 @@ def _set_up(
         part = yield from window.draw(stage, planes.shapes)
     else:
         part = window.box(stage, planes).obeying(stage, planes.shapes, "error")
-    box = Box(np.zeros_like(files.shapes), files.shapes.copy())
+    box = Box.whole(files.shapes)
     box.anchor[:, :2], box.shape[:, :2] = part
     return images.cropped(box)
 

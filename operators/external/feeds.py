@@ -180,7 +180,7 @@ class PushedInput(Feed):
             if self._last is not None:
                 return self._last
             if self._blocking:
-                wait_for(self._arrived)
+                wait_for(self._arrived.wait)
             elif request.looping:
                 return None
             else:

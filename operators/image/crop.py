@@ -5,19 +5,37 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, layout_of, output_dtype, round_away
-from dalilite.batch import Batch, Samples
+from dalilite.arguments import Option, coordinates, exclusive, layout_of, output_dtype, reals, round_away
+from dalilite.batch import Batch, Deferred, Samples
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
+from dalilite.jit.routines import IntTable, Reals, RealTable, routine
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 from dalilite.work import Steps
 
-from ..tensor.slice import Box, Policy, cut
+from ..tensor.box import Box
+from ..tensor.slice import Policy, cut
 from .layouts import VOLUMES_FIRST
 from .lazy import LazyImages
 
 Rounding = Literal["round", "truncate"]
+_POSITIONS = "crop_pos_x", "crop_pos_y", "crop_pos_z"
+
+
+@routine
+def _place(
+    sizes: Reals, places: RealTable, axis: int, rounds: bool, anchor: IntTable, shape: IntTable
+) -> int:
+    """Narrow a box of whole samples along one axis. Returns a row with a bad place, or -1."""
+    for row in range(len(sizes)):
+        if not 0 <= places[row, 0] <= 1:
+            return row
+        if sizes[row] >= 1:
+            start = np.float64(places[row, 0]) * (shape[row, axis] - int(sizes[row]))
+            anchor[row, axis] = round_away(start) if rounds else int(start)
+            shape[row, axis] = int(sizes[row])
+    return -1
 
 
 class Cropping(NamedTuple):
@@ -44,34 +62,27 @@ class Cropping(NamedTuple):
     def box(self, stage: Stage, data: Samples, layout: str = "") -> Box:
         """The window in each sample. `layout` stands in for a missing one."""
         layout = data.layout or layout
-        box = Box(np.zeros_like(data.shapes), data.shapes.copy())
+        box = Box.whole(data.shapes)
         if self.crop is not None:
             sizes = coordinates(stage, "crop", self.crop)
-        elif self.crop_h is not None:
-            names = ["crop_d", "crop_h", "crop_w"][self.crop_d is None :]
-            sizes = np.hstack([coordinates(stage, name, getattr(self, name), 1) for name in names])
+            if len(stage) and sizes.shape[1] not in (2, 3):
+                raise ValueError(f"expected 2 or 3 values of crop, got {sizes.shape[1]}")
+            columns = list(sizes.T[::-1])
         else:
-            return box
+            apart = {"crop_w": self.crop_w, "crop_h": self.crop_h, "crop_d": self.crop_d}
+            given = {name: size for name, size in apart.items() if size is not None}
+            columns = [coordinates(stage, name, size, 1)[:, 0] for name, size in given.items()]
         # A third size cuts the depth, or the frames of a sequence that has none.
-        letters = ("D" if "D" in layout else "F") + "HW"
-        if len(data) and sizes.shape[1] not in (2, 3):
-            raise ValueError(f"expected 2 or 3 values of crop, got {sizes.shape[1]}")
-        if sizes.shape[1] == 3 and letters[0] not in layout:
-            if (sizes[:, 0] > 1).any():
+        letters = "WH" + ("D" if "D" in layout else "F")
+        for letter, name, sizes in zip(letters, _POSITIONS, columns, strict=False):
+            if letter in layout:
+                places, axis = reals(stage, name, getattr(self, name), 1), layout.index(letter)
+                stage.complain(
+                    _place(sizes, places, axis, self.rounding == "round", *box),
+                    lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
+                )
+            elif (sizes > 1).any():
                 raise ValueError(f"a crop's depth needs volumes or sequences, got layout {layout!r}")
-            sizes = sizes[:, 1:]
-        count = sizes.shape[1]
-        axes = [layout.index(letter) for letter in letters[-count:]]
-        names = ["crop_pos_z", "crop_pos_y", "crop_pos_x"][-count:]
-        places = np.hstack([coordinates(stage, name, getattr(self, name), 1) for name in names])
-        stage.require(
-            (places >= 0) & (places <= 1),
-            lambda row: f"expected {', '.join(names)} from 0 to 1, got {places[row].tolist()}",
-        )
-        extents = data.shapes[:, axes]
-        box.shape[:, axes] = shape = np.where(sizes >= 1, sizes.astype(np.int64), extents)
-        anchor = places * (extents - shape)
-        box.anchor[:, axes] = round_away(anchor) if self.rounding == "round" else anchor
         return box
 
 
@@ -122,7 +133,7 @@ def crop(
 
 def narrows(images: LazyImages, box: Box) -> bool:
     """Whether `images.cropped` can take the box."""
-    return images.ndim == 3 and bool((box.inside(images.shapes) & (box.shape > 0)).all())
+    return images.ndim == 3 and box.inside(images.shapes) and bool(box.shape.all())
 
 
 def _set_up(
@@ -133,7 +144,7 @@ def _set_up(
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> Steps[Batch | LazyImages]:
+) -> Steps[Batch | Deferred]:
     layout = layout_of(images, VOLUMES_FIRST)
     box = cropping.box(stage, images, layout).obeying(stage, images.shapes, policy)
     if isinstance(images, LazyImages):

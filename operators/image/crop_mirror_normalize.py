@@ -1,22 +1,24 @@
 """`fn.crop_mirror_normalize`."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from dalilite.arguments import Option, flags, layout_of, output_dtype, reals
-from dalilite.batch import Array, Batch, strides_of
+from dalilite.batch import Array, Batch, Samples
 from dalilite.declare import operator
+from dalilite.fusion import Streamed, run_on
 from dalilite.graph import DataNode, node
-from dalilite.memory import address_of
+from dalilite.jit.routines import Flags, Ints, IntTable, RealTable, routine
+from dalilite.memory import row_addresses
 from dalilite.stage import Stage
 from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite.work import Call, Steps
 
 from ..tensor.affine import MAX_CHANNELS, AffineForm, affine
-from ..tensor.slice import Box
-from ..tensor.window import Fill
+from ..tensor.box import Box
+from ..tensor.window import fill_values, filling
 from .crop import Cropping, Rounding, narrows
 from .layouts import IMAGES, VOLUMES_FIRST
 from .lazy import LazyImages
@@ -69,10 +71,10 @@ def crop_mirror_normalize(
     return node(
         _set_up,
         images,
-        absorbs=(LazyImages,),
+        absorbs=(LazyImages, Streamed),
         cropping=cropping.checked(),
         policy=out_of_bounds_policy,
-        fill=list(fill_values if out_of_bounds_policy in ("pad", "constant") else []) or [0.0],
+        fill=tuple(fill_values) if out_of_bounds_policy in ("pad", "constant") else (),
         mean=mean,
         std=std,
         scale=scale,
@@ -85,30 +87,46 @@ def crop_mirror_normalize(
 
 
 def _factors(stage: Stage, mean: Option, std: Option, scale: float, channels: Array) -> Array:
-    """Means and multipliers, as (2, sample, channel)."""
+    """Each sample's mean and multiplier for each channel, as (sample, 2, channel)."""
     means, deviations = reals(stage, "mean", mean), reals(stage, "std", std)
-    for name, values in ("mean", means), ("std", deviations):
-        if (count := values.shape[1]) != 1:
-            stage.require(
-                channels == count,
-                lambda row, name=name, count=count: (  # type: ignore[misc]
-                    f"expected 1 value of {name} or {channels[row]}, one a channel, got {count}"
-                ),
-            )
-    stage.require(deviations != 0, lambda row: f"expected no 0 in std, got {deviations[row]}")
-    factors = np.empty((2, len(stage), channels.max(initial=1)), np.float32)
-    if len(stage):
-        factors[0], factors[1] = means, scale / deviations
+    factors = np.empty((len(stage), 2, channels.max(initial=1)), np.float32)
+    stage.complain(
+        _fill_factors(factors, means, deviations, scale, channels),
+        lambda row: (
+            f"expected 1 value or {channels[row]}, one a channel, of mean and of std, and no 0 in "
+            f"std; got mean={means[row].tolist()} and std={deviations[row].tolist()}"
+        ),
+    )
     return factors
+
+
+@routine
+def _fill_factors(
+    factors: Annotated[Array, np.float32, 3],
+    means: RealTable,
+    deviations: RealTable,
+    scale: float,
+    channels: Ints,
+) -> int:
+    for row in range(len(factors)):
+        if means.shape[1] not in (1, channels[row]) or deviations.shape[1] not in (1, channels[row]):
+            return row
+        for channel in range(channels[row]):
+            deviation = deviations[row, min(channel, deviations.shape[1] - 1)]
+            if deviation == 0:
+                return row
+            factors[row, 0, channel] = means[row, min(channel, means.shape[1] - 1)]
+            factors[row, 1, channel] = scale / deviation
+    return -1
 
 
 def _set_up(
     stage: Stage,
-    images: Batch | LazyImages,
+    images: Batch | LazyImages | Streamed,
     *,
     cropping: Cropping,
     policy: Literal["error", "pad", "constant", "trim_to_shape"],
-    fill: list[float],
+    fill: tuple[float, ...],
     mean: Option,
     std: Option,
     scale: float,
@@ -124,85 +142,109 @@ def _set_up(
         raise ValueError(f"expected an order of {layout!r}, got output_layout={output_layout!r}")
     box = cropping.box(stage, images, layout).obeying(stage, images.shapes, policy)
     channels = images.shapes[:, layout.index("C")]
-    shapes = box.shape[:, [layout.index(letter) for letter in output_layout]]
+    order = tuple(map(layout.index, output_layout))
+    shapes = box.shape.take(order, axis=1)
     padded = shapes[:, output_layout.index("C")]
     if pad_output:
         padded[:] = 2 ** np.ceil(np.log2(np.maximum(channels, 1)))
+        if len(fill) > 1 and (channels == len(fill)).all():
+            fill += (0.0,) * int(padded.max(initial=0) - len(fill))
     output = stage.allocate(shapes, output_dtype(dtype, np.float32), output_layout)
-    if len(fill) > 1 and (channels == len(fill)).all():
-        fill = fill + [0.0] * (padded.max(initial=0) - len(fill))
-    outside = Fill(stage, fill, output)
-    factors = _factors(stage, mean, std, scale, channels)
-    how = Normalization(factors, shift, outside.values[0])
-    reverse = np.zeros(box.shape.shape, np.bool_)
-    reverse[:, layout.index("W")] = flags(stage, "mirror", mirror)
+    outside = fill_values(stage, reals(stage, "fill_values", fill, dtype=np.float64), output)
+    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(stage) else ())[:MAX_CHANNELS]
+    how = Normalization(_factors(stage, mean, std, scale, channels), shift, added)
+    mirrored = flags(stage, "mirror", mirror)
 
     if isinstance(images, LazyImages) and narrows(images, box):
-        images, box = images.cropped(box), Box(np.zeros_like(box.anchor), box.shape)
+        images, box = images.cropped(box), Box.whole(box.shape)
         fits = layout == "HWC" and output_layout in IMAGES and (padded <= MAX_CHANNELS).all()
         if isinstance(images, Resampling) and fits:
-            yield from images.flipped(reverse).into(output, how)
+            yield from images.flipped(mirrored[:, None] & [False, True, False]).into(output, how)
             return output
-    if isinstance(images, LazyImages):
+    if not isinstance(images, Batch | Streamed):
         images = yield from images.compute()
 
-    kept = box.trimmed(images.shapes)
-    call = _transforming(images, layout, box, kept, reverse, output, how)
-    written = kept.shape.prod(axis=1) // np.maximum(channels, 1)
-    written *= padded if call.form.padded > 1 else channels  # type: ignore[attr-defined]
-    calls = [call]
-    if (partial := written < output.sizes).any():
-        calls.insert(0, outside.boxes(output, output.addresses, shapes * partial[:, None]))
-    yield Table(*calls, cost=output.sizes, nanoseconds=0.2 * output.sizes.sum())
+    form = _form(images, output, layout)
+    jobs = affine.jobs(
+        len(stage),
+        source=images.addresses,
+        target=output.addresses,
+        mean=row_addresses(how.factors),
+        scale=row_addresses(how.factors[:, 1]),
+        shift=shift,
+    )
+    if added:
+        jobs["fill"] = added
+    covered = _describe(
+        jobs,
+        reals(stage, "", order, dtype=np.int64),
+        images.shapes,
+        output.shapes,
+        *box,
+        mirrored,
+        *(layout.index("W"), layout.index("C"), not (form.source_planar and form.target_planar)),
+        *(images.dtype.itemsize, output.dtype.itemsize),
+    )
+    calls = [] if covered else [filling(output, *outside)]
+    calls.append(Call(affine, jobs, form))
+    yield from run_on(images, *calls, cost=output.sizes, nanoseconds=0.15 * output.total)
     return output
 
 
-def _form(images: Batch, layout: str, output: Batch) -> AffineForm:
-    """Treat channels together if they are few and interleaved on either side."""
-    channels = images.shapes[:, layout.index("C")]
-    padded = output.shapes[:, output.layout.index("C")]
+def _form(images: Samples, output: Batch, layout: str) -> AffineForm:
+    """Treat channels together if they are few, and interleaved on either side."""
     planar = layout[-1] != "C", output.layout[-1] != "C"
-    if all(planar) or not len(images):
+    if all(planar):
         return AffineForm(images.dtype, output.dtype)
-    if 0 < channels[0] <= MAX_CHANNELS and (channels == channels[0]).all():
-        return AffineForm(images.dtype, output.dtype, int(channels[0]), int(padded[0]), *planar)
+    channels, padded = images.extent(layout.index("C")), output.extent(output.layout.index("C"))
+    if channels and padded and padded <= MAX_CHANNELS:
+        return AffineForm(images.dtype, output.dtype, channels, padded, *planar)
     return AffineForm(images.dtype, output.dtype, varying=not planar[1])
 
 
-def _transforming(
-    images: Batch,
-    layout: str,
-    box: Box,
-    kept: Box,
-    reverse: Array,
-    output: Batch,
-    how: Normalization,
-) -> Call:
-    """The call that writes `kept`, the part of `box` that lies inside the image."""
-    form, channel = _form(images, layout, output), layout.index("C")
-    source_strides = strides_of(images.shapes)
-    target_strides = strides_of(output.shapes)[:, [output.layout.index(name) for name in layout]]
-    margin = kept.anchor - box.anchor
-    source_start = kept.anchor + reverse * (kept.shape - 1)
-    target_start = np.where(reverse, box.shape - kept.shape - margin, margin)
-    axes = [layout.index(letter) for letter in output.layout]
-    if not (form.source_planar and form.target_planar):
-        axes.remove(channel)
-    means = address_of(how.factors) + how.factors.strides[1] * np.arange(len(images))
-    jobs = affine.jobs(
-        len(images),
-        source=images.addresses + (source_start * source_strides).sum(1) * images.dtype.itemsize,
-        target=output.addresses + (target_start * target_strides).sum(1) * output.dtype.itemsize,
-        mean=means,
-        scale=means + how.factors.strides[0],
-        ndim=len(axes),
-        shape=kept.shape[:, axes],
-        source_strides=np.where(reverse, -source_strides, source_strides)[:, axes],
-        target_strides=target_strides[:, axes],
-        parameter_strides=[axis == channel for axis in axes],
-        source_channel=source_strides[:, channel],
-        target_channel=target_strides[:, channel],
-        shift=how.shift,
-        fill=np.resize(how.fill, MAX_CHANNELS),
-    )
-    return Call(affine, jobs, form)
+@routine
+def _describe(
+    jobs: Annotated[Array, affine.fields, 1],
+    order: IntTable,
+    extents: IntTable,
+    outputs: IntTable,
+    anchor: IntTable,
+    shape: IntTable,
+    mirrored: Flags,
+    width_axis: int,
+    channel_axis: int,
+    whole_pixels: bool,
+    source_itemsize: int,
+    target_itemsize: int,
+) -> bool:
+    """Aim each job at the part of its window that lies inside the image.
+
+    `order` has the input's axis for each of the output's. With `whole_pixels`, channels are no
+    axis of the job. Returns whether the jobs write all of the output.
+    """
+    covered, ndim = True, extents.shape[1]
+    for row in range(len(jobs)):
+        job, target_stride = jobs[row], 1
+        slot = job.ndim = ndim - whole_pixels
+        for place in range(ndim - 1, -1, -1):
+            axis, source_stride = order[row, place], 1
+            for inner in range(axis + 1, ndim):
+                source_stride *= extents[row, inner]
+            first = max(anchor[row, axis], 0)
+            count = max(min(anchor[row, axis] + shape[row, axis], extents[row, axis]) - first, 0)
+            margin = first - anchor[row, axis]
+            if axis == width_axis and mirrored[row]:
+                first, margin = first + count - 1, shape[row, axis] - count - margin
+            job.source += first * source_stride * source_itemsize
+            job.target += margin * target_stride * target_itemsize
+            if axis == channel_axis and whole_pixels:
+                job.source_channel, job.target_channel = source_stride, target_stride
+            else:
+                slot -= 1
+                backward = axis == width_axis and mirrored[row]
+                job.source_strides[slot] = -source_stride if backward else source_stride
+                job.shape[slot], job.target_strides[slot] = count, target_stride
+                job.parameter_strides[slot] = axis == channel_axis
+                covered &= count == outputs[row, place]
+            target_stride *= outputs[row, place]
+    return covered

@@ -5,10 +5,11 @@ import numpy as np
 from dalilite.arguments import Option, flags, layout_of
 from dalilite.batch import Batch
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
-from dalilite.work import Steps
 
+from ..tensor.box import Box
 from ..tensor.window import copy_window
 from .layouts import SEQUENCES_FIRST
 from .resampling import Resampling
@@ -43,7 +44,7 @@ def flip(
 
 def _set_up(
     stage: Stage, images: Batch | Resampling, **choices: Option
-) -> Steps[Batch | Resampling]:
+) -> Staged | Resampling:
     layout = layout_of(images, SEQUENCES_FIRST)
     reverse = np.zeros(images.shapes.shape, np.bool_)
     for letter, (name, choice) in zip("WHD", choices.items(), strict=True):
@@ -51,5 +52,5 @@ def _set_up(
             reverse[:, layout.index(letter)] = flags(stage, name, choice)
     if isinstance(images, Resampling):
         return images.flipped(reverse)
-    anchor = np.zeros_like(images.shapes)
-    return (yield from copy_window(stage, images, anchor, images.shapes, flip=reverse, layout=layout))
+    whole = Box.whole(images.shapes)
+    return copy_window(stage, images, whole, flip=reverse, layout=layout)

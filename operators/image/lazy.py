@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from typing import Self
 
-from dalilite.batch import Array, Deferred
-from dalilite.work import Call, Steps
+from dalilite.batch import Deferred
 
-from ..tensor.slice import Box
+from ..tensor.box import Box
 
 
 class LazyImages(Deferred):
@@ -15,15 +14,3 @@ class LazyImages(Deferred):
     @abstractmethod
     def cropped(self, box: Box) -> Self:
         """The plan for a window that lies inside each image and keeps all channels."""
-
-
-class LazySource(LazyImages):
-    """HWC images that can be handed to the next kernel while they are still in the CPU's cache."""
-
-    @abstractmethod
-    def feed(self, consumer: Call, cost: Array) -> Steps[None]:
-        """Run `consumer` on each image.
-
-        This sets each job's `source` to the image's address, or to 0 for `worker.handover`. `cost`
-        is the consumer's time for each row, in nanoseconds.
-        """

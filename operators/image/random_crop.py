@@ -9,6 +9,7 @@ import numpy as np
 from dalilite.arguments import coordinates, layout_of
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
+from dalilite.fusion import Streamed
 from dalilite.graph import DataNode, node
 from dalilite.jit import entry
 from dalilite.seeds import unit
@@ -16,9 +17,8 @@ from dalilite.stage import Stage
 from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
 from dalilite.work import Call, Steps, Table, in_sequence
 
-from ..tensor.slice import Box
+from ..tensor.box import Box
 from .layouts import IMAGES, SEQUENCES
-from .lazy import LazySource
 from .resampling import HINTS, Filtering, Resampling, spatial_axes
 
 DEFAULT_AREA = (0.08, 1.0)
@@ -121,7 +121,7 @@ def random_resized_crop(
     return node(
         _set_up,
         images,
-        absorbs=(LazySource,),
+        absorbs=(Streamed,),
         seed=seed,
         size=size,
         windows=RandomWindows(random_area, random_aspect_ratio, num_attempts).checked(),
@@ -131,7 +131,7 @@ def random_resized_crop(
 
 def _set_up(
     stage: Stage,
-    images: Batch | LazySource,
+    images: Batch | Streamed,
     *,
     size: Sequence[int],
     windows: RandomWindows,

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array
+from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import carve, local, pointer, record_at
@@ -167,7 +168,7 @@ def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, form: A
     shift="f4",
 )
 def resample(job: Any, worker: Any, form: ResampleForm) -> int:
-    """Resample `frames` volumes of interleaved channels. A `source` of 0 is the handover area.
+    """Resample `frames` volumes of interleaved channels.
 
     `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
     channels, which are `plane` elements apart, or interleaved if that is 0.
@@ -178,7 +179,7 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
     lines, channels = job.frames * depth.size * height.size, job.channels
     if lines == 0 or width.size == 0 or channels == 0:
         return 0
-    source = pointer(job.source if job.source else worker.handover, form.source)
+    source = pointer(resolve(job.source, worker), form.source)
     z_starts, z_weights, z_taps, free = weigh(depth, False, worker.scratch)
     y_starts, y_weights, y_taps, free = weigh(height, False, free)
     x_starts, x_weights, x_taps, free = weigh(width, True, free)

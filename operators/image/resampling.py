@@ -7,15 +7,15 @@ import numpy as np
 
 from dalilite.arguments import Option, coordinates, output_dtype
 from dalilite.batch import Array, Batch
-from dalilite.memory import address_of
+from dalilite.fusion import Streamed, run_on
+from dalilite.memory import row_addresses
 from dalilite.stage import Stage
 from dalilite.types import INTERP_GAUSSIAN, DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite.work import Call, Steps
 
-from ..tensor.affine import MAX_CHANNELS
-from ..tensor.slice import Box
+from ..tensor.box import Box
 from .filters import AXIS, TABLES, WIDTHS
-from .lazy import LazyImages, LazySource
+from .lazy import LazyImages
 from .resample import ResampleForm, resample, scratch_bytes
 
 HINTS = ("minibatch_size", "temp_buffer_hint")
@@ -26,11 +26,16 @@ _TYPES = [np.dtype(name) for name in ("uint8", "int16", "uint16", "float32")]
 
 
 class Normalization(NamedTuple):
-    """``(x - factors[0]) * factors[1] + shift`` by sample and channel, and added channels' values."""
+    """``(x - mean) * scale + shift``.
+
+    Attributes:
+        factors: Mean and scale, as (sample, 2, channel).
+        fill: A value for each of `MAX_CHANNELS` channels, for those that the input lacks.
+    """
 
     factors: Array
     shift: float
-    fill: Array
+    fill: tuple[float, ...]
 
 
 class Filtering(NamedTuple):
@@ -65,7 +70,7 @@ class Resampling(LazyImages):
     """Samples that are `source` resampled along `axes`: an `AXIS` for depth, height and width."""
 
     def __init__(
-        self, stage: Stage, source: Batch | LazySource, axes: Array, dtype: np.dtype, layout: str
+        self, stage: Stage, source: Batch | Streamed, axes: Array, dtype: np.dtype, layout: str
     ) -> None:
         self._spatial = spatial = spatial_axes(layout)
         self._stage, self._source, self._axes = stage, source, axes
@@ -77,7 +82,7 @@ class Resampling(LazyImages):
     def plan(
         cls,
         stage: Stage,
-        source: Batch | LazySource,
+        source: Batch | Streamed,
         layout: str,
         region: Sequence[Array],
         sizes: Array,
@@ -142,7 +147,7 @@ class Resampling(LazyImages):
         reach = self._field("width") / 2 + 2 + abs(centres).max(0) * (ends.max(0) + 4) * 2.0**-23
         start = np.minimum(np.maximum(centres.min(0) - reach, 0), extents - 1).astype(np.int64)
         stop = np.minimum(np.maximum(centres.max(0) + reach, start + 1), extents).astype(np.int64)
-        box = Box(np.zeros_like(self.shapes), self._source.shapes.copy())
+        box = Box.whole(self._source.shapes)
         box.anchor[:, self._spatial], box.shape[:, self._spatial] = start, stop - start
         return box
 
@@ -154,32 +159,29 @@ class Resampling(LazyImages):
     def into(self, output: Batch, normalization: Normalization | None) -> Steps[None]:
         """Write the result. With `normalization`, HWC images may change type, and become CHW."""
         source, axes, spatial = self._source, self._axes, self._spatial
-        if isinstance(source, LazySource) and self.sizes.all():
+        if isinstance(source, LazyImages) and self.sizes.all():
             box = self._needed()
             source = source.cropped(box)
             axes = self._changed(held_from=box.anchor[:, spatial], held=box.shape[:, spatial])._axes
         channels = self.shapes[:, spatial[-1] + 1 :].prod(axis=1)
         jobs = resample.jobs(
             len(self),
+            source=source.addresses,
             target=output.addresses,
-            axes=address_of(axes) + axes.strides[0] * np.arange(len(self)),
+            axes=row_addresses(axes),
             frames=self.shapes[:, : spatial[0]].prod(axis=1),
             channels=channels,
             padded=channels,
         )
         if normalization is not None:
-            mean, scale = normalization.factors
+            mean, scale = normalization.factors.swapaxes(0, 1)
             jobs["mean"][:, : mean.shape[1]], jobs["scale"][:, : mean.shape[1]] = mean, scale
             jobs["shift"] = normalization.shift
-            jobs["fill"] = np.resize(normalization.fill, MAX_CHANNELS)
+            jobs["fill"] = normalization.fill or 0
             jobs["padded"] = output.shapes[:, output.layout.index("C")]
             if output.layout == "CHW":
                 jobs["plane"] = output.shapes[:, 1] * output.shapes[:, 2]
         form = ResampleForm(source.dtype, self.dtype, output.dtype, normalization is not None)
         call = Call(resample, jobs, form, scratch_bytes(axes, jobs["padded"]))
-        cost = (source.sizes + output.sizes) // 4
-        if isinstance(source, LazySource):
-            yield from source.feed(call, cost)
-        else:
-            jobs["source"] = source.addresses
-            yield Table(call, cost=cost, nanoseconds=cost.sum())
+        cost = source.sizes + output.sizes
+        yield from run_on(source, call, cost=cost, nanoseconds=0.25 * (source.total + output.total))

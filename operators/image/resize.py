@@ -5,15 +5,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, layout_of, round_away
+from dalilite.arguments import Option, coordinates, exclusive, layout_of
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
+from dalilite.fusion import Streamed
 from dalilite.graph import DataNode, Node
 from dalilite.stage import Stage
 from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
 
 from .layouts import SEQUENCES_FIRST
-from .lazy import LazySource
 from .resampling import HINTS, MAX_REGION, Filtering, Resampling, spatial_axes
 
 Mode = Literal["default", "stretch", "not_larger", "not_smaller"]
@@ -54,10 +54,10 @@ class Sizing(NamedTuple):
         limit = np.full(spans.shape, np.inf)
         if self.max_size is not None:
             limit = coordinates(stage, "max_size", self.max_size, ndim, np.float64)
-            limit[limit <= 0] = np.inf
+            limit = np.where(limit > 0, limit, np.inf)
         exact = np.minimum(_fit(abs(asked), spans, self.mode, limit), 2 * MAX_REGION)
         exact = exact.astype(np.float32)
-        sizes = np.maximum(round_away(exact), (extents > 0).all(axis=1, keepdims=True))
+        sizes = np.maximum((exact + np.float64(0.5)).astype(np.int64), (extents > 0).all(axis=1, keepdims=True))
         start, end = np.where(asked < 0, [end, start], [start, end])
         if self.subpixel_scale:
             # Keep the exact scale, by growing or shrinking the region around its centre.
@@ -166,13 +166,13 @@ def resize(
         "filtering": Filtering(interp_type, min_filter, mag_filter, antialias, dtype),
         "save_attrs": save_attrs,
     }
-    outputs = Node(_set_up, (images,), options, 1 + save_attrs, absorbs=(LazySource,)).outputs()
+    outputs = Node(_set_up, (images,), options, 1 + save_attrs, absorbs=(Streamed,)).outputs()
     return outputs if save_attrs else outputs[0]
 
 
 def _set_up(
     stage: Stage,
-    images: Batch | LazySource,
+    images: Batch | Streamed,
     *,
     sizing: Sizing,
     filtering: Filtering,

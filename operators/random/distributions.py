@@ -1,25 +1,30 @@
 """`fn.random.uniform`, `normal` and `coin_flip`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite.arguments import Option, coordinates, exclusive, output_dtype, ragged, reals
-from dalilite.batch import Array, Batch
+from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
 from dalilite.jit import Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
-from dalilite.memory import address_of
+from dalilite.memory import row_addresses
 from dalilite.seeds import unit
 from dalilite.stage import Stage
 from dalilite.types import FLOAT, INT32, DALIDataType
 from dalilite.work import Call, Steps, Table
 
 _RANGE, _CHOICE, _NORMAL, _COIN = range(4)
+_VALID = {
+    _RANGE: "a finite range [low, high) with low < high",
+    _CHOICE: "at least one of values",
+    _COIN: "a probability from 0 to 1",
+}
 
 
 class _Form(NamedTuple):
@@ -31,63 +36,68 @@ def _put(target: Pointer, value: Value) -> None:
     target.store(convert(value, target.dtype))
 
 
-@entry(key="u8", target="i8", count="i8", law="i8", parameters="i8", choices="i8")
+@fragment
+def _rounds_up_to(value: Value, limit: Value, dtype: np.dtype[Any]) -> Value:
+    stored: Value = convert(convert(value, dtype if dtype.kind == "f" else np.float64), np.float64)
+    return stored >= limit
+
+
+@entry(key="u8", target="i8", count="i8", law="i8", first="f8", second="f8", values="i8")
 def _generate(job: Any, worker: Any, form: _Form) -> int:
-    target, key = pointer(job.target, form.target), job.key
-    parameters = pointer(job.parameters, np.float64)
+    # Returns 1 if the law's parameters, `first` and `second`, are not valid.
+    target, key, first, second = pointer(job.target, form.target), job.key, job.first, job.second
     if job.law == _NORMAL:
         # The Box-Muller transform makes two values from two uniform ones.
         for index in range(0, job.count, 2):
-            radius = parameters[1] * math.sqrt(-2 * math.log(1 - unit(key, index)))
+            radius = second * math.sqrt(-2 * math.log(1 - unit(key, index)))
             angle = 2 * math.pi * unit(key, index + 1)
-            _put(target + index, parameters[0] + radius * math.cos(angle))
+            _put(target + index, first + radius * math.cos(angle))
             if index + 1 < job.count:
-                _put(target + index + 1, parameters[0] + radius * math.sin(angle))
-    elif job.law == _RANGE:
-        low, high, largest = parameters[0], parameters[1], parameters[2]
+                _put(target + index + 1, first + radius * math.sin(angle))
+    elif job.law == _RANGE and -math.inf < first < second < math.inf:
         for index in range(job.count):
-            _put(target + index, min(low + (high - low) * unit(key, index), largest))
-    elif job.law == _CHOICE:
+            value = first + (second - first) * unit(key, index)
+            _put(target + index, first if _rounds_up_to(value, second, form.target) else value)
+    elif job.law == _CHOICE and first >= 1:
         for index in range(job.count):
-            _put(target + index, parameters[int(unit(key, index) * job.choices)])
+            _put(target + index, pointer(job.values, np.float64)[int(unit(key, index) * first)])
+    elif job.law == _COIN and 0 <= first <= 1:
+        for index in range(job.count):
+            _put(target + index, 1.0 if unit(key, index) < first else 0.0)
     else:
-        for index in range(job.count):
-            _put(target + index, 1.0 if unit(key, index) < parameters[0] else 0.0)
+        return 1
     return 0
-
-
-class _Law(NamedTuple):
-    """Which distribution, a row of float64 parameters for each sample, and how many count."""
-
-    kind: int
-    parameters: Array
-    choices: Array | int = 0
 
 
 def _set_up(
     stage: Stage,
     like: Batch | None = None,
     *,
-    law: Callable[..., _Law],
+    law: int,
     shape: Option,
     dtype: np.dtype[Any],
     **parameters: Option,
 ) -> Steps[Batch]:
     shapes = coordinates(stage, "shape", shape, dtype=np.int64) if like is None else like.shapes
-    stage.require(shapes >= 0, lambda row: f"expected no negative extent, got shape={shapes[row]}")
     output = stage.allocate(shapes, dtype)
-    kind, table, choices = law(stage, dtype, **parameters)
     jobs = _generate.jobs(
-        len(stage),
-        key=stage.random_keys(),
-        target=output.addresses,
-        count=output.sizes,
-        law=kind,
-        parameters=address_of(table) + table.strides[0] * np.arange(len(stage)),
-        choices=choices,
+        len(stage), key=stage.random_keys(), target=output.addresses, count=output.sizes, law=law
     )
+    if law == _CHOICE:
+        given, jobs["first"] = ragged(stage, parameters["values"], np.float64)
+        jobs["values"] = row_addresses(given)
+    elif law == _NORMAL:
+        given = reals(stage, "mean", parameters["mean"], 1, np.float64)
+        deviations = reals(stage, "stddev", parameters["stddev"], 1, np.float64)
+        jobs["first"], jobs["second"] = given[:, 0], deviations[:, 0]
+    else:
+        ((name, value),) = parameters.items()
+        given = reals(stage, name, value, 2 if law == _RANGE else 1, np.float64)
+        jobs["first"], jobs["second"] = given[:, 0], given[:, -1]
     call = Call(_generate, jobs, _Form(dtype))
-    yield Table(call, cost=output.sizes, nanoseconds=10 * output.sizes.sum())
+    table = Table(call, cost=output.sizes, nanoseconds=10 * output.total)
+    yield table
+    stage.require(table.status == 0, lambda row: f"expected {_VALID[law]}, got {given[row].tolist()}")
     return output
 
 
@@ -96,41 +106,8 @@ def _random(
 ) -> DataNode:
     exclusive(**{"an input": like}, shape=shape)
     inputs = [] if like is None else [like]
-    shape = [] if shape is None else shape
+    shape = () if shape is None else shape
     return node(_set_up, *inputs, absorbs=(), seed=seed, shape=shape, dtype=dtype, **options)
-
-
-def _range(stage: Stage, dtype: np.dtype[Any], *, span: Option) -> _Law:
-    ends = reals(stage, "range", span, 2, np.float64)
-    stage.require(
-        np.isfinite(ends) & (ends[:, :1] < ends[:, 1:]),
-        lambda row: f"expected a finite [low, high) with low < high, got range={ends[row].tolist()}",
-    )
-    # Rounding to the output's precision must not reach the open end.
-    largest = high = ends[:, 1:]
-    if dtype.kind == "f":
-        largest = np.nextafter(high.astype(dtype), -np.inf)
-    return _Law(_RANGE, np.hstack([ends, largest]))
-
-
-def _choice(stage: Stage, dtype: np.dtype[Any], *, values: Option) -> _Law:
-    table, counts = ragged(stage, values, np.float64)
-    stage.require(counts > 0, lambda _: "expected at least one value to choose from")
-    return _Law(_CHOICE, table, counts)
-
-
-def _normal(stage: Stage, dtype: np.dtype[Any], *, mean: Option, stddev: Option) -> _Law:
-    means = reals(stage, "mean", mean, 1, np.float64)
-    return _Law(_NORMAL, np.hstack([means, reals(stage, "stddev", stddev, 1, np.float64)]))
-
-
-def _coin(stage: Stage, dtype: np.dtype[Any], *, probability: Option) -> _Law:
-    chances = reals(stage, "probability", probability, 1, np.float64)
-    stage.require(
-        (chances >= 0) & (chances <= 1),
-        lambda row: f"expected a number from 0 to 1, got probability={chances[row, 0]}",
-    )
-    return _Law(_COIN, chances)
 
 
 @operator(family="random")
@@ -158,8 +135,8 @@ def uniform(
     exclusive(range=range, values=values)
     common = shape_like, shape, output_dtype(dtype, np.float32), seed
     if values is not None:
-        return _random(*common, law=_choice, values=values)
-    return _random(*common, law=_range, span=(-1, 1) if range is None else range)
+        return _random(*common, law=_CHOICE, values=values)
+    return _random(*common, law=_RANGE, range=(-1, 1) if range is None else range)
 
 
 @operator(family="random")
@@ -180,7 +157,7 @@ def normal(
         stddev: Its standard deviation.
     """
     target = output_dtype(dtype, np.float32)
-    return _random(shape_like, shape, target, seed, law=_normal, mean=mean, stddev=stddev)
+    return _random(shape_like, shape, target, seed, law=_NORMAL, mean=mean, stddev=stddev)
 
 
 @operator(family="random")
@@ -199,4 +176,4 @@ def coin_flip(
         probability: The chance of a one.
     """
     target = output_dtype(dtype, np.int32)
-    return _random(shape_like, shape, target, seed, law=_coin, probability=probability)
+    return _random(shape_like, shape, target, seed, law=_COIN, probability=probability)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import MAX_AXES
+from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
@@ -114,7 +115,8 @@ def affine(job: Any, worker: Any, form: AffineForm) -> int:
         planes *= shape[axis]
 
     for plane in range(planes):
-        source, target = pointer(job.source, form.source), pointer(job.target, form.target)
+        source = pointer(resolve(job.source, worker), form.source)
+        target = pointer(job.target, form.target)
         offset, rest = 0, plane
         for axis in range(last - 2, -1, -1):
             index = rest % shape[axis]

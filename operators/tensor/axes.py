@@ -5,43 +5,46 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite.arguments import Option, coordinates, find_axes
+from dalilite.arguments import Option, coordinates, find_axes, reals
 from dalilite.batch import Array, Batch, Samples
 from dalilite.stage import Stage
 
 
 class ChosenAxes:
-    """The axes named by `axes`, which may vary by sample, or by `axis_names`, or else `default`."""
+    """The axes named by `axes`, which may vary by sample, or by `axis_names`, or else `default`.
+
+    Attributes:
+        table: Each sample's axes. Where samples have different numbers of them, -1 fills the rest.
+    """
 
     def __init__(
         self, stage: Stage, data: Samples, axes: Option, names: str | None, default: Sequence[int]
     ) -> None:
-        def resolve(numbers: Sequence[int] | None) -> list[int]:
-            return find_axes(data, numbers or None, names) or find_axes(data, default, None) or []
+        def resolve(numbers: Sequence[int] | None) -> tuple[int, ...]:
+            found = find_axes(data, numbers or None, names) or find_axes(data, default, None)
+            return tuple(found or ())
 
         self._stage = stage
-        self._groups: list[tuple[Array | slice, list[int]]]
-        if isinstance(axes, Batch):
-            if axes.dtype.kind not in "iu":
-                raise TypeError(f"expected integer axes, got {axes.dtype}")
-            rows: dict[tuple[int, ...], list[int]] = {}
-            for row in range(len(axes)):
-                rows.setdefault(tuple(axes[row].ravel().tolist()), []).append(row)
-            self._groups = [(np.array(group), resolve(key)) for key, group in rows.items()]
-        else:
-            self._groups = [(slice(None), resolve(axes))]
+        self._groups: dict[tuple[int, ...], list[int]] = {}
+        if not isinstance(axes, Batch):
+            self.table = reals(stage, "axes", resolve(axes), dtype=np.int64)
+            return
+        if axes.dtype.kind not in "iu":
+            raise TypeError(f"expected integer axes, got {axes.dtype}")
+        self.table = np.full((len(stage), data.ndim), -1)
+        for row in range(len(axes)):
+            chosen = resolve(axes[row].ravel().tolist())
+            self._groups.setdefault(chosen, []).append(row)
+            self.table[row, : len(chosen)] = chosen
 
-    def spread(
-        self, name: str, value: Option, elsewhere: Array | float, shape: Array, dtype: DTypeLike
-    ) -> Array:
-        """A table like `shape` with the option's values on the chosen axes."""
-        table = np.empty(shape.shape, dtype)
-        table[:] = elsewhere
-        for rows, axes in self._groups:
-            if isinstance(rows, slice):
-                table[:, axes] = coordinates(self._stage, name, value, len(axes), dtype)
-            else:
-                part = value.take(rows) if isinstance(value, Batch) else value
-                stage = self._stage.take(rows)
-                table[rows[:, None], axes] = coordinates(stage, name, part, len(axes), dtype)
-        return table
+    def read(self, name: str, value: Option, dtype: DTypeLike) -> Array:
+        """An option's value for each entry of `table`."""
+        if not self._groups:
+            return coordinates(self._stage, name, value, self.table.shape[1], dtype)
+        values = np.ones(self.table.shape, dtype)
+        for axes, group in self._groups.items():
+            rows = np.array(group)
+            part = value.take(rows) if isinstance(value, Batch) else value
+            stage = self._stage.take(rows)
+            values[rows, : len(axes)] = coordinates(stage, name, part, len(axes), dtype)
+        return values

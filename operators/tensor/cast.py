@@ -58,5 +58,5 @@ def cast_batch(stage: Stage, data: Batch, *, dtype: DALIDataType | None) -> Step
         count=counts,
     )
     call = Call(_convert, jobs, form)
-    yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.1 * data.sizes.sum())
+    yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.1 * data.total)
     return output

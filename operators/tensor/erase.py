@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import MAX_COORDINATE, Option, exclusive, find_axes, ragged, reals
-from dalilite.batch import Array, Batch, strides_of
+from dalilite.arguments import Option, exclusive, find_axes, ragged, reals
+from dalilite.batch import Batch
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.jit.routines import IntTable, RealTable, routine
 from dalilite.packing import copying
 from dalilite.stage import Stage
-from dalilite.work import Steps, Table
 
-from .window import Fill
+from .window import WindowJobs, fill_values, filling
 
 
 @operator
@@ -49,6 +50,7 @@ def erase(
     return node(
         _set_up,
         data,
+        absorbs=(Staged,),
         anchor=anchor,
         shape=shape,
         axes=axes,
@@ -60,29 +62,39 @@ def erase(
     )
 
 
-def _boxes(stage: Stage, anchor: Option, shape: Option, per_box: int) -> tuple[Array, Array]:
-    """Starts and sizes as (box, sample, axis). A sample with fewer boxes gets empty ones."""
-    (starts, lengths), (sizes, size_lengths) = ragged(stage, anchor), ragged(stage, shape)
-    if starts.shape[1] == 0:
-        starts, lengths = np.zeros_like(sizes), size_lengths
-    stage.require(
-        (lengths == size_lengths) & (lengths % per_box == 0),
-        lambda row: (
-            f"expected {per_box} numbers a box in both anchor and shape, got {lengths[row]} and "
-            f"{size_lengths[row]}; name the axes with axis_names"
-        ),
-    )
-    stage.require(
-        (abs(starts) <= MAX_COORDINATE) & (abs(sizes) <= MAX_COORDINATE),
-        lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}",
-    )
-    table = len(stage), sizes.shape[1] // per_box, per_box
-    return starts.reshape(table).swapaxes(0, 1), sizes.reshape(table).swapaxes(0, 1)
+@routine
+def _narrow(
+    jobs: WindowJobs,
+    axes: IntTable,
+    starts: RealTable,
+    sizes: RealTable,
+    relative_start: bool,
+    relative_size: bool,
+    centered: bool,
+) -> int:
+    """Narrow jobs that fill whole samples to one box. Returns a row with a bad box, or -1."""
+    for row in range(len(jobs)):
+        job = jobs[row]
+        for index, axis in enumerate(axes[row]):
+            extent, start, size = job.shape[axis], starts[row, index], sizes[row, index]
+            start = start * np.float32(extent) if relative_start else start
+            size = size * np.float32(extent) if relative_size else size
+            start = start - size * np.float32(0.5) if centered else start
+            if not abs(start) + abs(size) < 2.0**60:
+                return row
+            first = min(max(int(start), 0), extent)
+            job.shape[axis] = min(int(start + size), extent) - first
+            step = job.itemsize
+            for inner in range(axis + 1, job.ndim):
+                step *= job.target_shape[inner]
+            job.target += first * step
+            job.fill += first * job.itemsize if axis == job.channel_axis else 0
+    return -1
 
 
 def _set_up(
     stage: Stage,
-    data: Batch,
+    data: Batch | Staged,
     *,
     anchor: Option,
     shape: Option,
@@ -92,28 +104,36 @@ def _set_up(
     centered: bool,
     relative_anchor: bool,
     relative_shape: bool,
-) -> Steps[Batch]:
+) -> Staged:
     layout = data.layout or ("HWC" if data.ndim == 3 else "?" * data.ndim)
     chosen = find_axes(data, axes, axis_names) or [i for i, name in enumerate(layout) if name != "C"]
     if not chosen:
         raise ValueError("expected an axis to erase along besides the channels; name it with axes")
-    starts, sizes = _boxes(stage, anchor, shape, len(chosen))
-    extents = data.shapes[:, chosen].astype(np.float32)
-    starts = starts * extents if relative_anchor else starts
-    sizes = sizes * extents if relative_shape else sizes
-    starts = starts - sizes / 2 if centered else starts
-
-    corners = np.zeros((2, len(starts), *data.shapes.shape), np.int64)
-    corners[1] = data.shapes
-    corners[..., chosen] = np.maximum([starts, starts + sizes], 0).clip(max=2.0**62)
-    first, end = np.minimum(corners, data.shapes)
-    offsets = (first * strides_of(data.shapes)).sum(axis=2) * data.dtype.itemsize
-
-    output = stage.allocate(data.shapes, data.dtype, data.layout)
-    fill = Fill(stage, reals(stage, "fill_value", fill_value, dtype=np.float64), output)
-    calls = [
-        fill.boxes(output, output.addresses + offset, box, start[:, fill.axis] * (fill.axis >= 0))
-        for offset, start, box in zip(offsets, first, end - first, strict=True)
-    ]
-    yield Table(copying(data, output), *calls, cost=output.sizes)
+    # A sample with fewer boxes than the others gets empty ones.
+    (starts, lengths), (sizes, size_lengths) = ragged(stage, anchor), ragged(stage, shape)
+    if starts.shape[1] == 0:
+        starts, lengths = np.zeros_like(sizes), size_lengths
+    stage.require(
+        (lengths == size_lengths) & (lengths % len(chosen) == 0),
+        lambda row: (
+            f"expected {len(chosen)} numbers a box in both anchor and shape, got {lengths[row]} "
+            f"and {size_lengths[row]}; name the axes with axis_names"
+        ),
+    )
+    if isinstance(data, Staged):
+        output = data
+    else:
+        output = Staged(stage, data.shapes, data.dtype, data.layout)
+        output.calls.append(copying(data, output))
+        output.needs.append(data)
+    fill = fill_values(stage, reals(stage, "fill_value", fill_value, dtype=np.float64), output)
+    table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
+    output.needs.append(fill)
+    for first in range(0, sizes.shape[1] if len(stage) else 0, len(chosen)):
+        output.calls.append(call := filling(output, *fill))
+        box = starts[:, first:], sizes[:, first:]
+        stage.complain(
+            _narrow(call.jobs, table, *box, relative_anchor, relative_shape, centered),
+            lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}",
+        )
     return output

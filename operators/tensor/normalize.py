@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dalilite.arguments import Option, exclusive, find_axes, output_dtype
-from dalilite.batch import Array, Batch, strides_of
+from dalilite.batch import Array, Batch, Samples, strides_of
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
 from dalilite.memory import address_of
@@ -53,7 +53,7 @@ def normalize(
         dtype: The output's type. Integers are rounded and saturate.
     """
     exclusive(axes=axes, axis_names=axis_names)
-    if axes == [] or axis_names == "":
+    if axes == () or axis_names == "":
         raise ValueError("expected at least one axis to normalize over")
     if not (epsilon >= 0 and ddof >= 0):
         raise ValueError(f"expected no negative values, got epsilon={epsilon} and ddof={ddof}")
@@ -120,9 +120,8 @@ def _statistics(
 
 def _applying(data: Batch, output: Batch, grouping: Grouping, factors: Array, shift: float) -> Call:
     shapes, kept_strides, counts = grouping
-    strides, inner = strides_of(shapes), shapes[:, -1]
-    channels = int(inner[0]) if len(inner) and (inner == inner[0]).all() else 0
-    if 0 < channels <= MAX_CHANNELS:
+    strides, channels = strides_of(shapes), Samples(shapes, data.dtype).extent(-1)
+    if channels and channels <= MAX_CHANNELS:
         form = AffineForm(data.dtype, output.dtype, channels, channels, False, False)
     else:
         form = AffineForm(data.dtype, output.dtype, varying=True)
@@ -187,5 +186,6 @@ def _set_up(
     np.divide(scale, deviations, out=factors[1], where=deviations != 0, casting="same_kind")
 
     output = stage.allocate(data.shapes, output_dtype(dtype, np.float32), data.layout)
-    yield Table(_applying(data, output, grouping, factors, shift), cost=data.sizes)
+    call = _applying(data, output, grouping, factors, shift)
+    yield Table(call, cost=data.sizes, nanoseconds=0.2 * data.total)
     return output

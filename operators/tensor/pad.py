@@ -7,11 +7,13 @@ import numpy as np
 from dalilite.arguments import Option, exclusive, reals
 from dalilite.batch import Batch
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.stage import Stage
-from dalilite.work import Steps
 
 from .axes import ChosenAxes
+from .box import Box
 from .window import copy_window
 
 
@@ -44,9 +46,21 @@ def pad(
         fill_value=fill_value,
         axes=axes,
         axis_names=axis_names,
-        shape=-1 if shape in (None, []) else shape,
-        align=align or None,
+        shape=-1 if shape in (None, ()) else shape,
+        align=1 if align in (None, ()) else align,
     )
+
+
+@routine
+def _extend(
+    shapes: IntTable, axes: IntTable, least: IntTable, largest: Ints, steps: IntTable
+) -> None:
+    for row in range(len(shapes)):
+        for index, axis in enumerate(axes[row]):
+            if axis >= 0:
+                wanted = least[row, index] if least[row, index] > 0 else largest[axis]
+                extent = max(shapes[row, axis], wanted)
+                shapes[row, axis] = extent + -extent % steps[row, index]
 
 
 def _set_up(
@@ -58,14 +72,12 @@ def _set_up(
     axis_names: str | None,
     shape: Option,
     align: Option,
-) -> Steps[Batch]:
+) -> Batch | Staged:
     chosen = ChosenAxes(stage, data, axes, axis_names, range(data.ndim))
-    least = chosen.spread("shape", shape, 1, data.shapes, np.int64)
-    padded = np.maximum(data.shapes, np.where(least > 0, least, data.shapes.max(0, initial=0)))
-    padded = np.where(chosen.spread("", 1, 0, data.shapes, np.bool_), padded, data.shapes)
-    if align is not None:
-        steps = chosen.spread("align", align, 1, data.shapes, np.int64)
-        stage.require(steps > 0, lambda row: f"expected a positive align, got {steps[row].min()}")
-        padded += -padded % steps
+    steps = chosen.read("align", align, np.int64)
+    stage.require(steps > 0, lambda row: f"expected a positive align, got {steps[row].tolist()}")
+    padded = data.shapes.copy()
+    largest = data.shapes.max(axis=0, initial=0)
+    _extend(padded, chosen.table, chosen.read("shape", shape, np.int64), largest, steps)
     fill = reals(stage, "fill_value", fill_value, 1, np.float64)
-    return (yield from copy_window(stage, data, np.zeros_like(padded), padded, fill=fill))
+    return copy_window(stage, data, Box.whole(padded), fill=fill) if data.ndim else data

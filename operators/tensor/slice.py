@@ -5,16 +5,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, output_dtype, round_away
-from dalilite.batch import Array, Batch, Samples
+from dalilite.arguments import Option, exclusive, output_dtype, reals, round_away
+from dalilite.batch import Batch, Samples
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.jit.routines import DoubleTable, IntTable, routine
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 from dalilite.work import Steps
 
 from . import window
 from .axes import ChosenAxes
+from .box import Box
 from .cast import cast_batch
 
 Policy = Literal[
@@ -39,34 +42,31 @@ _BORDERS = {
 }
 
 
-class Box(NamedTuple):
-    """A window in each sample, with a column for each axis."""
-
-    anchor: Array
-    shape: Array
-
-    def inside(self, extents: Array) -> Array:
-        """Whether the window stays within the sample, on each axis."""
-        inside: Array = (self.anchor >= 0) & (self.anchor + self.shape <= extents)
-        return inside
-
-    def trimmed(self, extents: Array) -> "Box":
-        """The part that lies within the sample."""
-        start = np.minimum(np.maximum(self.anchor, 0), extents)
-        end = np.maximum(np.minimum(self.anchor + self.shape, extents), start)
-        return Box(start, end - start)
-
-    def obeying(self, stage: Stage, extents: Array, policy: Policy) -> "Box":
-        """The window after an out-of-bounds policy has refused or trimmed it."""
-        if policy == "error":
-            stage.require(
-                self.inside(extents),
-                lambda row: (
-                    f"a window of shape {self.shape[row].tolist()} at {self.anchor[row].tolist()} "
-                    f"is out of bounds for a sample of shape {extents[row].tolist()}"
-                ),
-            )
-        return self.trimmed(extents) if policy == "trim_to_shape" else self
+@routine
+def _place(
+    axes: IntTable,
+    starts: DoubleTable,
+    ends: DoubleTable,
+    relative_start: bool,
+    relative_end: bool,
+    end_is_length: bool,
+    anchor: IntTable,
+    shape: IntTable,
+) -> int:
+    """Narrow a box of whole samples to the slices. Returns a row that has no slice, or -1."""
+    for row in range(len(axes)):
+        for index, axis in enumerate(axes[row]):
+            if axis >= 0:
+                start, end, extent = starts[row, index], ends[row, index], shape[row, axis]
+                # DALI holds fractions as float32, which decides some roundings.
+                start = np.float32(start) * np.float64(extent) if relative_start else start
+                end = np.float32(end) * np.float64(extent) if relative_end else end
+                end += start if end_is_length else 0
+                if not -(2.0**60) < start <= end < 2.0**60:
+                    return row
+                anchor[row, axis] = round_away(start)
+                shape[row, axis] = round_away(end) - anchor[row, axis]
+    return -1
 
 
 class Slicing(NamedTuple):
@@ -100,35 +100,35 @@ class Slicing(NamedTuple):
         named = "W" in data.layout and "H" in data.layout
         default = [data.layout.index("W"), data.layout.index("H")] if named else [1, 0]
         chosen = ChosenAxes(stage, data, self.axes, self.axis_names, default)
-        extents = data.shapes
-
-        def read(name: str, value: Option, relative: bool, whole: bool) -> Array:
-            if not relative:
-                return chosen.spread(name, value, extents * whole, extents, np.float64)
-            return chosen.spread(name, value, whole, extents, np.float32) * extents
-
-        start, end = np.zeros(extents.shape), extents
-        if self.anchor is not None:
-            relative = self.normalized_anchor and self.anchor.dtype.kind == "f"
-            start = read("anchor", self.anchor, relative, False)
-            relative = self.normalized_shape and self.extent.dtype.kind == "f"
-            end = start + read("shape", self.extent, relative, True)
-        for name in ("start", "rel_start", "end", "rel_end", "shape", "rel_shape"):
-            if (value := getattr(self, name)) is not None:
-                values = read(name, value, name.startswith("rel"), not name.endswith("start"))
-                if name.endswith("start"):
-                    start = values
-                else:
-                    end = values if name.endswith("end") else start + values
-        stage.require(
-            (start <= end) & (start > -(2.0**60)) & (end < 2.0**60),
+        start_name, start, relative_start = self._pick(
+            "anchor", self.anchor, self.normalized_anchor, ("start", "rel_start"), 0
+        )
+        end_name, end, relative_end = self._pick(
+            "shape", self.extent, self.normalized_shape, ("rel_end", "end", "shape", "rel_shape"), 1
+        )
+        starts = chosen.read(start_name, start, np.float64)
+        ends = chosen.read(end_name, end, np.float64)
+        box = Box.whole(data.shapes)
+        is_length = end_name.endswith("shape")
+        stage.complain(
+            _place(chosen.table, starts, ends, relative_start, relative_end, is_length, *box),
             lambda row: (
-                f"expected a start before the end, got {start[row].tolist()} and "
-                f"{end[row].tolist()}"
+                f"expected the slice to end after it starts, got {start_name}="
+                f"{starts[row].tolist()} and {end_name}={ends[row].tolist()}"
             ),
         )
-        anchor = round_away(start)
-        return Box(anchor, round_away(end) - anchor)
+        return box
+
+    def _pick(
+        self, label: str, given: Batch | None, normalized: bool, names: Sequence[str], default: int
+    ) -> tuple[str, Option, bool]:
+        """Which input or option was given for one side, its value, and if it is a fraction."""
+        if given is not None:
+            return label, given, normalized and given.dtype.kind == "f"
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                return name, value, name.startswith("rel")
+        return names[0], default, True
 
 
 @operator(hints=["image_type"])
@@ -197,7 +197,7 @@ def _set_up(
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> Steps[Batch]:
+) -> Steps[Batch | Staged]:
     box = slicing.box(stage, data).obeying(stage, data.shapes, policy)
     return (yield from cut(stage, data, box, policy, fill, dtype, data.layout))
 
@@ -210,17 +210,19 @@ def cut(
     fill: Sequence[float],
     dtype: DALIDataType | None,
     layout: str,
-) -> Steps[Batch]:
+) -> Steps[Batch | Staged]:
     """Copy `box`, which obeys `policy` already, out of each sample, as `dtype`."""
     pads = policy in ("pad", "constant")
-    if pads and output_dtype(dtype, data.dtype) != data.dtype:
+    converts = output_dtype(dtype, data.dtype) != data.dtype
+    if pads and converts:
         # The fill values are of the output's type, so convert what is kept, and then pad.
         kept = box.trimmed(data.shapes)
-        data = yield from window.copy_window(stage, data, *kept)
+        data = yield from window.copy_window(stage, data, kept).compute()
         data = yield from cast_batch(stage, data, dtype=dtype)
-        box = Box(box.anchor - kept.anchor, box.shape)
+        box, converts = Box(box.anchor - kept.anchor, box.shape), False
     border = _BORDERS.get(policy, window.CONSTANT)
-    output = yield from window.copy_window(
-        stage, data, *box, border=border, fill=fill if pads else (0,), layout=layout
-    )
-    return (yield from cast_batch(stage, output, dtype=dtype))
+    values = reals(stage, "fill_values", fill, dtype=np.float64) if pads else None
+    output = window.copy_window(stage, data, box, border=border, fill=values, layout=layout)
+    if not converts:
+        return output
+    return (yield from cast_batch(stage, (yield from output.compute()), dtype=dtype))

@@ -1,23 +1,27 @@
 """The strided copy-with-fill, which serves pad, crop, slice, flip and erase."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from dalilite.batch import MAX_AXES, Array, Batch
+from dalilite.batch import MAX_AXES, Array, Batch, Samples
+from dalilite.fusion import Staged, resolve
 from dalilite.jit import Pointer, entry, fragment, inlined, kernel
 from dalilite.jit.machine import copy, local, pointer
+from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.jit.vector import load, shuffle, store
-from dalilite.memory import address_of
+from dalilite.memory import row_addresses
 from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite.work import Call
+
+from .box import Box
 
 CONSTANT, EDGE, REFLECT, REFLECT_101, WRAP = range(5)
 """What lies beyond a sample's bounds."""
 
 _AXES = ("i8", MAX_AXES)
 _BLOCK = 64
+_SHORT_ROW = 192
 
 
 @inlined
@@ -68,21 +72,34 @@ def _reverse(target: Any, source: Any, count: int, pixel: int) -> None:
 
 
 @inlined
+def _move(target: Any, source: Any, size: int) -> None:
+    """As `copy`, without the cost of a call for the short rows of small images."""
+    if 16 <= size <= _SHORT_ROW:
+        for start in range(0, size - 16, 16):
+            store(target + start, load(source + start, 16))
+        store(target + size - 16, load(source + size - 16, 16))
+    else:
+        copy(target, source, size)
+
+
+@inlined
 def _fill(target: Any, start: int, stop: int, pattern: Any, period: int) -> None:
     """Fill bytes `start` to `stop` of a row. `pattern` runs on for a block past its period."""
     if start < stop:
-        phase, step = start % period, _BLOCK % period
+        phase, step = (start % period, _BLOCK % period) if period > 1 else (0, 0)
         while start + _BLOCK <= stop:
             store(target + start, load(pattern + phase, _BLOCK))
             start += _BLOCK
             phase += step if phase + step < period else step - period
-        copy(target + start, pattern + phase, stop - start)
+        _move(target + start, pattern + phase, stop - start)
 
 
 @kernel
 def _repeat(pattern: Any, values: Any, period: int) -> None:
-    for index in range(period + _BLOCK):
-        pattern[index] = values[index] if index < period else pattern[index - period]
+    for first in range(period):
+        value = values[first]
+        for index in range(first, period + _BLOCK, period):
+            pattern[index] = value
 
 
 @entry(
@@ -94,7 +111,7 @@ def _repeat(pattern: Any, values: Any, period: int) -> None:
     target_shape=_AXES,
     shape=_AXES,
     anchor=_AXES,
-    flip=("?", MAX_AXES),
+    flip=("u1", MAX_AXES),
     border="i8",
     fill="i8",
     channel_axis="i8",
@@ -128,19 +145,28 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
     before = min(max(-anchor[along], 0), width)
     inside = max(min(extent - anchor[along], width) - before, 0)
     first = anchor[along] + before
-    if flip[along]:
+    x_flip = flip[along]
+    if x_flip:
         before = width - before - inside
+    left, right, row_size = before * pixel, (before + inside) * pixel, width * pixel
 
     pattern, values = pointer(worker.scratch, np.uint8), pointer(job.fill, np.uint8)
     period = job.itemsize * (shape[last] if job.channel_axis == last else 1)
     patterned = -1
-    height = shape[along - 1] if along else 1
+    height, y_extent, y_anchor, y_flip, source_step, target_step = 1, 1, 0, False, 0, row_size
+    if along:
+        axis = along - 1
+        height, y_extent, y_anchor, y_flip = shape[axis], extents[axis], anchor[axis], flip[axis]
+        source_step, target_step = source_strides[axis], target_strides[axis]
+    y_is_channel = along > 0 and outer_channels == along - 1
+    packed = target_step == row_size <= _SHORT_ROW and not y_is_channel
     planes = 1
     for axis in range(along - 1):
         planes *= shape[axis]
 
     for plane in range(planes):
-        source_plane, target_plane = pointer(job.source, np.uint8), pointer(job.target, np.uint8)
+        source_plane = pointer(job.source, np.uint8)
+        target_plane = pointer(resolve(job.target, worker), np.uint8)
         plane_exists, channel, rest = inside > 0 or border != CONSTANT, 0, plane
         for axis in range(along - 2, -1, -1):
             index = rest % shape[axis]
@@ -151,116 +177,127 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
             channel = index if axis == outer_channels else channel
             source_plane += found * source_strides[axis]
             target_plane += index * target_strides[axis]
+        # Short rows are faster to fill all at once, and then to copy over.
+        prefilled = border == CONSTANT and packed and not (plane_exists and inside == width)
+        if prefilled:
+            if patterned != channel:
+                _repeat(pattern, values + channel * job.itemsize, period)
+                patterned = channel
+            _fill(target_plane, 0, height * row_size, pattern, period)
         for y in range(height):
-            source, target, exists = source_plane, target_plane, plane_exists
-            if along:
-                axis = along - 1
-                mirrored = height - 1 - y if flip[axis] else y
-                found = _locate(anchor[axis] + mirrored, extents[axis], border)
-                exists &= found >= 0
-                channel = y if axis == outer_channels else channel
-                source += found * source_strides[axis]
-                target += y * target_strides[axis]
-            if exists and flip[along]:
-                _reverse(target + before * pixel, source + first * pixel, inside, pixel)
+            mirrored = height - 1 - y if y_flip else y
+            found = _locate(y_anchor + mirrored, y_extent, border)
+            exists = plane_exists and found >= 0
+            source, target = source_plane + found * source_step, target_plane + y * target_step
+            if exists and x_flip:
+                _reverse(target + left, source + first * pixel, inside, pixel)
             elif exists:
-                copy(target + before * pixel, source + first * pixel, inside * pixel)
-            if exists and inside == width:
+                _move(target + left, source + first * pixel, right - left)
+            if prefilled or (exists and inside == width):
                 continue
             if border == CONSTANT:
+                channel = y if y_is_channel else channel
                 if patterned != channel:
                     _repeat(pattern, values + channel * job.itemsize, period)
                     patterned = channel
-                _fill(target, 0, before * pixel if exists else 0, pattern, period)
-                resume = (before + inside) * pixel if exists else 0
-                _fill(target, resume, width * pixel, pattern, period)
+                _fill(target, 0, left if exists else 0, pattern, period)
+                _fill(target, right if exists else 0, row_size, pattern, period)
             else:
                 for step in range(width - inside):
                     x = step if step < before else step + inside
-                    mirrored = width - 1 - x if flip[along] else x
+                    mirrored = width - 1 - x if x_flip else x
                     found = _locate(anchor[along] + mirrored, extent, border)
                     copy(target + x * pixel, source + found * pixel, pixel)
     return 0
 
 
-class Fill:
-    """The values for what lies outside a sample: one, or one for each channel.
+WindowJobs = Annotated[Array, _copy_window.fields, 1]
 
-    Args:
-        stage: The operator's.
-        values: A row for each sample, or one row for all.
-        output: The batch that is filled. Without a ``C`` in its layout, channels come last.
+
+def fill_values(stage: Stage, values: Array, output: Samples) -> tuple[Array, int]:
+    """Check each sample's row of fill values: one value, or one for each channel of `output`.
+
+    Returns:
+        The values in the output's type, and the axis that they run along, or -1. Without a ``C``
+        in the layout, that is the last.
     """
-
-    def __init__(self, stage: Stage, values: Array | Sequence[float], output: Batch) -> None:
-        values = np.array(values, ndmin=2)
-        if output.dtype.kind in "iu":
-            # As in DALI, fractions are dropped and -1 is an unsigned type's largest value.
-            if not (abs(values) < 2.0**63).all():
-                raise ValueError(f"expected a fill value that {output.dtype} can hold")
-            values = values.astype(np.int64)
-        count = values.shape[1]
-        self.values = values.astype(output.dtype, order="C") if count else np.zeros((1, 1), "i8")
-        self.axis = output.layout.find("C") % max(output.ndim, 1) if count > 1 else -1
-        if count > 1:
-            channels = output.shapes[:, self.axis] if output.ndim else np.ones(len(output), int)
-            stage.require(
-                channels == count,
-                lambda row: f"expected 1 fill value or {channels[row]}, one a channel, got {count}",
-            )
-        self.addresses = address_of(self.values) + np.arange(len(values)) * self.values.strides[0]
-
-    def boxes(self, output: Batch, targets: Array, shapes: Array, channel: Any = 0) -> Call:
-        """The call that fills a box of each sample. `channel` is where each box starts on `axis`."""
-        call = _window_call(output, self, target=targets, shape=shapes)
-        call.jobs["fill"] += channel * output.dtype.itemsize
-        return call
+    count = values.shape[1]
+    if count == 0:
+        return np.zeros((len(values), 1), output.dtype), -1
+    axis = output.layout.find("C") % max(output.ndim, 1) if count > 1 else -1
+    if count > 1:
+        channels = output.shapes[:, axis] if output.ndim else np.ones(len(output), np.int64)
+        stage.require(
+            channels == count,
+            lambda row: f"expected 1 fill value or {channels[row]}, one a channel, got {count}",
+        )
+    if output.dtype.kind in "iu":
+        # As in DALI, fractions are dropped and -1 is an unsigned type's largest value.
+        stage.require(
+            abs(values) < 2.0**63, lambda _: f"expected a fill value that {output.dtype} can hold"
+        )
+        values = values.astype(np.int64)
+    return values.astype(output.dtype), axis
 
 
-def _window_call(output: Batch, fill: Fill, **columns: Any) -> Call:
+@routine
+def _set_shapes(jobs: WindowJobs, shapes: IntTable) -> None:
+    for row in range(len(jobs)):
+        for axis in range(shapes.shape[1]):
+            jobs[row].shape[axis] = jobs[row].target_shape[axis] = shapes[row, axis]
+
+
+def filling(output: Batch | Staged, values: Array, axis: int) -> Call:
+    """The call that fills all of `output` with `fill_values`, which must be kept alive.
+
+    Its jobs can then be given a source, or narrowed to a box.
+    """
     jobs = _copy_window.jobs(
         len(output),
+        target=output.addresses,
         itemsize=output.dtype.itemsize,
         ndim=output.ndim,
-        target_shape=output.shapes,
-        fill=fill.addresses,
-        channel_axis=fill.axis,
-        **columns,
+        fill=row_addresses(values),
+        channel_axis=axis,
     )
-    return Call(_copy_window, jobs, scratch=fill.values.strides[0] + 8 + _BLOCK)
+    _set_shapes(jobs, output.shapes)
+    return Call(_copy_window, jobs, scratch=values.shape[1] * values.itemsize + _BLOCK)
+
+
+@routine
+def _set_sources(
+    jobs: WindowJobs, sources: Ints, extents: IntTable, anchor: IntTable, border: int
+) -> None:
+    for row in range(len(jobs)):
+        job = jobs[row]
+        job.source, job.border = sources[row], border
+        for axis in range(extents.shape[1]):
+            job.source_shape[axis], job.anchor[axis] = extents[row, axis], anchor[row, axis]
 
 
 def copy_window(
     stage: Stage,
     data: Batch,
-    anchor: Array,
-    shape: Array,
+    box: Box,
     *,
     flip: Array | None = None,
     border: int = CONSTANT,
-    fill: Array | Sequence[float] = (0,),
+    fill: Array | None = None,
     layout: str | None = None,
-) -> Steps[Batch]:
-    """Copy a window of each sample, which may reach outside it. The largest output goes first."""
+) -> Staged:
+    """Plan to copy a window of each sample, which may reach outside it."""
+    output = Staged(stage, box.shape, data.dtype, data.layout if layout is None else layout)
     if not data.ndim:
-        return data
-    output = stage.allocate(shape, data.dtype, data.layout if layout is None else layout)
+        raise ValueError("expected samples with at least one axis, got scalars")
     if border != CONSTANT:
         stage.require(
             (data.sizes > 0) | (output.sizes == 0), lambda _: "an empty sample has no edge to repeat"
         )
-    values = Fill(stage, fill, output)
-    call = _window_call(
-        output,
-        values,
-        source=data.addresses,
-        target=output.addresses,
-        source_shape=data.shapes,
-        shape=shape,
-        anchor=anchor,
-        border=border,
-    )
+    values, axis = fill_values(stage, np.empty((len(stage), 0)) if fill is None else fill, output)
+    call = filling(output, values, axis)
+    _set_sources(call.jobs, data.addresses, data.shapes, box.anchor, border)
     if flip is not None:
         call.jobs["flip"][:, : data.ndim] = flip
-    yield Table(call, cost=output.sizes)
+    output.calls.append(call)
+    output.needs += [data, values]
     return output

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Array
+from dalilite.fusion import resolve
 from dalilite.jit import entry, inlined, kernel
 from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
 from dalilite.jit.vector import any_set, zeros
@@ -243,13 +244,13 @@ def _transform_row(header: Any, window: Any, row: int, coefficients: Any, quanti
 def decode(job: Any, worker: Any, form: None) -> int:
     """Decode a non-empty window, inside the image as `orientation` turns it, to HWC pixels.
 
-    `header` is the address of a `NATIVE` job of `read_header`. A `target` of 0 is the handover
-    area. `channels` is 3 for RGB, or for BGR with `swap`, and 1 for luma.
+    `header` is the address of a `NATIVE` job of `read_header`. `channels` is 3 for RGB, or for
+    BGR with `swap`, and 1 for luma.
     """
     header = _header_at(job.header)
     reader = _reader_at(local(np.int64, _READER_WORDS))
     window = _window_at(local(np.int64, _WINDOW_WORDS))
-    _place_window(job, header, job.target if job.target else worker.handover, window)
+    _place_window(job, header, resolve(job.target, worker), window)
     mcu_height = 8 * header.down
     mcus_across = -(-header.width // (8 * header.across))
     total = mcus_across * -(-header.height // mcu_height)

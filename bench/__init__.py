@@ -1,0 +1,1 @@
+"""Benchmarks beside DALI and PyTorch. Run ``python -m bench --help``."""

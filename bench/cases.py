@@ -1,0 +1,141 @@
+"""What is timed. Each case gives its batch size, its goal and its contenders."""
+
+import functools
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import nvidia.dali as dali
+from PIL import Image
+
+import dalilite
+from bench import pipelines, torch_loaders
+from bench.pipelines import build
+from bench.timing import Step
+from dalilite import work
+
+
+class Race(NamedTuple):
+    """The first contender's rate is compared with the best of the others."""
+
+    batch_size: int
+    goal: float | None
+    steps: dict[str, Step]
+
+
+class Data:
+    """The inputs: two folders of class folders, and what is derived from them."""
+
+    def __init__(self, imagenet: Path, photos: Path) -> None:
+        self.imagenet, self.photos = str(imagenet), str(photos)
+        self._files = sorted(imagenet.glob("*/*"))[:192]
+        self._scratch = tempfile.TemporaryDirectory()
+
+    @functools.cached_property
+    def images(self) -> list[np.ndarray]:
+        return [np.array(Image.open(file).convert("RGB")) for file in self._files]
+
+    def saved_as(self, suffix: str, **options: Any) -> str:
+        folder = Path(self._scratch.name, suffix, "class")
+        folder.mkdir(parents=True)
+        for index, image in enumerate(self.images):
+            Image.fromarray(image).save(folder / f"{index}.{suffix}", **options)
+        return str(folder.parent)
+
+
+def _both(graph: Any, *arguments: Any, batch_size: int) -> dict[str, Step]:
+    libraries = {"dalilite": dalilite, "DALI": dali}
+    return {
+        name: build(library, graph, *arguments, batch_size=batch_size).run
+        for name, library in libraries.items()
+    }
+
+
+def _training(root: str, goal: float, batch_size: int = 64) -> Race:
+    loader = torch_loaders.from_files(root, torch_loaders.TRAINING, batch_size)
+    steps = _both(pipelines.training, root, batch_size=batch_size)
+    return Race(batch_size, goal, steps | {"PyTorch": loader})
+
+
+def _validation(root: str) -> Race:
+    loader = torch_loaders.from_files(root, torch_loaders.VALIDATION, 64)
+    fused = build(dali, pipelines.validation_fused_by_hand, root, batch_size=64).run
+    steps = _both(pipelines.validation, root, batch_size=64)
+    return Race(64, 3.5, steps | {"DALI, fused by hand": fused, "PyTorch": loader})
+
+
+def _busy(data: Data) -> Race:
+    def consuming(step: Step) -> Step:
+        def consume() -> None:
+            step()
+            end = time.thread_time() + 0.004
+            while time.thread_time() < end:
+                sum(range(500))
+
+        return consume
+
+    race = _training(data.imagenet, 2.5, batch_size=32)
+    return race._replace(steps={name: consuming(step) for name, step in race.steps.items()})
+
+
+def _ragged(data: Data, *stages: str) -> Race:
+    images = [image for image in data.images if max(image.shape) <= 640]
+    batches = [images[start : start + 32] for start in range(0, len(images) - 31, 32)]
+    steps = _both(pipelines.ragged, batches, stages, batch_size=32)
+    if len(stages) == 1:
+        return Race(32, None, steps)
+    return Race(32, 3, steps | {"PyTorch": torch_loaders.ragged(batches)})
+
+
+def _small(data: Data) -> Race:
+    batches = list(np.random.default_rng(0).integers(0, 256, (40, 256, 32, 32, 3), np.uint8))
+    steps = {
+        name: build(library, pipelines.small, batches, library.types.INT32, batch_size=256).run
+        for name, library in {"dalilite": dalilite, "DALI": dali}.items()
+    }
+    return Race(256, 5, steps | {"PyTorch": torch_loaders.small(batches)})
+
+
+def _scaling(data: Data) -> Race:
+    pipes = [
+        build(dalilite, pipelines.training, data.imagenet, batch_size=64, threads=threads)
+        for threads in (2, 1)
+    ]
+    return Race(64, 1.9, {"2 threads": pipes[0].run, "1 thread": pipes[1].run})
+
+
+def _priority(data: Data) -> Race:
+    """One image as large as the 31 before it together, with no next batch to hide behind."""
+    images = [np.zeros((360, 360, 3), np.uint8)] * 31 + [np.zeros((2000, 2000, 3), np.uint8)]
+
+    def by_size() -> object:
+        return dalilite.fn.resize(images, size=[224, 224])
+
+    def in_order() -> object:
+        with mock.patch.object(work, "by_priority", lambda cost: np.arange(len(cost))):
+            return by_size()
+
+    return Race(32, None, {"largest first": by_size, "first in, first out": in_order})
+
+
+CASES: dict[str, Callable[[Data], Race]] = {
+    "training": lambda data: _training(data.imagenet, 3.5),
+    "validation": lambda data: _validation(data.imagenet),
+    "photos-training": lambda data: _training(data.photos, 3.5),
+    "photos-validation": lambda data: _validation(data.photos),
+    "busy-consumer": _busy,
+    "ragged": lambda data: _ragged(data, "pad", "crop", "erase", "normalize"),
+    "ragged-pad": lambda data: _ragged(data, "pad"),
+    "ragged-crop": lambda data: _ragged(data, "crop"),
+    "ragged-erase": lambda data: _ragged(data, "erase"),
+    "ragged-normalize": lambda data: _ragged(data, "normalize"),
+    "small": _small,
+    "progressive": lambda data: _training(data.saved_as("jpg", progressive=True, quality=90), 1),
+    "png": lambda data: _training(data.saved_as("png"), 1),
+    "scaling": _scaling,
+    "priority": _priority,
+}

@@ -1,0 +1,75 @@
+"""The benchmarked pipelines. `dali` is either `dalilite` or `nvidia.dali`: the source is one."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+MEAN = [0.485 * 255, 0.456 * 255, 0.406 * 255]
+STD = [0.229 * 255, 0.224 * 255, 0.225 * 255]
+
+
+def build(dali: Any, graph: Any, *arguments: Any, batch_size: int, threads: int = 2) -> Any:
+    """Make ``graph(dali.fn, *arguments)`` a built pipeline."""
+    define = dali.pipeline_def(batch_size=batch_size, num_threads=threads, device_id=None, seed=1)
+    pipe = define(lambda: graph(dali.fn, *arguments))()
+    pipe.build()
+    return pipe
+
+
+def training(fn: Any, root: str) -> Any:
+    files, labels = fn.readers.file(file_root=root, random_shuffle=True, initial_fill=64)
+    images = fn.resize(fn.decoders.image_random_crop(files), size=[224, 224])
+    mirror = fn.random.coin_flip()
+    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels
+
+
+def validation(fn: Any, root: str) -> Any:
+    files, labels = fn.readers.file(file_root=root)
+    images = fn.resize(fn.decoders.image(files), resize_shorter=256)
+    return fn.crop_mirror_normalize(images, crop=[224, 224], mean=MEAN, std=STD), labels
+
+
+def validation_fused_by_hand(fn: Any, root: str) -> Any:
+    """What a DALI expert writes, so that it does not resize what the crop discards."""
+    files, labels = fn.readers.file(file_root=root)
+    images = fn.resize_crop_mirror(fn.decoders.image(files), resize_shorter=256, crop=[224, 224])
+    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD), labels
+
+
+def _from_memory(fn: Any, batches: list[Any]) -> Any:
+    return fn.external_source(itertools.cycle(batches), layout="HWC", no_copy=True)
+
+
+def _erase(fn: Any, images: Any) -> Any:
+    anchor = fn.random.uniform(range=[0, 0.75], shape=[2])
+    return fn.erase(images, anchor=anchor, shape=[0.25, 0.25], normalized=True, axis_names="HW")
+
+
+def _crop(fn: Any, images: Any, size: int, **options: Any) -> Any:
+    x, y = fn.random.uniform(range=[0, 1]), fn.random.uniform(range=[0, 1])
+    return fn.crop(images, crop=[size, size], crop_pos_x=x, crop_pos_y=y, **options)
+
+
+_STAGES = {
+    "pad": lambda fn, images: fn.pad(images, axis_names="HW"),
+    "crop": lambda fn, images: _crop(fn, images, 224, out_of_bounds_policy="pad"),
+    "erase": _erase,
+    "normalize": lambda fn, images: fn.normalize(images, axis_names="HW"),
+}
+
+
+def ragged(fn: Any, batches: list[list[np.ndarray]], stages: list[str]) -> Any:
+    images = _from_memory(fn, batches)
+    for stage in stages:
+        images = _STAGES[stage](fn, images)
+    return images
+
+
+def small(fn: Any, batches: list[np.ndarray], int32: Any) -> Any:
+    """The usual CIFAR recipe: a 32x32 crop from the image padded by 4, cutout and a mirror."""
+    images = _from_memory(fn, batches)
+    start = fn.random.uniform(range=[-4, 4], shape=[2], dtype=int32)
+    images = fn.slice(images, start=start, shape=[32, 32], out_of_bounds_policy="pad")
+    mirror = fn.random.coin_flip()
+    return fn.crop_mirror_normalize(_erase(fn, images), mean=MEAN, std=STD, mirror=mirror)

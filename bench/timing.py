@@ -1,0 +1,31 @@
+"""Timing several loaders in turns, so that a noisy machine hits all of them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+Step = Callable[[], object]
+"""Takes the next batch."""
+
+_WARM_UP_STEPS = 6  # More than any contender prefetches, so that no clock starts with a head start.
+
+
+def _rate(step: Step, seconds: float) -> float:
+    for _ in range(_WARM_UP_STEPS):
+        step()
+    start, count = time.perf_counter(), 0
+    # An even count, since two workers tend to finish their batches in pairs.
+    while (elapsed := time.perf_counter() - start) < seconds or count < 10 or count % 2:
+        step()
+        count += 1
+    time.sleep(min(6 * elapsed / count, 1.0))  # Its prefetching must end before the next one's turn.
+    return count / elapsed
+
+
+def race(steps: Mapping[str, Step], rounds: int, seconds: float) -> dict[str, float]:
+    """Each contender's median rate, in batches a second."""
+    rates: dict[str, list[float]] = {name: [] for name in steps}
+    for _ in range(rounds):
+        for name, step in steps.items():
+            rates[name].append(_rate(step, seconds))
+    return {name: statistics.median(values) for name, values in rates.items()}

@@ -1,0 +1,52 @@
+"""A window in each sample of a batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Array
+from dalilite.jit.routines import IntTable, routine
+from dalilite.stage import Stage
+
+
+@routine
+def _first_outside(anchor: IntTable, shape: IntTable, extents: IntTable) -> int:
+    for row in range(len(extents)):
+        for axis in range(extents.shape[1]):
+            if anchor[row, axis] < 0 or anchor[row, axis] + shape[row, axis] > extents[row, axis]:
+                return row
+    return -1
+
+
+class Box(NamedTuple):
+    """Where each window starts, and its shape, with a column for each axis."""
+
+    anchor: Array
+    shape: Array
+
+    @classmethod
+    def whole(cls, extents: Array) -> "Box":
+        """Windows of the whole samples, in new arrays."""
+        return cls(np.zeros(extents.shape, np.int64), extents.copy())
+
+    def inside(self, extents: Array) -> bool:
+        """Whether every window stays within its sample."""
+        return _first_outside(*self, extents) < 0
+
+    def trimmed(self, extents: Array) -> "Box":
+        """The part that lies within the sample."""
+        start = np.minimum(np.maximum(self.anchor, 0), extents)
+        end = np.maximum(np.minimum(self.anchor + self.shape, extents), start)
+        return Box(start, end - start)
+
+    def obeying(self, stage: Stage, extents: Array, policy: str) -> "Box":
+        """The windows after an out-of-bounds policy has refused or trimmed them."""
+        if policy == "error":
+            stage.complain(
+                _first_outside(*self, extents),
+                lambda row: (
+                    f"a window of shape {self.shape[row].tolist()} at {self.anchor[row].tolist()} "
+                    f"is out of bounds for a sample of shape {extents[row].tolist()}"
+                ),
+            )
+        return self.trimmed(extents) if policy == "trim_to_shape" else self
