@@ -10,7 +10,9 @@ from bench.timing import race
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("data", type=Path, help="holds imagenet/ and photos/, each of class folders")
+    parser.add_argument(
+        "data", type=Path, help="holds imagenet/ and photos/, each of class folders"
+    )
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default, all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="of each turn")

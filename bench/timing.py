@@ -18,7 +18,9 @@ def _rate(step: Step, seconds: float) -> float:
     while (elapsed := time.perf_counter() - start) < seconds or count < 10 or count % 2:
         step()
         count += 1
-    time.sleep(min(6 * elapsed / count, 1.0))  # Its prefetching must end before the next one's turn.
+    time.sleep(
+        min(6 * elapsed / count, 1.0)
+    )  # Its prefetching must end before the next one's turn.
     return count / elapsed
 
 

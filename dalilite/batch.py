@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +15,7 @@ from dalilite.memory import Recycler, address_of, row_addresses
 from dalilite.types import to_dali_type
 
 if TYPE_CHECKING:
+    from dalilite.sampling import Dataset
     from dalilite.work import Steps
 
 Array = NDArray[Any]
@@ -47,19 +48,24 @@ class Rows(NamedTuple):
     """Where each sample stands in its epoch's order, counted over all shards."""
     indices: Array | None = None
     """Each sample's index in the dataset that it was read from."""
-    describe: Callable[[int], str] | None = None
-    """Names the sample at a dataset index."""
+    dataset: Dataset | None = None
 
     def source(self, row: int) -> str:
-        """Where a row came from, such as a file's path; empty if no reader made it."""
-        if self.describe is None or self.indices is None:
+        """A row's name in its dataset, such as a file's; empty if no reader made it."""
+        if self.dataset is None or self.indices is None:
             return ""
-        return self.describe(int(self.indices[row]))
+        return self.dataset.name(int(self.indices[row]))
+
+    def describe(self, row: int) -> str:
+        """A row as an error message names it."""
+        if self.dataset is None or self.indices is None:
+            return f"sample {row} of the batch"
+        return self.dataset.locate(int(self.indices[row]))
 
     def take(self, rows: Array) -> Rows:
         """The same for a subset of the rows."""
         indices = None if self.indices is None else self.indices[rows]
-        return Rows(self.epochs[rows], self.positions[rows], indices, self.describe)
+        return Rows(self.epochs[rows], self.positions[rows], indices, self.dataset)
 
 
 class Samples:

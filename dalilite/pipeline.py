@@ -220,7 +220,9 @@ class Pipeline:
             for index, (output, want) in enumerate(zip(result, wanted, strict=True)):
                 got = output.dtype if name == "dtype" else getattr(output, name)()
                 if want is not None and got != want:
-                    raise ValueError(f"expected output {index} to have {name} {want!r}, got {got!r}")
+                    raise ValueError(
+                        f"expected output {index} to have {name} {want!r}, got {got!r}"
+                    )
         return result
 
     def feed_input(
@@ -234,8 +236,10 @@ class Pipeline:
         """Queue a batch for an `external_source` that has no source, given as a node or by name."""
         schedule = self._built()
         for node, feed in schedule.plan.feeds.items():
-            if data_node.node is node if isinstance(data_node, DataNode) else (
-                data_node == node.site.name
+            if (
+                data_node.node is node
+                if isinstance(data_node, DataNode)
+                else (data_node == node.site.name)
             ):
                 with blaming(node.site):
                     feed.push(data, layout, schedule.memory)

@@ -71,9 +71,7 @@ class Plan:
             node: seeds.derive(seed, index) if node.seed == -1 else seeds.derive(str(node.seed))
             for index, node in enumerate(random)
         }
-        self._needs = {
-            node: [source.node for source in node.dependencies()] for node in self.nodes
-        }
+        self._needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
         self._varying = {
             node: [name for name, option in node.options.items() if nodes_in(option)]
             for node in self.nodes
@@ -115,7 +113,7 @@ class Plan:
             if sampler := self.samplers.get(node):
                 rows[node], state = sampler.rows(place, step.size), sampler.dataset
             else:
-                named = (rows[source] for source in self._needs[node] if rows[source].describe)
+                named = (rows[source] for source in self._needs[node] if rows[source].dataset)
                 rows[node] = next(named, anonymous)
             stage = Stage(node.site, rows[node], memory, self._keys.get(node), state)
             try:

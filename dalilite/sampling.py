@@ -18,8 +18,12 @@ class Dataset(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def describe(self, index: int) -> str:
-        """Name a sample for the user."""
+    def name(self, index: int) -> str:
+        """A sample's name within the dataset, which is its `source_info`."""
+
+    def locate(self, index: int) -> str:
+        """Where the user finds a sample."""
+        return self.name(index)
 
     @abstractmethod
     def fingerprint(self) -> Hashable:
@@ -88,12 +92,12 @@ class Sampler:
     def batch_at(self, place: int) -> tuple[int, bool]:
         """The size of the batch at `place` when batches end with epochs, and if it is the last."""
         done, left = self.progress(place)
-        if self._batch_size == 1 and self.steps * self.options.num_shards > len(self.dataset):
-            if not self.options.pad_last_batch:
-                raise ValueError(
-                    f"{len(self.dataset)} samples cannot give {self.options.num_shards} shards "
-                    "equally many batches of 1; use a larger batch_size, or pad_last_batch=True"
-                )
+        size, shards = len(self.dataset), self.options.num_shards
+        if self._batch_size == 1 and size % shards and not self.options.pad_last_batch:
+            raise ValueError(
+                f"{size} samples cannot give {shards} shards equally many batches of 1; use a "
+                "larger batch_size, or pad_last_batch=True"
+            )
         # A shard that would end a step before the others holds a sample back for that step.
         if left == self._batch_size and done + left == (self.steps - 1) * self._batch_size:
             return left - 1, False
@@ -114,7 +118,7 @@ class Sampler:
                 chosen = epochs == epoch
                 begin, end = self._bounds[shards[chosen][0] :][:2].tolist()
                 indices[chosen] = self._order(epoch, begin, end)[indices[chosen] - begin]
-        return Rows(epochs, positions, indices, self.dataset.describe)
+        return Rows(epochs, positions, indices, self.dataset)
 
 
 def _order(size: int, options: Sampling, seed: int, epoch: int, begin: int, end: int) -> Array:

@@ -116,7 +116,10 @@ class Schedule:
             if lead and self._looping:
                 raise ValueError("an external_source ended before the reader's epoch did")
             self._restore(ahead.fed)
-            ahead.after, ahead.ends_epoch = Cursor(cursor.place * bool(lead), cursor.epoch + 1), True
+            ahead.after, ahead.ends_epoch = (
+                Cursor(cursor.place * bool(lead), cursor.epoch + 1),
+                True,
+            )
             return
         moved = Cursor(
             cursor.place + pulled, cursor.epoch, cursor.iteration + 1, cursor.sample + pulled

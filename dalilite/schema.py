@@ -61,8 +61,6 @@ def _convert(kind: Any, value: Any) -> Any:
         return kind(value)
     if isinstance(value, origin or kind):
         return value
-    if kind is DataNode and np.ndim(value):
-        return constant(_numbers(float, value))
     raise TypeError
 
 
@@ -93,7 +91,7 @@ def check(name: str, annotation: Any, value: Any) -> Any:
     """Return an option as its annotated type.
 
     Lists become tuples. Whole floats pass for integers, arrays for lists, and a single item for a list of one. An array
-    that fits no constant type becomes a constant node, if the option can vary by sample.
+    of more axes than that becomes a constant node, if the option can vary by sample.
     """
     members = [kind for kind in _members(annotation) if kind is not NoneType]
     if isinstance(value, DataNode):
@@ -103,6 +101,9 @@ def check(name: str, annotation: Any, value: Any) -> Any:
     try:
         return _first_fit(annotation, value)
     except TypeError:
+        lists = any(typing.get_origin(kind) is Sequence for kind in members)
+        if DataNode in members and np.ndim(value) > lists:
+            return constant(value)
         choice = typing.get_origin(members[0]) is Literal
         expected = " or ".join(map(_describe, members))
         complaint = f"expected {expected}, got {name}={value!r:.200}"

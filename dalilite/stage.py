@@ -87,7 +87,7 @@ class Stage:
 
     def _fail(self, errors: Mapping[int, BaseException]) -> NoReturn:
         explained = [
-            explain(errors[row], f"{self.site}, on {self.rows.source(row) or f'sample {row}'}")
+            explain(errors[row], f"{self.site}, on {self.rows.describe(row)}")
             for row in sorted(errors)
         ]
         raise with_others(explained[0], explained[1:])

@@ -14,4 +14,14 @@ from dalilite.jit.fragments import fragment
 from dalilite.jit.routines import routine
 from dalilite.jit.values import Pointer, Value
 
-__all__ = ["LANES", "Entry", "Pointer", "Value", "entry", "fragment", "inlined", "kernel", "routine"]
+__all__ = [
+    "LANES",
+    "Entry",
+    "Pointer",
+    "Value",
+    "entry",
+    "fragment",
+    "inlined",
+    "kernel",
+    "routine",
+]

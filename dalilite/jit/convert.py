@@ -28,10 +28,10 @@ def _from_half(half: Value) -> Value:
 def _to_half(single: Value) -> Value:
     bits = single.view(np.uint32)
     magnitude = bits & 0x7FFFFFFF
-    nearest_even = (magnitude - _EXPONENT_GAP + 0xFFF + (magnitude >> 13 & 1)) >> 13
-    # Adding a half shifts a tiny value's bits to the bottom of the mantissa, rounding them.
-    subnormal = (magnitude.view(np.float32) + 0.5).view(np.uint32) - (126 << 23)
-    unsigned = where(magnitude < _SMALLEST_NORMAL_HALF, subnormal, minimum(nearest_even, 0x7C00))
+    normal = minimum((magnitude - _EXPONENT_GAP + 0x1000) >> 13, 0x7C00)
+    tiny = minimum(magnitude, _SMALLEST_NORMAL_HALF).view(np.float32)
+    subnormal = round_away(tiny * 2.0**24).astype(np.int32).view(np.uint32)
+    unsigned = where(magnitude < _SMALLEST_NORMAL_HALF, subnormal, normal)
     unsigned = where(magnitude > _INFINITY, 0x7E00, unsigned)
     return (unsigned | bits >> 16 & 0x8000).astype(np.uint16).view(np.float16)
 
@@ -51,7 +51,7 @@ def _float_to_integer(value: Value, target: np.dtype[Any]) -> Value:
 
 @fragment
 def convert(value: Value, dtype: DTypeLike) -> Value:
-    """Convert to `dtype`. Integers saturate, halves round away from zero and NaN becomes 0."""
+    """Convert to `dtype`. Halves round away from zero; integers saturate, and take NaN as 0."""
     target = np.dtype(dtype)
     if value.dtype == target:
         return value
@@ -59,6 +59,8 @@ def convert(value: Value, dtype: DTypeLike) -> Value:
         value = _from_half(value)
     if target == np.float16:
         return _to_half(value.astype(np.float32))
+    if target.kind == "b" and value.dtype.kind == "f":
+        value = round_away(value)
     if target.kind in "iu" and value.dtype.kind == "f":
         return _float_to_integer(value, target)
     if target.kind in "iu" and value.dtype.kind in "iu":

@@ -42,7 +42,17 @@ _read = _c_function("read", "_read", _SIZE, _INT, _LONG, _SIZE)
 _close = _c_function("close", "_close", _INT, _INT)
 
 
-@entry(folder="i8", folder_size="i8", name="i8", name_size="i8", arena="i8", capacity="i8", used="i8", address="i8", size="i8")
+@entry(
+    folder="i8",
+    folder_size="i8",
+    name="i8",
+    name_size="i8",
+    arena="i8",
+    capacity="i8",
+    used="i8",
+    address="i8",
+    size="i8",
+)
 def read_file(job: Any, worker: Any, form: None) -> int:
     """Read a file into the next free part of a shared arena.
 

@@ -148,7 +148,7 @@ class Decoding(LazyImages, Streamed):
         table = Table(call, *then, cost=cost, rows=rows, nanoseconds=nanoseconds, handover=handover)
         yield table
         cut = np.flatnonzero(table.status == jpeg.CUT_OFF).tolist()
-        self._stage.reject({row: ValueError("the JPEG file is cut off") for row in cut})
+        self._stage.reject({row: ValueError("the JPEG file is cut off or damaged") for row in cut})
         left |= table.status != 0
         return left
 

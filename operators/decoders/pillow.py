@@ -56,7 +56,7 @@ def _channels(image: Any) -> int:
         return 1
     if image.mode == "LA" or _png_layout(image) == "LA;16B":
         return 2
-    return 4 if image.has_transparency_data else 3
+    return 4 if image.mode in ("RGBA", "PA") else 3
 
 
 def _png_layout(image: Any) -> str:

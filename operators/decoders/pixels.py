@@ -8,9 +8,12 @@ from dalilite.batch import Array
 from dalilite.types import ANY_DATA, BGR, GRAY, DALIImageType, YCbCr
 
 _LUMA = np.array([0.299, 0.587, 0.114])
-_YCBCR = np.array(
-    [_LUMA * 219, (np.eye(3)[2] - _LUMA) * 224 / 1.772, (np.eye(3)[0] - _LUMA) * 224 / 1.402]
-).T / 255
+_YCBCR = (
+    np.array(
+        [_LUMA * 219, (np.eye(3)[2] - _LUMA) * 224 / 1.772, (np.eye(3)[0] - _LUMA) * 224 / 1.402]
+    ).T
+    / 255
+)
 """ITU-R BT.601 at studio range, from values of 0 to 1."""
 
 
@@ -23,8 +26,6 @@ def convert_pixels(pixels: Array, space: DALIImageType, target: Array) -> None:
     white, offset = _white(pixels.dtype), np.zeros(1)
     if space is not ANY_DATA:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
-    elif pixels.shape[2] < target.shape[2]:  # A 16-bit PNG with one transparent colour.
-        pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=white)
     dtype = pixels.dtype
     if space is BGR:
         pixels = pixels[..., ::-1]

@@ -47,7 +47,9 @@ class Intake(NamedTuple):
         if not self.is_tuple:
             return [item]
         if not isinstance(item, tuple | list) or len(item) != len(self.outputs):
-            raise TypeError(f"expected {len(self.outputs)} outputs from the source, got {item!r:.80}")
+            raise TypeError(
+                f"expected {len(self.outputs)} outputs from the source, got {item!r:.80}"
+            )
         return item
 
     def batches(self, item: Any, memory: Recycler, layout: str | None = None) -> Fed:

@@ -95,5 +95,7 @@ def _by_batch(
         raise jobs.errors[0]
     for samples in jobs.results[0]:
         if len(samples) != len(stage):
-            raise ValueError(f"expected the function to return {len(stage)} samples, got {len(samples)}")
+            raise ValueError(
+                f"expected the function to return {len(stage)} samples, got {len(samples)}"
+            )
     return [Batch.borrow(*output) for output in zip(jobs.results[0], layouts, strict=True)]

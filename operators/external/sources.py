@@ -34,7 +34,9 @@ class _Function(Source):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         parameters = inspect.signature(function).parameters.values()
-        positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        positional = [
+            p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
         if sum(parameter.default is parameter.empty for parameter in positional) > 1:
             raise TypeError("expected a source that takes no argument, or one")
         self._positioned = bool(positional)

@@ -5,7 +5,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, layout_of, output_dtype, reals, round_away
+from dalilite.arguments import (
+    Option,
+    coordinates,
+    exclusive,
+    layout_of,
+    output_dtype,
+    reals,
+    round_away,
+)
 from dalilite.batch import Batch, Deferred, Samples
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
@@ -82,7 +90,9 @@ class Cropping(NamedTuple):
                     lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
                 )
             elif (sizes > 1).any():
-                raise ValueError(f"a crop's depth needs volumes or sequences, got layout {layout!r}")
+                raise ValueError(
+                    f"a crop's depth needs volumes or sequences, got layout {layout!r}"
+                )
         return box
 
 

@@ -109,7 +109,10 @@ def _fill_factors(
     channels: Ints,
 ) -> int:
     for row in range(len(factors)):
-        if means.shape[1] not in (1, channels[row]) or deviations.shape[1] not in (1, channels[row]):
+        if means.shape[1] not in (1, channels[row]) or deviations.shape[1] not in (
+            1,
+            channels[row],
+        ):
             return row
         for channel in range(channels[row]):
             deviation = deviations[row, min(channel, deviations.shape[1] - 1)]
@@ -151,7 +154,9 @@ def _set_up(
             fill += (0.0,) * int(padded.max(initial=0) - len(fill))
     output = stage.allocate(shapes, output_dtype(dtype, np.float32), output_layout)
     outside = fill_values(stage, reals(stage, "fill_values", fill, dtype=np.float64), output)
-    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(stage) else ())[:MAX_CHANNELS]
+    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(stage) else ())[
+        :MAX_CHANNELS
+    ]
     how = Normalization(_factors(stage, mean, std, scale, channels), shift, added)
     mirrored = flags(stage, "mirror", mirror)
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dalilite.batch import Array
 from dalilite.jit import kernel
 from dalilite.jit.machine import carve, clear, pointer
 from dalilite.memory import address_of
-
-NEAREST = 0
 
 
 def _tabulate() -> list[Any]:
@@ -24,12 +23,21 @@ def _tabulate() -> list[Any]:
     return [np.pad(table.astype(np.float32), (0, 1)) for table in tables]
 
 
-# All three are indexed by `DALIInterpType`.
+# All of these are indexed by `DALIInterpType`.
 _TABLES = _tabulate()
 TABLES = np.array([(address_of(table), len(table) - 1) for table in _TABLES])
 """The address and length of each filter's table. A zero follows each."""
-WIDTHS = np.array([0, 2, 4, 6, 2, 2], np.float32)
-"""How many source pixels each filter spans before it is widened; 0 for the nearest neighbour."""
+_RADII = np.array([0, 1, 2, 3, 1, 0.5 / math.sqrt(2)])
+_DIAMETERS = np.array([2, 2, 2, 2, 2, 4 * math.sqrt(2)], np.float32)
+
+
+def widths(filters: Array, widening: Array | float) -> Array:
+    """How many source pixels each filter spans; 0 for the nearest neighbour."""
+    # The Gaussian goes by way of its float32 deviation, as in DALI. It stops short of zero, so
+    # that rounding decides whether a tap at its very edge counts.
+    spans: Array = (_RADII[filters] * widening).astype(np.float32) * _DIAMETERS[filters]
+    return spans
+
 
 AXIS = np.dtype(
     [

@@ -42,9 +42,7 @@ def flip(
     )
 
 
-def _set_up(
-    stage: Stage, images: Batch | Resampling, **choices: Option
-) -> Staged | Resampling:
+def _set_up(stage: Stage, images: Batch | Resampling, **choices: Option) -> Staged | Resampling:
     layout = layout_of(images, SEQUENCES_FIRST)
     reverse = np.zeros(images.shapes.shape, np.bool_)
     for letter, (name, choice) in zip("WHD", choices.items(), strict=True):

@@ -211,7 +211,9 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
             stop = min(max(stop, start + _BLOCK), row_length)
             _vertical(columns, source, offsets, weights, taps, start, stop)
             shifted = columns - start * LANES
-            _horizontal(job, pixels, shifted, starts, x_weights + left * x_taps, x_taps, count, form)
+            _horizontal(
+                job, pixels, shifted, starts, x_weights + left * x_taps, x_taps, count, form
+            )
             target = pointer(job.target, form.target) + top * stride + left * per_pixel
             for segment in range(segments):
                 vectors = pixels + segment * count * LANES

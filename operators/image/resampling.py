@@ -14,7 +14,7 @@ from dalilite.types import INTERP_GAUSSIAN, DALIDataType
 from dalilite.work import Call, Steps
 
 from ..tensor.box import Box
-from .filters import AXIS, TABLES, WIDTHS
+from .filters import AXIS, TABLES, widths
 from .lazy import LazyImages
 from .resample import ResampleForm, resample, scratch_bytes
 
@@ -115,7 +115,7 @@ class Resampling(LazyImages):
         axes["size"] = axes["held"] = axes["step"] = 1
         used = axes[:, -sizes.shape[1] :]
         used["size"], used["held"], used["origin"], used["scale"] = sizes, extents, start, scale
-        used["table"], used["width"] = TABLES[filters], WIDTHS[filters] * widening
+        used["table"], used["width"] = TABLES[filters], widths(filters, widening)
         return cls(stage, source, axes, dtype, layout)
 
     def _changed(self, **fields: Array) -> Self:

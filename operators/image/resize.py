@@ -57,7 +57,9 @@ class Sizing(NamedTuple):
             limit = np.where(limit > 0, limit, np.inf)
         exact = np.minimum(_fit(abs(asked), spans, self.mode, limit), 2 * MAX_REGION)
         exact = exact.astype(np.float32)
-        sizes = np.maximum((exact + np.float64(0.5)).astype(np.int64), (extents > 0).all(axis=1, keepdims=True))
+        sizes = np.maximum(
+            (exact + np.float64(0.5)).astype(np.int64), (extents > 0).all(axis=1, keepdims=True)
+        )
         start, end = np.where(asked < 0, [end, start], [start, end])
         if self.subpixel_scale:
             # Keep the exact scale, by growing or shrinking the region around its centre.

@@ -97,7 +97,9 @@ def _set_up(
     call = Call(_generate, jobs, _Form(dtype))
     table = Table(call, cost=output.sizes, nanoseconds=10 * output.total)
     yield table
-    stage.require(table.status == 0, lambda row: f"expected {_VALID[law]}, got {given[row].tolist()}")
+    stage.require(
+        table.status == 0, lambda row: f"expected {_VALID[law]}, got {given[row].tolist()}"
+    )
     return output
 
 

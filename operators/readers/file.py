@@ -53,18 +53,18 @@ class FileList(Dataset):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def _name(self, index: int) -> str:
+    def name(self, index: int) -> str:
         return os.fsdecode(bytes(self._names[self._ends[index] : self._ends[index + 1]]))
 
-    def describe(self, index: int) -> str:
-        return os.path.join(self._shown, self._name(index))
+    def locate(self, index: int) -> str:
+        return os.path.join(self._shown, self.name(index))
 
     def fingerprint(self) -> Hashable:
         return os.path.realpath(self._folder), hashlib.sha256(self._names).digest()
 
     def read(self, index: int) -> Array:
         """One file's bytes, through Python."""
-        path = Path(os.fsdecode(self._folder), self._name(index))
+        path = Path(os.fsdecode(self._folder), self.name(index))
         return np.frombuffer(path.read_bytes(), np.uint8)
 
     def reading(self, indices: Array, arena: Array, used: Array) -> Call:

@@ -106,7 +106,9 @@ def _set_up(
     relative_shape: bool,
 ) -> Staged:
     layout = data.layout or ("HWC" if data.ndim == 3 else "?" * data.ndim)
-    chosen = find_axes(data, axes, axis_names) or [i for i, name in enumerate(layout) if name != "C"]
+    chosen = find_axes(data, axes, axis_names) or [
+        i for i, name in enumerate(layout) if name != "C"
+    ]
     if not chosen:
         raise ValueError("expected an axis to erase along besides the channels; name it with axes")
     # A sample with fewer boxes than the others gets empty ones.

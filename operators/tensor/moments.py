@@ -147,5 +147,7 @@ def moments(data: Batch, grouping: Grouping) -> Steps[Moments]:
         shape=grouping.shapes,
         kept_strides=grouping.kept_strides,
     )
-    yield Table(Call(_measure, jobs, _Form(data.dtype)), cost=data.sizes, nanoseconds=0.1 * data.total)
+    yield Table(
+        Call(_measure, jobs, _Form(data.dtype)), cost=data.sizes, nanoseconds=0.1 * data.total
+    )
     return Moments(*results)

@@ -10,6 +10,7 @@ from dalilite.batch import Batch, Samples
 from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.jit import inlined
 from dalilite.jit.routines import DoubleTable, IntTable, routine
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType
@@ -42,6 +43,13 @@ _BORDERS = {
 }
 
 
+@inlined
+def _scaled(fraction: float, extent: int, precise: bool) -> float:
+    # DALI's fractions are float32, and so are some of their products. That decides near ties.
+    product = np.float32(fraction) * np.float64(extent)
+    return product if precise else np.float64(np.float32(product))
+
+
 @routine
 def _place(
     axes: IntTable,
@@ -50,6 +58,7 @@ def _place(
     relative_start: bool,
     relative_end: bool,
     end_is_length: bool,
+    precise: bool,
     anchor: IntTable,
     shape: IntTable,
 ) -> int:
@@ -58,9 +67,8 @@ def _place(
         for index, axis in enumerate(axes[row]):
             if axis >= 0:
                 start, end, extent = starts[row, index], ends[row, index], shape[row, axis]
-                # DALI holds fractions as float32, which decides some roundings.
-                start = np.float32(start) * np.float64(extent) if relative_start else start
-                end = np.float32(end) * np.float64(extent) if relative_end else end
+                start = _scaled(start, extent, precise) if relative_start else start
+                end = _scaled(end, extent, precise) if relative_end else end
                 end += start if end_is_length else 0
                 if not -(2.0**60) < start <= end < 2.0**60:
                     return row
@@ -110,8 +118,10 @@ class Slicing(NamedTuple):
         ends = chosen.read(end_name, end, np.float64)
         box = Box.whole(data.shapes)
         is_length = end_name.endswith("shape")
+        precise = self.anchor is not None or (start_name, end_name) == ("rel_start", "rel_shape")
+        rules = relative_start, relative_end, is_length, precise
         stage.complain(
-            _place(chosen.table, starts, ends, relative_start, relative_end, is_length, *box),
+            _place(chosen.table, starts, ends, *rules, *box),
             lambda row: (
                 f"expected the slice to end after it starts, got {start_name}="
                 f"{starts[row].tolist()} and {end_name}={ends[row].tolist()}"

@@ -291,7 +291,8 @@ def copy_window(
         raise ValueError("expected samples with at least one axis, got scalars")
     if border != CONSTANT:
         stage.require(
-            (data.sizes > 0) | (output.sizes == 0), lambda _: "an empty sample has no edge to repeat"
+            (data.sizes > 0) | (output.sizes == 0),
+            lambda _: "an empty sample has no edge to repeat",
         )
     values, axis = fill_values(stage, np.empty((len(stage), 0)) if fill is None else fill, output)
     call = filling(output, values, axis)

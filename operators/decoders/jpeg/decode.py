@@ -73,7 +73,9 @@ def _read_mcus(reader: Any, count: int, column: int, end: int) -> None:
                 change, position, leading = read_dc(bits, position, pointer(block[_DC], np.int64))
                 predictions[block[_COMPONENT]] += change
                 x = mcu * block[_ACROSS] + block[_COLUMN]
-                target = pointer(block[_ROW_START], np.int16) + x // GROUP * GROUP_SIZE + x % GROUP * 8
+                target = (
+                    pointer(block[_ROW_START], np.int16) + x // GROUP * GROUP_SIZE + x % GROUP * 8
+                )
                 target[0] = predictions[block[_COMPONENT]]
                 table = pointer(block[_AC], np.int64)
                 position = read_ac(bits, position, leading, table, target, places)
@@ -158,14 +160,25 @@ def _write_rows(job: Any, header: Any, window: Any, first: int, stop: int) -> No
                 upsample(full, near, far, (skipped + width + across - 1) // across, across, down, y)
                 near = full
             rows[component] = address(near + skipped)
-        planes = _plane_row(window, 0, y) + skipped, pointer(rows[1], np.uint8), pointer(rows[2], np.uint8)
+        planes = (
+            _plane_row(window, 0, y) + skipped,
+            pointer(rows[1], np.uint8),
+            pointer(rows[2], np.uint8),
+        )
         target = pointer(window.origin + (y - window.top) * window.row_step, np.uint8)
         target = target if direct else staging + (y - first) * staged
         convert_row(target, planes, width, header.components, channels, job.swap)
     # Going down the staged rows first keeps the writes of a rotated image together.
-    origin, row_step, pixel_step = pointer(window.origin, np.uint8), window.row_step, window.pixel_step
+    origin, row_step, pixel_step = (
+        pointer(window.origin, np.uint8),
+        window.row_step,
+        window.pixel_step,
+    )
     for x in range(0 if direct else width):
-        source, target = staging + x * channels, origin + (first - window.top) * row_step + x * pixel_step
+        source, target = (
+            staging + x * channels,
+            origin + (first - window.top) * row_step + x * pixel_step,
+        )
         for _ in range(stop - first):
             target[0] = source[0]
             if channels == 3:
@@ -216,7 +229,9 @@ def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[A
 
 
 @kernel
-def _transform_row(header: Any, window: Any, row: int, coefficients: Any, quantization: Any) -> bool:
+def _transform_row(
+    header: Any, window: Any, row: int, coefficients: Any, quantization: Any
+) -> bool:
     """Turn a row of MCUs into pixels in the ring. False if the arithmetic could overflow."""
     overflow, stride = zeros(np.int32, ROW), window.stride
     for component in range(header.components):

@@ -188,5 +188,7 @@ def read_header(job: Any, worker: Any, form: None) -> int:
         identifiers = data[frame + 6] << 16 | data[frame + 9] << 8 | data[frame + 12]
         plain &= adobe == 1 if adobe >= 0 else identifiers != _RGB_IDS
     plain &= max(job.height, job.width) <= _LARGEST_SIDE
-    job.kind = NATIVE if plain and _read_scan(job, data + frame, data + start, length, tables) else SIZED
+    job.kind = (
+        NATIVE if plain and _read_scan(job, data + frame, data + start, length, tables) else SIZED
+    )
     return 0
