@@ -44,7 +44,7 @@ def _complaint(name: str, values: Array, dtype: DTypeLike) -> str:
 
 @functools.lru_cache(256)
 def _constant(
-    value: Option, count: int, name: str, length: int | None, dtype: DTypeLike, bounded: bool
+    value: Option, count: int, name: str, length: int | None, dtype: type, bounded: bool
 ) -> Array:
     values = np.array(value, ndmin=2)
     if bounded and not _are_coordinates(values, dtype).all():
@@ -57,7 +57,7 @@ def reals(
     name: str,
     value: Option,
     length: int | None = None,
-    dtype: DTypeLike = np.float32,
+    dtype: type = np.float32,
     *,
     bounded: bool = False,
 ) -> Array:
@@ -77,7 +77,7 @@ def reals(
 
 
 def coordinates(
-    stage: Stage, name: str, value: Option, length: int | None = None, dtype: DTypeLike = np.float32
+    stage: Stage, name: str, value: Option, length: int | None = None, dtype: type = np.float32
 ) -> Array:
     """As `reals`, for sizes and positions: they must be finite, and whole for an integer dtype."""
     return reals(stage, name, value, length, dtype, bounded=True)
@@ -88,7 +88,7 @@ def flags(stage: Stage, name: str, value: Option) -> Array:
     return reals(stage, name, value, 1, np.bool_)[:, 0]
 
 
-def ragged(stage: Stage, value: Option, dtype: DTypeLike = np.float32) -> tuple[Array, Array]:
+def ragged(stage: Stage, value: Option, dtype: type = np.float32) -> tuple[Array, Array]:
     """Lists that may differ in length by sample: rows padded with zeros, and their lengths."""
     if not isinstance(value, Batch) or value.uniform:
         table = reals(stage, "", value, dtype=dtype)
@@ -100,8 +100,9 @@ def ragged(stage: Stage, value: Option, dtype: DTypeLike = np.float32) -> tuple[
 
 def output_dtype(dtype: DALIDataType | None, default: DTypeLike) -> np.dtype[Any]:
     """The NumPy dtype that a `dtype` option asks for."""
-    unset = dtype is None or dtype is DALIDataType.NO_TYPE
-    return np.dtype(default if unset else to_numpy_type(dtype))  # type: ignore[arg-type]
+    if dtype is None or dtype is DALIDataType.NO_TYPE:
+        return np.dtype(default)
+    return np.dtype(to_numpy_type(dtype))
 
 
 def exclusive(**options: object) -> None:

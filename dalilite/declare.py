@@ -32,7 +32,7 @@ def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
     )
 
 
-def _as_node(value: Any) -> DataNode | None:
+def _as_node(value: Any) -> Any:
     if value is None or isinstance(value, DataNode):
         return value
     return constant(value, value.layout() if isinstance(value, TensorCPU) else "")

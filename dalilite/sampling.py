@@ -128,5 +128,4 @@ def _order(size: int, options: Sampling, seed: int, epoch: int, begin: int, end:
     if options.num_shards == 1:
         return order
     split = seeds.derive("shards", shared_seed, 0 if options.stick_to_shard else epoch)
-    members: Array = seeds.permutation(split, size)[begin:end][order]
-    return members
+    return seeds.permutation(split, size)[begin:end][order]

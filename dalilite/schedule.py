@@ -95,9 +95,9 @@ class Schedule:
         while len(self._ahead) < count:
             last = self._ahead[-1] if self._ahead else None
             # Users change their sources between epochs, so feeds are not pulled across an end.
-            if last and feeds:
-                if last.ends_epoch or last.error or not all(feed.ready() for feed in feeds):
-                    return
+            blocked = last and (last.ends_epoch or last.error)
+            if feeds and last and (blocked or not all(feed.ready() for feed in feeds)):
+                return
             cursor = last.after if last else self.cursor
             self._ahead.append(ahead := _Ahead(cursor))
             try:

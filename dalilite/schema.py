@@ -90,8 +90,8 @@ def _describe(kind: Any) -> str:
 def check(name: str, annotation: Any, value: Any) -> Any:
     """Return an option as its annotated type.
 
-    Lists become tuples. Whole floats pass for integers, arrays for lists, and a single item for a list of one. An array
-    of more axes than that becomes a constant node, if the option can vary by sample.
+    Lists become tuples. Whole floats pass for integers, arrays for lists, and a single item for a
+    list of one. If the option can vary by sample, an array of more axes becomes a constant node.
     """
     members = [kind for kind in _members(annotation) if kind is not NoneType]
     if isinstance(value, DataNode):

@@ -35,8 +35,7 @@ class Worker:
         """The calling thread's worker."""
         if not hasattr(_threads, "worker"):
             _threads.worker = Worker()
-        worker: Worker = _threads.worker
-        return worker
+        return _threads.worker
 
     @property
     def interrupted(self) -> bool:

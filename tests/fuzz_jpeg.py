@@ -6,9 +6,9 @@ import warnings
 from unittest import mock
 
 import numpy as np
+from dalilite.operators.decoders import pillow
 
 from dalilite import fn
-from dalilite.operators.decoders import pillow
 from tests.guards import guarded, guarded_engine
 from tests.support import as_bytes, encode, oriented, picture, pillow_pixels, resampled
 

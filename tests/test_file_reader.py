@@ -50,7 +50,22 @@ def test_an_empty_class_keeps_its_label(tmp_path):
 
 
 def test_every_decodable_suffix_and_any_name_is_read(tmp_path):
-    suffixes = "jpg JPEG png GIF webp avif tif bmp ppm jp2 wav flac mp3 ogg".split()
+    suffixes = [
+        "jpg",
+        "JPEG",
+        "png",
+        "GIF",
+        "webp",
+        "avif",
+        "tif",
+        "bmp",
+        "ppm",
+        "jp2",
+        "wav",
+        "flac",
+        "mp3",
+        "ogg",
+    ]
     names = [f"é t/a b {index}.{suffix}" for index, suffix in enumerate(suffixes)]
     names += ["é t/deep/er/x.jpg"]
     assert sorted(listed(file_root=make(tmp_path, *names))) == sorted((name, 0) for name in names)

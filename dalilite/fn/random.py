@@ -1,3 +1,5 @@
 """Operators that draw random numbers."""
 
-from dalilite.operators.random.distributions import coin_flip, normal, uniform
+from dalilite.operators.random.distributions import coin_flip as coin_flip
+from dalilite.operators.random.distributions import normal as normal
+from dalilite.operators.random.distributions import uniform as uniform

@@ -1,3 +1,3 @@
 """Operators that read datasets."""
 
-from dalilite.operators.readers.file import file
+from dalilite.operators.readers.file import file as file

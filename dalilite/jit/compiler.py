@@ -42,14 +42,12 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Declare a function that entries and other kernels call."""
-    compiled: Callable[..., Any] = numba.njit(**_HELPER)(function)
-    return compiled
+    return numba.njit(**_HELPER)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Declare a kernel that must be merged into its caller's loop."""
-    compiled: Callable[..., Any] = numba.njit(forceinline=True, **_HELPER)(function)
-    return compiled
+    return numba.njit(forceinline=True, **_HELPER)(function)
 
 
 @functools.cache

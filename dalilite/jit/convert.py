@@ -64,7 +64,7 @@ def convert(value: Value, dtype: DTypeLike) -> Value:
     if target.kind in "iu" and value.dtype.kind == "f":
         return _float_to_integer(value, target)
     if target.kind in "iu" and value.dtype.kind in "iu":
-        ours, theirs = np.iinfo(value.dtype), np.iinfo(target)
+        ours, theirs = np.iinfo(value.dtype.name), np.iinfo(target.name)
         value = clip(value, max(ours.min, theirs.min), min(ours.max, theirs.max))
     if target.kind == "f" and value.dtype.itemsize < 4:
         value = value.astype(np.int32)  # CPUs convert signed 32-bit integers fastest.

@@ -15,8 +15,8 @@ from dalilite.work import Steps
 
 from ..image.crop import Cropping, Rounding
 from ..image.random_crop import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
-from ..tensor.cast import cast_batch
 from ..tensor.box import Box
+from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
 from .decoding import Decoding, inspect
 
@@ -154,8 +154,18 @@ def image_slice(
 ) -> DataNode:
     """Decode only a slice along H and W. The arguments are those of `image` and `fn.slice`."""
     window = Slicing(
-        *(anchor, extent, normalized_anchor, normalized_shape),
-        *(start, rel_start, end, rel_end, shape, rel_shape, axes, axis_names),
+        anchor,
+        extent,
+        normalized_anchor,
+        normalized_shape,
+        start,
+        rel_start,
+        end,
+        rel_end,
+        shape,
+        rel_shape,
+        axes,
+        axis_names,
     )
     return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window)
 

@@ -102,8 +102,7 @@ def _deep_png(image: Any, content: Array) -> Array:
 
     if (layout := _png_layout(image)) == "LA;16B":
         return decode_as("RGBA").view(">u2").astype(np.uint16)
-    pixels: Array = decode_as(layout).astype(np.uint16) << 8 | decode_as(layout[:-1] + "L")
-    return pixels
+    return decode_as(layout).astype(np.uint16) << 8 | decode_as(layout[:-1] + "L")
 
 
 def _deep_grey(image: Any) -> Array:

@@ -82,5 +82,4 @@ def _each(values: Sequence[Any], count: int) -> list[Any]:
 
 
 def _set_up(stage: Stage) -> Fed:
-    fed: Fed = stage.state
-    return fed
+    return stage.state

@@ -114,8 +114,7 @@ class BatchSource(_Pulled):
     def pull(self, request: Request) -> Fed | None:
         self._enter(request)
         if self._waiting:
-            fed: Fed = self._waiting.popleft()
-            return fed
+            return self._waiting.popleft()
         _, epoch, iteration, _ = request.cursor
         try:
             item = self._source.next(BatchInfo(iteration, epoch) if self._batch_info else iteration)

@@ -83,7 +83,7 @@ class _Items(Source):
 
 
 def _rewinds(iterator: Iterator[Any]) -> bool:
-    """Whether `__iter__` does more than ``return self``. Iterators written for DALI rewind there."""
+    """Whether `__iter__` does more than ``return self``: DALI's examples rewind there."""
     method = type(iterator).__iter__
     return inspect.isfunction(method) and bool(method.__code__.co_names)
 

@@ -49,7 +49,7 @@ def crop_mirror_normalize(
     out_of_bounds_policy: Literal["error", "pad", "constant", "trim_to_shape"] = "error",
     fill_values: Sequence[float] = (0.0,),
 ) -> DataNode:
-    """Crop, mirror, compute ``scale * (x - mean) / std + shift`` and change the layout, in one pass.
+    """Crop, mirror, compute ``scale * (x - mean) / std + shift`` and reorder axes, in one pass.
 
     The options from `crop` to `out_of_bounds_policy` are those of `fn.crop`.
 
@@ -187,8 +187,11 @@ def _set_up(
         output.shapes,
         *box,
         mirrored,
-        *(layout.index("W"), layout.index("C"), not (form.source_planar and form.target_planar)),
-        *(images.dtype.itemsize, output.dtype.itemsize),
+        layout.index("W"),
+        layout.index("C"),
+        not (form.source_planar and form.target_planar),
+        images.dtype.itemsize,
+        output.dtype.itemsize,
     )
     calls = [] if covered else [filling(output, *outside)]
     calls.append(Call(affine, jobs, form))

@@ -35,8 +35,7 @@ def widths(filters: Array, widening: Array | float) -> Array:
     """How many source pixels each filter spans; 0 for the nearest neighbour."""
     # The Gaussian goes by way of its float32 deviation, as in DALI. It stops short of zero, so
     # that rounding decides whether a tap at its very edge counts.
-    spans: Array = (_RADII[filters] * widening).astype(np.float32) * _DIAMETERS[filters]
-    return spans
+    return (_RADII[filters] * widening).astype(np.float32) * _DIAMETERS[filters]
 
 
 AXIS = np.dtype(

@@ -74,8 +74,7 @@ def _finish(value: Value, job: list[Any], channel: Value, form: ResampleForm) ->
     if not form.normalizes:
         return value
     mean, scale, shift = job
-    result: Value = normalized(value, mean[channel], scale[channel], shift)
-    return result
+    return normalized(value, mean[channel], scale[channel], shift)
 
 
 @kernel

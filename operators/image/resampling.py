@@ -88,7 +88,7 @@ class Resampling(LazyImages):
         sizes: Array,
         filtering: Filtering,
     ) -> Self:
-        """Map the float32 `region`, a start and an end on each spatial axis, onto `sizes` pixels."""
+        """Map the float32 `region`, a start and an end on each spatial axis, onto `sizes`."""
         dtype = output_dtype(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
@@ -125,8 +125,7 @@ class Resampling(LazyImages):
         return type(self)(self._stage, self._source, axes, self.dtype, self.layout)
 
     def _field(self, name: str) -> Array:
-        values: Array = self._axes[name][:, -len(self._spatial) :]
-        return values
+        return self._axes[name][:, -len(self._spatial) :]
 
     def cropped(self, box: Box) -> Self:
         first = self._field("first") + self._field("step") * box.anchor[:, self._spatial]

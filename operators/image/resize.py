@@ -89,8 +89,7 @@ def _fit(asked: Array, spans: Array, mode: Mode, limit: Array) -> Array:
     if mode in ("default", "stretch"):
         product = np.where(given, scales, 1).prod(axis=1, keepdims=True)
         average = product ** (1 / np.maximum(count, 1)) if mode == "default" else 1
-        fitted: Array = np.minimum(np.where(given, asked, spans * average), limit)
-        return fitted
+        return np.minimum(np.where(given, asked, spans * average), limit)
     if mode == "not_smaller":
         scale = scales.max(axis=1, keepdims=True)
     else:
@@ -163,7 +162,10 @@ def resize(
     options = {
         "sizing": Sizing(
             *(extent, resize_z, resize_y, resize_x, mode or "default", max_size),
-            *(roi_start, roi_end, roi_relative, subpixel_scale),
+            roi_start,
+            roi_end,
+            roi_relative,
+            subpixel_scale,
         ),
         "filtering": Filtering(interp_type, min_filter, mag_filter, antialias, dtype),
         "save_attrs": save_attrs,

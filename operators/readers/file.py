@@ -151,8 +151,13 @@ def file(
         return found
 
     sampling = Sampling(
-        *(random_shuffle, shuffle_after_epoch, shuffle_after_epoch_seed),
-        *(shard_id, num_shards, stick_to_shard, pad_last_batch),
+        random_shuffle,
+        shuffle_after_epoch,
+        shuffle_after_epoch_seed,
+        shard_id,
+        num_shards,
+        stick_to_shard,
+        pad_last_batch,
     )
     return Node(_set_up, num_outputs=2, seed=seed, reader=(list_files, sampling)).outputs()
 
@@ -163,7 +168,7 @@ def _set_up(stage: Stage) -> Steps[tuple[Batch, Batch]]:
     assert indices is not None
     addresses, sizes = np.zeros((2, len(stage)), np.int64)
     unread = np.ones(len(stage), np.bool_)
-    owners = []
+    owners: list[Array] = []
     # Asking for sizes first would open every file twice. Instead, files claim room in an arena
     # of a guessed size, and those that find none get a second one.
     rows, capacity = np.arange(len(stage)), int(2 * files.usual_size * len(stage))

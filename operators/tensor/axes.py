@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from dalilite.arguments import Option, coordinates, find_axes, reals
 from dalilite.batch import Array, Batch, Samples
@@ -37,11 +36,11 @@ class ChosenAxes:
             self._groups.setdefault(chosen, []).append(row)
             self.table[row, : len(chosen)] = chosen
 
-    def read(self, name: str, value: Option, dtype: DTypeLike) -> Array:
+    def read(self, name: str, value: Option, dtype: type) -> Array:
         """An option's value for each entry of `table`."""
         if not self._groups:
             return coordinates(self._stage, name, value, self.table.shape[1], dtype)
-        values = np.ones(self.table.shape, dtype)
+        values: Array = np.ones(self.table.shape, dtype)
         for axes, group in self._groups.items():
             rows = np.array(group)
             part = value.take(rows) if isinstance(value, Batch) else value

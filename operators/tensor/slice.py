@@ -186,8 +186,18 @@ def slice(
         dtype: The output's type, if not the input's.
     """
     slicing = Slicing(
-        *(anchor, extent, normalized_anchor, normalized_shape),
-        *(start, rel_start, end, rel_end, shape, rel_shape, axes, axis_names),
+        anchor,
+        extent,
+        normalized_anchor,
+        normalized_shape,
+        start,
+        rel_start,
+        end,
+        rel_end,
+        shape,
+        rel_shape,
+        axes,
+        axis_names,
     )
     return node(
         _set_up,

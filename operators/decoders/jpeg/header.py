@@ -34,8 +34,7 @@ def _number(data: Any, size: int, big_endian: bool) -> int:
 
 @inlined
 def _big(data: Any, size: int) -> int:
-    value: int = _number(data, np.int64(size), np.bool_(True))
-    return value
+    return _number(data, np.int64(size), np.bool_(True))
 
 
 @kernel

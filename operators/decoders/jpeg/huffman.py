@@ -50,8 +50,7 @@ def _value(window: Value, end: Value, mask: Value) -> Value:
     """The signed number in the `mask` bits that stop `end` bits into the window."""
     bits = _drop_low(window, 0 - end) & mask
     # A leading 0 marks a negative number, counted up from -mask.
-    result: Value = bits - ((bits + bits - mask) >> 63 & mask)
-    return result
+    return bits - ((bits + bits - mask) >> 63 & mask)
 
 
 @inlined
@@ -95,8 +94,7 @@ def _long_entry(table: Any, window: int, is_ac: bool) -> int:
     for length in range(_BITS + 1, 17):
         code = _drop_low(window, 64 - length)
         if code < table[_LIMITS + length]:
-            entry: int = _entry(length, pointer(table[_OFFSETS + length], np.uint8)[code], is_ac)
-            return entry
+            return _entry(length, pointer(table[_OFFSETS + length], np.uint8)[code], is_ac)
     table[INVALID] = 1
     return 1 | _END_OF_BLOCK << 8 | 1 << 16 | _END_OF_BLOCK << 24
 
@@ -137,8 +135,7 @@ def read_ac(bits: Any, position: int, leading: int, table: Any, block: Any, plac
             block[places[after_both]] = _value(window, entry, entry >> 48)
             block[places[after_first]] = _value(window, entry >> 16, entry >> 32 & 0xFFFF)
         if after_both >= 64:
-            end: int = position + (choose(after_first >= 64, entry >> 16, entry) & 255)
-            return end
+            return position + (choose(after_first >= 64, entry >> 16, entry) & 255)
         leading = _drop_high(window, entry)
         position += entry & 255
         done = after_both
