@@ -189,3 +189,9 @@ class Pointer:
         if value.dtype != self.dtype:
             raise TypeError(f"cannot store {value} among {self.dtype} elements")
         BUILDER.get().store(value.astype(self._stored).ir, self._typed(value.lanes), align=1)
+
+    def stream(self, vector: Value) -> None:
+        """Write past the caches, without first reading the memory. It must be aligned in full."""
+        builder, size = BUILDER.get(), (vector.lanes or 1) * self.dtype.itemsize
+        written = builder.store(vector.ir, self._typed(vector.lanes), align=size)
+        written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))

@@ -14,7 +14,7 @@ from dalilite.batch import Array
 from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
-from dalilite.jit.machine import carve, local, pointer, record_at
+from dalilite.jit.machine import address, carve, local, pointer, record_at
 from dalilite.jit.vector import (
     clip,
     load,
@@ -59,11 +59,12 @@ def _transpose_square(target: Pointer, source: Pointer, stride: int) -> None:
 
 
 @fragment
-def _write_square(target: Pointer, stride: Value, rows: Value, source: Pointer) -> None:
+def _write_square(target: Pointer, stride: Value, rows: Value, source: Pointer, streams: int) -> None:
     # Lanes past a short strip repeat its last row, so they may be written over that row.
     lines = transpose([(source + index * LANES).load(LANES) for index in range(LANES)])
     for index, line in enumerate(lines):
-        (target + minimum(rows - 1, index) * stride).store(convert(line, target.dtype))
+        row = target + minimum(rows - 1, index) * stride
+        (row.stream if streams else row.store)(convert(line, target.dtype))
 
 
 @fragment
@@ -140,17 +141,20 @@ def _horizontal(
 
 
 @inlined
-def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, form: Any) -> None:
+def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, streams: bool, form: Any) -> None:
     """Transpose `count` vectors back into `rows` rows of the output."""
     if count < LANES:
         for row in range(rows):
             for column in range(count):
                 value = convert(load(pixels + column * LANES + row, 1), form.target)
                 store(target + row * stride + column, value)
-        return
-    for step in range(0, count, LANES):
-        column = min(step, count - LANES)
-        _write_square(target + column, stride, rows, pixels + column * LANES)
+    elif streams and (address(target) // 4 | stride | count) % LANES == 0:
+        for column in range(0, count, LANES):
+            _write_square(target + column, stride, rows, pixels + column * LANES, 1)
+    else:
+        for step in range(0, count, LANES):
+            column = min(step, count - LANES)
+            _write_square(target + column, stride, rows, pixels + column * LANES, 0)
 
 
 @entry(
@@ -165,12 +169,14 @@ def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, form: A
     scale=("f4", MAX_CHANNELS),
     fill=("f4", MAX_CHANNELS),
     shift="f4",
+    streams="?",
 )
 def resample(job: Any, worker: Any, form: ResampleForm) -> int:
     """Resample `frames` volumes of interleaved channels.
 
     `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
-    channels, which are `plane` elements apart, or interleaved if that is 0.
+    channels, which are `plane` elements apart, or interleaved if that is 0. With `streams`, which
+    is only for float32, aligned rows are written past the caches.
     """
     axes = pointer(job.axes, np.uint8)
     depth, height = _axis_at(axes), _axis_at(axes + _AXIS_BYTES)
@@ -216,7 +222,7 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
             target = pointer(job.target, form.target) + top * stride + left * per_pixel
             for segment in range(segments):
                 vectors = pixels + segment * count * LANES
-                _write(target + segment * job.plane, stride, rows, vectors, count * per_pixel, form)
+                _write(target + segment * job.plane, stride, rows, vectors, count * per_pixel, job.streams, form)
     return 0
 
 

@@ -22,6 +22,8 @@ HINTS = ("minibatch_size", "temp_buffer_hint")
 MAX_REGION = 1 << 24
 """Source coordinates are float32, which counts whole pixels only this far."""
 
+_BEYOND_CACHES = 4 << 20
+"""A batch of more floats would leave the CPU's caches before it is read anyway."""
 _TYPES = [np.dtype(name) for name in ("uint8", "int16", "uint16", "float32")]
 
 
@@ -171,6 +173,7 @@ class Resampling(LazyImages):
             frames=self.shapes[:, : spatial[0]].prod(axis=1),
             channels=channels,
             padded=channels,
+            streams=output.dtype == np.float32 and output.total > _BEYOND_CACHES,
         )
         if normalization is not None:
             mean, scale = normalization.factors.swapaxes(0, 1)

@@ -12,7 +12,7 @@ from dalilite.jit.vector import any_set, zeros
 
 from .colour import STEP, convert_row, upsample
 from .header import read_header
-from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, read_ac, read_dc
+from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, peek, read_ac, read_dc
 from .idct import GROUP, GROUP_SIZE, PLACES, ROW, inverse_dct
 from .scan import ENDED, IRREGULAR, UNENDED, unstuff
 
@@ -23,6 +23,8 @@ _MOST_BLOCKS = 6
 _SLACK = (_MOST_BLOCKS + 1) * MOST_BLOCK_BYTES
 """The position is checked after each MCU, so this much past the scan may be read."""
 _DC, _AC, _COMPONENT, _ROW_START, _ACROSS, _COLUMN, _BLOCK_WORDS = range(7)
+_PER_PIXEL = GROUP_SIZE // ROW
+"""The elements of a row of coefficients for each pixel of its width."""
 _RING = 32
 """Rows that each component's plane keeps: two rows of MCUs, since upsampling looks both ways."""
 
@@ -56,29 +58,27 @@ def _read_mcus(reader: Any, count: int, column: int, end: int) -> None:
     bits, position = pointer(reader.bits, np.uint8), reader.position
     predictions, places = pointer(reader.predictions, np.int64), pointer(PLACES, np.uint8)
     blocks, block_count = pointer(reader.blocks, np.int64), reader.count
+    leading = peek(bits, position)
     if column < 0:
         for _ in range(count):
             for index in range(block_count):
                 block = blocks + index * _BLOCK_WORDS
-                change, position, leading = read_dc(bits, position, pointer(block[_DC], np.int64))
+                dc, ac = pointer(block[_DC], np.int64), pointer(block[_AC], np.int64)
+                change, position, leading = read_dc(bits, position, leading, dc)
                 predictions[block[_COMPONENT]] += change
-                table = pointer(block[_AC], np.int64)
-                position = read_ac(bits, position, leading, table, None, places)
+                position, leading = read_ac(bits, position, leading, ac, None, places)
             if position > end:
                 break
     else:
         for mcu in range(column, column + count):
             for index in range(block_count):
                 block = blocks + index * _BLOCK_WORDS
-                change, position, leading = read_dc(bits, position, pointer(block[_DC], np.int64))
-                predictions[block[_COMPONENT]] += change
-                x = mcu * block[_ACROSS] + block[_COLUMN]
-                target = (
-                    pointer(block[_ROW_START], np.int16) + x // GROUP * GROUP_SIZE + x % GROUP * 8
-                )
-                target[0] = predictions[block[_COMPONENT]]
-                table = pointer(block[_AC], np.int64)
-                position = read_ac(bits, position, leading, table, target, places)
+                dc, ac = pointer(block[_DC], np.int64), pointer(block[_AC], np.int64)
+                group, place = divmod(mcu * block[_ACROSS] + block[_COLUMN], GROUP)
+                target = pointer(block[_ROW_START], np.int16) + group * GROUP_SIZE + 8 * place
+                change, position, leading = read_dc(bits, position, leading, dc)
+                target[0] = predictions[block[_COMPONENT]] = predictions[block[_COMPONENT]] + change
+                position, leading = read_ac(bits, position, leading, ac, target, places)
             if position > end:
                 break
     reader.position = position
@@ -198,8 +198,8 @@ def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[A
     data, places = pointer(header.source, np.uint8), pointer(PLACES, np.uint8)
     tables, free = carve(free, np.int64, 7 * TABLE_WORDS)
     quantization, free = carve(free, np.int16, 3 * GROUP_SIZE)
-    coefficients, free = carve(free, np.int16, 4 * 8 * window.stride)
-    clear(coefficients, 4 * 8 * window.stride)
+    coefficients, free = carve(free, np.int16, 4 * _PER_PIXEL * window.stride)
+    clear(coefficients, 4 * _PER_PIXEL * window.stride)
     block, row, count = pointer(reader.blocks, np.int64), coefficients, 0
     dc = ac = tables
     for index in range(6):
@@ -223,7 +223,7 @@ def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[A
                 block[_ROW_START], block[_ACROSS], block[_COLUMN] = address(row), across, column
                 block += _BLOCK_WORDS
                 count += 1
-            row += 8 * window.stride
+            row += _PER_PIXEL * window.stride
     reader.count = count
     return tables, quantization, coefficients, free
 
@@ -240,8 +240,8 @@ def _transform_row(
         for line in range(down):
             target = _plane_row(window, component, (row * down + line) * 8)
             for x in range(0, 8 * across * window.mcus, ROW):
-                overflow |= inverse_dct(target + x, stride, coefficients + 8 * x, table)
-            coefficients += 8 * stride
+                overflow |= inverse_dct(target + x, stride, coefficients + _PER_PIXEL * x, table)
+            coefficients += _PER_PIXEL * stride
     return not any_set(overflow)
 
 
@@ -322,5 +322,5 @@ def scratch_bytes(headers: Array) -> int:
     """The most scratch that `decode` carves for any window of these files."""
     sizes = headers["size"] * np.where(headers["restart_interval"], 9, 1)
     stride = headers["width"].max() + 4 * STEP + 144
-    rows = 2 * 4 * 8 + 3 * _RING + 2 + 3 * 17
+    rows = 2 * 4 * _PER_PIXEL + 3 * _RING + 2 + 3 * 17
     return int(sizes.max() + rows * stride) + _SLACK + 8 * 7 * TABLE_WORDS + 6 * GROUP_SIZE + 1024
