@@ -156,6 +156,17 @@ def test_a_bad_file_is_named_with_its_operator_and_line(tmp_path, content):
     assert str(tmp_path / "oops.jpg") in str(caught.value)
 
 
+def test_a_cut_png_is_an_error_even_for_its_first_row():
+    content = encode(noise((64, 64, 3)), "PNG")
+    corner = {"start": [0, 0], "shape": [2, 2]}
+
+    assert (
+        fn.decoders.image_slice(content, **corner).tolist() == noise((64, 64, 3))[:2, :2].tolist()
+    )
+    with pytest.raises(ValueError, match="truncated"):
+        fn.decoders.image_slice(content[:-100], **corner)
+
+
 def test_a_huge_image_is_refused_from_its_header():
     jpeg = resampled(encode(picture(8, 8)), 0x22, 60000, 60000)
     bitmap = bytearray(encode(picture(8, 8), "BMP"))

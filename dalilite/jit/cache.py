@@ -40,8 +40,11 @@ _SOURCES = _hash_sources()
 @functools.cache
 def folder() -> Path:
     """Where compiled code is kept."""
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("DALILITE_CACHE_DIR") or Path(base, "dalilite"))
+    if chosen := os.environ.get("DALILITE_CACHE_DIR"):
+        return Path(chosen).absolute()
+    base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    # Without a home, "~" stays as it is. Nothing can be written below the null device.
+    return (base if base.is_absolute() else Path(os.devnull)) / "dalilite"
 
 
 def _path(key: object) -> Path:

@@ -15,6 +15,7 @@ from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 from ..image.lazy import LazyImages
 from ..tensor.box import Box
 from . import jpeg, pillow
+from .orientation import FIRST_TRANSPOSED, as_stored, upright
 from .pixels import convert_pixels
 
 MAX_PIXELS = 178_956_970
@@ -32,8 +33,8 @@ class Files(NamedTuple):
     space: DALIImageType
 
 
-def inspect(stage: Stage, content: Batch, space: DALIImageType, upright: bool) -> Steps[Files]:
-    """Read the headers. Formats are told by content."""
+def inspect(stage: Stage, content: Batch, space: DALIImageType, turned: bool) -> Steps[Files]:
+    """Read the headers. Formats are told by content. Without `turned`, orientations are ignored."""
     if content.dtype != np.uint8 or content.ndim != 1:
         raise TypeError(
             f"expected the bytes of files, as uint8 with 1 axis, got {content.dtype} with "
@@ -50,11 +51,11 @@ def inspect(stage: Stage, content: Batch, space: DALIImageType, upright: bool) -
         facts = np.array([jobs.results[row] for row in others.tolist()]).T
         headers["height"][others], headers["width"][others], channels[others] = facts[:3]
         headers["orientation"][others] = facts[3]
-    if not upright:
+    if not turned:
         headers["orientation"] = 1
     shapes = np.empty((len(stage), 3), np.int64)
     sides = np.array([headers["height"], headers["width"]])
-    shapes[:, :2] = np.where(headers["orientation"] >= 5, sides[::-1], sides).T
+    shapes[:, :2] = np.where(headers["orientation"] >= FIRST_TRANSPOSED, sides[::-1], sides).T
     shapes[:, 2] = channels if space is ANY_DATA else 1 if space is GRAY else 3
     return Files(content, headers, shapes, space)
 
@@ -153,13 +154,17 @@ class Decoding(LazyImages, Streamed):
         return left
 
     def _decode_other(self, row: int) -> Array:
-        (top, left, _), (height, width, channels) = self._box.anchor[row], self.shapes[row]
+        (top, left, _), (height, width, channels) = (
+            self._box.anchor[row].tolist(),
+            self.shapes[row].tolist(),
+        )
         header = self._files.headers[row]
-        stored = pillow.read(self._files.content[row], channels, deep=self.dtype.itemsize > 1)
-        if stored.shape[:2] != (header["height"], header["width"]):
-            raise ValueError("cannot decode the image: its size differs from its header's")
-        pixels = pillow.upright(stored, header["orientation"])
-        return pixels[top : top + height, left : left + width]
+        size, orientation = (int(header["height"]), int(header["width"])), header["orientation"]
+        window = as_stored((top, left, height, width), orientation, *size)
+        deep = self.dtype.itemsize > 1
+        return upright(
+            pillow.read(self._files.content[row], size, window, channels, deep), orientation
+        )
 
     def _in_python(self, finish: Callable[[int], None], chosen: Array) -> Steps[None]:
         if chosen.any():

@@ -11,10 +11,13 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dalilite.batch import Array
 
+from .orientation import FIRST_TRANSPOSED, Window, upright
+
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 """Only these are tried: some of Pillow's other plugins run external programs."""
 
 _GREY = {"1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _BITS_PER_SAMPLE = ExifTags.Base.BitsPerSample
 
 
@@ -63,20 +66,16 @@ def _png_layout(image: Any) -> str:
     return str(image.tile[0].args) if image.format == "PNG" and image.tile else ""
 
 
+def _stored_size(image: Any) -> tuple[int, int]:
+    # Pillow turns TIFF images upright by itself.
+    swapped = image.format == "TIFF" and _orientation(image) >= FIRST_TRANSPOSED
+    return image.size if swapped else image.size[::-1]
+
+
 def inspect(content: Array) -> Facts:
     """Read a file's header."""
     with _opened(content) as image:
-        orientation, (width, height) = _orientation(image), image.size
-        if image.format == "TIFF" and orientation >= 5:  # Pillow turns these upright itself.
-            width, height = height, width
-        return Facts(height, width, _channels(image), orientation)
-
-
-def upright(pixels: Array, orientation: int) -> Array:
-    """A view of stored pixels as an EXIF orientation turns them."""
-    pixels = pixels[::-1] if orientation in (3, 4, 6, 7) else pixels
-    pixels = pixels[:, ::-1] if orientation in (2, 3, 7, 8) else pixels
-    return pixels.swapaxes(0, 1) if orientation >= 5 else pixels
+        return Facts(*_stored_size(image), _channels(image), _orientation(image))
 
 
 def _loses_bits(image: Any, content: Array) -> bool:
@@ -115,31 +114,46 @@ def _deep_grey(image: Any) -> Array:
     return np.rint(pixels * (65535 / (2**bits - 1))).astype(np.uint16)
 
 
-def read(content: Array, channels: int, *, deep: bool) -> Array:
-    """Decode the first frame, as stored, to HWC pixels: uint8, uint16, or float32 from 0 to 1.
+def read(content: Array, size: tuple[int, int], window: Window, channels: int, deep: bool) -> Array:
+    """Decode a window of the first frame to HWC pixels: uint8, uint16, or float32 from 0 to 1.
 
     Args:
         content: The file.
+        size: The height and width that its header gave.
+        window: In the image as it is stored, which is also how it is returned.
         channels: How many are wanted. Pixels of more than 8 bits come with the file's own.
         deep: Whether to refuse an image of which only the top 8 bits can be had.
     """
+    top, left, height, width = window
     with _opened(content) as image:
-        stored = _orientation(image) if image.format == "TIFF" else 1
+        if _stored_size(image) != size:
+            raise ValueError("its headers disagree about its size")
+        turned = _orientation(image) if image.format == "TIFF" else 1
         if image.mode in _GREY - {"1", "L"}:
             pixels = _deep_grey(image)
         elif _png_layout(image).endswith(";16B"):
             pixels = _deep_png(image, content)
         elif deep and image.mode != "1" and _loses_bits(image, content):
             raise ValueError(f"{image.format} colour of more than 8 bits decodes only to UINT8")
+        elif turned == 1:
+            return _shallow(image, content, (left, top, left + width, top + height), channels)
         else:
-            pixels = _shallow(image, ("L", "LA", "RGB", "RGBA")[channels - 1], len(content))
-    return upright(pixels, {6: 8, 8: 6}.get(stored, stored))
+            pixels = _shallow(image, content, (0, 0, *image.size), channels)
+    stored = upright(pixels, {6: 8, 8: 6}.get(turned, turned))
+    return stored[top : top + height, left : left + width]
 
 
-def _shallow(image: Any, mode: str, size: int) -> Array:
-    image.decodermaxblock = max(size, 1 << 16)  # Each block costs a turn at the GIL.
+def _shallow(image: Any, content: Array, box: tuple[int, ...], channels: int) -> Array:
+    mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
+    image.decodermaxblock = max(len(content), 1 << 16)  # Each block costs a turn at the GIL.
     if mode == "L":
         image.draft("L", None)  # A JPEG file's own luma.
+    plain_png = _png_layout(image) and not image.info.get("interlace") and not image.is_animated
+    if plain_png and box[3] and content[-len(_PNG_END) :].tobytes() == _PNG_END:
+        # The file is whole, so the rows below the window can stay undecoded.
+        image.tile = [tile._replace(extents=(0, 0, image.width, box[3])) for tile in image.tile]
+    if box != (0, 0, *image.size):
+        image = image.crop(box)
     if image.mode == "P" and image.has_transparency_data:
         image = image.convert("RGBA")
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))

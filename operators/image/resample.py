@@ -59,7 +59,9 @@ def _transpose_square(target: Pointer, source: Pointer, stride: int) -> None:
 
 
 @fragment
-def _write_square(target: Pointer, stride: Value, rows: Value, source: Pointer, streams: int) -> None:
+def _write_square(
+    target: Pointer, stride: Value, rows: Value, source: Pointer, streams: int
+) -> None:
     # Lanes past a short strip repeat its last row, so they may be written over that row.
     lines = transpose([(source + index * LANES).load(LANES) for index in range(LANES)])
     for index, line in enumerate(lines):
@@ -141,7 +143,9 @@ def _horizontal(
 
 
 @inlined
-def _write(target: Any, stride: int, rows: int, pixels: Any, count: int, streams: bool, form: Any) -> None:
+def _write(
+    target: Any, stride: int, rows: int, pixels: Any, count: int, streams: bool, form: Any
+) -> None:
     """Transpose `count` vectors back into `rows` rows of the output."""
     if count < LANES:
         for row in range(rows):
@@ -222,7 +226,15 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
             target = pointer(job.target, form.target) + top * stride + left * per_pixel
             for segment in range(segments):
                 vectors = pixels + segment * count * LANES
-                _write(target + segment * job.plane, stride, rows, vectors, count * per_pixel, job.streams, form)
+                _write(
+                    target + segment * job.plane,
+                    stride,
+                    rows,
+                    vectors,
+                    count * per_pixel,
+                    job.streams,
+                    form,
+                )
     return 0
 
 

@@ -10,6 +10,7 @@ from dalilite.jit import entry, inlined, kernel
 from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
 from dalilite.jit.vector import any_set, zeros
 
+from ..orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
 from .colour import STEP, convert_row, upsample
 from .header import read_header
 from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, peek, read_ac, read_dc
@@ -49,6 +50,7 @@ _WINDOW = np.dtype(
 buffers on their way there."""
 
 _READER_WORDS, _WINDOW_WORDS = _READER.itemsize // 8, _WINDOW.itemsize // 8
+_as_stored = inlined(as_stored)
 _header_at, _reader_at, _window_at = map(record_at, (read_header.fields, _READER, _WINDOW))
 
 
@@ -111,17 +113,15 @@ def _advance(reader: Any, goal: int, column: int, jump: bool) -> bool:
 def _place_window(job: Any, header: Any, target: int, window: Any) -> None:
     """Translate the upright window to the file's own axes."""
     orientation, channels = job.orientation, job.channels
-    top, left, height, width = job.top, job.left, job.height, job.width
-    row_step, pixel_step = width * channels, channels
-    if orientation >= 5:
-        top, left, height, width = left, top, width, height
+    wanted = job.top, job.left, job.height, job.width
+    top, left, height, width = _as_stored(wanted, orientation, header.height, header.width)
+    row_step, pixel_step = job.width * channels, channels
+    if orientation >= FIRST_TRANSPOSED:
         row_step, pixel_step = pixel_step, row_step
-    if orientation in (3, 4, 6, 7):
-        top = header.height - top - height
+    if orientation in ROWS_REVERSED:
         target += (height - 1) * row_step
         row_step = -row_step
-    if orientation in (2, 3, 7, 8):
-        left = header.width - left - width
+    if orientation in COLUMNS_REVERSED:
         target += (width - 1) * pixel_step
         pixel_step = -pixel_step
     window.top, window.left, window.height, window.width = top, left, height, width

@@ -77,7 +77,9 @@ def inverse_dct(target: Pointer, stride: Value, group: Pointer, quantization: Po
     # With four pixels packed in each lane, one shuffle does for the second transposition.
     packed = [clip(column, 0, 255) << 8 * (x % 4) for x, column in enumerate(columns)]
     halves = [functools.reduce(operator.or_, packed[x : x + 4]) for x in (0, 4)]
-    order = [half * ROW + 8 * block + y for y in range(8) for block in range(GROUP) for half in (0, 1)]
+    order = [
+        half * ROW + 8 * block + y for y in range(8) for block in range(GROUP) for half in (0, 1)
+    ]
     pixels = shuffle(halves, order)
     for y in range(8):
         row = shuffle([pixels], range(2 * GROUP * y, 2 * GROUP * (y + 1)))
