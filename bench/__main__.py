@@ -10,20 +10,21 @@ from bench.timing import race
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument(
-        "data", type=Path, help="holds imagenet/ and photos/, each of class folders"
-    )
+    parser.add_argument("data", type=Path, help="holds imagenet/, photos/ and speech/")
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default, all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="of each turn")
     options = parser.parse_args()
-    data = Data(options.data / "imagenet", options.data / "photos")
+    data = Data(options.data)
     print("| Case | Samples a second | Ratio | Goal |\n|---|---|---|---|")
     for name in options.cases or CASES:
         batch_size, goal, steps = CASES[name](data)
         rates = race(steps, options.rounds, options.seconds)
         first, *others = rates.values()
-        listed = "; ".join(f"{who} {rate * batch_size:,.0f}" for who, rate in rates.items())
+        listed = "; ".join(
+            f"{who} {rate * batch_size:,.{0 if rate * batch_size > 99 else 1}f}"
+            for who, rate in rates.items()
+        )
         print(f"| {name} | {listed} | {first / max(others):.2f} | {goal or ''} |", flush=True)
         del steps
         gc.collect()

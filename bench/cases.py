@@ -10,10 +10,11 @@ from unittest import mock
 
 import numpy as np
 import nvidia.dali as dali
+import soundfile
 from PIL import Image
 
 import dalilite
-from bench import pipelines, torch_loaders
+from bench import pipelines, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite import work
@@ -28,16 +29,29 @@ class Race(NamedTuple):
 
 
 class Data:
-    """The inputs: two folders of class folders, and what is derived from them."""
+    """The inputs: three folders of class folders, and what is derived from them."""
 
-    def __init__(self, imagenet: Path, photos: Path) -> None:
-        self.imagenet, self.photos = str(imagenet), str(photos)
-        self._files = sorted(imagenet.glob("*/*"))[:192]
+    def __init__(self, root: Path) -> None:
+        self.imagenet, self.photos = str(root / "imagenet"), str(root / "photos")
+        self.speech = str(root / "speech")
+        self._files = sorted(root.glob("imagenet/*/*"))[:192]
         self._scratch = tempfile.TemporaryDirectory()
 
     @functools.cached_property
     def images(self) -> list[np.ndarray]:
         return [np.array(Image.open(file).convert("RGB")) for file in self._files]
+
+    @functools.cached_property
+    def clips(self) -> list[np.ndarray]:
+        files = sorted(Path(self.speech).glob("*/*.flac"))
+        return [soundfile.read(file, dtype="float32")[0] for file in files]
+
+    def speech_as(self, name: str, clips: list[np.ndarray]) -> str:
+        folder = Path(self._scratch.name, name, "class")
+        folder.mkdir(parents=True)
+        for index, clip in enumerate(clips):
+            soundfile.write(folder / f"{index}{name}", clip, 16000)
+        return str(folder.parent)
 
     def saved_as(self, suffix: str, **options: Any) -> str:
         folder = Path(self._scratch.name, suffix, "class")
@@ -122,6 +136,45 @@ def _priority(data: Data) -> Race:
     return Race(32, None, {"largest first": by_size, "first in, first out": in_order})
 
 
+def _speech(root: str, goal: float) -> Race:
+    steps = _both(pipelines.speech, root, batch_size=32)
+    return Race(32, goal, steps | {"torchaudio": torch_speech.from_files(root, 32)})
+
+
+def _alone(batch: list[np.ndarray], goal: float, ours: Any, theirs: Any) -> Race:
+    steps = _both(pipelines.alone, batch, ours, batch_size=len(batch))
+    return Race(len(batch), goal, steps | {"PyTorch": torch_speech.alone(batch, theirs)})
+
+
+def _spectrogram(data: Data) -> Race:
+    def ours(fn: Any, audio: Any) -> Any:
+        return fn.spectrogram(audio, **pipelines.SPECTROGRAM)
+
+    return _alone(data.clips, 3, ours, torch_speech.SPECTROGRAM)
+
+
+def _resample(data: Data, old: int, new: int) -> Race:
+    def ours(fn: Any, audio: Any) -> Any:
+        return fn.audio_resample(audio, in_rate=old, out_rate=new)
+
+    return _alone(data.clips, 3, ours, torch_speech.resampler(old, new))
+
+
+def _arithmetic(data: Data) -> Race:
+    images = [image.astype(np.float32) for image in data.images if max(image.shape) <= 640][:32]
+    return _alone(images, 2, lambda _, x: (x - 0.5) * 2.0 + 1.0, lambda x: (x - 0.5) * 2.0 + 1.0)
+
+
+def _hour(data: Data, suffix: str) -> Race:
+    root = data.speech_as(f"-hour{suffix}", [np.resize(np.concatenate(data.clips), 3600 * 16000)])
+    # Without prefetching, or two hours would be in flight, one for each thread.
+    pipes = [
+        build(dalilite, pipelines.speech, root, batch_size=1, threads=threads, exec_async=False)
+        for threads in (2, 1)
+    ]
+    return Race(1, None, {"2 threads": pipes[0].run, "1 thread": pipes[1].run})
+
+
 CASES: dict[str, Callable[[Data], Race]] = {
     "training": lambda data: _training(data.imagenet, 3.5),
     "validation": lambda data: _validation(data.imagenet),
@@ -138,4 +191,13 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "png": lambda data: _training(data.saved_as("png"), 1),
     "scaling": _scaling,
     "priority": _priority,
+    "speech-wav": lambda data: _speech(data.speech_as(".wav", data.clips), 6),
+    "speech-flac": lambda data: _speech(data.speech, 3),
+    "spectrogram": _spectrogram,
+    "resample-up": lambda data: _resample(data, 16000, 22050),
+    "resample-down": lambda data: _resample(data, 44100, 16000),
+    "resample-third": lambda data: _resample(data, 48000, 16000),
+    "arithmetic": _arithmetic,
+    "hour-wav": lambda data: _hour(data, ".wav"),
+    "hour-flac": lambda data: _hour(data, ".flac"),
 }

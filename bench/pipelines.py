@@ -9,9 +9,13 @@ MEAN = [0.485 * 255, 0.456 * 255, 0.406 * 255]
 STD = [0.229 * 255, 0.224 * 255, 0.225 * 255]
 
 
-def build(dali: Any, graph: Any, *arguments: Any, batch_size: int, threads: int = 2) -> Any:
+def build(
+    dali: Any, graph: Any, *arguments: Any, batch_size: int, threads: int = 2, **options: Any
+) -> Any:
     """Make ``graph(dali.fn, *arguments)`` a built pipeline."""
-    define = dali.pipeline_def(batch_size=batch_size, num_threads=threads, device_id=None, seed=1)
+    define = dali.pipeline_def(
+        batch_size=batch_size, num_threads=threads, device_id=None, seed=1, **options
+    )
     pipe = define(lambda: graph(dali.fn, *arguments))()
     pipe.build()
     return pipe
@@ -73,3 +77,19 @@ def small(fn: Any, batches: list[np.ndarray], int32: Any) -> Any:
     images = fn.slice(images, start=start, shape=[32, 32], out_of_bounds_policy="pad")
     mirror = fn.random.coin_flip()
     return fn.crop_mirror_normalize(_erase(fn, images), mean=MEAN, std=STD, mirror=mirror)
+
+
+SPECTROGRAM = {"nfft": 512, "window_length": 320, "window_step": 160}
+
+
+def speech(fn: Any, root: str) -> Any:
+    files, _ = fn.readers.file(file_root=root)
+    audio, _ = fn.decoders.audio(files, downmix=True)
+    begin, length = fn.nonsilent_region(audio)
+    audio = fn.preemphasis_filter(fn.slice(audio, begin, length, axes=[0]))
+    mel = fn.mel_filter_bank(fn.spectrogram(audio, **SPECTROGRAM), nfilter=80, sample_rate=16000)
+    return fn.pad(fn.normalize(fn.to_decibels(mel), axes=[1]), axes=[1])
+
+
+def alone(fn: Any, batch: list[np.ndarray], work: Any) -> Any:
+    return work(fn, fn.external_source(itertools.repeat(batch), no_copy=True))

@@ -20,7 +20,7 @@ VALIDATION = v2.Compose([v2.Resize(256), v2.CenterCrop(224), *_NORMALIZE])
 SMALL = v2.Compose([v2.RandomCrop(32, padding=4), _ERASE, v2.RandomHorizontalFlip(), *_NORMALIZE])
 
 
-class _Endless(Dataset):
+class Endless(Dataset):
     def __init__(self, items: Sequence[Any], prepare: Callable[[Any], Any]) -> None:
         self.items, self.prepare = items, prepare
 
@@ -28,18 +28,18 @@ class _Endless(Dataset):
         return self.prepare(self.items[index % len(self.items)])
 
 
-def _loader(dataset: Dataset, batch_size: int, collate: Any = default_collate) -> Step:
+def loader(dataset: Dataset, batch_size: int, collate: Any = default_collate) -> Step:
     torch.set_num_threads(1)
-    loader = DataLoader(
+    batches = DataLoader(
         dataset, batch_size, sampler=itertools.count(), num_workers=2, collate_fn=collate
     )
-    return iter(loader).__next__
+    return iter(batches).__next__
 
 
 def from_files(root: str, transform: Any, batch_size: int) -> Step:
     files = sorted(str(path) for path in Path(root).glob("*/*"))
-    return _loader(
-        _Endless(files, lambda file: (transform(io.decode_image(file, "RGB")), 0)), batch_size
+    return loader(
+        Endless(files, lambda file: (transform(io.decode_image(file, "RGB")), 0)), batch_size
     )
 
 
@@ -48,7 +48,7 @@ def _tensors(batches: Sequence[Any]) -> list[torch.Tensor]:
 
 
 def small(batches: Sequence[Any]) -> Step:
-    return _loader(_Endless(_tensors(batches), SMALL), len(batches[0]))
+    return loader(Endless(_tensors(batches), SMALL), len(batches[0]))
 
 
 def ragged(batches: Sequence[Any]) -> Step:
@@ -62,4 +62,4 @@ def ragged(batches: Sequence[Any]) -> Step:
         batch -= batch.mean((2, 3), keepdim=True)
         return batch.mul_(batch.square().mean((2, 3), keepdim=True).rsqrt())
 
-    return _loader(_Endless(_tensors(batches), lambda image: image), len(batches[0]), prepare)
+    return loader(Endless(_tensors(batches), lambda image: image), len(batches[0]), prepare)

@@ -4,13 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dalilite import fn, pipeline, tensors, types
+    from dalilite import fn, math, pipeline, tensors, types
     from dalilite.pipeline import Pipeline, pipeline_def
     from dalilite.pool import ThreadPool
+    from dalilite.syntax import newaxis
 
-__all__ = ["Pipeline", "ThreadPool", "fn", "pipeline", "pipeline_def", "tensors", "types"]
+__all__ = [
+    "Pipeline",
+    "ThreadPool",
+    "fn",
+    "math",
+    "newaxis",
+    "pipeline",
+    "pipeline_def",
+    "tensors",
+    "types",
+]
 
-_HOMES = {"Pipeline": "pipeline", "pipeline_def": "pipeline", "ThreadPool": "pool"}
+_HOMES = {
+    "Pipeline": "pipeline",
+    "pipeline_def": "pipeline",
+    "ThreadPool": "pool",
+    "newaxis": "syntax",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -105,6 +105,11 @@ def output_dtype(dtype: DALIDataType | None, default: DTypeLike) -> np.dtype[Any
     return np.dtype(to_numpy_type(dtype))
 
 
+def or_default(value: Option, default: Option) -> Option:
+    """An option as the user gave it, unless that is None or an empty list."""
+    return default if value is None or (isinstance(value, tuple) and not value) else value
+
+
 def exclusive(**options: object) -> None:
     """Raise unless at most one of the options was given."""
     given = [name for name, value in options.items() if value is not None]

@@ -169,9 +169,15 @@ class Batch(Samples):
         addresses = np.array([address_of(sample) for sample in samples], np.int64)
         return cls(shapes, dtype, layout, addresses, samples)
 
-    def take(self, rows: Array) -> Batch:
+    def take(self, rows: Array | slice) -> Batch:
         """Any selection of the rows, without a copy."""
         return Batch(self.shapes[rows], self.dtype, self.layout, self.addresses[rows], self.owner)
+
+    def reshaped(self, shapes: Array, layout: str = "") -> Batch:
+        """The same elements in other shapes of the same sizes, without a copy."""
+        batch = Batch(shapes, self.dtype, layout, self.addresses, self.owner, packed=self.packed)
+        batch._elements = self._elements
+        return batch
 
     def __getitem__(self, row: int) -> Array:
         return self._view(self.addresses[row], self.shapes[row].tolist())

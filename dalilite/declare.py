@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Collection
@@ -13,6 +14,7 @@ from dalilite.stage import blaming
 from dalilite.tensors import TensorCPU, TensorListCPU
 
 Operator = Callable[..., Any]
+_OURS = re.compile(r"dalilite\.(?!cli)")
 _COMMON_HINTS = ("bytes_per_sample_hint", "seed")
 
 
@@ -22,7 +24,9 @@ def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
     device = options.pop("device", "gpu" if on_gpu else "cpu")
     if device not in ("cpu", "gpu", "mixed"):
         raise ValueError(f"{label}: expected 'cpu', 'gpu' or 'mixed', got device={device!r}")
-    caller = sys._getframe(2)
+    caller = sys._getframe(1)
+    while caller.f_back and _OURS.match(caller.f_globals.get("__name__", "")):
+        caller = caller.f_back
     return Site(
         label,
         f"{caller.f_code.co_filename}:{caller.f_lineno}",
@@ -30,6 +34,14 @@ def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
         "cpu" if device == "cpu" else "gpu",
         options.pop("preserve", False),
     )
+
+
+def record_constant(array: Any, layout: str, options: dict[str, Any]) -> DataNode:
+    """A node for `types.Constant`, which has the options that every operator has."""
+    site = _site("types.Constant", (), options)
+    if options:
+        raise TypeError(f"{site}: got unexpected options {sorted(options)}")
+    return constant(array, layout, site)
 
 
 def _as_node(value: Any) -> Any:
@@ -66,7 +78,7 @@ class _Declaration:
 
 
 def operator(
-    function: Operator | None = None, /, *, family: str = "", hints: Collection[str] = ()
+    function: Operator | None = None, /, *, family: str = "fn", hints: Collection[str] = ()
 ) -> Operator:
     """Declare an operator. Its signature is its schema, and its docstring its reference.
 
@@ -77,13 +89,13 @@ def operator(
 
     Args:
         function: The operator.
-        family: Its module under `fn`, such as ``"readers"``.
+        family: The module that users find it in, such as ``"fn.readers"``.
         hints: DALI's tuning options, which are accepted and have no effect.
     """
     if function is None:
         return functools.partial(operator, family=family, hints=hints)
     declaration = _Declaration(function, hints)
-    label = ".".join(filter(None, ["fn", family, function.__name__]))
+    label = f"{family}.{function.__name__}" if family else function.__name__
 
     @functools.wraps(function)
     def call(*inputs: Any, **options: Any) -> Any:
@@ -95,7 +107,10 @@ def operator(
         try:
             with blaming(site):
                 if at_once:
-                    nodes = [eager.given(one, site) for one in inputs]
+                    nodes = [
+                        constant(one) if isinstance(one, int | float) else eager.given(one, site)
+                        for one in inputs
+                    ]
                     for name, value in options.items():
                         if isinstance(value, TensorListCPU):
                             options[name] = eager.given(value, site)
@@ -106,9 +121,10 @@ def operator(
             SITE.reset(token)
         if not at_once:
             return outputs
+        like = next(filter(eager.is_batch, inputs), inputs[0])
         if isinstance(outputs, DataNode):
-            return eager.run([outputs], inputs[0])[0]
-        return eager.run(outputs, inputs[0])
+            return eager.run([outputs], like)[0]
+        return eager.run(outputs, like)
 
     vars(call)["hints"] = sorted(declaration.hints)
     return call

@@ -48,7 +48,7 @@ def given(data: Any, site: Site) -> DataNode:
 
 
 def run(outputs: Sequence[DataNode], like: Any) -> list[Any]:
-    """Compute `outputs`, each in the form that the first input, `like`, came in."""
+    """Compute `outputs`, each in the form that the input `like` came in."""
     pool, memory = _shared(os.getpid())
     size = len(like) if is_batch(like) else 1
     plan = Plan(outputs, [], size, seeds.fresh_seed())

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Batch, Deferred
+from dalilite.batch import Array, Batch, Deferred
 from dalilite.feeding import Feed
 from dalilite.sampling import Dataset, Sampling
+from dalilite.syntax import Syntax
+from dalilite.types import DALIDataType
 
 _serials = itertools.count()
 
@@ -42,7 +44,7 @@ class Node:
         set_up: Called for each batch as ``set_up(stage, *inputs, **options)``, with a batch in
             place of every `DataNode`. It returns its outputs, or is `Steps` that do.
         options: Constants, nodes, and named tuples of both.
-        absorbs: The fusion rule: the kinds of `Deferred` that `set_up` takes as its first input.
+        absorbs: The fusion rule: the kinds of `Deferred` that `set_up` takes as inputs.
         seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
         ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
         reader: For a reader, how to list its dataset, and how to go through that.
@@ -83,7 +85,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class DataNode:
+class DataNode(Syntax):
     """Stands for a batch that the pipeline will compute."""
 
     node: Node
@@ -97,6 +99,11 @@ class DataNode:
     def cpu(self) -> DataNode:
         """The same data, marked as meant for the CPU."""
         return replace(self, device="cpu")
+
+    @property
+    def constant(self) -> Batch | None:
+        """If this is the same in every row, a batch of that one sample."""
+        return self.node.options["sample"] if self.node.set_up is _repeat else None
 
     @property
     def name(self) -> str | None:
@@ -135,11 +142,18 @@ def _repeat(stage: Any, *, sample: Batch) -> Batch:
     return sample.take(np.zeros(len(stage), np.int64))
 
 
-def constant(value: Any, layout: str = "") -> DataNode:
-    """The same sample in every row. As in DALI, 64-bit numbers narrow to 32 bits."""
+def narrowed(value: Any) -> Array:
+    """A copy as an array. As in DALI, 64-bit numbers narrow to 32 bits, if integers fit there."""
     array = np.array(value)
     if array.dtype.kind in "iuf" and array.dtype.itemsize == 8:
         narrow = array.astype(f"{array.dtype.kind}4")
-        array = narrow if array.dtype.kind == "f" or (narrow == array).all() else array
+        return narrow if array.dtype.kind == "f" or (narrow == array).all() else array
+    return array
+
+
+def constant(value: Any, layout: str = "", site: Site | None = None) -> DataNode:
+    """The same sample in every row. It is `narrowed`, unless it states a type of DALI's."""
+    typed = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
+    array = np.asarray(value).copy() if typed else narrowed(value)
     options = {"sample": Batch.of(array[None], layout)}
-    return Node(_repeat, options=options, site=Site()).outputs()[0]
+    return Node(_repeat, options=options, site=site or Site()).outputs()[0]

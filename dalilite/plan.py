@@ -79,9 +79,10 @@ class Plan:
         self._uses = Counter(source for needs in self._needs.values() for source in needs)
         self._uses.update(output.node for output in outputs)
         self._absorbed = {
-            node.inputs[0].node: node.absorbs
+            source.node: node.absorbs
             for node in self.nodes
-            if node.absorbs and self._uses[node.inputs[0].node] == 1
+            for source in node.inputs
+            if self._uses[source.node] == 1
         }
 
     def _open(self, node: Node, pipeline_seed: int) -> Sampler:
@@ -126,9 +127,12 @@ class Plan:
                 if not uses[source]:
                     del values[source]
 
-        outputs = []
+        outputs: list[TensorListCPU] = []
         for output in self.outputs:
-            batch = yield from pack(values[output.node][output.index], memory)
+            batch = values[output.node][output.index]
+            # Two outputs must not be views of one buffer, since users may change them in place.
+            shared = any(batch.owner is other.batch.owner for other in outputs)
+            batch = yield from pack(batch.take(slice(None)) if shared else batch, memory)
             outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
         return tuple(outputs)
 

@@ -55,6 +55,12 @@ class Stage:
     def __len__(self) -> int:
         return len(self.rows.positions)
 
+    @property
+    def indices(self) -> Array:
+        """In a reader's stage, each row's index in its dataset."""
+        assert self.rows.indices is not None
+        return self.rows.indices
+
     def take(self, rows: Array) -> "Stage":
         """The same turn, on a subset of the rows."""
         return Stage(self.site, self.rows.take(rows), self.memory, self._key, self.state)

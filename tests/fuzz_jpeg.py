@@ -1,16 +1,16 @@
 """Fuzz the JPEG decoder against Pillow: ``python -m tests.fuzz_jpeg SEED COUNT``."""
 
-import collections
+import itertools
 import sys
-import warnings
 from unittest import mock
 
 import numpy as np
 from dalilite.operators.decoders import pillow
 
 from dalilite import fn
-from tests.guards import guarded, guarded_engine
-from tests.support import as_bytes, encode, oriented, picture, pillow_pixels, resampled
+from tests.fuzzing import attempt, fuzz, mutate
+from tests.guards import guarded
+from tests.support import encode, oriented, picture, pillow_pixels, resampled
 
 
 def originals():
@@ -26,38 +26,9 @@ def originals():
     ]
 
 
-def mutate(content, generator):
-    data = bytearray(content)
-    for _ in range(generator.choice([1, 1, 1, 2, 5])):
-        scan = max(data.find(b"\xff\xda") + 14, 14)
-        at = int(
-            generator.integers(min(scan, len(data)) if generator.random() < 0.5 else len(data))
-        )
-        count, kind = int(generator.geometric(0.2)), generator.integers(9)
-        if kind < 2:
-            data[at] ^= 1 << generator.integers(8)
-        elif kind < 4:
-            data[at] = generator.choice(
-                [0, 1, 2, 4, 0x11, 0x22, 0x7F, 0xFF, generator.integers(256)]
-            )
-        elif kind == 4:
-            del data[at + 1 : at + 1 + count]
-        elif kind == 5:
-            data[at:at] = generator.bytes(count)
-        elif kind == 6:
-            data[at : at + 2] = [0xFF, generator.integers(0xC0, 0x100)]
-        elif kind == 7:
-            data[at:at] = data[generator.integers(len(data)) :][: 20 * count]
-        else:
-            del data[max(len(data) - count if generator.random() < 0.5 else at, 1) :]
-    return as_bytes(data)
-
-
-def _attempt(decode, *arguments, **options):
-    try:
-        return decode(*arguments, **options)
-    except ValueError as error:
-        return error
+def files(generator):
+    for content in itertools.cycle(originals()):
+        yield mutate(content, bytes(content).index(b"\xff\xda") + 14, generator)
 
 
 def _reference(content):
@@ -69,15 +40,15 @@ def _reference(content):
 
 def check(content, generator):
     """Decode one file whole and in part, and return what became of it."""
-    shape = _attempt(fn.peek_image_shape, guarded(content), adjust_orientation=False)
+    shape = attempt(fn.peek_image_shape, guarded(content), adjust_orientation=False)
     if not isinstance(shape, Exception) and shape.prod() > 3_000_000:
         return "too slow to compare"
     expected = _reference(content)
     with mock.patch.object(pillow, "read", wraps=pillow.read) as fallback:
-        whole = _attempt(fn.decoders.image, guarded(content), adjust_orientation=False)
+        whole = attempt(fn.decoders.image, guarded(content), adjust_orientation=False)
     start = generator.random(2) * 0.8
     window = {"rel_start": start, "rel_shape": [0.2, 0.2], "adjust_orientation": False}
-    part = _attempt(fn.decoders.image_slice, guarded(content), **window)
+    part = attempt(fn.decoders.image_slice, guarded(content), **window)
 
     if isinstance(whole, Exception):
         assert isinstance(expected, Exception) or "cut off" in str(whole), whole
@@ -89,21 +60,8 @@ def check(content, generator):
         expected = pillow_pixels(bytes(content) + b"\xff\xd9")
     np.testing.assert_array_equal(whole, expected)
     np.testing.assert_array_equal(part, fn.slice(expected, rel_start=start, rel_shape=[0.2, 0.2]))
-    return "decoded by Pillow" if fallback.called else "decoded by us"
-
-
-def fuzz(seed, count):
-    generator, files, outcomes = np.random.default_rng(seed), originals(), collections.Counter()
-    with guarded_engine(), warnings.catch_warnings(action="ignore"):
-        for index in range(count):
-            content = mutate(files[index % len(files)], generator)
-            try:
-                outcomes[check(content, generator)] += 1
-            except Exception as error:
-                error.add_note(f"Seed {seed}, file {index}: {bytes(content).hex()}")
-                raise
-    return outcomes
+    return "decoded by the library" if fallback.called else "decoded by us"
 
 
 if __name__ == "__main__":
-    print(dict(fuzz(*map(int, sys.argv[1:]))))
+    print(fuzz(files, check, *map(int, sys.argv[1:])))

@@ -56,7 +56,7 @@ def test_only_a_cold_start_says_that_it_is_compiling(start):
 def test_a_change_in_any_file_makes_old_code_stale(start, tmp_path):
     assert output(start()) == "[3 3]"
     vector = tmp_path / "dalilite/jit/vector.py"
-    vector.write_text(vector.read_text().replace('_intrinsic("round"', '_intrinsic("rint"'))
+    vector.write_text(vector.read_text().replace('intrinsic("round"', 'intrinsic("rint"'))
     assert output(start()) == "[2 2]"
 
 

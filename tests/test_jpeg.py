@@ -1,8 +1,4 @@
-import ast
 import io
-import subprocess
-import sys
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from dalilite import fn, types
+from tests.fuzzing import assert_survives
 from tests.guards import guarded, guarded_engine
 from tests.support import (
     as_bytes,
@@ -151,10 +148,4 @@ def test_the_end_marker_of_a_thumbnail_does_not_hide_a_cut():
 
 
 def test_mutated_files_never_crash_hang_or_differ_from_pillow():
-    command = [sys.executable, "-m", "tests.fuzz_jpeg", "0", "2500"]
-    root = Path(__file__).parent.parent
-    result = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=600)
-
-    assert result.returncode == 0, result.stderr
-    outcomes = ast.literal_eval(result.stdout)
-    assert min(outcomes[kind] for kind in ("refused", "decoded by us", "decoded by Pillow")) > 200
+    assert_survives("tests.fuzz_jpeg", 2500)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from dalilite import fn, types
 from dalilite.tensors import TensorCPU
-from tests.guards import guarded, guarded_engine
+from tests.guards import guarded
 from tests.support import noise
 
 extents = st.one_of(st.integers(0, 4), st.integers(1, 4), st.integers(5, 70))
@@ -21,10 +21,7 @@ PADDINGS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _guards():
-    with guarded_engine():
-        yield
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 
 @st.composite

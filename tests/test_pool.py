@@ -167,7 +167,7 @@ def test_equal_chunks_run_in_order():
     inputs = [noise(size) for size in (70_000, 10, 5_000_000)]
 
     table, (output,) = compiled_table(
-        "_convert", lambda fn, data: fn.cast(data, dtype=types.INT16), inputs
+        "evaluate", lambda fn, data: fn.cast(data, dtype=types.INT16), inputs
     )
 
     targets = table.calls[0].jobs["target"][np.argsort(table.turn)]

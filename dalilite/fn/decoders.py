@@ -1,5 +1,6 @@
 """Operators that turn the bytes of files into samples."""
 
+from dalilite.operators.decoders.audio import audio as audio
 from dalilite.operators.decoders.image import image as image
 from dalilite.operators.decoders.image import image_crop as image_crop
 from dalilite.operators.decoders.image import image_random_crop as image_random_crop

@@ -45,8 +45,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**_HELPER)(function)
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Declare a kernel that must be merged into its caller's loop."""
+def inlined(function: Callable[..., Any], variant: object = "") -> Callable[..., Any]:
+    """Declare a kernel that must be merged into its caller's loop.
+
+    Closures of one function must each name their `variant`, since machine code is found by name.
+    """
+    function.__qualname__ += str(variant)
     return numba.njit(forceinline=True, **_HELPER)(function)
 
 

@@ -81,6 +81,7 @@ def _comparison(symbol: str) -> _Operator:
 class Value:
     """A scalar, or a vector of any length, with a NumPy dtype. Integers wrap around.
 
+    ``/`` and ``%`` are C's: they truncate, and an integer divisor must not be 0.
     LLVM splits a vector over as many registers as the target needs.
     """
 
@@ -99,6 +100,8 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "mul", "fmul")
     __sub__ = _arithmetic("sub", "sub", "fsub")
     __rsub__ = _arithmetic("sub", "sub", "fsub", swap=True)
+    __truediv__ = _arithmetic("sdiv", "udiv", "fdiv")
+    __mod__ = _arithmetic("srem", "urem", "frem")
     __and__ = _arithmetic("and_", "and_")
     __or__ = _arithmetic("or_", "or_")
     __xor__ = _arithmetic("xor", "xor")

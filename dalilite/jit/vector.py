@@ -1,6 +1,6 @@
 """Portable vector operations: generic LLVM, which compiles for AVX-512, AVX2 and NEON alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from dalilite.jit.fragments import fragment
 from dalilite.jit.values import BUILDER, Pointer, Value, align, call, constant
 
 
-def _intrinsic(name: str, *operands: Value) -> Value:
+def intrinsic(name: str, *operands: Value) -> Value:
+    """One of LLVM's operations whose result has the type of its operands, such as ``"sqrt"``."""
     first = operands[0]
     vector = f"v{first.lanes}" if first.lanes else ""
     element = f"{'f' if first.dtype.kind == 'f' else 'i'}{8 * first.dtype.itemsize}"
@@ -59,22 +60,40 @@ def clip(value: Value, low: float, high: float) -> Value:
 
 def multiply_add(value: Value, factor: Value | float, addend: Value | float) -> Value:
     """``value * factor + addend``, fused where the CPU can."""
-    return _intrinsic("fmuladd", value, align(value, factor)[1], align(value, addend)[1])
+    return intrinsic("fmuladd", value, align(value, factor)[1], align(value, addend)[1])
 
 
 def round_to_even(value: Value) -> Value:
     """The nearest whole number, as a float; halves go to the even one."""
-    return _intrinsic("rint", value)
+    return intrinsic("rint", value)
 
 
 def round_away(value: Value) -> Value:
     """The nearest whole number, as a float; halves go away from zero."""
-    return _intrinsic("round", value)
+    return intrinsic("round", value)
 
 
 def swap_bytes(value: Value) -> Value:
     """Reverse the byte order of each integer."""
-    return _intrinsic("bswap", value)
+    return intrinsic("bswap", value)
+
+
+@fragment
+def leading_zeros(value: Value) -> Value:
+    """How many zero bits an int64 starts with."""
+    return Value(call("llvm.ctlz.i64", value.ir.type, value.ir, ir.IntType(1)(0)), np.int64)
+
+
+def lane(vector: Value, index: int) -> Value:
+    """One lane, as a scalar."""
+    return Value(BUILDER.get().extract_element(vector.ir, ir.IntType(32)(index)), vector.dtype)
+
+
+def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """Combine all lanes, a power of two of them, pairwise into a scalar."""
+    while (half := (vector.lanes or 1) // 2) > 0:
+        vector = combine(shuffle([vector], range(half)), shuffle([vector], range(half, 2 * half)))
+    return lane(vector, 0)
 
 
 def first_true(mask: Value) -> Value:
@@ -110,7 +129,7 @@ def shuffle(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
 def interleave(vectors: Sequence[Value]) -> Value:
     """``a0 b0 c0 a1 b1 c1 ...`` from ``a``, ``b`` and ``c``."""
     count, lanes = len(vectors), vectors[0].lanes or 1
-    return shuffle(vectors, [part * lanes + lane for lane in range(lanes) for part in range(count)])
+    return shuffle(vectors, [part * lanes + at for at in range(lanes) for part in range(count)])
 
 
 def deinterleave(vector: Value, count: int) -> list[Value]:
@@ -124,8 +143,8 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
     step = 1
     while step < len(rows):
         # Exchange the off-diagonal blocks of every 2x2 grid of step-by-step blocks.
-        upper = [lanes + lane - step if lane & step else lane for lane in range(lanes)]
-        lower = [lanes + lane if lane & step else lane + step for lane in range(lanes)]
+        upper = [lanes + at - step if at & step else at for at in range(lanes)]
+        lower = [lanes + at if at & step else at + step for at in range(lanes)]
         for top in (index for index in range(len(rows)) if not index & step):
             pair = rows[top], rows[top + step]
             rows[top], rows[top + step] = shuffle(pair, upper), shuffle(pair, lower)

@@ -15,6 +15,7 @@ from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 from ..image.lazy import LazyImages
 from ..tensor.box import Box
 from . import jpeg, pillow
+from .files import require_files
 from .orientation import FIRST_TRANSPOSED, as_stored, upright
 from .pixels import convert_pixels
 
@@ -35,11 +36,7 @@ class Files(NamedTuple):
 
 def inspect(stage: Stage, content: Batch, space: DALIImageType, turned: bool) -> Steps[Files]:
     """Read the headers. Formats are told by content. Without `turned`, orientations are ignored."""
-    if content.dtype != np.uint8 or content.ndim != 1:
-        raise TypeError(
-            f"expected the bytes of files, as uint8 with 1 axis, got {content.dtype} with "
-            f"{content.ndim}"
-        )
+    require_files(content)
     headers = jpeg.read_header.jobs(len(stage), source=content.addresses, size=content.sizes)
     call = Call(jpeg.read_header, headers)
     yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)

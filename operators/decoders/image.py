@@ -28,7 +28,7 @@ HINTS = (
     *("preallocate_width_hint", "jpeg_fancy_upsampling", "use_fast_idct"),
 )
 _TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32")
-_decoder = operator(family="decoders", hints=HINTS)
+_decoder = operator(family="fn.decoders", hints=HINTS)
 
 
 class _Format(NamedTuple):

@@ -189,7 +189,7 @@ class PushedInput(Feed):
         fed = self._waiting.popleft()
         if self._repeat_last:
             # A view is not `packed`, so that each step's output is a copy of its own.
-            fed = self._last = tuple(batch.take(np.arange(len(batch))) for batch in fed)
+            fed = self._last = tuple(batch.take(slice(None)) for batch in fed)
         return fed
 
     def restore(self, fed: Fed) -> None:

@@ -14,19 +14,17 @@ from dalilite.batch import Array
 from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
-from dalilite.jit.machine import address, carve, local, pointer, record_at
+from dalilite.jit.machine import carve, local, pointer, record_at
 from dalilite.jit.vector import (
     clip,
-    load,
-    minimum,
     multiply_add,
     round_to_even,
     store,
-    transpose,
     zeros,
 )
 
 from ..tensor.affine import MAX_CHANNELS, normalized
+from ..tensor.strips import transpose_square, write_rows
 from .filters import AXIS, weigh
 
 _BLOCK = 4 * LANES
@@ -49,24 +47,6 @@ class ResampleForm(NamedTuple):
 @fragment
 def _blend(total: Value, source: Pointer, weight: Value) -> Value:
     return multiply_add(convert(source.load(total.lanes), np.float32), weight, total)
-
-
-@fragment
-def _transpose_square(target: Pointer, source: Pointer, stride: int) -> None:
-    columns = transpose([(source + row * stride).load(LANES) for row in range(LANES)])
-    for index, column in enumerate(columns):
-        (target + index * LANES).store(column)
-
-
-@fragment
-def _write_square(
-    target: Pointer, stride: Value, rows: Value, source: Pointer, streams: int
-) -> None:
-    # Lanes past a short strip repeat its last row, so they may be written over that row.
-    lines = transpose([(source + index * LANES).load(LANES) for index in range(LANES)])
-    for index, line in enumerate(lines):
-        row = target + minimum(rows - 1, index) * stride
-        (row.stream if streams else row.store)(convert(line, target.dtype))
 
 
 @fragment
@@ -102,7 +82,7 @@ def _vertical(
                 total = _blend(total, source + offsets[tap] + column, weights[tap])
             store(block + row * _BLOCK, total)
         for part in range(0, _BLOCK, LANES):
-            _transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK)
+            transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK, LANES)
 
 
 @inlined
@@ -140,25 +120,6 @@ def _horizontal(
             else:
                 total += job.fill[channel]
             store(pixels + x * pixel_step + channel * channel_step, total)
-
-
-@inlined
-def _write(
-    target: Any, stride: int, rows: int, pixels: Any, count: int, streams: bool, form: Any
-) -> None:
-    """Transpose `count` vectors back into `rows` rows of the output."""
-    if count < LANES:
-        for row in range(rows):
-            for column in range(count):
-                value = convert(load(pixels + column * LANES + row, 1), form.target)
-                store(target + row * stride + column, value)
-    elif streams and (address(target) // 4 | stride | count) % LANES == 0:
-        for column in range(0, count, LANES):
-            _write_square(target + column, stride, rows, pixels + column * LANES, 1)
-    else:
-        for step in range(0, count, LANES):
-            column = min(step, count - LANES)
-            _write_square(target + column, stride, rows, pixels + column * LANES, 0)
 
 
 @entry(
@@ -226,14 +187,13 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
             target = pointer(job.target, form.target) + top * stride + left * per_pixel
             for segment in range(segments):
                 vectors = pixels + segment * count * LANES
-                _write(
+                write_rows(
                     target + segment * job.plane,
                     stride,
                     rows,
                     vectors,
                     count * per_pixel,
                     job.streams,
-                    form,
                 )
     return 0
 

@@ -112,7 +112,7 @@ def _random(
     return node(_set_up, *inputs, absorbs=(), seed=seed, shape=shape, dtype=dtype, **options)
 
 
-@operator(family="random")
+@operator(family="fn.random")
 def uniform(
     shape_like: DataNode | None = None,
     /,
@@ -141,7 +141,7 @@ def uniform(
     return _random(*common, law=_RANGE, range=(-1, 1) if range is None else range)
 
 
-@operator(family="random")
+@operator(family="fn.random")
 def normal(
     shape_like: DataNode | None = None,
     /,
@@ -162,7 +162,7 @@ def normal(
     return _random(shape_like, shape, target, seed, law=_NORMAL, mean=mean, stddev=stddev)
 
 
-@operator(family="random")
+@operator(family="fn.random")
 def coin_flip(
     shape_like: DataNode | None = None,
     /,

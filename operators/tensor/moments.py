@@ -1,20 +1,26 @@
-"""Sums and sums of squares over any axes."""
+"""The kernel that reduces samples over any axes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dalilite.arguments import Option
 from dalilite.batch import MAX_AXES, Array, Batch, strides_of
 from dalilite.jit import Pointer, Value, entry, fragment, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import local, pointer
-from dalilite.jit.vector import load, multiply_add, store, zeros
+from dalilite.jit.values import constant
+from dalilite.jit.vector import load, multiply_add, shuffle, store, where
 from dalilite.memory import address_of
+from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
+MOMENTS, WHOLE_SUMS, EXTREMES = range(3)
+"""What to measure: see `Measured`; the sum of integers, modulo 2**64; or the minimum and maximum."""
+
 _WIDTH = 32
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 256
 
 
 class Grouping(NamedTuple):
@@ -49,60 +55,120 @@ class Grouping(NamedTuple):
         kept = np.where(is_kept, merged, 1)
         return cls(merged, strides_of(kept) * is_kept, kept.prod(axis=1))
 
+    def counts(self, sizes: Array) -> Array:
+        """For samples of these sizes, how many values go into each result."""
+        return (sizes // np.maximum(self.kept_sizes, 1)).repeat(self.kept_sizes)
 
-class Moments(NamedTuple):
-    """For every kept position of every sample, end to end: sums of ``x - pivot`` and its square.
 
-    The pivot is one of the summed values. That keeps the variance accurate when the mean is
-    large, and makes it exactly 0 for a constant.
+class Measured(NamedTuple):
+    """Two results for every kept position of every sample, end to end.
+
+    For `MOMENTS` they are the sums of ``x - pivot`` and of its square. The pivot is one of the
+    summed values: that keeps the variance accurate when the mean is large, and makes it exactly 0
+    for a constant.
     """
 
     pivots: Array
-    sums: Array
-    squares: Array
+    first: Array
+    second: Array
+
+    def squares_around(self, means: Array | float, counts: Array) -> Array:
+        """From `MOMENTS`, the sums of ``(x - means)**2``."""
+        gap = means - self.pivots
+        change = np.where(np.isinf(self.second), 0, gap * (2 * self.first - counts * gap))
+        return np.maximum(self.second - change, 0)
 
 
 class _Form(NamedTuple):
     source: np.dtype[Any]
+    working: np.dtype[Any]
+    kind: int
 
 
 @fragment
-def _accumulate(source: Pointer, pivot: Value, sums: Value, squares: Value) -> tuple[Value, Value]:
-    offset = convert(source.load(sums.lanes), np.float64) - pivot
-    return sums + offset, multiply_add(offset, offset, squares)
+def _start(source: Pointer, form: _Form) -> tuple[Value, Value]:
+    """A position's pivot, and the value that its results start from."""
+    value, zero = convert(source.load(), form.working), constant(0, form.working)
+    if form.kind == MOMENTS:
+        return where((value - value).equals(0), value, 0), zero
+    return (value, value) if form.kind == EXTREMES else (zero, zero)
+
+
+@fragment
+def _initial(pivot: Value, form: _Form) -> Value:
+    return pivot if form.kind == EXTREMES else constant(0, pivot.dtype, pivot.lanes)
+
+
+@fragment
+def _merged(left: list[Value], right: list[Value], form: _Form) -> tuple[Value, Value]:
+    if form.kind != EXTREMES:
+        return left[0] + right[0], left[1] + right[1]
+    smaller = where((right[0] < left[0]) | right[0].differs(right[0]), right[0], left[0])
+    return smaller, where((right[1] > left[1]) | right[1].differs(right[1]), right[1], left[1])
+
+
+@fragment
+def _accumulate(source: Pointer, pivot: Value, results: list[Value], form: _Form) -> Any:
+    value = source.load(pivot.lanes)
+    value = value.astype(form.working) if form.kind == WHOLE_SUMS else convert(value, form.working)
+    if form.kind == MOMENTS:
+        offset = value - pivot
+        return results[0] + offset, multiply_add(offset, offset, results[1])
+    return _merged(results, [value, value], form)
+
+
+@fragment
+def _add_lanes(firsts: Pointer, seconds: Pointer, results: list[Value], form: _Form) -> None:
+    merged = _merged([firsts.load(results[0].lanes), seconds.load(results[0].lanes)], results, form)
+    firsts.store(merged[0])
+    seconds.store(merged[1])
+
+
+@fragment
+def _collapsed(results: list[Value], form: _Form) -> list[Value]:
+    """All lanes of both results merged into one."""
+    while (half := (results[0].lanes or 1) // 2) > 0:
+        halves = [[shuffle([one], range(at, at + half)) for one in results] for at in (0, half)]
+        results = _merged(*halves, form)
+    return results
 
 
 @kernel
-def _add_block(source: Any, rows: int, kept: int, pivots: Any, sums: Any, squares: Any) -> None:
-    """Add up the columns of a contiguous block of `rows` by `kept` values."""
+def _add_block(source: Any, rows: int, kept: int, pivots: Any, stride: int, form: Any) -> None:
+    """Reduce the columns of a contiguous block of `rows` by `kept` values."""
+    firsts, seconds = pivots + stride, pivots + 2 * stride
     # Narrow rows are folded into wide ones, whose column j belongs to result j % kept.
     fold = _WIDTH if kept < _WIDTH else 1
     width, tall = kept * fold, rows // fold
     whole = width - width % _WIDTH
-    lanes, square_lanes = local(np.float64, _WIDTH), local(np.float64, _WIDTH)
+    lanes, second_lanes = local(form.working, _WIDTH), local(form.working, _WIDTH)
     for top in range(0, tall, _ROWS_AT_ONCE):
         for left in range(0, whole, _WIDTH):
             result = first = left % kept
             for lane in range(_WIDTH):
-                lanes[lane] = pivots[result]
+                store(lanes + lane, load(pivots + result, 1))
                 result = result + 1 if result + 1 < kept else 0
             pivot = load(lanes, _WIDTH)
-            total = square = zeros(np.float64, _WIDTH)
+            results = _initial(pivot, form), _initial(pivot, form)
             for row in range(top, min(top + _ROWS_AT_ONCE, tall)):
-                total, square = _accumulate(source + row * width + left, pivot, total, square)
-            store(lanes, total)
-            store(square_lanes, square)
-            result = first
-            for lane in range(_WIDTH):
-                sums[result] += lanes[lane]
-                squares[result] += square_lanes[lane]
-                result = result + 1 if result + 1 < kept else 0
-    for row in range(tall * fold if fold > 1 else 0, rows):
-        for column in range(0 if fold > 1 else whole, kept):
-            at = source + row * kept + column
-            sums[column], squares[column] = _accumulate(
-                at, pivots[column], sums[column], squares[column]
-            )
+                results = _accumulate(source + row * width + left, pivot, results, form)
+            if kept == 1:
+                _add_lanes(firsts, seconds, _collapsed(results, form), form)
+            elif fold == 1:
+                _add_lanes(firsts + left, seconds + left, results, form)
+            else:
+                store(lanes, results[0])
+                store(second_lanes, results[1])
+                for lane in range(_WIDTH):
+                    pair = load(lanes + lane, 1), load(second_lanes + lane, 1)
+                    _add_lanes(firsts + first, seconds + first, pair, form)
+                    first = first + 1 if first + 1 < kept else 0
+    for column in range(0 if fold > 1 else whole, kept):
+        single = load(pivots + column, 1)
+        pair = _initial(single, form), _initial(single, form)
+        for row in range(tall * fold if fold > 1 else 0, rows):
+            pair = _accumulate(source + row * kept + column, single, pair, form)
+        _add_lanes(firsts + column, seconds + column, pair, form)
 
 
 @entry(
@@ -114,14 +180,14 @@ def _add_block(source: Any, rows: int, kept: int, pivots: Any, sums: Any, square
     kept_strides=("i8", MAX_AXES),
 )
 def _measure(job: Any, worker: Any, form: _Form) -> int:
-    # The sums, and then the squares, lie `stride` values after the pivots, and start at zero.
+    # The first results, and then the second, lie `stride` values after the pivots.
     rows, kept = job.shape[job.ndim - 2], job.shape[job.ndim - 1]
     blocks = 1 if rows and kept else 0
     for axis in range(job.ndim - 2):
         blocks *= job.shape[axis]
     for block in range(blocks):
         source = pointer(job.source, form.source) + block * rows * kept
-        pivots, rest, is_first = pointer(job.pivots, np.float64), block, True
+        pivots, rest, is_first = pointer(job.pivots, form.working), block, True
         for axis in range(job.ndim - 3, -1, -1):
             index = rest % job.shape[axis]
             rest //= job.shape[axis]
@@ -129,25 +195,54 @@ def _measure(job: Any, worker: Any, form: _Form) -> int:
             is_first &= index == 0 or job.kept_strides[axis] > 0
         if is_first:
             for column in range(kept):
-                store(pivots + column, convert(load(source + column, 1), np.float64))
-        _add_block(source, rows, kept, pivots, pivots + job.stride, pivots + 2 * job.stride)
+                pivot, start = _start(source + column, form)
+                store(pivots + column, pivot)
+                store(pivots + job.stride + column, start)
+                store(pivots + 2 * job.stride + column, start)
+        _add_block(source, rows, kept, pivots, job.stride, form)
     return 0
 
 
-def moments(data: Batch, grouping: Grouping) -> Steps[Moments]:
-    """Measure each sample, in float64."""
+def measure(data: Batch, grouping: Grouping, kind: int) -> Steps[Measured]:
+    """Reduce each sample."""
+    exact = np.dtype(np.float32) if data.dtype == np.float16 else data.dtype
+    extremes = np.dtype(np.uint8) if data.dtype == np.bool_ else exact
+    working = np.dtype({MOMENTS: np.float64, WHOLE_SUMS: np.int64, EXTREMES: extremes}[kind])
     counts = grouping.kept_sizes
-    results = np.zeros((3, counts.sum()))
+    results = np.zeros((3, counts.sum()), working)
     jobs = _measure.jobs(
         len(data),
         source=data.addresses,
-        pivots=address_of(results) + 8 * (counts.cumsum() - counts),
+        pivots=address_of(results) + working.itemsize * (counts.cumsum() - counts),
         stride=results.shape[1],
         ndim=grouping.shapes.shape[1],
         shape=grouping.shapes,
         kept_strides=grouping.kept_strides,
     )
-    yield Table(
-        Call(_measure, jobs, _Form(data.dtype)), cost=data.sizes, nanoseconds=0.1 * data.total
+    call = Call(_measure, jobs, _Form(data.dtype, working, kind))
+    yield Table(call, cost=data.sizes, nanoseconds=0.1 * data.total)
+    return Measured(*(results.astype(data.dtype) if kind == EXTREMES else results))
+
+
+def per_position(stage: Stage, name: str, value: Option, shapes: Array, counts: Array) -> Array:
+    """A statistic from the user, with a value for each kept position of each sample.
+
+    It is one number, or has the `shapes` of the results, with or without their axes of extent 1.
+    """
+    if not isinstance(value, Batch):
+        return np.full(counts.sum(), value, np.float64)
+    if (value.sizes == 1).all():
+        return value.flat().astype(np.float64).repeat(counts)
+    fits = value.sizes == counts
+    if value.ndim == shapes.shape[1]:
+        fits &= (value.shapes == shapes).all(axis=1)
+    elif fits.all():
+        fits &= np.array_equal(value.shapes[value.shapes != 1], shapes[shapes != 1])
+    stage.require(
+        fits,
+        lambda row: (
+            f"expected a single {name}, or one of shape {tuple(shapes[row].tolist())}, "
+            f"got shape {tuple(value.shapes[row].tolist())}"
+        ),
     )
-    return Moments(*results)
+    return value.flat().astype(np.float64)

@@ -14,7 +14,7 @@ from dalilite.types import FLOAT, DALIDataType
 from dalilite.work import Call, Steps, Table
 
 from .affine import MAX_CHANNELS, AffineForm, affine
-from .moments import Grouping, Moments, moments
+from .moments import MOMENTS, Grouping, Measured, measure, per_position
 
 
 @operator
@@ -82,39 +82,21 @@ def _reduced_axes(data: Batch, given: Sequence[Option]) -> list[int]:
     return list(range(data.ndim))
 
 
-def _given(stage: Stage, name: str, value: Option, shapes: Array, counts: Array) -> Array:
-    """A mean or a deviation from the user, with a value for each kept position of each sample."""
-    if not isinstance(value, Batch):
-        return np.full(counts.sum(), value, np.float64)
-    if (value.sizes == 1).all():
-        return value.flat().astype(np.float64).repeat(counts)
-    fits = value.shapes == shapes if value.ndim == shapes.shape[1] else np.zeros(len(value), bool)
-    stage.require(
-        fits,
-        lambda row: (
-            f"expected a single {name}, or one of shape {tuple(shapes[row].tolist())}, "
-            f"got shape {tuple(value.shapes[row].tolist())}"
-        ),
-    )
-    return value.flat().astype(np.float64)
-
-
 def _statistics(
-    measured: Moments, counts: Array, mean: Array | None, ddof: int, samples: int | None
+    measured: Measured, counts: Array, mean: Array | None, ddof: int, samples: int | None
 ) -> tuple[Array, Array]:
     """The mean, and the variance around it. With `samples`, pooled over that many."""
 
     def pooled(values: Array) -> Array:
         return np.tile(values.reshape(samples, -1).sum(axis=0), samples) if samples else values
 
-    pivots, sums, squares = measured
+    pivots, sums, _ = measured
     total = pooled(counts)
     if mean is None:
         # Pooling around one sample's pivot keeps the mean of a constant batch exact.
         base = np.tile(pivots[: len(pivots) // samples], samples) if samples else pivots
         mean = base + pooled(sums + counts * (pivots - base)) / np.maximum(total, 1)
-    gap = mean - pivots
-    spread = pooled(np.maximum(squares - gap * (2 * sums - counts * gap), 0))
+    spread = pooled(measured.squares_around(mean, counts))
     return mean, np.where(total > ddof, spread, 0) / np.maximum(total - ddof, 1)
 
 
@@ -172,14 +154,14 @@ def _set_up(
         )
     grouping = Grouping.of(data.shapes, reduced)
     kept = grouping.kept_sizes
-    means = None if mean is None else _given(stage, "mean", mean, kept_shapes, kept)
+    means = None if mean is None else per_position(stage, "mean", mean, kept_shapes, kept)
     if means is None or stddev is None:
-        measured = yield from moments(data, grouping)
-        counts = (data.sizes // np.maximum(kept, 1)).repeat(kept)
+        measured = yield from measure(data, grouping, MOMENTS)
+        counts = grouping.counts(data.sizes)
         with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
             means, variances = _statistics(measured, counts, means, ddof, across * len(data))
     if stddev is not None:
-        variances = _given(stage, "stddev", stddev, kept_shapes, kept) ** 2
+        variances = per_position(stage, "stddev", stddev, kept_shapes, kept) ** 2
     deviations = np.sqrt(variances + epsilon)
     factors = np.zeros((2, len(means)), np.float32)
     factors[0] = means

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, reals
+from dalilite.arguments import Option, exclusive, or_default, reals
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged
@@ -46,8 +46,8 @@ def pad(
         fill_value=fill_value,
         axes=axes,
         axis_names=axis_names,
-        shape=-1 if shape in (None, ()) else shape,
-        align=1 if align in (None, ()) else align,
+        shape=or_default(shape, -1),
+        align=or_default(align, 1),
     )
 
 

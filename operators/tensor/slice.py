@@ -232,6 +232,9 @@ def cut(
     layout: str,
 ) -> Steps[Batch | Staged]:
     """Copy `box`, which obeys `policy` already, out of each sample, as `dtype`."""
+    if dtype is None and data.ndim == 1 and box.inside(data.shapes):
+        starts = data.addresses + box.anchor[:, 0] * data.dtype.itemsize
+        return Batch(box.shape, data.dtype, layout, starts, data.owner)
     pads = policy in ("pad", "constant")
     converts = output_dtype(dtype, data.dtype) != data.dtype
     if pads and converts:

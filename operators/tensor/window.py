@@ -25,7 +25,7 @@ _SHORT_ROW = 192
 
 
 @inlined
-def _locate(index: int, extent: int, border: int) -> int:
+def locate(index: int, extent: int, border: int) -> int:
     """The source index that `index` stands for, or -1 for the fill value."""
     if 0 <= index < extent:
         return index
@@ -172,7 +172,7 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
             index = rest % shape[axis]
             rest //= shape[axis]
             mirrored = shape[axis] - 1 - index if flip[axis] else index
-            found = _locate(anchor[axis] + mirrored, extents[axis], border)
+            found = locate(anchor[axis] + mirrored, extents[axis], border)
             plane_exists &= found >= 0
             channel = index if axis == outer_channels else channel
             source_plane += found * source_strides[axis]
@@ -186,7 +186,7 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
             _fill(target_plane, 0, height * row_size, pattern, period)
         for y in range(height):
             mirrored = height - 1 - y if y_flip else y
-            found = _locate(y_anchor + mirrored, y_extent, border)
+            found = locate(y_anchor + mirrored, y_extent, border)
             exists = plane_exists and found >= 0
             source, target = source_plane + found * source_step, target_plane + y * target_step
             if exists and x_flip:
@@ -206,7 +206,7 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
                 for step in range(width - inside):
                     x = step if step < before else step + inside
                     mirrored = width - 1 - x if x_flip else x
-                    found = _locate(anchor[along] + mirrored, extent, border)
+                    found = locate(anchor[along] + mirrored, extent, border)
                     copy(target + x * pixel, source + found * pixel, pixel)
     return 0
 

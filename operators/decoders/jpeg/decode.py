@@ -10,10 +10,11 @@ from dalilite.jit import entry, inlined, kernel
 from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
 from dalilite.jit.vector import any_set, zeros
 
+from ..bits import peek
 from ..orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
 from .colour import STEP, convert_row, upsample
 from .header import read_header
-from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, peek, read_ac, read_dc
+from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, read_ac, read_dc
 from .idct import GROUP, GROUP_SIZE, PLACES, ROW, inverse_dct
 from .scan import ENDED, IRREGULAR, UNENDED, unstuff
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import entry, inlined, kernel
+from dalilite.jit import entry, kernel
 from dalilite.jit.machine import clear, local, pointer
+
+from ..bits import big, number
 
 UNKNOWN, SIZED, NATIVE = range(3)
 """What became of a header: nothing; its size and orientation are known; or it can be decoded."""
@@ -25,32 +27,19 @@ _DC, _AC, _QUANTIZATION = 0, 4, 8
 
 
 @kernel
-def _number(data: Any, size: int, big_endian: bool) -> int:
-    value = 0
-    for index in range(size):
-        value = value << 8 | data[index if big_endian else size - 1 - index]
-    return value
-
-
-@inlined
-def _big(data: Any, size: int) -> int:
-    return _number(data, np.int64(size), np.bool_(True))
-
-
-@kernel
 def _orientation(tiff: Any, size: int) -> int:
     """The orientation in an EXIF block, or 1 if it has none that can be read."""
-    if size < 8 or _big(tiff, 4) not in (_LITTLE_TIFF, _BIG_TIFF):
+    if size < 8 or big(tiff, 4) not in (_LITTLE_TIFF, _BIG_TIFF):
         return 1
-    big, two, four = tiff[0] == _BIG_TIFF >> 24, np.int64(2), np.int64(4)
-    directory = _number(tiff + 4, four, big)
+    order = tiff[0] == _BIG_TIFF >> 24
+    directory = number(tiff + 4, 4, order)
     if directory + 2 > size:
         return 1
-    for index in range(min(_number(tiff + directory, two, big), (size - directory - 2) // 12)):
+    for index in range(min(number(tiff + directory, 2, order), (size - directory - 2) // 12)):
         field = tiff + directory + 2 + 12 * index
-        kind = _number(field + 2, two, big)
-        if _number(field, two, big) == _ORIENTATION_TAG and kind in (_SHORT, _LONG):
-            value = _number(field + 8, two if kind == _SHORT else four, big)
+        kind = number(field + 2, 2, order)
+        if number(field, 2, order) == _ORIENTATION_TAG and kind in (_SHORT, _LONG):
+            value = number(field + 8, 2 if kind == _SHORT else 4, order)
             return value if 1 <= value <= 8 else 1
     return 1
 
@@ -83,7 +72,7 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
     count = job.components
     if count == 4 or size != 4 + 2 * count or scan[0] != count:
         return False
-    if _big(scan + 1 + 2 * count, 3) != 63 << 8:  # All coefficients, at full precision.
+    if big(scan + 1 + 2 * count, 3) != 63 << 8:  # All coefficients, at full precision.
         return False
     for index in range(count):
         component, choice = frame + 6 + 3 * index, scan[2 + 2 * index]
@@ -127,7 +116,7 @@ def read_header(job: Any, worker: Any, form: None) -> int:
     offsets into the file.
     """
     data, size = pointer(job.source, np.uint8), job.size
-    if size < 4 or _big(data, 3) != 0xFFD8FF:
+    if size < 4 or big(data, 3) != 0xFFD8FF:
         return 0
     tables = local(np.int64, 12)
     clear(tables, 12)
@@ -138,11 +127,11 @@ def read_header(job: Any, worker: Any, form: None) -> int:
         if end + 4 > size or data[end] != 0xFF:
             return 0
         marker, start = data[end + 1], end + 4
-        end += 2 + _big(data + end + 2, 2)
+        end += 2 + big(data + end + 2, 2)
         length = end - start
         if length < 0 or end > size:
             return 0
-        name = _big(data + start, 4) if length >= 4 else 0
+        name = big(data + start, 4) if length >= 4 else 0
         if marker == _SOS:
             break
         if marker in (_SOF_BASELINE, _SOF_EXTENDED, _SOF_PROGRESSIVE):
@@ -159,7 +148,7 @@ def read_header(job: Any, worker: Any, form: None) -> int:
                 tables[_QUANTIZATION + (data[table] & 3)] = table + 1
         elif marker == _DRI:
             plain &= length == 2
-            job.restart_interval = _big(data + start, 2) if length == 2 else 0
+            job.restart_interval = big(data + start, 2) if length == 2 else 0
         # Pillow refuses some of these segments when they are too short.
         elif marker == _APP0 and name == _JFIF:
             jfif = True
@@ -170,16 +159,16 @@ def read_header(job: Any, worker: Any, form: None) -> int:
         elif marker == _APP2 and name == _ICC:
             plain &= length >= 14
         elif marker == _APP13 and length >= 6:
-            plain &= _big(data + end - 6, 4) != _RESOURCE
+            plain &= big(data + end - 6, 4) != _RESOURCE
         elif marker == _APP1 and name == _EXIF:
-            if length >= 6 and not job.orientation and _big(data + start + 4, 2) == 0:
+            if length >= 6 and not job.orientation and big(data + start + 4, 2) == 0:
                 job.orientation = _orientation(data + start + 6, length - 6)
         elif marker != _COMMENT and not _APP0 <= marker <= _APP15:
             return 0
 
     if not frame:
         return 0
-    job.height, job.width = _big(data + frame + 1, 2), _big(data + frame + 3, 2)
+    job.height, job.width = big(data + frame + 1, 2), big(data + frame + 3, 2)
     job.components, job.orientation, job.scan = data[frame + 5], max(job.orientation, 1), end
     if job.components not in (1, 3, 4) or min(job.height, job.width) == 0:
         return 0

@@ -22,8 +22,9 @@ import numpy as np
 
 from dalilite.jit import Pointer, Value, fragment, inlined, kernel
 from dalilite.jit.machine import address, choose, clear, pointer, rarely
-from dalilite.jit.vector import first_true, swap_bytes
+from dalilite.jit.vector import first_true
 
+from ..bits import after, peek, top
 from .idct import NOWHERE
 
 _BITS = 10
@@ -41,23 +42,6 @@ MOST_BLOCK_BYTES = 64 * 31 // 8 + 1
 
 _END_OF_BLOCK = 64
 _ZERO_RUN = 0xF0
-
-
-@fragment
-def peek(bits: Pointer, position: Value) -> Value:
-    """At least 57 bits from a bit position, at the top of an int64."""
-    return swap_bytes((bits + (position >> 3)).view(np.int64).load()) << (position & 7)
-
-
-@fragment
-def _top(window: Value, count: Value) -> Value:
-    """The first `count` bits, from 1 to 63. Only its own lowest six bits matter."""
-    return (window.view(np.uint64) >> ((0 - count) & 63).view(np.uint64)).view(np.int64)
-
-
-@fragment
-def _after(window: Value, count: Value) -> Value:
-    return window << (count & 63)
 
 
 @fragment
@@ -116,14 +100,14 @@ def build_table(table: Any, definition: Any, is_ac: bool, singles: Any) -> None:
 @inlined
 def _look_up(table: Any, leading: int, window: int, is_ac: bool) -> int:
     # `leading` starts with the same bits as `window`, but is ready sooner: it needs no load.
-    entry = table[_top(leading, _BITS)]
+    entry = table[top(leading, _BITS)]
     if rarely(entry == 0):
         length = _code_length(table, window)
         symbol = 0
         if length > 16:
             table[INVALID] = 1
         else:
-            symbol = pointer(table[_SYMBOLS + length - 1], np.uint8)[_top(window, length)]
+            symbol = pointer(table[_SYMBOLS + length - 1], np.uint8)[top(window, length)]
         entry = _single(length, symbol, is_ac)
     return entry
 
@@ -137,8 +121,8 @@ def read_dc(bits: Any, position: int, leading: int, table: Any) -> tuple[int, in
     """
     window = peek(bits, position)
     entry = _look_up(table, leading, window, np.bool_(False))
-    change = _signed(_top(window, entry), entry >> 48)
-    return change, position + (entry & 255), _after(window, entry)
+    change = _signed(top(window, entry), entry >> 48)
+    return change, position + (entry & 255), after(window, entry)
 
 
 @inlined
@@ -157,12 +141,12 @@ def read_ac(
         after_both, after_first = done + (entry >> 8 & 255), done + (entry >> 24 & 255)
         if block is not None:
             # A second symbol past the block's end lands where the first then overwrites it.
-            block[places[after_both]] = _signed(_top(window, entry), entry >> 48)
+            block[places[after_both]] = _signed(top(window, entry), entry >> 48)
             block[places[after_first]] = entry >> 32
         if after_both >= 64:
             # A new name: if the only way out of a loop assigns `entry`, Numba misreads it below.
             last = choose(after_first >= 64, entry >> 16, entry)
-            return position + (last & 255), _after(window, last)
-        leading = _after(window, entry)
+            return position + (last & 255), after(window, last)
+        leading = after(window, entry)
         position += entry & 255
         done = after_both

@@ -1,0 +1,1 @@
+"""Operators on waveforms and their spectra."""

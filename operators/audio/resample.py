@@ -1,0 +1,107 @@
+"""`fn.audio_resample`."""
+
+from typing import Any
+
+import numpy as np
+
+from dalilite.arguments import Option, coordinates, exclusive, output_dtype, reals
+from dalilite.batch import Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.stage import Stage
+from dalilite.types import DALIDataType
+from dalilite.work import Steps
+
+from ..expressions.expression import apply
+from .sinc import lobes_for, resample
+
+_FLOAT = np.dtype(np.float32)
+
+
+@operator
+def audio_resample(
+    audio: DataNode,
+    /,
+    *,
+    in_rate: float | DataNode | None = None,
+    out_rate: float | DataNode | None = None,
+    scale: float | DataNode | None = None,
+    out_length: int | DataNode | None = None,
+    quality: float = 50.0,
+    dtype: DALIDataType | None = None,
+) -> DataNode:
+    """Change the sampling rate. What lies above the new Nyquist frequency is filtered out.
+
+    Args:
+        audio: Signals of shape (time,) or (time, channels).
+        in_rate: The old rate, in any unit.
+        out_rate: The new rate.
+        scale: In place of those, the new rate over the old. Lengths are rounded up.
+        out_length: In place of those, the new length.
+        quality: From 0 to 100, for 3 to 64 lobes of the sinc filter; 50 gives 16.
+        dtype: The output's type, if not the input's. Full scale is 1 for floats and the largest
+            value for integers. Unsigned silence is half of that, unless both types are unsigned.
+    """
+    exclusive(in_rate=in_rate, scale=scale, out_length=out_length)
+    if (in_rate is None) != (out_rate is None) or in_rate is scale is out_length is None:
+        raise ValueError("expected in_rate with out_rate, or scale, or out_length")
+    return node(
+        _set_up,
+        audio,
+        old=1.0 if in_rate is None else in_rate,
+        new=scale if in_rate is None else out_rate,
+        length=out_length,
+        lobes=lobes_for(quality),
+        dtype=dtype,
+    )
+
+
+def rescaled(
+    stage: Stage, audio: Batch, dtype: np.dtype[Any], centred: bool = True
+) -> Steps[Batch]:
+    """Convert to or from float32, keeping full scale. `centred` puts unsigned silence halfway."""
+    if audio.dtype == dtype:
+        return audio
+    whole = dtype if audio.dtype == _FLOAT else audio.dtype
+    if whole.kind not in "iu" or whole.itemsize > 4:
+        raise TypeError(f"expected float32 or integers of up to 32 bits, got {whole}")
+    shifts = whole.kind == "u" and centred
+    full, shift = np.float32(np.iinfo(whole).max / (1 + shifts)), np.float32(shifts)
+    steps = (
+        [("truediv", full), ("sub", shift)] if dtype == _FLOAT else [("add", shift), ("mul", full)]
+    )
+    result = yield from apply(stage, steps[0][0], audio, steps[0][1])
+    result = yield from apply(stage, steps[1][0], result, steps[1][1])
+    return (yield from result.converted(dtype).compute())
+
+
+def _set_up(
+    stage: Stage,
+    audio: Batch,
+    *,
+    old: Option,
+    new: Option,
+    length: Option,
+    lobes: int,
+    dtype: DALIDataType | None,
+) -> Steps[Batch]:
+    if audio.ndim not in (1, 2):
+        raise ValueError(f"expected shape (time,) or (time, channels), got {audio.ndim} axes")
+    lengths = None
+    if length is None:
+        rates = [reals(stage, "a rate", rate, 1)[:, 0].astype(np.float64) for rate in (old, new)]
+    else:
+        lengths, sizes = (
+            coordinates(stage, "out_length", length, 1, np.int64)[:, 0],
+            audio.shapes[:, 0],
+        )
+        stage.require(
+            (lengths == 0) | ((lengths > 0) & (sizes > 0)),
+            lambda row: f"cannot resample {sizes[row]} audio samples to {lengths[row]}",
+        )
+        rates = [np.where(lengths > 0, count, 1.0) for count in (sizes, lengths)]
+    target = output_dtype(dtype, audio.dtype)
+    centred = not audio.dtype.kind == target.kind == "u"
+    audio = yield from rescaled(stage, audio, _FLOAT, centred)
+    audio = yield from resample(stage, audio, (rates[0], rates[1]), lobes, lengths)
+    return (yield from rescaled(stage, audio, target, centred))

@@ -1,0 +1,119 @@
+"""`fn.spectrogram` and `power_spectrum`."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from dalilite.arguments import find_axes
+from dalilite.batch import Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.stage import Stage
+from dalilite.work import Jobs, Steps
+
+from .mono import require_mono
+from .stft import Framing, Spectra, numpy_spectrum
+
+MAX_NFFT = 1 << 28
+
+
+def _require_float(data: Batch) -> None:
+    if data.dtype != np.float32:
+        raise TypeError(f"expected float32, got {data.dtype}; decode it as FLOAT, or use fn.cast")
+
+
+@operator
+def spectrogram(
+    audio: DataNode,
+    /,
+    *,
+    window_length: int = 512,
+    window_step: int = 256,
+    nfft: int | None = None,
+    window_fn: Sequence[float] | None = None,
+    power: Literal[1, 2] = 2,
+    center_windows: bool = True,
+    reflect_padding: bool = True,
+    layout: Literal["ft", "tf"] = "ft",
+) -> DataNode:
+    """The spectrum of each overlapping frame of a signal, in ``nfft // 2 + 1`` bins.
+
+    It is fastest for an even `nfft` up to 8192 with no prime factor beyond 5.
+
+    Args:
+        audio: float32 mono signals, with at most one axis longer than 1.
+        window_length: The number of values in a frame.
+        window_step: How far apart frames start.
+        nfft: The size that frames are padded to with zeros; by default, `window_length`.
+        window_fn: The weights of a frame. The default is DALI's Hann window,
+            ``0.5 - 0.5 * cos(2 * pi * (n + 0.5) / window_length)``.
+        power: 2 for the power of each bin, or 1 for its magnitude.
+        center_windows: Whether frames are centred on multiples of the step, which gives
+            ``length // window_step + 1`` of them. Otherwise they lie wholly inside the signal.
+        reflect_padding: Whether centred frames see the signal mirrored at its ends, and not zeros.
+        layout: Frequency first, or time first.
+    """
+    nfft = window_length if nfft is None else nfft
+    if not (0 < window_length <= nfft <= MAX_NFFT and 0 < window_step <= MAX_NFFT):
+        raise ValueError(
+            "expected 0 < window_length <= nfft <= 2**28 and such a window_step, got "
+            f"{window_length}, {nfft} and {window_step}"
+        )
+    hann = 0.5 - 0.5 * np.cos(2 * np.pi * (np.arange(window_length) + 0.5) / window_length)
+    window = np.array(window_fn or hann, np.float32)
+    if len(window) != window_length:
+        raise ValueError(f"expected {window_length} values of window_fn, got {len(window)}")
+    framing = Framing(
+        window.tobytes(), window_step, center_windows, reflect_padding, nfft, power, layout == "tf"
+    )
+    return node(_plan, audio, framing=framing)
+
+
+def _plan(stage: Stage, audio: Batch, *, framing: Framing) -> Spectra:
+    _require_float(audio)
+    require_mono(stage, audio)
+    least = 1 if framing.centred else framing.length
+    stage.reject(
+        {
+            row: ValueError(f"expected at least {least} audio samples, got {audio.sizes[row]}")
+            for row in np.flatnonzero(audio.sizes < least).tolist()
+        }
+    )
+    return Spectra(stage, audio, framing)
+
+
+@operator
+def power_spectrum(
+    data: DataNode, /, *, axis: int = -1, nfft: int | None = None, power: Literal[1, 2] = 2
+) -> DataNode:
+    """The spectrum along one axis, in ``nfft // 2 + 1`` bins, with no window.
+
+    Args:
+        data: float32 samples.
+        axis: The axis to transform.
+        nfft: The size that it is cut to, or padded to with zeros; by default, its own.
+        power: 2 for the power of each bin, or 1 for its magnitude.
+    """
+    if nfft is not None and not 0 < nfft <= MAX_NFFT:
+        raise ValueError(f"expected a size from 1 to 2**28, got nfft={nfft}")
+    return node(_whole_spectrum, data, axis=axis, nfft=nfft, power=power)
+
+
+def _whole_spectrum(
+    stage: Stage, data: Batch, *, axis: int, nfft: int | None, power: int
+) -> Steps[Batch]:
+    _require_float(data)
+    (axis,) = find_axes(data, [axis], None) or []
+    stage.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
+    sizes, shapes = np.full(len(stage), nfft or data.shapes[:, axis]), data.shapes.copy()
+    shapes[:, axis] = sizes // 2 + 1
+    output = stage.allocate(shapes, np.float32, data.layout)
+
+    def transform(row: int) -> None:
+        output[row][...] = numpy_spectrum(data[row], int(sizes[row]), axis, power)
+
+    jobs = Jobs(transform, output.sizes)
+    yield jobs
+    stage.reject(jobs.errors)
+    return output

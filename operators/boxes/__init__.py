@@ -1,0 +1,1 @@
+"""Operators on coordinates, boxes and masks."""

@@ -1,0 +1,191 @@
+"""A batch of audio on its way from files to waveforms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.arguments import Option, output_dtype, reals
+from dalilite.batch import Array, Batch
+from dalilite.memory import row_addresses
+from dalilite.stage import Stage
+from dalilite.types import DALIDataType
+from dalilite.work import Call, Jobs, Steps, Table, equal_chunks, in_sequence
+
+from ...audio.resample import rescaled
+from ...audio.sinc import MAX_VALUES, lobes_for, resample
+from ..files import require_files
+from . import flac, sndfile, wav
+from .emit import Output
+from .header import CUT_OFF, FLAC, OTHER, WAV, read_header
+
+_FLOAT = np.dtype(np.float32)
+_FLAC_PART, _WAV_PART = 1 << 19, 1 << 18
+"""Longer files, in bytes and in frames, are cut into parts, so that even one uses every thread."""
+
+
+class Wanted(NamedTuple):
+    """The options that say what audio is decoded to."""
+
+    dtype: np.dtype[Any]
+    downmix: bool
+    sample_rate: Option
+    lobes: int
+
+    @classmethod
+    def checked(
+        cls, dtype: DALIDataType, downmix: bool, sample_rate: Option, quality: float
+    ) -> "Wanted":
+        """From an operator's options."""
+        if (target := output_dtype(dtype, _FLOAT)) not in (_FLOAT, np.int16, np.int32):
+            raise TypeError(f"expected dtype to be FLOAT, INT16 or INT32, got {target}")
+        return cls(target, downmix, sample_rate, lobes_for(quality))
+
+
+class Segments(NamedTuple):
+    """The part of each file to decode. Of one with an offset, only the start is in memory."""
+
+    parts: Sequence[sndfile.Segment]
+    sizes: Array
+    path: Callable[[int], Any]
+
+
+class _Clips:
+    """Each row's waveform, as (time, channels), wherever and in whichever type it is so far."""
+
+    def __init__(self, count: int) -> None:
+        self.addresses, self.shapes = np.zeros(count, np.int64), np.zeros((count, 2), np.int64)
+        self.is_float, self.is_done = np.zeros((2, count), np.bool_)
+        self.owners: list[object] = []
+
+    def put(self, rows: Array, batch: Batch) -> None:
+        self.addresses[rows], self.shapes[rows] = batch.addresses, batch.shapes
+        self.is_float[rows], self.is_done[rows] = batch.dtype == _FLOAT, True
+        self.owners.append(batch.owner)
+
+    def get(self, rows: Array | slice, dtype: np.dtype[Any]) -> Batch:
+        return Batch(self.shapes[rows], dtype, "", self.addresses[rows], self.owners[:])
+
+
+def decode(
+    stage: Stage, content: Batch, wanted: Wanted, segments: Segments | None = None
+) -> Steps[tuple[Batch, Batch]]:
+    """Decode, mix down, resample and convert. Returns the waveforms and their rates."""
+    require_files(content)
+    headers = read_header.jobs(
+        len(stage),
+        source=content.addresses,
+        held=content.sizes,
+        size=segments.sizes if segments else content.sizes,
+    )
+    call = Call(read_header, headers)
+    yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
+    kinds, lengths, rates = headers["kind"], headers["frames"].copy(), headers["rate"].copy()
+    stage.reject(
+        {
+            row: ValueError("the audio file is cut off")
+            for row in np.flatnonzero(kinds == CUT_OFF).tolist()
+        }
+    )
+    for row, part in enumerate(segments.parts if segments else ()):
+        if part.offset:
+            kinds[row] = OTHER
+        elif kinds[row] != OTHER:
+            lengths[row] = part.frames(int(lengths[row]), int(rates[row]))[1]
+    kinds[lengths * headers["channels"] > MAX_VALUES] = OTHER  # Where it is refused.
+
+    new_rates = np.maximum(reals(stage, "sample_rate", wanted.sample_rate, 1)[:, 0], 0).astype(
+        float
+    )
+    processed = ((new_rates != 0) & (new_rates != rates)) | (
+        wanted.downmix & (headers["channels"] > 1)
+    )
+    as_float, clips = processed | (wanted.dtype == _FLOAT), _Clips(len(stage))
+    for chosen, dtype in (as_float, _FLOAT), (~as_float, wanted.dtype):
+        for kind, run in (WAV, _decode_wav), (FLAC, _decode_flac):
+            if len(rows := np.flatnonzero(chosen & (kinds == kind))):
+                channels = np.ones_like(rows) if wanted.downmix else headers["channels"][rows]
+                output = stage.allocate(np.stack([lengths[rows], channels], axis=1), dtype)
+                done = yield from run(stage.take(rows), headers[rows], output, wanted.downmix)
+                clips.put(rows, output)
+                clips.is_done[rows] = done
+
+    def read(row: int) -> tuple[Array, int]:
+        part = segments.parts[row] if segments else sndfile.Segment()
+        file = (
+            segments.path(row)
+            if segments and part.offset
+            else sndfile.with_length(content[row], headers[row])
+        )
+        return sndfile.read(file, part, wanted.dtype, new_rates[row], wanted.downmix)
+
+    if not clips.is_done.all():
+        jobs = Jobs(read, content.sizes, np.flatnonzero(~clips.is_done))
+        yield jobs
+        stage.reject(jobs.errors)
+        for row, (values, rates[row]) in jobs.results.items():
+            clips.put(np.array([row]), Batch.of(values[None]))
+
+    new_rates = np.where(new_rates == 0, rates, new_rates)
+    if len(rows := np.flatnonzero(new_rates != rates)):
+        change = rates[rows].astype(np.float64), new_rates[rows]
+        clips.put(
+            rows,
+            (yield from resample(stage.take(rows), clips.get(rows, _FLOAT), change, wanted.lobes)),
+        )
+    if wanted.dtype != _FLOAT and len(rows := np.flatnonzero(clips.is_float)):
+        clips.put(
+            rows, (yield from rescaled(stage.take(rows), clips.get(rows, _FLOAT), wanted.dtype))
+        )
+    audio = clips.get(slice(None), wanted.dtype)
+    audio = audio.reshaped(audio.shapes[:, :1]) if wanted.downmix else audio
+    return audio, Batch.of(new_rates.astype(np.float32))
+
+
+def _decode_wav(stage: Stage, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+    rows, firsts, counts = equal_chunks(output.shapes[:, 0], _WAV_PART)
+    channels, bits = headers["channels"][rows], headers["bits"][rows]
+    jobs = wav.decode.jobs(
+        len(rows),
+        source=(headers["source"] + headers["start"])[rows] + firsts * channels * bits // 8,
+        target=output.addresses[rows] + firsts * output.shapes[rows, 1] * output.dtype.itemsize,
+        frames=counts,
+        channels=channels,
+        bits=bits,
+        downmix=downmix,
+    )
+    call = Call(wav.decode, jobs, Output(output.dtype), wav.SCRATCH_BYTES)
+    yield Table(call, cost=headers["size"][rows], nanoseconds=0.2 * output.total)
+    return np.ones(len(output), np.bool_)
+
+
+def _decode_flac(stage: Stage, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+    """Returns which files were decoded in full."""
+    sizes, limits = headers["end"] - headers["start"], output.shapes[:, 0]
+    # The last part takes the remainder, so that a frame starts in it. Where only the beginning of
+    # a file is wanted, the one part stops there.
+    parts = np.where(limits == headers["frames"], np.maximum(sizes // _FLAC_PART, 1), 1)
+    rows, numbers, _ = equal_chunks(parts, 1)
+    is_last = numbers == parts[rows] - 1
+    begins = headers["start"][rows] + numbers * _FLAC_PART
+    jobs = flac.decode.jobs(
+        len(rows),
+        header=row_addresses(headers)[rows],
+        target=output.addresses[rows],
+        limit=limits[rows],
+        downmix=downmix,
+        begin=begins,
+        end=np.where(is_last, headers["end"][rows], begins + _FLAC_PART),
+    )
+    call = Call(flac.decode, jobs, Output(output.dtype), flac.scratch_bytes(headers["block"].max()))
+    table = Table(call, cost=sizes[rows], nanoseconds=3 * output.total)
+    yield table
+    gaps = rows[table.status == flac.GAP].tolist()
+    stage.reject({row: ValueError("cannot decode the audio: frames are missing") for row in gaps})
+    follows = (jobs["end"][:-1] == jobs["begin"][1:]) & (jobs["stop"][:-1] == jobs["first"][1:])
+    # Frames beyond the stated length may mean that the length is wrong.
+    ends = (jobs["stop"] >= limits[rows]) & (
+        (jobs["end"] == headers["end"][rows]) | (limits < headers["frames"])[rows]
+    )
+    good = (table.status == 0) & np.where(is_last, ends, np.append(follows, False))
+    return np.bincount(rows[~good], minlength=len(output)) == 0

@@ -1,0 +1,1 @@
+"""Element-wise arithmetic, compiled a whole chain at a time."""

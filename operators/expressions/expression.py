@@ -1,0 +1,141 @@
+"""A planned element-wise computation, which further operations join until it is needed."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from dalilite.batch import Array, Batch, Deferred, Samples
+from dalilite.jit.routines import IntTable, routine
+from dalilite.memory import address_of, row_addresses
+from dalilite.stage import Stage
+from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
+
+from .kernels import MAX_OPERANDS, SCRATCH_BYTES, Program, Tree, evaluate, run_program
+from .operations import OPERATIONS, DType
+
+Operand = Batch | np.generic
+"""A batch, or one number for all samples. A batch of one row stands for every row."""
+
+
+def _renumbered(tree: Tree, shift: int) -> Tree:
+    if isinstance(tree, int):
+        return tree + shift
+    return tree[0], *(_renumbered(branch, shift) for branch in tree[1:])
+
+
+@routine
+def _broadcast(shapes: IntTable, extents: IntTable) -> int:
+    """Grow `shapes` by one operand's, aligned at the end. Returns a row that conflicts, or -1."""
+    missing = shapes.shape[1] - extents.shape[1]
+    for row in range(len(shapes)):
+        for axis, extent in enumerate(extents[min(row, len(extents) - 1)]):
+            if shapes[row, missing + axis] == 1:
+                shapes[row, missing + axis] = extent
+            elif extent not in (1, shapes[row, missing + axis]):
+                return row
+    return -1
+
+
+@functools.cache
+def _result_type(name: str, *dtypes: DType) -> DType:
+    return OPERATIONS[name].result_type(name, dtypes)
+
+
+class Expression(Deferred):
+    """The value of `tree` over `operands`."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        tree: Tree,
+        operands: list[Batch],
+        shapes: Array,
+        dtype: DType,
+        layout: str,
+    ) -> None:
+        super().__init__(shapes, dtype, layout)
+        self._stage, self._tree, self._operands = stage, tree, operands
+
+    @classmethod
+    def of(cls, stage: Stage, data: "Batch | Expression") -> "Expression":
+        """`data` itself, as an expression to build on."""
+        if isinstance(data, Expression):
+            return data
+        return cls(stage, 0, [data], data.shapes, data.dtype, data.layout)
+
+    def converted(self, dtype: DType) -> Self:
+        """The plan for this value as another type, as `fn.cast` converts it."""
+        tree = dtype, self._tree
+        return type(self)(self._stage, tree, self._operands, self.shapes, dtype, self.layout)
+
+    def compute(self) -> Steps[Batch]:
+        output = self._stage.allocate(self.shapes, self.dtype, self.layout)
+        operands = self._operands
+        single = tuple(one.total == len(one) == one.largest * len(one) for one in operands)
+        program = Program(self._tree, tuple(one.dtype for one in operands), single)
+        itemsizes = np.array([one.dtype.itemsize for one in operands]) * np.logical_not(single)
+        described = np.ones((len(self), 1 + len(operands), 1 + self.ndim), np.int64)
+        for index, one in enumerate([output, *operands]):
+            described[:, index, 0] = one.addresses
+            described[:, index, 1 + self.ndim - one.ndim :] = one.shapes
+        rows, starts, counts = equal_chunks(self.sizes)
+        jobs = evaluate.jobs(
+            len(rows),
+            program=run_program.address(program),
+            target=output.addresses[rows] + starts * self.dtype.itemsize,
+            itemsize=self.dtype.itemsize,
+            start=starts,
+            count=counts,
+            ndim=self.ndim,
+            operands=len(operands),
+            itemsizes=address_of(itemsizes),
+            described=row_addresses(described)[rows],
+        )
+        call = Call(evaluate, jobs, scratch=SCRATCH_BYTES)
+        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
+        yield table
+        if np.count_nonzero(table.status):
+            row = int(rows[table.status.argmax()])
+            self._stage.reject({row: ZeroDivisionError("integer division by zero")})
+        return output
+
+
+def _common_layout(operands: Sequence[Samples], ndim: int) -> str:
+    layouts = [operand.layout for operand in operands]
+    longest = max(layouts, key=len)
+    if not all(map(longest.endswith, layouts)):
+        raise ValueError(f"expected layouts that are equal or end alike, got {layouts}")
+    return longest if len(longest) == ndim else ""
+
+
+def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expression]:
+    """Plan one of `OPERATIONS`. Operands broadcast as in NumPy, within each sample."""
+    operands = [Batch.of(np.array([one])) if isinstance(one, np.generic) else one for one in given]
+    dtype = _result_type(name, *(operand.dtype for operand in operands))
+    shapes = np.ones((len(stage), max(operand.ndim for operand in operands)), np.int64)
+    for operand in operands:
+        stage.complain(
+            _broadcast(shapes, operand.shapes),
+            lambda row: (
+                "cannot broadcast shapes "
+                + " and ".join(str(one.shapes[min(row, len(one) - 1)].tolist()) for one in operands)
+            ),
+        )
+    leaves: list[Batch] = []
+    result = Expression(stage, 0, leaves, shapes, dtype, _common_layout(operands, shapes.shape[1]))
+    branches: list[Any] = []
+    for index, operand in enumerate(operands):
+        if isinstance(operand, Expression):
+            # What is broadcast would be computed again for each element that it meets.
+            room = MAX_OPERANDS - len(leaves) - (len(operands) - index - 1)
+            if operand.total == result.total and len(operand._operands) <= room:
+                branches.append(_renumbered(operand._tree, len(leaves)))
+                leaves += operand._operands
+                continue
+            operand = yield from operand.compute()
+        branches.append(len(leaves))
+        leaves.append(operand)
+    result._tree = name, *branches
+    return result

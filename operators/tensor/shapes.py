@@ -1,0 +1,178 @@
+"""`fn.reshape`, `squeeze`, `expand_dims` and `shapes`, none of which copies a sample."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from dalilite.arguments import Option, coordinates, exclusive, find_axes
+from dalilite.batch import Array, Batch, Samples
+from dalilite.declare import operator
+from dalilite.graph import DataNode, node
+from dalilite.stage import Stage
+from dalilite.syntax import MEANINGS
+from dalilite.types import INT64, DALIDataType
+from dalilite.work import Steps
+
+from .axes import ChosenAxes
+from .cast import cast_batch
+
+
+@operator
+def reshape(
+    data: DataNode,
+    new_shape: DataNode | None = None,
+    /,
+    *,
+    shape: Sequence[int] | DataNode | None = None,
+    rel_shape: Sequence[float] | DataNode | None = None,
+    src_dims: Sequence[int] | DataNode | None = None,
+    layout: str | None = None,
+) -> DataNode:
+    """Give each sample's elements another shape or layout.
+
+    Args:
+        data: Samples of any type.
+        new_shape: The same as `shape`.
+        shape: The new shape. One extent may be negative, and takes what is left.
+        rel_shape: The same, as multiples of the old extents.
+        src_dims: The old axis whose extent each new one takes, or multiplies; -1 for an extent of
+            1. The elements keep their order.
+        layout: The new layout. By default the old one stays if the number of axes does.
+    """
+    exclusive(**{"a shape input": new_shape}, shape=shape, rel_shape=rel_shape)
+    shape = shape if new_shape is None else new_shape
+    if all(option is None for option in (shape, rel_shape, src_dims, layout)):
+        raise ValueError("expected shape, rel_shape, src_dims or layout")
+    return node(_reshape, data, shape=shape, factors=rel_shape, sources=src_dims, layout=layout)
+
+
+def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Array:
+    """The extents that `rel_shape` and `src_dims` ask for; -1 where one is to be inferred."""
+    extents = np.pad(data.shapes, [(0, 0), (0, 1)], constant_values=1)
+    if sources is not None:
+        axes = coordinates(stage, "src_dims", sources, dtype=np.int64)
+        stage.require(
+            (axes >= -1) & (axes < data.ndim),
+            lambda row: (
+                f"expected axes below {data.ndim}, or -1, got src_dims={axes[row].tolist()}"
+            ),
+        )
+        extents = np.take_along_axis(extents, axes, axis=1)
+    if factors is None:
+        return data.shapes if sources is None else extents
+    relative = coordinates(stage, "rel_shape", factors, None if sources is None else axes.shape[1])
+    if relative.shape[1] > extents.shape[1]:
+        raise ValueError(
+            f"expected at most one new axis in rel_shape; name the {data.ndim} by src_dims"
+        )
+    scaled = np.floor(relative * extents[:, : relative.shape[1]] + 0.5).clip(max=2.0**62)
+    return np.where(relative < 0, -1, scaled.astype(np.int64))
+
+
+def _reshape(
+    stage: Stage,
+    data: Batch,
+    *,
+    shape: Option,
+    factors: Option,
+    sources: Option,
+    layout: str | None,
+) -> Batch:
+    if shape is None:
+        asked = _scaled(stage, data, factors, sources)
+    else:
+        asked = coordinates(stage, "shape", shape, dtype=np.int64)
+    free = asked < 0
+    known = np.where(free, 1.0, asked).prod(axis=1)
+    shapes = np.where(free, (data.sizes // np.maximum(known, 1)).astype(np.int64)[:, None], asked)
+    stage.require(
+        (free.sum(axis=1) <= 1) & (shapes.prod(axis=1, dtype=np.float64) == data.sizes),
+        lambda row: f"cannot reshape {data.shapes[row].tolist()} to {asked[row].tolist()}",
+    )
+    kept = data.layout if shapes.shape[1] == data.ndim else ""
+    return data.reshaped(shapes, kept if layout is None else layout)
+
+
+@operator
+def squeeze(
+    data: DataNode,
+    /,
+    *,
+    axes: Sequence[int] | DataNode | None = None,
+    axis_names: str | None = None,
+) -> DataNode:
+    """Remove axes of extent 1.
+
+    Args:
+        data: Samples of any type.
+        axes: The axes to remove.
+        axis_names: The same, as letters of the layout.
+    """
+    exclusive(axes=axes, axis_names=axis_names)
+    if axes is None and axis_names is None:
+        raise ValueError("expected axes or axis_names")
+    return node(_squeeze, data, axes=axes, names=axis_names)
+
+
+def _squeeze(stage: Stage, data: Batch, *, axes: Option, names: str | None) -> Batch:
+    chosen = ChosenAxes(stage, data, axes, names, ())
+    kept = ~(chosen.table[:, :, None] == np.arange(data.ndim)).any(axis=1)
+    ndim = (
+        data.ndim - (chosen.table[:1] >= 0).sum()
+        if len(stage)
+        else data.ndim - chosen.table.shape[1]
+    )
+    stage.require(kept.sum(axis=1) == ndim, lambda _: "expected equally many axes for every sample")
+    shapes = data.shapes[kept].reshape(len(stage), ndim)
+    stage.require(
+        shapes.prod(axis=1) == data.sizes,
+        lambda row: (
+            f"expected extents of 1 on axes {chosen.table[row]} of {data.shapes[row].tolist()}"
+        ),
+    )
+    same = len(stage) and (kept == kept[0]).all()
+    return data.reshaped(shapes, "".join(itertools.compress(data.layout, kept[0])) if same else "")
+
+
+@operator
+def expand_dims(data: DataNode, /, *, axes: Sequence[int], new_axis_names: str = "") -> DataNode:
+    """Insert axes of extent 1.
+
+    Args:
+        data: Samples of any type.
+        axes: Where the new axes are in the output.
+        new_axis_names: A letter for each. Without them, the output has no layout.
+    """
+    if new_axis_names and len(new_axis_names) != len(axes):
+        raise ValueError(f"expected {len(axes)} letters, got new_axis_names={new_axis_names!r}")
+    return node(_expand, data, axes=axes, names=new_axis_names)
+
+
+def _expand(stage: Stage, data: Batch, *, axes: Sequence[int], names: str) -> Batch:
+    shapes = np.ones((len(stage), data.ndim + len(axes)), np.int64)
+    new = find_axes(Samples(shapes, data.dtype), axes, None) or []
+    old = [axis for axis in range(shapes.shape[1]) if axis not in new]
+    shapes[:, old] = data.shapes
+    if names and len(data.layout) < data.ndim:
+        raise ValueError("new_axis_names needs an input with a layout")
+    letters = sorted(zip(old + new, data.layout + names, strict=False)) if names or not new else []
+    return data.reshaped(shapes, "".join(letter for _, letter in letters))
+
+
+@operator
+def shapes(data: DataNode, /, *, dtype: DALIDataType = INT64) -> DataNode:
+    """Each sample's shape. ``node.shape()`` is the same.
+
+    Args:
+        data: Samples of any type.
+        dtype: The output's type.
+    """
+    return node(_shapes, data, dtype=dtype)
+
+
+def _shapes(stage: Stage, data: Batch, *, dtype: DALIDataType) -> Steps[Batch]:
+    return cast_batch(stage, Batch.of(data.shapes.copy()), dtype=dtype)
+
+
+MEANINGS["shape"] = lambda data, dtype=None, device="cpu": shapes(data, dtype=dtype, device=device)
