@@ -196,7 +196,7 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "spectrogram": _spectrogram,
     "resample-up": lambda data: _resample(data, 16000, 22050),
     "resample-down": lambda data: _resample(data, 44100, 16000),
-    "resample-third": lambda data: _resample(data, 48000, 16000),
+    "resample-odd": lambda data: _resample(data, 16000, 14420),
     "arithmetic": _arithmetic,
     "hour-wav": lambda data: _hour(data, ".wav"),
     "hour-flac": lambda data: _hour(data, ".flac"),

@@ -113,7 +113,12 @@ class Deferred(Samples, ABC):
     """A batch that is planned but not computed, so that the next operator can fuse with it.
 
     The executor computes it at once, unless its only consumer declared that it absorbs this kind.
+
+    Attributes:
+        shareable: Whether it may go to several consumers too, if all of them absorb it.
     """
+
+    shareable = False
 
     @abstractmethod
     def compute(self) -> Steps[Batch]:

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred
+from dalilite.batch import Array, Batch, Deferred, Samples
 from dalilite.jit import inlined
 from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
 HANDOVER = -(1 << 62)
 """In a job, this stands for the address of the running worker's handover area."""
+
+SHORT = 1 << 19
+"""A sample of up to this many elements need not be cut into chunks for several threads."""
 
 
 @inlined
@@ -42,31 +45,46 @@ def run_on(source: Batch | Streamed, *calls: Call, cost: Array, nanoseconds: flo
 
 
 class Staged(Streamed):
-    """Samples that some calls will write, each call's `target` counted from `HANDOVER`.
+    """Samples that some calls will write, any `target` of theirs counted from `addresses`.
+
+    Args:
+        source: What the calls read. If that is staged too, its calls run first, and its samples
+            get a part of the handover area to themselves.
 
     Attributes:
-        calls: What writes them. An operator that works in place adds its own.
+        calls: What writes the samples. An operator that works in place adds its own.
         needs: Whatever holds memory that the calls read.
     """
 
-    def __init__(self, stage: Stage, shapes: Array, dtype: np.dtype[Any], layout: str) -> None:
+    def __init__(
+        self, stage: Stage, source: Samples, shapes: Array, dtype: np.dtype[Any], layout: str
+    ) -> None:
         super().__init__(shapes, dtype, layout)
-        self._stage = stage
+        self._stage, self._start, self._elements = stage, 0, 0
+        self._earlier: list[Call] = []
+        if isinstance(source, Staged):
+            self._earlier, self._start = source._earlier + source.calls, source._end
+            self._elements = source._elements + source.total
+        self._end: int = self._start + self.largest * dtype.itemsize + 63 & -64
         self.calls: list[Call] = []
-        self.needs: list[object] = []
+        self.needs: list[object] = [source]
+
+    @property
+    def addresses(self) -> Array:
+        return np.full(len(self), HANDOVER + self._start)
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
+        moves = output.addresses - (HANDOVER + self._start)
         for call in self.calls:
-            call.jobs["target"] += output.addresses - HANDOVER
-        yield Table(*self.calls, cost=output.sizes, nanoseconds=0.1 * output.total)
+            if "target" in (call.jobs.dtype.names or ()):
+                call.jobs["target"] += moves
+        nanoseconds = 0.1 * (self._elements + self.total * len(self.calls))
+        calls = self._earlier + self.calls
+        yield Table(*calls, cost=self.sizes, nanoseconds=nanoseconds, handover=self._start)
         return output
 
     def feed(self, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
-        yield Table(
-            *self.calls,
-            *calls,
-            cost=cost,
-            nanoseconds=nanoseconds + 0.05 * self.total,
-            handover=self.largest * self.dtype.itemsize,
-        )
+        nanoseconds += 0.05 * (self._elements + self.total)
+        every = *self._earlier, *self.calls, *calls
+        yield Table(*every, cost=cost, nanoseconds=nanoseconds, handover=self._end)

@@ -1,6 +1,6 @@
 """A graph made ready to run: pruned, ordered, seeded and fused."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -78,12 +78,14 @@ class Plan:
         }
         self._uses = Counter(source for needs in self._needs.values() for source in needs)
         self._uses.update(output.node for output in outputs)
-        self._absorbed = {
-            source.node: node.absorbs
-            for node in self.nodes
-            for source in node.inputs
-            if self._uses[source.node] == 1
-        }
+        # For each output of each stage, what each of its consumers absorbs.
+        self._takers: dict[tuple[Node, int], list[tuple[type[Deferred], ...]]] = defaultdict(list)
+        for node in self.nodes:
+            for place, source in enumerate(node.dependencies()):
+                absorbs = node.absorbs if place < len(node.inputs) else ()
+                self._takers[source.node, source.index].append(absorbs)
+        for output in outputs:
+            self._takers[output.node, output.index].append(())
 
     def _open(self, node: Node, pipeline_seed: int) -> Sampler:
         assert node.reader is not None
@@ -146,6 +148,9 @@ class Plan:
             result = yield from result
         results = list(result) if isinstance(result, tuple | list) else [result]
         for index, one in enumerate(results):
-            if isinstance(one, Deferred) and not isinstance(one, self._absorbed.get(node, ())):
-                results[index] = yield from one.compute()
+            if isinstance(one, Deferred):
+                takers = self._takers.get((node, index), [()])
+                absorbed = all(isinstance(one, kinds) for kinds in takers)
+                if not (absorbed and (len(takers) == 1 or one.shareable)):
+                    results[index] = yield from one.compute()
         return results

@@ -12,6 +12,7 @@ import numpy as np
 from dalilite.batch import Array
 from dalilite.jit import Entry, entry
 from dalilite.jit.machine import call_entry, fetch_add, load_shared, pointer
+from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.memory import address_of
 from dalilite.worker import Worker
 
@@ -32,12 +33,28 @@ def in_sequence(count: int) -> Array:
     return np.arange(count, 0, -1)
 
 
+@routine
+def _cut(sizes: Ints, chunk: int, table: IntTable) -> int:
+    count = 0
+    for row, size in enumerate(sizes):
+        for start in range(0, size, chunk):
+            if count < table.shape[1]:
+                table[0, count], table[1, count], table[2, count] = (
+                    row,
+                    start,
+                    min(size - start, chunk),
+                )
+            count += 1
+    return count
+
+
 def equal_chunks(sizes: Array, chunk: int = 1 << 16) -> tuple[Array, Array, Array]:
     """Cut rows of `sizes` elements into chunks, in order: each one's row, start and length."""
-    counts = -(-sizes // chunk)
-    rows = np.arange(len(sizes)).repeat(counts)
-    starts = (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) * chunk
-    return rows, starts, np.minimum(sizes[rows] - starts, chunk)
+    table = np.empty((3, 2 * len(sizes)), np.int64)
+    if (count := _cut(sizes, chunk, table)) > table.shape[1]:
+        table = np.empty((3, count), np.int64)
+        _cut(sizes, chunk, table)
+    return table[0, :count], table[1, :count], table[2, :count]
 
 
 class Work(ABC):

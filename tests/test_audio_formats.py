@@ -208,7 +208,8 @@ def test_a_manifests_segments(tmp_path, name):
 
 
 def test_a_manifest_as_windows_saves_it(tmp_path):
-    text = '\ufeff{"audio_filepath": "a.wav", "duration": 0.2}\r\n\r\n{"audio_filepath": "a.wav", "duration": 3}\r\n'
+    short, long = (f'{{"audio_filepath": "a.wav", "duration": {time}}}' for time in (0.2, 3))
+    text = f"\ufeff{short}\r\n\r\n{long}\r\n"
     assert manifest(tmp_path, text=text, max_duration=1, read_text=False) == [[[0, 1]], [10]]
 
 

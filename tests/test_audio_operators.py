@@ -110,7 +110,7 @@ def test_nonsilent_region_is_that_of_a_plain_moving_sum(stretches, window):
 
 @given(
     st.sampled_from([8000, 11025, 16000, 44100, 48000]),
-    st.sampled_from([3000, 16000, 17600, 44100]),
+    st.sampled_from([3000, 16000, 17601, 44100]),
     st.integers(1, 3),
 )
 def test_resampling_keeps_a_tone_below_both_nyquist_frequencies(old, new, channels):
@@ -129,14 +129,18 @@ def test_resampling_keeps_a_tone_below_both_nyquist_frequencies(old, new, channe
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "pitch"), [(16000, 8000, 5000), (44100, 16000, 10000), (48000, 8000, 20000)]
+    ("old", "new", "pitch"), [(16000, 8000, 5000), (44100, 16000, 10000), (48000, 8001, 20000)]
 )
 def test_a_tone_above_the_new_nyquist_frequency_is_filtered_out(old, new, pitch):
     audio = np.sin(2 * np.pi * pitch / old * np.arange(old)).astype(np.float32)
     assert abs(fn.audio_resample(audio, in_rate=old, out_rate=new)[100:-100]).max() < 1e-3
 
 
-@given(st.integers(0, 300), st.floats(1 / 4096, 4096), st.sampled_from([0, 50, 100]))
+@given(
+    st.integers(0, 300),
+    st.one_of(st.floats(1 / 4096, 4096), st.sampled_from([1 / 16, 0.75, 1, 1280])),
+    st.sampled_from([0, 50, 100]),
+)
 def test_any_ratio_stays_within_its_memory(size, scale, quality):
     actual = fn.audio_resample(guarded(np.ones(size, np.float32)), scale=scale, quality=quality)
     assert len(actual) == np.ceil(size * float(np.float32(scale)))

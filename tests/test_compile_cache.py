@@ -62,7 +62,7 @@ def test_a_change_in_any_file_makes_old_code_stale(start, tmp_path):
 
 def test_processes_share_a_cache_and_survive_its_damage(start, tmp_path):
     assert [output(process) for process in [start() for _ in range(3)]] == ["[3 3]"] * 3
-    first, second, third = sorted((tmp_path / "cache").iterdir())
+    first, second, third, *_ = sorted((tmp_path / "cache").iterdir())
     first.write_bytes(first.read_bytes()[:-9])
     second.write_bytes(third.read_bytes())
     third.write_bytes(b"")

@@ -38,6 +38,8 @@ MIDDLE = [
     lambda x: fn.flip(x, horizontal=fn.random.coin_flip(seed=3), vertical=1),
     lambda x: fn.erase(x, anchor=[1, 2], shape=[5, 6], fill_value=200),
     lambda x: fn.pad(x, axis_names="HW", align=16),
+    lambda x: fn.normalize(x, axis_names="HW"),
+    lambda x: x * 0.5 - 3,
 ]
 COMMON = {"mean": 100, "std": 50, "out_of_bounds_policy": "pad", "fill_values": 3}
 LAST = [

@@ -9,7 +9,7 @@ _CLASSES = {"triangles": 3, "squares": 4, "hexagons": 6, "discs": 48}
 
 
 def _picture(generator: np.random.Generator, sides: int) -> Image.Image:
-    width, height = generator.permutation([500, generator.integers(300, 500)]).tolist()
+    width, height = generator.permutation([500, int(generator.integers(300, 500))]).tolist()
     corners = Image.fromarray(generator.integers(40, 220, (2, 2, 3), np.uint8))
     image = corners.resize((width, height), Image.Resampling.BILINEAR)
     pen = ImageDraw.Draw(image)

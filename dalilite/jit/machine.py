@@ -84,6 +84,13 @@ def load_shared(flag: Pointer) -> Value:
 
 
 @fragment
+def prefetch(place: Pointer) -> None:
+    """Start fetching a cache line that is about to be written. Any address is safe."""
+    options = [constant(flag, np.int32).ir for flag in (1, 3, 1)]
+    call("llvm.prefetch.p0", ir.VoidType(), place.view(np.uint8).ir, *options)
+
+
+@fragment
 def rarely(condition: Value) -> Value:
     """`condition`, marked so that its branch is laid out as the cold one."""
     hinted = call("llvm.expect.i1", condition.ir.type, condition.ir, constant(0, np.bool_).ir)

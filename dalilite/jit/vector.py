@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numpy.typing import DTypeLike
 
 from dalilite.jit.fragments import fragment
-from dalilite.jit.values import BUILDER, Pointer, Value, align, call, constant
+from dalilite.jit.values import BUILDER, Pointer, Value, align, call, constant, llvm_type
 
 
 def intrinsic(name: str, *operands: Value) -> Value:
@@ -35,6 +36,11 @@ def store(target: Pointer, value: Value) -> None:
 def zeros(dtype: np.dtype[Any], lanes: int) -> Value:
     """A vector of zeros."""
     return constant(0, dtype, lanes)
+
+
+def counting(dtype: DTypeLike, lanes: int) -> Value:
+    """The vector 0, 1, 2 and so on."""
+    return Value(ir.Constant(llvm_type(np.dtype(dtype), lanes), list(range(lanes))), dtype)
 
 
 def where(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:

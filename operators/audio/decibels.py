@@ -1,5 +1,7 @@
 """`fn.to_decibels`."""
 
+from typing import Any
+
 import numpy as np
 
 from dalilite.batch import Batch
@@ -8,8 +10,9 @@ from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
 from dalilite.work import Steps
 
-from ..expressions.expression import Expression, apply
+from ..expressions.expression import Expression
 from ..tensor.moments import EXTREMES, Grouping, measure
+from .stft import Spectra
 
 _FLOAT = np.finfo(np.float32)
 
@@ -36,19 +39,22 @@ def to_decibels(
             f"expected a positive multiplier and reference, got {multiplier}, {reference}"
         )
     floor = max(10 ** min(cutoff_db / multiplier, 38), float(_FLOAT.smallest_subnormal))
-    return node(_set_up, magnitudes, multiplier=multiplier, reference=reference, floor=floor)
+    constants = [Batch.of(np.array([value], np.float32)) for value in (floor, multiplier)]
+    return node(_set_up, magnitudes, absorbs=(Spectra,), reference=reference, constants=constants)
 
 
 def _set_up(
-    stage: Stage, data: Batch, *, multiplier: float, reference: float | None, floor: float
+    stage: Stage, data: Batch | Spectra, *, reference: float | None, constants: list[Batch]
 ) -> Steps[Expression]:
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; use fn.cast first")
-    divisors = np.array([reference or 1], np.float32)
-    if reference is None:
-        measured = yield from measure(data, Grouping.of(data.shapes, range(data.ndim)), EXTREMES)
-        divisors = np.where(measured.second > 0, measured.second, np.float32(1))
-    ratio = yield from apply(stage, "truediv", data, Batch.of(divisors))
-    ratio = yield from apply(stage, "max", np.float32(floor), ratio)
-    bels = yield from apply(stage, "log10", ratio)
-    return (yield from apply(stage, "mul", bels, np.float32(multiplier)))
+    peaks: Any = None
+    if isinstance(data, Spectra):
+        planned, data = data, (yield from data.compute())
+        peaks = planned.peaks
+    if reference is None and peaks is None:
+        peaks = (yield from measure(data, Grouping(data.shapes, range(data.ndim)), EXTREMES)).second
+    divisors = np.array([reference], np.float32) if reference else np.where(peaks > 0, peaks, 1)
+    operands = [data, Batch.of(divisors), *constants]
+    tree = "mul", 3, ("log10", ("max", 2, ("truediv", 0, 1)))
+    return Expression(stage, tree, operands, data.shapes, data.dtype, data.layout)

@@ -38,9 +38,11 @@ class _Bank(NamedTuple):
         """Where the triangles start, peak and end, in Hz."""
         ends = np.array([self.low, self.high])
         if self.htk:
-            return 700 * np.expm1(np.linspace(*np.log1p(ends / 700), self.filters + 2))
+            first, last = np.log1p(ends / 700)
+            return 700 * np.expm1(np.linspace(first, last, self.filters + 2))
         above = _KNEE_MEL + np.log(np.maximum(ends, _KNEE_HZ) / _KNEE_HZ) / _LOG_PER_MEL
-        mels = np.linspace(*np.where(ends < _KNEE_HZ, ends / _HZ_PER_MEL, above), self.filters + 2)
+        first, last = np.where(ends < _KNEE_HZ, ends / _HZ_PER_MEL, above)
+        mels = np.linspace(first, last, self.filters + 2)
         curved = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_PER_MEL)
         return np.where(mels < _KNEE_MEL, mels * _HZ_PER_MEL, curved)
 

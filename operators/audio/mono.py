@@ -1,10 +1,10 @@
 """What the operators on a single channel require."""
 
-from dalilite.batch import Batch
+from dalilite.batch import Samples
 from dalilite.stage import Stage
 
 
-def require_mono(stage: Stage, audio: Batch) -> None:
+def require_mono(stage: Stage, audio: Samples) -> None:
     """Raise unless each sample has at most one axis longer than 1."""
     if audio.ndim > 1:
         stage.require(

@@ -7,6 +7,7 @@ import numpy as np
 from dalilite.arguments import Option, output_dtype, reals
 from dalilite.batch import Batch
 from dalilite.declare import operator
+from dalilite.fusion import SHORT, Staged, resolve
 from dalilite.graph import DataNode, node
 from dalilite.jit import LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
@@ -15,6 +16,7 @@ from dalilite.stage import Stage
 from dalilite.types import FLOAT, DALIDataType
 from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
 
+from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
 
 
@@ -24,26 +26,29 @@ class _Form(NamedTuple):
 
 
 @fragment
-def _subtract(target: Pointer, now: Pointer, before: Pointer, coeff: Value, lanes: int) -> None:
+def _subtract(
+    target: Pointer, now: Pointer, before: Pointer, factors: list[Value], lanes: int
+) -> None:
     working = np.float64 if target.dtype == np.float64 else np.float32
     current, previous = (convert(source.load(lanes), working) for source in (now, before))
-    target.store(convert(current - previous * coeff, target.dtype))
+    target.store(convert((current - previous * factors[0]) * factors[1], target.dtype))
 
 
-@entry(source="i8", target="i8", start="i8", count="i8", border="i8", coeff="f4")
+@entry(source="i8", target="i8", start="i8", count="i8", border="i8", coeff="f4", gain="f4")
 def _emphasize(job: Any, worker: Any, form: _Form) -> int:
     # `border` is the index of the value that precedes the signal, or -1 for silence.
-    source, target = pointer(job.source, form.source), pointer(job.target, form.target)
-    start, stop, coeff = job.start, job.start + job.count, job.coeff
+    source = pointer(job.source, form.source)
+    target = pointer(resolve(job.target, worker), form.target)
+    start, stop, factors = job.start, job.start + job.count, (job.coeff, job.gain)
     if start == 0:
-        weight = coeff if job.border >= 0 else np.float32(0)
-        _subtract(target, source, source + max(job.border, 0), weight, 1)
+        weight = job.coeff if job.border >= 0 else np.float32(0)
+        _subtract(target, source, source + max(job.border, 0), (weight, job.gain), 1)
         start = 1
     whole = stop - (stop - start) % LANES
     for index in range(start, whole, LANES):
-        _subtract(target + index, source + index, source + index - 1, coeff, LANES)
+        _subtract(target + index, source + index, source + index - 1, factors, LANES)
     for index in range(whole, stop):
-        _subtract(target + index, source + index, source + index - 1, coeff, 1)
+        _subtract(target + index, source + index, source + index - 1, factors, 1)
     return 0
 
 
@@ -64,24 +69,34 @@ def preemphasis_filter(
         border: What precedes the signal: its first value, silence, or its second value.
         dtype: The output's type. Values are rounded and saturate, and are not rescaled.
     """
-    return node(_set_up, audio, coeff=preemph_coeff, border=border, dtype=dtype)
+    return node(_set_up, audio, absorbs=(Scaled,), coeff=preemph_coeff, border=border, dtype=dtype)
 
 
 def _set_up(
-    stage: Stage, audio: Batch, *, coeff: Option, border: str, dtype: DALIDataType
-) -> Steps[Batch]:
+    stage: Stage, given: Batch | Scaled, *, coeff: Option, border: str, dtype: DALIDataType
+) -> Steps[Batch | Staged]:
+    audio, gain = unscaled(given)
     require_mono(stage, audio)
-    output = stage.allocate(audio.shapes, output_dtype(dtype, np.float32), audio.layout)
-    rows, starts, counts = equal_chunks(audio.sizes)
+    # Short clips can go straight on to a spectrogram. Long ones are shared out in chunks.
+    like = audio.shapes, output_dtype(dtype, np.float32), audio.layout
+    if audio.largest <= SHORT and audio.sizes.all():
+        output: Batch | Staged = Staged(stage, audio, *like)
+    else:
+        output = stage.allocate(*like)
+    rows, starts, counts = equal_chunks(audio.sizes, SHORT)
     jobs = _emphasize.jobs(
         len(rows),
         source=audio.addresses[rows],
         target=output.addresses[rows],
+        gain=gain,
         start=starts,
         count=counts,
         border=np.minimum(("zero", "clamp", "reflect").index(border), audio.sizes[rows]) - 1,
         coeff=reals(stage, "preemph_coeff", coeff, 1)[rows, 0],
     )
     call = Call(_emphasize, jobs, _Form(audio.dtype, output.dtype))
-    yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total)
+    if isinstance(output, Staged):
+        output.calls.append(call)
+    else:
+        yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total)
     return output

@@ -1,20 +1,28 @@
-"""`fn.audio_resample`."""
+"""`fn.audio_resample`, and the resampling that the audio decoder shares with it."""
 
+import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from dalilite.arguments import Option, coordinates, exclusive, output_dtype, reals
-from dalilite.batch import Batch
+from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
+from dalilite.jit import LANES
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType
-from dalilite.work import Steps
+from dalilite.work import Steps, Table, equal_chunks, in_sequence
 
 from ..expressions.expression import apply
-from .sinc import lobes_for, resample
+from . import polyphase, sinc
 
+MAX_VALUES = 1 << 30
+"""The most values, over all channels, that one decoded or resampled clip may have."""
+MAX_RATIO = 4096
+
+_CHUNK = 1 << 17
 _FLOAT = np.dtype(np.float32)
 
 
@@ -54,6 +62,66 @@ def audio_resample(
         lobes=lobes_for(quality),
         dtype=dtype,
     )
+
+
+def lobes_for(quality: float) -> int:
+    """DALI's curve: 3 lobes at quality 0, 16 at 50 and 64 at 100."""
+    if not 0 <= quality <= 100:
+        raise ValueError(f"expected a number from 0 to 100, got quality={quality}")
+    return math.floor(0.007 * quality**2 - 0.09 * quality + 3.5)
+
+
+def resample(
+    stage: Stage, audio: Batch, rates: tuple[Array, Array], lobes: int, lengths: Array | None = None
+) -> Steps[Batch]:
+    """Resample float32 signals of shape (time,) or (time, channels), which are silent outside.
+
+    Args:
+        stage: The operator's.
+        audio: The signals.
+        rates: Each one's old and new rate, as float64.
+        lobes: The filter's zeros on each side.
+        lengths: The new lengths, by default rounded up.
+    """
+    (old, new), sizes = rates, audio.shapes[:, 0]
+    stage.require(
+        (old > 0) & (old <= new * MAX_RATIO) & (new <= old * MAX_RATIO) & np.isfinite(old),
+        lambda row: (
+            f"expected positive rates, at most {MAX_RATIO} times apart, got {old[row]:g} and "
+            f"{new[row]:g}"
+        ),
+    )
+    shapes, channels = audio.shapes.copy(), audio.shapes[:, 1:].prod(axis=1)
+    shapes[:, 0] = np.ceil(sizes * new / old) if lengths is None else lengths
+    stage.require(
+        shapes[:, 0] * channels <= MAX_VALUES,
+        lambda row: f"expected at most 2**30 values, got shape {shapes[row].tolist()}",
+    )
+    output = stage.allocate(shapes, np.float32, audio.layout)
+    groups: dict[tuple[float, float] | None, list[int]] = defaultdict(list)
+    for row, pair in enumerate(zip(old.tolist(), new.tolist(), strict=True)):
+        groups[pair if polyphase.period_for(*pair, lobes) else None].append(row)
+    for simple, members in groups.items():
+        period = simple and polyphase.period_for(*simple, lobes)
+        unit = LANES * period.bands.rows if period else 1
+        chunks, firsts, counts = equal_chunks(shapes[members, 0], -(-_CHUNK // unit) * unit)
+        rows = np.array(members)[chunks]
+        columns = {
+            "source": audio.addresses[rows],
+            "size": sizes[rows],
+            "channels": channels[rows],
+            "target": output.addresses[rows],
+            "first": firsts,
+            "count": counts,
+        }
+        call = (
+            polyphase.resampling(period, **columns)
+            if period
+            else sinc.resampling((old / new)[rows], lobes, **columns)
+        )
+        nanoseconds = 0.05 * lobes * (audio.total + output.total)
+        yield Table(call, cost=in_sequence(len(rows)), nanoseconds=nanoseconds)
+    return output
 
 
 def rescaled(

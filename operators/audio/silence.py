@@ -19,9 +19,10 @@ from dalilite.jit.vector import fold
 from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
+from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
 
-_BLOCK = 64
+_BLOCK = 128
 
 
 class _Form(NamedTuple):
@@ -42,7 +43,7 @@ def _bound(sums: Any, block: int, window: int) -> float:
 
 @kernel
 def _scan(signal: Any, sums: Any, block: int, floor: float) -> tuple[float, int, int]:
-    """Of the windows that end in `block`: the most energy, and the first and last to reach `floor`."""
+    """Of the windows ending in `block`: the most energy, the first and last to reach `floor`."""
     source, length, window = signal
     start = block * _BLOCK
     oldest = max(start - window, 0)
@@ -79,11 +80,15 @@ def _find_sound(job: Any, worker: Any, form: _Form) -> int:
                 reference = max(reference, _scan(signal, sums, block, reference)[0])
     floor, first, last = reference * job.ratio, -1, -1
     for block in range(blocks):
-        if first < 0 and _bound(sums, block, window) >= floor:
+        if _bound(sums, block, window) >= floor:
             first = _scan(signal, sums, block, floor)[1]
-    for block in range(blocks - 1, -1, -1):
-        if last < 0 <= first and _bound(sums, block, window) >= floor:
+        if first >= 0:
+            break
+    for block in range(blocks - 1 if first >= 0 else -1, -1, -1):
+        if _bound(sums, block, window) >= floor:
             last = _scan(signal, sums, block, floor)[2]
+        if last >= 0:
+            break
     if first >= 0:
         job.begin = max(first - window + 1, 0)
         job.length = last + 1 - job.begin
@@ -117,10 +122,12 @@ def nonsilent_region(
         raise ValueError("expected a positive window_length and reference_power")
     ratio = 10 ** min(cutoff_db / 10, 300)
     options = {"window": window_length, "ratio": ratio, "reference": reference_power or 0}
-    return Node(_set_up, (audio,), options, num_outputs=2).outputs()
+    return Node(_set_up, (audio,), options, num_outputs=2, absorbs=(Scaled,)).outputs()
 
 
-def _set_up(stage: Stage, audio: Batch, **options: float) -> Steps[list[Batch]]:
+def _set_up(stage: Stage, given: Batch | Scaled, **options: float) -> Steps[list[Batch]]:
+    audio, gain = unscaled(given)
+    options["reference"] /= gain**2
     require_mono(stage, audio)
     stage.require(audio.sizes < 2**31, lambda _: "expected fewer than 2**31 values")
     jobs = _find_sound.jobs(len(stage), source=audio.addresses, size=audio.sizes, **options)

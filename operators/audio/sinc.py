@@ -6,71 +6,107 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
+from dalilite.batch import Array
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import carve, clear, copy, local, pointer
-from dalilite.jit.vector import load, multiply_add, shuffle, store, zeros
+from dalilite.jit.vector import counting, load, multiply_add, shuffle, store, zeros
 from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
+from dalilite.work import Call
 
-MAX_VALUES = 1 << 30
-"""The most values, over all channels, that one decoded or resampled clip may have."""
-MAX_RATIO = 4096
-
-_PHASES = 32
+PHASES = 32
 """The filter is tabulated at this many points from one zero to the next, as in DALI."""
-_FRACTION = 32
+_FRACTION, _BETWEEN = 32, 27
+"""The fractional bits of a position, and how many of them lie between two phases."""
 _SPAN = 4096
 """Roughly how many source values are staged at once."""
-_SQUARE = LANES * LANES
+_GROUP, _PLACE_WORDS = 4, 3 * LANES
+_TOTALS = LANES * LANES // _GROUP
 
 
-@functools.lru_cache(8)
-def _prototype(lobes: int) -> Array:
+@functools.cache
+def prototype(lobes: int) -> Array:
     """The filter from its centre outward, and then zeros."""
-    x = np.arange(lobes * _PHASES + 1) / _PHASES
-    hann = 0.5 + 0.5 * np.cos(np.pi * x * 2 * _PHASES / (2 * lobes * _PHASES + 1))
+    x = np.arange(lobes * PHASES + 1) / PHASES
+    hann = 0.5 + 0.5 * np.cos(np.pi * x * 2 * PHASES / (2 * lobes * PHASES + 1))
     return np.pad(np.sinc(x) * hann, (0, 2)).astype(np.float32)
 
 
 @fragment
-def _add_taps(total: Value, source: Pointer, weights: Pointer, between: Value) -> Value:
-    blended = multiply_add((weights + LANES).load(LANES), between, weights.load(LANES))
-    return multiply_add(source.load(LANES), blended, total)
+def _place(places: Pointer, position: Value, stride: Value, taps: Value) -> None:
+    """For `LANES` frames: each one's first tap, its phase's weights, and how far to the next."""
+    positions = counting(np.int64, LANES) * stride + position
+    behind = (0 - positions).astype(np.uint32)  # How far each lies before the next source value.
+    places.store((positions + ((1 << _FRACTION) - 1) >> _FRACTION).astype(np.int32))
+    (places + LANES).store((behind >> _BETWEEN).view(np.int32) * taps * 2)
+    between = (behind & (1 << _BETWEEN) - 1).view(np.int32).astype(np.float32) * 2.0**-_BETWEEN
+    (places + 2 * LANES).view(np.float32).store(between)
 
 
 @fragment
-def _sum_each(vectors: Pointer) -> Value:
-    """The sums of `LANES` vectors, as one vector."""
-    sums = [(vectors + index * LANES).load(LANES) for index in range(LANES)]
-    while len(sums) > 1:
-        pairs = [sums[index : index + 2] for index in range(0, len(sums), 2)]
-        sums = [
+def _add_taps(totals: list[Value], source: Pointer, table: Pointer, places: Pointer) -> list[Value]:
+    """A vector of taps for each of a group of frames, whose sums do not wait for each other."""
+    results = []
+    for frame, total in enumerate(totals):
+        weights, between = table + places[LANES + frame], places.view(np.float32)[2 * LANES + frame]
+        blended = multiply_add((weights + LANES).load(LANES), between, weights.load(LANES))
+        results.append(multiply_add((source + places[frame]).load(LANES), blended, total))
+    return results
+
+
+@fragment
+def _sum_pairs(vectors: list[Value]) -> Value:
+    """Add neighbouring lanes until the vectors have become one, in which they keep their order."""
+    while len(vectors) > 1:
+        pairs = [vectors[index : index + 2] for index in range(0, len(vectors), 2)]
+        vectors = [
             shuffle(pair, range(0, 2 * LANES, 2)) + shuffle(pair, range(1, 2 * LANES, 2))
             for pair in pairs
         ]
-    return sums[0]
+    return vectors[0]
+
+
+@fragment
+def _sum_groups(groups: Pointer) -> Value:
+    return _sum_pairs([(groups + index * LANES).load(LANES) for index in range(LANES // _GROUP)])
 
 
 @inlined
 def _tabulate(table: Any, job: Any, reach: int, taps: int) -> None:
     """For each phase and vector of taps: the weights, and their change up to the next phase."""
-    prototype, end = pointer(job.prototype, np.float32), job.lobes * _PHASES + 1
+    shape, end = pointer(job.prototype, np.float32), job.lobes * PHASES + 1
     # Going down in rate, the filter stretches, so that it cuts off at the new Nyquist frequency.
     narrowing = min(1 / job.step, 1.0)
     for tap in range(taps):
         place, before = table + tap // LANES * 2 * LANES + tap % LANES, 0.0
-        for phase in range(_PHASES + 1):
-            x = min(abs((tap - reach) * _PHASES + phase) * narrowing, end)
+        for phase in range(PHASES + 1):
+            x = min(abs((tap - reach) * PHASES + phase) * narrowing, end)
             cell = int(x)
-            weight = (
-                prototype[cell] + (prototype[cell + 1] - prototype[cell]) * (x - cell)
-            ) * narrowing
+            weight = (shape[cell] + (shape[cell + 1] - shape[cell]) * (x - cell)) * narrowing
             if phase:
                 place[0], place[LANES] = before, weight - before
                 place += 2 * taps
             before = weight
+
+
+@inlined
+def stage_channel(staged: Any, job: Any, channel: int, origin: int, span: int) -> None:
+    """Copy one channel of a job's source, from frame `origin` on, with silence outside it."""
+    source, low = pointer(job.source, np.float32), min(max(-origin, 0), span)
+    high, channels = max(min(job.size - origin, span), low), job.channels
+    clear(staged, low)
+    clear(staged + high, span - high)
+    if channels == 1:
+        copy(staged + low, source + origin + low, high - low)
+    else:
+        for index in range(low, high):
+            staged[index] = source[(origin + index) * channels + channel]
+
+
+@inlined
+def scatter(target: Any, values: Any, count: int, channels: int) -> None:
+    """Write one channel of interleaved frames."""
+    for index in range(count):
+        target[index * channels] = values[index]
 
 
 @entry(
@@ -86,102 +122,45 @@ def _tabulate(table: Any, job: Any, reach: int, taps: int) -> None:
 )
 def _resample(job: Any, worker: Any, form: None) -> int:
     # Makes `count` frames from `first` on. Frame i lies at i * step in the source.
-    source, target = pointer(job.source, np.float32), pointer(job.target, np.float32)
+    target = pointer(job.target, np.float32)
     channels, reach = job.channels, math.ceil(job.lobes * max(job.step, 1.0))
     taps, unit = (2 * reach + LANES - 1) & -LANES, 1 << _FRACTION
     at_once, stride = (int(_SPAN / max(job.step, 1.0)) + LANES) & -LANES, round(job.step * unit)
-    table, free = carve(worker.scratch, np.float32, 2 * taps * _PHASES)
-    staged, totals = carve(free, np.float32, 0)[0], local(np.float32, _SQUARE)
+    table, free = carve(worker.scratch, np.float32, 2 * taps * PHASES)
+    staged, totals = carve(free, np.float32, 0)[0], local(np.float32, _TOTALS)
+    places, nothing = local(np.int32, _PLACE_WORDS), zeros(np.float32, LANES)
     _tabulate(table, job, reach, taps)
     for start in range(job.first, job.first + job.count, at_once):
         count, exact = min(at_once, job.first + job.count - start), start * job.step
         origin = int(exact) - reach
         span = int(((count + LANES - 1) & -LANES) * job.step) + taps + 3
-        low = min(max(-origin, 0), span)
-        high = max(min(job.size - origin, span), low)
         for channel in range(channels):
-            clear(staged, low)
-            clear(staged + high, span - high)
-            if channels == 1:
-                copy(staged + low, source + origin + low, high - low)
-            for index in range(low, high if channels > 1 else low):
-                staged[index] = source[(origin + index) * channels + channel]
+            stage_channel(staged, job, channel, origin, span)
             position = int((exact - int(exact)) * unit)
             for done in range(0, count, LANES):
-                for lane in range(LANES):
-                    above, behind = (position + unit - 1) >> _FRACTION, -position & unit - 1
-                    phase, rest = divmod(behind * _PHASES, unit)
-                    weights, between = (
-                        table + phase * 2 * taps,
-                        np.float32(rest) * np.float32(1 / unit),
-                    )
-                    total = zeros(np.float32, LANES)
+                _place(places, position + done * stride, stride, taps)
+                for group in range(LANES // _GROUP):
+                    sums = nothing, nothing, nothing, nothing
                     for tap in range(0, taps, LANES):
-                        total = _add_taps(total, staged + above + tap, weights + 2 * tap, between)
-                    store(totals + lane * LANES, total)
-                    position += stride
-                store(totals, _sum_each(totals))
+                        sums = _add_taps(
+                            sums, staged + tap, table + 2 * tap, places + group * _GROUP
+                        )
+                    store(totals + group * LANES, _sum_pairs(sums))
+                store(totals, _sum_groups(totals))
                 frames = target + (start + done) * channels + channel
                 if channels == 1 and done + LANES <= count:
                     store(frames, load(totals, LANES))
                 else:
-                    for lane in range(min(LANES, count - done)):
-                        frames[lane * channels] = totals[lane]
+                    scatter(frames, totals, min(LANES, count - done), channels)
     return 0
 
 
-def lobes_for(quality: float) -> int:
-    """DALI's curve: 3 lobes at quality 0, 16 at 50 and 64 at 100."""
-    if not 0 <= quality <= 100:
-        raise ValueError(f"expected a number from 0 to 100, got quality={quality}")
-    return math.floor(0.007 * quality**2 - 0.09 * quality + 3.5)
-
-
-def resample(
-    stage: Stage, audio: Batch, rates: tuple[Array, Array], lobes: int, lengths: Array | None = None
-) -> Steps[Batch]:
-    """Resample float32 signals of shape (time,) or (time, channels), which are silent outside.
-
-    Args:
-        stage: The operator's.
-        audio: The signals.
-        rates: Each one's old and new rate, as float64.
-        lobes: The filter's zeros on each side.
-        lengths: The new lengths, by default rounded up.
-    """
-    (old, new), sizes = rates, audio.shapes[:, 0]
-    stage.require(
-        (old > 0) & (old <= new * MAX_RATIO) & (new <= old * MAX_RATIO) & np.isfinite(old),
-        lambda row: (
-            f"expected positive rates, at most {MAX_RATIO} times apart, got {old[row]:g} and "
-            f"{new[row]:g}"
-        ),
-    )
-    shapes, channels = audio.shapes.copy(), audio.shapes[:, 1:].prod(axis=1)
-    shapes[:, 0] = np.ceil(sizes * new / old) if lengths is None else lengths
-    stage.require(
-        shapes[:, 0] * channels <= MAX_VALUES,
-        lambda row: f"expected at most 2**30 values, got shape {shapes[row].tolist()}",
-    )
-    output, prototype = stage.allocate(shapes, np.float32, audio.layout), _prototype(lobes)
-    rows, firsts, counts = equal_chunks(shapes[:, 0], 1 << 17)
-    jobs = _resample.jobs(
-        len(rows),
-        source=audio.addresses[rows],
-        size=sizes[rows],
-        channels=channels[rows],
-        target=output.addresses[rows],
-        first=firsts,
-        count=counts,
-        step=(old / new)[rows],
-        prototype=address_of(prototype),
-        lobes=lobes,
-    )
-    widest = math.ceil(jobs["step"].max(initial=1))
+def resampling(steps: Array, lobes: int, **columns: Array) -> Call:
+    """The call for chunks whose frames are `steps` source frames apart."""
+    table = address_of(prototype(lobes))
+    jobs = _resample.jobs(len(steps), step=steps, prototype=table, lobes=lobes, **columns)
+    widest = math.ceil(steps.max(initial=1))
     taps = 2 * lobes * widest + LANES
-    scratch = 4 * ((2 * _PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
-    nanoseconds = 0.1 * lobes * (audio.total + output.total)
-    yield Table(
-        Call(_resample, jobs, scratch=scratch), cost=in_sequence(len(rows)), nanoseconds=nanoseconds
+    return Call(
+        _resample, jobs, scratch=4 * ((2 * PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
     )
-    return output

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from dalilite.arguments import find_axes
-from dalilite.batch import Batch
+from dalilite.batch import Batch, Samples
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
 from dalilite.work import Jobs, Steps
@@ -18,7 +19,7 @@ from .stft import Framing, Spectra, numpy_spectrum
 MAX_NFFT = 1 << 28
 
 
-def _require_float(data: Batch) -> None:
+def _require_float(data: Samples) -> None:
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; decode it as FLOAT, or use fn.cast")
 
@@ -67,10 +68,10 @@ def spectrogram(
     framing = Framing(
         window.tobytes(), window_step, center_windows, reflect_padding, nfft, power, layout == "tf"
     )
-    return node(_plan, audio, framing=framing)
+    return node(_plan, audio, absorbs=(Staged,), framing=framing)
 
 
-def _plan(stage: Stage, audio: Batch, *, framing: Framing) -> Spectra:
+def _plan(stage: Stage, audio: Batch | Staged, *, framing: Framing) -> Spectra:
     _require_float(audio)
     require_mono(stage, audio)
     least = 1 if framing.centred else framing.length

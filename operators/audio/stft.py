@@ -6,19 +6,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred
-from dalilite.jit import LANES, Pointer, entry, fragment
+from dalilite.fusion import Staged, resolve, run_on
+from dalilite.jit import LANES, Pointer, Value, entry, fragment
 from dalilite.jit.machine import address, carve, clear, local, pointer
-from dalilite.jit.vector import transpose
+from dalilite.jit.vector import fold, load, maximum, transpose, zeros
 from dalilite.memory import address_of
 from dalilite.stage import Stage
-from dalilite.work import Call, Jobs, Steps, Table, equal_chunks
+from dalilite.work import Call, Jobs, Steps, equal_chunks
 
 from ..tensor.strips import write_columns, write_rows
 from ..tensor.window import CONSTANT, REFLECT_101, locate
 from .bands import Bands, multiply_strip, next_strip
 from .fft import plan_for, spectrum
 
-_FRAMES_AT_ONCE = 2048
+_FRAMES_AT_ONCE = 4096
 """Longer signals are cut into parts, so that even one uses every thread."""
 
 
@@ -56,6 +57,17 @@ def _load_square(strip: Pointer, frames: Pointer, offset: Any, window: Pointer) 
         (strip + (offset + index) * LANES).store(column)
 
 
+@fragment
+def _larger(left: Value, right: Value) -> Value:
+    # No value here is negative, so they are ordered as their bits are, with NaN above all.
+    return maximum(left.view(np.uint32), right.view(np.uint32)).view(np.float32)
+
+
+@fragment
+def _largest(vector: Value) -> Value:
+    return fold(vector, _larger)
+
+
 @entry(
     source="i8",
     size="i8",
@@ -74,15 +86,19 @@ def _load_square(strip: Pointer, frames: Pointer, offset: Any, window: Pointer) 
     bands="i8",
     rows="i8",
     time_first="?",
+    peak="f4",
 )
 def _transform(job: Any, worker: Any, form: None) -> int:
     # Does `count` of the sample's `frames`, from `first` on. A frame is at least `LANES` long.
-    source, target = pointer(job.source, np.float32), pointer(job.target, np.float32)
+    source, target = (
+        pointer(resolve(job.source, worker), np.float32),
+        pointer(job.target, np.float32),
+    )
     length, nfft, rows, window = job.length, job.nfft, job.rows, pointer(job.window, np.float32)
     strip, free = carve(worker.scratch, np.float32, max(nfft, rows) * LANES)
     bins, free = carve(free, np.float32, (nfft // 2 + 1) * LANES)
     padded, free = carve(free, np.float32, length * LANES)
-    frames = local(np.int64, LANES)
+    frames, peaks = local(np.int64, LANES), zeros(np.float32, LANES)
     for start in range(job.first, job.first + job.count, LANES):
         first, lanes = next_strip(start, job.frames)
         for lane in range(LANES):
@@ -101,10 +117,13 @@ def _transform(job: Any, worker: Any, form: None) -> int:
         if job.bands:
             multiply_strip(strip, bins, job.bands, rows)
         result = strip if job.bands else bins
+        for row in range(rows):
+            peaks = _larger(peaks, load(result + row * LANES, LANES))
         if job.time_first:
             write_rows(target + first * rows, rows, lanes, result, rows, False)
         else:
             write_columns(target + first, job.frames, result, rows, lanes)
+    job.peak = _largest(peaks)
     return 0
 
 
@@ -120,10 +139,16 @@ def numpy_spectrum(frames: Array, nfft: int, axis: int, power: int) -> Array:
 
 
 class Spectra(Deferred):
-    """The spectrogram of `audio`, or with `bands` its product with those."""
+    """The spectrogram of `audio`, or with `bands` its product with those.
+
+    Attributes:
+        peaks: Each sample's largest value, if computing them came across it.
+    """
+
+    peaks: Array | None = None
 
     def __init__(
-        self, stage: Stage, audio: Batch, framing: Framing, bands: Bands | None = None
+        self, stage: Stage, audio: Batch | Staged, framing: Framing, bands: Bands | None = None
     ) -> None:
         self._stage, self._audio, self.framing, self._bands = stage, audio, framing, bands
         self._rows = bands.rows if bands else framing.nfft // 2 + 1
@@ -151,9 +176,13 @@ class Spectra(Deferred):
         framing, audio = self.framing, self._audio
         rows, firsts, counts = equal_chunks(self._frames, _FRAMES_AT_ONCE)
         cost = output.sizes[rows]
-        if (plan := self._plan) is None:
+        plan = self._plan
+        if isinstance(audio, Staged) and (plan is None or len(rows) > len(self)):
+            audio = yield from audio.compute()
+        if plan is None:
+            assert isinstance(audio, Batch)
             parts = list(zip(rows.tolist(), firsts.tolist(), counts.tolist(), strict=True))
-            calls = Jobs(lambda index: self._with_numpy(output, *parts[index]), cost)
+            calls = Jobs(lambda index: self._with_numpy(audio, output, *parts[index]), cost)
             yield calls
             self._stage.reject({parts[index][0]: error for index, error in calls.errors.items()})
             return output
@@ -180,11 +209,12 @@ class Spectra(Deferred):
         )
         columns = max(framing.nfft, self._rows) + framing.nfft // 2 + 1 + framing.length
         call = Call(_transform, jobs, scratch=4 * LANES * columns + 256)
-        yield Table(call, cost=cost, nanoseconds=0.3 * framing.nfft * counts.sum())
+        yield from run_on(audio, call, cost=cost, nanoseconds=0.3 * framing.nfft * counts.sum())
+        self.peaks = np.maximum.reduceat(jobs["peak"], np.flatnonzero(firsts == 0))
         return output
 
-    def _with_numpy(self, output: Batch, row: int, first: int, count: int) -> None:
-        framing, signal = self.framing, self._audio[row].reshape(-1)
+    def _with_numpy(self, audio: Batch, output: Batch, row: int, first: int, count: int) -> None:
+        framing, signal = self.framing, audio[row].reshape(-1)
         result = output[row] if framing.time_first else output[row].T
         window, at_once = np.frombuffer(framing.window, np.float32), max(2**18 // framing.nfft, 1)
         for start in range(first, first + count, at_once):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred, Samples
+from dalilite.fusion import SHORT, Staged
 from dalilite.jit.routines import IntTable, routine
 from dalilite.memory import address_of, row_addresses
 from dalilite.stage import Stage
@@ -23,6 +24,13 @@ def _renumbered(tree: Tree, shift: int) -> Tree:
     if isinstance(tree, int):
         return tree + shift
     return tree[0], *(_renumbered(branch, shift) for branch in tree[1:])
+
+
+def _divides(tree: Tree) -> bool:
+    if isinstance(tree, int):
+        return False
+    name, *branches = tree
+    return (isinstance(name, str) and OPERATIONS[name].divides) or any(map(_divides, branches))
 
 
 @routine
@@ -72,15 +80,38 @@ class Expression(Deferred):
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
+        rows, starts, counts = equal_chunks(self.sizes)
+        call, _needs = self._evaluating(output, rows, starts, counts)
+        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
+        yield table
+        if np.count_nonzero(table.status):
+            row = int(rows[table.status.argmax()])
+            self._stage.reject({row: ZeroDivisionError("integer division by zero")})
+        return output
+
+    def staged(self) -> Steps[Batch | Staged]:
+        """The value, left for the next kernel to make if its samples are short and cannot fail."""
+        if self.largest > SHORT or _divides(self._tree):
+            return (yield from self.compute())
+        output = Staged(self._stage, self, self.shapes, self.dtype, self.layout)
+        call, needs = self._evaluating(output, np.arange(len(self)), 0, self.sizes)
+        output.calls.append(call)
+        output.needs.append(needs)
+        return output
+
+    def _evaluating(
+        self, output: Batch | Staged, rows: Array, starts: Array | int, counts: Array
+    ) -> tuple[Call, object]:
+        """The call that computes some chunks, and what must be kept alive for it."""
         operands = self._operands
         single = tuple(one.total == len(one) == one.largest * len(one) for one in operands)
         program = Program(self._tree, tuple(one.dtype for one in operands), single)
         itemsizes = np.array([one.dtype.itemsize for one in operands]) * np.logical_not(single)
         described = np.ones((len(self), 1 + len(operands), 1 + self.ndim), np.int64)
-        for index, one in enumerate([output, *operands]):
+        listed: list[Batch | Staged] = [output, *operands]
+        for index, one in enumerate(listed):
             described[:, index, 0] = one.addresses
             described[:, index, 1 + self.ndim - one.ndim :] = one.shapes
-        rows, starts, counts = equal_chunks(self.sizes)
         jobs = evaluate.jobs(
             len(rows),
             program=run_program.address(program),
@@ -93,13 +124,7 @@ class Expression(Deferred):
             itemsizes=address_of(itemsizes),
             described=row_addresses(described)[rows],
         )
-        call = Call(evaluate, jobs, scratch=SCRATCH_BYTES)
-        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
-        yield table
-        if np.count_nonzero(table.status):
-            row = int(rows[table.status.argmax()])
-            self._stage.reject({row: ZeroDivisionError("integer division by zero")})
-        return output
+        return Call(evaluate, jobs, scratch=SCRATCH_BYTES), (itemsizes, described)
 
 
 def _common_layout(operands: Sequence[Samples], ndim: int) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import MAX_AXES
+from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import address, call_entry, copy, local, pointer
@@ -167,7 +168,7 @@ def evaluate(job: Any, worker: Any, form: None) -> int:
             else:
                 _gather(tile, source, itemsize, extents, shape, ndim, start, count)
                 call[2 + index] = tile
-        call[0], call[1] = count, job.target + done * job.itemsize
+        call[0], call[1] = count, resolve(job.target, worker) + done * job.itemsize
         if call_entry(job.program, address(call), worker):
             return 1
     return 0

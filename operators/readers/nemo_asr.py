@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
+from dalilite.batch import Array, Batch, Deferred
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.memory import address_of
@@ -58,7 +58,7 @@ class _Manifests(FileList):
         times, ends, texts = array.array("d"), array.array("q", [0]), bytearray()
 
         def kept() -> Iterator[tuple[bytes, int]]:
-            for manifest in map(os.fspath, manifests):
+            for manifest in map(os.fsdecode, manifests):
                 for number, path, segment, text in _entries(manifest):
                     if max(limits) > 0 >= segment.duration:
                         raise ValueError(
@@ -143,7 +143,7 @@ def nemo_asr(
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[Batch]]:
+def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[Batch | Deferred]]:
     manifests: _Manifests = stage.state
     indices, times = stage.indices, manifests.times[stage.indices]
     whole = yield from read_files(stage.take(np.flatnonzero(times[:, 0] == 0)), manifests)

@@ -116,7 +116,7 @@ def affine(job: Any, worker: Any, form: AffineForm) -> int:
 
     for plane in range(planes):
         source = pointer(resolve(job.source, worker), form.source)
-        target = pointer(job.target, form.target)
+        target = pointer(resolve(job.target, worker), form.target)
         offset, rest = 0, plane
         for axis in range(last - 2, -1, -1):
             index = rest % shape[axis]

@@ -125,9 +125,8 @@ def _set_up(
     if isinstance(data, Staged):
         output = data
     else:
-        output = Staged(stage, data.shapes, data.dtype, data.layout)
+        output = Staged(stage, data, data.shapes, data.dtype, data.layout)
         output.calls.append(copying(data, output))
-        output.needs.append(data)
     fill = fill_values(stage, reals(stage, "fill_value", fill_value, dtype=np.float64), output)
     table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
     output.needs.append(fill)

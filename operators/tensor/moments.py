@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.arguments import Option
-from dalilite.batch import MAX_AXES, Array, Batch, strides_of
+from dalilite.batch import MAX_AXES, Array, Batch
+from dalilite.fusion import Staged, resolve
 from dalilite.jit import Pointer, Value, entry, fragment, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import local, pointer
+from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.jit.values import constant
 from dalilite.jit.vector import load, multiply_add, shuffle, store, where
 from dalilite.memory import address_of
@@ -17,47 +19,63 @@ from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
 MOMENTS, WHOLE_SUMS, EXTREMES = range(3)
-"""What to measure: see `Measured`; the sum of integers, modulo 2**64; or the minimum and maximum."""
+"""What to measure: see `Measured`; the sum of integers, modulo 2**64; or both extremes."""
 
 _WIDTH = 32
 _ROWS_AT_ONCE = 256
 
 
-class Grouping(NamedTuple):
+@routine
+def _group(
+    shapes: IntTable,
+    groups: Ints,
+    merged: IntTable,
+    strides: IntTable,
+    kept_strides: IntTable,
+    totals: IntTable,
+) -> int:
+    """Fill in a `Grouping`, given each axis's group. Returns the number of results."""
+    last, offset = merged.shape[1] - 1, 0
+    for row in range(len(shapes)):
+        for axis, group in enumerate(groups):
+            merged[row, last - group] *= shapes[row, axis]
+        size = kept = count = 1
+        for axis in range(last, -1, -1):
+            is_kept = (last - axis) % 2 == 0
+            strides[row, axis], kept_strides[row, axis] = size, kept * is_kept
+            size *= merged[row, axis]
+            kept *= merged[row, axis] if is_kept else 1
+            count *= 1 if is_kept else merged[row, axis]
+        totals[0, row], totals[1, row], totals[2, row] = kept, count, offset
+        offset += kept
+    return offset
+
+
+class Grouping:
     """Samples with neighbouring axes merged where both are reduced or both are kept.
 
     The last axis is a kept one and the one before it a reduced one, of extent 1 if need be.
 
     Attributes:
+        shapes: The merged shapes, and `strides` their strides.
         kept_strides: Strides in the array of results; 0 on reduced axes.
-        kept_sizes: The number of results for each sample.
+        kept_sizes: The number of results for each sample, and `total` for all.
+        counts: For each sample, the number of values that go into each result.
+        offsets: Where each sample's results start.
     """
 
-    shapes: Array
-    kept_strides: Array
-    kept_sizes: Array
-
-    @classmethod
-    def of(cls, shapes: Array, reduced: Sequence[int]) -> "Grouping":
-        """Group the axes of `shapes`."""
-        # Even places are kept, counting from the last axis.
-        groups = [np.ones(len(shapes), np.int64)]
-        for axis in reversed(range(shapes.shape[1])):
-            if (axis in reduced) == (len(groups) % 2 == 0):
-                groups[-1] = groups[-1] * shapes[:, axis]
-            else:
-                groups.append(shapes[:, axis])
-        if len(groups) > MAX_AXES:
+    def __init__(self, shapes: Array, reduced: Sequence[int]) -> None:
+        # Counting from the last axis, even groups are kept.
+        groups, group = np.empty(shapes.shape[1], np.int64), 0
+        for axis in reversed(range(len(groups))):
+            group = groups[axis] = group + ((axis in reduced) != group % 2)
+        if group >= MAX_AXES:
             raise ValueError("expected fewer alternations of reduced and kept axes")
-        groups += [np.ones_like(groups[0])] * (len(groups) == 1)
-        merged = np.stack(groups[::-1], axis=1)
-        is_kept = np.arange(len(groups))[::-1] % 2 == 0
-        kept = np.where(is_kept, merged, 1)
-        return cls(merged, strides_of(kept) * is_kept, kept.prod(axis=1))
-
-    def counts(self, sizes: Array) -> Array:
-        """For samples of these sizes, how many values go into each result."""
-        return (sizes // np.maximum(self.kept_sizes, 1)).repeat(self.kept_sizes)
+        tables = np.ones((3, len(shapes), max(group + 1, 2)), np.int64)
+        totals = np.empty((3, len(shapes)), np.int64)
+        self.shapes, self.strides, self.kept_strides = tables
+        self.kept_sizes, self.counts, self.offsets = totals
+        self.total = _group(shapes, groups, self.shapes, self.strides, self.kept_strides, totals)
 
 
 class Measured(NamedTuple):
@@ -72,11 +90,10 @@ class Measured(NamedTuple):
     first: Array
     second: Array
 
-    def squares_around(self, means: Array | float, counts: Array) -> Array:
-        """From `MOMENTS`, the sums of ``(x - means)**2``."""
-        gap = means - self.pivots
-        change = np.where(np.isinf(self.second), 0, gap * (2 * self.first - counts * gap))
-        return np.maximum(self.second - change, 0)
+
+def squares_around(gap: Any, sums: Any, squares: Any, count: Any) -> Any:
+    """From `MOMENTS`, the sum of ``(x - pivot - gap)**2``. It takes numbers or arrays."""
+    return np.maximum(squares - gap * (2 * sums - count * gap), 0.0)
 
 
 class _Form(NamedTuple):
@@ -186,7 +203,7 @@ def _measure(job: Any, worker: Any, form: _Form) -> int:
     for axis in range(job.ndim - 2):
         blocks *= job.shape[axis]
     for block in range(blocks):
-        source = pointer(job.source, form.source) + block * rows * kept
+        source = pointer(resolve(job.source, worker), form.source) + block * rows * kept
         pivots, rest, is_first = pointer(job.pivots, form.working), block, True
         for axis in range(job.ndim - 3, -1, -1):
             index = rest % job.shape[axis]
@@ -203,23 +220,27 @@ def _measure(job: Any, worker: Any, form: _Form) -> int:
     return 0
 
 
-def measure(data: Batch, grouping: Grouping, kind: int) -> Steps[Measured]:
-    """Reduce each sample."""
+def measuring(data: Batch | Staged, grouping: Grouping, kind: int) -> tuple[Call, Array]:
+    """The call that reduces each sample, and where it will put the three rows of `Measured`."""
     exact = np.dtype(np.float32) if data.dtype == np.float16 else data.dtype
     extremes = np.dtype(np.uint8) if data.dtype == np.bool_ else exact
     working = np.dtype({MOMENTS: np.float64, WHOLE_SUMS: np.int64, EXTREMES: extremes}[kind])
-    counts = grouping.kept_sizes
-    results = np.zeros((3, counts.sum()), working)
+    results = np.zeros((3, grouping.total), working)
     jobs = _measure.jobs(
         len(data),
         source=data.addresses,
-        pivots=address_of(results) + working.itemsize * (counts.cumsum() - counts),
-        stride=results.shape[1],
+        pivots=address_of(results) + working.itemsize * grouping.offsets,
+        stride=grouping.total,
         ndim=grouping.shapes.shape[1],
         shape=grouping.shapes,
         kept_strides=grouping.kept_strides,
     )
-    call = Call(_measure, jobs, _Form(data.dtype, working, kind))
+    return Call(_measure, jobs, _Form(data.dtype, working, kind)), results
+
+
+def measure(data: Batch, grouping: Grouping, kind: int) -> Steps[Measured]:
+    """Reduce each sample."""
+    call, results = measuring(data, grouping, kind)
     yield Table(call, cost=data.sizes, nanoseconds=0.1 * data.total)
     return Measured(*(results.astype(data.dtype) if kind == EXTREMES else results))
 

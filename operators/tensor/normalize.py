@@ -1,20 +1,26 @@
 """`fn.normalize`."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from dalilite.arguments import Option, exclusive, find_axes, output_dtype
-from dalilite.batch import Array, Batch, Samples, strides_of
+from dalilite.batch import Array, Batch, Samples
 from dalilite.declare import operator
+from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.jit import entry, inlined
+from dalilite.jit.machine import pointer
 from dalilite.memory import address_of
 from dalilite.stage import Stage
 from dalilite.types import FLOAT, DALIDataType
 from dalilite.work import Call, Steps, Table
 
+from ..expressions.expression import Expression
 from .affine import MAX_CHANNELS, AffineForm, affine
-from .moments import MOMENTS, Grouping, Measured, measure, per_position
+from .moments import MOMENTS, Grouping, measuring, per_position, squares_around
 
 
 @operator
@@ -62,6 +68,7 @@ def normalize(
     return node(
         _set_up,
         data,
+        absorbs=() if batch else (Staged, Expression),
         axes=axes,
         axis_names=axis_names,
         mean=mean,
@@ -75,50 +82,79 @@ def normalize(
     )
 
 
-def _reduced_axes(data: Batch, given: Sequence[Option]) -> list[int]:
+def _reduced_axes(data: Samples, given: Sequence[Option]) -> list[int]:
     for value in given:
         if isinstance(value, Batch) and value.ndim == data.ndim:
             return np.flatnonzero((value.shapes == 1).all(axis=0)).tolist()
     return list(range(data.ndim))
 
 
-def _statistics(
-    measured: Measured, counts: Array, mean: Array | None, ddof: int, samples: int | None
-) -> tuple[Array, Array]:
-    """The mean, and the variance around it. With `samples`, pooled over that many."""
-
-    def pooled(values: Array) -> Array:
-        return np.tile(values.reshape(samples, -1).sum(axis=0), samples) if samples else values
-
-    pivots, sums, _ = measured
-    total = pooled(counts)
-    if mean is None:
-        # Pooling around one sample's pivot keeps the mean of a constant batch exact.
-        base = np.tile(pivots[: len(pivots) // samples], samples) if samples else pivots
-        mean = base + pooled(sums + counts * (pivots - base)) / np.maximum(total, 1)
-    spread = pooled(measured.squares_around(mean, counts))
-    return mean, np.where(total > ddof, spread, 0) / np.maximum(total - ddof, 1)
+_squares_around = inlined(squares_around)
 
 
-def _applying(data: Batch, output: Batch, grouping: Grouping, factors: Array, shift: float) -> Call:
-    shapes, kept_strides, counts = grouping
-    strides, channels = strides_of(shapes), Samples(shapes, data.dtype).extent(-1)
+@entry(
+    statistics="i8",
+    stride="i8",
+    size="i8",
+    count="i8",
+    means="i8",
+    deviations="i8",
+    factors="i8",
+    ddof="i8",
+    epsilon="f8",
+    scale="f8",
+)
+def _find_factors(job: Any, worker: Any, form: None) -> int:
+    # Turns a sample's `size` moments into float32 means and multipliers. Rows are `stride` apart.
+    # `means` and `deviations` are the addresses of the user's, or 0.
+    moments, factors = pointer(job.statistics, np.float64), pointer(job.factors, np.float32)
+    count, freedom = job.count, job.count - job.ddof
+    for index in range(job.size):
+        pivot, sums, squares = (
+            moments[index],
+            moments[job.stride + index],
+            moments[2 * job.stride + index],
+        )
+        mean = pointer(job.means, np.float64)[index] if job.means else pivot + sums / max(count, 1)
+        variance = (
+            _squares_around(mean - pivot, sums, squares, count) / freedom if freedom > 0 else 0.0
+        )
+        if job.deviations:
+            variance = pointer(job.deviations, np.float64)[index] ** 2
+        divisor = math.sqrt(variance + job.epsilon)
+        factors[index], factors[job.stride + index] = mean, job.scale / divisor if divisor else 0.0
+    return 0
+
+
+def _pool(moments: Array, counts: Array) -> None:
+    """Give every sample the moments of the whole batch, around the first one's pivots."""
+    pivots, sums, squares = rows = moments.reshape(3, len(counts), -1)
+    gaps, weights = pivots[0] - pivots, counts[:, None]
+    with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
+        pooled = (sums - weights * gaps).sum(0), squares_around(gaps, sums, squares, weights).sum(0)
+    rows[:] = np.array([pivots[0], *pooled])[:, None]
+
+
+def _applying(
+    data: Batch | Staged, output: Staged, grouping: Grouping, factors: Array, shift: float
+) -> Call:
+    channels = Samples(grouping.shapes, data.dtype).extent(-1)
     if channels and channels <= MAX_CHANNELS:
         form = AffineForm(data.dtype, output.dtype, channels, channels, False, False)
     else:
         form = AffineForm(data.dtype, output.dtype, varying=True)
-    means = address_of(factors) + 4 * (counts.cumsum() - counts)
+    means = address_of(factors) + 4 * grouping.offsets
     jobs = affine.jobs(
         len(data),
         source=data.addresses,
         target=output.addresses,
         mean=means,
-        scale=means + factors.strides[0],
-        ndim=shapes.shape[1] - (not form.varying),
-        shape=shapes,
-        source_strides=strides,
-        target_strides=strides,
-        parameter_strides=kept_strides,
+        scale=means + 4 * grouping.total,
+        ndim=grouping.shapes.shape[1] - (not form.varying),
+        shape=grouping.shapes,
+        source_strides=grouping.strides,
+        target_strides=grouping.strides,
+        parameter_strides=grouping.kept_strides,
         source_channel=1,
         target_channel=1,
         shift=shift,
@@ -128,7 +164,7 @@ def _applying(data: Batch, output: Batch, grouping: Grouping, factors: Array, sh
 
 def _set_up(
     stage: Stage,
-    data: Batch,
+    data: Batch | Staged | Expression,
     *,
     axes: Sequence[int] | None,
     axis_names: str | None,
@@ -140,7 +176,9 @@ def _set_up(
     scale: float,
     shift: float,
     dtype: DALIDataType,
-) -> Steps[Batch]:
+) -> Steps[Staged]:
+    if isinstance(data, Expression):
+        data = yield from data.staged()
     reduced = find_axes(data, axes, axis_names) or _reduced_axes(data, [mean, stddev])
     kept_shapes = data.shapes.copy()
     kept_shapes[:, reduced] = 1
@@ -152,22 +190,32 @@ def _set_up(
                 f"{data.shapes[0].tolist()} and {data.shapes[row].tolist()}"
             ),
         )
-    grouping = Grouping.of(data.shapes, reduced)
-    kept = grouping.kept_sizes
-    means = None if mean is None else per_position(stage, "mean", mean, kept_shapes, kept)
-    if means is None or stddev is None:
-        measured = yield from measure(data, grouping, MOMENTS)
-        counts = grouping.counts(data.sizes)
-        with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
-            means, variances = _statistics(measured, counts, means, ddof, across * len(data))
-    if stddev is not None:
-        variances = per_position(stage, "stddev", stddev, kept_shapes, kept) ** 2
-    deviations = np.sqrt(variances + epsilon)
-    factors = np.zeros((2, len(means)), np.float32)
-    factors[0] = means
-    np.divide(scale, deviations, out=factors[1], where=deviations != 0, casting="same_kind")
-
-    output = stage.allocate(data.shapes, output_dtype(dtype, np.float32), data.layout)
-    call = _applying(data, output, grouping, factors, shift)
-    yield Table(call, cost=data.sizes, nanoseconds=0.2 * data.total)
+    grouping = Grouping(data.shapes, reduced)
+    factors = np.empty((2, grouping.total), np.float32)
+    measurement, moments = measuring(data, grouping, MOMENTS)
+    jobs = _find_factors.jobs(
+        len(stage),
+        statistics=measurement.jobs["pivots"],
+        stride=grouping.total,
+        size=grouping.kept_sizes,
+        count=grouping.counts.sum() if across else grouping.counts,
+        factors=address_of(factors) + 4 * grouping.offsets,
+        ddof=ddof,
+        epsilon=epsilon,
+        scale=scale,
+    )
+    output = Staged(stage, data, data.shapes, output_dtype(dtype, np.float32), data.layout)
+    output.needs += [factors, moments]
+    for field, name, value in ("means", "mean", mean), ("deviations", "stddev", stddev):
+        if value is not None:
+            given = per_position(stage, name, value, kept_shapes, grouping.kept_sizes)
+            jobs[field] = address_of(given) + 8 * grouping.offsets
+            output.needs.append(given)
+    if mean is None or stddev is None:
+        if across and grouping.total:
+            yield Table(measurement, cost=data.sizes, nanoseconds=0.1 * data.total)
+            _pool(moments, grouping.counts)
+        else:
+            output.calls.append(measurement)
+    output.calls += [Call(_find_factors, jobs), _applying(data, output, grouping, factors, shift)]
     return output

@@ -43,6 +43,7 @@ def pad(
     return node(
         _set_up,
         data,
+        absorbs=(Staged,),
         fill_value=fill_value,
         axes=axes,
         axis_names=axis_names,
@@ -65,7 +66,7 @@ def _extend(
 
 def _set_up(
     stage: Stage,
-    data: Batch,
+    data: Batch | Staged,
     *,
     fill_value: Option,
     axes: Option,

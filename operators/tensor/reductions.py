@@ -14,7 +14,7 @@ from dalilite.types import DALIDataType, to_dali_type
 from dalilite.work import Steps
 
 from .cast import cast_batch
-from .moments import EXTREMES, MOMENTS, WHOLE_SUMS, Grouping, measure, per_position
+from .moments import EXTREMES, MOMENTS, WHOLE_SUMS, Grouping, measure, per_position, squares_around
 
 _reduction = operator(family="fn.reductions")
 
@@ -54,9 +54,9 @@ def _set_up(
 ) -> Steps[Batch]:
     reduced = find_axes(data, () if over.names == "" else over.axes, over.names)
     reduced = list(range(data.ndim)) if reduced is None else reduced
-    grouping, kept_shapes = Grouping.of(data.shapes, reduced), data.shapes.copy()
+    grouping, kept_shapes = Grouping(data.shapes, reduced), data.shapes.copy()
     kept_shapes[:, reduced] = 1
-    job = _Job(stage, data, grouping, grouping.counts(data.sizes), kept_shapes)
+    job = _Job(stage, data, grouping, grouping.counts.repeat(grouping.kept_sizes), kept_shapes)
     results = yield from how(job, *others, **options)
 
     kept = [axis for axis in range(data.ndim) if over.keep_dims or axis not in reduced]
@@ -99,7 +99,8 @@ def _spread(job: _Job, centre: Batch | None = None, *, ddof: int = 0, root: bool
     )
     measured = yield from measure(job.data, job.grouping, MOMENTS)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        spread = measured.squares_around(means, job.counts)
+        spread = squares_around(means - measured.pivots, *measured[1:], job.counts)
+        spread = np.where(np.isinf(measured.second), np.inf, spread)
         variance = np.where(job.counts > ddof, spread / (job.counts - ddof), np.nan)
     return np.sqrt(variance) if root else variance
 
@@ -190,7 +191,7 @@ def rms(
     keep_dims: bool = False,
     dtype: DALIDataType | None = None,
 ) -> DataNode:
-    """The root of the mean of the squares, by default as a float. The options are those of `sum`."""
+    """The root of the mean square, by default as a float. The options are those of `sum`."""
     return _record(_spread, _Over(axes, axis_names, keep_dims), data, dtype=dtype, root=True)
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dalilite.arguments import Option, exclusive, output_dtype, reals, round_away
-from dalilite.batch import Batch, Samples
+from dalilite.batch import Batch, Deferred, Samples
 from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
@@ -20,6 +20,7 @@ from . import window
 from .axes import ChosenAxes
 from .box import Box
 from .cast import cast_batch
+from .scaled import Scaled, unscaled
 
 Policy = Literal[
     "error",
@@ -202,6 +203,7 @@ def slice(
     return node(
         _set_up,
         data,
+        absorbs=(Scaled,),
         slicing=slicing.checked(),
         policy=out_of_bounds_policy,
         fill=fill_values,
@@ -211,14 +213,21 @@ def slice(
 
 def _set_up(
     stage: Stage,
-    data: Batch,
+    data: Batch | Scaled,
     *,
     slicing: Slicing,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> Steps[Batch | Staged]:
+) -> Steps[Batch | Deferred]:
     box = slicing.box(stage, data).obeying(stage, data.shapes, policy)
+    if dtype is None and data.ndim == 1 and box.inside(data.shapes):
+        values, gain = unscaled(data)
+        starts = values.addresses + box.anchor[:, 0] * values.dtype.itemsize
+        view = Batch(box.shape, values.dtype, data.layout, starts, values.owner)
+        return Scaled(stage, view, gain) if isinstance(data, Scaled) else view
+    if isinstance(data, Scaled):
+        data = yield from data.compute()
     return (yield from cut(stage, data, box, policy, fill, dtype, data.layout))
 
 
@@ -232,9 +241,6 @@ def cut(
     layout: str,
 ) -> Steps[Batch | Staged]:
     """Copy `box`, which obeys `policy` already, out of each sample, as `dtype`."""
-    if dtype is None and data.ndim == 1 and box.inside(data.shapes):
-        starts = data.addresses + box.anchor[:, 0] * data.dtype.itemsize
-        return Batch(box.shape, data.dtype, layout, starts, data.owner)
     pads = policy in ("pad", "constant")
     converts = output_dtype(dtype, data.dtype) != data.dtype
     if pads and converts:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dalilite.jit import LANES, Pointer, Value, fragment, inlined
 from dalilite.jit.convert import convert
-from dalilite.jit.machine import address, copy
+from dalilite.jit.machine import address, copy, prefetch
 from dalilite.jit.vector import load, minimum, store, transpose
 
 
@@ -74,6 +74,8 @@ def write_columns(target: Any, stride: int, strip: Any, count: int, lanes: int) 
     """Write a strip as it is: the first `lanes` lanes of `count` vectors, `stride` apart."""
     for column in range(count):
         if lanes == LANES:
+            # These are too many streams for the CPU to see coming.
+            prefetch(target + column * stride + 2 * LANES)
             store(target + column * stride, load(strip + column * LANES, LANES))
         else:
             copy(target + column * stride, strip + column * LANES, lanes)

@@ -165,7 +165,7 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
         planes *= shape[axis]
 
     for plane in range(planes):
-        source_plane = pointer(job.source, np.uint8)
+        source_plane = pointer(resolve(job.source, worker), np.uint8)
         target_plane = pointer(resolve(job.target, worker), np.uint8)
         plane_exists, channel, rest = inside > 0 or border != CONSTANT, 0, plane
         for axis in range(along - 2, -1, -1):
@@ -277,7 +277,7 @@ def _set_sources(
 
 def copy_window(
     stage: Stage,
-    data: Batch,
+    data: Batch | Staged,
     box: Box,
     *,
     flip: Array | None = None,
@@ -286,7 +286,7 @@ def copy_window(
     layout: str | None = None,
 ) -> Staged:
     """Plan to copy a window of each sample, which may reach outside it."""
-    output = Staged(stage, box.shape, data.dtype, data.layout if layout is None else layout)
+    output = Staged(stage, data, box.shape, data.dtype, data.layout if layout is None else layout)
     if not data.ndim:
         raise ValueError("expected samples with at least one axis, got scalars")
     if border != CONSTANT:
@@ -300,5 +300,5 @@ def copy_window(
     if flip is not None:
         call.jobs["flip"][:, : data.ndim] = flip
     output.calls.append(call)
-    output.needs += [data, values]
+    output.needs.append(values)
     return output

@@ -12,8 +12,8 @@ from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 from dalilite.work import Call, Jobs, Steps, Table, equal_chunks, in_sequence
 
-from ...audio.resample import rescaled
-from ...audio.sinc import MAX_VALUES, lobes_for, resample
+from ...audio.resample import MAX_VALUES, lobes_for, resample, rescaled
+from ...tensor.scaled import Scaled
 from ..files import require_files
 from . import flac, sndfile, wav
 from .emit import Output
@@ -53,7 +53,8 @@ class Segments(NamedTuple):
 class _Clips:
     """Each row's waveform, as (time, channels), wherever and in whichever type it is so far."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, rates: Array) -> None:
+        self.rates, count = rates.astype(np.float64), len(rates)
         self.addresses, self.shapes = np.zeros(count, np.int64), np.zeros((count, 2), np.int64)
         self.is_float, self.is_done = np.zeros((2, count), np.bool_)
         self.owners: list[object] = []
@@ -69,46 +70,30 @@ class _Clips:
 
 def decode(
     stage: Stage, content: Batch, wanted: Wanted, segments: Segments | None = None
-) -> Steps[tuple[Batch, Batch]]:
+) -> Steps[tuple[Batch | Scaled, Batch]]:
     """Decode, mix down, resample and convert. Returns the waveforms and their rates."""
-    require_files(content)
-    headers = read_header.jobs(
-        len(stage),
-        source=content.addresses,
-        held=content.sizes,
-        size=segments.sizes if segments else content.sizes,
+    headers, lengths = yield from _inspect(stage, content, segments)
+    asked = reals(stage, "sample_rate", wanted.sample_rate, 1)[:, 0].astype(np.float64)
+    processed = (asked > 0) & (asked != headers["rate"]) | wanted.downmix & (
+        headers["channels"] > 1
     )
-    call = Call(read_header, headers)
-    yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
-    kinds, lengths, rates = headers["kind"], headers["frames"].copy(), headers["rate"].copy()
-    stage.reject(
-        {
-            row: ValueError("the audio file is cut off")
-            for row in np.flatnonzero(kinds == CUT_OFF).tolist()
-        }
-    )
-    for row, part in enumerate(segments.parts if segments else ()):
-        if part.offset:
-            kinds[row] = OTHER
-        elif kinds[row] != OTHER:
-            lengths[row] = part.frames(int(lengths[row]), int(rates[row]))[1]
-    kinds[lengths * headers["channels"] > MAX_VALUES] = OTHER  # Where it is refused.
+    is_pcm16 = (headers["kind"] == WAV) & (headers["bits"] == 16) & ~processed
+    if wanted.dtype != np.int32 and np.count_nonzero(is_pcm16) == len(stage):
+        shapes = np.array([lengths] if wanted.downmix else [lengths, headers["channels"]]).T
+        values = Batch(shapes, np.int16, "", content.addresses + headers["start"], content)
+        audio = Scaled(stage, values, 2.0**-15) if wanted.dtype == _FLOAT else values
+        return audio, Batch.of(headers["rate"].astype(np.float32))
 
-    new_rates = np.maximum(reals(stage, "sample_rate", wanted.sample_rate, 1)[:, 0], 0).astype(
-        float
-    )
-    processed = ((new_rates != 0) & (new_rates != rates)) | (
-        wanted.downmix & (headers["channels"] > 1)
-    )
-    as_float, clips = processed | (wanted.dtype == _FLOAT), _Clips(len(stage))
+    clips, as_float = _Clips(headers["rate"]), processed | (wanted.dtype == _FLOAT)
     for chosen, dtype in (as_float, _FLOAT), (~as_float, wanted.dtype):
         for kind, run in (WAV, _decode_wav), (FLAC, _decode_flac):
-            if len(rows := np.flatnonzero(chosen & (kinds == kind))):
+            if len(rows := np.flatnonzero(chosen & (headers["kind"] == kind))):
                 channels = np.ones_like(rows) if wanted.downmix else headers["channels"][rows]
-                output = stage.allocate(np.stack([lengths[rows], channels], axis=1), dtype)
-                done = yield from run(stage.take(rows), headers[rows], output, wanted.downmix)
+                output = stage.allocate(np.array([lengths[rows], channels]).T, dtype)
                 clips.put(rows, output)
-                clips.is_done[rows] = done
+                clips.is_done[rows] = yield from run(
+                    stage.take(rows), headers[rows], output, wanted.downmix
+                )
 
     def read(row: int) -> tuple[Array, int]:
         part = segments.parts[row] if segments else sndfile.Segment()
@@ -117,29 +102,48 @@ def decode(
             if segments and part.offset
             else sndfile.with_length(content[row], headers[row])
         )
-        return sndfile.read(file, part, wanted.dtype, new_rates[row], wanted.downmix)
+        return sndfile.read(file, part, wanted.dtype, max(asked[row], 0), wanted.downmix)
 
     if not clips.is_done.all():
         jobs = Jobs(read, content.sizes, np.flatnonzero(~clips.is_done))
         yield jobs
         stage.reject(jobs.errors)
-        for row, (values, rates[row]) in jobs.results.items():
-            clips.put(np.array([row]), Batch.of(values[None]))
+        for row, (decoded, clips.rates[row]) in jobs.results.items():
+            clips.put(np.array([row]), Batch.of(decoded[None]))
+    return (yield from _finish(stage, clips, np.where(asked > 0, asked, clips.rates), wanted))
 
-    new_rates = np.where(new_rates == 0, rates, new_rates)
-    if len(rows := np.flatnonzero(new_rates != rates)):
-        change = rates[rows].astype(np.float64), new_rates[rows]
-        clips.put(
-            rows,
-            (yield from resample(stage.take(rows), clips.get(rows, _FLOAT), change, wanted.lobes)),
-        )
+
+def _inspect(stage: Stage, content: Batch, segments: Segments | None) -> Steps[tuple[Array, Array]]:
+    """Each file's header, whose `kind` says who decodes it, and for ours the frames wanted."""
+    require_files(content)
+    sizes = segments.sizes if segments else content.sizes
+    headers = read_header.jobs(len(stage), source=content.addresses, held=content.sizes, size=sizes)
+    call = Call(read_header, headers)
+    yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
+    kinds, lengths = headers["kind"], headers["frames"].copy()
+    cut = np.flatnonzero(kinds == CUT_OFF).tolist()
+    stage.reject({row: ValueError("the audio file is cut off") for row in cut})
+    for row, part in enumerate(segments.parts if segments else ()):
+        if part.offset:
+            kinds[row] = OTHER
+        elif kinds[row] != OTHER:
+            lengths[row] = part.frames(int(lengths[row]), int(headers["rate"][row]))[1]
+    kinds[lengths * headers["channels"] > MAX_VALUES] = OTHER  # Where it is refused.
+    return headers, lengths
+
+
+def _finish(
+    stage: Stage, clips: _Clips, rates: Array, wanted: Wanted
+) -> Steps[tuple[Batch, Batch]]:
+    if len(rows := np.flatnonzero(rates != clips.rates)):
+        part, change = clips.get(rows, _FLOAT), (clips.rates[rows], rates[rows])
+        clips.put(rows, (yield from resample(stage.take(rows), part, change, wanted.lobes)))
     if wanted.dtype != _FLOAT and len(rows := np.flatnonzero(clips.is_float)):
-        clips.put(
-            rows, (yield from rescaled(stage.take(rows), clips.get(rows, _FLOAT), wanted.dtype))
-        )
+        part = clips.get(rows, _FLOAT)
+        clips.put(rows, (yield from rescaled(stage.take(rows), part, wanted.dtype)))
     audio = clips.get(slice(None), wanted.dtype)
     audio = audio.reshaped(audio.shapes[:, :1]) if wanted.downmix else audio
-    return audio, Batch.of(new_rates.astype(np.float32))
+    return audio, Batch.of(rates.astype(np.float32))
 
 
 def _decode_wav(stage: Stage, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:

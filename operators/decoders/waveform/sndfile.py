@@ -7,7 +7,7 @@ import numpy as np
 
 from dalilite.batch import Array
 
-from ...audio.sinc import MAX_VALUES
+from ...audio.resample import MAX_VALUES
 
 _UNKNOWN_LENGTH = 2**63 - 1
 

@@ -1,0 +1,1 @@
+"""Programs that use dalilite. Run one as ``python -m examples.NAME --help``."""
