@@ -4,9 +4,9 @@ import sys
 from unittest import mock
 
 import numpy as np
-from dalilite.operators.decoders.waveform import decoding, sndfile
 
 from dalilite import fn
+from dalilite.operators.decoders.waveform import decoding, sndfile
 from tests.fuzzing import attempt, fuzz, mutate
 from tests.guards import guarded
 from tests.sounds import flac_file, flac_frames, soundfile_values, tone, write

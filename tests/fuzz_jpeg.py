@@ -5,9 +5,9 @@ import sys
 from unittest import mock
 
 import numpy as np
-from dalilite.operators.decoders import pillow
 
 from dalilite import fn
+from dalilite.operators.decoders import pillow
 from tests.fuzzing import attempt, fuzz, mutate
 from tests.guards import guarded
 from tests.support import encode, oriented, picture, pillow_pixels, resampled

@@ -4,11 +4,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from dalilite.operators.decoders.waveform import sndfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dalilite import fn, pipeline_def, types
+from dalilite.operators.decoders.waveform import sndfile
 from tests.fuzzing import assert_survives
 from tests.guards import guarded
 from tests.sounds import flac_file, flac_frames, soundfile_values, tone, without_length, write

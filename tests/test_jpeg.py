@@ -3,12 +3,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from dalilite.operators.decoders import pillow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from dalilite import fn, types
+from dalilite.operators.decoders import pillow
 from tests.fuzzing import assert_survives
 from tests.guards import guarded, guarded_engine
 from tests.support import (
