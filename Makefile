@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-peers test-install lint bench
+.PHONY: demo test test-peers test-install lint bench bench-kernels
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
@@ -26,6 +26,9 @@ lint: $(VENV)/.with-lint
 
 bench: $(VENV)/.with-peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench "$$DATA" $(CASES)
+
+bench-kernels: $(VENV)/.with-peers
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench.kernels $(CASES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -14,7 +14,7 @@ import soundfile
 from PIL import Image
 
 import dalilite
-from bench import pipelines, torch_loaders, torch_speech
+from bench import networks, pipelines, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite import work
@@ -200,4 +200,8 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "arithmetic": _arithmetic,
     "hour-wav": lambda data: _hour(data, ".wav"),
     "hour-flac": lambda data: _hour(data, ".flac"),
+    "resnet18": lambda data: Race(32, 2, networks.from_files("resnet18", data.imagenet)),
+    "mobilenet": lambda data: Race(32, 2, networks.from_files("mobilenet_v2", data.imagenet)),
+    "alexnet": lambda _: Race(32, None, networks.from_memory("alexnet")),
+    "googlenet": lambda _: Race(32, None, networks.from_memory("googlenet")),
 }

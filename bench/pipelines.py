@@ -28,10 +28,11 @@ def training(fn: Any, root: str) -> Any:
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels
 
 
-def validation(fn: Any, root: str) -> Any:
+def validation(fn: Any, root: str, layout: str = "CHW") -> Any:
     files, labels = fn.readers.file(file_root=root)
     images = fn.resize(fn.decoders.image(files), resize_shorter=256)
-    return fn.crop_mirror_normalize(images, crop=[224, 224], mean=MEAN, std=STD), labels
+    options = {"crop": [224, 224], "mean": MEAN, "std": STD, "output_layout": layout}
+    return fn.crop_mirror_normalize(images, **options), labels
 
 
 def validation_fused_by_hand(fn: Any, root: str) -> Any:

@@ -10,24 +10,25 @@ Step = Callable[[], object]
 _WARM_UP_STEPS = 6  # More than any contender prefetches, so that no clock starts with a head start.
 
 
-def _rate(step: Step, seconds: float) -> float:
-    for _ in range(_WARM_UP_STEPS):
+def _rate(step: Step, seconds: float, prefetches: bool) -> float:
+    for _ in range(_WARM_UP_STEPS if prefetches else 2):
         step()
-    start, count = time.perf_counter(), 0
+    start, count, least = time.perf_counter(), 0, 10 if prefetches else 2
     # An even count, since two workers tend to finish their batches in pairs.
-    while (elapsed := time.perf_counter() - start) < seconds or count < 10 or count % 2:
+    while (elapsed := time.perf_counter() - start) < seconds or count < least or count % 2:
         step()
         count += 1
-    time.sleep(
-        min(6 * elapsed / count, 1.0)
-    )  # Its prefetching must end before the next one's turn.
+    # Prefetching must end before the next one's turn, and OpenMP's threads must stop spinning.
+    time.sleep(min(6 * elapsed / count, 1.0) if prefetches else 0.01)
     return count / elapsed
 
 
-def race(steps: Mapping[str, Step], rounds: int, seconds: float) -> dict[str, float]:
+def race(
+    steps: Mapping[str, Step], rounds: int, seconds: float, *, prefetches: bool = True
+) -> dict[str, float]:
     """Each contender's median rate, in batches a second."""
     rates: dict[str, list[float]] = {name: [] for name in steps}
     for _ in range(rounds):
         for name, step in steps.items():
-            rates[name].append(_rate(step, seconds))
+            rates[name].append(_rate(step, seconds, prefetches))
     return {name: statistics.median(values) for name, values in rates.items()}

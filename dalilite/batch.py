@@ -101,6 +101,15 @@ class Samples:
     def __len__(self) -> int:
         return len(self.shapes)
 
+    def require_uniform(self) -> None:
+        """Raise unless all samples have one shape."""
+        if not self.uniform:
+            other = self.shapes[(self.shapes != self.shapes[0]).any(axis=1)][0]
+            raise ValueError(
+                f"expected samples of one shape, got {tuple(self.shapes[0].tolist())} and "
+                f"{tuple(other.tolist())}; use pad or resize, or take the samples one by one"
+            )
+
     def extent(self, axis: int) -> int | None:
         """The extent that all samples have on `axis`, or None if they differ or there are none."""
         extents = self.shapes[:, axis]
@@ -113,16 +122,15 @@ class Deferred(Samples, ABC):
     """A batch that is planned but not computed, so that the next operator can fuse with it.
 
     The executor computes it at once, unless its only consumer declared that it absorbs this kind.
-
-    Attributes:
-        shareable: Whether it may go to several consumers too, if all of them absorb it.
     """
-
-    shareable = False
 
     @abstractmethod
     def compute(self) -> Steps[Batch]:
         """Produce the samples."""
+
+    def shared(self) -> Steps[Batch | Deferred]:
+        """What to give several consumers, all of which absorb this kind."""
+        return self.compute()
 
 
 class Batch(Samples):
@@ -189,12 +197,7 @@ class Batch(Samples):
 
     def array(self) -> Array:
         """A uniform batch's samples along a new first axis; a view if they were allocated so."""
-        if not self.uniform:
-            other = self.shapes[(self.shapes != self.shapes[0]).any(axis=1)][0]
-            raise ValueError(
-                f"expected samples of one shape, got {tuple(self.shapes[0].tolist())} and "
-                f"{tuple(other.tolist())}; index the batch, or use pad or resize"
-            )
+        self.require_uniform()
         shape = self.shapes[0].tolist() if len(self) else [0] * self.ndim
         return self.flat().reshape(len(self), *shape)
 

@@ -72,9 +72,23 @@ class _Declaration:
         return self.function(*bound.args, **bound.kwargs)
 
     @functools.cached_property
-    def takes_inputs(self) -> bool:
-        first = next(iter(self.signature.parameters.values()))
-        return first.kind in (first.POSITIONAL_ONLY, first.VAR_POSITIONAL)
+    def positional_options(self) -> tuple[int, list[str]]:
+        """Where options that may come by position start among the arguments, and their names."""
+        kinds = [one.kind for one in self.signature.parameters.values()]
+        either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        start = kinds.count(inspect.Parameter.POSITIONAL_ONLY)
+        return start, list(self.signature.parameters)[start : start + kinds.count(either)]
+
+    def split(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, ...]:
+        """The inputs among the arguments. Options that came by position join `options`."""
+        start, names = self.positional_options
+        given = dict(zip(names, arguments[start:], strict=False))
+        if twice := given.keys() & options.keys():
+            raise TypeError(f"{self.function.__name__}() got {twice.pop()} twice")
+        if names and len(arguments) > start + len(names):
+            raise TypeError(f"{self.function.__name__}() got too many positional arguments")
+        options.update(given)
+        return arguments[:start] if names else arguments
 
 
 def operator(
@@ -82,10 +96,10 @@ def operator(
 ) -> Operator:
     """Declare an operator. Its signature is its schema, and its docstring its reference.
 
-    Inputs are positional-only and options keyword-only; ``| DataNode`` marks an option that may
-    vary by sample. The body checks how options combine, and returns nodes. This adds ``device``,
-    ``name`` and ``preserve``, reads None as "the default", checks constants against their
-    annotations, and runs the operator at once when it is called on arrays outside a pipeline.
+    Inputs are positional-only, and the rest are options; ``| DataNode`` marks one that may vary by
+    sample. The body checks how options combine, and returns nodes. This adds ``device``, ``name``
+    and ``preserve``, reads None as "the default", checks constants against their annotations, and
+    runs the operator at once when it is called on arrays outside a pipeline.
 
     Args:
         function: The operator.
@@ -98,11 +112,12 @@ def operator(
     label = f"{family}.{function.__name__}" if family else function.__name__
 
     @functools.wraps(function)
-    def call(*inputs: Any, **options: Any) -> Any:
+    def call(*arguments: Any, **options: Any) -> Any:
+        inputs = declaration.split(arguments, options)
         options = {name: value for name, value in options.items() if value is not None}
         site = _site(label, inputs, options)
         symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
-        at_once = declaration.takes_inputs and inputs and not symbolic and PIPELINE.get() is None
+        at_once = inputs and not symbolic and PIPELINE.get() is None
         token = SITE.set(site)
         try:
             with blaming(site):
@@ -115,7 +130,7 @@ def operator(
                         if isinstance(value, TensorListCPU):
                             options[name] = eager.given(value, site)
                 else:
-                    nodes = list(map(_as_node, inputs) if declaration.takes_inputs else inputs)
+                    nodes = list(map(_as_node, inputs))
                 outputs = declaration.record(nodes, options)
         finally:
             SITE.reset(token)

@@ -2,8 +2,8 @@
 
 import functools
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,16 +13,42 @@ from dalilite.feeding import Cursor
 from dalilite.graph import DataNode, Node, Site
 from dalilite.memory import Recycler
 from dalilite.plan import Plan, Step
-from dalilite.pool import ThreadPool
+from dalilite.pool import ThreadPool, thread_count
+from dalilite.relay import Relay
+from dalilite.stage import Resources
 from dalilite.task import Task
 from dalilite.tensors import TensorCPU, TensorListCPU, as_batch
+from dalilite.work import Steps
 from dalilite.worker import Worker
+
+T = TypeVar("T")
+
+
+@functools.lru_cache(4)
+def _pool(process: int, threads: int) -> tuple[ThreadPool, Relay]:
+    """The pool for eager calls. A forked child makes its own."""
+    pool = ThreadPool(threads)
+    return pool, Relay(pool.queue)
 
 
 @functools.cache
-def _shared(process: int) -> tuple[ThreadPool, Recycler]:
-    """One pool for all eager calls. A forked child makes its own."""
-    return ThreadPool(), Recycler()
+def _memory(process: int) -> Recycler:
+    return Recycler()
+
+
+def execute(set_up: Callable[[Resources], Steps[T]], num_threads: int | None = None) -> T:
+    """Run a set-up function to its end. Inside a pool's job, all of it runs on that thread."""
+    threads, process = thread_count(num_threads), os.getpid()
+    if Worker.current().index is None:
+        pool, relay = _pool(process, threads)
+        task = Task(set_up(Resources(_memory(process), threads)), pool.queue, relay=relay)
+    else:
+        task = Task(set_up(Resources(_memory(process), 1)), None)
+    try:
+        task.advance()
+        return task.result()
+    finally:
+        task.cancel()
 
 
 def is_batch(data: Any) -> bool:
@@ -49,16 +75,9 @@ def given(data: Any, site: Site) -> DataNode:
 
 def run(outputs: Sequence[DataNode], like: Any) -> list[Any]:
     """Compute `outputs`, each in the form that the input `like` came in."""
-    pool, memory = _shared(os.getpid())
     size = len(like) if is_batch(like) else 1
     plan = Plan(outputs, [], size, seeds.fresh_seed())
-    inside_pool = Worker.current().index is not None
-    task = Task(plan.run(Step(Cursor(), size, {}), memory), None if inside_pool else pool.queue)
-    try:
-        task.advance()
-        results = task.result()
-    finally:
-        task.cancel()
+    results = execute(functools.partial(plan.run, Step(Cursor(), size, {})))
     if isinstance(like, TensorListCPU):
         return list(results)
     if is_batch(like):

@@ -11,10 +11,9 @@ from dalilite import seeds
 from dalilite.batch import Batch, Deferred, Rows
 from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import DataNode, Node, nodes_in
-from dalilite.memory import Recycler
 from dalilite.packing import pack
 from dalilite.sampling import Sampler
-from dalilite.stage import Stage, blaming, explain
+from dalilite.stage import Resources, Stage, blaming, explain
 from dalilite.tensors import TensorListCPU
 from dalilite.work import Steps
 
@@ -101,7 +100,7 @@ class Plan:
             seed = int(seeds.derive(pipeline_seed, "reader", twins))
         return Sampler(dataset, options, self.batch_size, seed)
 
-    def run(self, step: Step, memory: Recycler) -> Steps[Outputs]:
+    def run(self, step: Step, resources: Resources) -> Steps[Outputs]:
         """Compute one batch."""
         place, epoch = step.cursor.place, step.cursor.epoch
         if self.lead:
@@ -118,7 +117,7 @@ class Plan:
             else:
                 named = (rows[source] for source in self._needs[node] if rows[source].dataset)
                 rows[node] = next(named, anonymous)
-            stage = Stage(node.site, rows[node], memory, self._keys.get(node), state)
+            stage = Stage(node.site, rows[node], resources, self._keys.get(node), state)
             try:
                 values[node] = yield from self._run_stage(node, stage, values)
             except Exception as error:
@@ -134,7 +133,7 @@ class Plan:
             batch = values[output.node][output.index]
             # Two outputs must not be views of one buffer, since users may change them in place.
             shared = any(batch.owner is other.batch.owner for other in outputs)
-            batch = yield from pack(batch.take(slice(None)) if shared else batch, memory)
+            batch = yield from pack(batch.take(slice(None)) if shared else batch, resources.memory)
             outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
         return tuple(outputs)
 
@@ -150,7 +149,8 @@ class Plan:
         for index, one in enumerate(results):
             if isinstance(one, Deferred):
                 takers = self._takers.get((node, index), [()])
-                absorbed = all(isinstance(one, kinds) for kinds in takers)
-                if not (absorbed and (len(takers) == 1 or one.shareable)):
+                if not all(isinstance(one, kinds) for kinds in takers):
                     results[index] = yield from one.compute()
+                elif len(takers) > 1:
+                    results[index] = yield from one.shared()
         return results

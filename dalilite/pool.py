@@ -25,6 +25,14 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def thread_count(num_threads: int | None) -> int:
+    """A `num_threads` option, checked. None stands for all usable cores."""
+    count = usable_cores() if num_threads is None else operator.index(num_threads)
+    if count < 1:
+        raise ValueError(f"expected at least one thread, got num_threads={num_threads}")
+    return count
+
+
 def wait_for(attempt: Callable[..., bool]) -> None:
     """Repeat an event's `wait` or a lock's `acquire` until it succeeds.
 
@@ -167,9 +175,7 @@ class ThreadPool:
     """
 
     def __init__(self, num_threads: int | None = None) -> None:
-        self.num_threads = usable_cores() if num_threads is None else operator.index(num_threads)
-        if self.num_threads < 1:
-            raise ValueError(f"expected at least one thread, got num_threads={num_threads}")
+        self.num_threads = thread_count(num_threads)
         self.queue = WorkQueue(self.num_threads)
         self._held: list[tuple[float, Job]] = []
         self._run = _Run()

@@ -9,7 +9,7 @@ from dalilite.graph import Node
 from dalilite.memory import Recycler
 from dalilite.plan import Outputs, Plan, Step
 from dalilite.pool import ThreadPool
-from dalilite.stage import blaming
+from dalilite.stage import Resources, blaming
 from dalilite.task import Task
 
 
@@ -125,7 +125,8 @@ class Schedule:
             cursor.place + pulled, cursor.epoch, cursor.iteration + 1, cursor.sample + pulled
         )
         ahead.after, ahead.ends_epoch = self._next_epoch(moved) if last else moved, last
-        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed)), self.memory)
+        resources = Resources(self.memory, self._pool.num_threads)
+        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed)), resources)
         ahead.task = Task(steps, self._pool.queue, next(self._ages))
         ahead.task.start(after)
 

@@ -44,7 +44,7 @@ def _convert(kind: Any, value: Any) -> Any:
     if origin is Literal:
         return parts[parts.index(value)]
     if origin is Sequence:
-        if parts[0] in (int, float):
+        if parts[0] in (bool, int, float):
             array = _numbers(parts[0], value)
             if array.ndim > 1:
                 raise TypeError

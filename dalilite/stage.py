@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -38,6 +38,13 @@ def blaming(site: Site) -> Iterator[None]:
         raise
 
 
+class Resources(NamedTuple):
+    """Where outputs come from, and how many threads will share the work."""
+
+    memory: Recycler
+    threads: int
+
+
 class Stage:
     """One operator's turn on one batch, which may have any number of rows, or none.
 
@@ -47,10 +54,10 @@ class Stage:
     """
 
     def __init__(
-        self, site: Site, rows: Rows, memory: Recycler, key: np.uint64 | None, state: Any
+        self, site: Site, rows: Rows, resources: Resources, key: np.uint64 | None, state: Any
     ) -> None:
-        self.site, self.rows, self.memory, self.state = site, rows, memory, state
-        self._key = key
+        self.site, self.rows, self.resources, self.state = site, rows, resources, state
+        self.memory, self._key = resources.memory, key
 
     def __len__(self) -> int:
         return len(self.rows.positions)
@@ -63,7 +70,7 @@ class Stage:
 
     def take(self, rows: Array) -> "Stage":
         """The same turn, on a subset of the rows."""
-        return Stage(self.site, self.rows.take(rows), self.memory, self._key, self.state)
+        return Stage(self.site, self.rows.take(rows), self.resources, self._key, self.state)
 
     def allocate(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
         """An uninitialized output."""

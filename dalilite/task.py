@@ -5,6 +5,7 @@ import threading
 from typing import Generic, TypeVar
 
 from dalilite.pool import WorkQueue, wait_for
+from dalilite.relay import Relay
 from dalilite.work import Steps, Work
 from dalilite.worker import Worker
 
@@ -19,10 +20,13 @@ class Task(Generic[T]):
         steps: What to run.
         queue: Where to share work; None runs all of it on the thread that calls `advance`.
         age: Tasks with a lower number go first.
+        relay: For a caller outside the pool, what shares brief work with it.
     """
 
-    def __init__(self, steps: Steps[T], queue: WorkQueue | None, age: int = 0) -> None:
-        self._steps, self._queue, self._age = steps, queue, age
+    def __init__(
+        self, steps: Steps[T], queue: WorkQueue | None, age: int = 0, relay: Relay | None = None
+    ) -> None:
+        self._steps, self._queue, self._age, self._relay = steps, queue, age, relay
         self._turn = queue.setting_up if queue else contextlib.nullcontext()
         self._work: Work | None = None
         self._drainers = 0
@@ -53,11 +57,16 @@ class Task(Generic[T]):
             while not (self._cancelled or self._error):
                 with self._turn:
                     work = self._work = next(self._steps)
-                if self._cancelled or not len(work.order):
+                if (
+                    self._cancelled
+                    or not len(work.order)
+                    or (self._relay and self._relay.run(work))
+                ):
                     continue
                 if self._queue is not None and work.worth_sharing:
                     most = 1 if work.serial else self._queue.num_threads
                     self._drainers = min(most, len(work.order))
+                    self._relay = None  # One of the pool's threads goes on from here.
                     self._share(work, self._drainers)
                     return
                 work.run_here()

@@ -1,8 +1,6 @@
 """The work that a stage hands to the pool: one job for each row, the costliest first."""
 
 import array
-import ctypes
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -11,9 +9,10 @@ import numpy as np
 
 from dalilite.batch import Array
 from dalilite.jit import Entry, entry
+from dalilite.jit.compiler import native
 from dalilite.jit.machine import call_entry, fetch_add, load_shared, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
-from dalilite.memory import address_of
+from dalilite.memory import ALIGNMENT, address_of
 from dalilite.worker import Worker
 
 T = TypeVar("T")
@@ -136,7 +135,7 @@ class Jobs(Work, Generic[T]):
 
 
 class Call(NamedTuple):
-    """A compiled kernel, its job for each row, and the most scratch bytes that a job needs."""
+    """A compiled kernel, its job for each row or one for all, and the most scratch bytes needed."""
 
     entry: Entry
     jobs: Array
@@ -153,7 +152,8 @@ class Call(NamedTuple):
     call_count="i8",
     calls=("i8", 1),
 )
-def _drain(table: Any, worker: Any, form: None) -> int:
+def drain_table(table: Any, worker: Any, form: None) -> int:
+    """Run rows until none is left (1), or the worker is interrupted (0)."""
     # `calls` runs on past the record: the function, the first job and the job size of each.
     order, calls = pointer(table.order, np.int64), pointer(table.calls, np.int64)
     status, turn = pointer(table.status, np.int64), pointer(table.turn, np.int64)
@@ -161,7 +161,7 @@ def _drain(table: Any, worker: Any, form: None) -> int:
         ticket = fetch_add(pointer(table.tickets, np.int64), 1)
         if ticket >= table.count:
             return 1
-        row = order[ticket]
+        row = worker.row = order[ticket]
         turn[row] = ticket
         for index in range(table.call_count):
             call = calls + 3 * index
@@ -170,12 +170,6 @@ def _drain(table: Any, worker: Any, form: None) -> int:
                 break
         if load_shared(pointer(worker.interrupted, np.int64)):
             return 0
-
-
-@functools.cache
-def _drainer(*, release_gil: bool) -> Callable[[int, int, int], int]:
-    prototype = ctypes.CFUNCTYPE if release_gil else ctypes.PYFUNCTYPE
-    return prototype(ctypes.c_int64, *[ctypes.c_int64] * 3)(_drain.address())
 
 
 class Table(Work):
@@ -194,6 +188,8 @@ class Table(Work):
     Attributes:
         status: What each row returned.
         turn: How many rows started before each one.
+        address: That of the job for `drain_table`.
+        memory: The bytes of handover, a multiple of the alignment, and of scratch that a row needs.
     """
 
     def __init__(
@@ -206,23 +202,25 @@ class Table(Work):
         ahead: bool = False,
     ) -> None:
         super().__init__(cost, rows)
-        self.calls, self.ahead = calls, ahead
+        self.calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
         self.status, self.turn = np.zeros(len(cost), np.int64), np.zeros(len(cost), np.int64)
-        self._nanoseconds, self._handover, self._scratch = nanoseconds, int(handover), 0
-        self._run = _drainer(release_gil=bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
-        arrays = map(address_of, (self.order, self.status, self.turn))
-        self._words = array.array("q", [0, len(self.order), *arrays, len(calls)])
+        self._run = native(drain_table, bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
+        arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
+        words, most = [0, len(self.order), *arrays, len(calls)], 0
         for kernel, jobs, form, scratch in calls:
-            self._words.extend([kernel.address(form), address_of(jobs), jobs.strides[0]])
-            self._scratch = max(self._scratch, int(scratch))
+            words += kernel.address(form), address_of(jobs), jobs.strides[0] * (len(jobs) > 1)
+            most = max(most, int(scratch))
+        self._words = array.array("q", words)
+        self.address = self._words.buffer_info()[0]
+        self.memory = int(handover + -handover % ALIGNMENT), most
 
     @property
     def worth_sharing(self) -> bool:
-        return bool(self._nanoseconds > _WORTH_SHARING_NANOSECONDS)
+        return bool(self.nanoseconds > _WORTH_SHARING_NANOSECONDS)
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
-        worker.reserve(self._handover, self._scratch)
-        while not self._run(self._words.buffer_info()[0], worker.address, 0):
+        worker.reserve(*self.memory)
+        while not self._run(self.address, worker.address, 0):
             if interruptible:
                 return False
         return True

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from dalilite.jit.compiler import WORKER
-from dalilite.memory import ALIGNMENT, address_of, aligned_bytes
+from dalilite.memory import address_of, aligned_bytes
 
 _LARGEST_KEPT = 32 << 20
 _threads = threading.local()
@@ -48,11 +48,10 @@ class Worker:
 
     def reserve(self, handover: int, scratch: int) -> None:
         """Make both areas at least this many bytes. Their content is undefined."""
-        handover += -handover % ALIGNMENT
         size = handover + scratch
         # One giant sample must not pin its memory for the rest of the run.
         if not size <= len(self._memory) <= max(4 * size, _LARGEST_KEPT):
             self._memory = aligned_bytes(size + size // 4)
             self._start = address_of(self._memory)
-        self._record["handover"] = self._start
+        self._record["handover"], self._record["capacity"] = self._start, len(self._memory)
         self._record["scratch"] = self._start + handover

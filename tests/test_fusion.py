@@ -11,6 +11,7 @@ from dalilite.feeding import Cursor
 from dalilite.graph import constant
 from dalilite.memory import Recycler
 from dalilite.plan import Plan, Step
+from dalilite.stage import Resources
 from dalilite.task import Task
 from tests.guards import guarded_engine
 from tests.support import as_bytes, encode, oriented, picture, run, samples
@@ -79,7 +80,8 @@ def test_every_stage_takes_a_batch_of_no_rows(chain):
         fn.normalize(images[0], axis_names="HW"),
         fn.slice(images[0], start=1, dtype=types.INT32),
     )
-    task = Task(Plan([images[-1], *extras], [], 4, 0).run(Step(Cursor(), 0, {}), Recycler()), None)
+    plan = Plan([images[-1], *extras], [], 4, 0)
+    task = Task(plan.run(Step(Cursor(), 0, {}), Resources(Recycler(), 1)), None)
     task.advance()
     assert [len(batch) for batch in task.result()] == [0, 0, 0]
 

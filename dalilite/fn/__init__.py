@@ -1,6 +1,7 @@
 """The operators. In a pipeline they record its graph; on arrays, they run at once."""
 
 from dalilite.fn import decoders as decoders
+from dalilite.fn import nn as nn
 from dalilite.fn import random as random
 from dalilite.fn import readers as readers
 from dalilite.fn import reductions as reductions

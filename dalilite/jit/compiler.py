@@ -1,34 +1,35 @@
 """The JIT decorators. Nothing is compiled until an entry is first needed."""
 
+import ctypes
 import functools
 import os
-import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numpy.typing import DTypeLike, NDArray
 
-from dalilite.jit import cache
-from dalilite.jit.fragments import StaticType
+from dalilite.jit.fragments import JobType, StaticType
+from dalilite.jit.linker import OPTIONS, machine_code
 
-_FEATURES = numba.config.CPU_FEATURES
-LANES = 16 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 8
-"""How many float32 values a kernel should work on at once."""
-
-WORKER = np.dtype([("scratch", "i8"), ("handover", "i8"), ("interrupted", "i8", (1,))])
+WORKER = np.dtype(
+    [
+        ("scratch", "i8"),
+        ("handover", "i8"),
+        ("capacity", "i8"),
+        ("row", "i8"),
+        ("interrupted", "i8", (1,)),
+    ]
+)
 """What an entry knows of the thread that runs it.
 
 `scratch` is the address of the entry's own working memory. `handover` is the address of memory
-that lasts from one entry to the next, where several run in a row on one sample.
+that lasts from one entry to the next, where several run in a row on one sample. Together they have
+`capacity` bytes. `row` is the number of the table's row.
 """
 
-# Compiled code never allocates, and Python never calls a kernel directly.
-OPTIONS = {"error_model": "numpy", "_nrt": False}
 _HELPER = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 if hasattr(os, "register_at_fork"):
@@ -54,19 +55,6 @@ def inlined(function: Callable[..., Any], variant: object = "") -> Callable[...,
     return numba.njit(forceinline=True, **_HELPER)(function)
 
 
-@functools.cache
-def announce() -> None:
-    """Tell a person at a terminal, once, why nothing happens for a few seconds."""
-    if sys.stderr is not None and sys.stderr.isatty():
-        print(f"dalilite: compiling kernels, once, into {cache.folder()} ...", file=sys.stderr)
-
-
-def cache_key(function: Callable[..., Any], form: Hashable = None) -> Hashable:
-    """What a function's machine code depends on, besides the source code: above all the CPU."""
-    target = cpu_target.target_context.codegen().magic_tuple()
-    return function.__module__, function.__qualname__, form, target
-
-
 class Entry:
     """A kernel ``(job, worker, form) -> status`` that handles one row of a job table.
 
@@ -78,7 +66,7 @@ class Entry:
     def __init__(self, function: Callable[..., int], fields: np.dtype[Any]) -> None:
         self.function, self.fields = function, fields
         self._arrays = {name for name in fields.names or () if fields[name].shape}
-        self._loaded: dict[Hashable, tuple[int, object]] = {}
+        self._addresses: dict[Hashable, int] = {}
 
     def jobs(self, count: int, /, **columns: Any) -> NDArray[Any]:
         """A table of `count` jobs. Array fields take shorter rows; what is not given is zero."""
@@ -92,26 +80,28 @@ class Entry:
 
     def address(self, form: Hashable = None) -> int:
         """The machine code for `form`, compiled or read from the cache on first use."""
-        if form not in self._loaded:
+        if form not in self._addresses:
+            name = f"{self.function.__module__}.{self.function.__qualname__}({form!r})"
             with global_compiler_lock:
-                if form not in self._loaded:
-                    symbol, library = self._load(form)
-                    self._loaded[form] = library.get_pointer_to_function(symbol), library
-        return self._loaded[form][0]
+                self._addresses[form] = machine_code(
+                    name, self.function, lambda: self._signature(form)
+                )
+        return self._addresses[form]
 
-    def _load(self, form: Hashable) -> tuple[str, Any]:
-        function, codegen = self.function, cpu_target.target_context.codegen()
-        key = cache_key(function, form)
-        if cached := cache.load(key):
-            return cached[0], codegen.unserialize_library(cached[1])
-        announce()
-        records = numba.from_dtype(self.fields), numba.from_dtype(WORKER)
-        compiled = numba.cfunc(numba.int64(*records, StaticType(form)), **OPTIONS)(function)
-        library = compiled._library
-        cache.save(key, (compiled.native_name, library.serialize_using_object_code()))
-        return compiled.native_name, library
+    def _signature(self, form: Hashable) -> Any:
+        return numba.int64(JobType(self.fields), numba.from_dtype(WORKER), StaticType(form))
 
 
-def entry(**fields: DTypeLike) -> Callable[[Callable[..., int]], Entry]:
-    """Declare an `Entry`, with the name and dtype of each field of its jobs."""
-    return lambda function: Entry(function, np.dtype(list(fields.items()), align=True))
+@functools.cache
+def native(kernel: Entry, releases_gil: bool = True) -> Callable[[int, int, int], int]:
+    """Let Python call an entry without a form, on the addresses of a job and a worker, and 0."""
+    prototype = ctypes.CFUNCTYPE if releases_gil else ctypes.PYFUNCTYPE
+    return prototype(ctypes.c_int64, *[ctypes.c_int64] * 3)(kernel.address())
+
+
+def entry(*common: tuple[Any, ...], **fields: DTypeLike) -> Callable[[Callable[..., int]], Entry]:
+    """Declare an `Entry`, with the name and dtype of each field of its jobs.
+
+    `common` fields, which several entries share, are given as NumPy lists them.
+    """
+    return lambda function: Entry(function, np.dtype([*common, *fields.items()], align=True))

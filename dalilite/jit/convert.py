@@ -3,20 +3,30 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from dalilite.jit.fragments import fragment
-from dalilite.jit.values import Value, constant
-from dalilite.jit.vector import clip, maximum, minimum, round_away, where
+from dalilite.jit.target import CONVERTS_HALVES
+from dalilite.jit.values import BUILDER, Value, constant, llvm_type
+from dalilite.jit.vector import clip, maximum, minimum, round_away, round_to_even, where
 
-# float16 goes through integer arithmetic, because LLVM's own conversions call a support library
-# on CPUs without instructions for them.
+# On CPUs without instructions for float16, it goes through integer arithmetic, because LLVM's own
+# conversions would call a support library.
 _EXPONENT_GAP = (127 - 15) << 23
 _SMALLEST_NORMAL_HALF = (127 - 14) << 23
 _INFINITY = 255 << 23
 
 
+def _halves(lanes: int | None) -> Any:
+    return ir.VectorType(ir.HalfType(), lanes) if lanes else ir.HalfType()
+
+
 def _from_half(half: Value) -> Value:
+    if CONVERTS_HALVES:
+        builder, single = BUILDER.get(), np.dtype(np.float32)
+        typed = builder.bitcast(half.ir, _halves(half.lanes))
+        return Value(builder.fpext(typed, llvm_type(single, half.lanes)), single)
     bits = half.view(np.uint16).astype(np.uint32)
     magnitude = (bits & 0x7FFF) << 13
     # Multiplying by 2**112 rebiases the exponent, and normalizes subnormal halves too.
@@ -25,15 +35,26 @@ def _from_half(half: Value) -> Value:
     return (unsigned | (bits & 0x8000) << 16).view(np.float32)
 
 
-def _to_half(single: Value) -> Value:
+def _to_half(single: Value, *, ties_to_even: bool = False) -> Value:
+    if ties_to_even and CONVERTS_HALVES:
+        builder, half = BUILDER.get(), np.dtype(np.float16)
+        narrowed = builder.fptrunc(single.ir, _halves(single.lanes))
+        return Value(builder.bitcast(narrowed, llvm_type(half, single.lanes)), half)
     bits = single.view(np.uint32)
     magnitude = bits & 0x7FFFFFFF
-    normal = minimum((magnitude - _EXPONENT_GAP + 0x1000) >> 13, 0x7C00)
+    bias = (magnitude >> 13 & 1) + 0xFFF if ties_to_even else 0x1000
+    normal = minimum((magnitude - _EXPONENT_GAP + bias) >> 13, 0x7C00)
     tiny = minimum(magnitude, _SMALLEST_NORMAL_HALF).view(np.float32)
-    subnormal = round_away(tiny * 2.0**24).astype(np.int32).view(np.uint32)
+    rounded = (round_to_even if ties_to_even else round_away)(tiny * 2.0**24)
+    subnormal = rounded.astype(np.int32).view(np.uint32)
     unsigned = where(magnitude < _SMALLEST_NORMAL_HALF, subnormal, normal)
     unsigned = where(magnitude > _INFINITY, 0x7E00, unsigned)
     return (unsigned | bits >> 16 & 0x8000).astype(np.uint16).view(np.float16)
+
+
+def nearest_half(single: Value) -> Value:
+    """float32 as float16, rounded as in IEEE arithmetic, and not as in DALI."""
+    return _to_half(single, ties_to_even=True)
 
 
 def _float_to_integer(value: Value, target: np.dtype[Any]) -> Value:

@@ -1,6 +1,7 @@
 """The bridge between Numba and the symbolic values of `dalilite.jit.values`."""
 
 import functools
+import hashlib
 import inspect
 import operator
 from collections.abc import Callable, Sequence
@@ -44,12 +45,34 @@ class StaticType(types.Dummy):
         super().__init__(f"static({value!r})")
 
 
+class JobType(types.Record):
+    """Numba's type for a job.
+
+    Machine code is found by name, and Numba names a record by a number that differs from process
+    to process. Cached code could then call a kernel that was compiled for another kind of job.
+    """
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        plain = from_dtype(dtype)
+        fields = [(name, field._asdict()) for name, field in plain.fields.items()]
+        super().__init__(fields, plain.size, plain.aligned)
+        self._digest = hashlib.sha256(str(dtype).encode()).hexdigest()[:16]
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return f"Job{self._digest}", ()
+
+    def can_convert_to(self, context: Any, other: Any) -> None:
+        """Numba would take a job for one that has only its first fields, and warn about that."""
+
+
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
         super().__init__(manager, kind, llvm_type(kind.element, kind.lanes))
 
 
+register_model(JobType)(models.RecordModel)
 register_model(PointerType)(models.OpaqueModel)
 register_model(StaticType)(models.OpaqueModel)
 
@@ -112,7 +135,7 @@ def _unwrap(context: Any, result: Any) -> tuple[Any, Any]:
     if isinstance(result, Pointer):
         return PointerType(result.dtype), builder.bitcast(result.ir, _BYTES)
     if isinstance(result, Record):
-        kind = from_dtype(result.dtype)
+        kind = JobType(result.dtype)
         return kind, builder.bitcast(result.pointer.ir, context.get_value_type(kind))
     kinds, values = zip(*(_unwrap(context, item) for item in result), strict=True)
     kind = types.BaseTuple.from_types(kinds)

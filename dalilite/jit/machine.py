@@ -1,5 +1,6 @@
 """Raw memory, atomics, branch hints and indirect calls, for kernels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from dalilite.jit.fragments import Record, fragment
+from dalilite.jit.target import VECTOR_REGISTER
 from dalilite.jit.values import BUILDER, Pointer, Value, call, constant, llvm_type
 
 _INT64 = ir.IntType(64)
@@ -83,11 +85,32 @@ def load_shared(flag: Pointer) -> Value:
     return Value(loaded, flag.dtype)
 
 
+def _prefetch(place: Pointer, *, writes: bool, nearness: int) -> None:
+    options = [constant(flag, np.int32).ir for flag in (writes, nearness, 1)]
+    call("llvm.prefetch.p0", ir.VoidType(), place.view(np.uint8).ir, *options)
+
+
 @fragment
 def prefetch(place: Pointer) -> None:
     """Start fetching a cache line that is about to be written. Any address is safe."""
-    options = [constant(flag, np.int32).ir for flag in (1, 3, 1)]
-    call("llvm.prefetch.p0", ir.VoidType(), place.view(np.uint8).ir, *options)
+    _prefetch(place, writes=True, nearness=3)
+
+
+@fragment
+def read_ahead(place: Pointer) -> None:
+    """Start fetching a line that will be read later, into the second cache. Any address is safe."""
+    _prefetch(place, writes=False, nearness=2)
+
+
+def complete(vectors: Sequence[Value]) -> None:
+    """Have some vectors of one register each computed before any later load, and not unrolled.
+
+    LLVM would otherwise start loads early, and run out of registers in a loop that is full of sums.
+    """
+    held = [vector.ir for vector in vectors if VECTOR_REGISTER]
+    kind = ir.FunctionType(ir.VoidType(), [vector.type for vector in held])
+    constraints = ",".join([VECTOR_REGISTER] * len(held) + ["~{memory}"])
+    BUILDER.get().asm(kind, "", constraints, held, True).attributes.add("convergent")
 
 
 @fragment
@@ -104,6 +127,11 @@ def choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
     result = builder.select(condition.ir, chosen.ir, otherwise.ir)
     result.set_metadata("unpredictable", builder.module.add_metadata([]))
     return Value(result, chosen.dtype)
+
+
+def choose_pointer(condition: Value, chosen: Pointer, otherwise: Pointer) -> Pointer:
+    """As `choose`, for pointers."""
+    return pointer(choose(condition, address(chosen), address(otherwise)), chosen.dtype)
 
 
 @fragment

@@ -8,15 +8,20 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from dalilite.jit.fragments import fragment
+from dalilite.jit.target import IS_WIDE, LANES, VECTOR_REGISTER
 from dalilite.jit.values import BUILDER, Pointer, Value, align, call, constant, llvm_type
+
+
+def _suffix(value: Value) -> str:
+    """How the names of LLVM's operations spell a type."""
+    element = f"{'f' if value.dtype in (np.float32, np.float64) else 'i'}{8 * value.dtype.itemsize}"
+    return f"v{value.lanes}{element}" if value.lanes else element
 
 
 def intrinsic(name: str, *operands: Value) -> Value:
     """One of LLVM's operations whose result has the type of its operands, such as ``"sqrt"``."""
     first = operands[0]
-    vector = f"v{first.lanes}" if first.lanes else ""
-    element = f"{'f' if first.dtype.kind == 'f' else 'i'}{8 * first.dtype.itemsize}"
-    result = call(f"llvm.{name}.{vector}{element}", first.ir.type, *(one.ir for one in operands))
+    result = call(f"llvm.{name}.{_suffix(first)}", first.ir.type, *(one.ir for one in operands))
     return Value(result, first.dtype)
 
 
@@ -43,6 +48,52 @@ def counting(dtype: DTypeLike, lanes: int) -> Value:
     return Value(ir.Constant(llvm_type(np.dtype(dtype), lanes), list(range(lanes))), dtype)
 
 
+def _partly(count: Value, lanes: int, whole: Callable[[], Any], masked: Callable[..., Any]) -> Any:
+    """Emit `masked` for the first `count` lanes; where masks are slow, `whole` if that is all."""
+    mask = (counting(np.int32, lanes) < minimum(count, lanes)).ir
+    if IS_WIDE:
+        return masked(mask)
+    builder, results = BUILDER.get(), []
+    with builder.if_else((count >= lanes).ir, likely=True) as branches:
+        for branch, emit in zip(branches, (whole, lambda: masked(mask)), strict=True):
+            with branch:
+                results.append((emit(), builder.block))
+    if results[0][0] is None:
+        return None
+    merged = builder.phi(results[0][0].type)
+    for result in results:
+        merged.add_incoming(*result)
+    return merged
+
+
+def _masked(name: str, result: Any, vector: Value, place: Pointer, *operands: Any) -> Any:
+    typed = BUILDER.get().bitcast(place.ir, vector.ir.type.as_pointer())
+    before = [] if name == "load" else [vector.ir]
+    symbol = f"llvm.masked.{name}.{_suffix(vector)}.p0"
+    return call(symbol, result, *before, typed, ir.IntType(32)(1), *operands)
+
+
+@fragment
+def load_first(source: Pointer, count: Value, lanes: int) -> Value:
+    """Read at most `count` elements, and no memory past them. The other lanes are 0."""
+    rest = Value(llvm_type(source.dtype, lanes)(None), source.dtype)
+
+    def masked(mask: Any) -> Any:
+        return _masked("load", rest.ir.type, rest, source, mask, rest.ir)
+
+    return Value(_partly(count, lanes, lambda: source.load(lanes).ir, masked), source.dtype)
+
+
+@fragment
+def store_first(target: Pointer, value: Value, count: Value) -> None:
+    """Write at most the first `count` lanes."""
+
+    def masked(mask: Any) -> None:
+        _masked("store", ir.VoidType(), value, target, mask)
+
+    _partly(count, value.lanes or 1, lambda: target.store(value), masked)
+
+
 def where(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
     """Choose lane by lane, without a branch."""
     left, right = align(chosen, otherwise)
@@ -62,6 +113,12 @@ def maximum(value: Value, limit: Value | float) -> Value:
 def clip(value: Value, low: float, high: float) -> Value:
     """Limit to ``[low, high]``; NaN becomes `low`."""
     return minimum(maximum(value, low), high)
+
+
+def clamp(value: Value, low: Value, high: Value) -> Value:
+    """Limit to ``[low, high]``; NaN stays."""
+    raised = where(value < low, low, value)
+    return where(raised > high, high, raised)
 
 
 def multiply_add(value: Value, factor: Value | float, addend: Value | float) -> Value:
@@ -130,6 +187,19 @@ def shuffle(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
             for i in range(0, len(vectors), 2)
         ]
     return _shuffle_pair(vectors[0], vectors[-1], lanes)
+
+
+def permute(vector: Value, indices: Value) -> Value:
+    """Pick lanes by int32 numbers that are known only at run time, and must all be in range."""
+    if VECTOR_REGISTER and vector.dtype == np.float32 and vector.lanes == LANES:
+        # LLVM does not find x86's one instruction for this in the portable form below.
+        name = "llvm.x86.avx512.permvar.sf.512" if IS_WIDE else "llvm.x86.avx2.permps"
+        return Value(call(name, vector.ir.type, vector.ir, indices.ir), vector.dtype)
+    builder, result = BUILDER.get(), vector.ir
+    for index in range(vector.lanes or 1):
+        chosen = builder.extract_element(vector.ir, lane(indices, index).ir)
+        result = builder.insert_element(result, chosen, ir.IntType(32)(index))
+    return Value(result, vector.dtype)
 
 
 def interleave(vectors: Sequence[Value]) -> Value:

@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from dalilite.batch import Batch
+import numpy as np
+
+from dalilite.batch import Batch, Deferred
 from dalilite.declare import Operator, operator
 from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
 from dalilite.syntax import MEANINGS
 from dalilite.work import Steps
 
-from .expression import Expression, apply
+from .expression import Expression, Summand, apply
 
 _SYMBOLS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
@@ -25,10 +27,24 @@ def _set_up(
     return apply(stage, name, *(next(varying) if one is None else one for one in constants))
 
 
+def _add(stage: Stage, *terms: Batch | Expression | Summand) -> Steps[Deferred]:
+    left, right = terms
+    if isinstance(left, Summand) and isinstance(right, Summand):
+        alike = (left.dtype, left.layout) == (right.dtype, right.layout)
+        if alike and np.array_equal(left.shapes, right.shapes):
+            return (yield from left.plus(right))
+    operands = []
+    for term in terms:
+        operands.append((yield from term.compute()) if isinstance(term, Summand) else term)
+    return (yield from apply(stage, "add", *operands))
+
+
 def _record(name: str, *operands: DataNode) -> DataNode:
     # Constants go straight into the expression, and need no stage of their own.
     constants = [operand.constant for operand in operands]
     inputs = [operand for operand in operands if operand.constant is None]
+    if name == "add" and len(inputs) == 2:
+        return node(_add, *inputs, absorbs=(Expression, Summand))
     return node(_set_up, *inputs, absorbs=(Expression,), name=name, constants=constants)
 
 

@@ -1,6 +1,7 @@
 """A planned element-wise computation, which further operations join until it is needed."""
 
 import functools
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -125,6 +126,14 @@ class Expression(Deferred):
             described=row_addresses(described)[rows],
         )
         return Call(evaluate, jobs, scratch=SCRATCH_BYTES), (itemsizes, described)
+
+
+class Summand(Deferred):
+    """A planned batch that has a better way than an `Expression` to add another of its kind."""
+
+    @abstractmethod
+    def plus(self, other: Self) -> Steps[Deferred]:
+        """The sum with a batch of the same shapes, type and layout."""
 
 
 def _common_layout(operands: Sequence[Samples], ndim: int) -> str:

@@ -43,6 +43,11 @@ def _transpose(
     if not layout:
         reordered = data.layout and "".join(data.layout[axis] for axis in order)
         layout = reordered if follows else data.layout
+    return transposed(stage, data, order, layout)
+
+
+def transposed(stage: Stage, data: Batch, order: Sequence[int], layout: str) -> Steps[Batch]:
+    """A copy with the axes of each sample in `order`."""
     output = stage.allocate(data.shapes.take(order, axis=1), data.dtype, layout)
     source = data.addresses, strides_of(data.shapes).take(order, axis=1)
     target = output.addresses, strides_of(output.shapes)

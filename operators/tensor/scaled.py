@@ -12,8 +12,6 @@ from ..expressions.expression import apply
 class Scaled(Deferred):
     """`values` times `gain`, a power of two. Kernels that read `values` move half the memory."""
 
-    shareable = True
-
     def __init__(self, stage: Stage, values: Batch, gain: float) -> None:
         super().__init__(values.shapes, np.float32, values.layout)
         self.stage, self.values, self.gain = stage, values, gain
@@ -21,6 +19,10 @@ class Scaled(Deferred):
     def compute(self) -> Steps[Batch]:
         product = yield from apply(self.stage, "mul", self.values, np.float32(self.gain))
         return (yield from product.compute())
+
+    def shared(self) -> Steps["Scaled"]:
+        yield from ()
+        return self
 
 
 def unscaled(audio: Batch | Scaled) -> tuple[Batch, float]:

@@ -1,9 +1,15 @@
+import subprocess
+import sys
+
 import numpy as np
+import pytest
+import timm
+import torch
 import transformers
 
-from examples import whisper
+from examples import classify, train_depthwise, whisper
 from tests.sounds import tone, write
-from tests.support import samples
+from tests.support import encode, picture, samples
 
 
 def test_whisper_features_match_the_transformers_extractor(tmp_path):
@@ -16,3 +22,26 @@ def test_whisper_features_match_the_transformers_extractor(tmp_path):
 
     expected = extractor(clips, sampling_rate=16000, return_tensors="np").input_features
     np.testing.assert_allclose(samples(batch), expected, rtol=0, atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("name", classify.NETWORKS)
+def test_published_networks_give_timms_logits(tmp_path, name):
+    for index in range(3):
+        (tmp_path / f"{index}.jpg").write_bytes(encode(picture(300, 250 + 50 * index, seed=index)))
+    (tmp_path / "list.txt").write_text("0.jpg 0\n1.jpg 0\n2.jpg 0\n")
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+
+    ((logits, _, images),) = classify.classify(tmp_path / "list.txt", name)
+
+    with torch.no_grad():
+        expected = model(torch.from_dlpack(images).permute(0, 3, 1, 2))
+    np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3)
+
+
+def test_classifying_does_not_import_pytorch():
+    code = "import sys, examples.classify; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_a_depthwise_network_learns_the_digits():
+    assert train_depthwise.train(epochs=6) > 0.9

@@ -1,0 +1,19 @@
+"""What the CPU that kernels are compiled for is good at."""
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+
+_CHOSEN = numba.config.CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
+
+IS_WIDE = "+avx512f" in _FEATURES
+"""Whether there are 32 registers of 64 bytes, with masks that cost nothing."""
+
+LANES = 16 if IS_WIDE else 8
+"""How many float32 values a kernel should work on at once."""
+
+VECTOR_REGISTER = "v" if IS_WIDE else "x" if "+avx2" in _FEATURES else ""
+"""On x86, how inline assembly asks for a register that holds `LANES` floats, if there is one."""
+
+CONVERTS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES
+"""Whether there are instructions that convert between float16 and float32."""

@@ -1,0 +1,43 @@
+"""Neural-network kernels on arrays, forward and backward. Arguments are PyTorch's."""
+
+from dalilite.operators.nn.functions import (
+    avg_pool2d,
+    avg_pool2d_backward,
+    batch_norm,
+    batch_norm_backward,
+    bias_add,
+    bias_add_grad,
+    conv2d,
+    conv2d_backward,
+    linear,
+    linear_backward,
+    lrn,
+    lrn_backward,
+    max_pool2d,
+    max_pool2d_backward,
+    relu,
+    relu6,
+    relu6_backward,
+    relu_backward,
+)
+
+__all__ = [
+    "avg_pool2d",
+    "avg_pool2d_backward",
+    "batch_norm",
+    "batch_norm_backward",
+    "bias_add",
+    "bias_add_grad",
+    "conv2d",
+    "conv2d_backward",
+    "linear",
+    "linear_backward",
+    "lrn",
+    "lrn_backward",
+    "max_pool2d",
+    "max_pool2d_backward",
+    "relu",
+    "relu6",
+    "relu6_backward",
+    "relu_backward",
+]

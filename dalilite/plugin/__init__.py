@@ -1,0 +1,1 @@
+"""Bridges to frameworks. Each module imports its own."""

@@ -1,0 +1,118 @@
+"""Sharing brief tables with a pool, for a caller who makes one call after another.
+
+Waking a thread takes about as long as a small layer's convolution, and so does taking turns with
+the GIL. The caller therefore works on the table itself, and a thread that has helped stays in
+compiled code for a moment, where it finds the next table without being woken.
+"""
+
+import contextlib
+import threading
+from typing import Any
+
+import numpy as np
+
+from dalilite.jit import entry, inlined
+from dalilite.jit.compiler import native
+from dalilite.jit.machine import call_entry, fetch_add, load_shared, pointer
+from dalilite.memory import address_of
+from dalilite.pool import WorkQueue
+from dalilite.work import Table, Work, drain_table
+from dalilite.worker import Worker
+
+_SHORTEST_NANOSECONDS = 15_000
+_LONGEST_NANOSECONDS = 20_000_000  # A thread that works on a table does not notice Ctrl-C.
+_PATIENCE = 500_000
+"""How often a helper looks for the next table before it sleeps: for about 0.2 ms."""
+
+_WORD = ("i8", 1)
+_BOARD = [
+    ("drain", "i8"),
+    ("table", "i8"),
+    ("handover", "i8"),
+    ("scratch", "i8"),
+    ("turn", *_WORD),
+    ("working", *_WORD),
+]
+"""`turn` is odd while `table` is on offer. `working` counts the helpers that may be using it."""
+
+
+@entry(*_BOARD)
+def _host(board: Any, worker: Any, form: None) -> int:
+    turn, working = pointer(board.turn, np.int64), pointer(board.working, np.int64)
+    fetch_add(turn, 1)
+    call_entry(board.drain, board.table, worker)
+    fetch_add(turn, 1)
+    waits = fetch_add(working, 0) > 0
+    while waits:
+        waits = load_shared(working) > 0 or fetch_add(working, 0) > 0
+    return 0
+
+
+@inlined
+def _join(board: Any, worker: Any) -> bool:
+    """Work on the table, if it is still on offer. Returns False if there is too little scratch."""
+    working, fits = pointer(board.working, np.int64), True
+    fetch_add(working, 1)
+    if fetch_add(pointer(board.turn, np.int64), 0) & 1:
+        fits = board.handover + board.scratch <= worker.capacity
+        if fits:
+            worker.scratch = worker.handover + board.handover
+            call_entry(board.drain, board.table, worker)
+    fetch_add(working, -1)
+    return fits
+
+
+@entry(*_BOARD)
+def _help(board: Any, worker: Any, form: None) -> int:
+    # Returns 1 to ask for more scratch.
+    seen, looks = 0, 0
+    while looks < _PATIENCE:
+        turn = load_shared(pointer(board.turn, np.int64))
+        looks += 1
+        if turn & 1 and turn != seen:
+            if not _join(board, worker):
+                return 1
+            seen, looks = turn, 0
+    return 0
+
+
+class Relay:
+    """Runs tables on the calling thread, in place of one of a pool's, with the others' help."""
+
+    def __init__(self, queue: WorkQueue) -> None:
+        self._queue, self._hosting, self._board = queue, threading.Lock(), np.zeros(1, _host.fields)
+        self._words, self._address = self._board.view(np.int64).data, address_of(self._board)
+        self._helpers: list[None] = []
+
+    def run(self, work: Work) -> bool:
+        """Do all of `work` if it is a brief table, and no other caller is here. Returns whether."""
+        if not (isinstance(work, Table) and len(work.order) > 1):
+            return False
+        if (
+            not _SHORTEST_NANOSECONDS < work.nanoseconds < _LONGEST_NANOSECONDS
+            or self._hosting.locked()
+        ):
+            return False
+        with self._hosting:
+            worker, host, words = Worker.current(), native(_host), self._words
+            worker.reserve(*work.memory)
+            words[0], words[1], (words[2], words[3]) = (
+                drain_table.address(),
+                work.address,
+                work.memory,
+            )
+            if (
+                missing := min(self._queue.num_threads, len(work.order)) - 1 - len(self._helpers)
+            ) > 0:
+                native(_help)
+                self._helpers += [None] * missing
+                self._queue.put([(0, self._assist)] * missing)
+            host(self._address, worker.address, 0)
+        return True
+
+    def _assist(self, _: int) -> None:
+        worker = Worker.current()
+        with contextlib.suppress(MemoryError):  # The caller then does these rows.
+            while native(_help)(self._address, worker.address, 0):
+                worker.reserve(self._words[2], self._words[3])
+        self._helpers.pop()

@@ -1,0 +1,1 @@
+"""Neural-network kernels: convolution, bias, pooling and normalization."""

@@ -1,0 +1,414 @@
+"""`dalilite.nn`: the kernels as functions on arrays."""
+
+import functools
+import inspect
+import math
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from numpy.typing import ArrayLike
+
+from dalilite import schema
+from dalilite.batch import Array
+from dalilite.eager import execute
+from dalilite.stage import Resources, explain
+from dalilite.work import Steps
+
+from .batch_norm import BatchNorm, updatable
+from .channelwise import ADD, channel_sums, limited, map_channels
+from .convolution import Convolution, Filters, Finish, Gradients
+from .linear import fully_connected, fully_connected_backward
+from .lrn import Lrn
+from .maps import WITH_HALVES, Maps, floats, parameter
+from .pooling import Pooling
+from .product import MAXIMUM, SUM
+from .window import Padding, Size
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Layout = Literal["NCHW", "NHWC"]
+Mask = Sequence[bool]
+_ALL = True, True, True
+
+
+def _function(function: Callable[P, R]) -> Callable[P, R]:
+    """Check each option against its annotation, and name the function in errors."""
+    hints, names = typing.get_type_hints(function), list(inspect.signature(function).parameters)
+    options = {
+        name
+        for name, hint in hints.items()
+        if hint not in (ArrayLike, ArrayLike | None, Array | None)
+    }
+
+    @functools.lru_cache(1024, typed=True)
+    def remembered(name: str, value: Any) -> Any:
+        return schema.check(name, hints[name], value)
+
+    def checked(name: str, value: Any) -> Any:
+        if name not in options:
+            return value
+        if type(value) in (int, str, bool, float) or (
+            type(value) is tuple and all(type(one) in (int, bool) for one in value)
+        ):
+            return remembered(name, value)
+        return schema.check(name, hints[name], value)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> R:
+        try:
+            given = [*map(checked, names, arguments), *arguments[len(names) :]]
+            return function(
+                *given, **{name: checked(name, value) for name, value in keywords.items()}
+            )
+        except Exception as error:
+            explain(error, f"nn.{function.__name__}")
+            raise
+
+    return call
+
+
+def _maps(x: ArrayLike, layout: Layout) -> Maps:
+    return Maps(floats("x", x), layout == "NCHW")
+
+
+def _three(mask: Mask) -> Mask:
+    if len(mask) != 3:
+        raise ValueError(f"expected three flags, got output_mask={list(mask)}")
+    return mask
+
+
+@_function
+def conv2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """Cross-correlate a batch of images with filters, as PyTorch does.
+
+    Args:
+        x: float32 or float64 images, in `layout`. The other arrays are converted to its type.
+        weight: Of shape (out_channels, in_channels / groups, height, width), in either layout.
+        bias: A value for each output channel.
+        stride: One number, or one for rows and one for columns, as `padding` and `dilation` are.
+        padding: The zeros on each side. ``"same"`` keeps the size, and needs a stride of 1.
+        dilation: How far apart a filter's taps are.
+        groups: How many independent parts the channels form; `in_channels` for depthwise.
+        layout: That of `x` and of the result. NHWC is faster.
+        num_threads: By default, as many as this process has cores. The result is the same.
+    """
+    maps = _maps(x, layout)
+    filters = Filters(parameter("weight", weight, maps.array.dtype))
+    layer = Convolution.of(filters.weight.shape, stride, padding, dilation, groups)
+    finish = Finish(shift=_bias(bias, filters.weight))
+    return execute(
+        lambda on: layer.forward(on, maps, filters, finish, maps.planar), num_threads
+    ).array
+
+
+def _bias(bias: ArrayLike | None, weight: Array) -> Array | None:
+    return None if bias is None else parameter("bias", bias, weight.dtype, weight.shape[:1])
+
+
+@_function
+def conv2d_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    weight: ArrayLike,
+    *,
+    output_mask: Mask = _ALL,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Gradients:
+    """The gradients of `conv2d`'s input, weight and bias, from `grad`, that of its output.
+
+    Those that `output_mask` leaves out are not computed, and are None.
+    """
+    maps, wanted = _maps(x, layout), _three(output_mask)
+    weight = parameter("weight", weight, maps.array.dtype)
+    layer = Convolution.of(weight.shape, stride, padding, dilation, groups)
+    return execute(lambda on: layer.backward(on, grad, maps, weight, wanted), num_threads)
+
+
+@_function
+def bias_add(
+    x: ArrayLike, bias: ArrayLike, *, layout: Layout = "NCHW", num_threads: int | None = None
+) -> Array:
+    """Add a value to each channel of a float array of two or more axes.
+
+    The channels are axis 1 in NCHW, and the last in NHWC.
+    """
+    maps = Maps(floats("x", x, WITH_HALVES), layout == "NCHW")
+    bias = parameter("bias", bias, maps.array.dtype, maps.around_channels[1:2])
+    return execute(lambda on: map_channels(on, ADD, maps, [bias]), num_threads).array
+
+
+@_function
+def bias_add_grad(
+    grad: ArrayLike, *, layout: Layout = "NCHW", num_threads: int | None = None
+) -> Array:
+    """The gradient of `bias_add`'s bias: each channel's sum. It is taken in float64."""
+    maps = Maps(floats("grad", grad, WITH_HALVES), layout == "NCHW")
+    return execute(lambda _: channel_sums(maps), num_threads)[0].astype(maps.array.dtype)
+
+
+@_function
+def max_pool2d(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """The largest value of each window, or NaN if it has one.
+
+    Args:
+        x: float32 or float64 images, in `layout`.
+        kernel_size: The window's taps: one number, or one for rows and one for columns.
+        stride: By default, `kernel_size`.
+        padding: At most half of `kernel_size`.
+        dilation: How far apart the taps are.
+        ceil_mode: Whether to keep a last window that reaches past the padding.
+    """
+    maps, layer = (
+        _maps(x, layout),
+        Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation),
+    )
+    return execute(lambda on: layer.forward(on, maps, maps.planar), num_threads).array
+
+
+@_function
+def max_pool2d_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """The gradient of `max_pool2d`'s input. Of equal values in a window, the first gets it."""
+    maps, layer = (
+        _maps(x, layout),
+        Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation),
+    )
+    return execute(lambda on: layer.backward(on, grad, maps), num_threads)
+
+
+@_function
+def avg_pool2d(
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """The mean of each window. The first options are those of `max_pool2d`.
+
+    Args:
+        count_include_pad: Whether the padding's zeros count among the values.
+        divisor_override: What to divide each sum by, in place of the number of values.
+    """
+    maps = _maps(x, layout)
+    layer = Pooling.of(
+        SUM, kernel_size, stride, padding, ceil_mode, 1, count_include_pad, divisor_override
+    )
+    return execute(lambda on: layer.forward(on, maps, maps.planar), num_threads).array
+
+
+@_function
+def avg_pool2d_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """The gradient of `avg_pool2d`'s input."""
+    maps = _maps(x, layout)
+    layer = Pooling.of(
+        SUM, kernel_size, stride, padding, ceil_mode, 1, count_include_pad, divisor_override
+    )
+    return execute(lambda on: layer.backward(on, grad, maps), num_threads)
+
+
+@_function
+def lrn(
+    x: ArrayLike,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """``x / (k + alpha / size * s) ** beta``, where ``s`` sums ``x**2`` over `size` channels."""
+    maps, layer = _maps(x, layout), Lrn(size, alpha, beta, k).checked()
+    return execute(lambda on: layer.apply(on, maps), num_threads).array
+
+
+@_function
+def lrn_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """The gradient of `lrn`'s input."""
+    maps, layer = _maps(x, layout), Lrn(size, alpha, beta, k).checked()
+    grad = parameter("grad", grad, maps.array.dtype, maps.array.shape)
+    return execute(lambda on: layer.apply(on, maps, grad), num_threads).array
+
+
+@_function
+def batch_norm(
+    x: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    *,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Array:
+    """``(x - mean) / sqrt(variance + eps) * weight + bias``, with values for each channel.
+
+    Args:
+        x: A float32 or float64 array of two or more axes.
+        running_mean: The mean, as `running_var` is the variance, unless `training`.
+        training: Whether to use the batch's own statistics. The running ones may then be None,
+            or are float NumPy arrays, which move toward them in place.
+        momentum: The share of the way that they move. The variance that they take is unbiased.
+    """
+    maps, running = _maps(x, layout), (running_mean, running_var)
+    layer = BatchNorm.of(running, weight, bias, training, eps)
+    outer, channels, inner = maps.around_channels
+    updated = [updatable(one, channels) for one in running if training and one is not None]
+
+    def set_up(resources: Resources) -> Steps[tuple[BatchNorm, Maps]]:
+        measured = yield from layer.measured(maps)
+        return measured, (yield from measured.forward(resources, maps))
+
+    measured, output = execute(set_up, num_threads)
+    if updated and maps.array.size:
+        measured.update(updated[0], updated[1], outer * inner, momentum)
+    return output.array
+
+
+@_function
+def batch_norm_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    training: bool = False,
+    eps: float = 1e-5,
+    *,
+    output_mask: Mask = _ALL,
+    layout: Layout = "NCHW",
+    num_threads: int | None = None,
+) -> Gradients:
+    """The gradients of `batch_norm`'s input, weight and bias; None where `output_mask` says so."""
+    maps, wanted = _maps(x, layout), _three(output_mask)
+    layer = BatchNorm.of((running_mean, running_var), weight, None, training, eps)
+    return execute(lambda on: layer.backward(on, grad, maps, wanted), num_threads)
+
+
+@_function
+def linear(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    num_threads: int | None = None,
+) -> Array:
+    """``x @ weight.T + bias``, over the last axis of a float32 or float64 array."""
+    x = floats("x", x)
+    filters = Filters(parameter("weight", weight, x.dtype))
+    bias = _bias(bias, filters.weight)
+    return execute(lambda on: fully_connected(on, x, filters, bias), num_threads)
+
+
+@_function
+def linear_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    weight: ArrayLike,
+    *,
+    output_mask: Mask = _ALL,
+    num_threads: int | None = None,
+) -> Gradients:
+    """The gradients of `linear`'s input, weight and bias; None where `output_mask` says so."""
+    x, wanted = floats("x", x), _three(output_mask)
+    weight = parameter("weight", weight, x.dtype)
+    return execute(lambda on: fully_connected_backward(on, grad, x, weight, wanted), num_threads)
+
+
+def _limited(x: ArrayLike, high: float, num_threads: int | None, *grad: ArrayLike) -> Array:
+    x = floats("x", x, WITH_HALVES)
+    others = [parameter("grad", one, x.dtype, x.shape) for one in grad]
+    return execute(lambda on: limited(on, x, high, *others), num_threads)
+
+
+@_function
+def relu(x: ArrayLike, *, num_threads: int | None = None) -> Array:
+    """A float array with 0 for its negative values. NaN stays."""
+    return _limited(x, math.inf, num_threads)
+
+
+@_function
+def relu_backward(grad: ArrayLike, x: ArrayLike, *, num_threads: int | None = None) -> Array:
+    """`grad`, with 0 where ``x <= 0``. `x` is `relu`'s input, or its output."""
+    return _limited(x, math.inf, num_threads, grad)
+
+
+@_function
+def relu6(x: ArrayLike, *, num_threads: int | None = None) -> Array:
+    """A float array limited to ``[0, 6]``. NaN stays."""
+    return _limited(x, 6, num_threads)
+
+
+@_function
+def relu6_backward(grad: ArrayLike, x: ArrayLike, *, num_threads: int | None = None) -> Array:
+    """`grad`, with 0 where ``x <= 0`` or ``x >= 6``. `x` is `relu6`'s input, or its output."""
+    return _limited(x, 6, num_threads, grad)
