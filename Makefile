@@ -2,18 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-peers test-install lint bench bench-kernels
+.PHONY: demo test test-peers test-remote test-install lint bench bench-kernels
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest tests --ignore tests/peers --ignore tests/install
+	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install
 
-# Compares with real DALI and PyTorch, which take several gigabytes.
+# Compares with real DALI, PyTorch and other libraries, which take several gigabytes.
 test-peers: $(VENV)/.with-test $(VENV)/.with-peers
-	$(BIN)/pytest tests/peers
+	$(PYTEST) tests/peers
+
+# Reads from an S3 server on loopback. SeaweedFS's `weed` must be on the PATH.
+test-remote: $(VENV)/.with-test $(VENV)/.with-remote
+	$(BIN)/pytest tests/remote
 
 # Installs a wheel, and the last commit by its git URL, outside the checkout.
 test-install: $(VENV)/.with-test

@@ -1,6 +1,8 @@
 """What is timed. Each case gives its batch size, its goal and its contenders."""
 
 import functools
+import importlib
+import itertools
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,6 +20,7 @@ from bench import networks, pipelines, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite import work
+from tests.archives import write_tar
 
 
 class Race(NamedTuple):
@@ -53,6 +56,15 @@ class Data:
             soundfile.write(folder / f"{index}{name}", clip, 16000)
         return str(folder.parent)
 
+    @functools.cached_property
+    def tar(self) -> str:
+        members = [
+            pair
+            for n, file in enumerate(self._files)
+            for pair in [(f"{n}.jpg", file.read_bytes()), (f"{n}.cls", b"0")]
+        ]
+        return str(write_tar(Path(self._scratch.name, "imagenet.tar"), members))
+
     def saved_as(self, suffix: str, **options: Any) -> str:
         folder = Path(self._scratch.name, suffix, "class")
         folder.mkdir(parents=True)
@@ -80,6 +92,23 @@ def _validation(root: str) -> Race:
     fused = build(dali, pipelines.validation_fused_by_hand, root, batch_size=64).run
     steps = _both(pipelines.validation, root, batch_size=64)
     return Race(64, 3.5, steps | {"DALI, fused by hand": fused, "PyTorch": loader})
+
+
+def _cached(data: Data) -> Race:
+    """The turns' warm-up is longer than an epoch, so these are later epochs."""
+    steps = _both(pipelines.training, data.imagenet, batch_size=64)
+    cached = build(dalilite, pipelines.training, data.imagenet, batch_size=64, cache="1GiB")
+    return Race(64, 10, steps | {"dalilite": cached.run})
+
+
+def _through_pytorch(data: Data) -> Race:
+    steps = {}
+    for name, library in {"dalilite": dalilite, "DALI": dali}.items():
+        plugin = importlib.import_module(f"{library.__name__}.plugin.pytorch")
+        pipe = build(library, pipelines.training, data.imagenet, batch_size=64)
+        epochs = itertools.repeat(plugin.DALIClassificationIterator(pipe, reader_name="reader"))
+        steps[name] = itertools.chain.from_iterable(epochs).__next__
+    return Race(64, 3.5, steps)
 
 
 def _busy(data: Data) -> Race:
@@ -180,6 +209,9 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "validation": lambda data: _validation(data.imagenet),
     "photos-training": lambda data: _training(data.photos, 3.5),
     "photos-validation": lambda data: _validation(data.photos),
+    "iterator": _through_pytorch,
+    "tar": lambda data: Race(64, 3.5, _both(pipelines.training, data.tar, batch_size=64)),
+    "cached": _cached,
     "busy-consumer": _busy,
     "ragged": lambda data: _ragged(data, "pad", "crop", "erase", "normalize"),
     "ragged-pad": lambda data: _ragged(data, "pad"),

@@ -21,8 +21,13 @@ def build(
     return pipe
 
 
-def training(fn: Any, root: str) -> Any:
-    files, labels = fn.readers.file(file_root=root, random_shuffle=True, initial_fill=64)
+def training(fn: Any, root: str, **options: Any) -> Any:
+    """From a folder, or from a tar archive."""
+    options = {"random_shuffle": True, "initial_fill": 64, "name": "reader"} | options
+    if root.endswith(".tar"):
+        files, labels = fn.readers.webdataset(paths=[root], ext=["jpg", "cls"], **options)
+    else:
+        files, labels = fn.readers.file(file_root=root, **options)
     images = fn.resize(fn.decoders.image_random_crop(files), size=[224, 224])
     mirror = fn.random.coin_flip()
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dalilite import fn, math, nn, pipeline, tensors, types
+    from dalilite import fn, math, nn, pipeline, tensors, tfrecord, types
     from dalilite.pipeline import Pipeline, pipeline_def
     from dalilite.pool import ThreadPool
     from dalilite.syntax import newaxis
@@ -19,6 +19,7 @@ __all__ = [
     "pipeline",
     "pipeline_def",
     "tensors",
+    "tfrecord",
     "types",
 ]
 

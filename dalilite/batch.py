@@ -59,7 +59,7 @@ class Rows(NamedTuple):
     def describe(self, row: int) -> str:
         """A row as an error message names it."""
         if self.dataset is None or self.indices is None:
-            return f"sample {row} of the batch"
+            return f"sample {self.positions[row]} of epoch {self.epochs[row]}"
         return self.dataset.locate(int(self.indices[row]))
 
     def take(self, rows: Array) -> Rows:
@@ -154,6 +154,7 @@ class Batch(Samples):
         super().__init__(shapes, dtype, layout)
         self.addresses, self.owner, self.packed = addresses, owner, packed
         self._elements: Array | None = None
+        self._shape_if_empty = (0,) * self.ndim
 
     @classmethod
     def allocate(cls, memory: Recycler, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
@@ -171,7 +172,7 @@ class Batch(Samples):
         shapes = np.empty((len(array), array.ndim - 1), np.int64)
         shapes[:] = array.shape[1:]
         batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
-        batch._elements = array.reshape(-1)
+        batch._elements, batch._shape_if_empty = array.reshape(-1), array.shape[1:]
         return batch
 
     @classmethod
@@ -192,13 +193,17 @@ class Batch(Samples):
         batch._elements = self._elements
         return batch
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Bare addresses mean nothing in a copy or in another process.
+        return _rebuild, (self.flat(), self.shapes, self.layout)
+
     def __getitem__(self, row: int) -> Array:
         return self._view(self.addresses[row], self.shapes[row].tolist())
 
     def array(self) -> Array:
         """A uniform batch's samples along a new first axis; a view if they were allocated so."""
         self.require_uniform()
-        shape = self.shapes[0].tolist() if len(self) else [0] * self.ndim
+        shape = self.shapes[0].tolist() if len(self) else self._shape_if_empty
         return self.flat().reshape(len(self), *shape)
 
     def flat(self) -> Array:
@@ -216,6 +221,12 @@ class Batch(Samples):
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+
+
+def _rebuild(elements: Array, shapes: Array, layout: str) -> Batch:
+    batch = Batch.allocate(Recycler(), shapes, elements.dtype, layout)
+    batch.flat()[:] = elements
+    return batch
 
 
 def plain(data: Any) -> Array:

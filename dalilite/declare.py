@@ -1,5 +1,6 @@
 """The `@operator` decorator, which makes a typed function one of `fn.*`."""
 
+import dataclasses
 import functools
 import inspect
 import re
@@ -8,7 +9,10 @@ import typing
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from dalilite import eager, schema
+from dalilite.digest import digest
 from dalilite.graph import PIPELINE, SITE, DataNode, Site, constant
 from dalilite.stage import blaming
 from dalilite.tensors import TensorCPU, TensorListCPU
@@ -16,6 +20,16 @@ from dalilite.tensors import TensorCPU, TensorListCPU
 Operator = Callable[..., Any]
 _OURS = re.compile(r"dalilite\.(?!cli)")
 _COMMON_HINTS = ("bytes_per_sample_hint", "seed")
+_CHECKED_APART = (
+    "source",
+    "labels",
+    "shard_id",
+    "num_shards",
+    "storage_options",
+    "parallel",
+    "prefetch_queue_depth",
+)
+"""Options that, like paths, say where the data is. A saved state has the listing in their place."""
 
 
 def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
@@ -54,22 +68,49 @@ class _Declaration:
     """What a function's signature says about its operator."""
 
     def __init__(self, function: Operator, hints: Collection[str]) -> None:
-        self.function = function
-        self.signature = inspect.signature(function)
+        self.function, own = function, inspect.signature(function)
+        self.groups: dict[str, Any] = {
+            name: one.annotation
+            for name, one in own.parameters.items()
+            if dataclasses.is_dataclass(one.annotation) and one.kind is one.KEYWORD_ONLY
+        }
+        parameters = [one for name, one in own.parameters.items() if name not in self.groups]
+        for group in self.groups.values():
+            shared = inspect.signature(group).parameters.values()
+            parameters += [one.replace(kind=one.KEYWORD_ONLY) for one in shared]
+        self.signature = own.replace(parameters=parameters)
         self.hints = {*hints, *_COMMON_HINTS} - set(self.signature.parameters)
 
     @functools.cached_property
     def annotations(self) -> dict[str, Any]:
-        return typing.get_type_hints(self.function)
+        hints = map(typing.get_type_hints, [self.function, *self.groups.values()])
+        return {name: hint for some in hints for name, hint in some.items()}
 
-    def record(self, inputs: list[Any], options: dict[str, Any]) -> Any:
-        """Check a call, and add its nodes to the graph."""
+    def record(self, inputs: list[Any], options: dict[str, Any], *, lasts: bool) -> Any:
+        """Check a call, and add its nodes to the graph. If that `lasts`, they get a digest."""
         options = {name: value for name, value in options.items() if name not in self.hints}
-        bound = self.signature.bind(*inputs, **options)
-        for name, value in bound.arguments.items():
-            if self.signature.parameters[name].kind is not inspect.Parameter.VAR_POSITIONAL:
-                bound.arguments[name] = schema.check(name, self.annotations[name], value)
-        return self.function(*bound.args, **bound.kwargs)
+        self.signature.bind(*inputs, **options)
+        options = {
+            name: schema.check(name, self.annotations[name], value)
+            for name, value in options.items()
+        }
+        if lasts:
+            constants = [one.node.site.digest for one in inputs if one is not None and one.constant]
+            SITE.set(SITE.get()._replace(digest=digest([self._decisive(options), constants])))
+        for name, group in self.groups.items():
+            given = options.keys() & inspect.signature(group).parameters.keys()
+            options[name] = group(**{field: options.pop(field) for field in given})
+        return self.function(*inputs, **options)
+
+    def _decisive(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The options that a saved state depends on; not defaults, so that more can be added."""
+        return {
+            name: value
+            for name, value in options.items()
+            if name not in _CHECKED_APART
+            and "PathLike" not in str(self.annotations[name])
+            and not (np.isscalar(value) and value == self.signature.parameters[name].default)
+        }
 
     @functools.cached_property
     def positional_options(self) -> tuple[int, list[str]]:
@@ -99,7 +140,8 @@ def operator(
     Inputs are positional-only, and the rest are options; ``| DataNode`` marks one that may vary by
     sample. The body checks how options combine, and returns nodes. This adds ``device``, ``name``
     and ``preserve``, reads None as "the default", checks constants against their annotations, and
-    runs the operator at once when it is called on arrays outside a pipeline.
+    runs the operator at once when it is called on arrays outside a pipeline. An option whose type
+    is a dataclass stands for that class's fields, which several operators can so share.
 
     Args:
         function: The operator.
@@ -131,7 +173,7 @@ def operator(
                             options[name] = eager.given(value, site)
                 else:
                     nodes = list(map(_as_node, inputs))
-                outputs = declaration.record(nodes, options)
+                outputs = declaration.record(nodes, options, lasts=not at_once)
         finally:
             SITE.reset(token)
         if not at_once:
@@ -141,5 +183,8 @@ def operator(
             return eager.run([outputs], like)[0]
         return eager.run(outputs, like)
 
-    vars(call)["hints"] = sorted(declaration.hints)
+    vars(call).update(hints=sorted(declaration.hints), __signature__=declaration.signature)
+    for group in declaration.groups.values():
+        shared = inspect.getdoc(group) or ""
+        call.__doc__ = f"{inspect.getdoc(call)}\n\nOther Args:{shared.partition('Args:')[2]}"
     return call

@@ -77,7 +77,7 @@ def run(outputs: Sequence[DataNode], like: Any) -> list[Any]:
     """Compute `outputs`, each in the form that the input `like` came in."""
     size = len(like) if is_batch(like) else 1
     plan = Plan(outputs, [], size, seeds.fresh_seed())
-    results = execute(functools.partial(plan.run, Step(Cursor(), size, {})))
+    results = execute(functools.partial(plan.run, Step(Cursor(), size, {}))).outputs
     if isinstance(like, TensorListCPU):
         return list(results)
     if is_batch(like):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from dalilite.batch import Batch
 from dalilite.memory import Recycler
+from dalilite.processes import Workers
 
 Fed = tuple[Batch, ...]
 
@@ -15,7 +16,7 @@ class Cursor(NamedTuple):
     place: int = 0
     """The samples so far: of the readers' stream if there is a reader, or else of this epoch."""
     epoch: int = 0
-    """How many times the feeds were started again."""
+    """How many loops have ended, or how many times the feeds were started again."""
     iteration: int = 0
     """The batches since then."""
     sample: int = 0
@@ -31,6 +32,7 @@ class Request(NamedTuple):
     looping: bool
     """Whether a ``for`` loop is asking, and not `Pipeline.run`."""
     memory: Recycler
+    seed: int
 
 
 class Feed(ABC):
@@ -45,6 +47,19 @@ class Feed(ABC):
     @abstractmethod
     def restore(self, fed: Fed) -> None:
         """Take back the latest pull, which was prefetched but never handed out."""
+
+    def start(self, workers: Workers) -> None:  # noqa: B027
+        """Start any processes that it needs. This is called again after a fork."""
+
+    def taken(self, epoch: int, looping: bool) -> int:
+        """How many of its items lie before the next that it would give in `epoch`."""
+        return 0
+
+    def require_resumable(self, taken: int) -> None:  # noqa: B027
+        """Raise unless another process could go on after so many items."""
+
+    def seek(self, epoch: int, taken: int) -> None:  # noqa: B027
+        """Go on in an epoch after so many items."""
 
     def ready(self) -> bool:
         """Whether pulling ahead of need is possible now."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred
+from dalilite.digest import digest
 from dalilite.feeding import Feed
 from dalilite.sampling import Dataset, Sampling
 from dalilite.syntax import Syntax
@@ -20,13 +21,14 @@ _serials = itertools.count()
 
 
 class Site(NamedTuple):
-    """One call of an operator in the user's code."""
+    """One call of an operator in the user's code, with a `digest` of its constant options."""
 
     operator: str = "constant"
     line: str = ""
     name: str | None = None
     device: str = "cpu"
     preserve: bool = False
+    digest: str = ""
 
     def __str__(self) -> str:
         return f"{self.operator} at {self.line}" if self.line else self.operator
@@ -49,6 +51,7 @@ class Node:
         ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
         reader: For a reader, how to list its dataset, and how to go through that.
         feed: For a stage that the user's code feeds.
+        caches: Whether the stage can use the pipeline's cache.
     """
 
     set_up: Callable[..., Any]
@@ -60,6 +63,7 @@ class Node:
     ordered: bool = False
     reader: tuple[Callable[[], Dataset], Sampling] | None = None
     feed: Feed | None = None
+    caches: bool = False
     site: Site = field(default_factory=lambda: SITE.get(Site()))
     serial: int = field(default_factory=lambda: next(_serials))
 
@@ -156,4 +160,5 @@ def constant(value: Any, layout: str = "", site: Site | None = None) -> DataNode
     typed = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
     array = np.asarray(value).copy() if typed else narrowed(value)
     options = {"sample": Batch.of(array[None], layout)}
-    return Node(_repeat, options=options, site=site or Site()).outputs()[0]
+    site = (site or Site())._replace(digest=digest(array))
+    return Node(_repeat, options=options, site=site).outputs()[0]

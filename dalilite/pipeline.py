@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import operator
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import Token
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, Literal, NoReturn
 
-from dalilite import seeds
+import cloudpickle
+
+from dalilite import schema, seeds, state
+from dalilite.feeding import Cursor
 from dalilite.graph import PIPELINE, DataNode, constant
-from dalilite.plan import Outputs, Plan
+from dalilite.memory import Recycler
+from dalilite.plan import Outputs, Plan, reachable
 from dalilite.pool import usable_cores
-from dalilite.sampling import Sampler
+from dalilite.processes import StartMethod, Workers
+from dalilite.sample_cache import SampleCache, byte_count
+from dalilite.sampling import Ending, Sampler
 from dalilite.schedule import Schedule
-from dalilite.stage import blaming
+from dalilite.skipping import Skipped
+from dalilite.stage import Resources, blaming
 from dalilite.types import DALIDataType
 
 __all__ = ["DataNode", "Pipeline", "pipeline_def"]
@@ -23,18 +33,17 @@ __all__ = ["DataNode", "Pipeline", "pipeline_def"]
 HINTS = frozenset(
     {
         "concurrency",
+        "enable_checkpointing",
         "enable_memory_stats",
         "exec_dynamic",
         "experimental_exec_dynamic",
         "py_callback_pickler",
-        "py_num_workers",
-        "py_start_method",
         "stream_policy",
     }
 )
 """Keyword options that tune DALI's executor, and mean nothing here."""
 
-_UNSUPPORTED = frozenset({"checkpoint", "enable_checkpointing", "enable_conditionals"})
+_UNSUPPORTED = frozenset({"enable_conditionals"})
 
 
 def _positive(name: str, value: Any) -> int:
@@ -56,6 +65,11 @@ class Pipeline:
         exec_pipelined: False computes each batch only when it is asked for.
         prefetch_queue_depth: How many batches are computed ahead.
         exec_async: As `exec_pipelined`.
+        on_error: ``"skip"`` leaves a bad sample out of all outputs, and lists it in `skipped`.
+        cache: How much memory to keep decoded samples in, such as ``"8GiB"``.
+        checkpoint: Where to go on from, as `checkpoint` returned it.
+        py_num_workers: The processes of each parallel source; by default, `num_threads`.
+        py_start_method: How they start; by default ``"fork"`` on Linux, and else ``"spawn"``.
         output_dtype: What each output's type must be; one for all, or a list that may hold None.
         output_ndim: Likewise, its number of axes.
         output_layout: Likewise, its layout.
@@ -77,6 +91,11 @@ class Pipeline:
         max_streams: int | None = None,
         default_cuda_stream_priority: int | None = None,
         *,
+        on_error: Literal["raise", "skip"] = "raise",
+        cache: str | int | None = None,
+        checkpoint: str | bytes | None = None,
+        py_num_workers: int | None = None,
+        py_start_method: StartMethod | None = None,
         output_dtype: DALIDataType | list[DALIDataType | None] | None = None,
         output_ndim: int | list[int | None] | None = None,
         output_layout: str | list[str | None] | None = None,
@@ -98,6 +117,18 @@ class Pipeline:
         self._prefetch_queue_depth = _positive("prefetch_queue_depth", prefetch_queue_depth)
         self._prefetches = exec_pipelined and exec_async
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
+        self._skips = schema.check("on_error", Literal["raise", "skip"], on_error) == "skip"
+        self._cache_bytes = None if cache is None else byte_count(cache)
+        self._workers = Workers(
+            self._num_threads
+            if py_num_workers is None
+            else _positive("py_num_workers", py_num_workers),
+            schema.check("py_start_method", StartMethod | None, py_start_method),
+            self._batch_size,
+        )
+        self._saved: state.State | None = None if checkpoint is None else json.loads(checkpoint)
+        self.is_restored_from_checkpoint = checkpoint is not None
+        self._shard: tuple[int, int] | None = None
         self._outputs: list[DataNode] | None = None
         self._sinks: list[DataNode] = []
         self._scopes: list[Token[Any]] = []
@@ -109,8 +140,17 @@ class Pipeline:
     batch_size = max_batch_size = property(operator.attrgetter("_batch_size"))
     num_threads = property(operator.attrgetter("_num_threads"))
     device_id = property(operator.attrgetter("_device_id"))
-    seed = property(operator.attrgetter("_seed"))
     prefetch_queue_depth = property(operator.attrgetter("_prefetch_queue_depth"))
+
+    @property
+    def seed(self) -> int:
+        """The seed in use, also when none was given. Loading a state brings its seed along."""
+        return self._built().plan.seed if self._schedule or self._saved else self._seed
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The source and the reason of each sample that was left out so far, once each."""
+        return list(self._schedule.tally.skipped.values()) if self._schedule else []
 
     @staticmethod
     def current() -> Pipeline | None:
@@ -152,14 +192,69 @@ class Pipeline:
         """List the datasets and start the threads. Taking the first batch does this too."""
         self._built()
 
+    start_py_workers = build
+
     def _built(self) -> Schedule:
         if self._schedule is None:
             if self._outputs is None:
                 _define(self, self.define_graph)
             plan = Plan(self._outputs or [], self._sinks, self._batch_size, self._seed)
+            if self._cache_bytes and not any(node.caches for node in plan.nodes):
+                raise ValueError("cache needs a decoder that reads straight from a reader")
+            cache = SampleCache(self._cache_bytes) if self._cache_bytes else None
+            resources = Resources(Recycler(), self._num_threads, self._skips, cache)
             depth = self._prefetch_queue_depth if self._prefetches else 0
-            self._schedule = Schedule(plan, self._num_threads, depth)
+            if self._shard:
+                plan.shard(*self._shard)
+            schedule = Schedule(plan, resources, self._workers, depth)
+            if self._saved is not None:
+                state.load(schedule, self._saved)
+            self._schedule = schedule
         return self._schedule
+
+    def _take_shard(self, shard_id: int, num_shards: int) -> None:
+        """Make every reader read one shard, before any batch is taken."""
+        if self._schedule is not None and self._shard != (shard_id, num_shards):
+            if self._schedule.position.cursor != Cursor():
+                raise RuntimeError(
+                    "a pipeline cannot be sharded after it has given batches, or loaded a state"
+                )
+            self._schedule.drop_prefetched()
+            self._schedule.plan.shard(shard_id, num_shards)
+        self._shard = shard_id, num_shards
+
+    def state_dict(self) -> state.State:
+        """The position after the last batch that was handed out, as a small dict for JSON."""
+        return state.save(self._built())
+
+    def load_state_dict(self, state_dict: state.State) -> None:
+        """Make the next loop, or `run`, go on from a `state_dict` with the very same batches.
+
+        Raises:
+            ValueError: The dataset, the graph, the batch size or the number of shards has changed.
+        """
+        state.load(self._built(), state_dict)
+        self._stream_ended, self._saved = False, state_dict
+        self._loops += 1
+
+    def checkpoint(self, filename: str | os.PathLike[str] | None = None) -> bytes:
+        """`state_dict` as JSON, for the option ``checkpoint``. With a name, it is saved too."""
+        content = json.dumps(self.state_dict()).encode()
+        if filename is not None:
+            # A crash while writing must not destroy the checkpoint before.
+            partial = Path(f"{os.fspath(filename)}.{os.getpid()}.partial")
+            partial.write_bytes(content)
+            partial.replace(filename)
+        return content
+
+    def __getstate__(self) -> bytes:
+        saved = self.state_dict() if self._schedule else self._saved
+        own: dict[str, Any] = vars(self) | {"_schedule": None, "_scopes": [], "_saved": saved}
+        # Each node comes after those that it reads, so that a deep graph needs no deep recursion.
+        return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), own))
+
+    def __setstate__(self, pickled: bytes) -> None:
+        vars(self).update(cloudpickle.loads(pickled)[1])
 
     def run(self, cuda_stream: object = None, /, **pipeline_inputs: Any) -> Outputs:
         """The next batch of each output. Readers go on into the next epoch to fill it.
@@ -175,9 +270,9 @@ class Pipeline:
             self.feed_input(name, data)
         self._loops += 1
         if not self._stream_ended:
-            result, self._stream_ended = self._built().take(looping=False)
-            if result is not None:
-                return self._deliver(result)
+            if (outputs := self._take(Ending.NONE)) is not None:
+                return outputs
+            self._stream_ended = True
         raise StopIteration
 
     def reset(self) -> None:
@@ -208,11 +303,18 @@ class Pipeline:
     def __bool__(self) -> bool:
         return True
 
-    def _deliver(self, result: Outputs | Exception) -> Outputs:
+    def _take(self, ending: Ending) -> Outputs | None:
+        """The next batch, or None at the end of an epoch."""
+        result = self._built().take(ending)
         if isinstance(result, Exception):
-            raise result
+            try:
+                raise result
+            finally:
+                del result  # Or the error and this frame would keep each other, and the threads.
+        if result is None:
+            return None
         for name, expected in self._expected.items():
-            if expected is None:
+            if expected is None or not len(result[0]):
                 continue
             wanted = expected if isinstance(expected, list | tuple) else [expected] * len(result)
             if len(wanted) != len(result):
@@ -242,7 +344,7 @@ class Pipeline:
                 else (data_node == node.site.name)
             ):
                 with blaming(node.site):
-                    feed.push(data, layout, schedule.memory)
+                    feed.push(data, layout, schedule.resources.memory)
                 return
         raise KeyError(f"the outputs of this pipeline use no external_source {data_node!r}")
 
@@ -292,9 +394,9 @@ class _Epoch(Iterator[Outputs]):
                 raise RuntimeError(
                     "this epoch was abandoned, because another loop or run() took over the pipeline"
                 )
-            result, self._over = self._pipeline._built().take(looping=True)
-            if result is not None:
-                return self._pipeline._deliver(result)
+            if (outputs := self._pipeline._take(Ending.EXACT)) is not None:
+                return outputs
+            self._over = True
         raise StopIteration
 
 

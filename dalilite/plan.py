@@ -2,17 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite import seeds
-from dalilite.batch import Batch, Deferred, Rows
+from dalilite.batch import Array, Batch, Deferred, Rows
 from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import DataNode, Node, nodes_in
 from dalilite.packing import pack
-from dalilite.sampling import Sampler
+from dalilite.sampling import Dataset, Sampler, Sampling
+from dalilite.skipping import Skip, Skipped
 from dalilite.stage import Resources, Stage, blaming, explain
 from dalilite.tensors import TensorListCPU
 from dalilite.work import Steps
@@ -28,7 +30,15 @@ class Step(NamedTuple):
     fed: dict[Node, Fed]
 
 
-def _reachable(roots: Sequence[DataNode]) -> list[Node]:
+class Result(NamedTuple):
+    """One batch of each output, and the members that were left out of all of them."""
+
+    outputs: Outputs
+    skipped: list[Skipped]
+
+
+def reachable(roots: Sequence[DataNode]) -> list[Node]:
+    """The nodes that `roots` need, in the order they were written."""
     found: set[Node] = set()
     waiting = [root.node for root in roots]
     while waiting:
@@ -54,22 +64,17 @@ class Plan:
         self, outputs: Sequence[DataNode], sinks: Sequence[DataNode], batch_size: int, seed: int
     ) -> None:
         self.outputs, self.batch_size = outputs, batch_size
-        self.nodes = _reachable([*outputs, *sinks])
+        self.nodes = reachable([*outputs, *sinks])
         self.ordered = any(node.ordered for node in self.nodes)
         self.feeds: dict[Node, Feed] = {node: node.feed for node in self.nodes if node.feed}
-        self.samplers: dict[Node, Sampler] = {}
+        self._readers: dict[Node, tuple[Dataset, Sampling]] = {}
         for node in self.nodes:
             if node.reader:
                 with blaming(node.site):
-                    self.samplers[node] = self._open(node, seed)
-        self.lead = next(iter(self.samplers.values()), None)
-        """The first reader, which defines the epoch."""
-
-        random = [node for node in self.nodes if node.seed is not None and not node.reader]
-        self._keys = {
-            node: seeds.derive(seed, index) if node.seed == -1 else seeds.derive(str(node.seed))
-            for index, node in enumerate(random)
-        }
+                    self._readers[node] = node.reader[0](), node.reader[1]
+        self.leader = next(iter(self._readers), None)
+        """The reader that defines the epoch; by default, the first."""
+        self.reseed(seed)
         self._needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
         self._varying = {
             node: [name for name, option in node.options.items() if nodes_in(option)]
@@ -86,38 +91,95 @@ class Plan:
         for output in outputs:
             self._takers[output.node, output.index].append(())
 
-    def _open(self, node: Node, pipeline_seed: int) -> Sampler:
-        assert node.reader is not None
-        list_samples, options = node.reader
-        dataset, seed = list_samples(), node.seed
-        if seed is None or seed == -1:
+    @property
+    def lead(self) -> Sampler | None:
+        """The sampler of the `leader`."""
+        return self.samplers[self.leader] if self.leader else None
+
+    def reseed(self, seed: int) -> None:
+        """Derive the order of each reader, and the key of each random stage, from `seed`."""
+        samplers: dict[Node, Sampler] = {}
+        for node, (dataset, options) in self._readers.items():
             # Readers share a seed, so images stay paired with their masks. A second reader of
             # the very same samples is there to mix them, and gets another.
+            earlier = (other.dataset for other in samplers.values())
             twins = sum(
-                other.dataset.fingerprint() == dataset.fingerprint()
-                for other in self.samplers.values()
+                one.home == dataset.home and one.fingerprint == dataset.fingerprint
+                for one in earlier
             )
-            seed = int(seeds.derive(pipeline_seed, "reader", twins))
-        return Sampler(dataset, options, self.batch_size, seed)
+            own = int(seeds.derive(seed, "reader", twins)) if options.seed == -1 else options.seed
+            with blaming(node.site):
+                samplers[node] = Sampler(dataset, options, self.batch_size, own)
+        random = [node for node in self.nodes if node.seed is not None]
+        self._keys = {
+            node: seeds.derive(seed, index) if node.seed == -1 else seeds.derive(str(node.seed))
+            for index, node in enumerate(random)
+        }
+        self.seed, self.samplers = seed, samplers
 
-    def run(self, step: Step, resources: Resources) -> Steps[Outputs]:
-        """Compute one batch."""
+    def shard(self, shard_id: int, num_shards: int) -> None:
+        """Give every reader this shard."""
+        for node, (dataset, options) in self._readers.items():
+            if options.num_shards > 1 and (options.shard_id, options.num_shards) != (
+                shard_id,
+                num_shards,
+            ):
+                raise ValueError(
+                    f"{node.site} reads shard {options.shard_id} of {options.num_shards}, and this "
+                    f"process is rank {shard_id} of {num_shards}; leave out one of the two"
+                )
+            self._readers[node] = (
+                dataset,
+                replace(options, shard_id=shard_id, num_shards=num_shards),
+            )
+        self.reseed(self.seed)
+
+    def run(self, step: Step, resources: Resources) -> Steps[Result]:
+        """Compute one batch. When samples are skipped, it starts again without them."""
+        members, skipped = np.arange(step.size), dict[int, Skipped]()
+        memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
+        while True:
+            try:
+                outputs = yield from self._attempt(step, members, resources, memos)
+            except Skip as skip:
+                skipped |= skip.members
+                members = members[~np.isin(members, list(skip.members))]
+                continue
+            except Exception:
+                if len(members):
+                    raise
+                # With no sample, the user's code gives no type, and a later stage may refuse that.
+                nothing = Batch.of(np.empty(0, np.uint8))
+                outputs = tuple(
+                    TensorListCPU.wrap(nothing, None, one.device) for one in self.outputs
+                )
+            return Result(outputs, [skipped[member] for member in sorted(skipped)])
+
+    def _attempt(
+        self, step: Step, members: Array, resources: Resources, memos: dict[Node, dict[Any, Any]]
+    ) -> Steps[Outputs]:
+        def kept(some: Any) -> Any:
+            return some if len(members) == step.size else some.take(members)
+
         place, epoch = step.cursor.place, step.cursor.epoch
-        if self.lead:
-            anonymous = self.lead.positions(place, step.size)
+        if lead := self.lead:
+            anonymous = kept(lead.positions(place, step.size))
         else:
-            anonymous = Rows(np.full(step.size, epoch), np.arange(place, place + step.size))
+            anonymous = Rows(np.full(len(members), epoch), place + members)
         values: dict[Node, Sequence[Any]] = {}
         rows: dict[Node, Rows] = {}
         uses = dict(self._uses)
         for node in self.nodes:
-            state: object = step.fed.get(node)
+            state: object = tuple(map(kept, step.fed[node])) if node.feed else None
             if sampler := self.samplers.get(node):
-                rows[node], state = sampler.rows(place, step.size), sampler.dataset
+                rows[node], state = kept(sampler.rows(place, step.size)), sampler.dataset
             else:
                 named = (rows[source] for source in self._needs[node] if rows[source].dataset)
                 rows[node] = next(named, anonymous)
-            stage = Stage(node.site, rows[node], resources, self._keys.get(node), state)
+            memo = memos[node] if resources.skips else {}
+            stage = Stage(
+                node.site, rows[node], members, resources, self._keys.get(node), state, memo
+            )
             try:
                 values[node] = yield from self._run_stage(node, stage, values)
             except Exception as error:

@@ -81,7 +81,7 @@ class WorkQueue:
     def put(self, jobs: Iterable[tuple[float, Job]], lane: int = 0) -> None:
         """Queue jobs, each with its priority."""
         with self._changed:
-            for priority, job in jobs:
+            for priority, job in () if self._closed else jobs:
                 heapq.heappush(self._heap, (lane, -priority, next(self._arrivals), job))
                 self._changed.notify()
 

@@ -2,17 +2,29 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass
+from enum import Enum
+from typing import Any
 
 import numpy as np
 
 from dalilite import seeds
 from dalilite.batch import Array, Rows
+from dalilite.processes import Workers
 
 
 class Dataset(ABC):
-    """Numbered samples. A reader adds only the way from an index to a sample."""
+    """Numbered samples. A reader adds only the way from an index to a sample.
+
+    Attributes:
+        labels: Each sample's class, if that is known without reading it.
+        home: Where the dataset is, which tells two of equal `fingerprint` apart.
+        lead_time: How many more samples should be in flight, because reading them takes long.
+    """
+
+    labels: Array | None = None
+    home: object = None
+    lead_time = 0
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -25,14 +37,33 @@ class Dataset(ABC):
         """Where the user finds a sample."""
         return self.name(index)
 
+    @property
     @abstractmethod
-    def fingerprint(self) -> Hashable:
-        """A value that is equal for datasets of the same samples."""
+    def fingerprint(self) -> str:
+        """A digest of the listing, which stays the same when the dataset is moved."""
+
+    def start(self, workers: Workers) -> None:  # noqa: B027
+        """Start any processes that it needs. This is called again after a fork."""
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """The options that all readers share; `fn.readers.file` documents them."""
+    """The options that all readers share.
+
+    Args:
+        random_shuffle: Whether to shuffle the whole dataset, anew each epoch.
+        shuffle_after_epoch: The same here; DALI's other way to ask for it.
+        shuffle_after_epoch_seed: With the epoch, decides which samples make up each shard. It
+            must be the same on all ranks.
+        shard_id: Which shard to read, from 0.
+        num_shards: How many parts the dataset is split into.
+        stick_to_shard: Whether to read the same samples every epoch, and not move on a shard.
+        pad_last_batch: Whether to repeat each shard's last sample to fill its last batch.
+        sample_weights: A weight for each sample. An epoch is then as many independent draws, from
+            the whole dataset, as it has samples.
+        class_balanced: Whether to draw like that, with every label equally likely.
+        seed: Decides the order within a shard, or the draws. -1 derives it from the pipeline's.
+    """
 
     random_shuffle: bool = False
     shuffle_after_epoch: bool = False
@@ -41,6 +72,9 @@ class Sampling:
     num_shards: int = 1
     stick_to_shard: bool = False
     pad_last_batch: bool = False
+    sample_weights: Any = None
+    class_balanced: bool = False
+    seed: int = -1
 
     def __post_init__(self) -> None:
         if not 0 <= self.shard_id < self.num_shards:
@@ -48,8 +82,35 @@ class Sampling:
                 f"expected 0 <= shard_id < num_shards, got shard_id={self.shard_id} and "
                 f"num_shards={self.num_shards}"
             )
-        if self.shuffle_after_epoch and (self.stick_to_shard or self.random_shuffle):
-            raise ValueError("shuffle_after_epoch excludes stick_to_shard and random_shuffle")
+        if self.shuffle_after_epoch and self.stick_to_shard:
+            raise ValueError("shuffle_after_epoch excludes stick_to_shard")
+        if self.draws and self.stick_to_shard:
+            raise ValueError("sample_weights and class_balanced exclude stick_to_shard")
+
+    @property
+    def draws(self) -> bool:
+        """Whether samples are drawn by weight."""
+        return self.class_balanced or self.sample_weights is not None
+
+    @property
+    def shuffles(self) -> bool:
+        """Whether the order is random."""
+        return self.random_shuffle or self.shuffle_after_epoch or self.draws
+
+
+class Ending(Enum):
+    """What batches do at the end of an epoch."""
+
+    NONE = "none"
+    """They go on into the next, as in `Pipeline.run`."""
+    FILL = "fill"
+    """The same, but the batch in which the last shard gets there ends a loop."""
+    EXACT = "exact"
+    """The last is short, unless the reader pads it."""
+    PARTIAL = "partial"
+    """The last is short, even if the reader would pad it."""
+    DROP = "drop"
+    """There are only as many full ones as the smallest shard has."""
 
 
 class Sampler:
@@ -67,45 +128,84 @@ class Sampler:
         self._rotates = not (options.stick_to_shard or options.shuffle_after_epoch)
         self.steps = -(-size // (shards * batch_size))
         """The number of batches in an epoch, which is the same on every shard."""
+        self._seed = seed
         self._order = functools.lru_cache(2)(functools.partial(_order, size, options, seed))
+        self._shares = _cumulative_shares(dataset, options) if options.draws else None
 
-    def _shard(self, epochs: Array) -> Array:
+    def _shard(self, epochs: Any) -> Any:
         return (self.options.shard_id + epochs * self._rotates) % self.options.num_shards
 
-    def _locate(self, places: Array) -> tuple[Array, Array, Array]:
-        """Each place's epoch, its offset in that epoch, and that epoch's length."""
+    def _locate(self, places: Array) -> tuple[Array, Array]:
+        """Each place's epoch, and its offset in that."""
         first, bounds = self.options.shard_id, self._bounds
         if self._rotates and not self.options.pad_last_batch:
             laps, positions = np.divmod(places + bounds[first], bounds[-1])
             shards = np.searchsorted(bounds, positions, side="right") - 1
-            epochs = laps * self.options.num_shards + shards - first
-            return epochs, positions - bounds[shards], bounds[shards + 1] - bounds[shards]
-        padded = self.steps * self._batch_size
-        length = padded if self.options.pad_last_batch else bounds[first + 1] - bounds[first]
-        return places // length, places % length, np.full_like(places, length)
+            return laps * self.options.num_shards + shards - first, positions - bounds[shards]
+        return np.divmod(places, self.start_of(1))
+
+    def start_of(self, epoch: int) -> int:
+        """The place at which an epoch starts."""
+        first, bounds = self.options.shard_id, self._bounds
+        if self.options.pad_last_batch:
+            return epoch * self.steps * self._batch_size
+        if not self._rotates:
+            return epoch * self.shard_size(0)
+        laps, shard = divmod(first + epoch, self.options.num_shards)
+        return int(laps * bounds[-1] + bounds[shard] - bounds[first])
+
+    def shard_size(self, epoch: int) -> int:
+        """The number of samples in an epoch, without padding."""
+        shard = self._shard(epoch)
+        return int(self._bounds[shard + 1] - self._bounds[shard])
 
     def progress(self, place: int) -> tuple[int, int]:
-        """How many samples of its epoch lie before `place`, and how many from there on."""
-        _, offsets, lengths = self._locate(np.array([place]))
-        return int(offsets[0]), int(lengths[0] - offsets[0])
+        """The epoch that `place` lies in, and how many of its samples lie before."""
+        epochs, offsets = self._locate(np.array([place]))
+        return int(epochs[0]), int(offsets[0])
 
-    def batch_at(self, place: int) -> tuple[int, bool]:
-        """The size of the batch at `place` when batches end with epochs, and if it is the last."""
-        done, left = self.progress(place)
+    def steps_for(self, ending: Ending, start: int) -> int:
+        """The number of batches of a loop that starts at a place."""
+        if ending is Ending.DROP:
+            return len(self.dataset) // (self.options.num_shards * self._batch_size)
+        if ending is not Ending.FILL or self.options.pad_last_batch:
+            return self.steps
+        # Of all shards, the one that is furthest behind ends epoch e at ceil(e * size / shards).
         size, shards = len(self.dataset), self.options.num_shards
-        if self._batch_size == 1 and size % shards and not self.options.pad_last_batch:
+        size = size if self._rotates else size + -size % shards
+        end = -(-(start * shards // size + 1) * size // shards)
+        return -((start - end) // self._batch_size)
+
+    def batch_at(self, place: int, ending: Ending) -> tuple[int, bool]:
+        """The size of the batch at `place`, and whether it ends a loop."""
+        full, pads = self._batch_size, self.options.pad_last_batch
+        if ending is Ending.FILL and not pads:
+            return full, self.steps_for(ending, place) == 1
+        (epoch, done), steps = self.progress(place), self.steps_for(ending, place)
+        size, shards = len(self.dataset), self.options.num_shards
+        if not steps:
             raise ValueError(
-                f"{size} samples cannot give {shards} shards equally many batches of 1; use a "
-                "larger batch_size, or pad_last_batch=True"
+                f"dropping the last batch leaves none: {size} samples in {shards} shards give no "
+                f"batch of {full}"
             )
+        if ending is Ending.DROP or (pads and ending is not Ending.PARTIAL):
+            return full, done + full >= steps * full
+        length = self.shard_size(epoch)
+        if full == 1 and size % shards:
+            if not pads:
+                raise ValueError(
+                    f"{size} samples cannot give {shards} shards equally many batches of 1; use a "
+                    "larger batch_size, or pad_last_batch=True"
+                )
+            return int(done < length), done + 1 == steps  # As in DALI, the last may be empty.
         # A shard that would end a step before the others holds a sample back for that step.
-        if left == self._batch_size and done + left == (self.steps - 1) * self._batch_size:
-            return left - 1, False
-        return min(left, self._batch_size), left <= self._batch_size
+        if length - done == full and length == (steps - 1) * full:
+            return full - 1, False
+        return min(length - done, full), length - done <= full
 
     def positions(self, start: int, count: int) -> Rows:
         """The epoch and position of `count` samples from the place `start`."""
-        epochs, offsets, _ = self._locate(np.arange(start, start + count))
+        epochs, offsets = self._locate(np.arange(start, start + count))
         return Rows(epochs, self._bounds[self._shard(epochs)] + offsets)
 
     def rows(self, start: int, count: int) -> Rows:
@@ -113,11 +213,17 @@ class Sampler:
         epochs, positions, *_ = self.positions(start, count)
         shards = self._shard(epochs)
         indices = np.minimum(positions, self._bounds[shards + 1] - 1)  # Padding repeats the last.
-        if self.options.random_shuffle or self.options.shuffle_after_epoch:
-            for epoch in dict.fromkeys(epochs.tolist()):
-                chosen = epochs == epoch
+        for epoch in dict.fromkeys(epochs.tolist()) if self.options.shuffles else ():
+            chosen = epochs == epoch
+            if self._shares is None:
                 begin, end = self._bounds[shards[chosen][0] :][:2].tolist()
                 indices[chosen] = self._order(epoch, begin, end)[indices[chosen] - begin]
+            else:
+                key = seeds.derive(
+                    "draws", self._seed, self.options.shuffle_after_epoch_seed or 0, epoch
+                )
+                units = (seeds.draw(key, indices[chosen].astype(np.uint64)) >> 11) * 2.0**-53
+                indices[chosen] = self._shares.searchsorted(units, side="right")
         return Rows(epochs, positions, indices, self.dataset)
 
 
@@ -129,3 +235,21 @@ def _order(size: int, options: Sampling, seed: int, epoch: int, begin: int, end:
         return order
     split = seeds.derive("shards", shared_seed, 0 if options.stick_to_shard else epoch)
     return seeds.permutation(split, size)[begin:end][order]
+
+
+def _cumulative_shares(dataset: Dataset, options: Sampling) -> Array:
+    """For each sample, the chance of drawing it or an earlier one."""
+    given = options.sample_weights
+    weights = np.ones(len(dataset)) if given is None else np.asarray(given).astype(np.float64)
+    if weights.shape != (len(dataset),):
+        raise ValueError(f"expected {len(dataset)} sample_weights, got shape {weights.shape}")
+    if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise ValueError("expected sample_weights that are finite, not negative and not all 0")
+    if options.class_balanced:
+        if dataset.labels is None:
+            raise ValueError("class_balanced needs labels before reading; give sample_weights")
+        classes = np.unique(dataset.labels, return_inverse=True)[1]
+        totals = np.bincount(classes, weights)
+        weights /= np.where(totals > 0, totals, 1)[classes]
+    shares = weights.cumsum()
+    return shares / shares[-1]

@@ -1,16 +1,41 @@
 """Decides the members of each batch, and keeps a few batches in flight."""
 
 import itertools
+import sys
+import weakref
 from collections import deque
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from dalilite.feeding import Cursor, Fed, Request
+import numpy as np
+
+from dalilite.batch import Batch
+from dalilite.feeding import Cursor, Fed, Feed, Request
 from dalilite.graph import Node
 from dalilite.memory import Recycler
-from dalilite.plan import Outputs, Plan, Step
+from dalilite.plan import Outputs, Plan, Result, Step
 from dalilite.pool import ThreadPool
+from dalilite.processes import Workers
+from dalilite.sampling import Dataset, Ending
+from dalilite.skipping import Tally
 from dalilite.stage import Resources, blaming
 from dalilite.task import Task
+
+
+class Position(NamedTuple):
+    """All that changes as batches are handed out.
+
+    Attributes:
+        ending: How the latest batch was asked for.
+        closing: Whether it was the last of an epoch whose loop has not been told so yet.
+        items: What each feed has `taken`.
+    """
+
+    cursor: Cursor
+    ending: Ending
+    closing: bool
+    items: tuple[int, ...]
 
 
 @dataclass
@@ -18,8 +43,10 @@ class _Ahead:
     """A batch in flight; without a task, an error from a feed or the end of the feeds."""
 
     after: Cursor
+    items: tuple[int, ...]
+    size: int = 0
     ends_epoch: bool = False
-    task: Task[Outputs] | None = None
+    task: Task[Result] | None = None
     error: Exception | None = None
     fed: dict[Node, Fed] = field(default_factory=dict)
 
@@ -27,31 +54,62 @@ class _Ahead:
 class Schedule:
     """Hands out a plan's batches in order, computing up to `depth` of them ahead.
 
-    Batches are asked for either by a loop, and then end with each epoch, or as DALI's endless
-    stream. Whatever was prefetched can be dropped at any time without changing later results:
-    readers are pure functions of the cursor, and feeds take their data back.
+    Whatever was prefetched can be dropped at any time without changing later results: readers are
+    pure functions of the cursor, and feeds take their data back.
 
     Attributes:
-        cursor: The position after the last batch that was handed out.
+        position: That after the last batch that was handed out.
+        resumed: Whether it was moved there, so that the next loop goes on and starts no epoch.
+        planned_size: How many members the latest batch had, before any was skipped.
     """
 
-    def __init__(self, plan: Plan, num_threads: int, depth: int) -> None:
-        self.plan, self.cursor, self.memory = plan, Cursor(), Recycler()
-        self._pool, self._depth = ThreadPool(num_threads), depth
+    def __init__(self, plan: Plan, resources: Resources, workers: Workers, depth: int) -> None:
+        cleanup = ExitStack()
+        weakref.finalize(self, cleanup.close)
+        self.plan, self.resources, self._workers = (
+            plan,
+            resources,
+            workers._replace(cleanup=cleanup),
+        )
+        self.position = Position(Cursor(), Ending.EXACT, False, (0,) * len(plan.feeds))
+        self.resumed, self.planned_size, self.tally = False, 0, Tally()
+        lead_time = max((one.dataset.lead_time for one in plan.samplers.values()), default=0)
+        self._depth = depth and depth + -(-lead_time // plan.batch_size)
         self._ahead: deque[_Ahead] = deque()
-        self._looping = False
         self._ages = itertools.count()
+        self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str]] = []
+        self._start()
 
-    def take(self, *, looping: bool) -> tuple[Outputs | Exception | None, bool]:
-        """The next batch, its error, or None if the feeds ended; and whether the epoch is over."""
+    def _start(self) -> None:
+        # Processes first, so that they are not forked from among running threads.
+        sources: dict[Node, Feed | Dataset] = {
+            node: one.dataset for node, one in self.plan.samplers.items()
+        }
+        for node, source in (sources | self.plan.feeds).items():
+            with blaming(node.site):
+                source.start(self._workers)
+        self._pool = ThreadPool(self.resources.threads)
+
+    def prepare(self, ending: Ending) -> None:
+        """Start on the next batches."""
         if not self._pool.queue.alive:  # This is a forked child.
+            self.drop_prefetched(waking=False)
+            self.resources = self.resources._replace(memory=Recycler())
+            self._start()
+        if ending is not self.position.ending:
             self.drop_prefetched()
-            self._pool, self.memory = ThreadPool(self._pool.num_threads), Recycler()
-        if looping != self._looping:
-            self.drop_prefetched()
-            self._looping = looping
+            self.position = self.position._replace(ending=ending)
+        self._prefetch(max(self._depth, 1))
+
+    def take(self, ending: Ending) -> Outputs | Exception | None:
+        """The next batch, or its error. None once, when a loop's epoch or the feeds have ended."""
+        self.resumed = False
+        if self.position.closing:
+            self.position = self.position._replace(closing=False)
+            if ending is not Ending.NONE:
+                return None
         try:
-            self._prefetch(max(self._depth, 1))
+            self.prepare(ending)
             first = self._ahead[0]
             if first.task:
                 first.task.wait()
@@ -59,23 +117,73 @@ class Schedule:
         except BaseException:
             self.drop_prefetched()
             raise
-        self.cursor = self._ahead.popleft().after
+        self.planned_size = self._ahead.popleft().size
+        self.position = Position(
+            first.after, ending, first.ends_epoch and bool(first.task), first.items
+        )
+        if first.error:
+            return first.error
         try:
-            return first.task.result() if first.task else first.error, first.ends_epoch
+            outputs, skipped = first.task.result() if first.task else (None, [])
         except Exception as error:
-            return error, first.ends_epoch
+            return error
+        if self.resources.skips:
+            lead = self.plan.lead
+            epoch_size = lead.steps * self.plan.batch_size if lead else sys.maxsize
+            if excess := self.tally.add(first.size, skipped, epoch_size, first.ends_epoch):
+                return excess
+        return outputs and self._shaped(outputs)
+
+    def _shaped(self, outputs: Outputs) -> Outputs:
+        """Give empty batches the type and the sample shape of the latest that had samples."""
+        if len(outputs[0]):
+            self._likes = [
+                (one.batch.shapes[0], one.batch.dtype, one.batch.layout) for one in outputs
+            ]
+        elif self._likes:
+            for output, (shape, dtype, layout) in zip(outputs, self._likes, strict=True):
+                output.batch = Batch.of(np.empty((0, *shape), dtype), layout)
+        return outputs
 
     def start_epoch(self) -> None:
-        """Move to the start of the next epoch, unless the cursor is at a start already."""
-        if self.cursor.iteration:
+        """Move to the start of the next epoch, unless the position is at a start or `resumed`."""
+        if self.resumed:
+            self.resumed = False
+            return
+        cursor = self.position.cursor
+        if cursor.iteration:
             self.drop_prefetched()
-            self.cursor = self._next_epoch(self.cursor)
+            self.tally.restart()
+            cursor = self._next_epoch(cursor)
+            self.position = self.position._replace(cursor=cursor, items=self._items(cursor))
+        self.position = self.position._replace(closing=False)
 
-    def drop_prefetched(self) -> None:
-        """Stop all work ahead of the cursor."""
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the start of an epoch, unless a resumed position lies in it."""
+        cursor, ending, closing, _ = self.position
+        if self.resumed and epoch == cursor.epoch - closing:
+            return
+        start = Cursor(self.plan.lead.start_of(epoch) if self.plan.lead else 0, epoch)
+        if start != cursor:
+            self.drop_prefetched()
+            self.tally.restart()
+        self.position, self.resumed = Position(start, ending, False, self.position.items), False
+
+    def move_to(self, position: Position, seed: int) -> None:
+        """Go on from a saved position."""
+        self.drop_prefetched()
+        self.plan.reseed(seed)
+        for (node, feed), taken in zip(self.plan.feeds.items(), position.items, strict=True):
+            with blaming(node.site):
+                feed.seek(position.cursor.epoch, taken)
+        self.position, self.resumed = position, True
+        self.tally.restart(position.cursor.sample if position.ending is not Ending.NONE else 0)
+
+    def drop_prefetched(self, *, waking: bool = True) -> None:
+        """Stop all work ahead of the position. A forked child has nobody for `waking`."""
         while self._ahead:
             last = self._ahead.pop()
-            if last.task:
+            if last.task and waking:
                 last.task.cancel()
             self._restore(last.fed)
 
@@ -84,11 +192,18 @@ class Schedule:
             node, batches = fed.popitem()
             self.plan.feeds[node].restore(batches)
 
+    def _items(self, cursor: Cursor) -> tuple[int, ...]:
+        return tuple(feed.taken(cursor.epoch, self._looping) for feed in self.plan.feeds.values())
+
+    @property
+    def _looping(self) -> bool:
+        return self.position.ending is not Ending.NONE
+
     def _next_epoch(self, cursor: Cursor) -> Cursor:
-        if self.plan.lead is None:
+        if (lead := self.plan.lead) is None:
             return Cursor(epoch=cursor.epoch + 1)
-        done, left = self.plan.lead.progress(cursor.place)
-        return Cursor(cursor.place + (left if done else 0), cursor.epoch + 1)
+        epoch, done = lead.progress(cursor.place)
+        return Cursor(lead.start_of(epoch + 1) if done else cursor.place, cursor.epoch + 1)
 
     def _prefetch(self, count: int) -> None:
         feeds = self.plan.feeds.values()
@@ -98,19 +213,24 @@ class Schedule:
             blocked = last and (last.ends_epoch or last.error)
             if feeds and last and (blocked or not all(feed.ready() for feed in feeds)):
                 return
-            cursor = last.after if last else self.cursor
-            self._ahead.append(ahead := _Ahead(cursor))
+            ahead = (
+                _Ahead(last.after, last.items)
+                if last
+                else _Ahead(self.position.cursor, self.position.items)
+            )
+            self._ahead.append(ahead)
             try:
                 self._launch(ahead, last.task if last and self.plan.ordered else None)
             except Exception as error:
                 self._restore(ahead.fed)
                 ahead.error = error
+            ahead.items = self._items(ahead.after)
 
-    def _launch(self, ahead: _Ahead, after: Task[Outputs] | None) -> None:
-        cursor, lead = ahead.after, self.plan.lead
+    def _launch(self, ahead: _Ahead, after: Task[Result] | None) -> None:
+        cursor, lead, ending = ahead.after, self.plan.lead, self.position.ending
         size, last = self.plan.batch_size, False
         if lead and self._looping:
-            size, last = lead.batch_at(cursor.place)
+            size, last = lead.batch_at(cursor.place, ending)
         pulled = self._pull(ahead.fed, cursor, size, fixed=lead is not None)
         if pulled is None:
             if lead and self._looping:
@@ -124,9 +244,11 @@ class Schedule:
         moved = Cursor(
             cursor.place + pulled, cursor.epoch, cursor.iteration + 1, cursor.sample + pulled
         )
-        ahead.after, ahead.ends_epoch = self._next_epoch(moved) if last else moved, last
-        resources = Resources(self.memory, self._pool.num_threads)
-        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed)), resources)
+        if last:
+            fills = ending is Ending.FILL
+            moved = Cursor(moved.place, cursor.epoch + 1) if fills else self._next_epoch(moved)
+        ahead.after, ahead.size, ahead.ends_epoch = moved, pulled, last
+        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed)), self.resources)
         ahead.task = Task(steps, self._pool.queue, next(self._ages))
         ahead.task.start(after)
 
@@ -135,7 +257,10 @@ class Schedule:
         # Sources of whole batches go first, and tell the per-sample ones how many to give.
         for node, feed in sorted(self.plan.feeds.items(), key=lambda item: item[1].per_sample):
             with blaming(node.site):
-                batches = feed.pull(Request(cursor, size, self._looping, self.memory))
+                seed = self.plan.seed * len(self.plan.feeds) + list(self.plan.feeds).index(node)
+                batches = feed.pull(
+                    Request(cursor, size, self._looping, self.resources.memory, seed)
+                )
                 if batches is None:
                     return None
                 fed[node], count = batches, len(batches[0])

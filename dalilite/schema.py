@@ -2,7 +2,7 @@
 
 import os
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from types import NoneType, UnionType
 from typing import Any, Literal
@@ -19,6 +19,7 @@ _NAMES = {
     str: "a string",
     os.PathLike: "a path",
     Callable: "a function",
+    Mapping: "a dict",
     DataNode: "a node",
 }
 

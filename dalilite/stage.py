@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +13,13 @@ from dalilite.batch import Array, Batch, Rows
 from dalilite.graph import Site
 from dalilite.memory import Recycler
 from dalilite.pool import with_others
+from dalilite.skipping import Skip, Skipped, is_bad_data
+from dalilite.work import Steps
+
+if TYPE_CHECKING:
+    from dalilite.sample_cache import SampleCache
+
+Outcomes = tuple[Mapping[int, Any], Mapping[int, BaseException]]
 
 
 def explain(error: BaseException, place: object) -> BaseException:
@@ -21,7 +29,7 @@ def explain(error: BaseException, place: object) -> BaseException:
     vars(error)["_explained"] = True
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{place}: {error.strerror}"
-    elif type(error).__str__ is BaseException.__str__ and len(error.args) == 1:
+    elif type(error).__str__ in (BaseException.__str__, OSError.__str__) and len(error.args) == 1:
         error.args = (f"{place}: {error}",)
     else:
         error.add_note(f"In {place}")
@@ -39,25 +47,43 @@ def blaming(site: Site) -> Iterator[None]:
 
 
 class Resources(NamedTuple):
-    """Where outputs come from, and how many threads will share the work."""
+    """What all stages of a pipeline share.
+
+    Attributes:
+        memory: Where outputs come from.
+        threads: How many will share the work.
+        skips: Whether bad samples are left out, and not raised.
+    """
 
     memory: Recycler
     threads: int
+    skips: bool = False
+    cache: "SampleCache | None" = None
 
 
+@dataclass
 class Stage:
     """One operator's turn on one batch, which may have any number of rows, or none.
 
     Attributes:
         rows: Which samples these are.
+        members: Each row's number in the batch as it was planned, before anything was skipped.
         state: A reader's dataset, or what was pulled from a feed.
+        memo: Outlasts the attempts that a batch takes when samples are skipped.
     """
 
-    def __init__(
-        self, site: Site, rows: Rows, resources: Resources, key: np.uint64 | None, state: Any
-    ) -> None:
-        self.site, self.rows, self.resources, self.state = site, rows, resources, state
-        self.memory, self._key = resources.memory, key
+    site: Site
+    rows: Rows
+    members: Array
+    resources: Resources
+    key: np.uint64 | None
+    state: Any
+    memo: dict[Any, Any]
+
+    @property
+    def memory(self) -> Recycler:
+        """Where outputs come from."""
+        return self.resources.memory
 
     def __len__(self) -> int:
         return len(self.rows.positions)
@@ -70,7 +96,7 @@ class Stage:
 
     def take(self, rows: Array) -> "Stage":
         """The same turn, on a subset of the rows."""
-        return Stage(self.site, self.rows.take(rows), self.resources, self._key, self.state)
+        return replace(self, rows=self.rows.take(rows), members=self.members[rows])
 
     def allocate(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
         """An uninitialized output."""
@@ -78,9 +104,9 @@ class Stage:
 
     def random_keys(self) -> Array:
         """A key for `seeds.unit` for each row, from only the seed, the epoch and the position."""
-        assert self._key is not None
+        assert self.key is not None
         keys = np.empty(len(self), np.int64)
-        seeds.fill_keys(self._key, self.rows.epochs, self.rows.positions, keys)
+        seeds.fill_keys(self.key, self.rows.epochs, self.rows.positions, keys)
         return keys.view(np.uint64)
 
     def require(self, valid: Array, complaint: Callable[[int], str]) -> None:
@@ -95,8 +121,30 @@ class Stage:
 
     def reject(self, errors: Mapping[int, BaseException]) -> None:
         """Report the rows whose data is bad, if there are any. All bad data passes through here."""
+        if errors and self.resources.skips:
+            if serious := {row: one for row, one in errors.items() if not is_bad_data(one)}:
+                self._fail(serious)
+            raise Skip(
+                {int(self.members[row]): self._skipped(row, one) for row, one in errors.items()}
+            )
         if errors:
             self._fail(errors)
+
+    def _skipped(self, row: int, error: BaseException) -> Skipped:
+        source = self.rows.describe(row)
+        return Skipped(source, f"{self.site}, on {source}: {type(error).__name__}: {error}")
+
+    def once(self, compute: Callable[[Array], Steps[Outcomes]]) -> Steps[list[Any]]:
+        """A result for each row, from code that must not see a sample again after a skip.
+
+        `compute` takes the rows that it has not seen, and returns their results and their errors.
+        """
+        members = self.members.tolist()
+        unseen = [row for row, member in enumerate(members) if member not in self.memo]
+        results, errors = yield from compute(np.array(unseen, np.int64))
+        self.memo.update((members[row], result) for row, result in results.items())
+        self.reject(errors)
+        return [self.memo[member] for member in members]
 
     def _fail(self, errors: Mapping[int, BaseException]) -> NoReturn:
         explained = [

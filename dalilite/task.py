@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from dalilite.pool import WorkQueue, wait_for
 from dalilite.relay import Relay
-from dalilite.work import Steps, Work
+from dalilite.work import Awaited, Steps, Work
 from dalilite.worker import Worker
 
 T = TypeVar("T")
@@ -40,12 +40,15 @@ class Task(Generic[T]):
 
     def start(self, after: "Task[T] | None" = None) -> None:
         """Begin on the pool, at once or when another task has ended."""
-        assert self._queue is not None
         if after is not None:
             with after._lock:
                 if not after._finished:
                     after._follower = self
                     return
+        self._resume()
+
+    def _resume(self) -> None:
+        assert self._queue is not None
         # Setting up goes before older batches' computation, so that the pool has compiled work
         # in hand whenever the training loop takes the GIL.
         self._queue.put([(0, lambda _: self.advance())], _AHEAD + self._age)
@@ -63,6 +66,10 @@ class Task(Generic[T]):
                     or (self._relay and self._relay.run(work))
                 ):
                     continue
+                if self._queue is not None and isinstance(work, Awaited):
+                    self._relay = None
+                    work.then(self._resume)
+                    return
                 if self._queue is not None and work.worth_sharing:
                     most = 1 if work.serial else self._queue.num_threads
                     self._drainers = min(most, len(work.order))

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite.batch import Array, Batch, Rows, plain
-from dalilite.memory import Recycler
 from dalilite.types import DALIDataType, to_dali_type
 
 
@@ -110,6 +109,16 @@ class TensorListCPU(_ArrayLike):
             raise IndexError(f"there is no sample {index} in a batch of {len(self)}")
         return self.batch[index]
 
+    def head(self, count: int) -> TensorListCPU:
+        """The first samples, up to `count`."""
+        rows = np.arange(min(count, len(self)))
+        batch = (
+            Batch.of(self.as_array()[:count], self.layout())
+            if self.batch.uniform
+            else self.batch.take(rows)
+        )
+        return self.wrap(batch, self._rows and self._rows.take(rows), self.device)
+
     def source_info(self, index: int) -> str:
         """Where a sample was read from, such as a file's path, or nothing."""
         return self._rows.source(index) if self._rows else ""
@@ -144,19 +153,16 @@ class TensorListCPU(_ArrayLike):
         return self.batch.layout
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A batch holds bare addresses, which mean nothing in a copy or in another process.
-        return _rebuild, (self.batch.flat(), self.batch.shapes, self.layout(), self.device)
+        return self.wrap, (
+            self.batch,
+            None,
+            self.device,
+        )  # Without the dataset that names its rows.
 
     def __repr__(self) -> str:
         shapes = self.shape()
         shape = f"shape={shapes[0]}" if shapes and self.batch.uniform else f"shapes={shapes}"
         return f"TensorListCPU({len(self)} x {self.batch.dtype}, {shape}, layout={self.layout()!r})"
-
-
-def _rebuild(elements: Array, shapes: Array, layout: str, device: str) -> TensorListCPU:
-    batch = Batch.allocate(Recycler(), shapes, elements.dtype, layout)
-    batch.flat()[:] = elements
-    return TensorListCPU.wrap(batch, None, device)
 
 
 def as_batch(data: Any, layout: str | None = None) -> Batch:

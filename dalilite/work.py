@@ -1,8 +1,10 @@
 """The work that a stage hands to the pool: one job for each row, the costliest first."""
 
 import array
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Generator, Hashable, Sequence
+from concurrent.futures import Future, wait
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -132,6 +134,36 @@ class Jobs(Work, Generic[T]):
 
     def cancel(self) -> None:
         self._waiting.clear()
+
+
+class Awaited(Work):
+    """Futures that others complete, such as the network or another process. No thread waits."""
+
+    worth_sharing = False
+
+    def __init__(self, futures: Sequence[Future[Any]]) -> None:
+        super().__init__(in_sequence(len(futures)), None)
+        self._futures = futures
+
+    def then(self, callback: Callable[[], None]) -> None:
+        """Call back once, on any thread, when all are done."""
+        waiting, done = [callback], itertools.count(1)
+        total = len(self._futures)
+
+        def count(_: object) -> None:
+            if next(done) == total:
+                waiting.pop()()
+
+        for future in self._futures:
+            future.add_done_callback(count)
+
+    def drain(self, worker: Worker, *, interruptible: bool) -> bool:
+        wait(self._futures)
+        return True
+
+    def cancel(self) -> None:
+        for future in self._futures:
+            future.cancel()
 
 
 class Call(NamedTuple):

@@ -83,7 +83,7 @@ def test_every_stage_takes_a_batch_of_no_rows(chain):
     plan = Plan([images[-1], *extras], [], 4, 0)
     task = Task(plan.run(Step(Cursor(), 0, {}), Resources(Recycler(), 1)), None)
     task.advance()
-    assert [len(batch) for batch in task.result()] == [0, 0, 0]
+    assert [len(batch) for batch in task.result().outputs] == [0, 0, 0]
 
 
 def test_the_training_chain_is_one_table():

@@ -135,7 +135,9 @@ def test_a_loop_can_go_on_after_a_bad_batch():
 
     loop = iter(pipeline_def(graph, batch_size=1)())
     next(loop)
-    with pytest.raises(ValueError, match=r"fn.crop at .*test_pipeline.py:\d+, on sample 0.*bounds"):
+    with pytest.raises(
+        ValueError, match=r"fn.crop at .*test_pipeline.py:\d+, on sample 1 .*bounds"
+    ):
         next(loop)
     assert len(list(loop)) == 1
 

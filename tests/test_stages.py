@@ -134,7 +134,7 @@ def test_batches_may_differ_in_size_and_shape():
 def test_a_chain_takes_a_batch_of_no_rows():
     x = constant(X[0], "CHW")
     plan = Plan([fn.nn.linear(residual_block(x), normal(2, 17))], [], 4, 0)
-    (output,) = execute(lambda resources: plan.run(Step(Cursor(), 0, {}), resources))
+    (output,) = execute(lambda resources: plan.run(Step(Cursor(), 0, {}), resources)).outputs
     assert (len(output), output.ndim()) == (0, 3)
 
 

@@ -47,6 +47,7 @@ _close = _c_function("close", "_close", _INT, _INT)
     folder_size="i8",
     name="i8",
     name_size="i8",
+    offset="i8",
     arena="i8",
     capacity="i8",
     used="i8",
@@ -54,7 +55,7 @@ _close = _c_function("close", "_close", _INT, _INT)
     size="i8",
 )
 def read_file(job: Any, worker: Any, form: None) -> int:
-    """Read a file into the next free part of a shared arena.
+    """Read `size` bytes from `offset` on, or with -1 a whole file, into part of a shared arena.
 
     Its path is `folder` and `name` joined, for which this takes their sizes plus 1 in scratch.
     `used` is the address of the arena's int64 fill level. Sets the job's `address` and `size`;
@@ -68,14 +69,14 @@ def read_file(job: Any, worker: Any, form: None) -> int:
     if handle < 0:
         return FAILED
     status = FAILED
-    size = _seek(handle, 0, os.SEEK_END)
+    size = job.size if job.size >= 0 else _seek(handle, 0, os.SEEK_END)
     # Nothing follows the end of a plain file. Folders, pipes and devices fail this test.
-    if size >= 0 and _read(handle, address(local(np.uint8, 1)), 1) == 0:
+    if job.size >= 0 or (size >= 0 and _read(handle, address(local(np.uint8, 1)), 1) == 0):
         job.size = size
         offset = fetch_add(pointer(job.used, np.int64), size)
         if offset + size > job.capacity:
             status = NO_ROOM
-        elif _seek(handle, 0, os.SEEK_SET) == 0:
+        elif _seek(handle, job.offset, os.SEEK_SET) == job.offset:
             job.address = job.arena + offset
             done = 0
             while done < size:

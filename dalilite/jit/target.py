@@ -17,3 +17,6 @@ VECTOR_REGISTER = "v" if IS_WIDE else "x" if "+avx2" in _FEATURES else ""
 
 CONVERTS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES
 """Whether there are instructions that convert between float16 and float32."""
+
+HAS_CRC32C = "+crc32" in _FEATURES and "+64bit" in _FEATURES
+"""Whether there is x86's instruction for that checksum."""

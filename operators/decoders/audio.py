@@ -1,9 +1,16 @@
 """`fn.decoders.audio`."""
 
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.types import FLOAT, DALIDataType
+import numpy as np
 
+from dalilite.batch import Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode
+from dalilite.stage import Stage
+from dalilite.types import FLOAT, DALIDataType
+from dalilite.work import Steps
+
+from ..tensor.scaled import Scaled
+from .files import Encoded, contents, decoder_node, store_for
 from .waveform.decoding import Wanted, decode
 
 
@@ -31,4 +38,26 @@ def audio(
         float32 scalars.
     """
     wanted = Wanted.checked(dtype, downmix, sample_rate, quality)
-    return Node(decode, (encoded,), {"wanted": wanted}, num_outputs=2).outputs()
+    result = None if isinstance(sample_rate, DataNode) else wanted
+    return decoder_node(
+        _set_up, encoded, result, options={"wanted": wanted}, num_outputs=2
+    ).outputs()
+
+
+def _set_up(
+    stage: Stage, encoded: Encoded, *, wanted: Wanted, key: object
+) -> Steps[tuple[Batch | Scaled, Batch]]:
+    if (store := store_for(stage, key, 2 - wanted.downmix)) is None:
+        return (yield from decode(stage, (yield from contents(encoded)), wanted))
+    indices = stage.indices
+    addresses, shapes = store.addresses[indices], store.shapes[indices].astype(np.int64)
+    rates, owners = store.numbers[indices], list[object]([store])
+    if len(rows := np.flatnonzero(addresses == 0)):
+        clips, own_rates = yield from decode(
+            stage.take(rows), (yield from contents(encoded, rows)), wanted
+        )
+        clips = (yield from clips.compute()) if isinstance(clips, Scaled) else clips
+        addresses[rows], shapes[rows], rates[rows] = clips.addresses, clips.shapes, own_rates.flat()
+        owners.append(clips)
+        yield from store.keep(indices[rows], clips, rates[rows])
+    return Batch(shapes, wanted.dtype, "", addresses, owners), Batch.of(rates)

@@ -14,6 +14,7 @@ from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 
 from ..image.lazy import LazyImages
 from ..tensor.box import Box
+from ..tensor.window import window_copy
 from . import jpeg, pillow
 from .files import require_files
 from .orientation import FIRST_TRANSPOSED, as_stored, upright
@@ -26,12 +27,17 @@ _NANOSECONDS_PER_BYTE = 4
 
 
 class Files(NamedTuple):
-    """Encoded images, a `jpeg.read_header` job for each, and their shapes once decoded."""
+    """Encoded images, a `jpeg.read_header` job for each, and their shapes once decoded.
+
+    Attributes:
+        kept: With a cache, the address of each one's decoded pixels there, or 0.
+    """
 
     content: Batch
     headers: Array
     shapes: Array
     space: DALIImageType
+    kept: Array | None = None
 
 
 def inspect(stage: Stage, content: Batch, space: DALIImageType, turned: bool) -> Steps[Files]:
@@ -90,13 +96,14 @@ class Decoding(LazyImages, Streamed):
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, "HWC")
         plain = output if self._direct else self._stage.allocate(self.shapes, np.uint8)
-        left = yield from self._decode_jpeg(plain.addresses)
+        fresh = yield from self._copy_kept(output)
+        left = yield from self._decode_jpeg(plain.addresses, fresh)
 
         def finish(row: int) -> None:
             pixels = self._decode_other(row) if left[row] else plain[row]
             convert_pixels(pixels, self._files.space, output[row])
 
-        yield from self._in_python(finish, left | (not self._direct))
+        yield from self._in_python(finish, left if self._direct else fresh)
         return output
 
     def feed(self, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
@@ -106,7 +113,8 @@ class Decoding(LazyImages, Streamed):
             sources += images.addresses - HANDOVER
             yield Table(*calls, cost=cost, nanoseconds=nanoseconds)
             return
-        left = yield from self._decode_jpeg(self.addresses, calls, nanoseconds)
+        fresh = yield from self._copy_kept(self, calls, nanoseconds)
+        left = yield from self._decode_jpeg(self.addresses, fresh, calls, nanoseconds)
 
         def finish(row: int) -> None:
             pixels = np.empty(self.shapes[row], np.uint8)
@@ -117,13 +125,27 @@ class Decoding(LazyImages, Streamed):
 
         yield from self._in_python(finish, left)
 
-    def _decode_jpeg(
-        self, targets: Array, then: Sequence[Call] = (), nanoseconds: float = 0
+    def _copy_kept(
+        self, target: Batch | Streamed, then: Sequence[Call] = (), nanoseconds: float = 0
     ) -> Steps[Array]:
-        """Decode what our decoder takes, and tell which rows are left for Pillow."""
+        """Copy the windows of the images in the cache, and tell which rows are not among those."""
+        if (kept := self._files.kept) is None:
+            return np.ones(len(self), np.bool_)
+        call = window_copy(kept, self._files.shapes, self._box, target)
+        nanoseconds, handover = nanoseconds + self.total / 8, self.largest if then else 0
+        rows = np.flatnonzero(kept)
+        yield Table(
+            call, *then, cost=self.sizes, rows=rows, nanoseconds=nanoseconds, handover=handover
+        )
+        return kept == 0
+
+    def _decode_jpeg(
+        self, targets: Array, wanted: Array, then: Sequence[Call] = (), nanoseconds: float = 0
+    ) -> Steps[Array]:
+        """Decode what our decoder takes of the `wanted` rows, and tell which are left."""
         headers, (anchor, shape) = self._files.headers, self._box
-        left = (self.sizes == 0) | (headers["kind"] != jpeg.NATIVE)
-        rows = np.flatnonzero(~left)
+        left = wanted & ((self.sizes == 0) | (headers["kind"] != jpeg.NATIVE))
+        rows = np.flatnonzero(wanted & ~left)
         if not len(rows):
             return left
         jobs = jpeg.decode.jobs(

@@ -1,14 +1,52 @@
-"""What every decoder requires of its input."""
+"""What every decoder does with its input: check it, and look for it in the pipeline's cache."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Batch
+from dalilite.batch import Array, Batch, Samples
+from dalilite.graph import DataNode, Node
+from dalilite.sample_cache import Store
+from dalilite.stage import Stage
+from dalilite.work import Steps
+
+from ..readers.reading import Unread
+
+Encoded = Batch | Unread
 
 
-def require_files(content: Batch) -> None:
+def require_files(content: Samples) -> None:
     """Raise unless each sample can be the bytes of a file."""
     if content.dtype != np.uint8 or content.ndim != 1:
         raise TypeError(
             f"expected the bytes of files, as uint8 with 1 axis, got {content.dtype} with "
             f"{content.ndim}"
         )
+
+
+def decoder_node(
+    set_up: Callable[..., Any], encoded: DataNode, result: object, **fields: Any
+) -> Node:
+    """A decoder's node. Its set-up gets the option `key`, for `store_for`.
+
+    Args:
+        result: What decides the decoded samples besides their files; None if that varies.
+    """
+    caches = result is not None and encoded.node.reader is not None
+    fields["options"]["key"] = (encoded.node, encoded.index, result) if caches else None
+    return Node(set_up, (encoded,), absorbs=(Unread,), caches=caches, **fields)
+
+
+def store_for(stage: Stage, key: Any, ndim: int) -> Store | None:
+    """The decoded samples that are kept, if the pipeline has a cache and it applies."""
+    cache, dataset = stage.resources.cache, stage.rows.dataset
+    return cache.store(key, len(dataset), ndim) if cache and key and dataset else None
+
+
+def contents(encoded: Encoded, rows: Array | None = None) -> Steps[Batch]:
+    """The bytes of all files, or of those in some rows."""
+    require_files(encoded)
+    if isinstance(encoded, Unread):
+        return (yield from (encoded.compute() if rows is None else encoded.only(rows)))
+    return encoded if rows is None else encoded.take(rows)

@@ -18,7 +18,9 @@ from ..image.random_crop import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindow
 from ..tensor.box import Box
 from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
+from .cached import inspect_with_cache
 from .decoding import Decoding, inspect
+from .files import Encoded, contents, decoder_node, store_for
 
 HINTS = (
     *("affine", "hw_decoder_load", "hybrid_huffman_threshold", "memory_stats", "split_stages"),
@@ -45,18 +47,24 @@ def _decode(
 ) -> DataNode:
     if (dtype := output_dtype(wanted.dtype, np.uint8)).name not in _TYPES:
         raise TypeError(f"expected dtype to be one of {', '.join(_TYPES)}, got {dtype}")
-    return node(_set_up, encoded, seed=seed, wanted=wanted, window=window and window.checked())
+    options = {"wanted": wanted, "window": window and window.checked()}
+    return decoder_node(_set_up, encoded, wanted, options=options, seed=seed).outputs()[0]
 
 
 def _set_up(
     stage: Stage,
-    encoded: Batch,
+    encoded: Encoded,
     *,
+    key: object,
     wanted: _Format,
     window: Cropping | Slicing | RandomWindows | None,
 ) -> Steps[Decoding]:
-    files = yield from inspect(stage, encoded, wanted.space, wanted.upright)
-    images = Decoding.whole(stage, files, output_dtype(wanted.dtype, np.uint8))
+    dtype, how = output_dtype(wanted.dtype, np.uint8), (wanted.space, wanted.upright)
+    if store := store_for(stage, key, 3):
+        files = yield from inspect_with_cache(stage, encoded, *how, dtype, store)
+    else:
+        files = yield from inspect(stage, (yield from contents(encoded)), *how)
+    images = Decoding.whole(stage, files, dtype)
     if window is None:
         return images
     planes = Samples(files.shapes[:, :2], np.uint8, "HW")

@@ -10,10 +10,11 @@ from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 
 from .feeds import BatchSource, Expected, Intake, PushedInput, SampleSource
+from .parallel import Parallel
 from .sources import open_source
 
 
-@operator(hints=["cuda_stream", "use_copy_kernel", "prefetch_queue_depth"])
+@operator(hints=["cuda_stream", "use_copy_kernel"])
 def external_source(
     source: Any = None,
     num_outputs: int | None = None,
@@ -28,6 +29,7 @@ def external_source(
     repeat_last: bool = False,
     blocking: bool = False,
     parallel: bool = False,
+    prefetch_queue_depth: int = 1,
 ) -> DataNode | list[DataNode]:
     """Bring the user's own arrays into the pipeline.
 
@@ -50,26 +52,25 @@ def external_source(
             their batch has come out.
         repeat_last: Without a source: whether to use the last batch again when none is queued.
         blocking: Without a source: whether to wait for another thread to feed a batch.
-        parallel: Worker processes are not supported.
+        parallel: Whether the source runs in the pipeline's worker processes. A function must then
+            take its position, and the global generators of `random`, NumPy and PyTorch are seeded
+            for each call. An iterable runs in one process.
+        prefetch_queue_depth: With `parallel`, how many more batches the workers make ahead.
     """
-    if parallel:
-        raise NotImplementedError(
-            "parallel=True is not supported; do the heavy part in fn.python_function, which runs "
-            "on the pool"
-        )
     count = 1 if num_outputs is None else num_outputs
     if count < 1:
         raise ValueError(f"expected at least one output, got num_outputs={num_outputs}")
     expected = zip(*(_each(one, count) for one in (layout, dtype, ndim)), strict=True)
     intake = Intake([Expected(*one) for one in expected], num_outputs is not None, no_copy)
     if source is None:
-        if cycle or num_outputs is not None:
-            raise ValueError("cycle and num_outputs need a source")
+        if cycle or parallel or num_outputs is not None:
+            raise ValueError("cycle, parallel and num_outputs need a source")
         stage = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
     else:
         if repeat_last:
             raise ValueError("repeat_last is for feed_input, and excludes a source")
         opened = open_source(source, "quiet" if cycle is True else cycle or "no")
+        opened = Parallel(opened, max(prefetch_queue_depth, 1)) if parallel else opened
         feed = BatchSource(opened, intake, batch_info) if batch else SampleSource(opened, intake)
         stage = Node(_set_up, num_outputs=count, feed=feed)
     return stage.outputs()[0] if num_outputs is None else stage.outputs()

@@ -11,6 +11,7 @@ from dalilite.batch import Array, Batch, describe, plain
 from dalilite.feeding import Fed, Feed, Request
 from dalilite.memory import Recycler
 from dalilite.pool import wait_for
+from dalilite.processes import Workers
 from dalilite.tensors import TensorCPU, as_batch
 from dalilite.types import NO_TYPE, BatchInfo, DALIDataType, SampleInfo, to_dali_type
 
@@ -84,13 +85,43 @@ class _Pulled(Feed):
     def __init__(self, source: Source, intake: Intake) -> None:
         self._source, self._intake = source, intake
         self._waiting: deque[Any] = deque()
-        self._epoch = 0
+        self._epoch = self._given = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_waiting": deque(), "_epoch": 0, "_given": 0}
+
+    def start(self, workers: Workers) -> None:
+        self._source.start(workers)
 
     def _enter(self, request: Request) -> None:
+        self._source.seed = request.seed
         if request.cursor.epoch != self._epoch:
             self._epoch = request.cursor.epoch
-            if self._source.restart(looping=request.looping):
-                self._waiting.clear()
+            if self._source.rewinds(request.looping):
+                self.seek(self._epoch, 0)
+
+    def _next(self, position: object) -> Any:
+        item = self._source.next(position)
+        self._given += 1
+        return item
+
+    def taken(self, epoch: int, looping: bool) -> int:
+        if epoch != self._epoch and self._source.rewinds(looping):
+            return 0
+        return self._given - len(self._waiting)
+
+    def require_resumable(self, taken: int) -> None:
+        if taken and not self._source.can_seek():
+            raise ValueError(
+                "this source cannot go on from where it is; give a list, or a function of the "
+                "position, or use fn.readers.dataset"
+            )
+
+    def seek(self, epoch: int, taken: int) -> None:
+        self.require_resumable(taken)
+        self._source.seek(taken)
+        self._waiting.clear()
+        self._epoch, self._given = epoch, taken
 
     def _check_end(self, request: Request) -> None:
         cursor = request.cursor
@@ -117,7 +148,7 @@ class BatchSource(_Pulled):
             return self._waiting.popleft()
         _, epoch, iteration, _ = request.cursor
         try:
-            item = self._source.next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
+            item = self._next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
         except StopIteration:
             self._check_end(request)
             return None
@@ -138,7 +169,7 @@ class SampleSource(_Pulled):
         keep = np.asarray if self._intake.no_copy else _own
         for index in range(len(self._waiting), request.size):
             try:
-                item = self._source.next(SampleInfo(first + index, index, iteration, epoch))
+                item = self._next(SampleInfo(first + index, index, iteration, epoch))
             except StopIteration:
                 break
             self._waiting.append([keep(part) for part in self._intake.split(item)])
@@ -167,6 +198,9 @@ class PushedInput(Feed):
         self._waiting: deque[Fed] = deque()
         self._last: Fed | None = None
         self._arrived = threading.Event()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PushedInput, (self._intake, self._repeat_last, self._blocking)
 
     def push(self, data: Any, layout: str | None, memory: Recycler) -> None:
         self._waiting.append(self._intake.batches(data, memory, layout))

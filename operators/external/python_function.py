@@ -8,7 +8,7 @@ import numpy as np
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
-from dalilite.stage import Stage
+from dalilite.stage import Outcomes, Stage
 from dalilite.work import Jobs, Steps
 
 
@@ -73,13 +73,17 @@ def _by_sample(
         return [_kept(output) for output in _unpack(returned, len(layouts))]
 
     cost = sum((batch.sizes for batch in inputs), np.zeros(len(stage), np.int64))
-    jobs = Jobs(call, cost, serial=not inputs)
-    yield jobs
-    stage.reject(jobs.errors)
-    return [
-        Batch.borrow([jobs.results[row][index] for row in range(len(stage))], layout)
-        for index, layout in enumerate(layouts)
-    ]
+
+    def compute(rows: Array) -> Steps[Outcomes]:
+        jobs = Jobs(call, cost, rows, serial=not inputs)
+        yield jobs
+        return jobs.results, jobs.errors
+
+    return _batches((yield from stage.once(compute)), layouts)
+
+
+def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
+    return [Batch.borrow([one[at] for one in samples], layout) for at, layout in enumerate(layouts)]
 
 
 def _by_batch(
@@ -89,13 +93,18 @@ def _by_batch(
         returned = function(*([batch[row].copy() for row in range(len(stage))] for batch in inputs))
         return [list(map(_kept, output)) for output in _unpack(returned, len(layouts))]
 
-    jobs = Jobs(call, np.zeros(1))
-    yield jobs
-    if jobs.errors:
-        raise jobs.errors[0]
-    for samples in jobs.results[0]:
-        if len(samples) != len(stage):
-            raise ValueError(
-                f"expected the function to return {len(stage)} samples, got {len(samples)}"
-            )
-    return [Batch.borrow(*output) for output in zip(jobs.results[0], layouts, strict=True)]
+    def compute(rows: Array) -> Steps[Outcomes]:
+        # After a skip, no row is new, and the function is not called again.
+        jobs = Jobs(call, np.zeros(min(len(rows), 1)))
+        yield jobs
+        if jobs.errors:
+            raise jobs.errors[0]
+        outputs = jobs.results.get(0, [])
+        for samples in outputs:
+            if len(samples) != len(stage):
+                raise ValueError(
+                    f"expected the function to return {len(stage)} samples, got {len(samples)}"
+                )
+        return {row: [samples[row] for samples in outputs] for row in rows.tolist()}, {}
+
+    return _batches((yield from stage.once(compute)), layouts)

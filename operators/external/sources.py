@@ -2,8 +2,12 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Literal
+
+import numpy as np
+
+from dalilite.processes import Workers
 
 Cycle = Literal["no", "quiet", "raise"]
 
@@ -13,24 +17,36 @@ class Source(ABC):
 
     Attributes:
         single_use: Whether it is an iterator that can be gone through only once.
+        seed: From the pipeline's, for a source that runs in other processes.
     """
 
     single_use = False
+    seed = 0
 
     @abstractmethod
     def next(self, position: object) -> Any:
         """The next item, or raise StopIteration. `position` is for functions that ask for it."""
 
     @abstractmethod
-    def restart(self, *, looping: bool) -> bool:
-        """Begin an epoch. True if items will come from the start, and not follow the last ones."""
+    def rewinds(self, looping: bool) -> bool:
+        """Whether a new epoch's items come from the start, and do not follow the last ones."""
+
+    @abstractmethod
+    def can_seek(self) -> bool:
+        """Whether it can go on from any item without giving those before."""
+
+    def seek(self, count: int) -> None:  # noqa: B027
+        """Go on as if `count` items had been given since the start. 0 is always possible."""
+
+    def start(self, workers: Workers) -> None:  # noqa: B027
+        """As `Feed.start`."""
 
     def length(self) -> int | None:
         """The number of items in an epoch, if known."""
         return None
 
 
-class _Function(Source):
+class Function(Source):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         parameters = inspect.signature(function).parameters.values()
@@ -44,7 +60,10 @@ class _Function(Source):
     def next(self, position: object) -> Any:
         return self._function(position) if self._positioned else self._function()
 
-    def restart(self, *, looping: bool) -> bool:
+    def rewinds(self, looping: bool) -> bool:
+        return self._positioned
+
+    def can_seek(self) -> bool:
         return self._positioned
 
 
@@ -71,11 +90,22 @@ class _Items(Source):
         self._iterator = None
         return self.next(position)
 
-    def restart(self, *, looping: bool) -> bool:
-        if self.single_use or self._cycle == "quiet" or (self._cycle == "no" and not looping):
-            return False
+    def rewinds(self, looping: bool) -> bool:
+        return not (
+            self.single_use or self._cycle == "quiet" or (self._cycle == "no" and not looping)
+        )
+
+    def can_seek(self) -> bool:
+        return isinstance(self._items, Sequence | np.ndarray)
+
+    def seek(self, count: int) -> None:
         self._iterator = None
-        return True
+        if count and isinstance(items := self._items, Sequence | np.ndarray):
+            first = count % len(items) if self._cycle == "quiet" else count
+            self._iterator = map(items.__getitem__, range(first, len(items)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_iterator": None}
 
     def length(self) -> int | None:
         items = self._items
@@ -101,4 +131,4 @@ def open_source(source: Any, cycle: Cycle) -> Source:
         raise TypeError(f"expected a function or an iterable as the source, got {source!r:.80}")
     if cycle != "no":
         raise ValueError("cycle needs an iterable or a generator function as the source")
-    return _Function(source)
+    return Function(source)

@@ -1,21 +1,17 @@
-"""A list of files, and reading a batch of them."""
+"""A list of files, and what all readers of files share."""
 
-import array
+import functools
 import hashlib
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from dalilite.batch import Array, Batch
-from dalilite.jit.files import NO_ROOM, read_file
-from dalilite.memory import address_of
+from dalilite.arguments import exclusive
 from dalilite.sampling import Dataset
-from dalilite.stage import Stage
-from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 
-from . import listing
+from .listing import Listing, Tree, in_list
+from .storage import URL, Options, Storage
 
 PathName = str | os.PathLike[str]
 HINTS = (
@@ -27,89 +23,86 @@ HINTS = (
     "skip_cached_images",
     "tensor_init_bytes",
 )
+_REMOTE_LEAD_TIME = 256
 
 
 class FileList(Dataset):
-    """File names below one folder, and their labels, in arrays and not in Python objects."""
+    """File names below one folder or URL, and their labels, in arrays and not in Python objects.
 
-    def __init__(self, folder: str, entries: listing.Entries) -> None:
-        # Absolute, so that a later change of the working folder cannot swap the files.
-        self._shown, self._folder = folder, os.fsencode(os.path.join(Path(folder).absolute(), ""))
-        self._names = bytearray()
-        ends, labels = array.array("q", [0]), array.array("i")
-        for name, label in entries:
-            if not -(2**31) <= label < 2**31 or not name or 0 in name:
-                raise ValueError(f"expected a path and an int32 label, got {name!r} and {label}")
-            self._names += name
-            ends.append(len(self._names))
-            labels.append(label)
-        self._ends, self.labels = np.frombuffer(ends, np.int64), np.frombuffer(labels, np.int32)
-        self.usual_size = 0.0
-        """A running guess at the mean size of a file."""
+    Attributes:
+        folder: Absolute and with a final separator, so that a later change of the working folder
+            cannot swap the files.
+        usual_size: A running guess at the mean size of a file.
+    """
+
+    def __init__(self, folder: str, listing: Listing, storage: Storage) -> None:
+        self._shown, self.listing, self.storage = folder, listing, storage
+        self.labels, self.usual_size = listing.labels, 0.0
+        self.is_remote = bool(URL.match(folder) or (len(self) and URL.match(self.name(0))))
+        absolute = folder if URL.match(folder) else Path(folder).absolute()
+        self.folder = os.fsencode(os.path.join(absolute, ""))
+        self.home = self.folder if self.is_remote else os.path.realpath(self.folder)
+        self.lead_time = _REMOTE_LEAD_TIME * self.is_remote
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.listing.labels)
 
     def name(self, index: int) -> str:
-        return os.fsdecode(bytes(self._names[self._ends[index] : self._ends[index + 1]]))
+        return self.listing.name(index)
 
     def locate(self, index: int) -> str:
-        return os.path.join(self._shown, self.name(index))
+        return self.path(index) if self.is_remote else os.path.join(self._shown, self.name(index))
 
-    def fingerprint(self) -> Hashable:
-        return os.path.realpath(self._folder), hashlib.sha256(self._names).digest()
+    def path(self, index: int) -> str:
+        """A file's absolute path, or its URL."""
+        name = self.name(index)
+        return name if URL.match(name) else os.path.join(os.fsdecode(self.folder), name)
 
-    def path(self, index: int) -> Path:
-        """A file's absolute path."""
-        return Path(os.fsdecode(self._folder), self.name(index))
-
-    def reading(self, indices: Array, arena: Array, used: Array) -> Call:
-        """The call that reads files into `arena`. `used` counts its bytes."""
-        names, starts = np.frombuffer(self._names, np.uint8), self._ends[indices]
-        jobs = read_file.jobs(
-            len(indices),
-            folder=address_of(np.frombuffer(self._folder, np.uint8)),
-            folder_size=len(self._folder) * (names[starts] != ord("/")),
-            name=address_of(names) + starts,
-            name_size=self._ends[indices + 1] - starts,
-            arena=address_of(arena),
-            capacity=len(arena),
-            used=address_of(used),
-        )
-        return Call(read_file, jobs, scratch=len(self._folder) + jobs["name_size"].max() + 1)
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(*self.listing.without_common_folder())
 
 
-def read_files(stage: Stage, files: FileList) -> Steps[Batch]:
-    """The bytes of the files of a reader's stage."""
-    indices = stage.indices
-    addresses, sizes = np.zeros((2, len(stage)), np.int64)
-    unread = np.ones(len(stage), np.bool_)
-    owners: list[Array] = []
-    # Asking for sizes first would open every file twice. Instead, files claim room in an arena
-    # of a guessed size, and those that find none get a second one.
-    rows, capacity = np.arange(len(stage)), int(2 * files.usual_size * len(stage))
-    while len(rows) and len(owners) < 2:
-        owners.append(stage.memory.take(capacity))
-        used = np.zeros(1, np.int64)
-        call = files.reading(indices[rows], owners[-1], used)
-        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=2e4 * len(rows), ahead=True)
-        yield table
-        addresses[rows], sizes[rows] = call.jobs["address"], call.jobs["size"]
-        unread[rows] = table.status != 0
-        rows = rows[table.status == NO_ROOM]
-        capacity = int(sizes[rows].sum())
+def file_lister(
+    file_root: PathName | None,
+    file_list: PathName | None,
+    files: Sequence[PathName] | None,
+    labels: Sequence[int] | None,
+    storage_options: Options,
+    search: Callable[[Tree], Listing],
+    *,
+    labelled: bool = True,
+) -> Callable[[], FileList]:
+    """Check the three ways to name a reader's files, and return what lists them."""
+    exclusive(file_list=file_list, files=files)
+    if file_root is None and file_list is None and files is None:
+        raise ValueError("expected file_root, file_list or files")
+    if labels is not None and (files is None or len(labels) != len(files)):
+        raise ValueError(f"expected as many files as labels, of which there are {len(labels)}")
 
-    if unread.any():
-        jobs = Jobs(
-            lambda row: np.frombuffer(files.path(indices[row]).read_bytes(), np.uint8),
-            sizes,
-            np.flatnonzero(unread),
-        )
-        yield jobs
-        stage.reject(jobs.errors)
-        for row, content in jobs.results.items():
-            addresses[row], sizes[row] = address_of(content), len(content)
-            owners.append(content)
-    if len(stage):
-        files.usual_size += (sizes.mean() - files.usual_size) / (8 if files.usual_size else 1)
-    return Batch(sizes[:, None], np.uint8, "", addresses, owners)
+    def listed() -> FileList:
+        root, storage = os.fspath(file_root or ""), Storage(storage_options)
+        if files is not None:
+            pairs = zip(map(os.fsencode, files), labels or range(len(files)), strict=True)
+            listing, where = Listing.of(pairs), "files"
+        elif file_list is not None:
+            where = os.fspath(file_list)
+            listing, root = (
+                in_list(where, storage, labelled=labelled),
+                root or os.path.dirname(where),
+            )
+        else:
+            listing, where = search(Tree(root, storage)), f"{root} that match the filters"
+        if not len(listing.labels):
+            raise ValueError(f"found no files in {where}")
+        return FileList(root, listing, storage)
+
+    return listed
+
+
+def fingerprint_of(*arrays: Any) -> str:
+    """A digest of some contiguous arrays."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(array)
+    return digest.hexdigest()[:16]

@@ -1,10 +1,11 @@
 """`fn.readers.nemo_asr`."""
 
 import array
+import functools
 import json
 import math
 import os
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,10 @@ from dalilite.work import Jobs, Steps
 
 from ..decoders.waveform.decoding import Segments, Wanted, decode
 from ..decoders.waveform.sndfile import Segment
-from .file_list import HINTS, FileList, PathName, read_files
+from .file_list import HINTS, FileList, PathName, fingerprint_of
+from .listing import Listing
+from .reading import read_files
+from .storage import Storage
 
 _HEADER_BYTES = 1 << 16
 
@@ -71,14 +75,18 @@ class _Manifests(FileList):
                         ends.append(len(texts))
                         yield os.fsencode(path), 0
 
-        super().__init__("", kept())
+        super().__init__("", Listing.of(kept()), Storage(None))
+        self.labels = None
+        if self.is_remote:
+            raise ValueError("expected a manifest of local files, got URLs")
         if not len(self):
             raise ValueError(f"found no entries of the wanted duration in {list(manifests)}")
         self.times = np.frombuffer(times).reshape(-1, 2)
         self._texts, self._text_ends = np.frombuffer(texts, np.uint8), np.frombuffer(ends, np.int64)
 
-    def fingerprint(self) -> Hashable:
-        return super().fingerprint(), self.times.tobytes()
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(*self.listing.without_common_folder(), self.times, self._texts)
 
     def texts(self, indices: Array) -> Batch:
         starts = self._text_ends[indices]
@@ -99,21 +107,14 @@ def nemo_asr(
     sample_rate: float = -1.0,
     quality: float = 50.0,
     dtype: DALIDataType = FLOAT,
-    random_shuffle: bool = False,
-    shuffle_after_epoch: bool = False,
-    shuffle_after_epoch_seed: int | None = None,
-    shard_id: int = 0,
-    num_shards: int = 1,
-    stick_to_shard: bool = False,
-    pad_last_batch: bool = False,
-    seed: int = -1,
+    sampling: Sampling,
 ) -> DataNode | list[DataNode]:
     """Read and decode the speech that NeMo manifests list.
 
     Each line is a JSON object with an ``audio_filepath``, and perhaps a ``text``, and an ``offset``
     and a ``duration`` in seconds. A relative path starts at the working folder if the file is
     there, and otherwise at the manifest. The options from `downmix` to `dtype` are those of
-    `fn.decoders.audio`, and the later ones those of `fn.readers.file`.
+    `fn.decoders.audio`.
 
     Args:
         manifest_filepaths: The manifests.
@@ -126,31 +127,23 @@ def nemo_asr(
     Returns:
         The waveforms, and then whichever of those were asked for.
     """
-    sampling = Sampling(
-        random_shuffle,
-        shuffle_after_epoch,
-        shuffle_after_epoch_seed,
-        shard_id,
-        num_shards,
-        stick_to_shard,
-        pad_last_batch,
-    )
     chosen = [True, read_sample_rate, read_text, read_idxs]
     options = {"wanted": Wanted.checked(dtype, downmix, sample_rate, quality), "chosen": chosen}
     limits = max(min_duration, 0), max(max_duration, 0)
     reader = lambda: _Manifests(manifest_filepaths, limits), sampling
-    outputs = Node(_set_up, (), options, sum(chosen), seed=seed, reader=reader).outputs()
+    outputs = Node(_set_up, (), options, sum(chosen), reader=reader).outputs()
     return outputs if len(outputs) > 1 else outputs[0]
 
 
 def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[Batch | Deferred]]:
     manifests: _Manifests = stage.state
     indices, times = stage.indices, manifests.times[stage.indices]
-    whole = yield from read_files(stage.take(np.flatnonzero(times[:, 0] == 0)), manifests)
+    rows = np.flatnonzero(times[:, 0] == 0)
+    whole = yield from read_files(stage.take(rows), manifests, indices[rows])
 
     # Many entries may lie in one long recording, which must not be read in full for each.
     def read_start(row: int) -> tuple[Array, int]:
-        with manifests.path(indices[row]).open("rb") as file:
+        with open(manifests.path(indices[row]), "rb") as file:
             return np.frombuffer(file.read(_HEADER_BYTES), np.uint8), file.seek(0, os.SEEK_END)
 
     starts = Jobs(read_start, np.zeros(len(stage)), np.flatnonzero(times[:, 0]))

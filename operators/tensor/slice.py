@@ -201,7 +201,7 @@ def slice(
         axis_names,
     )
     return node(
-        _set_up,
+        sliced,
         data,
         absorbs=(Scaled,),
         slicing=slicing.checked(),
@@ -211,7 +211,7 @@ def slice(
     )
 
 
-def _set_up(
+def sliced(
     stage: Stage,
     data: Batch | Scaled,
     *,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dalilite.batch import MAX_AXES, Array, Batch, Samples
-from dalilite.fusion import Staged, resolve
+from dalilite.fusion import Staged, Streamed, resolve
 from dalilite.jit import Pointer, entry, fragment, inlined, kernel
 from dalilite.jit.machine import copy, local, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
@@ -22,6 +22,7 @@ CONSTANT, EDGE, REFLECT, REFLECT_101, WRAP = range(5)
 _AXES = ("i8", MAX_AXES)
 _BLOCK = 64
 _SHORT_ROW = 192
+_NO_FILL = np.zeros(8, np.uint8)
 
 
 @inlined
@@ -247,7 +248,7 @@ def _set_shapes(jobs: WindowJobs, shapes: IntTable) -> None:
             jobs[row].shape[axis] = jobs[row].target_shape[axis] = shapes[row, axis]
 
 
-def filling(output: Batch | Staged, values: Array, axis: int) -> Call:
+def filling(output: Batch | Streamed, values: Array, axis: int) -> Call:
     """The call that fills all of `output` with `fill_values`, which must be kept alive.
 
     Its jobs can then be given a source, or narrowed to a box.
@@ -273,6 +274,13 @@ def _set_sources(
         job.source, job.border = sources[row], border
         for axis in range(extents.shape[1]):
             job.source_shape[axis], job.anchor[axis] = extents[row, axis], anchor[row, axis]
+
+
+def window_copy(addresses: Array, shapes: Array, box: Box, output: Batch | Streamed) -> Call:
+    """The call that copies windows which lie inside their samples."""
+    call = filling(output, np.broadcast_to(_NO_FILL.view(output.dtype)[:1], (len(output), 1)), -1)
+    _set_sources(call.jobs, addresses, shapes, box.anchor, CONSTANT)
+    return call
 
 
 def copy_window(

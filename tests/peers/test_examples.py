@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import timm
 import torch
 import transformers
 
-from examples import classify, train_depthwise, whisper
+from examples import classify, train_depthwise, train_pytorch, whisper
 from tests.sounds import tone, write
 from tests.support import encode, picture, samples
 
@@ -45,3 +47,16 @@ def test_classifying_does_not_import_pytorch():
 
 def test_a_depthwise_network_learns_the_digits():
     assert train_depthwise.train(epochs=6) > 0.9
+
+
+def test_a_pipeline_trains_as_well_as_a_data_loader():
+    ours, theirs = train_pytorch.compare(epochs=8)
+    assert ours > max(theirs - 0.02, 0.95)
+
+
+@pytest.mark.parametrize("name", ["train_jax", "train_keras"])
+def test_other_frameworks_learn_from_a_pipeline(name):
+    environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    command, root = [sys.executable, "-m", f"examples.{name}"], Path(__file__).parents[2]
+    printed = subprocess.check_output(command, cwd=root, env=environment, text=True)
+    assert float(printed.split()[-1].rstrip("%")) > 90

@@ -1,0 +1,234 @@
+"""What DALI's iterators have in common, whatever the framework: epochs and last batches."""
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, Self
+
+from dalilite.pipeline import Pipeline
+from dalilite.plan import Outputs
+from dalilite.sampling import Ending
+
+
+class LastBatchPolicy(Enum):
+    """What to do when an epoch's samples do not fill its last batch."""
+
+    FILL = 0
+    """Fill it with the next epoch's first samples, or with the reader's padding."""
+    DROP = 1
+    """Leave it out."""
+    PARTIAL = 2
+    """Give it short."""
+
+
+class _DaliBaseIterator(ABC):
+    """Goes through the epochs of some pipelines in step.
+
+    Args:
+        pipelines: One, or a list of several with one batch size.
+        size: How many samples, over all pipelines, make an epoch. With neither this nor
+            `reader_name`, an epoch ends only when an external source does.
+        reader_name: The reader whose shard makes an epoch.
+        auto_reset: Whether the next epoch follows StopIteration at once. Otherwise that takes
+            `reset`, or a new loop.
+        fill_last_batch: An older way to choose FILL (True) or PARTIAL (False).
+        last_batch_padded: With `size`, whether the source pads its last batch, so that what fills
+            it does not belong to the next epoch.
+        last_batch_policy: By default FILL; but PARTIAL for a named reader that neither shuffles nor
+            pads, so that validation counts no sample twice.
+        prepare_first_batch: Whether to start computing at once.
+    """
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = -1,
+        reader_name: str | None = None,
+        auto_reset: str | bool | None = False,
+        fill_last_batch: bool | None = None,
+        last_batch_padded: bool = False,
+        last_batch_policy: LastBatchPolicy | None = None,
+        prepare_first_batch: bool = True,
+    ) -> None:
+        self._pipes = [pipelines] if isinstance(pipelines, Pipeline) else list(pipelines)
+        if len({pipe.batch_size for pipe in self._pipes}) != 1:
+            raise ValueError("expected one or more pipelines, all of one batch_size")
+        if auto_reset not in (None, False, "no", True, "yes"):
+            raise ValueError(f"expected True, False, 'yes' or 'no', got auto_reset={auto_reset!r}")
+        if not isinstance(last_batch_policy, LastBatchPolicy | None):
+            raise TypeError(
+                f"expected a LastBatchPolicy, got last_batch_policy={last_batch_policy!r}"
+            )
+        if int(size) == 0 or (reader_name and (size > 0 or last_batch_padded)):
+            raise ValueError(
+                "expected a size that is not 0, and no size or last_batch_padded with reader_name"
+            )
+        if fill_last_batch is not None:
+            last_batch_policy = LastBatchPolicy.FILL if fill_last_batch else LastBatchPolicy.PARTIAL
+        self.batch_size: int = self._pipes[0].batch_size
+        self._num_gpus, self._given_size = len(self._pipes), int(size)
+        self._auto_reset, self._last_batch_padded = auto_reset in (True, "yes"), last_batch_padded
+        self._ending = self._choose_ending(reader_name, last_batch_policy)
+        self._last_batch_policy = last_batch_policy or LastBatchPolicy.FILL
+        saved = self._pipes[0]._saved or {}
+        self._counter = int(saved.get("iterator_samples", 0))
+        self._has_begun = self._ended = False
+        for pipe in self._pipes if prepare_first_batch and self._pipes[0]._prefetches else ():
+            if all(feed.ready() for feed in pipe._built().plan.feeds.values()):
+                pipe._built().prepare(self._ending)
+
+    def _choose_ending(self, reader_name: str | None, policy: LastBatchPolicy | None) -> Ending:
+        plans = [pipe._built().plan for pipe in self._pipes]
+        for pipe, plan in zip(self._pipes, plans, strict=True) if reader_name else ():
+            pipe.reader_meta(reader_name)
+            plan.leader = next(node for node in plan.samplers if node.site.name == reader_name)
+        leads = [plan.lead for plan in plans if plan.lead]
+        cuts = policy in (LastBatchPolicy.DROP, LastBatchPolicy.PARTIAL)
+        if not (reader_name or (cuts and self._given_size < 0 and len(leads) == len(plans))):
+            if self._given_size < 0 and len(plans) > 1:
+                raise ValueError("several pipelines need a size or a reader_name")
+            return Ending.NONE
+        kinds = {
+            (
+                len(one.dataset),
+                one.options.num_shards,
+                one.options.pad_last_batch,
+                one.options.stick_to_shard,
+            )
+            for one in leads
+        }
+        if len(kinds) > 1:
+            raise ValueError(
+                "expected readers of one size, num_shards, pad_last_batch and stick_to_shard"
+            )
+        if policy is None:
+            return Ending.FILL if leads[0].options.shuffles else Ending.EXACT
+        return Ending[policy.name]
+
+    @abstractmethod
+    def _convert(self, pipeline: Pipeline, outputs: Outputs) -> Any:
+        """One pipeline's batch, as the framework's tensors."""
+
+    def __iter__(self) -> Self:
+        if self._has_begun and (self._ended or self._is_spent):
+            self.reset()
+        return self
+
+    def __next__(self) -> list[Any]:
+        self._has_begun = True
+        if not self._ended:
+            batches = self._counted() if self._ending is Ending.NONE else self._from_all()
+            if batches:
+                return [self._convert(*pair) for pair in zip(self._pipes, batches, strict=False)]
+            self._ended = True
+        if self._auto_reset:
+            self.reset()
+        raise StopIteration
+
+    def next(self) -> list[Any]:
+        """As the built-in `next`."""
+        return self.__next__()
+
+    def _from_all(self) -> list[Outputs]:
+        """Every pipeline's next batch, or nothing at an end. An error leaves them in step."""
+        taken, errors = [], []
+        for pipe in self._pipes:
+            try:
+                taken.append(pipe._take(self._ending))
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        return [] if None in taken else [outputs for outputs in taken if outputs]
+
+    def _counted(self) -> list[Outputs]:
+        """The next batches where `size`, or else a source, ends an epoch."""
+        size, step, policy = (
+            self._given_size,
+            self._num_gpus * self.batch_size,
+            self._last_batch_policy,
+        )
+        if self._is_spent:
+            return []
+        # A source that ends just where `size` does shows that only at the next epoch's start.
+        batches = self._from_all() or (
+            self._from_all() if size > 0 and self._counter < step else []
+        )
+        left = size - self._counter if size > 0 else step
+        self._counter += step
+        if policy is LastBatchPolicy.DROP and batches and (left < step or self._is_cut_short):
+            return [] if size > 0 else self._counted()
+        if policy is LastBatchPolicy.PARTIAL and left < step:
+            counts = range(left, 0, -self.batch_size)
+            return [
+                tuple(one.head(count) for one in outputs)
+                for outputs, count in zip(batches, counts, strict=False)
+            ]
+        return batches
+
+    @property
+    def _is_cut_short(self) -> bool:
+        """Whether a source, where no `size` counts its samples, has just given a short batch."""
+        return self._given_size < 0 and self._pipes[0]._built().planned_size < self.batch_size
+
+    @property
+    def _is_spent(self) -> bool:
+        """Whether the epoch's last batch was handed out."""
+        if self._ending is Ending.NONE:
+            return 0 < self._given_size <= self._counter
+        schedule = self._pipes[0]._built()
+        return schedule.position.closing and not schedule.resumed
+
+    def reset(self) -> None:
+        """Go on to the next epoch. As in DALI, this does nothing in the middle of one."""
+        if self._ended or self._is_spent:
+            self._counter, self._has_begun, self._ended = self._carried, False, False
+            for pipe in self._pipes if self._ending is not Ending.NONE else ():
+                pipe._built().start_epoch()
+        elif self._has_begun:
+            logging.getLogger("dalilite").warning("reset() is ignored until the epoch has ended")
+
+    @property
+    def _carried(self) -> int:
+        """Of an epoch that `size` ends, the next one's samples that filled its last batch."""
+        carries = self._last_batch_policy is LastBatchPolicy.FILL and not self._last_batch_padded
+        return (
+            self._counter % self._given_size
+            if carries and 0 < self._given_size <= self._counter
+            else 0
+        )
+
+    @property
+    def size(self) -> int:
+        """The samples of an epoch, as DALI counts them: with a reader, those of one shard."""
+        lead = self._pipes[0]._built().plan.lead
+        if lead is None or self._ending is Ending.NONE:
+            return self._given_size
+        size, shards = len(lead.dataset), lead.options.num_shards
+        if self._ending is Ending.DROP or lead.options.pad_last_batch:
+            return size // shards if self._ending is Ending.DROP else -(-size // shards)
+        return len(self) * self.batch_size
+
+    _size = size
+
+    def __len__(self) -> int:
+        """The number of batches in this epoch."""
+        schedule, step = self._pipes[0]._built(), self._num_gpus * self.batch_size
+        (cursor, _, _, _), lead = schedule.position, schedule.plan.lead
+        if lead and self._ending is not Ending.NONE:
+            return lead.steps_for(self._ending, cursor.place - cursor.sample)
+        if self._given_size < 0:
+            raise TypeError("this iterator has no length; give it a reader_name or a size")
+        if self._last_batch_policy is LastBatchPolicy.DROP:
+            return self._given_size // step
+        return -(-self._given_size // step)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def checkpoints(self) -> list[bytes]:
+        """For each pipeline, the ``checkpoint`` with which a new iterator goes on from here."""
+        own = {"iterator_samples": self._carried if self._ended else self._counter}
+        return [json.dumps(pipe.state_dict() | own).encode() for pipe in self._pipes]

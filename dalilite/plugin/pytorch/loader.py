@@ -1,0 +1,103 @@
+"""A pipeline in place of PyTorch's DataLoader."""
+
+import operator
+import os
+from collections.abc import Iterator, Sized
+from typing import Any, Self
+
+import torch
+from torch import distributed
+
+from dalilite.pipeline import Pipeline
+from dalilite.plan import Outputs
+from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
+from dalilite.state import State
+
+
+def _rank() -> tuple[int, int] | None:
+    """This process's rank and the number of ranks, once `torch.distributed` is set up."""
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+class Loader:
+    """Each loop is one epoch of a pipeline, as a tuple of tensors a step.
+
+    On the CPU nothing is copied. An output whose samples differ in shape is a list of tensors.
+
+    Args:
+        pipe: The pipeline.
+        device: Where to put every output. By default, only those marked for the GPU move.
+        shard: Among several ranks, True gives each its own shard of every reader, and False gives
+            each all samples. One of the two is needed there, unless the reader has `num_shards`.
+    """
+
+    def __init__(
+        self,
+        pipe: Pipeline,
+        device: str | int | torch.device | None = None,
+        shard: bool | None = None,
+    ) -> None:
+        self.pipeline, self.batch_size, self._shard = pipe, pipe.batch_size, shard
+        self._device = None if device is None else torch.device(device)
+        if shard:
+            if _rank() is None and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+                raise RuntimeError("shard=True needs torch.distributed.init_process_group() first")
+            pipe._take_shard(*_rank() or (0, 1))
+            if pipe._built().plan.lead is None:
+                raise ValueError("shard=True needs a reader; an external_source must shard itself")
+        self._require_choice()
+
+    def _require_choice(self) -> None:
+        ranks, plan = (_rank() or (0, 1))[1], self.pipeline._built().plan
+        if self._shard is None and ranks > 1 and plan.lead and plan.lead.options.num_shards == 1:
+            raise ValueError(
+                f"there are {ranks} ranks, and the reader names no shards; pass shard=True to "
+                "split the samples among them, or shard=False to give each all of them"
+            )
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        self._require_choice()
+        return map(self._convert, self.pipeline)
+
+    def _convert(self, outputs: Outputs) -> tuple[Any, ...]:
+        devices = [self._device or marked_device(one, self.pipeline.device_id) for one in outputs]
+        return tuple(
+            on_device(batch.as_array(), device)
+            if batch.is_dense_tensor()
+            else samples(batch, device)
+            for batch, device in zip(outputs, devices, strict=True)
+        )
+
+    def __len__(self) -> int:
+        return len(self.pipeline)
+
+    @property
+    def dataset(self) -> Sized:
+        """The first reader's listing, whose length counts the samples of all shards."""
+        if (lead := self.pipeline._built().plan.lead) is None:
+            raise AttributeError("this pipeline has no reader, and so no dataset")
+        return lead.dataset
+
+    @property
+    def sampler(self) -> Self:
+        """This loader, so that ``loader.sampler.set_epoch(epoch)`` keeps working."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next loop's epoch. A loaded state that lies in it goes on where it was.
+
+        Without this, each loop is the next epoch.
+        """
+        if operator.index(epoch) < 0:
+            raise ValueError(f"expected an epoch from 0, got {epoch}")
+        self.pipeline._built().set_epoch(operator.index(epoch))
+
+    def state_dict(self) -> State:
+        """As `Pipeline.state_dict`."""
+        return self.pipeline.state_dict()
+
+    def load_state_dict(self, state_dict: State) -> None:
+        """As `Pipeline.load_state_dict`."""
+        self.pipeline.load_state_dict(state_dict)

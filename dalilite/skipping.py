@@ -1,0 +1,68 @@
+"""Leaving out bad samples, for pipelines with ``on_error="skip"``."""
+
+import errno
+from typing import NamedTuple
+
+_OF_THE_MACHINE = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC
+_ENOUGH_TO_JUDGE, _NEARLY_ALL = 1000, 0.9
+
+
+class Skipped(NamedTuple):
+    """A sample that was left out."""
+
+    source: str
+    reason: str
+
+
+class Skip(Exception):
+    """Ends an attempt at a batch, which then starts again without some of its members."""
+
+    def __init__(self, members: dict[int, Skipped]) -> None:
+        super().__init__()
+        self.members = members
+
+
+def is_bad_data(error: BaseException) -> bool:
+    """Whether an error can be one sample's fault, and not the program's or the machine's."""
+    if isinstance(error, OSError):
+        return (
+            not isinstance(error, ConnectionError | TimeoutError)
+            and error.errno not in _OF_THE_MACHINE
+        )
+    return isinstance(error, ValueError | EOFError | ZeroDivisionError)
+
+
+class Tally:
+    """What was skipped of the batches that were handed out.
+
+    Attributes:
+        skipped: The first reason for each source, so that it does not grow with the epochs.
+    """
+
+    def __init__(self) -> None:
+        self.skipped: dict[str, Skipped] = {}
+        self.restart()
+
+    def restart(self, seen: int = 0) -> None:
+        """Begin an epoch, of which `seen` samples are taken to have been good."""
+        self._seen, self._failed, self._latest = seen, 0, Skipped("", "")
+
+    def add(
+        self, size: int, skipped: list[Skipped], epoch_size: int, ends: bool
+    ) -> ValueError | None:
+        """Count a batch of `size` members. Returns an error if its epoch has nearly all failed."""
+        for self._latest in skipped:
+            self.skipped.setdefault(self._latest.source, self._latest)
+        self._seen += size
+        self._failed += len(skipped)
+        ends, error = ends or self._seen >= epoch_size, None
+        if (
+            ends or self._seen >= _ENOUGH_TO_JUDGE
+        ) and self._failed >= _NEARLY_ALL * self._seen > 0:
+            error = ValueError(
+                f"{self._failed} of this epoch's {self._seen} samples so far failed, which is too "
+                f"many to skip. The latest: {self._latest.reason}"
+            )
+        if ends:
+            self.restart()
+        return error

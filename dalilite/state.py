@@ -1,0 +1,147 @@
+"""A pipeline's position as JSON, and the checks before another pipeline takes it over."""
+
+import itertools
+from typing import Any
+
+from dalilite.feeding import Cursor
+from dalilite.plan import Plan
+from dalilite.sampling import Ending
+from dalilite.schedule import Position, Schedule
+from dalilite.stage import blaming
+
+VERSION = 1
+State = dict[str, Any]
+
+
+def _stages(plan: Plan) -> list[str]:
+    """Each stage's operator, the digest of its options, and which stages it reads."""
+    numbers = {node: number for number, node in enumerate(plan.nodes)}
+    return [
+        " ".join(
+            [
+                node.site.operator,
+                node.site.digest,
+                *(f"{numbers[one.node]}.{one.index}" for one in node.dependencies()),
+            ]
+        )
+        for node in plan.nodes
+    ]
+
+
+def _outputs(plan: Plan) -> list[str]:
+    return [f"{plan.nodes.index(one.node)}.{one.index}" for one in plan.outputs]
+
+
+def _readers(plan: Plan) -> list[State]:
+    return [
+        {
+            "samples": len(sampler.dataset),
+            "listing": sampler.dataset.fingerprint,
+            "num_shards": sampler.options.num_shards,
+            "shard_id": sampler.options.shard_id,
+        }
+        for sampler in plan.samplers.values()
+    ]
+
+
+def save(schedule: Schedule) -> State:
+    """The position after the last batch that was handed out."""
+    plan, (cursor, ending, closing, items) = schedule.plan, schedule.position
+    for (node, feed), count in zip(plan.feeds.items(), items, strict=True):
+        with blaming(node.site):
+            feed.require_resumable(count)
+    return {
+        "version": VERSION,
+        "seed": plan.seed,
+        "batch_size": plan.batch_size,
+        "stages": _stages(plan),
+        "outputs": _outputs(plan),
+        "readers": _readers(plan),
+        **cursor._asdict(),
+        "reader_epoch": plan.lead.progress(cursor.place)[0] if plan.lead else cursor.epoch,
+        "ending": ending.value,
+        "closing": closing,
+        "items": list(items),
+    }
+
+
+def _require_same(state: State, plan: Plan) -> None:
+    if state["batch_size"] != plan.batch_size:
+        raise ValueError(
+            f"the state is for batch_size={state['batch_size']}, not {plan.batch_size}"
+        )
+    for (node, _), then, now in zip(
+        plan.samplers.items(), state["readers"], _readers(plan), strict=False
+    ):
+        if then["num_shards"] != now["num_shards"]:
+            raise ValueError(
+                f"the number of ranks has changed: the state is for "
+                f"num_shards={then['num_shards']}, and {node.site} has {now['num_shards']}"
+            )
+        if (then["samples"], then["listing"]) != (now["samples"], now["listing"]):
+            raise ValueError(
+                f"the dataset of {node.site} has changed: the state is for another listing, of "
+                f"{then['samples']} samples, and this one has {now['samples']}"
+            )
+    for stage, old, new in itertools.zip_longest(plan.nodes, state["stages"], _stages(plan)):
+        if old != new:
+            here = stage.site if stage else "its end"
+            there = f"{old.split()[0]} with its own options and inputs" if old else "nothing"
+            raise ValueError(f"the graph has changed: in place of {here}, the state has {there}")
+    if state["outputs"] != _outputs(plan):
+        raise ValueError("the graph has changed: it has other outputs")
+
+
+def _place_on_this_rank(state: State, plan: Plan, cursor: Cursor, ending: Ending) -> int:
+    """Another rank's place, after equally many steps."""
+    lead = plan.lead
+    if lead is None or ending in (Ending.NONE, Ending.FILL):
+        return cursor.place
+    start, steps = lead.start_of(state["reader_epoch"]), cursor.iteration
+    if not steps:
+        return start
+    before_latest = start + (steps - 1) * plan.batch_size
+    return before_latest + lead.batch_at(before_latest, ending)[0]
+
+
+def load(schedule: Schedule, state: State) -> None:
+    """Make `schedule` go on from a saved position, or raise and leave it as it is."""
+    plan = schedule.plan
+    if not isinstance(state, dict) or state.get("version") != VERSION:
+        got = (
+            f"version {state['version']!r}"
+            if isinstance(state, dict) and "version" in state
+            else f"{state!r:.80}"
+        )
+        raise ValueError(f"expected a state from state_dict(), of version {VERSION}, got {got}")
+    try:
+        _require_same(state, plan)
+        cursor = Cursor(*(_count(state[name]) for name in Cursor._fields))
+        ending, items, seed = (
+            Ending(state["ending"]),
+            tuple(map(_count, state["items"])),
+            int(state["seed"]),
+        )
+        shards = [
+            [one["shard_id"] for one in readers] for readers in (state["readers"], _readers(plan))
+        ]
+        closing = bool(state["closing"])
+        if shards[0] != shards[1]:
+            if seed != plan.seed and (cursor.iteration or ending in (Ending.NONE, Ending.FILL)):
+                raise ValueError(
+                    f"the state is from shard_id={shards[0][0]} with another seed, so this rank's "
+                    "order is unknown; give all ranks one seed, or save a state on each"
+                )
+            cursor, seed = (
+                cursor._replace(place=_place_on_this_rank(state, plan, cursor, ending)),
+                plan.seed,
+            )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"the state is damaged: {error!r}") from None
+    schedule.move_to(Position(cursor, ending, closing, items), seed)
+
+
+def _count(value: Any) -> int:
+    if not isinstance(value, int) or not 0 <= value < 2**62:
+        raise TypeError(f"expected a count, got {value!r}")
+    return value

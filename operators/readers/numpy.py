@@ -1,0 +1,133 @@
+"""`fn.readers.numpy`."""
+
+import functools
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib import format as npy
+
+from dalilite.batch import MAX_AXES, Array, Batch, plain
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node, node
+from dalilite.sampling import Sampling
+from dalilite.stage import Stage
+from dalilite.types import to_dali_type
+from dalilite.work import Steps
+
+from ..tensor.slice import Slicing, sliced
+from .file_list import HINTS, PathName, file_lister
+from .listing import Listing, Tree, matcher
+from .reading import read_files
+from .storage import Options
+
+_Whole = Sequence[int] | DataNode | None
+_Relative = Sequence[float] | DataNode | None
+
+
+@operator(
+    family="fn.readers",
+    hints=[*HINTS, "cache_header_information", "register_buffers", "use_o_direct"],
+)
+def numpy(
+    *,
+    file_root: PathName | None = None,
+    file_list: PathName | None = None,
+    files: Sequence[PathName] | None = None,
+    file_filter: str = "*.npy",
+    roi_start: _Whole = None,
+    rel_roi_start: _Relative = None,
+    roi_end: _Whole = None,
+    rel_roi_end: _Relative = None,
+    roi_shape: _Whole = None,
+    rel_roi_shape: _Relative = None,
+    roi_axes: Sequence[int] = (),
+    out_of_bounds_policy: Literal["error", "pad", "trim_to_shape"] = "error",
+    fill_value: float = 0.0,
+    storage_options: Options = None,
+    sampling: Sampling,
+) -> DataNode:
+    """Read arrays of numbers from ``.npy`` files. Nothing is ever unpickled.
+
+    The options from `roi_start` on choose a box, as those of `fn.slice` do without ``roi_``. The
+    whole file is read all the same.
+
+    Args:
+        file_root: A folder or a URL, searched to any depth. With `file_list` or `files`, this is
+            what their names are relative to.
+        file_list: A text file with a name on each line, relative to the list by default.
+        files: The names themselves.
+        file_filter: The pattern for searching `file_root`.
+        roi_axes: The axes that the box is given for; by default, all.
+        storage_options: For URLs, fsspec's options.
+    """
+
+    def search(tree: Tree) -> Listing:
+        return Listing.of(
+            (name, 0) for name in sorted(tree.files_below(b"", matcher([file_filter], False)))
+        )
+
+    listed = file_lister(file_root, file_list, files, None, storage_options, search, labelled=False)
+    arrays = Node(_set_up, reader=(listed, sampling)).outputs()[0]
+    box = roi_start, rel_roi_start, roi_end, rel_roi_end, roi_shape, rel_roi_shape
+    if all(value is None for value in box):
+        return arrays
+    slicing = Slicing(None, None, False, False, *box, roi_axes or None, None).checked()
+    return node(_cut, arrays, slicing=slicing, policy=out_of_bounds_policy, fill=(fill_value,))
+
+
+def _cut(stage: Stage, arrays: Batch, *, slicing: Slicing, **options: Any) -> Any:
+    axes = tuple(range(arrays.ndim)) if slicing.axes is None else slicing.axes
+    return sliced(stage, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
+
+
+@functools.lru_cache(256)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    stream = io.BytesIO(header)
+    try:
+        read = (
+            npy.read_array_header_1_0
+            if npy.read_magic(stream)[0] == 1
+            else npy.read_array_header_2_0
+        )
+        shape, is_fortran, dtype = read(stream)
+        to_dali_type(dtype.newbyteorder("="))
+    except Exception as error:  # NumPy parses the header as Python, which fails in many ways.
+        raise ValueError(f"expected a .npy file of plain numbers: {error}") from None
+    if len(shape) > MAX_AXES or min(shape, default=0) < 0 or max(shape, default=0) >= 2**40:
+        raise ValueError(f"expected an array of at most {MAX_AXES} axes, got shape {shape}")
+    return shape, is_fortran, dtype
+
+
+def _array(content: Array) -> Array:
+    """The array in a file's bytes, without a copy."""
+    start = content[:12].tobytes()
+    field = 10 if start[6:7] == b"\x01" else 12
+    end = (
+        field + int.from_bytes(start[8:field], "little")
+        if start.startswith(npy.MAGIC_PREFIX)
+        else 12
+    )
+    shape, is_fortran, dtype = _parse_header(content[: min(end, 1 << 16)].tobytes())
+    if len(content) - end < (size := math.prod(shape) * dtype.itemsize):
+        raise ValueError(f"the file is cut off: an array of shape {shape} takes {size} bytes")
+    return content[end : end + size].view(dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+def _set_up(stage: Stage) -> Steps[Batch]:
+    contents = yield from read_files(stage, stage.state, stage.indices)
+    arrays, errors = [], {}
+    for row in range(len(stage)):
+        try:
+            arrays.append(plain(_array(contents[row])))
+        except ValueError as error:
+            errors[row] = error
+    stage.reject(errors)
+    kinds = [f"{array.dtype} with {array.ndim} axes" for array in arrays]
+    stage.require(
+        np.array([kind == kinds[0] for kind in kinds]),
+        lambda row: f"expected {kinds[0]}, as in {stage.rows.describe(0)}, got {kinds[row]}",
+    )
+    return Batch.borrow(arrays)

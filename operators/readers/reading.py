@@ -1,0 +1,138 @@
+"""Reading a batch of files, or of parts of files."""
+
+import numpy as np
+
+from dalilite.batch import Array, Batch, Deferred
+from dalilite.jit.files import NO_ROOM, read_file
+from dalilite.memory import address_of
+from dalilite.stage import Stage
+from dalilite.work import Awaited, Call, Jobs, Steps, Table, in_sequence
+
+from .file_list import FileList
+from .storage import Request
+
+Parts = tuple[Array, Array]
+"""For each row, an offset and a number of bytes."""
+
+_WIDEST_GAP, _LONGEST_REQUEST = 1 << 14, 1 << 24
+
+
+def read_files(
+    stage: Stage, files: FileList, indices: Array, parts: Parts | None = None
+) -> Steps[Batch]:
+    """The bytes of one file for each row, or of a part of it."""
+    addresses, sizes = np.zeros((2, len(stage)), np.int64)
+    owners: list[Array] = []
+    contents: dict[int, Array] = {}
+    if files.is_remote and len(stage):
+        contents = yield from _from_afar(stage, files, indices, parts)
+    elif len(
+        rows := (yield from _natively(stage, files, indices, parts, (addresses, sizes, owners)))
+    ):
+
+        def read(row: int) -> Array:
+            # Python's `open` can tell why the C library's failed, or may still succeed.
+            with open(files.path(indices[row]), "rb") as file:
+                if parts:
+                    file.seek(parts[0][row])
+                return np.frombuffer(file.read(parts[1][row] if parts else -1), np.uint8)
+
+        jobs = Jobs(read, sizes, rows)
+        yield jobs
+        stage.reject(jobs.errors)
+        contents = jobs.results
+    for row, content in contents.items():
+        addresses[row], sizes[row] = address_of(content), len(content)
+    short = np.flatnonzero(sizes != parts[1]).tolist() if parts else []
+    stage.reject(
+        {row: EOFError("the file is cut off, or its index is out of date") for row in short}
+    )
+    return Batch(sizes[:, None], np.uint8, "", addresses, (owners, contents))
+
+
+def _natively(
+    stage: Stage,
+    files: FileList,
+    indices: Array,
+    parts: Parts | None,
+    into: tuple[Array, Array, list[Array]],
+) -> Steps[Array]:
+    """Fill in addresses, sizes and their owners, without the GIL. Returns the rows that failed."""
+    addresses, sizes, owners = into
+    names, ends, _ = files.listing
+    unread, rows = np.ones(len(stage), np.bool_), np.arange(len(stage))
+    # Asking for sizes first would open every file twice. Instead, files claim room in an arena
+    # of a guessed size, and those that find none get a second one.
+    capacity = int(parts[1].sum() if parts else 2 * files.usual_size * len(stage))
+    while len(rows) and len(owners) < 2:
+        owners.append(stage.memory.take(capacity))
+        used, starts = np.zeros(1, np.int64), ends[indices[rows]]
+        jobs = read_file.jobs(
+            len(rows),
+            folder=address_of(np.frombuffer(files.folder, np.uint8)),
+            folder_size=len(files.folder) * (names[starts] != ord("/")),
+            name=address_of(names) + starts,
+            name_size=ends[indices[rows] + 1] - starts,
+            offset=parts[0][rows] if parts else 0,
+            size=parts[1][rows] if parts else -1,
+            arena=address_of(owners[-1]),
+            capacity=capacity,
+            used=address_of(used),
+        )
+        call = Call(read_file, jobs, scratch=len(files.folder) + jobs["name_size"].max() + 1)
+        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=2e4 * len(rows), ahead=True)
+        yield table
+        addresses[rows], sizes[rows] = jobs["address"], np.maximum(jobs["size"], 0)
+        unread[rows] = table.status != 0
+        rows = rows[table.status == NO_ROOM]
+        capacity = int(sizes[rows].sum())
+    if len(stage):
+        files.usual_size += (sizes.mean() - files.usual_size) / (8 if files.usual_size else 1)
+    return np.flatnonzero(unread)
+
+
+def _from_afar(
+    stage: Stage, files: FileList, indices: Array, parts: Parts | None
+) -> Steps[dict[int, Array]]:
+    """Parts that lie close together in one file share a request."""
+    requests: list[Request] = []
+    places: dict[int, tuple[int, slice]] = {}
+    for row in np.lexsort((parts[0], indices)).tolist() if parts else range(len(stage)):
+        url = files.path(indices[row])
+        if not parts:
+            places[row] = len(requests), slice(None)
+            requests.append((url, None, None))
+            continue
+        start, end = int(parts[0][row]), int(parts[0][row] + parts[1][row])
+        last_url, first, last = requests[-1] if requests else ("", 0, 0)
+        assert first is not None and last is not None  # noqa: PT018
+        if url == last_url and start - last <= _WIDEST_GAP and end - first <= _LONGEST_REQUEST:
+            requests[-1] = url, first, max(end, last)
+        else:
+            requests.append((url, first := start, max(end, start + 1)))
+        places[row] = len(requests) - 1, slice(start - first, end - first)
+    future = files.storage.fetch(requests)
+    yield Awaited([future])
+    answers = {row: future.result()[number] for row, (number, _) in places.items()}
+    stage.reject({row: one for row, one in answers.items() if isinstance(one, Exception)})
+    return {
+        row: np.frombuffer(one, np.uint8)[places[row][1]]
+        for row, one in answers.items()
+        if isinstance(one, bytes)
+    }
+
+
+class Unread(Deferred):
+    """A reader's files, of which a decoder with a cache needs only some."""
+
+    def __init__(self, stage: Stage, files: FileList) -> None:
+        super().__init__(np.zeros((len(stage), 1), np.int64), np.uint8)
+        self._stage, self._files = stage, files
+
+    def compute(self) -> Steps[Batch]:
+        return read_files(self._stage, self._files, self._stage.indices)
+
+    def only(self, rows: Array) -> Steps[Batch]:
+        """Some of the rows."""
+        part = self._stage.take(rows)
+        return read_files(part, self._files, part.indices)

@@ -1,0 +1,108 @@
+import pytest
+
+from dalilite import fn, pipeline_def, types
+from tests.archives import write_tar
+from tests.sounds import tone, write
+from tests.support import encode, oriented, picture
+from tests.test_resume import as_bytes
+
+IMAGES = [encode(picture(60 + 3 * index, 70, seed=index)) for index in range(6)]
+IMAGES += [
+    encode(picture(50, 60, 1)),
+    encode(picture(50, 60), "PNG"),
+    encode(picture(50, 60), exif=oriented(6)),
+]
+CHAINS = {
+    "training": lambda files: fn.crop_mirror_normalize(
+        fn.resize(fn.decoders.image_random_crop(files), size=[16, 16]), mirror=fn.random.coin_flip()
+    ),
+    "validation": lambda files: fn.crop_mirror_normalize(
+        fn.resize(fn.decoders.image(files), resize_shorter=20), crop=[16, 16]
+    ),
+    "whole": lambda files: fn.decoders.image(files, output_type=types.BGR),
+    "deep": lambda files: fn.resize(
+        fn.decoders.image_random_crop(files, output_type=types.YCbCr, dtype=types.UINT16),
+        size=[9, 9],
+    ),
+    "two views": lambda files: fn.cat(
+        *(fn.decoders.image_crop(files, crop=[9, 9], crop_pos_x=at) for at in (0, 1))
+    ),
+}
+
+
+@pytest.fixture
+def root(tmp_path):
+    for index, content in enumerate(IMAGES):
+        (tmp_path / f"{index}.jpg").write_bytes(content)
+    return tmp_path
+
+
+def build(root, chain, **options):
+    return pipeline_def(
+        lambda: chain(fn.readers.file(file_root=root, random_shuffle=True)[0]),
+        batch_size=4,
+        seed=1,
+        **options,
+    )()
+
+
+def epochs(pipe, count=3):
+    return [as_bytes(outputs) for _ in range(count) for outputs in pipe]
+
+
+@pytest.mark.parametrize("cache", ["1MiB", "50 kB", 10])
+@pytest.mark.parametrize("name", CHAINS)
+def test_the_cache_changes_no_byte(guard_pages, root, name, cache):
+    assert epochs(build(root, CHAINS[name], cache=cache)) == epochs(build(root, CHAINS[name]))
+
+
+@pytest.mark.parametrize(("cache", "kept"), [("1GiB", [9]), (50_000, [3, 4, 5])])
+def test_what_fits_is_not_read_again(root, cache, kept):
+    pipe = build(root, CHAINS["whole"], cache=cache, exec_async=False, on_error="skip")
+    list(pipe)
+    for file in root.iterdir():
+        file.unlink()
+    sizes = [batch.at(row).nbytes for (batch,) in pipe for row in range(len(batch))]
+    assert len(sizes) in kept
+    assert cache == "1GiB" or sum(sizes) <= cache
+
+
+def test_changing_a_batch_does_not_change_the_cache(root):
+    pipe = build(root, CHAINS["whole"], cache="1GB")
+    for (batch,) in pipe:
+        batch.at(0)[...] = 0
+    assert epochs(pipe, 1) == epochs(build(root, CHAINS["whole"]), 2)[3:]
+
+
+def test_a_bad_file_is_an_error_in_every_epoch(root):
+    (root / "0.jpg").write_bytes(IMAGES[0][:900])
+    pipe = build(root, CHAINS["training"], cache="1GB")
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"0.jpg"):
+            list(pipe)
+
+
+@pytest.mark.parametrize("options", [{}, {"downmix": True, "sample_rate": 8000}])
+def test_audio_from_an_archive_is_kept(tmp_path, options):
+    clips = [
+        (f"{n}.x", write(tone(900 + n, 2), format, rate=8000 * n).tobytes())
+        for n, format in enumerate(["WAV", "FLAC", "WAV"], 1)
+    ]
+    path = write_tar(tmp_path / "a.tar", clips)
+    make = pipeline_def(
+        lambda: fn.decoders.audio(fn.readers.webdataset(paths=path, ext="x"), **options),
+        batch_size=2,
+        exec_async=False,
+    )
+    expected, pipe = epochs(make(), 1), make(cache="1MB")
+    assert epochs(pipe, 1) == expected
+    path.write_bytes(bytes(path.stat().st_size))
+    assert epochs(pipe, 1) == expected
+
+
+def test_a_cache_that_cannot_be_used_is_refused():
+    make = pipeline_def(lambda: fn.decoders.image(fn.external_source([IMAGES])), batch_size=9)
+    with pytest.raises(ValueError, match="straight from a reader"):
+        make(cache="1GiB").build()
+    with pytest.raises(ValueError, match="cache='lots'"):
+        make(cache="lots")
