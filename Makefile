@@ -4,13 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-peers test-remote test-install lint bench bench-kernels
+.PHONY: demo test test-peers test-remote test-ray test-install lint bench bench-kernels
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
 
 test: $(VENV)/.with-test
-	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install
+	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install \
+		--ignore tests/cluster
 
 # Compares with real DALI, PyTorch and other libraries, which take several gigabytes.
 test-peers: $(VENV)/.with-test $(VENV)/.with-peers
@@ -19,6 +20,10 @@ test-peers: $(VENV)/.with-test $(VENV)/.with-peers
 # Reads from an S3 server on loopback. SeaweedFS's `weed` must be on the PATH.
 test-remote: $(VENV)/.with-test $(VENV)/.with-remote
 	$(BIN)/pytest tests/remote
+
+# Starts a Ray cluster of two nodes on loopback.
+test-ray: $(VENV)/.with-test $(VENV)/.with-ray
+	$(BIN)/pytest tests/cluster
 
 # Installs a wheel, and the last commit by its git URL, outside the checkout.
 test-install: $(VENV)/.with-test

@@ -52,6 +52,7 @@ class Node:
         reader: For a reader, how to list its dataset, and how to go through that.
         feed: For a stage that the user's code feeds.
         caches: Whether the stage can use the pipeline's cache.
+        undo: For a picture of a normalized output, each channel's factor and then its offset.
     """
 
     set_up: Callable[..., Any]
@@ -64,6 +65,7 @@ class Node:
     reader: tuple[Callable[[], Dataset], Sampling] | None = None
     feed: Feed | None = None
     caches: bool = False
+    undo: tuple[Array, Array] | None = None
     site: Site = field(default_factory=lambda: SITE.get(Site()))
     serial: int = field(default_factory=lambda: next(_serials))
 

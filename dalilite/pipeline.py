@@ -21,6 +21,7 @@ from dalilite.memory import Recycler
 from dalilite.plan import Outputs, Plan, reachable
 from dalilite.pool import usable_cores
 from dalilite.processes import StartMethod, Workers
+from dalilite.profiling import Profile
 from dalilite.sample_cache import SampleCache, byte_count
 from dalilite.sampling import Ending, Sampler
 from dalilite.schedule import Schedule
@@ -223,6 +224,10 @@ class Pipeline:
             self._schedule.plan.shard(shard_id, num_shards)
         self._shard = shard_id, num_shards
 
+    def profile(self) -> Profile:
+        """Where the time has gone so far. Print it; or use it in a ``with`` block, for a trace."""
+        return self._built().profile
+
     def state_dict(self) -> state.State:
         """The position after the last batch that was handed out, as a small dict for JSON."""
         return state.save(self._built())
@@ -408,7 +413,7 @@ def _define(pipeline: Pipeline, graph: Callable[[], Any]) -> None:
     pipeline.set_outputs(*(outputs if isinstance(outputs, tuple | list) else [outputs]))
 
 
-_OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS | _UNSUPPORTED) - {"hints"}
+OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS | _UNSUPPORTED) - {"hints"}
 
 
 def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
@@ -419,7 +424,7 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
     """
     if fn is None:
         return functools.partial(pipeline_def, **options)
-    pipeline_options = _OPTIONS - set(inspect.signature(fn).parameters)
+    pipeline_options = OPTIONS - set(inspect.signature(fn).parameters)
 
     @functools.wraps(fn)
     def create(*arguments: Any, **keywords: Any) -> Pipeline:
@@ -428,4 +433,5 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
         _define(pipeline, lambda: fn(*arguments, **keywords))
         return pipeline
 
+    vars(create)["pipeline_options"] = options
     return create

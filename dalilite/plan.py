@@ -13,6 +13,7 @@ from dalilite.batch import Array, Batch, Deferred, Rows
 from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import DataNode, Node, nodes_in
 from dalilite.packing import pack
+from dalilite.profiling import Chain, Watch
 from dalilite.sampling import Dataset, Sampler, Sampling
 from dalilite.skipping import Skip, Skipped
 from dalilite.stage import Resources, Stage, blaming, explain
@@ -20,21 +21,28 @@ from dalilite.tensors import TensorListCPU
 from dalilite.work import Steps
 
 Outputs = tuple[TensorListCPU, ...]
+_LONGEST_CHAIN = 7
 
 
 class Step(NamedTuple):
-    """The members of one batch, fixed before anything is read."""
+    """The members of one batch, fixed before anything is read.
+
+    Attributes:
+        only: Those to compute, if not all.
+    """
 
     cursor: Cursor
     size: int
     fed: dict[Node, Fed]
+    watch: Watch | None = None
+    only: Array | None = None
 
 
 class Result(NamedTuple):
     """One batch of each output, and the members that were left out of all of them."""
 
     outputs: Outputs
-    skipped: list[Skipped]
+    skipped: dict[int, Skipped]
 
 
 def reachable(roots: Sequence[DataNode]) -> list[Node]:
@@ -136,7 +144,9 @@ class Plan:
 
     def run(self, step: Step, resources: Resources) -> Steps[Result]:
         """Compute one batch. When samples are skipped, it starts again without them."""
-        members, skipped = np.arange(step.size), dict[int, Skipped]()
+        members = np.arange(step.size) if step.only is None else step.only
+        skipped: dict[int, Skipped] = {}
+        misfits: list[Exception] = []
         memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
         while True:
             try:
@@ -144,6 +154,9 @@ class Plan:
             except Skip as skip:
                 skipped |= skip.members
                 members = members[~np.isin(members, list(skip.members))]
+                misfits += [skip.misfit] if skip.misfit else []
+                if not len(members) and len(misfits) > 1:
+                    raise misfits[0] from None  # No sample fits, so the options are wrong.
                 continue
             except Exception:
                 if len(members):
@@ -153,7 +166,7 @@ class Plan:
                 outputs = tuple(
                     TensorListCPU.wrap(nothing, None, one.device) for one in self.outputs
                 )
-            return Result(outputs, [skipped[member] for member in sorted(skipped)])
+            return Result(outputs, dict(sorted(skipped.items())))
 
     def _attempt(
         self, step: Step, members: Array, resources: Resources, memos: dict[Node, dict[Any, Any]]
@@ -169,7 +182,15 @@ class Plan:
         values: dict[Node, Sequence[Any]] = {}
         rows: dict[Node, Rows] = {}
         uses = dict(self._uses)
+        chains: dict[Node, Chain] = {}
         for node in self.nodes:
+            if step.watch:
+                chain: Chain = (node,)
+                for source in node.inputs:
+                    if isinstance(values[source.node][source.index], Deferred):
+                        chain = chains[source.node][-_LONGEST_CHAIN:] + chain
+                        break
+                step.watch.chain = chains[node] = chain
             state: object = tuple(map(kept, step.fed[node])) if node.feed else None
             if sampler := self.samplers.get(node):
                 rows[node], state = kept(sampler.rows(place, step.size)), sampler.dataset
@@ -185,11 +206,13 @@ class Plan:
             except Exception as error:
                 explain(error, node.site)
                 raise
-            for source in self._needs[node]:
-                uses[source] -= 1
-                if not uses[source]:
-                    del values[source]
+            for needed in self._needs[node]:
+                uses[needed] -= 1
+                if not uses[needed]:
+                    del values[needed]
 
+        if step.watch:
+            step.watch.chain = ()
         outputs: list[TensorListCPU] = []
         for output in self.outputs:
             batch = values[output.node][output.index]
@@ -197,6 +220,7 @@ class Plan:
             shared = any(batch.owner is other.batch.owner for other in outputs)
             batch = yield from pack(batch.take(slice(None)) if shared else batch, resources.memory)
             outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
+            outputs[-1].undo = output.node.undo
         return tuple(outputs)
 
     def _run_stage(

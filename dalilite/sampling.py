@@ -37,6 +37,14 @@ class Dataset(ABC):
         """Where the user finds a sample."""
         return self.name(index)
 
+    def output_name(self, index: int) -> str:
+        """A path for what is made from a sample."""
+        return self.name(index)
+
+    def stamp(self, index: int) -> object:
+        """Plain values that change when a sample does."""
+        return self.name(index)
+
     @property
     @abstractmethod
     def fingerprint(self) -> str:

@@ -2,11 +2,12 @@
 
 import itertools
 import sys
+import time
 import weakref
 from collections import deque
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,10 +18,14 @@ from dalilite.memory import Recycler
 from dalilite.plan import Outputs, Plan, Result, Step
 from dalilite.pool import ThreadPool
 from dalilite.processes import Workers
+from dalilite.profiling import Profile, Watch
 from dalilite.sampling import Dataset, Ending
 from dalilite.skipping import Tally
 from dalilite.stage import Resources, blaming
 from dalilite.task import Task
+from dalilite.work import Steps
+
+T = TypeVar("T")
 
 
 class Position(NamedTuple):
@@ -47,6 +52,7 @@ class _Ahead:
     size: int = 0
     ends_epoch: bool = False
     task: Task[Result] | None = None
+    watch: Watch | None = None
     error: Exception | None = None
     fed: dict[Node, Fed] = field(default_factory=dict)
 
@@ -76,7 +82,7 @@ class Schedule:
         lead_time = max((one.dataset.lead_time for one in plan.samplers.values()), default=0)
         self._depth = depth and depth + -(-lead_time // plan.batch_size)
         self._ahead: deque[_Ahead] = deque()
-        self._ages = itertools.count()
+        self._ages, self.profile = itertools.count(), Profile(resources.threads)
         self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str]] = []
         self._start()
 
@@ -103,7 +109,7 @@ class Schedule:
 
     def take(self, ending: Ending) -> Outputs | Exception | None:
         """The next batch, or its error. None once, when a loop's epoch or the feeds have ended."""
-        self.resumed = False
+        self.resumed, asked = False, time.perf_counter()
         if self.position.closing:
             self.position = self.position._replace(closing=False)
             if ending is not Ending.NONE:
@@ -124,13 +130,17 @@ class Schedule:
         if first.error:
             return first.error
         try:
-            outputs, skipped = first.task.result() if first.task else (None, [])
+            outputs, skipped = first.task.result() if first.task else (None, {})
         except Exception as error:
             return error
+        if first.watch:
+            self.profile.count(first.watch, first.size - len(skipped), asked)
         if self.resources.skips:
             lead = self.plan.lead
             epoch_size = lead.steps * self.plan.batch_size if lead else sys.maxsize
-            if excess := self.tally.add(first.size, skipped, epoch_size, first.ends_epoch):
+            if excess := self.tally.add(
+                first.size, list(skipped.values()), epoch_size, first.ends_epoch
+            ):
                 return excess
         return outputs and self._shaped(outputs)
 
@@ -220,7 +230,7 @@ class Schedule:
             )
             self._ahead.append(ahead)
             try:
-                self._launch(ahead, last.task if last and self.plan.ordered else None)
+                self._launch(ahead, last.task if last else None)
             except Exception as error:
                 self._restore(ahead.fed)
                 ahead.error = error
@@ -231,7 +241,10 @@ class Schedule:
         size, last = self.plan.batch_size, False
         if lead and self._looping:
             size, last = lead.batch_at(cursor.place, ending)
+        watch, start = Watch(self.profile, cursor.iteration), time.perf_counter()
         pulled = self._pull(ahead.fed, cursor, size, fixed=lead is not None)
+        if self.plan.feeds:
+            watch.pulled(start)
         if pulled is None:
             if lead and self._looping:
                 raise ValueError("an external_source ended before the reader's epoch did")
@@ -248,9 +261,16 @@ class Schedule:
             fills = ending is Ending.FILL
             moved = Cursor(moved.place, cursor.epoch + 1) if fills else self._next_epoch(moved)
         ahead.after, ahead.size, ahead.ends_epoch = moved, pulled, last
-        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed)), self.resources)
-        ahead.task = Task(steps, self._pool.queue, next(self._ages))
-        ahead.task.start(after)
+        steps = self.plan.run(Step(cursor, pulled, dict(ahead.fed), watch), self.resources)
+        ahead.task, ahead.watch = self.launch(steps, after, watch), watch
+
+    def launch(
+        self, steps: Steps[T], before: Task[T] | None, watch: Watch | None = None
+    ) -> Task[T]:
+        """Start some steps on the pool; if the plan has state, only once the task `before` ends."""
+        task = Task(steps, self._pool.queue, next(self._ages), watch=watch)
+        task.start(before if self.plan.ordered else None)
+        return task
 
     def _pull(self, fed: dict[Node, Fed], cursor: Cursor, size: int, *, fixed: bool) -> int | None:
         """Fill `fed` and return the batch's size, or None if a feed has ended."""

@@ -15,11 +15,15 @@ class Skipped(NamedTuple):
 
 
 class Skip(Exception):
-    """Ends an attempt at a batch, which then starts again without some of its members."""
+    """Ends an attempt at a batch, which then starts again without some of its members.
 
-    def __init__(self, members: dict[int, Skipped]) -> None:
+    Attributes:
+        misfit: The error, if it is not the data that is bad, but an option that does not fit it.
+    """
+
+    def __init__(self, members: dict[int, Skipped], misfit: Exception | None = None) -> None:
         super().__init__()
-        self.members = members
+        self.members, self.misfit = members, misfit
 
 
 def is_bad_data(error: BaseException) -> bool:

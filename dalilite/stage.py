@@ -53,12 +53,14 @@ class Resources(NamedTuple):
         memory: Where outputs come from.
         threads: How many will share the work.
         skips: Whether bad samples are left out, and not raised.
+        skips_misfits: Whether those that an option does not fit are too, unless none fits.
     """
 
     memory: Recycler
     threads: int
     skips: bool = False
     cache: "SampleCache | None" = None
+    skips_misfits: bool = False
 
 
 @dataclass
@@ -116,8 +118,14 @@ class Stage:
 
     def complain(self, row: int, complaint: Callable[[int], str]) -> None:
         """Raise ValueError for `row`, unless it is -1, by which routines say that all is well."""
-        if row >= 0:
-            self._fail({row: ValueError(complaint(row))})
+        if row < 0:
+            return
+        error = ValueError(complaint(row))
+        if self.resources.skips_misfits:
+            members = {int(self.members[row]): self._skipped(row, error)}
+            explain(error, f"{self.site}, on {self.rows.describe(row)}")
+            raise Skip(members, error)
+        self._fail({row: error})
 
     def reject(self, errors: Mapping[int, BaseException]) -> None:
         """Report the rows whose data is bad, if there are any. All bad data passes through here."""
@@ -132,7 +140,7 @@ class Stage:
 
     def _skipped(self, row: int, error: BaseException) -> Skipped:
         source = self.rows.describe(row)
-        return Skipped(source, f"{self.site}, on {source}: {type(error).__name__}: {error}")
+        return Skipped(source, f"{self.site}, on {source}: {str(error) or repr(error)}")
 
     def once(self, compute: Callable[[Array], Steps[Outcomes]]) -> Steps[list[Any]]:
         """A result for each row, from code that must not see a sample again after a skip.

@@ -32,6 +32,11 @@ def _outputs(plan: Plan) -> list[str]:
     return [f"{plan.nodes.index(one.node)}.{one.index}" for one in plan.outputs]
 
 
+def describe_graph(plan: Plan) -> list[list[str]]:
+    """What is equal for two plans of the same operators, options and outputs."""
+    return [_stages(plan), _outputs(plan)]
+
+
 def _readers(plan: Plan) -> list[State]:
     return [
         {

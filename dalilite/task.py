@@ -1,10 +1,13 @@
 """Drives one batch through its stages."""
 
 import contextlib
+import functools
 import threading
+import time
 from typing import Generic, TypeVar
 
 from dalilite.pool import WorkQueue, wait_for
+from dalilite.profiling import Watch
 from dalilite.relay import Relay
 from dalilite.work import Awaited, Steps, Work
 from dalilite.worker import Worker
@@ -21,12 +24,19 @@ class Task(Generic[T]):
         queue: Where to share work; None runs all of it on the thread that calls `advance`.
         age: Tasks with a lower number go first.
         relay: For a caller outside the pool, what shares brief work with it.
+        watch: Where to note the times.
     """
 
     def __init__(
-        self, steps: Steps[T], queue: WorkQueue | None, age: int = 0, relay: Relay | None = None
+        self,
+        steps: Steps[T],
+        queue: WorkQueue | None,
+        age: int = 0,
+        relay: Relay | None = None,
+        watch: Watch | None = None,
     ) -> None:
         self._steps, self._queue, self._age, self._relay = steps, queue, age, relay
+        self._watch = watch
         self._turn = queue.setting_up if queue else contextlib.nullcontext()
         self._work: Work | None = None
         self._drainers = 0
@@ -58,8 +68,7 @@ class Task(Generic[T]):
         """Go on, on this thread, up to the end or to work that is worth sharing."""
         try:
             while not (self._cancelled or self._error):
-                with self._turn:
-                    work = self._work = next(self._steps)
+                work = self._work = self._set_up()
                 if (
                     self._cancelled
                     or not len(work.order)
@@ -68,7 +77,7 @@ class Task(Generic[T]):
                     continue
                 if self._queue is not None and isinstance(work, Awaited):
                     self._relay = None
-                    work.then(self._resume)
+                    work.then(functools.partial(self._arrived, time.perf_counter()))
                     return
                 if self._queue is not None and work.worth_sharing:
                     most = 1 if work.serial else self._queue.num_threads
@@ -76,17 +85,36 @@ class Task(Generic[T]):
                     self._relay = None  # One of the pool's threads goes on from here.
                     self._share(work, self._drainers)
                     return
-                work.run_here()
+                self._drain(work, interruptible=False)
         except StopIteration as end:
             self._result = end.value
         except BaseException as error:
             self._error = error
         self._finish()
 
+    def _set_up(self) -> Work:
+        with self._turn:
+            start = time.perf_counter()
+            try:
+                return next(self._steps)
+            finally:
+                if self._watch:
+                    self._watch.set_up(start)
+
+    def _arrived(self, start: float) -> None:
+        if self._watch:
+            self._watch.awaited(start)
+        self._resume()
+
+    def _drain(self, work: Work, *, interruptible: bool) -> bool:
+        if self._watch:
+            return self._watch.drain(work, Worker.current(), interruptible=interruptible)
+        return work.drain(Worker.current(), interruptible=interruptible)
+
     def _share(self, work: Work, threads: int) -> None:
         def drain(_: int) -> None:
             try:
-                if not work.drain(Worker.current(), interruptible=True):
+                if not self._drain(work, interruptible=True):
                     self._share(work, 1)
                     return
             except BaseException as error:

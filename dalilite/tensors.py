@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dalilite import pictures
 from dalilite.batch import Array, Batch, Rows, plain
 from dalilite.types import DALIDataType, to_dali_type
 
@@ -77,7 +79,10 @@ class TensorListCPU(_ArrayLike):
 
     Attributes:
         device: ``"gpu"`` if the pipeline marked the output as meant for one, else ``"cpu"``.
+        undo: As `Node.undo`.
     """
+
+    undo: tuple[Array, Array] | None = None
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:
         self.batch = as_batch(samples, layout)
@@ -153,11 +158,15 @@ class TensorListCPU(_ArrayLike):
         return self.batch.layout
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.wrap, (
-            self.batch,
-            None,
-            self.device,
-        )  # Without the dataset that names its rows.
+        # Without the dataset that names its rows.
+        return self.wrap, (self.batch, None, self.device)
+
+    def _repr_png_(self) -> bytes | None:
+        """In a notebook, a contact sheet."""
+        if not pictures.can_show(self):
+            return None
+        pictures.contact_sheet([self]).save(stream := io.BytesIO(), "PNG")
+        return stream.getvalue()
 
     def __repr__(self) -> str:
         shapes = self.shape()

@@ -69,6 +69,7 @@ class Work(ABC):
     ahead = serial = False
 
     def __init__(self, cost: Array, rows: Array | None) -> None:
+        self.cost = cost
         self.order = by_priority(cost) if rows is None else rows[by_priority(cost[rows])]
 
     @property
@@ -78,7 +79,7 @@ class Work(ABC):
 
     @abstractmethod
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
-        """Run rows until none is left (True) or the worker is interrupted (False)."""
+        """Run rows until none is left (True) or the worker is interrupted after one (False)."""
 
     def run_here(self) -> None:
         """Run all rows on the calling thread."""
@@ -121,16 +122,17 @@ class Jobs(Work, Generic[T]):
         return True
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
-        while not (interruptible and worker.interrupted):
+        while True:
             try:
-                row = self._waiting.pop()
+                row = worker.row = self._waiting.pop()
             except IndexError:
                 return True
             try:
                 self.results[row] = self._function(row)
             except Exception as error:
                 self.errors[row] = error
-        return False
+            if interruptible and worker.interrupted:
+                return False
 
     def cancel(self) -> None:
         self._waiting.clear()

@@ -46,6 +46,15 @@ class Worker:
     def interrupted(self, value: bool) -> None:
         self._flag[0] = value
 
+    @property
+    def row(self) -> int:
+        """The number of its latest job within that job's work."""
+        return int(self._record["row"])
+
+    @row.setter
+    def row(self, value: int) -> None:
+        self._record["row"] = value
+
     def reserve(self, handover: int, scratch: int) -> None:
         """Make both areas at least this many bytes. Their content is undefined."""
         size = handover + scratch

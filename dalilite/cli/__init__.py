@@ -5,12 +5,133 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+from dalilite.cli.console import plainly
+from dalilite.cli.options import Format, Job, Saving
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_PIPELINE_HELP = (
+    "file.py:function, or a recipe: imagenet-train, imagenet-val, resize, logmel or mfcc."
+)
+_INPUT_HELP = "A folder of any depth, a file list, or tar archives."
+_Pipeline = Annotated[str, typer.Argument(metavar="PIPELINE", help=_PIPELINE_HELP)]
+_Input = Annotated[list[str], typer.Argument(metavar="INPUT", help=_INPUT_HELP)]
+_Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A parameter of the pipeline."),
+]
+_BatchSize = Annotated[
+    int | None, typer.Option(min=1, help="By default the pipeline's own, or 32.")
+]
+_Seed = Annotated[int | None, typer.Option(min=0, help="By default the pipeline's own, or 0.")]
+_Threads = Annotated[int | None, typer.Option(min=1, help="By default one for each core.")]
 
 
 @app.callback()
 def main() -> None:
     """Prepare data for training loops, on the CPU."""
+
+
+@app.command()
+def run(
+    pipeline: _Pipeline,
+    data: _Input,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
+    settings: _Settings = None,
+    format: Annotated[Format, typer.Option(help="How to store the arrays.")] = Format.NPY,
+    quality: Annotated[
+        int | None, typer.Option(min=1, max=100, help="Of jpg; by default, 90.")
+    ] = None,
+    shard_size: Annotated[
+        int | None, typer.Option(min=1, help="Of webdataset; by default, 1024 inputs.")
+    ] = None,
+    batch_size: _BatchSize = None,
+    seed: _Seed = None,
+    threads: _Threads = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local' to start one.")
+    ] = None,
+) -> None:
+    """Process every input into OUT. The same command continues a run that was stopped."""
+    with plainly():
+        from dalilite.cli.run import run_job
+
+        job = Job.of(pipeline, data, settings, batch_size, seed, threads)
+        failures = run_job(job, out, Saving.of(format, quality, shard_size), ray)
+    raise typer.Exit(1 if failures else 0)
+
+
+@app.command()
+def check(
+    data: _Input,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    threads: _Threads = None,
+) -> None:
+    """Decode every file. Report bad ones, duplicates, classes, sizes and channel statistics."""
+    with plainly():
+        from dalilite.cli.check import check_data
+
+        is_sound = check_data(data, as_json, threads)
+    raise typer.Exit(0 if is_sound else 1)
+
+
+@app.command()
+def preview(
+    pipeline: _Pipeline,
+    data: _Input,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The picture.")] = Path(
+        "dalilite-preview.png"
+    ),
+    count: Annotated[int, typer.Option(min=1, max=600, help="How many inputs to show.")] = 24,
+    settings: _Settings = None,
+    seed: _Seed = None,
+) -> None:
+    """Save a contact sheet of what a pipeline makes of the first inputs."""
+    with plainly():
+        from dalilite.cli.look import save_preview
+
+        save_preview(Job.of(pipeline, data, settings, count, seed, None), out)
+
+
+@app.command()
+def profile(
+    pipeline: _Pipeline,
+    data: _Input,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The trace.")] = Path(
+        "dalilite-trace.json"
+    ),
+    seconds: Annotated[float, typer.Option(min=0, help="How long to time it.")] = 3.0,
+    settings: _Settings = None,
+    batch_size: _BatchSize = None,
+    threads: _Threads = None,
+) -> None:
+    """Show where a pipeline's time goes, and save a trace for Perfetto."""
+    with plainly():
+        from dalilite.cli.look import print_profile
+
+        print_profile(Job.of(pipeline, data, settings, batch_size, None, threads), out, seconds)
+
+
+@app.command()
+def warmup(
+    pipeline: Annotated[
+        str | None, typer.Argument(metavar="[PIPELINE]", help=_PIPELINE_HELP)
+    ] = None,
+    data: Annotated[list[str] | None, typer.Argument(metavar="[INPUT]", help=_INPUT_HELP)] = None,
+    settings: _Settings = None,
+) -> None:
+    """Fill the compile cache: for the recipes, or for one pipeline on some of its input."""
+    with plainly():
+        from dalilite.cli.look import warm_up
+
+        warm_up(
+            None if pipeline is None else Job.of(pipeline, data or [], settings, None, None, None)
+        )
 
 
 @app.command()
@@ -25,10 +146,7 @@ def demo(
     seconds: Annotated[float, typer.Option(min=0, help="How long to time it.")] = 3.0,
 ) -> None:
     """Run the ImageNet training pipeline, print its rate and save a contact sheet."""
-    from dalilite.cli.demo import run_demo
+    with plainly():
+        from dalilite.cli.demo import run_demo
 
-    try:
         run_demo(data, sheet, seconds)
-    except (OSError, ValueError) as error:
-        typer.echo(f"dalilite: {error}", err=True)
-        raise typer.Exit(1) from None

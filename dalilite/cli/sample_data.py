@@ -1,8 +1,9 @@
-"""Made-up photographs, of about the size and the detail of ImageNet's."""
+"""Made-up photographs, of about the size and the detail of ImageNet's, and made-up sounds."""
 
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from PIL import Image, ImageDraw
 
 _CLASSES = {"triangles": 3, "squares": 4, "hexagons": 6, "discs": 48}
@@ -29,3 +30,11 @@ def write_samples(root: Path, per_class: int = 48) -> Path:
         for index in range(per_class):
             _picture(generator, sides).save(root / name / f"{index:03}.jpg", quality=95)
     return root
+
+
+def write_sounds(root: Path) -> None:
+    """Add a tone in each common kind of audio file."""
+    tone = 0.5 * np.sin(np.arange(8000) / 5)
+    for rate, channels in (16000, 1), (44100, 2):
+        for suffix in "wav", "flac":
+            soundfile.write(root / f"{rate}.{suffix}", np.tile(tone, (channels, 1)).T, rate)

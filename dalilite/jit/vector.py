@@ -54,8 +54,9 @@ def _partly(count: Value, lanes: int, whole: Callable[[], Any], masked: Callable
     if IS_WIDE:
         return masked(mask)
     builder, results = BUILDER.get(), []
+    emitters: list[Callable[[], Any]] = [whole, lambda: masked(mask)]
     with builder.if_else((count >= lanes).ir, likely=True) as branches:
-        for branch, emit in zip(branches, (whole, lambda: masked(mask)), strict=True):
+        for branch, emit in zip(branches, emitters, strict=True):
             with branch:
                 results.append((emit(), builder.block))
     if results[0][0] is None:

@@ -68,7 +68,7 @@ def crop_mirror_normalize(
             under any other policy.
     """
     cropping = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
-    return node(
+    output = node(
         _set_up,
         images,
         absorbs=(LazyImages, Streamed),
@@ -84,6 +84,10 @@ def crop_mirror_normalize(
         output_layout=output_layout,
         pad_output=pad_output,
     )
+    if scale and not (isinstance(mean, DataNode) or isinstance(std, DataNode)):
+        factor = np.resize(std, MAX_CHANNELS) / scale
+        output.node.undo = factor, np.resize(mean, MAX_CHANNELS) - shift * factor
+    return output
 
 
 def _factors(stage: Stage, mean: Option, std: Option, scale: float, channels: Array) -> Array:

@@ -57,7 +57,7 @@ class Archives(Dataset):
         indices: Sequence[PathName] | None,
         storage: Storage,
         scan: Callable[[IO[bytes]], Contents],
-        parse: Callable[[bytes], Contents],
+        parse: Callable[[bytes], Contents] | None = None,
     ) -> None:
         if indices and len(indices) != len(paths):
             raise ValueError(
@@ -72,7 +72,7 @@ class Archives(Dataset):
         for number, path in enumerate(map(os.fsdecode, indices or paths)):
             with storage.open(path) as file:
                 try:
-                    parts, keys = parse(file.read()) if indices else scan(file)
+                    parts, keys = parse(file.read()) if indices and parse else scan(file)
                 except ValueError as error:
                     raise ValueError(f"cannot read {path}: {error}") from None
             with storage.open(os.fspath(paths[number])) as file:
@@ -93,10 +93,23 @@ class Archives(Dataset):
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def name(self, index: int) -> str:
+    def _find(self, index: int) -> tuple[int, str]:
+        """A sample's file, and its key or number there."""
         file = int(self._starts.searchsorted(index, "right")) - 1
         keys, number = self._keys[file], index - int(self._starts[file])
-        return f"{self._files.name(file)}:{keys.name(number) if len(keys.labels) else number}"
+        return file, keys.name(number) if len(keys.labels) else str(number)
+
+    def name(self, index: int) -> str:
+        file, key = self._find(index)
+        return f"{self._files.name(file)}:{key}"
+
+    def output_name(self, index: int) -> str:
+        file, key = self._find(index)
+        return f"{os.path.basename(self._files.name(file))}/{key}"
+
+    def stamp(self, index: int) -> object:
+        file, key = self._find(index)
+        return self._files.stamp(file), key, self._parts[index].tolist()
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -112,9 +125,7 @@ class Archives(Dataset):
         read = yield from read_files(
             stage.take(rows), self._files, files[rows], (found[:, 0], found[:, 1])
         )
-        addresses = np.full(
-            (count, len(stage)), address_of(self._parts)
-        )  # Empty parts need some address.
+        addresses = np.full((count, len(stage)), address_of(self._parts))  # For empty parts.
         addresses[columns, rows] = read.addresses
         return [
             Batch(parts[:, at, 1:].copy(), np.uint8, "", addresses[at], read) for at in range(count)

@@ -1,5 +1,6 @@
 """`fn.readers.file`."""
 
+import functools
 from collections.abc import Sequence
 
 from dalilite.batch import Batch
@@ -7,9 +8,12 @@ from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.sampling import Sampling
 from dalilite.stage import Stage
+from dalilite.work import Steps
 
+from .archives import Archives
 from .file_list import HINTS, PathName, file_lister
-from .listing import Listing, Tree, in_folder
+from .inputs import Input
+from .listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
 from .reading import Unread
 from .storage import Options
 
@@ -51,8 +55,17 @@ def file(
         return Listing.of(in_folder(tree, file_filters, dir_filters, case_sensitive_filter))
 
     listed = file_lister(file_root, file_list, files, labels, storage_options, search)
+    if isinstance(file_root, Input) and file_list is None and files is None and dir_filters is None:
+        wanted = matcher(file_filters or IMAGE_FILTERS + AUDIO_FILTERS, case_sensitive_filter)
+        return Node(
+            _set_up, num_outputs=2, reader=(functools.partial(file_root.listed, wanted), sampling)
+        ).outputs()
     return Node(_set_up, num_outputs=2, reader=(listed, sampling)).outputs()
 
 
-def _set_up(stage: Stage) -> tuple[Unread, Batch]:
-    return Unread(stage, stage.state), Batch.of(stage.state.labels[stage.indices, None])
+def _set_up(stage: Stage) -> Steps[tuple[Batch | Unread, Batch]]:
+    files, labels = stage.state, Batch.of(stage.state.labels[stage.indices, None])
+    if isinstance(files, Archives):
+        return (yield from files.read(stage))[0], labels
+    unread = Unread(stage, files)
+    return unread if stage.resources.cache else (yield from unread.compute()), labels

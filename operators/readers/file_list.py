@@ -58,6 +58,14 @@ class FileList(Dataset):
         name = self.name(index)
         return name if URL.match(name) else os.path.join(os.fsdecode(self.folder), name)
 
+    def stamp(self, index: int) -> object:
+        try:
+            facts = os.stat(self.path(index))
+        except OSError:
+            return self.name(index)
+        label = int(self.listing.labels[index])
+        return self.name(index), label, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
     @functools.cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(*self.listing.without_common_folder())

@@ -17,11 +17,10 @@ from dalilite.jit.routines import Ints, routine
 
 from .storage import URL, Storage
 
-SUFFIXES = (
-    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "avif"),
-    *("pnm", "ppm", "pgm", "pbm", "jp2", "j2k", "flac", "ogg", "opus", "wav", "mp3"),
-)
-"""The files that a folder is searched for by default."""
+_IMAGES = "jpg jpeg jpe jfif png bmp gif tif tiff webp avif pnm ppm pgm pbm jp2 j2k"
+IMAGE_FILTERS = tuple(f"*.{suffix}" for suffix in _IMAGES.split())
+AUDIO_FILTERS = "*.flac", "*.ogg", "*.opus", "*.wav", "*.mp3"
+"""Together, the files that a folder is searched for by default."""
 
 Entries = Iterator[tuple[bytes, int]]
 Matcher = Callable[[bytes], object]
@@ -146,7 +145,7 @@ def in_folder(
     case_sensitive: bool,
 ) -> Entries:
     """Each file below a class folder, with that folder's rank in byte order."""
-    patterns = [f"*.{suffix}" for suffix in SUFFIXES] if file_filters is None else file_filters
+    patterns = IMAGE_FILTERS + AUDIO_FILTERS if file_filters is None else file_filters
     wanted, (classes, others) = matcher(patterns, case_sensitive), tree.scan(b"")
     loose = sorted(filter(wanted, others))
     if dir_filters is not None:

@@ -88,6 +88,10 @@ class _Manifests(FileList):
     def fingerprint(self) -> str:
         return fingerprint_of(*self.listing.without_common_folder(), self.times, self._texts)
 
+    def stamp(self, index: int) -> object:
+        text = self._texts[self._text_ends[index] : self._text_ends[index + 1]].tobytes()
+        return super().stamp(index), self.times[index].tolist(), text
+
     def texts(self, indices: Array) -> Batch:
         starts = self._text_ends[indices]
         sizes = self._text_ends[indices + 1] - starts

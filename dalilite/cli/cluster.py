@@ -1,0 +1,111 @@
+"""Running the units of a job on Ray. Every node must see the input and OUT at the same paths."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import pickle
+import site
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from dalilite.cli.batches import Batches
+from dalilite.cli.console import describe
+from dalilite.cli.folder import Folder, Record
+from dalilite.cli.loading import load
+from dalilite.cli.options import Job
+from dalilite.cli.writers import Writer, writer_for
+
+_ATTEMPTS = 5
+_HOMES = "HOME", "USERPROFILE"
+
+
+@contextlib.contextmanager
+def confined() -> Iterator[None]:
+    """An environment in which Ray starts on loopback, and contacts nothing else.
+
+    Even with usage statistics off, Ray reports that they are off, and asks the clouds' metadata
+    addresses where it runs unless the home folder holds a cluster's configuration.
+    """
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        settings = dict.fromkeys(_HOMES, home) | {
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+        }
+        with mock.patch.dict(os.environ, settings):
+            yield
+
+
+@functools.lru_cache(1)
+def _writer(recipe: bytes) -> Writer:
+    """Each process lists the input, and builds the pipeline, once for a run."""
+    job, working_folder, home, root, saving, columns, listing, _ = pickle.loads(recipe)
+    if not (folder := Folder(root)).is_started:
+        raise ValueError(f"a node does not see {root}; --ray needs storage that all nodes share")
+    os.environ.update(home)
+    with contextlib.suppress(OSError):
+        os.chdir(working_folder)
+    batches = Batches(load(job))
+    if batches.dataset.fingerprint != listing:
+        raise ValueError("a node sees other input files than this command did; have they changed?")
+    return writer_for(batches, folder, saving, columns)
+
+
+def _write(recipe: bytes, unit: int) -> Record | str:
+    """A unit's record, or else why there is none."""
+    try:
+        writer = _writer(recipe)
+        (record,) = writer.batches.run([writer.write(unit)])
+    except Exception as error:
+        return describe(error)
+    return record
+
+
+def on_cluster(
+    address: str, job: Job, writer: Writer, units: Iterable[int]
+) -> Generator[Record, None, None]:
+    """The record of each unit, in order. A unit whose worker dies is done again by another."""
+    if not importlib.util.find_spec("ray"):
+        raise ValueError("--ray needs the extra dalilite[ray]")
+    threads = job.parameters.get("num_threads", 1)
+    paths = [os.path.abspath(path) for path in job.paths]
+    job = job._replace(paths=paths, parameters=job.parameters | {"num_threads": threads})
+    facts = writer.folder.root, writer.saving, writer.columns, writer.batches.dataset.fingerprint
+    is_local = address == "local"
+    home = {name: os.environ.get(name, os.path.expanduser("~")) for name in _HOMES if is_local}
+    recipe = pickle.dumps((job, os.getcwd(), home, *facts, os.urandom(8)))
+    with confined() if is_local else contextlib.nullcontext():
+        import ray
+
+        options = {"include_dashboard": False} if is_local else {}
+        ray.init(address, logging_level="error", log_to_driver=False, **options)
+        try:
+            yield from _spread(ray, recipe, units, threads)
+        finally:
+            ray.shutdown()
+
+
+def _spread(ray: Any, recipe: bytes, units: Iterable[int], threads: int) -> Iterator[Record]:
+    if threads > max(node["Resources"].get("CPU", 0) for node in ray.nodes()) > 0:
+        raise ValueError(f"no node of the cluster has the {threads} cores that --threads asks for")
+    task = ray.remote(num_cpus=threads, max_retries=_ATTEMPTS - 1)(_write)
+    running, most = deque[Any](), 4 * int(ray.cluster_resources().get("CPU", 1))
+    for unit in units:
+        running.append(task.remote(recipe, unit))
+        if len(running) > most:
+            yield _checked(ray.get(running.popleft()))
+    while running:
+        yield _checked(ray.get(running.popleft()))
+
+
+def _checked(answer: Record | str) -> Record:
+    if isinstance(answer, str):
+        raise ValueError(answer)
+    return answer

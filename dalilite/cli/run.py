@@ -1,0 +1,180 @@
+"""`dalilite run`."""
+
+import contextlib
+import csv
+import hashlib
+import io
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from dalilite import state
+from dalilite.cli.batches import Batches
+from dalilite.cli.cluster import on_cluster
+from dalilite.cli.console import complain, printable, progress
+from dalilite.cli.encoding import encode
+from dalilite.cli.folder import MANIFEST, Folder, Record
+from dalilite.cli.loading import load
+from dalilite.cli.options import Job, Saving
+from dalilite.cli.writers import Columns, Writer, writer_for
+from dalilite.operators.readers.inputs import Input
+from dalilite.pipeline import OPTIONS
+
+
+def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
+    """Bring `out` up to date, and return how many inputs failed."""
+    start, data, folder = time.monotonic(), Input.of(job.paths), Folder(out)
+    if not data.shards and folder.root.is_relative_to(os.path.realpath(data)):
+        raise ValueError(f"{out} lies inside the input, whose next listing it would change")
+    batches = Batches(load(job))
+    writer = writer_for(batches, folder, saving, _columns(batches, saving))
+    _require_distinct(writer)
+    with folder.taken(_settings(job, data, batches, saving), writer.results):
+        # Digests come before any reading, so that a file which changes meanwhile is done again.
+        digests = [_digest(writer, unit) for unit in range(len(writer))]
+        waiting, failures = _outdated(writer, digests), 0
+        count = sum(len(writer.indices(unit)) for unit in waiting)
+
+        def claimed() -> Iterator[int]:
+            for unit in waiting:
+                folder.claim(unit, writer.paths(unit))
+                yield unit
+
+        records = (
+            on_cluster(ray, job, writer, claimed())
+            if ray and waiting
+            else batches.run(map(writer.write, claimed()))
+        )
+        with progress(count) as advance, contextlib.closing(records):
+            for unit, record in zip(waiting, records, strict=True):
+                folder.complete(unit, record | {"digest": digests[unit]})
+                for name, status, *_, error in record["rows"]:
+                    if status != "ok":
+                        complain(f"{name}: {error}")
+                        failures += 1
+                advance(len(record["rows"]))
+        writer.finish()
+        _write_manifest(writer)
+    total = len(batches.dataset)
+    print(
+        f"{total:,} inputs in {time.monotonic() - start:.1f} s: {count - failures:,} written, "
+        f"{total - count:,} up to date, {failures:,} failed. See {printable(str(out / MANIFEST))}"
+    )
+    return failures
+
+
+def _columns(batches: Batches, saving: Saving) -> Columns:
+    """From the first batch that has a sample, which also shows whether the format fits."""
+    for number in range(len(batches)):
+        (batch,) = batches.run([batches.compute(number)])
+        if batch.members:
+            break
+    outputs = batches.plan.outputs
+    is_label = [one.node.site.operator == "fn.readers.file" and one.index == 1 for one in outputs]
+    columns = Columns.of(batch.outputs, is_label.__getitem__)
+    has_rate = any(batch.outputs[index].batch.dtype.kind == "f" for index, _ in columns.numbers)
+    for index, _, _ in columns.arrays if batch.members else ():
+        encode(batch.outputs[index].at(0), batch.outputs[index].layout(), saving, has_rate)
+    return columns
+
+
+def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record:
+    plan = batches.plan
+    has_code = any(node.site.operator == "fn.python_function" for node in plan.nodes)
+    given = {
+        name: repr(value) for name, value in sorted(job.parameters.items()) if name not in OPTIONS
+    }
+    return {
+        "input": list(
+            map(os.path.realpath, data.shards if os.path.isfile(data) and data.shards else [data])
+        ),
+        **saving._asdict(),
+        "batch_size": plan.batch_size,
+        "seed": plan.seed,
+        # The graph shows everything but what the user's own functions do.
+        "pipeline": [
+            state.describe_graph(plan),
+            [hashlib.sha256(job.source).hexdigest(), given] * has_code,
+        ],
+    }
+
+
+def _require_distinct(writer: Writer) -> None:
+    def paths() -> Iterator[str]:
+        return (path for unit in range(len(writer)) for path in writer.paths(unit))
+
+    # Hashes, because a set of the names would take far more memory than the file list.
+    hashes = np.sort(np.fromiter(map(hash, paths()), np.int64))
+    suspects, seen = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist()), set()
+    for path in paths() if suspects else ():
+        if path in seen:
+            raise ValueError(f"two inputs would both be written to {path}; is one listed twice?")
+        if hash(path) in suspects:
+            seen.add(path)
+
+
+def _digest(writer: Writer, unit: int) -> str:
+    samplers = writer.batches.plan.samplers.values()
+    stamps = [
+        one.dataset.stamp(index % len(one.dataset))
+        for index in writer.indices(unit)
+        for one in samplers
+    ]
+    return hashlib.sha256(ascii([writer.form, stamps]).encode()).hexdigest()[:32]
+
+
+def _outdated(writer: Writer, digests: list[str]) -> list[int]:
+    """Discard what is unfinished, failed, damaged or of other inputs. Returns the units to do."""
+    folder, is_done, stale = writer.folder, np.zeros(len(digests), np.bool_), []
+    is_kept = writer.has_results()
+    for unit in folder.units():
+        record = folder.record(unit)
+        is_current = is_kept and unit < len(digests) and record.get("digest") == digests[unit]
+        if (
+            is_current
+            and all(row[1] == "ok" for row in record["rows"])
+            and folder.has_whole(record["files"])
+        ):
+            is_done[unit] = True
+        else:
+            stale.append(unit)
+    (folder.root / MANIFEST).unlink(missing_ok=True)
+    for unit in stale:
+        folder.discard(unit)
+    if not is_done.all():
+        writer.begin()
+    return np.flatnonzero(~is_done).tolist()
+
+
+def _as_text(path: str) -> str:
+    """A path in which a spreadsheet sees no formula, number or date, and that still leads there."""
+    is_plain = re.match(r"[\w./]", path) and re.search(r"\.\w*[A-Za-z]|:", path)
+    return path if is_plain or not path or path.startswith("/") else f"./{path}"
+
+
+def _write_manifest(writer: Writer) -> None:
+    with (
+        writer.folder.writing(MANIFEST) as file,
+        io.TextIOWrapper(file, "utf-8", "surrogateescape", "") as text,
+    ):
+        table = csv.writer(text)
+        table.writerow(
+            [
+                "input",
+                "status",
+                "output",
+                "shape",
+                *(name for _, name in writer.columns.numbers),
+                "error",
+            ]
+        )
+        for unit in range(len(writer)):
+            rows = writer.folder.record(unit)["rows"]
+            table.writerows(
+                [_as_text(name), status, _as_text(place), *rest]
+                for name, status, place, *rest in rows
+            )

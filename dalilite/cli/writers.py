@@ -1,0 +1,337 @@
+"""Storing the batches of one unit of work: as files, in an archive, or in one large array."""
+
+import errno
+import io
+import math
+import os
+import re
+import tarfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Array
+from dalilite.cli.batches import Batches, Computed
+from dalilite.cli.encoding import Content, encode, npy_header
+from dalilite.cli.folder import MANIFEST, STATE, Folder, Record
+from dalilite.cli.options import Format, Saving
+from dalilite.plan import Outputs
+from dalilite.work import Jobs, Steps
+
+_OF_ONE_NAME = errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL
+
+
+class Columns(NamedTuple):
+    """What a pipeline's outputs are, judged from its first batch.
+
+    Attributes:
+        arrays: For each output that is stored, its number, its type and the first sample's shape.
+        numbers: For each that has one number a sample, its own number and its manifest column.
+    """
+
+    arrays: list[tuple[int, str, tuple[int, ...]]]
+    numbers: list[tuple[int, str]]
+
+    @classmethod
+    def of(cls, outputs: Outputs, is_label: Callable[[int], bool]) -> "Columns":
+        """The first output is always stored."""
+        columns = cls([], [])
+        for index, batch in enumerate(outputs):
+            if index and len(batch) and set(batch.shape()) <= {(), (1,)}:
+                columns.numbers.append((index, "label" if is_label(index) else f"output{index}"))
+            else:
+                columns.arrays.append((index, batch.batch.dtype.str, (batch.shape() or [()])[0]))
+        return columns
+
+
+def _numbered(stem: str, number: int, suffix: str) -> str:
+    return f"{stem}.{number}{suffix}" if number else stem + suffix
+
+
+class Writer(ABC):
+    """Stores units, each of which is `batches_a_unit` batches."""
+
+    batches_a_unit = 1
+
+    def __init__(self, batches: Batches, folder: Folder, saving: Saving, columns: Columns) -> None:
+        self.batches, self.folder, self.saving, self.columns = batches, folder, saving, columns
+
+    def __len__(self) -> int:
+        return -(-len(self.batches) // self.batches_a_unit)
+
+    def numbers(self, unit: int) -> range:
+        """Those of a unit's batches."""
+        return range(len(self.batches))[unit * self.batches_a_unit :][: self.batches_a_unit]
+
+    def indices(self, unit: int) -> list[int]:
+        """Those of a unit's inputs in the dataset."""
+        return [
+            index
+            for number in self.numbers(unit)
+            for index in self.batches.indices(number).tolist()
+        ]
+
+    @abstractmethod
+    def paths(self, unit: int) -> list[str]:
+        """The files that a unit may write."""
+
+    @abstractmethod
+    def write(self, unit: int) -> Steps[Record]:
+        """Compute and store a unit. Returns its `files` with their sizes, and its `rows`."""
+
+    @property
+    def results(self) -> list[str]:
+        """The files that stand for the whole run, and appear at its end."""
+        return [MANIFEST]
+
+    @property
+    def form(self) -> object:
+        """What else a stored unit depends on, besides its inputs and the settings."""
+        return len(self.columns.arrays), self.columns.numbers
+
+    def has_results(self) -> bool:
+        """Whether what earlier units wrote, apart from their own files, is still there."""
+        return True
+
+    def begin(self) -> None:
+        """Take the `results` away, since units are about to change."""
+        (self.folder.root / MANIFEST).unlink(missing_ok=True)
+
+    def finish(self) -> None:  # noqa: B027
+        """Put the `results` in place, apart from the manifest."""
+
+    def _contents(self, batch: Computed, row: int) -> list[Content]:
+        numbers = (batch.outputs[index].at(row) for index, _ in self.columns.numbers)
+        is_sound = self.saving.format is Format.WAV
+        rate = (
+            next((one.item() for one in numbers if one.dtype.kind == "f"), None)
+            if is_sound
+            else None
+        )
+        outputs = (batch.outputs[index] for index, _, _ in self.columns.arrays)
+        return [encode(output.at(row), output.layout(), self.saving, rate) for output in outputs]
+
+    def _each(
+        self, batch: Computed, function: Callable[[int], Any], *, serial: bool = False
+    ) -> Steps[dict[int, Any]]:
+        """Call a function on the pool for each row, and note where one name is the trouble."""
+        sizes = batch.outputs[0].batch.sizes
+        jobs = Jobs(function, np.zeros_like(sizes) if serial else sizes, serial=serial)
+        yield jobs
+        for row, error in sorted(jobs.errors.items()):
+            if not (isinstance(error, OSError) and error.errno in _OF_ONE_NAME):
+                raise error
+            batch.errors[batch.members[row]] = f"cannot write it: {error.strerror}"
+        return jobs.results
+
+    def _rows(self, batch: Computed, place: Callable[[int], str]) -> list[list[str]]:
+        """The manifest's. `place` tells where a member's first array is."""
+        rows, shapes = [], batch.outputs[0].shape()
+        kept = {member: row for row, member in enumerate(batch.members)}
+        for member, index in enumerate(batch.indices):
+            name = self.batches.dataset.name(index)
+            if member in batch.errors:
+                rows.append(
+                    [
+                        name,
+                        "failed",
+                        "",
+                        "",
+                        *[""] * len(self.columns.numbers),
+                        batch.errors[member],
+                    ]
+                )
+                continue
+            values = (
+                batch.outputs[output].at(kept[member]).flat for output, _ in self.columns.numbers
+            )
+            shape = "x".join(map(str, shapes[kept[member]]))
+            rows.append(
+                [name, "ok", place(member), shape, *(" ".join(map(str, one)) for one in values), ""]
+            )
+        return rows
+
+
+class _Files(Writer):
+    """A file for each array, at its input's own path."""
+
+    def _paths(self, index: int) -> list[str]:
+        parts = [
+            part
+            for part in re.split(
+                r"[/\\]" if os.name == "nt" else "/", self.batches.dataset.output_name(index)
+            )
+            if part not in ("", ".")
+        ]
+        # A list or an archive can name any place, and none of them may lead out of the folder.
+        stem = "/".join(
+            "_" + part if part in ("..", STATE, MANIFEST) or os.path.splitdrive(part)[0] else part
+            for part in parts
+        )
+        suffix = f".{self.saving.format}"
+        stem = stem.removesuffix(suffix) if self.saving.format is not Format.NPY else stem
+        return [_numbered(stem, number, suffix) for number in range(len(self.columns.arrays))]
+
+    def paths(self, unit: int) -> list[str]:
+        return [path for index in self.indices(unit) for path in self._paths(index)]
+
+    def write(self, unit: int) -> Steps[Record]:
+        batch = yield from self.batches.compute(unit)
+        paths = {member: self._paths(batch.indices[member]) for member in batch.members}
+        made: set[str] = set()
+
+        def save(row: int) -> dict[str, int]:
+            sizes = {}
+            for path, content in zip(
+                paths[batch.members[row]], self._contents(batch, row), strict=True
+            ):
+                if (folder := os.path.dirname(path)) not in made:
+                    os.makedirs(self.folder.root / folder, exist_ok=True)
+                    made.add(folder)
+                with self.folder.writing(path) as file:
+                    sizes[path] = sum(map(file.write, content))
+            return sizes
+
+        saved = yield from self._each(batch, save)
+        files = {path: size for row in sorted(saved) for path, size in saved[row].items()}
+        return {"files": files, "rows": self._rows(batch, lambda member: paths[member][0])}
+
+
+class _Shards(Writer):
+    """Tar archives, in which each input's number is the key of its arrays and numbers."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.batches_a_unit = -(-(self.saving.shard_size or 1) // self.batches.size)
+
+    def paths(self, unit: int) -> list[str]:
+        return [f"shard-{unit:06}.tar"]
+
+    def write(self, unit: int) -> Steps[Record]:
+        (path,), rows = self.paths(unit), []
+        with self.folder.writing(path) as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                for number in self.numbers(unit):
+                    rows += yield from self._append(archive, path, number)
+            return {"files": {path: file.tell()}, "rows": rows}
+
+    def _append(self, archive: tarfile.TarFile, path: str, number: int) -> Steps[list[list[str]]]:
+        batch = yield from self.batches.compute(number)
+
+        def key(member: int) -> str:
+            return f"{batch.indices[member]:09}"
+
+        def append(row: int) -> None:
+            stem, contents = key(batch.members[row]), self._contents(batch, row)
+            files = {_numbered(stem, at, ".npy"): b"".join(one) for at, one in enumerate(contents)}
+            for index, column in self.columns.numbers:
+                text = " ".join(map(str, batch.outputs[index].at(row).flat))
+                files[f"{stem}.cls" if column == "label" else f"{stem}.{column}.txt"] = (
+                    text.encode()
+                )
+            for name, content in files.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+
+        yield from self._each(batch, append, serial=True)
+        return self._rows(batch, lambda member: f"{path}:{key(member)}")
+
+
+class _Arrays(Writer):
+    """One ``.npy`` file for each output, with a row for each input; zeros for one that failed."""
+
+    @property
+    def results(self) -> list[str]:
+        return [
+            *(_numbered("data", at, ".npy") for at in range(len(self.columns.arrays))),
+            MANIFEST,
+        ]
+
+    @property
+    def form(self) -> object:
+        return self.columns, len(self.batches.dataset)
+
+    def _arrays(self) -> list[tuple[str, bytes, int]]:
+        """Each one's name, its header and the bytes of a row."""
+        count, arrays = len(self.batches.dataset), []
+        for name, (_, dtype, shape) in zip(self.results, self.columns.arrays, strict=False):
+            header = npy_header(np.dtype(dtype), (count, *shape))
+            arrays.append((name, header, math.prod(shape) * np.dtype(dtype).itemsize))
+        return arrays
+
+    def paths(self, unit: int) -> list[str]:
+        return []
+
+    def has_results(self) -> bool:
+        sizes = {
+            name: len(header) + size * len(self.batches.dataset)
+            for name, header, size in self._arrays()
+        }
+        return all(
+            any(self.folder.has_whole({place + name: size}) for place in ("", f"{STATE}/"))
+            for name, size in sizes.items()
+        )
+
+    def begin(self) -> None:
+        super().begin()
+        for name, header, size in self._arrays():
+            # Until it is whole, it lies where nobody takes it for that.
+            whole, growing = self.folder.root / name, self.folder.root / STATE / name
+            if whole.exists():
+                whole.replace(growing)
+            growing.touch()
+            with open(growing, "r+b") as file:
+                file.write(header)
+                file.truncate(len(header) + size * len(self.batches.dataset))
+
+    def finish(self) -> None:
+        for name, _, _ in self._arrays():
+            if (growing := self.folder.root / STATE / name).exists():
+                growing.replace(self.folder.root / name)
+
+    def write(self, unit: int) -> Steps[Record]:
+        batch, first = (yield from self.batches.compute(unit)), unit * self.batches.size
+
+        def save(_: int) -> None:
+            for (name, header, size), (index, dtype, shape) in zip(
+                self._arrays(), self.columns.arrays, strict=True
+            ):
+                with open(self.folder.root / STATE / name, "r+b") as file:
+                    file.seek(len(header) + first * size)
+                    file.write(self._filled(batch, index, dtype, shape).data)
+
+        jobs = Jobs(save, np.zeros(1))
+        yield jobs
+        if jobs.errors:
+            raise jobs.errors[0]
+        return {
+            "files": {},
+            "rows": self._rows(batch, lambda member: f"data.npy[{first + member}]"),
+        }
+
+    def _filled(self, batch: Computed, index: int, dtype: str, shape: tuple[int, ...]) -> Array:
+        output = batch.outputs[index]
+        for member, own in zip(batch.members, output.shape(), strict=True):
+            if (own, output.batch.dtype) != (shape, np.dtype(dtype)):
+                name = self.batches.dataset.locate(batch.indices[member])
+                raise ValueError(
+                    f"--format memmap needs one shape and type, {shape} of {np.dtype(dtype)}, "
+                    f"but {name} gives {own} of {output.batch.dtype}"
+                )
+        if not batch.errors:
+            return output.as_array()
+        rows = np.zeros((len(batch.indices), *shape), dtype)
+        rows[batch.members] = output.as_array() if batch.members else 0
+        return rows
+
+
+def writer_for(batches: Batches, folder: Folder, saving: Saving, columns: Columns) -> Writer:
+    """The writer of a format."""
+    kinds: dict[Format, Callable[..., Writer]] = {
+        Format.WEBDATASET: _Shards,
+        Format.MEMMAP: _Arrays,
+    }
+    return kinds.get(saving.format, _Files)(batches, folder, saving, columns)

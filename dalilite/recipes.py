@@ -1,0 +1,89 @@
+"""The command line's built-in pipelines. `data` is its INPUT, or a folder of class folders."""
+
+from collections.abc import Sequence
+
+from dalilite import fn, pipeline_def
+from dalilite.graph import DataNode
+from dalilite.operators.readers.listing import AUDIO_FILTERS, IMAGE_FILTERS
+
+Labelled = tuple[DataNode, DataNode]
+MEAN = 0.485 * 255, 0.456 * 255, 0.406 * 255
+STD = 0.229 * 255, 0.224 * 255, 0.225 * 255
+
+
+@pipeline_def(batch_size=32)
+def imagenet_train(data: str, size: int = 224, shuffle: bool = False) -> Labelled:
+    """A random crop, resized, perhaps mirrored, and normalized, as float32 CHW."""
+    files, labels = fn.readers.file(
+        file_root=data, file_filters=IMAGE_FILTERS, random_shuffle=shuffle
+    )
+    images = fn.resize(fn.decoders.image_random_crop(files), size=[size, size])
+    return fn.crop_mirror_normalize(
+        images, mean=MEAN, std=STD, mirror=fn.random.coin_flip()
+    ), labels
+
+
+@pipeline_def(batch_size=32)
+def imagenet_val(data: str, size: int = 224, shorter: int = 256) -> Labelled:
+    """The centre of the image with its shorter side resized, normalized, as float32 CHW."""
+    images, labels = _resized(data, resize_shorter=shorter)
+    return fn.crop_mirror_normalize(images, crop=[size, size], mean=MEAN, std=STD), labels
+
+
+def _resized(data: str, **size: object) -> Labelled:
+    files, labels = fn.readers.file(file_root=data, file_filters=IMAGE_FILTERS)
+    return fn.resize(fn.decoders.image(files), **size), labels
+
+
+@pipeline_def(batch_size=32)
+def resize(
+    data: str, size: int | Sequence[int] | None = None, longer: int | None = None
+) -> Labelled:
+    """uint8 HWC images. `size` is the shorter side, by default 256, or a height and a width."""
+    if isinstance(size, Sequence):
+        return _resized(data, size=size, resize_longer=longer)
+    return _resized(
+        data, resize_shorter=256 if size is None and longer is None else size, resize_longer=longer
+    )
+
+
+def _log_mel(data: str, rate: int, nfft: int, window: int, step: int, bands: int) -> Labelled:
+    files, labels = fn.readers.file(file_root=data, file_filters=AUDIO_FILTERS)
+    audio, _ = fn.decoders.audio(files, downmix=True, sample_rate=rate)
+    power = fn.spectrogram(audio, nfft=nfft, window_length=window, window_step=step)
+    mel = fn.mel_filter_bank(power, nfilter=bands, sample_rate=rate)
+    return fn.to_decibels(mel, reference=1, cutoff_db=-100), labels
+
+
+@pipeline_def(batch_size=32)
+def logmel(
+    data: str,
+    rate: int = 16000,
+    nfft: int = 512,
+    window: int = 400,
+    step: int = 160,
+    bands: int = 80,
+) -> Labelled:
+    """Mel power in decibels, of mono audio at `rate`, as float32 (bands, frames)."""
+    return _log_mel(data, rate, nfft, window, step, bands)
+
+
+@pipeline_def(batch_size=32)
+def mfcc(
+    data: str,
+    rate: int = 16000,
+    nfft: int = 512,
+    window: int = 400,
+    step: int = 160,
+    bands: int = 80,
+    coefficients: int = 20,
+) -> Labelled:
+    """The orthonormal cosine transform of `logmel`, as float32 (coefficients, frames)."""
+    decibels, labels = _log_mel(data, rate, nfft, window, step, bands)
+    return fn.mfcc(decibels, n_mfcc=coefficients, normalize=True), labels
+
+
+RECIPES = {
+    one.__name__.replace("_", "-"): one
+    for one in (imagenet_train, imagenet_val, resize, logmel, mfcc)
+}
