@@ -21,6 +21,7 @@ from bench.pipelines import build
 from bench.timing import Step
 from dalilite import work
 from tests.archives import write_tar
+from tests.recipes import annotate, on_library, write_volumes
 
 
 class Race(NamedTuple):
@@ -38,7 +39,8 @@ class Data:
         self.imagenet, self.photos = str(root / "imagenet"), str(root / "photos")
         self.speech = str(root / "speech")
         self._files = sorted(root.glob("imagenet/*/*"))[:192]
-        self._scratch = tempfile.TemporaryDirectory()
+        self._folder = tempfile.TemporaryDirectory()
+        self.scratch = Path(self._folder.name)
 
     @functools.cached_property
     def images(self) -> list[np.ndarray]:
@@ -50,7 +52,7 @@ class Data:
         return [soundfile.read(file, dtype="float32")[0] for file in files]
 
     def speech_as(self, name: str, clips: list[np.ndarray]) -> str:
-        folder = Path(self._scratch.name, name, "class")
+        folder = Path(self.scratch, name, "class")
         folder.mkdir(parents=True)
         for index, clip in enumerate(clips):
             soundfile.write(folder / f"{index}{name}", clip, 16000)
@@ -63,10 +65,10 @@ class Data:
             for n, file in enumerate(self._files)
             for pair in [(f"{n}.jpg", file.read_bytes()), (f"{n}.cls", b"0")]
         ]
-        return str(write_tar(Path(self._scratch.name, "imagenet.tar"), members))
+        return str(write_tar(Path(self.scratch, "imagenet.tar"), members))
 
     def saved_as(self, suffix: str, **options: Any) -> str:
-        folder = Path(self._scratch.name, suffix, "class")
+        folder = Path(self.scratch, suffix, "class")
         folder.mkdir(parents=True)
         for index, image in enumerate(self.images):
             Image.fromarray(image).save(folder / f"{index}.{suffix}", **options)
@@ -204,6 +206,16 @@ def _hour(data: Data, suffix: str) -> Race:
     return Race(1, None, {"2 threads": pipes[0].run, "1 thread": pipes[1].run})
 
 
+def _recipe(data: Data, name: str, batch_size: int, *arguments: Any) -> Race:
+    """An example, whose source both libraries run."""
+    options = {"batch_size": batch_size, "num_threads": 2, "device_id": None, "seed": 1}
+    libraries = {"dalilite": "dalilite", "DALI": "nvidia.dali"}
+    defined = {who: on_library(name, one, data.scratch) for who, one in libraries.items()}
+    return Race(
+        batch_size, 2, {who: one(*arguments, **options).run for who, one in defined.items()}
+    )
+
+
 CASES: dict[str, Callable[[Data], Race]] = {
     "training": lambda data: _training(data.imagenet, 3.5),
     "validation": lambda data: _validation(data.imagenet),
@@ -232,6 +244,12 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "arithmetic": _arithmetic,
     "hour-wav": lambda data: _hour(data, ".wav"),
     "hour-flac": lambda data: _hour(data, ".flac"),
+    "ssd": lambda data: _recipe(
+        data, "ssd", 32, data.imagenet, annotate(data.imagenet, data.scratch / "coco.json")
+    ),
+    "efficientnet": lambda data: _recipe(data, "efficientnet", 64, data.imagenet),
+    "simclr": lambda data: _recipe(data, "simclr", 32, data.imagenet),
+    "nnunet": lambda data: _recipe(data, "nnunet", 2, write_volumes(data.scratch, (140, 170, 140))),
     "resnet18": lambda data: Race(32, 2, networks.from_files("resnet18", data.imagenet)),
     "mobilenet": lambda data: Race(32, 2, networks.from_files("mobilenet_v2", data.imagenet)),
     "alexnet": lambda _: Race(32, None, networks.from_memory("alexnet")),

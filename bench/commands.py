@@ -67,7 +67,9 @@ def _run(commands: list[list[str]], out: Path) -> tuple[float, int]:
 
 def _race(title: str, contenders: dict[str, list[list[str]]], out: Path) -> None:
     runs = [[_run(one, out) for one in contenders.values()] for _ in range(ROUNDS + 1)][1:]
-    ours, *others = times = [statistics.median(t for t, _ in one) for one in zip(*runs, strict=True)]
+    ours, *others = times = [
+        statistics.median(t for t, _ in one) for one in zip(*runs, strict=True)
+    ]
     listed = "; ".join(f"{name} {time:.2f}" for name, time in zip(contenders, times, strict=True))
     ratio = f"{min(others) / ours:.2f}" if others else ""
     print(f"| {title} | {listed} | {ratio} | {runs[-1][0][1]} |", flush=True)

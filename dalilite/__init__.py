@@ -4,7 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dalilite import fn, math, nn, pipeline, tensors, tfrecord, types
+    from dalilite import (
+        auto_aug,
+        backend,
+        data_node,
+        fn,
+        math,
+        nn,
+        ops,
+        pipeline,
+        tensors,
+        tfrecord,
+        types,
+    )
     from dalilite.pipeline import Pipeline, pipeline_def
     from dalilite.pool import ThreadPool
     from dalilite.syntax import newaxis
@@ -12,10 +24,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Pipeline",
     "ThreadPool",
+    "auto_aug",
+    "backend",
+    "data_node",
     "fn",
     "math",
     "newaxis",
     "nn",
+    "ops",
     "pipeline",
     "pipeline_def",
     "tensors",

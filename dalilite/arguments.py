@@ -9,12 +9,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite.batch import Array, Batch, Samples
+from dalilite.graph import DataNode
 from dalilite.jit import inlined
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType, to_numpy_type
 
 Option = Any
 """A number, a tuple of numbers, or a `Batch` with one of those for each sample."""
+
+Number = float | DataNode
+Whole = int | DataNode
+Numbers = Sequence[float] | DataNode
+Wholes = Sequence[int] | DataNode
+"""Annotations for options that may vary by sample."""
 
 MAX_COORDINATE = 2**31 - 1
 
@@ -60,11 +67,17 @@ def reals(
     dtype: type = np.float32,
     *,
     bounded: bool = False,
+    repeats: bool = True,
 ) -> Array:
-    """A row of numbers for each sample. With `length`, a single number is repeated to fill it.
+    """A row of numbers for each sample. With `length`, a single number `repeats` to fill it.
 
     The table of a constant is shared between batches, and must not be changed.
     """
+    if not repeats and len(stage):
+        given = reals(stage, name, value, dtype=dtype)
+        if given.shape[1] != length:
+            raise ValueError(f"expected {length} values of {name}, got {given.shape[1]}")
+        return given
     if not isinstance(value, Batch):
         return _constant(value, len(stage), name, length, dtype, bounded)
     if not value.uniform:
@@ -105,9 +118,29 @@ def output_dtype(dtype: DALIDataType | None, default: DTypeLike) -> np.dtype[Any
     return np.dtype(to_numpy_type(dtype))
 
 
+def same_or_float(dtype: DALIDataType | None, own: np.dtype[Any]) -> np.dtype[Any]:
+    """As `output_dtype`, for operators that give only the input's type or float32."""
+    if (chosen := output_dtype(dtype, own)) not in (own, np.float32):
+        raise TypeError(f"expected dtype to be the input's or FLOAT, got {chosen}")
+    return chosen
+
+
+def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
+    """A few floats as another type, as `fn.cast` converts them."""
+    if dtype.kind in "iu":
+        whole, limits = np.trunc(np.nan_to_num(values + np.copysign(0.5, values))), np.iinfo(dtype)
+        values = whole.clip(limits.min, min(limits.max, np.nextafter(limits.max + 1.0, 0)))
+    return values.astype(dtype)
+
+
 def or_default(value: Option, default: Option) -> Option:
     """An option as the user gave it, unless that is None or an empty list."""
     return default if value is None or (isinstance(value, tuple) and not value) else value
+
+
+def first_given(*options: Option) -> Option:
+    """The first that is not None."""
+    return next((one for one in options if one is not None), None)
 
 
 def exclusive(**options: object) -> None:
@@ -115,6 +148,12 @@ def exclusive(**options: object) -> None:
     given = [name for name, value in options.items() if value is not None]
     if len(given) > 1:
         raise ValueError(f"expected only one of {' and '.join(given)}")
+
+
+def require_type(samples: Samples, *names: str) -> None:
+    """Raise unless the dtype is one of these."""
+    if samples.dtype.name not in names:
+        raise TypeError(f"expected {' or '.join(names)}, got {samples.dtype}")
 
 
 def layout_of(samples: Samples, allowed: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dalilite.jit.machine import copy, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.memory import Recycler, address_of, row_addresses
 from dalilite.types import to_dali_type
@@ -40,6 +41,13 @@ def _lay_out(shapes: IntTable, itemsize: int, sizes: Ints, offsets: Ints) -> tup
     return total, largest, uniform
 
 
+@routine
+def _gather(addresses: Ints, sizes: Ints, itemsize: int, target: int) -> None:
+    for row, size in enumerate(sizes):
+        copy(pointer(target, np.uint8), pointer(addresses[row], np.uint8), size * itemsize)
+        target += size * itemsize
+
+
 class Rows(NamedTuple):
     """Which samples the rows of a batch are. This stays with them from stage to stage."""
 
@@ -49,6 +57,8 @@ class Rows(NamedTuple):
     indices: Array | None = None
     """Each sample's index in the dataset that it was read from."""
     dataset: Dataset | None = None
+    origins: Array | None = None
+    """After a permutation, the member of the batch that each row's data came from."""
 
     def source(self, row: int) -> str:
         """A row's name in its dataset, such as a file's; empty if no reader made it."""
@@ -64,8 +74,10 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> Rows:
         """The same for a subset of the rows."""
-        indices = None if self.indices is None else self.indices[rows]
-        return Rows(self.epochs[rows], self.positions[rows], indices, self.dataset)
+        indices, origins = (
+            None if one is None else one[rows] for one in (self.indices, self.origins)
+        )
+        return Rows(self.epochs[rows], self.positions[rows], indices, self.dataset, origins)
 
 
 class Samples:
@@ -176,6 +188,15 @@ class Batch(Samples):
         return batch
 
     @classmethod
+    def cut_from(cls, elements: Array, shapes: Array, layout: str = "") -> Batch:
+        """Samples that lie end to end in an array which nothing else uses."""
+        elements = plain(elements).reshape(-1)
+        batch = cls(shapes, elements.dtype, layout, _NOWHERE, elements, packed=True)
+        assert batch.total == len(elements)
+        batch._elements, batch.addresses = elements, batch.offsets + address_of(elements)
+        return batch
+
+    @classmethod
     def borrow(cls, samples: Sequence[Array], layout: str = "") -> Batch:
         """Separate arrays, without copying those that are contiguous."""
         samples = [plain(sample) for sample in samples]
@@ -195,7 +216,7 @@ class Batch(Samples):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Bare addresses mean nothing in a copy or in another process.
-        return _rebuild, (self.flat(), self.shapes, self.layout)
+        return Batch.cut_from, (self.flat().copy(), self.shapes, self.layout)
 
     def __getitem__(self, row: int) -> Array:
         return self._view(self.addresses[row], self.shapes[row].tolist())
@@ -210,8 +231,9 @@ class Batch(Samples):
         """All elements of all samples in one axis; a view if they were allocated so."""
         if self._elements is not None:
             return self._elements.view()
-        samples = [self[row] for row in range(len(self))]
-        return np.concatenate(samples, axis=None) if samples else np.empty(0, self.dtype)
+        elements = np.empty(self.total, self.dtype)
+        _gather(self.addresses, self.sizes, self.dtype.itemsize, address_of(elements))
+        return elements
 
     def _view(self, address: int, shape: list[int]) -> Array:
         interface = {
@@ -221,12 +243,6 @@ class Batch(Samples):
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
-
-
-def _rebuild(elements: Array, shapes: Array, layout: str) -> Batch:
-    batch = Batch.allocate(Recycler(), shapes, elements.dtype, layout)
-    batch.flat()[:] = elements
-    return batch
 
 
 def plain(data: Any) -> Array:
@@ -245,6 +261,12 @@ def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:
     to_dali_type(dtype)
     shapes = np.array([sample.shape for sample in samples], np.int64)
     return shapes.reshape(len(samples), ndim), dtype
+
+
+def spread(counts: Array) -> tuple[Array, Array]:
+    """For rows that have so many items each: every item's row, and its number within that."""
+    rows = np.arange(len(counts)).repeat(counts)
+    return rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
 
 
 def strides_of(shapes: Array) -> Array:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import itertools
 import re
 import sys
 import typing
@@ -11,14 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from dalilite import eager, schema
+from dalilite import aliases, eager, schema
 from dalilite.digest import digest
 from dalilite.graph import PIPELINE, SITE, DataNode, Site, constant
 from dalilite.stage import blaming
 from dalilite.tensors import TensorCPU, TensorListCPU
 
 Operator = Callable[..., Any]
-_OURS = re.compile(r"dalilite\.(?!cli)")
+ORIGINS: dict[str, str] = {}
+"""The user's own file and line, for each line of code that was rewritten for conditionals."""
+
+_OURS = re.compile(r"dalilite\.(?!cli)|malt\.")
+_calls = itertools.count(1)
 _COMMON_HINTS = ("bytes_per_sample_hint", "seed")
 _CHECKED_APART = (
     "source",
@@ -38,16 +43,22 @@ def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Site:
     device = options.pop("device", "gpu" if on_gpu else "cpu")
     if device not in ("cpu", "gpu", "mixed"):
         raise ValueError(f"{label}: expected 'cpu', 'gpu' or 'mixed', got device={device!r}")
+    name, preserve = options.pop("name", None), options.pop("preserve", False)
+    device = "cpu" if device == "cpu" else "gpu"
+    return Site(label, _users_line(), name, device, preserve, call=next(_calls))
+
+
+def _users_line() -> str:
     caller = sys._getframe(1)
     while caller.f_back and _OURS.match(caller.f_globals.get("__name__", "")):
         caller = caller.f_back
-    return Site(
-        label,
-        f"{caller.f_code.co_filename}:{caller.f_lineno}",
-        options.pop("name", None),
-        "cpu" if device == "cpu" else "gpu",
-        options.pop("preserve", False),
-    )
+    line = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+    return ORIGINS.get(line, line)
+
+
+def calling_site(label: str) -> Site:
+    """The site of something that the user's code is doing now."""
+    return Site(label, _users_line())
 
 
 def record_constant(array: Any, layout: str, options: dict[str, Any]) -> DataNode:
@@ -64,6 +75,23 @@ def _as_node(value: Any) -> Any:
     return constant(value, value.layout() if isinstance(value, TensorCPU) else "")
 
 
+def _is_group(annotation: Any) -> bool:
+    return dataclasses.is_dataclass(annotation) or hasattr(annotation, "_fields")
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(one, DataNode) for one in value)
+
+
+def _input_sets(inputs: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    """Where an input is a list of nodes, the operator runs once for each."""
+    counts = {len(one) for one in inputs if _is_set(one)}
+    if len(counts) > 1:
+        raise ValueError(f"expected equally long lists of inputs, got {sorted(counts)}")
+    columns = (one if _is_set(one) else [one] * max(counts) for one in inputs)
+    return list(zip(*columns, strict=True))
+
+
 class _Declaration:
     """What a function's signature says about its operator."""
 
@@ -72,7 +100,7 @@ class _Declaration:
         self.groups: dict[str, Any] = {
             name: one.annotation
             for name, one in own.parameters.items()
-            if dataclasses.is_dataclass(one.annotation) and one.kind is one.KEYWORD_ONLY
+            if one.kind is one.KEYWORD_ONLY and _is_group(one.annotation)
         }
         parameters = [one for name, one in own.parameters.items() if name not in self.groups]
         for group in self.groups.values():
@@ -141,7 +169,7 @@ def operator(
     sample. The body checks how options combine, and returns nodes. This adds ``device``, ``name``
     and ``preserve``, reads None as "the default", checks constants against their annotations, and
     runs the operator at once when it is called on arrays outside a pipeline. An option whose type
-    is a dataclass stands for that class's fields, which several operators can so share.
+    is a dataclass or a named tuple stands for its fields, which several operators can so share.
 
     Args:
         function: The operator.
@@ -152,12 +180,25 @@ def operator(
         return functools.partial(operator, family=family, hints=hints)
     declaration = _Declaration(function, hints)
     label = f"{family}.{function.__name__}" if family else function.__name__
+    known = declaration.signature.parameters
+    renamed = {old: new for old, new in aliases.ARGUMENTS.items() if new in known}
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         inputs = declaration.split(arguments, options)
-        options = {name: value for name, value in options.items() if value is not None}
-        site = _site(label, inputs, options)
+        options = {
+            renamed.get(name, name): value for name, value in options.items() if value is not None
+        }
+        if not any(map(_is_set, inputs)):
+            return apply(inputs, _site(label, inputs, options), options)
+        sets = _input_sets(inputs)
+        site = _site(label, sets[0], options)
+        results = [apply(one, site, options) for one in sets]
+        if len(results) > 1 and isinstance(results[0], list):
+            return [list(output) for output in zip(*results, strict=True)]
+        return results if len(results) > 1 else results[0]
+
+    def apply(inputs: tuple[Any, ...], site: Site, options: dict[str, Any]) -> Any:
         symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
         at_once = inputs and not symbolic and PIPELINE.get() is None
         token = SITE.set(site)

@@ -1,7 +1,7 @@
 """Running one operator's kernel right after another's, on a sample that is still in the cache."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -72,6 +72,12 @@ class Staged(Streamed):
     @property
     def addresses(self) -> Array:
         return np.full(len(self), HANDOVER + self._start)
+
+    def written_by(self, call: Call, *needs: object) -> Self:
+        """Add a call, and what it reads."""
+        self.calls.append(call)
+        self.needs += needs
+        return self
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)

@@ -14,14 +14,17 @@ from dalilite.batch import Array, Batch, Deferred
 from dalilite.digest import digest
 from dalilite.feeding import Feed
 from dalilite.sampling import Dataset, Sampling
-from dalilite.syntax import Syntax
+from dalilite.syntax import MEANINGS, Syntax
 from dalilite.types import DALIDataType
 
 _serials = itertools.count()
 
 
 class Site(NamedTuple):
-    """One call of an operator in the user's code, with a `digest` of its constant options."""
+    """One call of an operator in the user's code, with a `digest` of its constant options.
+
+    Random stages with the same `call` draw alike.
+    """
 
     operator: str = "constant"
     line: str = ""
@@ -29,11 +32,26 @@ class Site(NamedTuple):
     device: str = "cpu"
     preserve: bool = False
     digest: str = ""
+    call: int = 0
 
     def __str__(self) -> str:
         return f"{self.operator} at {self.line}" if self.line else self.operator
 
 
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """Those rows of `parent`, or of the batch, whose `choice` is `number`."""
+
+    choice: DataNode
+    number: int
+    parent: Branch | None
+
+    def lineage(self) -> list[Branch]:
+        """This one, and then those that it lies in."""
+        return [self, *(self.parent.lineage() if self.parent else [])]
+
+
+BRANCH: ContextVar[Branch | None] = ContextVar("the branch being recorded", default=None)
 SITE: ContextVar[Site] = ContextVar("the operator call being recorded")
 PIPELINE: ContextVar[Any] = ContextVar("the pipeline being defined", default=None)
 
@@ -53,6 +71,9 @@ class Node:
         feed: For a stage that the user's code feeds.
         caches: Whether the stage can use the pipeline's cache.
         undo: For a picture of a normalized output, each channel's factor and then its offset.
+        mixes: Whether a row of its output holds data of other rows.
+        branch: The rows that it runs on, if not all. Sources and constants always have all.
+        sides: For a merge, the branch whose rows each input brings.
     """
 
     set_up: Callable[..., Any]
@@ -66,10 +87,19 @@ class Node:
     feed: Feed | None = None
     caches: bool = False
     undo: tuple[Array, Array] | None = None
+    mixes: bool = False
+    branch: Branch | None = field(default_factory=BRANCH.get)
+    sides: tuple[Branch, ...] = ()
     site: Site = field(default_factory=lambda: SITE.get(Site()))
     serial: int = field(default_factory=lambda: next(_serials))
 
     def __post_init__(self) -> None:
+        if self.reader or self.feed or self.set_up is _repeat:
+            self.branch = None
+        for place, source in enumerate(self.dependencies()):
+            own, theirs = self.side(place), source.node.branch
+            if theirs and theirs not in (own.lineage() if own else []):
+                raise ValueError(f"{source!r} was made in a branch, and is used outside it")
         if self.site.preserve:
             self.preserve()
 
@@ -84,10 +114,16 @@ class Node:
         return [DataNode(self, index, self.site.device) for index in range(self.num_outputs)]
 
     def dependencies(self) -> Iterator[DataNode]:
-        """The inputs, then the per-sample options."""
+        """The inputs, then the per-sample options, then what chooses its branch."""
         yield from self.inputs
         for option in self.options.values():
             yield from nodes_in(option)
+        if self.branch:
+            yield from (branch.choice for branch in self.branch.lineage())
+
+    def side(self, place: int) -> Branch | None:
+        """The rows that it needs of one of its `dependencies`."""
+        return self.sides[place] if place < len(self.sides) else self.branch
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +152,15 @@ class DataNode(Syntax):
         """The name given to the operator."""
         return self.node.site.name
 
+    def property(self, key: str, *, device: str = "cpu") -> DataNode:
+        """As `fn.get_property`."""
+        return MEANINGS["property"](self, key=key, device=device)
+
     def __bool__(self) -> bool:
-        raise TypeError("a DataNode has no value yet, so it cannot decide an if, and, or or not")
+        raise TypeError(
+            "a DataNode has no value yet, so it cannot decide an if, and, or or not; use "
+            "pipeline_def(enable_conditionals=True), on a function whose source is in a file"
+        )
 
     def __repr__(self) -> str:
         return f"DataNode({self.node.site})"

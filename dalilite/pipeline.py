@@ -7,9 +7,12 @@ import inspect
 import json
 import operator
 import os
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextvars import Token
+from contextvars import ContextVar, Token
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal, NoReturn
 
 import cloudpickle
@@ -29,7 +32,7 @@ from dalilite.skipping import Skipped
 from dalilite.stage import Resources, blaming
 from dalilite.types import DALIDataType
 
-__all__ = ["DataNode", "Pipeline", "pipeline_def"]
+__all__ = ["DataNode", "Pipeline", "do_not_convert", "experimental", "pipeline_def"]
 
 HINTS = frozenset(
     {
@@ -44,10 +47,12 @@ HINTS = frozenset(
 )
 """Keyword options that tune DALI's executor, and mean nothing here."""
 
-_UNSUPPORTED = frozenset({"enable_conditionals"})
+
+_PUSHED: ContextVar[tuple[Token[Any], ...]] = ContextVar("pipelines being defined", default=())
 
 
 def _positive(name: str, value: Any) -> int:
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     if not hasattr(value, "__index__") or value < 1:
         raise ValueError(f"expected a positive whole number, got {name}={value!r}")
     return operator.index(value)
@@ -68,6 +73,7 @@ class Pipeline:
         exec_async: As `exec_pipelined`.
         on_error: ``"skip"`` leaves a bad sample out of all outputs, and lists it in `skipped`.
         cache: How much memory to keep decoded samples in, such as ``"8GiB"``.
+        enable_conditionals: Whether ``if``, ``and``, ``or`` and ``not`` decide sample by sample.
         checkpoint: Where to go on from, as `checkpoint` returned it.
         py_num_workers: The processes of each parallel source; by default, `num_threads`.
         py_start_method: How they start; by default ``"fork"`` on Linux, and else ``"spawn"``.
@@ -94,6 +100,7 @@ class Pipeline:
         *,
         on_error: Literal["raise", "skip"] = "raise",
         cache: str | int | None = None,
+        enable_conditionals: bool = False,
         checkpoint: str | bytes | None = None,
         py_num_workers: int | None = None,
         py_start_method: StartMethod | None = None,
@@ -102,18 +109,16 @@ class Pipeline:
         output_layout: str | list[str | None] | None = None,
         **hints: Any,
     ) -> None:
-        for name, value in hints.items():
-            if name not in HINTS | _UNSUPPORTED:
+        for name in hints:
+            if name not in HINTS:
                 raise TypeError(f"Pipeline has no option {name!r}")
-            if name in _UNSUPPORTED and value:
-                raise NotImplementedError(f"dalilite does not support {name}")
         if isinstance(prefetch_queue_depth, Mapping):
             prefetch_queue_depth = max(prefetch_queue_depth.values())
         self._batch_size = _positive("batch_size", batch_size)
         self._num_threads = (
-            usable_cores() if num_threads is None else _positive("num_threads", num_threads)
+            usable_cores() if num_threads in (None, -1) else _positive("num_threads", num_threads)
         )
-        self._device_id = device_id
+        self._device_id, self._conditionals = device_id, enable_conditionals
         self._seed = seeds.fresh_seed() if seed is None or seed == -1 else operator.index(seed)
         self._prefetch_queue_depth = _positive("prefetch_queue_depth", prefetch_queue_depth)
         self._prefetches = exec_pipelined and exec_async
@@ -132,16 +137,18 @@ class Pipeline:
         self._shard: tuple[int, int] | None = None
         self._outputs: list[DataNode] | None = None
         self._sinks: list[DataNode] = []
-        self._scopes: list[Token[Any]] = []
         self._schedule: Schedule | None = None
         self._stream_ended = False
-        self._loops = 0
+        self._loops, self._scheduled = 0, False
 
     # Read-only, as in DALI, where subclasses keep attributes of their own beside them.
     batch_size = max_batch_size = property(operator.attrgetter("_batch_size"))
     num_threads = property(operator.attrgetter("_num_threads"))
     device_id = property(operator.attrgetter("_device_id"))
     prefetch_queue_depth = property(operator.attrgetter("_prefetch_queue_depth"))
+    exec_async = exec_pipelined = property(operator.attrgetter("_prefetches"))
+    py_num_workers = property(lambda self: self._workers[0])
+    num_outputs = property(lambda self: len(self._built().plan.outputs))
 
     @property
     def seed(self) -> int:
@@ -160,15 +167,30 @@ class Pipeline:
         return pipeline
 
     def __enter__(self) -> Pipeline:
-        self._scopes.append(PIPELINE.set(self))
+        self.push_current(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        PIPELINE.reset(self._scopes.pop())
+        self.pop_current()
+
+    @staticmethod
+    def push_current(pipeline: Pipeline | None) -> None:
+        """Start defining a pipeline, as entering its ``with`` block does."""
+        _PUSHED.set((*_PUSHED.get(), PIPELINE.set(pipeline)))
+
+    @staticmethod
+    def pop_current() -> None:
+        """Undo the latest `push_current`."""
+        *earlier, latest = _PUSHED.get()
+        PIPELINE.reset(latest)
+        _PUSHED.set(tuple(earlier))
 
     def define_graph(self) -> Any:
         """Return the outputs. A subclass may override this in place of calling `set_outputs`."""
         raise ValueError("this pipeline has no outputs; call set_outputs, or use pipeline_def")
+
+    def iter_setup(self) -> None:
+        """A subclass may `feed_input` one batch here, or end the epoch with StopIteration."""
 
     def set_outputs(self, *outputs: Any) -> None:
         """Choose what each step returns: nodes, or constants."""
@@ -208,6 +230,8 @@ class Pipeline:
             if self._shard:
                 plan.shard(*self._shard)
             schedule = Schedule(plan, resources, self._workers, depth)
+            if type(self).iter_setup is not Pipeline.iter_setup:
+                schedule.refill = weakref.WeakMethod(self.iter_setup)
             if self._saved is not None:
                 state.load(schedule, self._saved)
             self._schedule = schedule
@@ -254,7 +278,7 @@ class Pipeline:
 
     def __getstate__(self) -> bytes:
         saved = self.state_dict() if self._schedule else self._saved
-        own: dict[str, Any] = vars(self) | {"_schedule": None, "_scopes": [], "_saved": saved}
+        own: dict[str, Any] = vars(self) | {"_schedule": None, "_saved": saved}
         # Each node comes after those that it reads, so that a deep graph needs no deep recursion.
         return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), own))
 
@@ -279,6 +303,25 @@ class Pipeline:
                 return outputs
             self._stream_ended = True
         raise StopIteration
+
+    def schedule_run(self) -> None:
+        """Let `outputs` hand out batches."""
+        self._scheduled = True
+
+    def outputs(self, cuda_stream: object = None) -> Outputs:
+        """As `run`, after `schedule_run`. A batch stays valid for as long as it is held."""
+        if not self._scheduled:
+            raise RuntimeError("no batch is scheduled; call schedule_run first, or use run")
+        return self.run()
+
+    share_outputs = outputs
+
+    def release_outputs(self) -> None:
+        """Nothing: a batch's memory comes back when its last view is dropped."""
+
+    def empty(self) -> bool:
+        """Whether no batch is scheduled."""
+        return not self._scheduled or self._stream_ended
 
     def reset(self) -> None:
         """Let `run` go on after an external source has ended. Otherwise, do nothing."""
@@ -405,15 +448,22 @@ class _Epoch(Iterator[Outputs]):
         raise StopIteration
 
 
-def _define(pipeline: Pipeline, graph: Callable[[], Any]) -> None:
+def with_conditionals(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function whose ``if`` decides by sample, if the pipeline being defined allows that."""
+    if getattr(PIPELINE.get(), "_conditionals", False):
+        return import_module("dalilite.conversion").converted(function)
+    return function
+
+
+def _define(pipeline: Pipeline, graph: Callable[..., Any], /, *given: Any, **named: Any) -> None:
     with pipeline:
-        outputs = graph()
+        outputs = with_conditionals(graph)(*given, **named)
     if outputs is None:
         raise TypeError("expected the pipeline's function to return its outputs, got None")
     pipeline.set_outputs(*(outputs if isinstance(outputs, tuple | list) else [outputs]))
 
 
-OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS | _UNSUPPORTED) - {"hints"}
+OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS) - {"hints"}
 
 
 def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
@@ -430,8 +480,17 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
     def create(*arguments: Any, **keywords: Any) -> Pipeline:
         overrides = {name: keywords.pop(name) for name in pipeline_options & set(keywords)}
         pipeline = Pipeline(**options | overrides)
-        _define(pipeline, lambda: fn(*arguments, **keywords))
+        _define(pipeline, fn, *arguments, **keywords)
         return pipeline
 
     vars(create)["pipeline_options"] = options
     return create
+
+
+def do_not_convert(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep ``enable_conditionals`` from rewriting a function."""
+    vars(function)["not_converted"] = True
+    return function
+
+
+experimental = SimpleNamespace(pipeline_def=pipeline_def)

@@ -11,7 +11,7 @@ import numpy as np
 from dalilite import seeds
 from dalilite.batch import Array, Batch, Deferred, Rows
 from dalilite.feeding import Cursor, Fed, Feed
-from dalilite.graph import DataNode, Node, nodes_in
+from dalilite.graph import Branch, DataNode, Node, nodes_in
 from dalilite.packing import pack
 from dalilite.profiling import Chain, Watch
 from dalilite.sampling import Dataset, Sampler, Sampling
@@ -56,13 +56,33 @@ def reachable(roots: Sequence[DataNode]) -> list[Node]:
     return sorted(found, key=lambda node: node.serial)
 
 
-def _resolve(option: Any, values: dict[Node, Sequence[Any]]) -> Any:
-    """A node, or a named tuple that holds some, with this step's batch in place of each node."""
-    if isinstance(option, DataNode):
-        return values[option.node][option.index]
-    return option._make(
-        [values[part.node][part.index] if isinstance(part, DataNode) else part for part in option]
-    )
+class _Values(dict[Node, Sequence[Any]]):
+    """The outputs of the stages so far. A stage whose branch has no rows gives None."""
+
+    def __init__(self, size: int) -> None:
+        self._rows: dict[Branch | None, Array] = {None: np.arange(size)}
+
+    def rows(self, branch: Branch | None) -> Array:
+        """Which of the batch's a branch has."""
+        if branch and branch not in self._rows:
+            rows = self.rows(branch.parent)
+            choice = self[branch.choice.node][0]
+            self._rows[branch] = rows[choice.flat() == branch.number] if len(rows) else rows
+        return self._rows[branch]
+
+    def resolve(self, option: Any, branch: Branch | None) -> Any:
+        """A node, or a named tuple that holds some, with a branch's rows in place of each node."""
+        if not isinstance(option, DataNode):
+            return option._make(
+                self.resolve(part, branch) if isinstance(part, DataNode) else part
+                for part in option
+            )
+        batch = self[option.node][option.index]
+        if option.node.branch is branch:
+            return batch
+        if not len(rows := self.rows(branch)):
+            return None
+        return batch.take(self.rows(option.node.branch).searchsorted(rows))
 
 
 class Plan:
@@ -72,6 +92,8 @@ class Plan:
         self, outputs: Sequence[DataNode], sinks: Sequence[DataNode], batch_size: int, seed: int
     ) -> None:
         self.outputs, self.batch_size = outputs, batch_size
+        if inner := [output for output in outputs if output.node.branch]:
+            raise ValueError(f"{inner[0]!r} was made in a branch, and so cannot be an output")
         self.nodes = reachable([*outputs, *sinks])
         self.ordered = any(node.ordered for node in self.nodes)
         self.feeds: dict[Node, Feed] = {node: node.feed for node in self.nodes if node.feed}
@@ -84,6 +106,11 @@ class Plan:
         """The reader that defines the epoch; by default, the first."""
         self.reseed(seed)
         self._needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
+        self._mixed: set[Node] = set()
+        """The stages whose results for a sample may change when another is skipped."""
+        for node in self.nodes:
+            if node.mixes or self._mixed.intersection(self._needs[node]):
+                self._mixed.add(node)
         self._varying = {
             node: [name for name, option in node.options.items() if nodes_in(option)]
             for node in self.nodes
@@ -94,7 +121,8 @@ class Plan:
         self._takers: dict[tuple[Node, int], list[tuple[type[Deferred], ...]]] = defaultdict(list)
         for node in self.nodes:
             for place, source in enumerate(node.dependencies()):
-                absorbs = node.absorbs if place < len(node.inputs) else ()
+                joins = place < len(node.inputs) and source.node.branch is node.branch
+                absorbs = node.absorbs if joins else ()
                 self._takers[source.node, source.index].append(absorbs)
         for output in outputs:
             self._takers[output.node, output.index].append(())
@@ -119,9 +147,12 @@ class Plan:
             with blaming(node.site):
                 samplers[node] = Sampler(dataset, options, self.batch_size, own)
         random = [node for node in self.nodes if node.seed is not None]
+        calls = [node.site.call for node in random]
         self._keys = {
-            node: seeds.derive(seed, index) if node.seed == -1 else seeds.derive(str(node.seed))
-            for index, node in enumerate(random)
+            node: seeds.derive(seed, calls.index(node.site.call))
+            if node.seed == -1
+            else seeds.derive(str(node.seed))
+            for node in random
         }
         self.seed, self.samplers = seed, samplers
 
@@ -179,7 +210,7 @@ class Plan:
             anonymous = kept(lead.positions(place, step.size))
         else:
             anonymous = Rows(np.full(len(members), epoch), place + members)
-        values: dict[Node, Sequence[Any]] = {}
+        values = _Values(len(members))
         rows: dict[Node, Rows] = {}
         uses = dict(self._uses)
         chains: dict[Node, Chain] = {}
@@ -195,14 +226,20 @@ class Plan:
             if sampler := self.samplers.get(node):
                 rows[node], state = kept(sampler.rows(place, step.size)), sampler.dataset
             else:
-                named = (rows[source] for source in self._needs[node] if rows[source].dataset)
+                earlier = (rows[source] for source in self._needs[node])
+                named = (one for one in earlier if one.dataset or one.origins is not None)
                 rows[node] = next(named, anonymous)
-            memo = memos[node] if resources.skips else {}
+            memo = memos[node] if resources.skips and node not in self._mixed else {}
             stage = Stage(
                 node.site, rows[node], members, resources, self._keys.get(node), state, memo
             )
             try:
-                values[node] = yield from self._run_stage(node, stage, values)
+                if node.branch and not len(values.rows(node.branch)):
+                    values[node] = [None] * node.num_outputs
+                else:
+                    stage = stage.take(values.rows(node.branch)) if node.branch else stage
+                    values[node] = yield from self._run_stage(node, stage, values)
+                    rows[node] = rows[node] if node.branch else stage.rows
             except Exception as error:
                 explain(error, node.site)
                 raise
@@ -224,10 +261,12 @@ class Plan:
         return tuple(outputs)
 
     def _run_stage(
-        self, node: Node, stage: Stage, values: dict[Node, Sequence[Any]]
+        self, node: Node, stage: Stage, values: _Values
     ) -> Steps[list[Batch | Deferred]]:
-        inputs = [_resolve(source, values) for source in node.inputs]
-        varying = {name: _resolve(node.options[name], values) for name in self._varying[node]}
+        inputs = [values.resolve(source, node.side(at)) for at, source in enumerate(node.inputs)]
+        varying = {
+            name: values.resolve(node.options[name], node.branch) for name in self._varying[node]
+        }
         result = node.set_up(stage, *inputs, **node.options | varying)
         if isinstance(result, GeneratorType):
             result = yield from result

@@ -5,6 +5,7 @@ import sys
 import time
 import weakref
 from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -67,7 +68,10 @@ class Schedule:
         position: That after the last batch that was handed out.
         resumed: Whether it was moved there, so that the next loop goes on and starts no epoch.
         planned_size: How many members the latest batch had, before any was skipped.
+        refill: A weak reference to what feeds one more batch, or raises StopIteration.
     """
+
+    refill: Callable[[], Callable[[], None] | None] | None = None
 
     def __init__(self, plan: Plan, resources: Resources, workers: Workers, depth: int) -> None:
         cleanup = ExitStack()
@@ -209,6 +213,19 @@ class Schedule:
     def _looping(self) -> bool:
         return self.position.ending is not Ending.NONE
 
+    @property
+    def _is_fed(self) -> bool:
+        return all(feed.ready() for feed in self.plan.feeds.values())
+
+    def _refilled(self) -> bool:
+        """False at the end of an epoch."""
+        if self.refill and not (self.plan.feeds and self._is_fed) and (refill := self.refill()):
+            try:
+                refill()
+            except StopIteration:
+                return False
+        return True
+
     def _next_epoch(self, cursor: Cursor) -> Cursor:
         if (lead := self.plan.lead) is None:
             return Cursor(epoch=cursor.epoch + 1)
@@ -221,7 +238,7 @@ class Schedule:
             last = self._ahead[-1] if self._ahead else None
             # Users change their sources between epochs, so feeds are not pulled across an end.
             blocked = last and (last.ends_epoch or last.error)
-            if feeds and last and (blocked or not all(feed.ready() for feed in feeds)):
+            if feeds and last and (blocked or not (self.refill or self._is_fed)):
                 return
             ahead = (
                 _Ahead(last.after, last.items)
@@ -242,7 +259,7 @@ class Schedule:
         if lead and self._looping:
             size, last = lead.batch_at(cursor.place, ending)
         watch, start = Watch(self.profile, cursor.iteration), time.perf_counter()
-        pulled = self._pull(ahead.fed, cursor, size, fixed=lead is not None)
+        pulled = self._pull(ahead.fed, cursor, size, fixed=bool(lead)) if self._refilled() else None
         if self.plan.feeds:
             watch.pulled(start)
         if pulled is None:

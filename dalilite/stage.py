@@ -100,6 +100,15 @@ class Stage:
         """The same turn, on a subset of the rows."""
         return replace(self, rows=self.rows.take(rows), members=self.members[rows])
 
+    def reorder(self, rows: Array) -> None:
+        """Note that the output's data comes from these rows, which later errors then name."""
+        moved = self.rows._replace(origins=self._origins).take(rows)
+        self.rows = self.rows._replace(indices=moved.indices, origins=moved.origins)
+
+    @property
+    def _origins(self) -> Array:
+        return self.members if self.rows.origins is None else self.rows.origins
+
     def allocate(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
         """An uninitialized output."""
         return Batch.allocate(self.memory, shapes, dtype, layout)
@@ -122,7 +131,7 @@ class Stage:
             return
         error = ValueError(complaint(row))
         if self.resources.skips_misfits:
-            members = {int(self.members[row]): self._skipped(row, error)}
+            members = {int(self._origins[row]): self._skipped(row, error)}
             explain(error, f"{self.site}, on {self.rows.describe(row)}")
             raise Skip(members, error)
         self._fail({row: error})
@@ -133,7 +142,7 @@ class Stage:
             if serious := {row: one for row, one in errors.items() if not is_bad_data(one)}:
                 self._fail(serious)
             raise Skip(
-                {int(self.members[row]): self._skipped(row, one) for row, one in errors.items()}
+                {int(self._origins[row]): self._skipped(row, one) for row, one in errors.items()}
             )
         if errors:
             self._fail(errors)

@@ -38,7 +38,7 @@ class Syntax:
     __eq__, __ne__ = _method("eq"), _method("ne")
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs"), _method("invert")
     __getitem__ = _method("getitem")
-    shape = _method("shape")
+    shape, source_info = _method("shape"), _method("source_info")
 
     __hash__ = object.__hash__
     __iter__ = None  # Or Python would iterate by indexing, for ever.

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite import pictures
 from dalilite.batch import Array, Batch, Rows, plain
+from dalilite.memory import address_of
 from dalilite.types import DALIDataType, to_dali_type
 
 
 class _ArrayLike(ABC):
-    """Converts to NumPy, and through DLPack to any framework, without a copy."""
+    """Converts to NumPy, and through DLPack to any framework, without a copy.
+
+    Attributes:
+        device: ``"gpu"`` if the pipeline marked the output as meant for one, else ``"cpu"``.
+    """
+
+    device = "cpu"
 
     @abstractmethod
     def _as_numpy(self) -> Array: ...
@@ -31,9 +39,23 @@ class _ArrayLike(ABC):
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0  # DLPack's code for the CPU.
 
-    def as_cpu(self) -> Self:
-        """This very object: the data is always on the CPU."""
-        return self
+    def data_ptr(self) -> int:
+        """The address of the elements, in the host's memory."""
+        if self.device == "gpu":
+            raise TypeError(
+                "this output is marked for the GPU, but lies in the host's memory, where a device "
+                "pointer means nothing; use plugin.pytorch.feed_ndarray, DLPack or as_cpu()"
+            )
+        return address_of(self._as_numpy())
+
+    def copy_to_external(self, ptr: int | ctypes.c_void_p, *stream: Any, **options: Any) -> None:
+        """Copy the elements to an address in the host's memory. Refused if marked for the GPU."""
+        source = self.data_ptr()
+        if any(option is not None for option in (*stream, *options.values())):
+            raise TypeError("a stream goes with a device pointer, and dalilite writes to none")
+        if (size := self._as_numpy().nbytes) and not getattr(ptr, "value", ptr):
+            raise ValueError("expected an address, got a null pointer")
+        ctypes.memmove(ptr, source, size)
 
 
 class TensorCPU(_ArrayLike):
@@ -66,8 +88,32 @@ class TensorCPU(_ArrayLike):
         """Where the sample was read from, such as a file's path, or nothing."""
         return self._source
 
+    def as_cpu(self) -> TensorCPU:
+        """The same data, without the mark for the GPU."""
+        return TensorCPU(self._array, self._layout, self._source)
+
+    def set_layout(self, layout: str | None) -> None:
+        """Give the axes other letters."""
+        if layout and len(layout) != self.ndim():
+            raise ValueError(f"layout {layout!r} does not fit {self.ndim()} axes")
+        self._layout = layout or ""
+
+    def squeeze(self, dim: int | None = None) -> bool:
+        """Remove all axes of extent 1, or only `dim`. Returns whether there was one."""
+        axes = range(self.ndim())
+        gone = [at for at in (axes if dim is None else [axes[dim]]) if self._array.shape[at] == 1]
+        self._array = self._array.squeeze(tuple(gone))
+        self._layout = "".join(one for at, one in enumerate(self._layout) if at not in gone)
+        return bool(gone)
+
     def __repr__(self) -> str:
         return f"TensorCPU({self._array!r}, layout={self._layout!r})"
+
+
+class TensorGPU(TensorCPU):
+    """One that is marked for the GPU. It lies in the host's memory all the same."""
+
+    device = "gpu"
 
 
 class TensorListCPU(_ArrayLike):
@@ -78,23 +124,39 @@ class TensorListCPU(_ArrayLike):
         layout: A letter for each axis of a sample.
 
     Attributes:
-        device: ``"gpu"`` if the pipeline marked the output as meant for one, else ``"cpu"``.
         undo: As `Node.undo`.
     """
 
     undo: tuple[Array, Array] | None = None
+    _sample = TensorCPU
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:
         self.batch = as_batch(samples, layout)
-        self.device = "cpu"
         self._rows: Rows | None = None
 
     @classmethod
     def wrap(cls, batch: Batch, rows: Rows | None, device: str) -> TensorListCPU:
         """A pipeline's output."""
-        wrapped = cls.__new__(cls)
-        wrapped.batch, wrapped._rows, wrapped.device = batch, rows, device
+        wrapped = object.__new__(TensorListGPU if device == "gpu" else TensorListCPU)
+        wrapped.batch, wrapped._rows = batch, rows
         return wrapped
+
+    @classmethod
+    def broadcast(cls, tensor: TensorCPU, num_samples: int) -> TensorListCPU:
+        """One sample, so many times."""
+        return cls([tensor] * num_samples)
+
+    def as_cpu(self) -> TensorListCPU:
+        """The same data, without the mark for the GPU."""
+        return self.wrap(self.batch, self._rows, "cpu") if self.device == "gpu" else self
+
+    def set_layout(self, layout: str | None) -> None:
+        """Give the axes of a sample other letters."""
+        self.batch = self.batch.reshaped(self.batch.shapes, layout or "")
+
+    def as_reshaped_tensor(self, shape: Sequence[int]) -> TensorCPU:
+        """All elements of all samples in one shape."""
+        return self._sample(self.batch.flat().reshape(shape))
 
     def _as_numpy(self) -> Array:
         return self.batch.array()
@@ -103,7 +165,7 @@ class TensorListCPU(_ArrayLike):
         return len(self.batch)
 
     def __getitem__(self, index: int) -> TensorCPU:
-        return TensorCPU(self.at(index), self.batch.layout, self.source_info(index))
+        return self._sample(self.at(index), self.batch.layout, self.source_info(index))
 
     def __iter__(self) -> Iterator[TensorCPU]:
         return (self[index] for index in range(len(self)))
@@ -134,7 +196,7 @@ class TensorListCPU(_ArrayLike):
 
     def as_tensor(self) -> TensorCPU:
         """A uniform batch as one tensor, without a copy."""
-        return TensorCPU(self.batch.array(), self.batch.layout and f"N{self.batch.layout}")
+        return self._sample(self.batch.array(), self.batch.layout and f"N{self.batch.layout}")
 
     def is_dense_tensor(self) -> bool:
         """Whether all samples have one shape."""
@@ -172,6 +234,12 @@ class TensorListCPU(_ArrayLike):
         shapes = self.shape()
         shape = f"shape={shapes[0]}" if shapes and self.batch.uniform else f"shapes={shapes}"
         return f"TensorListCPU({len(self)} x {self.batch.dtype}, {shape}, layout={self.layout()!r})"
+
+
+class TensorListGPU(TensorListCPU):
+    """One that is marked for the GPU. It lies in the host's memory all the same."""
+
+    device, _sample = "gpu", TensorGPU
 
 
 def as_batch(data: Any, layout: str | None = None) -> Batch:

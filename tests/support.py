@@ -10,10 +10,12 @@ from PIL import Image, ImageOps
 import dalilite
 
 
-def run(graph, *inputs, layout=None, library=dalilite, threads=2, seed=1):
+def run(graph, *inputs, layout=None, library=dalilite, threads=2, seed=1, **options):
     """Run ``graph(fn, *nodes)`` on one batch of each input. The first input gets `layout`."""
 
-    @library.pipeline_def(batch_size=len(inputs[0]), num_threads=threads, device_id=None, seed=seed)
+    options |= {"batch_size": len(inputs[0]), "num_threads": threads, "seed": seed}
+
+    @library.pipeline_def(device_id=None, **options)
     def pipeline():
         nodes = [
             library.fn.external_source([batch], cycle=True, layout=None if index else layout)
@@ -45,6 +47,12 @@ def picture(height, width, channels=3, seed=0):
     waves = np.sin(y * generator.random(channels) / 4 + x * generator.random(channels) / 4)
     grain = generator.normal(0, 20, (height, width, channels)) * (x // 16 % 2)
     return np.clip(128 + 90 * waves + grain + 70 * (y // 11 % 3 == 0), 0, 255).astype(np.uint8)
+
+
+def corners(count, seed=0):
+    """Boxes as left, top, right and bottom, in fractions of an image."""
+    points = np.random.default_rng(seed).random((count, 2, 2), np.float32)
+    return np.sort(points, axis=1).reshape(count, 4)
 
 
 def as_bytes(content):

@@ -189,7 +189,6 @@ def test_declared_outputs_are_checked():
         (lambda x: fn.flip([x, x]), TypeError, "fn.flip"),
         (lambda x: fn.flip(x, device="tpu"), ValueError, "device='tpu'"),
         (lambda x: x or x, TypeError, "has no value yet"),
-        (lambda x: Pipeline(1, enable_conditionals=True), NotImplementedError, "conditionals"),
         (lambda x: Pipeline(0), ValueError, "batch_size=0"),
         (lambda x: Pipeline(1).serialize(), NotImplementedError, "serialize"),
     ],

@@ -84,7 +84,7 @@ def _columns(batches: Batches, saving: Saving) -> Columns:
 
 def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record:
     plan = batches.plan
-    has_code = any(node.site.operator == "fn.python_function" for node in plan.nodes)
+    has_code = any(node.site.operator.endswith("python_function") for node in plan.nodes)
     given = {
         name: repr(value) for name, value in sorted(job.parameters.items()) if name not in OPTIONS
     }

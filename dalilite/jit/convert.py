@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from dalilite.jit.fragments import fragment
 from dalilite.jit.target import CONVERTS_HALVES
-from dalilite.jit.values import BUILDER, Value, constant, llvm_type
+from dalilite.jit.values import BUILDER, Pointer, Value, constant, llvm_type
 from dalilite.jit.vector import clip, maximum, minimum, round_away, round_to_even, where
 
 # On CPUs without instructions for float16, it goes through integer arithmetic, because LLVM's own
@@ -68,6 +68,12 @@ def _float_to_integer(value: Value, target: np.dtype[Any]) -> Value:
     too_large = whole >= limits.max + 1
     fitting = maximum(where(too_large, 0, whole), limits.min).astype(target)
     return where(too_large, constant(limits.max, target, value.lanes), fitting)
+
+
+@fragment
+def put(target: Pointer, value: Value) -> None:
+    """Write a scalar or a vector, converted to the target's type."""
+    target.store(convert(value, target.dtype))
 
 
 @fragment

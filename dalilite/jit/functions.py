@@ -24,7 +24,8 @@ def from_c_library(name: str, *operands: Value) -> Value:
     return Value(result, first.dtype)
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Value:
+def polynomial(x: Value, coefficients: list[float]) -> Value:
+    """With the coefficients from the constant one up."""
     total = constant(coefficients[-1], x.dtype, x.lanes)
     for coefficient in reversed(coefficients[:-1]):
         total = multiply_add(total, x, coefficient)
@@ -41,7 +42,7 @@ def logarithm(x: Value, base: float = math.e) -> Value:
     exponent = (bits - _SQRT_HALF_BITS) >> 23
     mantissa = (bits - (exponent << 23)).view(np.float32)
     ratio = (mantissa - 1) / (mantissa + 1)
-    series = ratio * _polynomial(ratio * ratio, [2 / math.log(base) / n for n in (1, 3, 5, 7, 9)])
+    series = ratio * polynomial(ratio * ratio, [2 / math.log(base) / n for n in (1, 3, 5, 7, 9)])
     whole = where(tiny, exponent - 24, exponent).astype(np.float32)
     result = multiply_add(whole, math.log(2, base), series)
     special = where(x.equals(0), -math.inf, where(x > 0, x, math.nan))
@@ -56,7 +57,7 @@ def exponential(x: Value) -> Value:
     whole = round_to_even(bounded * (1 / math.log(2)))
     # log(2) in two parts, the first so short that its product with `whole` is exact.
     rest = multiply_add(whole, 0.693359375 - math.log(2), bounded - whole * 0.693359375)
-    result = _polynomial(rest, [1 / math.factorial(n) for n in range(8)])
+    result = polynomial(rest, [1 / math.factorial(n) for n in range(8)])
     # Two factors, because 2**whole itself may be no float32.
     power = whole.astype(np.int32)
     for part in power >> 1, power - (power >> 1):

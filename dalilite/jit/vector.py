@@ -132,6 +132,11 @@ def round_to_even(value: Value) -> Value:
     return intrinsic("rint", value)
 
 
+def floor(value: Value) -> Value:
+    """The largest whole number that is not greater, as a float."""
+    return intrinsic("floor", value)
+
+
 def round_away(value: Value) -> Value:
     """The nearest whole number, as a float; halves go away from zero."""
     return intrinsic("round", value)

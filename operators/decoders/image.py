@@ -13,8 +13,8 @@ from dalilite.stage import Stage
 from dalilite.types import INT64, RGB, UINT8, DALIDataType, DALIImageType
 from dalilite.work import Steps
 
-from ..image.crop import Cropping, Rounding
-from ..image.random_crop import DEFAULT_AREA, DEFAULT_ASPECT_RATIO, RandomWindows
+from ..image.crop import Cropping
+from ..image.random_crop import RandomWindows
 from ..tensor.box import Box
 from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
@@ -34,9 +34,17 @@ _decoder = operator(family="fn.decoders", hints=HINTS)
 
 
 class _Format(NamedTuple):
-    space: DALIImageType
-    dtype: DALIDataType
-    upright: bool
+    """What images are decoded to.
+
+    Args:
+        output_type: The colour space. ANY_DATA keeps grey as 1 channel, and keeps alpha.
+        dtype: The output's type. White becomes its largest value, or 1.0 for FLOAT.
+        adjust_orientation: Whether to turn images upright, as their EXIF data says.
+    """
+
+    output_type: DALIImageType = RGB
+    dtype: DALIDataType = UINT8
+    adjust_orientation: bool = True
 
 
 def _decode(
@@ -59,7 +67,10 @@ def _set_up(
     wanted: _Format,
     window: Cropping | Slicing | RandomWindows | None,
 ) -> Steps[Decoding]:
-    dtype, how = output_dtype(wanted.dtype, np.uint8), (wanted.space, wanted.upright)
+    dtype, how = (
+        output_dtype(wanted.dtype, np.uint8),
+        (wanted.output_type, wanted.adjust_orientation),
+    )
     if store := store_for(stage, key, 3):
         files = yield from inspect_with_cache(stage, encoded, *how, dtype, store)
     else:
@@ -78,65 +89,29 @@ def _set_up(
 
 
 @_decoder
-def image(
-    encoded: DataNode,
-    /,
-    *,
-    output_type: DALIImageType = RGB,
-    dtype: DALIDataType = UINT8,
-    adjust_orientation: bool = True,
-) -> DataNode:
+def image(encoded: DataNode, /, *, wanted: _Format) -> DataNode:
     """Decode JPEG, PNG, BMP, GIF, PNM, TIFF, WebP, JPEG 2000 or AVIF files to HWC images.
 
     The format is told by content. Of an animation, the first frame is decoded.
 
     Args:
         encoded: The bytes of each file.
-        output_type: The colour space. ANY_DATA keeps grey as 1 channel, and keeps alpha.
-        dtype: The output's type. White becomes its largest value, or 1.0 for FLOAT.
-        adjust_orientation: Whether to turn images upright, as their EXIF data says.
     """
-    return _decode(encoded, _Format(output_type, dtype, adjust_orientation))
+    return _decode(encoded, wanted)
 
 
 @_decoder
-def image_crop(
-    encoded: DataNode,
-    /,
-    *,
-    crop: Sequence[float] | DataNode | None = None,
-    crop_d: float | DataNode | None = None,
-    crop_h: float | DataNode | None = None,
-    crop_w: float | DataNode | None = None,
-    crop_pos_z: float | DataNode = 0.5,
-    crop_pos_y: float | DataNode = 0.5,
-    crop_pos_x: float | DataNode = 0.5,
-    rounding: Rounding = "round",
-    output_type: DALIImageType = RGB,
-    dtype: DALIDataType = UINT8,
-    adjust_orientation: bool = True,
-) -> DataNode:
-    """Decode only a window of each image. The arguments are those of `image` and `fn.crop`."""
-    window = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
-    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window)
+def image_crop(encoded: DataNode, /, *, window: Cropping, wanted: _Format) -> DataNode:
+    """Decode only a window of each image."""
+    return _decode(encoded, wanted, window)
 
 
 @_decoder
 def image_random_crop(
-    encoded: DataNode,
-    /,
-    *,
-    random_area: Sequence[float] = DEFAULT_AREA,
-    random_aspect_ratio: Sequence[float] = DEFAULT_ASPECT_RATIO,
-    num_attempts: int = 10,
-    seed: int = -1,
-    output_type: DALIImageType = RGB,
-    dtype: DALIDataType = UINT8,
-    adjust_orientation: bool = True,
+    encoded: DataNode, /, *, window: RandomWindows, seed: int = -1, wanted: _Format
 ) -> DataNode:
-    """Decode only a random window. The arguments are those of `image` and `random_resized_crop`."""
-    window = RandomWindows(random_area, random_aspect_ratio, num_attempts)
-    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window, seed)
+    """Decode only a random window."""
+    return _decode(encoded, wanted, window, seed)
 
 
 @_decoder
@@ -156,11 +131,9 @@ def image_slice(
     axis_names: str | None = None,
     normalized_anchor: bool = True,
     normalized_shape: bool = True,
-    output_type: DALIImageType = RGB,
-    dtype: DALIDataType = UINT8,
-    adjust_orientation: bool = True,
+    wanted: _Format,
 ) -> DataNode:
-    """Decode only a slice along H and W. The arguments are those of `image` and `fn.slice`."""
+    """Decode only a slice along H and W. The arguments are those of `fn.slice`."""
     window = Slicing(
         anchor,
         extent,
@@ -175,7 +148,7 @@ def image_slice(
         axes,
         axis_names,
     )
-    return _decode(encoded, _Format(output_type, dtype, adjust_orientation), window)
+    return _decode(encoded, wanted, window)
 
 
 @operator
@@ -199,5 +172,5 @@ def peek_image_shape(
 
 
 def _peek(stage: Stage, encoded: Batch, *, wanted: _Format) -> Steps[Batch]:
-    files = yield from inspect(stage, encoded, wanted.space, wanted.upright)
+    files = yield from inspect(stage, encoded, wanted.output_type, wanted.adjust_orientation)
     return (yield from cast_batch(stage, Batch.of(files.shapes), dtype=wanted.dtype))

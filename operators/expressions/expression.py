@@ -95,10 +95,7 @@ class Expression(Deferred):
         if self.largest > SHORT or _divides(self._tree):
             return (yield from self.compute())
         output = Staged(self._stage, self, self.shapes, self.dtype, self.layout)
-        call, needs = self._evaluating(output, np.arange(len(self)), 0, self.sizes)
-        output.calls.append(call)
-        output.needs.append(needs)
-        return output
+        return output.written_by(*self._evaluating(output, np.arange(len(self)), 0, self.sizes))
 
     def _evaluating(
         self, output: Batch | Staged, rows: Array, starts: Array | int, counts: Array

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dalilite.arguments import (
-    Option,
+    Number,
+    Numbers,
     coordinates,
     exclusive,
     layout_of,
@@ -27,7 +28,6 @@ from ..tensor.slice import Policy, cut
 from .layouts import VOLUMES_FIRST
 from .lazy import LazyImages
 
-Rounding = Literal["round", "truncate"]
 _POSITIONS = "crop_pos_x", "crop_pos_y", "crop_pos_z"
 
 
@@ -47,16 +47,27 @@ def _place(
 
 
 class Cropping(NamedTuple):
-    """The options that place a crop window."""
+    """The options that place a crop window.
 
-    crop: Option
-    crop_d: Option
-    crop_h: Option
-    crop_w: Option
-    crop_pos_z: Option
-    crop_pos_y: Option
-    crop_pos_x: Option
-    rounding: Rounding
+    Args:
+        crop: The window's (height, width) or (depth, height, width). 0 keeps a whole axis.
+        crop_d: Its depth, given apart; for a sequence, its number of frames.
+        crop_h: Its height, given apart.
+        crop_w: Its width, given apart.
+        crop_pos_z: Where it lies in depth: it starts at ``crop_pos_z * (depth - crop_d)``.
+        crop_pos_y: Likewise, from the top.
+        crop_pos_x: Likewise, from the left.
+        rounding: How that start becomes whole: halves away from zero, or toward zero.
+    """
+
+    crop: Numbers | None = None
+    crop_d: Number | None = None
+    crop_h: Number | None = None
+    crop_w: Number | None = None
+    crop_pos_z: Number = 0.5
+    crop_pos_y: Number = 0.5
+    crop_pos_x: Number = 0.5
+    rounding: Literal["round", "truncate"] = "round"
 
     def checked(self) -> "Cropping":
         """Raise if the options contradict each other."""
@@ -101,14 +112,7 @@ def crop(
     images: DataNode,
     /,
     *,
-    crop: Sequence[float] | DataNode | None = None,
-    crop_d: float | DataNode | None = None,
-    crop_h: float | DataNode | None = None,
-    crop_w: float | DataNode | None = None,
-    crop_pos_z: float | DataNode = 0.5,
-    crop_pos_y: float | DataNode = 0.5,
-    crop_pos_x: float | DataNode = 0.5,
-    rounding: Rounding = "round",
+    cropping: Cropping,
     out_of_bounds_policy: Policy = "error",
     fill_values: Sequence[float] = (0.0,),
     dtype: DALIDataType | None = None,
@@ -117,19 +121,10 @@ def crop(
 
     Args:
         images: Samples of any type.
-        crop: The window's (height, width) or (depth, height, width). 0 keeps a whole axis.
-        crop_d: Its depth, given apart; for a sequence, its number of frames.
-        crop_h: Its height, given apart.
-        crop_w: Its width, given apart.
-        crop_pos_z: Where it lies in depth: it starts at ``crop_pos_z * (depth - crop_d)``.
-        crop_pos_y: Likewise, from the top.
-        crop_pos_x: Likewise, from the left.
-        rounding: How that start becomes whole: halves away from zero, or toward zero.
         out_of_bounds_policy: What a window larger than the image gets; see `slice`.
         fill_values: For padding: one value, or one for each channel.
         dtype: The output's type, if not the input's.
     """
-    cropping = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
     return node(
         _set_up,
         images,

@@ -19,7 +19,7 @@ from dalilite.work import Call, Steps
 from ..tensor.affine import MAX_CHANNELS, AffineForm, affine
 from ..tensor.box import Box
 from ..tensor.window import fill_values, filling
-from .crop import Cropping, Rounding, narrows
+from .crop import Cropping, narrows
 from .layouts import IMAGES, VOLUMES_FIRST
 from .lazy import LazyImages
 from .resampling import Normalization, Resampling
@@ -38,20 +38,11 @@ def crop_mirror_normalize(
     dtype: DALIDataType = FLOAT,
     output_layout: str = "CHW",
     pad_output: bool = False,
-    crop: Sequence[float] | DataNode | None = None,
-    crop_d: float | DataNode | None = None,
-    crop_h: float | DataNode | None = None,
-    crop_w: float | DataNode | None = None,
-    crop_pos_z: float | DataNode = 0.5,
-    crop_pos_y: float | DataNode = 0.5,
-    crop_pos_x: float | DataNode = 0.5,
-    rounding: Rounding = "round",
+    cropping: Cropping,
     out_of_bounds_policy: Literal["error", "pad", "constant", "trim_to_shape"] = "error",
     fill_values: Sequence[float] = (0.0,),
 ) -> DataNode:
     """Crop, mirror, compute ``scale * (x - mean) / std + shift`` and reorder axes, in one pass.
-
-    The options from `crop` to `out_of_bounds_policy` are those of `fn.crop`.
 
     Args:
         images: Images, sequences or volumes of any type.
@@ -63,11 +54,11 @@ def crop_mirror_normalize(
         dtype: The output's type. Integers are rounded and saturate.
         output_layout: Any order of the input's axes; empty to keep theirs.
         pad_output: Whether to add channels up to a power of two.
+        out_of_bounds_policy: What a window larger than the image gets; see `slice`.
         fill_values: With the padding policy, what lies outside the image and in added channels:
             one value, or one for each channel. They are not normalized. Added channels are 0
             under any other policy.
     """
-    cropping = Cropping(crop, crop_d, crop_h, crop_w, crop_pos_z, crop_pos_y, crop_pos_x, rounding)
     output = node(
         _set_up,
         images,

@@ -1,4 +1,4 @@
-"""`fn.random_resized_crop`, and the random windows that it shares with the decoder."""
+"""`fn.random_resized_crop` and `random_crop_generator`, whose windows the decoder shares."""
 
 import math
 from collections.abc import Sequence
@@ -10,19 +10,15 @@ from dalilite.arguments import coordinates, layout_of
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.fusion import Streamed
-from dalilite.graph import DataNode, node
+from dalilite.graph import DataNode, Node, node
 from dalilite.jit import entry
 from dalilite.seeds import unit
 from dalilite.stage import Stage
-from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
 from dalilite.work import Call, Steps, Table, in_sequence
 
 from ..tensor.box import Box
 from .layouts import IMAGES, SEQUENCES
 from .resampling import HINTS, Filtering, Resampling, spatial_axes
-
-DEFAULT_AREA = (0.08, 1.0)
-DEFAULT_ASPECT_RATIO = (3 / 4, 4 / 3)
 
 
 @entry(
@@ -58,11 +54,17 @@ def _draw_window(job: Any, worker: Any, form: None) -> int:
 
 
 class RandomWindows(NamedTuple):
-    """The options that random crop windows are drawn by."""
+    """The options that random crop windows are drawn by.
 
-    random_area: Sequence[float]
-    random_aspect_ratio: Sequence[float]
-    num_attempts: int
+    Args:
+        random_area: The range of the window's share of the image, drawn uniformly.
+        random_aspect_ratio: The range of its width over its height, drawn log-uniformly.
+        num_attempts: How many draws may fail to fit before the largest allowed window is taken.
+    """
+
+    random_area: Sequence[float] = (0.08, 1.0)
+    random_aspect_ratio: Sequence[float] = (3 / 4, 4 / 3)
+    num_attempts: int = 10
 
     def checked(self) -> "RandomWindows":
         """Raise unless both ranges run from a positive number up to another, or the same."""
@@ -94,26 +96,15 @@ def random_resized_crop(
     /,
     *,
     size: Sequence[int],
-    random_area: Sequence[float] = DEFAULT_AREA,
-    random_aspect_ratio: Sequence[float] = DEFAULT_ASPECT_RATIO,
-    num_attempts: int = 10,
+    windows: RandomWindows,
     seed: int = -1,
-    interp_type: DALIInterpType | DataNode = INTERP_LINEAR,
-    min_filter: DALIInterpType | DataNode | None = None,
-    mag_filter: DALIInterpType | DataNode | None = None,
-    antialias: bool = True,
-    dtype: DALIDataType | None = None,
+    filtering: Filtering,
 ) -> DataNode:
     """Resize a random window of each image, or the same window of each frame of a sequence.
-
-    The options from `interp_type` on are those of `fn.resize`.
 
     Args:
         images: uint8, int16, uint16 or float32 samples.
         size: The output's (height, width), or one number for both.
-        random_area: The range of the window's share of the image, drawn uniformly.
-        random_aspect_ratio: The range of its width over its height, drawn log-uniformly.
-        num_attempts: How many draws may fail to fit before the largest allowed window is taken.
         seed: Operators with one seed draw alike. -1 derives it from the pipeline's.
     """
     if len(size) not in (1, 2) or min(size) < 1:
@@ -124,8 +115,8 @@ def random_resized_crop(
         absorbs=(Streamed,),
         seed=seed,
         size=size,
-        windows=RandomWindows(random_area, random_aspect_ratio, num_attempts).checked(),
-        filtering=Filtering(interp_type, min_filter, mag_filter, antialias, dtype),
+        windows=windows.checked(),
+        filtering=filtering,
     )
 
 
@@ -142,3 +133,24 @@ def _set_up(
     region = box.anchor.astype(np.float32), (box.anchor + box.shape).astype(np.float32)
     sizes = coordinates(stage, "size", size, 2, np.int64)
     return Resampling.plan(stage, images, layout, region, sizes, filtering)
+
+
+@operator
+def random_crop_generator(
+    shapes: DataNode, /, *, windows: RandomWindows, seed: int = -1
+) -> list[DataNode]:
+    """Draw a window as `random_resized_crop` does, and return its int32 anchor and shape.
+
+    Args:
+        shapes: Each image's (height, width), or (height, width, channels).
+    """
+    return Node(_generate, (shapes,), {"windows": windows.checked()}, 2, seed=seed).outputs()
+
+
+def _generate(stage: Stage, shapes: Batch, *, windows: RandomWindows) -> Steps[list[Batch]]:
+    extents = coordinates(stage, "shapes", shapes, dtype=np.int64)
+    if extents.shape[1] < 2 or (extents < 0).any():
+        raise ValueError(f"expected a height and a width, got {extents[:1].tolist()}")
+    return [
+        Batch.of(part.astype(np.int32)) for part in (yield from windows.draw(stage, extents[:, :2]))
+    ]

@@ -5,12 +5,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, output_dtype
+from dalilite.arguments import coordinates, same_or_float
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Streamed, run_on
+from dalilite.graph import DataNode
 from dalilite.memory import row_addresses
 from dalilite.stage import Stage
-from dalilite.types import INTERP_GAUSSIAN, DALIDataType
+from dalilite.types import INTERP_GAUSSIAN, INTERP_LINEAR, DALIDataType, DALIInterpType
 from dalilite.work import Call, Steps
 
 from ..tensor.box import Box
@@ -41,13 +42,21 @@ class Normalization(NamedTuple):
 
 
 class Filtering(NamedTuple):
-    """The options that choose a filter and the output's type."""
+    """The options that choose a filter and the output's type.
 
-    interp_type: Option
-    min_filter: Option
-    mag_filter: Option
-    antialias: bool
-    dtype: DALIDataType | None
+    Args:
+        interp_type: The filter.
+        min_filter: The filter for shrinking, if another.
+        mag_filter: The filter for enlarging, if another.
+        antialias: Whether filters widen when shrinking.
+        dtype: FLOAT, or by default the input's type.
+    """
+
+    interp_type: DALIInterpType | DataNode = INTERP_LINEAR
+    min_filter: DALIInterpType | DataNode | None = None
+    mag_filter: DALIInterpType | DataNode | None = None
+    antialias: bool = True
+    dtype: DALIDataType | None = None
 
     def choose(self, stage: Stage, shrinking: Array) -> Array:
         """The `DALIInterpType` for each sample and axis."""
@@ -91,11 +100,9 @@ class Resampling(LazyImages):
         filtering: Filtering,
     ) -> Self:
         """Map the float32 `region`, a start and an end on each spatial axis, onto `sizes`."""
-        dtype = output_dtype(filtering.dtype, source.dtype)
+        dtype = same_or_float(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
-        if dtype not in (source.dtype, np.float32):
-            raise TypeError(f"expected dtype to be the input's or FLOAT, got {dtype}")
         start, end = region
         extents = source.shapes[:, spatial_axes(layout)]
         stage.require(

@@ -1,18 +1,27 @@
-"""`fn.resize`."""
+"""`fn.resize` and `resize_crop_mirror`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, layout_of
+from dalilite.arguments import (
+    Number,
+    Numbers,
+    Option,
+    Whole,
+    coordinates,
+    exclusive,
+    first_given,
+    layout_of,
+)
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.fusion import Streamed
-from dalilite.graph import DataNode, Node
+from dalilite.graph import DataNode, Node, node
 from dalilite.stage import Stage
-from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
 
+from .crop import Cropping
 from .layouts import SEQUENCES_FIRST
 from .resampling import HINTS, MAX_REGION, Filtering, Resampling, spatial_axes
 
@@ -20,20 +29,61 @@ Mode = Literal["default", "stretch", "not_larger", "not_smaller"]
 
 
 class Sizing(NamedTuple):
-    """The options that choose the output's size, and the region that it shows."""
+    """The options that choose the output's size, and the region that it shows.
 
-    size: Option
-    resize_z: Option
-    resize_y: Option
-    resize_x: Option
-    mode: Mode
-    max_size: Sequence[float] | None
-    roi_start: Option
-    roi_end: Option
-    roi_relative: bool
-    subpixel_scale: bool
+    Args:
+        size: The output's (height, width) or (depth, height, width). 0 leaves an extent to
+            `mode`, and a negative one flips its axis.
+        resize_x: The width, given apart.
+        resize_y: The height, given apart.
+        resize_z: The depth, given apart.
+        resize_shorter: The shorter side, keeping the aspect ratio.
+        resize_longer: The longer side, keeping the aspect ratio.
+        mode: ``"default"`` scales missing extents by the average of the others, and ``"stretch"``
+            leaves them. ``"not_larger"`` and ``"not_smaller"`` keep the aspect ratio, and fit
+            inside or around the size.
+        max_size: A limit for all extents, or for each.
+        roi_start: Where the region to show starts, in the order of `size`.
+        roi_end: Where it ends; before the start, it flips the axis.
+        roi_relative: Whether the region is in fractions of the image.
+        subpixel_scale: Whether rounding the size adjusts the region, and not the scale.
+    """
 
-    def resolve(self, stage: Stage, extents: Array) -> tuple[tuple[Array, Array], Array]:
+    size: Numbers | None = None
+    resize_x: Number | None = None
+    resize_y: Number | None = None
+    resize_z: Number | None = None
+    resize_shorter: Number | None = None
+    resize_longer: Number | None = None
+    mode: Mode | None = None
+    max_size: Sequence[float] | None = None
+    roi_start: Numbers | None = None
+    roi_end: Numbers | None = None
+    roi_relative: bool = False
+    subpixel_scale: bool = True
+
+    def checked(self) -> "Sizing":
+        """Raise if the options contradict each other. A side becomes a `size` and a `mode`."""
+        sides = {"resize_shorter": self.resize_shorter, "resize_longer": self.resize_longer}
+        apart = first_given(self.resize_x, self.resize_y, self.resize_z)
+        exclusive(size=self.size, **sides, **{"resize_x, resize_y, resize_z": apart})
+        exclusive(mode=self.mode, **sides)
+        if first_given(self.size, apart, side := first_given(*sides.values())) is None:
+            raise ValueError("expected size, resize_x, resize_y, resize_shorter or resize_longer")
+        if (self.roi_start is None) != (self.roi_end is None):
+            raise ValueError("expected roi_start and roi_end together")
+        if side is None:
+            return self
+        mode: Mode = "not_smaller" if self.resize_longer is None else "not_larger"
+        return self._replace(size=side, mode=mode, resize_shorter=None, resize_longer=None)
+
+    def resolve(
+        self,
+        stage: Stage,
+        extents: Array,
+        rounded: Callable[[Array], Array] = lambda sizes: sizes + 0.5,
+        alignment: Array | float = 0.5,
+    ) -> tuple[tuple[Array, Array], Array]:
         """Each sample's region, as a start and an end, and its size in pixels."""
         ndim = extents.shape[1]
         start, end = self._region(stage, extents.astype(np.float32))
@@ -55,16 +105,17 @@ class Sizing(NamedTuple):
         if self.max_size is not None:
             limit = coordinates(stage, "max_size", self.max_size, ndim, np.float64)
             limit = np.where(limit > 0, limit, np.inf)
-        exact = np.minimum(_fit(abs(asked), spans, self.mode, limit), 2 * MAX_REGION)
+        exact = np.minimum(_fit(abs(asked), spans, self.mode or "default", limit), 2 * MAX_REGION)
         exact = exact.astype(np.float32)
         sizes = np.maximum(
-            (exact + np.float64(0.5)).astype(np.int64), (extents > 0).all(axis=1, keepdims=True)
+            rounded(exact.astype(np.float64)).astype(np.int64),
+            (extents > 0).all(axis=1, keepdims=True),
         )
         start, end = np.where(asked < 0, [end, start], [start, end])
         if self.subpixel_scale:
-            # Keep the exact scale, by growing or shrinking the region around its centre.
+            # Keep the exact scale, by growing or shrinking the region around one point.
             growth = np.minimum(sizes / np.maximum(exact, 1e-30), 10)
-            centre = (start + end).astype(np.float64) / 2
+            centre = start + (end.astype(np.float64) - start) * alignment
             start, end = (centre + ([start, end] - centre) * growth).astype(np.float32)
         return (start, end), sizes
 
@@ -100,78 +151,45 @@ def _fit(asked: Array, spans: Array, mode: Mode, limit: Array) -> Array:
 
 @operator(hints=[*HINTS, "image_type"])
 def resize(
-    images: DataNode,
-    /,
-    *,
-    size: Sequence[float] | DataNode | None = None,
-    resize_x: float | DataNode | None = None,
-    resize_y: float | DataNode | None = None,
-    resize_z: float | DataNode | None = None,
-    resize_shorter: float | DataNode | None = None,
-    resize_longer: float | DataNode | None = None,
-    mode: Mode | None = None,
-    max_size: Sequence[float] | None = None,
-    roi_start: Sequence[float] | DataNode | None = None,
-    roi_end: Sequence[float] | DataNode | None = None,
-    roi_relative: bool = False,
-    subpixel_scale: bool = True,
-    interp_type: DALIInterpType | DataNode = INTERP_LINEAR,
-    min_filter: DALIInterpType | DataNode | None = None,
-    mag_filter: DALIInterpType | DataNode | None = None,
-    antialias: bool = True,
-    dtype: DALIDataType | None = None,
-    save_attrs: bool = False,
+    images: DataNode, /, *, sizing: Sizing, filtering: Filtering, save_attrs: bool = False
 ) -> DataNode | list[DataNode]:
     """Resize images, sequences or volumes. Pixel centres are at +0.5, and borders repeat.
 
     Args:
         images: uint8, int16, uint16 or float32 samples.
-        size: The output's (height, width) or (depth, height, width). 0 leaves an extent to
-            `mode`, and a negative one flips its axis.
-        resize_x: The width, given apart.
-        resize_y: The height, given apart.
-        resize_z: The depth, given apart.
-        resize_shorter: The shorter side, keeping the aspect ratio.
-        resize_longer: The longer side, keeping the aspect ratio.
-        mode: ``"default"`` scales missing extents by the average of the others, and ``"stretch"``
-            leaves them. ``"not_larger"`` and ``"not_smaller"`` keep the aspect ratio, and fit
-            inside or around the size.
-        max_size: A limit for all extents, or for each.
-        roi_start: Where the region to show starts, in the order of `size`.
-        roi_end: Where it ends; before the start, it flips the axis.
-        roi_relative: Whether the region is in fractions of the image.
-        subpixel_scale: Whether rounding the size adjusts the region, and not the scale.
-        interp_type: The filter.
-        min_filter: The filter for shrinking, if another.
-        mag_filter: The filter for enlarging, if another.
-        antialias: Whether filters widen when shrinking.
-        dtype: FLOAT, or by default the input's type.
         save_attrs: Whether to return a second output: each input's int32 spatial shape.
     """
-    apart = next((one for one in (resize_x, resize_y, resize_z) if one is not None), None)
-    ways = {"size": size, "resize_shorter": resize_shorter, "resize_longer": resize_longer}
-    exclusive(**ways, **{"resize_x, resize_y, resize_z": apart})
-    exclusive(mode=mode, resize_shorter=resize_shorter, resize_longer=resize_longer)
-    extent = next((one for one in ways.values() if one is not None), None)
-    if extent is None and apart is None:
-        raise ValueError("expected size, resize_x, resize_y, resize_shorter or resize_longer")
-    if (roi_start is None) != (roi_end is None):
-        raise ValueError("expected roi_start and roi_end together")
-    if resize_shorter is not None or resize_longer is not None:
-        mode = "not_smaller" if resize_longer is None else "not_larger"
-    options = {
-        "sizing": Sizing(
-            *(extent, resize_z, resize_y, resize_x, mode or "default", max_size),
-            roi_start,
-            roi_end,
-            roi_relative,
-            subpixel_scale,
-        ),
-        "filtering": Filtering(interp_type, min_filter, mag_filter, antialias, dtype),
-        "save_attrs": save_attrs,
-    }
+    options = {"sizing": sizing.checked(), "filtering": filtering, "save_attrs": save_attrs}
     outputs = Node(_set_up, (images,), options, 1 + save_attrs, absorbs=(Streamed,)).outputs()
     return outputs if save_attrs else outputs[0]
+
+
+@operator(hints=HINTS)
+def resize_crop_mirror(
+    images: DataNode,
+    /,
+    *,
+    mirror: Whole = 0,
+    sizing: Sizing,
+    cropping: Cropping,
+    filtering: Filtering,
+) -> DataNode:
+    """`resize`, `crop` and `flip` in a row. The window may reach past the image's edge.
+
+    Args:
+        mirror: The sum of 1 to reverse the width, 2 the height and 4 the depth.
+    """
+    options = {"sizing": sizing.checked(), "filtering": filtering, "save_attrs": False}
+    resized = Node(_set_up, (images,), options, absorbs=(Streamed,)).outputs()[0]
+    return node(_cut, resized, absorbs=(Resampling,), cropping=cropping.checked(), mirror=mirror)
+
+
+def _cut(stage: Stage, images: Resampling, *, cropping: Cropping, mirror: Option) -> Resampling:
+    box, bits = cropping.box(stage, images), coordinates(stage, "mirror", mirror, 1, np.int64)
+    if (box.shape != images.shapes)[:, : spatial_axes(images.layout)[0]].any():
+        raise ValueError("a crop's depth needs volumes")
+    axes = [{"W": 1, "H": 2, "D": 4}.get(letter, 0) for letter in images.layout]
+    return images.cropped(box).flipped(bits & axes != 0)
 
 
 def _set_up(

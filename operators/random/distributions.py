@@ -1,72 +1,35 @@
-"""`fn.random.uniform`, `normal` and `coin_flip`."""
+"""`fn.random`."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, output_dtype, ragged, reals
-from dalilite.batch import Batch
+from dalilite.arguments import (
+    Number,
+    Numbers,
+    Option,
+    Wholes,
+    coordinates,
+    exclusive,
+    output_dtype,
+    ragged,
+    reals,
+)
+from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
-from dalilite.jit import Pointer, Value, entry, fragment
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import pointer
 from dalilite.memory import row_addresses
-from dalilite.seeds import unit
 from dalilite.stage import Stage
-from dalilite.types import FLOAT, INT32, DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite.types import FLOAT, FLOAT64, INT32, DALIDataType
+from dalilite.work import Steps
 
-_RANGE, _CHOICE, _NORMAL, _COIN = range(4)
-_VALID = {
-    _RANGE: "a finite range [low, high) with low < high",
-    _CHOICE: "at least one of values",
-    _COIN: "a probability from 0 to 1",
-}
+from ..tensor.frames import items
+from .laws import BETA, CHOICE, COIN, NORMAL, RANGE, drawn
 
 
-class _Form(NamedTuple):
-    target: np.dtype[Any]
-
-
-@fragment
-def _put(target: Pointer, value: Value) -> None:
-    target.store(convert(value, target.dtype))
-
-
-@fragment
-def _rounds_up_to(value: Value, limit: Value, dtype: np.dtype[Any]) -> Value:
-    stored: Value = convert(convert(value, dtype if dtype.kind == "f" else np.float64), np.float64)
-    return stored >= limit
-
-
-@entry(key="u8", target="i8", count="i8", law="i8", first="f8", second="f8", values="i8")
-def _generate(job: Any, worker: Any, form: _Form) -> int:
-    # Returns 1 if the law's parameters, `first` and `second`, are not valid.
-    target, key, first, second = pointer(job.target, form.target), job.key, job.first, job.second
-    if job.law == _NORMAL:
-        # The Box-Muller transform makes two values from two uniform ones.
-        for index in range(0, job.count, 2):
-            radius = second * math.sqrt(-2 * math.log(1 - unit(key, index)))
-            angle = 2 * math.pi * unit(key, index + 1)
-            _put(target + index, first + radius * math.cos(angle))
-            if index + 1 < job.count:
-                _put(target + index + 1, first + radius * math.sin(angle))
-    elif job.law == _RANGE and -math.inf < first < second < math.inf:
-        for index in range(job.count):
-            value = first + (second - first) * unit(key, index)
-            _put(target + index, first if _rounds_up_to(value, second, form.target) else value)
-    elif job.law == _CHOICE and first >= 1:
-        for index in range(job.count):
-            _put(target + index, pointer(job.values, np.float64)[int(unit(key, index) * first)])
-    elif job.law == _COIN and 0 <= first <= 1:
-        for index in range(job.count):
-            _put(target + index, 1.0 if unit(key, index) < first else 0.0)
-    else:
-        return 1
-    return 0
+def parameters(stage: Stage, **options: Option) -> Array:
+    """A float64 column for each option."""
+    return np.hstack([reals(stage, name, one, 1, np.float64) for name, one in options.items()])
 
 
 def _set_up(
@@ -76,31 +39,18 @@ def _set_up(
     law: int,
     shape: Option,
     dtype: np.dtype[Any],
-    **parameters: Option,
+    **options: Option,
 ) -> Steps[Batch]:
     shapes = coordinates(stage, "shape", shape, dtype=np.int64) if like is None else like.shapes
     output = stage.allocate(shapes, dtype)
-    jobs = _generate.jobs(
-        len(stage), key=stage.random_keys(), target=output.addresses, count=output.sizes, law=law
-    )
-    if law == _CHOICE:
-        given, jobs["first"] = ragged(stage, parameters["values"], np.float64)
-        jobs["values"] = row_addresses(given)
-    elif law == _NORMAL:
-        given = reals(stage, "mean", parameters["mean"], 1, np.float64)
-        deviations = reals(stage, "stddev", parameters["stddev"], 1, np.float64)
-        jobs["first"], jobs["second"] = given[:, 0], deviations[:, 0]
-    else:
-        ((name, value),) = parameters.items()
-        given = reals(stage, name, value, 2 if law == _RANGE else 1, np.float64)
-        jobs["first"], jobs["second"] = given[:, 0], given[:, -1]
-    call = Call(_generate, jobs, _Form(dtype))
-    table = Table(call, cost=output.sizes, nanoseconds=10 * output.total)
-    yield table
-    stage.require(
-        table.status == 0, lambda row: f"expected {_VALID[law]}, got {given[row].tolist()}"
-    )
-    return output
+    if law == CHOICE:
+        values, counts = ragged(stage, options["values"], np.float64)
+        return (yield from drawn(stage, law, output, counts[:, None], source=row_addresses(values)))
+    if law == RANGE:
+        return (
+            yield from drawn(stage, law, output, reals(stage, "range", options["range"], 2, float))
+        )
+    return (yield from drawn(stage, law, output, parameters(stage, **options)))
 
 
 def _random(
@@ -117,9 +67,9 @@ def uniform(
     shape_like: DataNode | None = None,
     /,
     *,
-    range: Sequence[float] | DataNode | None = None,
-    values: Sequence[float] | DataNode | None = None,
-    shape: Sequence[int] | DataNode | None = None,
+    range: Numbers | None = None,
+    values: Numbers | None = None,
+    shape: Wholes | None = None,
     dtype: DALIDataType = FLOAT,
     seed: int = -1,
 ) -> DataNode:
@@ -137,8 +87,8 @@ def uniform(
     exclusive(range=range, values=values)
     common = shape_like, shape, output_dtype(dtype, np.float32), seed
     if values is not None:
-        return _random(*common, law=_CHOICE, values=values)
-    return _random(*common, law=_RANGE, range=(-1, 1) if range is None else range)
+        return _random(*common, law=CHOICE, values=values)
+    return _random(*common, law=RANGE, range=(-1, 1) if range is None else range)
 
 
 @operator(family="fn.random")
@@ -146,9 +96,9 @@ def normal(
     shape_like: DataNode | None = None,
     /,
     *,
-    mean: float | DataNode = 0.0,
-    stddev: float | DataNode = 1.0,
-    shape: Sequence[int] | DataNode | None = None,
+    mean: Number = 0.0,
+    stddev: Number = 1.0,
+    shape: Wholes | None = None,
     dtype: DALIDataType = FLOAT,
     seed: int = -1,
 ) -> DataNode:
@@ -159,7 +109,7 @@ def normal(
         stddev: Its standard deviation.
     """
     target = output_dtype(dtype, np.float32)
-    return _random(shape_like, shape, target, seed, law=_NORMAL, mean=mean, stddev=stddev)
+    return _random(shape_like, shape, target, seed, law=NORMAL, mean=mean, stddev=stddev)
 
 
 @operator(family="fn.random")
@@ -167,8 +117,8 @@ def coin_flip(
     shape_like: DataNode | None = None,
     /,
     *,
-    probability: float | DataNode = 0.5,
-    shape: Sequence[int] | DataNode | None = None,
+    probability: Number = 0.5,
+    shape: Wholes | None = None,
     dtype: DALIDataType = INT32,
     seed: int = -1,
 ) -> DataNode:
@@ -178,4 +128,71 @@ def coin_flip(
         probability: The chance of a one.
     """
     target = output_dtype(dtype, np.int32)
-    return _random(shape_like, shape, target, seed, law=_COIN, probability=probability)
+    return _random(shape_like, shape, target, seed, law=COIN, probability=probability)
+
+
+@operator(family="fn.random")
+def beta(
+    shape_like: DataNode | None = None,
+    /,
+    *,
+    alpha: Number = 1.0,
+    beta: Number = 1.0,
+    shape: Wholes | None = None,
+    dtype: DALIDataType = FLOAT,
+    seed: int = -1,
+) -> DataNode:
+    """Draw from 0 to 1 with a density that follows ``x**(alpha - 1) * (1 - x)**(beta - 1)``.
+
+    The other arguments are those of `uniform`.
+    """
+    if dtype not in (FLOAT, FLOAT64):
+        raise TypeError(f"expected FLOAT or FLOAT64, got dtype={dtype.name}")
+    return _random(
+        shape_like, shape, output_dtype(dtype, "f4"), seed, law=BETA, alpha=alpha, beta=beta
+    )
+
+
+@operator(family="fn.random")
+def choice(
+    options: DataNode,
+    shape_like: DataNode | None = None,
+    /,
+    *,
+    p: Numbers | None = None,
+    shape: Wholes | None = None,
+    seed: int = -1,
+) -> DataNode:
+    """Draw items of an array, with repetition. The other arguments are those of `uniform`.
+
+    Args:
+        options: The items along its first axis. A whole number stands for all from 0 below it.
+        p: The chance of each item; by default, all alike.
+    """
+    units = _random(shape_like, shape, np.dtype(np.float64), seed, law=RANGE, range=(0, 1))
+    return node(_choose, options, units, chances=p)
+
+
+def _choose(stage: Stage, options: Batch, units: Batch, *, chances: Option) -> Batch:
+    if not options.ndim and options.dtype.kind not in "iu":
+        raise TypeError(f"expected an array, or a whole number, got a scalar of {options.dtype}")
+    counts = options.shapes[:, 0] if options.ndim else options.flat().astype(np.int64)
+    stage.require(counts > 0, lambda _: "expected at least one item to choose from")
+    rows = np.arange(len(stage)).repeat(units.sizes)
+    if chances is None:
+        numbers = (units.flat() * counts[rows]).astype(np.int64)
+    else:
+        shares, lengths = ragged(stage, chances, np.float64)
+        sums = shares.cumsum(axis=1)
+        stage.require(
+            (lengths == counts) & (shares >= 0).all(axis=1) & (abs(shares.sum(axis=1) - 1) < 1e-3),
+            lambda row: f"expected {counts[row]} chances that add up to 1, got p={shares[row]}",
+        )
+        # Each row's sums lie above all of the row before, so one search serves them all.
+        ladder = (sums / sums[:, -1:] + 2 * np.arange(len(stage))[:, None]).ravel()
+        numbers = ladder.searchsorted(units.flat() + 2 * rows, "right") - rows * shares.shape[1]
+        numbers = np.minimum(numbers, counts[rows] - 1)
+    if not options.ndim:
+        return Batch.cut_from(numbers.astype(options.dtype), units.shapes)
+    shapes = np.hstack([units.shapes, options.shapes[:, 1:]])
+    return Batch.cut_from(items(options, rows, numbers).flat(), shapes)

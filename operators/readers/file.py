@@ -1,21 +1,24 @@
-"""`fn.readers.file`."""
+"""`fn.readers.file` and `fn.io.file.read`."""
 
 import functools
+import os
 from collections.abc import Sequence
+
+import numpy as np
 
 from dalilite.batch import Batch
 from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
+from dalilite.graph import DataNode, Node, node
 from dalilite.sampling import Sampling
 from dalilite.stage import Stage
 from dalilite.work import Steps
 
 from .archives import Archives
-from .file_list import HINTS, PathName, file_lister
+from .file_list import HINTS, FileList, PathName, file_lister
 from .inputs import Input
 from .listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
-from .reading import Unread
-from .storage import Options
+from .reading import Unread, read_files, whole_files
+from .storage import Options, Storage
 
 
 @operator(family="fn.readers", hints=HINTS)
@@ -67,5 +70,18 @@ def _set_up(stage: Stage) -> Steps[tuple[Batch | Unread, Batch]]:
     files, labels = stage.state, Batch.of(stage.state.labels[stage.indices, None])
     if isinstance(files, Archives):
         return (yield from files.read(stage))[0], labels
-    unread = Unread(stage, files)
-    return unread if stage.resources.cache else (yield from unread.compute()), labels
+    return (yield from whole_files(stage)), labels
+
+
+@operator(family="fn.io.file", hints=["dont_use_mmap", "use_o_direct"])
+def read(paths: DataNode, /) -> DataNode:
+    """The bytes of the local file that each sample names, in UTF-8 bytes."""
+    return node(_read, paths)
+
+
+def _read(stage: Stage, paths: Batch) -> Steps[Batch]:
+    if paths.dtype != np.uint8 or paths.ndim != 1:
+        raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
+    names = (paths[row].tobytes().rstrip(b"\0") for row in range(len(paths)))
+    listing = Listing.of((os.path.join(os.getcwdb(), name), 0) for name in names)
+    return read_files(stage, FileList("", listing, Storage(None)), np.arange(len(paths)))

@@ -1,22 +1,16 @@
 """`fn.readers.numpy`."""
 
-import functools
-import io
-import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-from numpy.lib import format as npy
-
-from dalilite.batch import MAX_AXES, Array, Batch, plain
+from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node, node
 from dalilite.sampling import Sampling
 from dalilite.stage import Stage
-from dalilite.types import to_dali_type
 from dalilite.work import Steps
 
+from ..decoders.numpy import arrays_in
 from ..tensor.slice import Slicing, sliced
 from .file_list import HINTS, PathName, file_lister
 from .listing import Listing, Tree, matcher
@@ -83,51 +77,6 @@ def _cut(stage: Stage, arrays: Batch, *, slicing: Slicing, **options: Any) -> An
     return sliced(stage, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
 
 
-@functools.lru_cache(256)
-def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    stream = io.BytesIO(header)
-    try:
-        read = (
-            npy.read_array_header_1_0
-            if npy.read_magic(stream)[0] == 1
-            else npy.read_array_header_2_0
-        )
-        shape, is_fortran, dtype = read(stream)
-        to_dali_type(dtype.newbyteorder("="))
-    except Exception as error:  # NumPy parses the header as Python, which fails in many ways.
-        raise ValueError(f"expected a .npy file of plain numbers: {error}") from None
-    if len(shape) > MAX_AXES or min(shape, default=0) < 0 or max(shape, default=0) >= 2**40:
-        raise ValueError(f"expected an array of at most {MAX_AXES} axes, got shape {shape}")
-    return shape, is_fortran, dtype
-
-
-def _array(content: Array) -> Array:
-    """The array in a file's bytes, without a copy."""
-    start = content[:12].tobytes()
-    field = 10 if start[6:7] == b"\x01" else 12
-    end = (
-        field + int.from_bytes(start[8:field], "little")
-        if start.startswith(npy.MAGIC_PREFIX)
-        else 12
-    )
-    shape, is_fortran, dtype = _parse_header(content[: min(end, 1 << 16)].tobytes())
-    if len(content) - end < (size := math.prod(shape) * dtype.itemsize):
-        raise ValueError(f"the file is cut off: an array of shape {shape} takes {size} bytes")
-    return content[end : end + size].view(dtype).reshape(shape, order="F" if is_fortran else "C")
-
-
 def _set_up(stage: Stage) -> Steps[Batch]:
     contents = yield from read_files(stage, stage.state, stage.indices)
-    arrays, errors = [], {}
-    for row in range(len(stage)):
-        try:
-            arrays.append(plain(_array(contents[row])))
-        except ValueError as error:
-            errors[row] = error
-    stage.reject(errors)
-    kinds = [f"{array.dtype} with {array.ndim} axes" for array in arrays]
-    stage.require(
-        np.array([kind == kinds[0] for kind in kinds]),
-        lambda row: f"expected {kinds[0]}, as in {stage.rows.describe(0)}, got {kinds[row]}",
-    )
-    return Batch.borrow(arrays)
+    return (yield from arrays_in(stage, contents))

@@ -122,6 +122,12 @@ def _from_afar(
     }
 
 
+def whole_files(stage: Stage) -> Steps["Batch | Unread"]:
+    """The files of a reader's stage. With a cache, they are left for the decoder to ask for."""
+    unread = Unread(stage, stage.state)
+    return unread if stage.resources.cache else (yield from unread.compute())
+
+
 class Unread(Deferred):
     """A reader's files, of which a decoder with a cache needs only some."""
 

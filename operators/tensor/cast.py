@@ -1,11 +1,11 @@
-"""`fn.cast`."""
+"""`fn.cast` and `cast_like`."""
 
 from dalilite.arguments import output_dtype
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
-from dalilite.types import DALIDataType
+from dalilite.types import DALIDataType, to_dali_type
 from dalilite.work import Steps
 
 from ..expressions.expression import Expression
@@ -20,6 +20,16 @@ def cast(data: DataNode, /, *, dtype: DALIDataType) -> DataNode:
         dtype: The type to convert to.
     """
     return node(_set_up, data, absorbs=(Expression,), dtype=dtype)
+
+
+@operator
+def cast_like(data: DataNode, model: DataNode, /) -> DataNode:
+    """As `cast`, to the type of `model`."""
+    return node(_like, data, absorbs=(Expression,), model=model)
+
+
+def _like(stage: Stage, data: Batch | Expression, *, model: Batch) -> Batch | Expression:
+    return _set_up(stage, data, dtype=to_dali_type(model.dtype))
 
 
 def _set_up(stage: Stage, data: Batch | Expression, *, dtype: DALIDataType) -> Batch | Expression:

@@ -1,11 +1,21 @@
-"""`fn.reshape`, `squeeze`, `expand_dims` and `shapes`, none of which copies a sample."""
+"""`fn.reshape`, `reinterpret`, `squeeze`, `expand_dims` and `shapes`, which copy no sample."""
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, find_axes
+from dalilite.arguments import (
+    Numbers,
+    Option,
+    Wholes,
+    coordinates,
+    exclusive,
+    find_axes,
+    first_given,
+    output_dtype,
+)
 from dalilite.batch import Array, Batch, Samples
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
@@ -18,33 +28,47 @@ from .axes import ChosenAxes
 from .cast import cast_batch
 
 
-@operator
-def reshape(
-    data: DataNode,
-    new_shape: DataNode | None = None,
-    /,
-    *,
-    shape: Sequence[int] | DataNode | None = None,
-    rel_shape: Sequence[float] | DataNode | None = None,
-    src_dims: Sequence[int] | DataNode | None = None,
-    layout: str | None = None,
-) -> DataNode:
-    """Give each sample's elements another shape or layout.
+class _Reshaping(NamedTuple):
+    """The options that choose a new shape.
 
     Args:
-        data: Samples of any type.
-        new_shape: The same as `shape`.
         shape: The new shape. One extent may be negative, and takes what is left.
         rel_shape: The same, as multiples of the old extents.
         src_dims: The old axis whose extent each new one takes, or multiplies; -1 for an extent of
             1. The elements keep their order.
         layout: The new layout. By default the old one stays if the number of axes does.
     """
-    exclusive(**{"a shape input": new_shape}, shape=shape, rel_shape=rel_shape)
-    shape = shape if new_shape is None else new_shape
-    if all(option is None for option in (shape, rel_shape, src_dims, layout)):
+
+    shape: Wholes | None = None
+    rel_shape: Numbers | None = None
+    src_dims: Wholes | None = None
+    layout: str | None = None
+
+    def given(self, new_shape: DataNode | None) -> "_Reshaping":
+        """With the shape that came as an input."""
+        exclusive(**{"a shape input": new_shape}, shape=self.shape, rel_shape=self.rel_shape)
+        return self._replace(shape=first_given(new_shape, self.shape))
+
+
+@operator
+def reshape(data: DataNode, new_shape: DataNode | None = None, /, *, how: _Reshaping) -> DataNode:
+    """Give each sample's elements another shape or layout. `new_shape` is the same as `shape`."""
+    if first_given(new_shape, *how) is None:
         raise ValueError("expected shape, rel_shape, src_dims or layout")
-    return node(_reshape, data, shape=shape, factors=rel_shape, sources=src_dims, layout=layout)
+    return node(_reshape, data, how=how.given(new_shape), dtype=None)
+
+
+@operator
+def reinterpret(
+    data: DataNode,
+    new_shape: DataNode | None = None,
+    /,
+    *,
+    dtype: DALIDataType | None = None,
+    how: _Reshaping,
+) -> DataNode:
+    """As `reshape`, with the bytes read as another `dtype`. By default the last extent adapts."""
+    return node(_reshape, data, how=how.given(new_shape), dtype=dtype)
 
 
 def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Array:
@@ -70,28 +94,30 @@ def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Arra
     return np.where(relative < 0, -1, scaled.astype(np.int64))
 
 
-def _reshape(
-    stage: Stage,
-    data: Batch,
-    *,
-    shape: Option,
-    factors: Option,
-    sources: Option,
-    layout: str | None,
-) -> Batch:
-    if shape is None:
-        asked = _scaled(stage, data, factors, sources)
-    else:
+def _reshape(stage: Stage, data: Batch, *, how: _Reshaping, dtype: DALIDataType | None) -> Batch:
+    shape, factors, sources, layout = how
+    target = output_dtype(dtype, data.dtype)
+    sizes = data.sizes * data.dtype.itemsize / target.itemsize
+    if shape is not None:
         asked = coordinates(stage, "shape", shape, dtype=np.int64)
+    else:
+        asked = _scaled(stage, data, factors, sources).copy()
+        if factors is None and target.itemsize != data.dtype.itemsize:
+            asked[:, -1:] = asked[:, -1:] * data.dtype.itemsize // target.itemsize
     free = asked < 0
     known = np.where(free, 1.0, asked).prod(axis=1)
-    shapes = np.where(free, (data.sizes // np.maximum(known, 1)).astype(np.int64)[:, None], asked)
+    shapes = np.where(free, (sizes // np.maximum(known, 1)).astype(np.int64)[:, None], asked)
     stage.require(
-        (free.sum(axis=1) <= 1) & (shapes.prod(axis=1, dtype=np.float64) == data.sizes),
-        lambda row: f"cannot reshape {data.shapes[row].tolist()} to {asked[row].tolist()}",
+        (free.sum(axis=1) <= 1) & (shapes.prod(axis=1, dtype=np.float64) == sizes),
+        lambda row: (
+            f"cannot reshape {data.shapes[row].tolist()} to {asked[row].tolist()} of {target}"
+        ),
     )
     kept = data.layout if shapes.shape[1] == data.ndim else ""
-    return data.reshaped(shapes, kept if layout is None else layout)
+    layout = kept if layout is None else layout
+    if target == data.dtype:
+        return data.reshaped(shapes, layout)
+    return Batch(shapes, target, layout, data.addresses, data.owner)
 
 
 @operator

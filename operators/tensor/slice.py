@@ -34,14 +34,6 @@ Policy = Literal[
     "reflect_101",
     "wrap",
 ]
-_BORDERS = {
-    "edge": window.EDGE,
-    "clamp": window.EDGE,
-    "reflect": window.REFLECT,
-    "reflect_1001": window.REFLECT,
-    "reflect_101": window.REFLECT_101,
-    "wrap": window.WRAP,
-}
 
 
 @inlined
@@ -249,7 +241,7 @@ def cut(
         data = yield from window.copy_window(stage, data, kept).compute()
         data = yield from cast_batch(stage, data, dtype=dtype)
         box, converts = Box(box.anchor - kept.anchor, box.shape), False
-    border = _BORDERS.get(policy, window.CONSTANT)
+    border = window.BORDERS.get(policy, window.CONSTANT)
     values = reals(stage, "fill_values", fill, dtype=np.float64) if pads else None
     output = window.copy_window(stage, data, box, border=border, fill=values, layout=layout)
     if not converts:

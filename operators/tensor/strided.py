@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import MAX_AXES, Array
+from dalilite.batch import MAX_AXES, Array, Batch, strides_of
 from dalilite.jit import LANES, entry, inlined
 from dalilite.jit.machine import copy, local, pointer
 from dalilite.work import Call
@@ -95,3 +95,13 @@ def strided_copy(
         target_strides=target[1],
     )
     return Call(_copy_strided, jobs, _Form(np.dtype(f"i{dtype.itemsize}")))
+
+
+def box_copy(shapes: Array, source: Batch, start: Array, target: Batch, place: Array) -> Call:
+    """The call that copies a box from `start` in each sample to `place` in another."""
+    sides = []
+    for batch, anchor in (source, start), (target, place):
+        strides = strides_of(batch.shapes)
+        offsets = (anchor * strides).sum(axis=1) * batch.dtype.itemsize
+        sides.append((batch.addresses + offsets, strides))
+    return strided_copy(source.dtype, shapes, *sides)

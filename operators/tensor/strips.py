@@ -6,7 +6,7 @@ A filter along the rows is then plain vector arithmetic, whatever its taps or it
 from typing import Any
 
 from dalilite.jit import LANES, Pointer, Value, fragment, inlined
-from dalilite.jit.convert import convert
+from dalilite.jit.convert import convert, put
 from dalilite.jit.machine import address, copy, prefetch
 from dalilite.jit.vector import load, minimum, store, transpose
 
@@ -32,11 +32,6 @@ def _write_square(
         (row.stream if streams else row.store)(convert(lines[index], target.dtype))
 
 
-@fragment
-def _put(target: Pointer, source: Pointer) -> None:
-    target.store(convert(source.load(), target.dtype))
-
-
 @inlined
 def write_rows(target: Any, stride: int, rows: int, strip: Any, count: int, streams: bool) -> None:
     """Write the first `rows` rows of a strip of `count` columns, converted to the target's type.
@@ -46,7 +41,7 @@ def write_rows(target: Any, stride: int, rows: int, strip: Any, count: int, stre
     if count < LANES:
         for row in range(rows):
             for column in range(count):
-                _put(target + row * stride + column, strip + column * LANES + row)
+                put(target + row * stride + column, strip[column * LANES + row])
     elif streams and (address(target) // 4 | stride | count) % LANES == 0:
         for column in range(0, count, LANES):
             _write_square(target + column, stride, rows, strip + column * LANES, 1)

@@ -19,6 +19,14 @@ from .box import Box
 CONSTANT, EDGE, REFLECT, REFLECT_101, WRAP = range(5)
 """What lies beyond a sample's bounds."""
 
+BORDERS = {
+    **dict.fromkeys(["constant", "pad"], CONSTANT),
+    **dict.fromkeys(["edge", "clamp"], EDGE),
+    **dict.fromkeys(["reflect", "reflect_1001"], REFLECT),
+    "reflect_101": REFLECT_101,
+    "wrap": WRAP,
+}
+
 _AXES = ("i8", MAX_AXES)
 _BLOCK = 64
 _SHORT_ROW = 192
@@ -307,6 +315,4 @@ def copy_window(
     _set_sources(call.jobs, data.addresses, data.shapes, box.anchor, border)
     if flip is not None:
         call.jobs["flip"][:, : data.ndim] = flip
-    output.calls.append(call)
-    output.needs.append(values)
-    return output
+    return output.written_by(call, values)

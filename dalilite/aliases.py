@@ -1,0 +1,46 @@
+"""The older names that DALI 2.4 still accepts, and its operators that have no counterpart."""
+
+_DECODERS = "image", "image_crop", "image_random_crop", "image_slice"
+_READERS = "coco", "file", "nemo_asr", "numpy", "sequence", "tfrecord"
+_PROMOTED = "audio_resample", "debayer", "equalize", "filter", "peek_image_shape", "tensor_resize"
+
+OPERATORS = {
+    "audio_decoder": "decoders.audio",
+    "coin_flip": "random.coin_flip",
+    "fast_resize_crop_mirror": "resize_crop_mirror",
+    "normal_distribution": "random.normal",
+    "transform_translation": "transforms.translation",
+    "uniform": "random.uniform",
+    **{name.replace("image", "image_decoder"): f"decoders.{name}" for name in _DECODERS},
+    **{f"experimental.decoders.{name}": f"decoders.{name}" for name in _DECODERS},
+    **{f"{name}_reader": f"readers.{name}" for name in _READERS},
+    **{f"experimental.{name}": name for name in _PROMOTED},
+}
+"""Names within `fn`."""
+
+ARGUMENTS = {
+    "dump_meta_files": "save_preprocessed_annotations",
+    "dump_meta_files_path": "save_preprocessed_annotations_dir",
+    "meta_files_path": "preprocessed_annotations",
+    "output_dtype": "dtype",
+    "save_img_ids": "image_ids",
+    "type": "dtype",
+}
+
+MISSING = {
+    "it reads no video": (
+        *("readers.video", "readers.video_resize", "video_reader", "video_reader_resize"),
+        *("decoders.video", "experimental.decoders.video", "experimental.readers.video"),
+        "experimental.inputs.video",
+    ),
+    "it reads no FITS, Caffe or MXNet files; fn.readers.dataset takes any indexable object": (
+        *("readers.caffe", "readers.caffe2", "readers.mxnet", "experimental.readers.fits"),
+        *("caffe_reader", "caffe2_reader", "mxnet_reader"),
+    ),
+    "DALI has that only on the GPU": (
+        *("jitter", "optical_flow", "decoders.inflate", "experimental.inflate"),
+        *("experimental.dilate", "experimental.erode", "experimental.median_blur"),
+        *("experimental.remap", "experimental.resize"),
+    ),
+}
+"""By the reason."""

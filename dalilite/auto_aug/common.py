@@ -1,0 +1,95 @@
+"""What the three schemes share."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dalilite import fn, seeds
+from dalilite.auto_aug import augmentations as known
+from dalilite.auto_aug.core import Augmentation, select, signed_bin
+from dalilite.graph import DataNode
+from dalilite.types import INT32
+
+Reach = float | Sequence[float] | None
+"""The farthest shift: one number, or a height and a width."""
+
+
+def stream(seed: int | None, *purpose: int | str) -> int | None:
+    """A seed of its own for each draw, since operators with one seed draw alike."""
+    return None if seed in (None, -1) else int(seeds.derive(seed or 0, *purpose) >> np.uint64(33))
+
+
+def any_of(count: int, seed: int | None) -> DataNode:
+    """A random index."""
+    return fn.random.uniform(values=range(count), dtype=INT32, seed=seed)
+
+
+def translations(
+    use_shape: bool, pixels: Reach, share: Reach, defaults: tuple[float, float]
+) -> list[Augmentation]:
+    """Those along x and along y: by a share of the image's shape if that is used, or by pixels."""
+    if (pixels if use_shape else share) is not None:
+        raise ValueError("max_translate_rel needs a shape, and max_translate_abs excludes one")
+    reach = share if use_shape else pixels
+    down, across = np.broadcast_to(defaults[use_shape] if reach is None else reach, 2).tolist()
+    pair = (
+        [known.translate_x, known.translate_y]
+        if use_shape
+        else [known.translate_x_no_shape, known.translate_y_no_shape]
+    )
+    return [pair[0].augmentation((0, across)), pair[1].augmentation((0, down))]
+
+
+def suite(moves: list[Augmentation], **ranges: Any) -> list[Augmentation]:
+    """The fourteen of RandAugment and TrivialAugment. `ranges` are those that differ from ours."""
+    names = "shear_x shear_y rotate brightness contrast color sharpness posterize solarize"
+    others = [getattr(known, name) for name in f"{names} equalize auto_contrast identity".split()]
+    return moves + [one.augmentation(ranges.get(one.name, one.mag_range)) for one in others]
+
+
+def as_published() -> dict[str, Augmentation]:
+    """Those whose magnitudes in AutoAugment's paper do not grow from no change."""
+    enhancing = known.brightness, known.contrast, known.color, known.sharpness
+    filters = {"sharpness": known.sharpness_kernel_shifted}
+    found = [one.augmentation((0.1, 1.9), False, filters.get(one.name)) for one in enhancing]
+    return {
+        one.name: one for one in [*found, known.posterize, known.solarize.augmentation((0, 256))]
+    }
+
+
+def without(chosen: list[Augmentation], excluded: Collection[str] | None) -> list[Augmentation]:
+    """Raise for a name that is not among them."""
+    names = [one.name for one in chosen]
+    if unknown := set(excluded or ()).difference(names):
+        raise ValueError(f"cannot exclude {unknown.pop()!r}; there are {names}")
+    return [one for one in chosen if one.name not in (excluded or ())]
+
+
+def passed_on(chosen: Iterable[Augmentation], **options: Any) -> dict[str, Any]:
+    """A scheme's own options, as far as they are given and some augmentation takes them."""
+    given = {name: value for name, value in options.items() if name != "shape" or value is not None}
+    return {name: value for name, value in given.items() if any(one.takes(name) for one in chosen)}
+
+
+def require_used(chosen: Collection[Augmentation], options: Iterable[str]) -> None:
+    """Raise for an option that none of them takes, or if there are none."""
+    if not chosen:
+        raise ValueError("expected at least one augmentation")
+    for name in options:
+        if not any(one.takes(name) for one in chosen):
+            raise TypeError(f"none of the augmentations takes the option {name!r}")
+
+
+def apply_one(
+    chosen: Sequence[Augmentation],
+    index: DataNode,
+    data: DataNode,
+    number: Any,
+    count: int,
+    sign_seed: int | None,
+    options: dict[str, Any],
+) -> DataNode:
+    """Give each sample the augmentation at its `index`, with magnitude `number` of `count`."""
+    magnitude = signed_bin(number, seed=sign_seed)
+    return select(chosen, index, data, magnitude_bin=magnitude, num_magnitude_bins=count, **options)

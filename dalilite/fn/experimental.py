@@ -1,0 +1,3 @@
+"""Operators that DALI calls experimental."""
+
+from dalilite.operators.geometry.warping import warp_perspective as warp_perspective

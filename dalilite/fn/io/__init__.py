@@ -1,0 +1,3 @@
+"""Operators that read what their input names."""
+
+from dalilite.fn.io import file as file

@@ -1,0 +1,3 @@
+"""Reading local files."""
+
+from dalilite.operators.readers.file import read as read

@@ -1,0 +1,70 @@
+"""DALI's class API: ``ops.Resize(size=[8, 8])(images)`` is ``fn.resize(images, size=[8, 8])``."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dalilite import catalogue, fn
+from dalilite.declare import Operator
+from dalilite.graph import DataNode
+
+_SPELLINGS = {
+    name.lower(): name
+    for name in ["BBox", "COCO", "DL", "MFCC", "MXNet", "RMS", "ROI", "SSD", "TFRecord"]
+}
+_BY_POSITION = {
+    "external_source": ("source", "num_outputs"),
+    "python_function": ("function", "num_outputs", "device", "batch_processing"),
+    "dl_tensor_python_function": ("function", "num_outputs", "device"),
+    "tfrecord": ("path", "index_path", "features"),
+}
+
+
+class _Operator:
+    """Keeps options until it is called with inputs, and perhaps with further options."""
+
+    _function: Operator
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if hasattr(self._function, "is_missing"):
+            self._function()
+        names = _BY_POSITION.get(self._function.__name__, ("device",))
+        if len(arguments) > len(names):
+            raise TypeError(f"{type(self).__name__} takes only {', '.join(names)} by position")
+        self._options = dict(**dict(zip(names, arguments, strict=False)), **options)
+        self.device = self._options.get("device", "cpu")
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        given = {name: value for name, value in options.items() if value is not None}
+        if twice := [name for name in given if self._options.get(name) is not None]:
+            raise ValueError(f"{type(self).__name__} got {twice[0]} both when made and when called")
+        return self._function(*inputs, **self._options | given)
+
+
+class Compose:
+    """Operators in a row, each called with the outputs of the one before."""
+
+    def __init__(self, op_list: Sequence[Callable[..., Any]]) -> None:
+        self._operators = list(op_list)
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """`options` go to the first operator."""
+        result: Any = inputs
+        for operator in self._operators:
+            result = operator(*([result] if isinstance(result, DataNode) else result), **options)
+            options = {}
+        return result
+
+
+for _path, _function in catalogue.listed(fn):
+    _family, _dot, _snake = _path.rpartition(".")
+    _name = "".join(_SPELLINGS.get(word, word.capitalize()) for word in _snake.split("_"))
+    _members = {"_function": staticmethod(_function), "__doc__": _function.__doc__}
+    _members["__module__"] = f"{__name__}{_dot}{_family}"
+    catalogue.install(
+        sys.modules[__name__], _family + _dot + _name, type(_name, (_Operator,), _members)
+    )
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

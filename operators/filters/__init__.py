@@ -1,0 +1,1 @@
+"""Operators that combine each pixel with its neighbours."""

@@ -1,0 +1,207 @@
+"""The kernel that samples a source at computed places.
+
+It goes through a run of output pixels in three loops: vectors of places become addresses and
+shares, plain loads and stores line up the pixels at those addresses, and vectors blend them.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.arguments import saturated
+from dalilite.batch import Array, Batch
+from dalilite.fusion import Staged, resolve
+from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit.convert import convert
+from dalilite.jit.machine import address, carve, copy, local, pointer
+from dalilite.jit.values import constant
+from dalilite.jit.vector import (
+    clip,
+    counting,
+    deinterleave,
+    floor,
+    interleave,
+    minimum,
+    multiply_add,
+    store_first,
+    where,
+)
+from dalilite.memory import row_addresses
+from dalilite.stage import Stage
+from dalilite.work import Call
+
+from ..tensor import window
+
+MAX_CHANNELS = 4
+MAX_SIDE = 1 << 24
+"""Places are float32, which counts whole pixels only this far."""
+
+_RUN = 16 * LANES
+_SCRATCH = 8 * _RUN * (8 + 8 * MAX_CHANNELS) + 3 * 4 * _RUN + 256
+_NUMBERS, _WORDS = 12, 8
+
+Mapping = Callable[[Pointer, Pointer, list[Value], list[Value]], list[Value]]
+"""Emits the source's (x, y) or (x, y, z) for a vector of output pixels.
+
+It gets the job's first twelve float32 numbers, all of those, the pixels' centres, and the first
+pixel's indices. Places count from the corner of the first pixel.
+"""
+MAPPINGS: dict[str, Mapping] = {}
+
+
+class _Form(NamedTuple):
+    mapping: str
+    source: np.dtype[Any]
+    target: np.dtype[Any]
+    ndim: int
+    channels: int
+    slot: int
+    """The channels, rounded up to a power of two, which one load can move."""
+    taps: int
+    border: int
+
+
+def _folded(index: Value, extent: Value, border: int) -> Value:
+    """As `window.locate`, on whole floats. For a constant border, the nearest edge."""
+    if border not in (window.CONSTANT, window.EDGE):
+        mirrors, repeated = border != window.WRAP, border == window.REFLECT
+        period = (extent - (0 if repeated else 1)) * 2 if mirrors else extent
+        index = index - floor(index / period) * period
+        index = where(index < extent, index, period - int(repeated) - index)
+    return minimum(where(index > 0, index, 0), extent - 1)
+
+
+@fragment
+def _aim(
+    lists: list[Pointer], given: list[Pointer], words: Pointer, first: list[Value], form: _Form
+) -> None:
+    """Store the address of each tap of a vector of pixels, and its shares along each axis.
+
+    `words` are the source's extents from x on, its address, its last pixel's number, and the
+    addresses of that pixel's padded copy and of the fill.
+    """
+    addresses, shares = lists
+    centres = [(one.astype(np.float32) + 0.5).broadcast(LANES) for one in first[: form.ndim]]
+    centres[0] += counting(np.int32, LANES).astype(np.float32)
+    is_linear, stride, axes = form.taps > 1, constant(1, np.int32), []
+    for axis, place in enumerate(MAPPINGS[form.mapping](given[0], given[1], centres, first)):
+        place = clip(place - 0.5 * is_linear, -2 * MAX_SIDE, 2 * MAX_SIDE)
+        low, extent, choices = floor(place), words[axis].astype(np.float32), []
+        (shares + axis * _RUN).store(place - low)
+        for index in [low, low + 1] if is_linear else [low]:
+            folded = _folded(index, extent, form.border)
+            choices.append((folded.astype(np.int32) * stride, folded.equals(index)))
+        axes.append(choices)
+        stride *= words[axis].astype(np.int32)
+    for tap, picked in enumerate(itertools.product(*reversed(axes))):
+        offsets, insides = zip(*picked, strict=True)
+        number = functools.reduce(operator.add, offsets)
+        found = number.astype(np.int64) * (form.channels * form.source.itemsize) + words[3]
+        if form.slot > form.channels:
+            found = where(number.equals(words[4]), words[5].broadcast(LANES), found)
+        if form.border == window.CONSTANT:
+            found = where(functools.reduce(operator.and_, insides), found, words[6])
+        (addresses + tap * _RUN).store(found)
+
+
+@fragment
+def _line_up(pixels: Pointer, addresses: Pointer, form: _Form) -> None:
+    size = form.slot * form.source.itemsize
+    unit, count = np.dtype(f"i{min(size, 8)}"), size // 8 if size > 8 else None
+    for index in range(LANES):
+        (pixels + index * form.slot).view(unit).store(pointer(addresses[index], unit).load(count))
+
+
+@fragment
+def _blend(target: Pointer, pixels: Pointer, shares: Pointer, count: Value, form: _Form) -> None:
+    loaded = [(pixels + tap * _RUN * form.slot).load(LANES * form.slot) for tap in range(form.taps)]
+    fractions, results = [(shares + axis * _RUN).load(LANES) for axis in range(form.ndim)], []
+    for channel in range(form.channels):
+        values = [deinterleave(one, form.slot)[channel] for one in loaded]
+        for share in fractions if form.taps > 1 else []:
+            values = [convert(value, np.float32) for value in values]
+            pairs = zip(values[::2], values[1::2], strict=True)
+            values = [multiply_add(high - low, share, low) for low, high in pairs]
+        results.append(convert(values[0], form.target))
+    store_first(target, interleave(results), count * form.channels)
+
+
+@entry(source="i8", target="i8", extent=("i8", 3), size=("i8", 3), numbers="i8", fill="i8")
+def _warp(job: Any, worker: Any, form: _Form) -> int:
+    # `extent` and `size` start with the width. The source must not be empty unless the output is.
+    source, width = pointer(resolve(job.source, worker), form.source), job.size[0]
+    target, channels = pointer(resolve(job.target, worker), form.target), form.channels
+    if width * job.size[1] * job.size[2] == 0:
+        return 0
+    addresses, free = carve(worker.scratch, np.int64, form.taps * _RUN)
+    shares, free = carve(free, np.float32, 3 * _RUN)
+    pixels, free = carve(free, form.source, form.taps * _RUN * form.slot)
+    numbers, words = local(np.float32, _NUMBERS), local(np.int64, _WORDS)
+    copy(numbers, pointer(job.numbers, np.float32), _NUMBERS)
+    copy(words, pointer(job.extent, np.int64), 3)
+    last, spare = words[0] * words[1] * words[2] - 1, local(form.source, MAX_CHANNELS)
+    copy(spare, source + last * channels, channels)
+    words[3], words[4], words[5], words[6] = address(source), last, address(spare), job.fill
+    given = numbers, pointer(job.numbers, np.float32)
+    for line in range(job.size[1] * job.size[2]):
+        z, y = divmod(line, job.size[1])
+        for left in range(0, width, _RUN):
+            count = min(_RUN, width - left)
+            for at in range(0, count, LANES):
+                _aim((addresses + at, shares + at), given, words, (left + at, y, z), form)
+            for tap in range(form.taps):
+                for at in range(tap * _RUN, tap * _RUN + count, LANES):
+                    _line_up(pixels + at * form.slot, addresses + at, form)
+            for at in range(0, count, LANES):
+                _blend(
+                    target + at * channels, pixels + at * form.slot, shares + at, count - at, form
+                )
+            target += count * channels
+    return 0
+
+
+class Sampling(NamedTuple):
+    """How to read the source. `fill` has one value, or one a channel, for each sample."""
+
+    is_linear: bool
+    border: int
+    fill: Array
+    dtype: np.dtype[Any]
+
+
+def warped(
+    stage: Stage, data: Batch | Staged, mapping: str, numbers: Array, sizes: Array, how: Sampling
+) -> Staged:
+    """Plan outputs of the spatial `sizes`, from samples of up to `MAX_CHANNELS` channels, last."""
+    ndim = sizes.shape[1]
+    extents, channels = data.shapes[:, :ndim], int(data.shapes[:, ndim:].max(initial=1))
+    stage.require(
+        ((extents > 0).all(axis=1) | (sizes == 0).any(axis=1))
+        & (np.maximum(extents, sizes) <= MAX_SIDE).all(axis=1)
+        & (extents.prod(axis=1) < 2**31),
+        lambda row: (
+            "expected an image that is not empty, with sides up to 2**24 and fewer than 2**31 "
+            f"pixels, got {extents[row]} for a size of {sizes[row]}"
+        ),
+    )
+    output = Staged(stage, data, np.hstack([sizes, data.shapes[:, ndim:]]), how.dtype, data.layout)
+    table = np.zeros((len(stage), max(numbers.shape[1], _NUMBERS)), np.float32)
+    table[:, : numbers.shape[1]] = numbers
+    fill = np.zeros((len(stage), MAX_CHANNELS), data.dtype)
+    fill[:, :channels] = saturated(how.fill, data.dtype)
+    jobs = _warp.jobs(
+        len(stage),
+        source=data.addresses,
+        target=output.addresses,
+        numbers=row_addresses(table),
+        fill=row_addresses(fill),
+    )
+    jobs["extent"] = jobs["size"] = 1
+    jobs["extent"][:, :ndim], jobs["size"][:, :ndim] = extents[:, ::-1], sizes[:, ::-1]
+    slot, taps = channels + (channels == 3), 2**ndim if how.is_linear else 1
+    form = _Form(mapping, data.dtype, how.dtype, ndim, channels, slot, taps, how.border)
+    return output.written_by(Call(_warp, jobs, form, _SCRATCH), table, fill)

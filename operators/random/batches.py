@@ -1,0 +1,165 @@
+"""Operators that move samples within a batch, or mix them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dalilite import seeds
+from dalilite.arguments import Option, Wholes, coordinates, layout_of
+from dalilite.batch import Array, Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node, node
+from dalilite.packing import copying
+from dalilite.stage import Stage
+from dalilite.work import Steps, Table
+
+from ..expressions.expression import Expression, apply
+from ..image.layouts import SEQUENCES_FIRST
+from ..tensor.box import Box
+from ..tensor.one_hot import one_hot_batch
+from ..tensor.strided import box_copy
+from .laws import BETA, drawn
+
+_FLOAT = np.dtype(np.float32)
+
+
+@operator
+def batch_permutation(
+    *, allow_repetitions: bool = False, no_fixed_points: bool = False, seed: int = -1
+) -> DataNode:
+    """A random int32 index into the batch for each sample, for `permute_batch`.
+
+    Args:
+        allow_repetitions: Whether each is drawn on its own.
+        no_fixed_points: Whether no sample of a batch of several gets its own index.
+    """
+    return node(_permutation, seed=seed, repeats=allow_repetitions, moves=no_fixed_points)
+
+
+def _permutation(stage: Stage, *, repeats: bool, moves: bool) -> Batch:
+    keys, own, moves = stage.random_keys(), np.arange(len(stage)), moves and len(stage) > 1
+    if repeats:
+        steps = (keys % np.uint64(max(len(stage) - moves, 1))).astype(np.int64)
+        return Batch.of(((own + moves + steps) % len(stage)).astype(np.int32))
+    order = keys.argsort()
+    while moves and (order == own).any():
+        keys = seeds.draw(keys, np.zeros_like(keys))
+        order = keys.argsort()
+    return Batch.of(order.astype(np.int32))
+
+
+@operator
+def permute_batch(data: DataNode, /, *, indices: Wholes) -> DataNode:
+    """Give each row the sample at its index.
+
+    Args:
+        indices: A node with an index for each row, or a list of them all.
+    """
+    return Node(_permute, (data,), {"indices": indices}, mixes=True).outputs()[0]
+
+
+def _permute(stage: Stage, data: Batch, *, indices: Option) -> Batch:
+    if isinstance(indices, Batch):
+        order = coordinates(stage, "indices", indices, 1, np.int64)[:, 0]
+    elif len(order := np.array(indices, np.int64)) != len(stage):
+        raise ValueError(f"expected {len(stage)} indices, one for each sample, got {len(order)}")
+    stage.require(
+        (order >= 0) & (order < len(stage)),
+        lambda row: f"expected an index below the batch's {len(stage)}, got {order[row]}",
+    )
+    stage.reorder(order)
+    return data.take(order)
+
+
+def _mixing(
+    combine: Callable[..., Any], inputs: tuple[DataNode, ...], seed: int, **options: Any
+) -> list[DataNode]:
+    return Node(_mix, inputs, options | {"combine": combine}, 2, seed=seed, mixes=True).outputs()
+
+
+@operator
+def mixup(
+    data: DataNode,
+    labels: DataNode,
+    /,
+    *,
+    alpha: float = 1.0,
+    num_classes: int | None = None,
+    seed: int = -1,
+) -> list[DataNode]:
+    """Blend each sample, and its label, with the one before it in the batch (Zhang et al., 2018).
+
+    Args:
+        data: Samples of one shape.
+        labels: A class for each, or a vector of probabilities.
+        alpha: A sample keeps a share that is drawn once a batch, from Beta(alpha, alpha).
+        num_classes: How many there are, if `labels` are classes.
+
+    Returns:
+        The samples in their own type, and float32 probabilities.
+    """
+    return _mixing(_blended, (data, labels), seed, alpha=alpha, classes=num_classes)
+
+
+@operator
+def cutmix(
+    images: DataNode,
+    labels: DataNode,
+    /,
+    *,
+    alpha: float = 1.0,
+    num_classes: int | None = None,
+    seed: int = -1,
+) -> list[DataNode]:
+    """As `mixup`, but a box of the other image is pasted in (Yun et al., 2019).
+
+    The box has the other image's share of the area, before the edges cut it. Labels follow what is
+    left of it.
+    """
+    return _mixing(_patched, (images, labels), seed, alpha=alpha, classes=num_classes)
+
+
+def _blended(
+    stage: Stage, data: Batch, order: Array, kept: float
+) -> Steps[tuple[Expression, float]]:
+    own, other = (Expression.of(stage, one).converted(_FLOAT) for one in (data, data.take(order)))
+    own = yield from apply(stage, "mul", own, np.float32(kept))
+    other = yield from apply(stage, "mul", other, np.float32(1 - kept))
+    return (yield from apply(stage, "add", own, other)).converted(data.dtype), kept
+
+
+def _patched(stage: Stage, images: Batch, order: Array, kept: float) -> Steps[tuple[Batch, float]]:
+    axes = list(map(layout_of(images, ("HW", *SEQUENCES_FIRST)).index, "HW"))
+    sides, box = images.shapes[0, axes], Box.whole(images.shapes)
+    units = seeds.draw(~stage.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
+    halves = (np.sqrt(1 - kept) * sides / 2).astype(np.int64)
+    box.anchor[:, axes], box.shape[:, axes] = (units * sides).astype(np.int64) - halves, 2 * halves
+    box, output = (
+        box.trimmed(images.shapes),
+        stage.allocate(images.shapes, images.dtype, images.layout),
+    )
+    patch = box_copy(box.shape, images.take(order), box.anchor, output, box.anchor)
+    yield Table(copying(images, output), patch, cost=images.sizes, nanoseconds=0.2 * images.total)
+    return output, 1 - box.shape[0].prod() / max(images.largest, 1)
+
+
+def _mix(
+    stage: Stage, data: Batch, labels: Batch, *, combine: Any, alpha: float, classes: int | None
+) -> Steps[tuple[Any, Expression]]:
+    if classes is not None:
+        stage.require(labels.sizes == 1, lambda _: "expected one class a sample, with num_classes")
+        numbers = labels.flat()
+        stage.require(
+            (numbers >= 0) & (numbers < classes),
+            lambda row: f"expected a class below num_classes={classes}, got {numbers[row]}",
+        )
+        labels = yield from one_hot_batch(stage, Batch.of(numbers), classes=classes)
+    elif labels.dtype.kind != "f":
+        raise TypeError(f"expected num_classes for labels of {labels.dtype}")
+    data.require_uniform()
+    labels.require_uniform()
+    shares, order = Batch.of(np.empty(len(stage))), np.arange(-1, len(stage) - 1)
+    yield from drawn(stage, BETA, shares, np.full((len(stage), 1), alpha))
+    mixed, kept = yield from combine(stage, data, order, shares.flat()[0])
+    return mixed, (yield from _blended(stage, labels, order, kept))[0].converted(_FLOAT)

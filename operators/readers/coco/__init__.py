@@ -1,0 +1,5 @@
+"""`fn.readers.coco`."""
+
+from .reader import coco
+
+__all__ = ["coco"]

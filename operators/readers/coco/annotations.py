@@ -1,0 +1,230 @@
+"""COCO annotations as arrays, from their JSON file."""
+
+import contextlib
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite.batch import Array, Batch
+from dalilite.memory import address_of
+
+from ..storage import Storage
+
+_FARTHEST_VERTEX = 1e6
+
+
+class Groups(NamedTuple):
+    """Rows of values, and how many consecutive ones belong to each owner."""
+
+    values: Array
+    starts: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, values: Array, counts: Any) -> "Groups":
+        """Raise unless the counts add up."""
+        counts = np.asarray(counts, np.int64)
+        if counts.min(initial=0) < 0 or counts.sum() != len(values):
+            raise ValueError(f"expected {counts.sum()} values, got {len(values)}")
+        return cls(np.ascontiguousarray(values), counts.cumsum() - counts, counts)
+
+    def batch(self, owners: Array) -> Batch:
+        """Each owner's rows as a sample, without a copy."""
+        shapes = np.empty((len(owners), self.values.ndim), np.int64)
+        shapes[:, 0], shapes[:, 1:] = self.counts[owners], self.values.shape[1:]
+        addresses = address_of(self.values) + self.starts[owners] * self.values.strides[0]
+        return Batch(shapes, self.values.dtype, "", addresses, self.values)
+
+
+class Annotations(NamedTuple):
+    """What is known of each image. Numbers of objects and of vertices count within the image.
+
+    Attributes:
+        sizes: Its height and width.
+        polygons: For each, its object, its first vertex and one past its last.
+        coded: For each mask that is given as run lengths, its object.
+        runs: Those lengths, for each such mask of any image, down the columns from a gap on.
+    """
+
+    names: list[str]
+    ids: Array
+    sizes: Array
+    boxes: Groups
+    labels: Groups
+    polygons: Groups
+    vertices: Groups
+    coded: Groups
+    runs: Groups
+
+    def checked(self) -> "Annotations":
+        """Raise unless every number leads to something, since kernels follow them."""
+        per_image = [self.ids, self.sizes, *(one.counts for one in self[3:8])]
+        if set(map(len, per_image)) != {len(self.names)} or len(self.coded.values) != len(
+            self.runs.counts
+        ):
+            raise ValueError("its tables differ in length")
+        objects, start, end = self.polygons.values.T
+        limits = [one.counts.repeat(self.polygons.counts) for one in (self.boxes, self.vertices)]
+        are_valid = [
+            (objects >= 0)
+            & (objects < limits[0])
+            & (start >= 0)
+            & (start <= end)
+            & (end <= limits[1]),
+            (self.coded.values >= 0)
+            & (self.coded.values < self.boxes.counts.repeat(self.coded.counts)),
+            abs(self.vertices.values) < _FARTHEST_VERTEX,
+            np.isfinite(self.boxes.values),
+        ]
+        if not all(one.all() for one in are_valid):
+            raise ValueError("a box, a polygon or a mask is out of range")
+        return self
+
+
+class Choice(NamedTuple):
+    """Which annotations are read, and in what form.
+
+    Args:
+        ltrb: Whether a box is its left, top, right and bottom, and not x, y, width and height.
+        ratio: Whether boxes and vertices are in fractions of the image.
+        size_threshold: Objects with a shorter side, in pixels, are left out.
+        include_iscrowd: Whether crowds count as objects.
+        skip_empty: Whether images without objects are left out.
+        avoid_class_remapping: Whether labels are the file's own. By default its categories count
+            from 1, in their order.
+        images: The file names to read, in order; by default all, by their ids.
+    """
+
+    ltrb: bool = False
+    ratio: bool = False
+    size_threshold: float = 0.1
+    include_iscrowd: bool = True
+    skip_empty: bool = False
+    avoid_class_remapping: bool = False
+    images: Sequence[str] | None = None
+
+
+def _run_lengths(counts: str | list[int]) -> list[int]:
+    """COCO packs each as signed groups of five bits, from the fourth on less the last but one."""
+    if not isinstance(counts, str):
+        return counts
+    lengths: list[int] = []
+    value = shift = 0
+    for code in (ord(letter) - 48 for letter in counts):
+        value, shift = value | (code & 31) << shift, shift + 5
+        if not code & 32:
+            lengths.append(value - (code >> 4 << shift) + (lengths[-2] if len(lengths) > 2 else 0))
+            value = shift = 0
+    return lengths
+
+
+def _by(entries: list[dict[str, Any]], key: str) -> dict[Any, dict[str, Any]]:
+    found: dict[Any, dict[str, Any]] = {}
+    for entry in entries:
+        if found.setdefault(entry[key], entry) != entry:
+            raise ValueError(f"two entries have the {key} {entry[key]!r}")
+    return found
+
+
+def _id(value: Any) -> Any:
+    """Some tools write a whole number as text, or with a point."""
+    is_whole = value.isdecimal() if isinstance(value, str) else value and value % 1 == 0
+    return int(value) if is_whole or value == 0 else value
+
+
+def _shorter_side(box: Any, image: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        x, y, width, height = map(float, box)
+        if math.isfinite(x + y + width + height):
+            return min(width, height)
+    raise ValueError(f"an object of image {image!r} has the bbox {box!r:.80}, not four numbers")
+
+
+def _objects(content: dict[str, Any], choice: Choice) -> dict[Any, list[dict[str, Any]]]:
+    known = {_id(image["id"]) for image in content["images"]}
+    numbers = {_id(one["id"]): at for at, one in enumerate(content.get("categories", []), 1)}
+    objects = defaultdict(list)
+    for one in content.get("annotations", []):
+        image, category = _id(one["image_id"]), _id(one["category_id"])
+        if image not in known or not (choice.avoid_class_remapping or category in numbers):
+            raise ValueError(
+                f"an annotation has the unknown image {image!r} or category {category!r}"
+            )
+        is_wanted = choice.include_iscrowd or not _id(one.get("iscrowd"))
+        if is_wanted and _shorter_side(one["bbox"], image) >= choice.size_threshold:
+            one["label"] = category if choice.avoid_class_remapping else numbers[category]
+            objects[image].append(one)
+    return objects
+
+
+def _masks(listed: list[list[dict[str, Any]]], sizes: Array) -> list[Groups]:
+    polygons, vertices, coded, runs = (
+        [],
+        [np.empty((0, 2), np.float32)],
+        [],
+        [np.empty(0, np.uint32)],
+    )
+    counts = np.zeros((3, len(listed)), np.int64)
+    for row, objects in enumerate(listed):
+        for number, one in enumerate(objects):
+            shape = one.get("segmentation") or []
+            if isinstance(shape, dict):
+                if shape["size"] != sizes[row].tolist():
+                    raise ValueError(
+                        f"a mask of size {shape['size']} is not its image's {sizes[row]}"
+                    )
+                coded.append(number)
+                runs.append(np.array(_run_lengths(shape["counts"]), np.uint32))
+                counts[2, row] += 1
+                continue
+            for outline in shape:
+                vertices.append(np.array(outline, np.float32).reshape(-1, 2))
+                polygons.append([number, counts[1, row], counts[1, row] + len(vertices[-1])])
+                counts[:2, row] += 1, len(vertices[-1])
+    return [
+        Groups.of(np.array(polygons, np.int32).reshape(-1, 3), counts[0]),
+        Groups.of(np.concatenate(vertices), counts[1]),
+        Groups.of(np.array(coded, np.int32), counts[2]),
+        Groups.of(np.concatenate(runs), list(map(len, runs[1:]))),
+    ]
+
+
+def from_json(path: str, storage: Storage, choice: Choice, masks: str) -> Annotations:
+    """`masks` is ``"polygons"``, ``"pixels"`` or nothing."""
+
+    def lighter(entry: dict[str, Any]) -> dict[str, Any]:
+        entry.pop("segmentation", None)  # Most of the file.
+        return entry
+
+    with storage.open(path) as file:
+        content = json.loads(file.read(), object_hook=None if masks else lighter)
+    objects = _objects(content, choice)
+    images = sorted(_by(content["images"], "id").values(), key=lambda image: _id(image["id"]))
+    if choice.images is not None:
+        images = list(map(_by(images, "file_name").__getitem__, choice.images))
+    images = [one for one in images if objects[_id(one["id"])] or not choice.skip_empty]
+    listed = [objects[_id(one["id"])] for one in images]
+    counts, every = list(map(len, listed)), [one for some in listed for one in some]
+    sizes = np.array([[one.get("height", 0), one.get("width", 0)] for one in images], np.int32)
+    sizes = sizes.reshape(-1, 2)
+    if (choice.ratio or masks == "pixels") and sizes.min(initial=1) <= 0:
+        raise ValueError("an image lacks its width or its height")
+    boxes = np.array([one["bbox"] for one in every], np.float32).reshape(-1, 2, 2)
+    boxes[:, 1] += boxes[:, 0] * choice.ltrb
+    shapes = _masks(listed if masks else [[]] * len(listed), sizes)
+    if choice.ratio:
+        boxes /= sizes[:, None, ::-1].repeat(counts, axis=0)
+    if choice.ratio and masks == "polygons":
+        shapes[1].values[:] /= sizes[:, ::-1].repeat(shapes[1].counts, axis=0)
+    return Annotations(
+        [one["file_name"] for one in images],
+        np.array([_id(one["id"]) for one in images]),
+        sizes,
+        Groups.of(boxes.reshape(-1, 4), counts),
+        Groups.of(np.array([one["label"] for one in every], np.int32), counts),
+        *shapes,
+    )

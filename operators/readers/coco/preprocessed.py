@@ -1,0 +1,93 @@
+"""Annotations in the folder of binary files that DALI defines. Either library reads the other's.
+
+Each file is a uint32 count, and then so many items.
+"""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dalilite.batch import Array
+
+from .annotations import Annotations, Groups
+
+_MASK_TABLES = {
+    "polygons": ("polygon_data", "polygon_offset", "polygons_count", "3<i4"),
+    "vertices": ("vertices", "vertices_offset", "vertices_count", "2<f4"),
+    "coded": ("masks_rles_idx", "masks_offset", "mask_count", "<i4"),
+}
+
+
+def _count(number: int) -> bytes:
+    return number.to_bytes(4, "little")
+
+
+def _table(values: Array, dtype: str) -> bytes:
+    return _count(len(values)) + values.astype(np.dtype(dtype).base).tobytes()
+
+
+def save(annotations: Annotations, folder: Path, masks: str) -> None:
+    """Each file appears whole, so that all ranks can save at once."""
+    boxes, (heights, widths) = annotations.boxes, annotations.sizes.T
+    files = {
+        "filenames": "".join(f"{name}\n" for name in annotations.names).encode(),
+        "boxes": _table(boxes.values.ravel(), "<f4"),
+        "labels": _table(annotations.labels.values, "<i4"),
+        "offsets": _table(boxes.starts, "<i4"),
+        "counts": _table(boxes.counts, "<i4"),
+    }
+    if annotations.ids.dtype.kind == "i":
+        files["original_ids"] = _table(annotations.ids, "<i4")
+    for field, (*names, dtype) in _MASK_TABLES.items() if masks else ():
+        tables = map(_table, getattr(annotations, field), [dtype, "<i8", "<i8"])
+        files.update(zip(names, tables, strict=True))
+    if masks == "pixels":
+        runs, sizes = annotations.runs, annotations.sizes.repeat(annotations.coded.counts, axis=0)
+        files |= {"heights": _table(heights, "<i4"), "widths": _table(widths, "<i4")}
+        files["masks_rles"] = _count(len(sizes)) + b"".join(
+            np.array([*size, count], "<u8").tobytes() + runs.values[start:][:count].tobytes()
+            for size, start, count in zip(sizes, runs.starts, runs.counts, strict=True)
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (partial := folder / f".{uuid.uuid4().hex}").write_bytes(content)
+        partial.replace(folder / f"{name}.dat")
+
+
+def load(folder: Path, masks: str, needs_ids: bool) -> Annotations:
+    """Only the files that the outputs need must be there."""
+
+    def read(name: str, dtype: Any, is_needed: bool = True, otherwise: int = 0) -> Array:
+        if not is_needed:
+            return np.zeros(otherwise, dtype)
+        content = (folder / f"{name}.dat").read_bytes()
+        return np.frombuffer(content[4:], dtype, int.from_bytes(content[:4], "little"))
+
+    names = (folder / "filenames.dat").read_text("utf-8").split("\n")[:-1]
+    counts, has_pixels, groups = read("counts", "<i4"), masks == "pixels", []
+    for field, (values, _, lengths, dtype) in _MASK_TABLES.items():
+        is_needed = has_pixels if field == "coded" else bool(masks)
+        # DALI leaves out a table that is empty.
+        is_needed = is_needed and bool(read(lengths, "<i8").any())
+        groups.append(
+            Groups.of(read(values, dtype, is_needed), read(lengths, "<i8", is_needed, len(names)))
+        )
+    runs, rest = [np.empty(0, np.uint32)], np.empty(0, np.uint32)
+    if len(groups[2].values):
+        rest = np.fromfile(folder / "masks_rles.dat", "<u4")[1:]
+    while len(rest):  # A height, a width and a length in 64 bits each, and then the runs.
+        runs.append(rest[6 : 6 + rest[4]])
+        rest = rest[6 + rest[4] :]
+    groups.append(Groups.of(np.concatenate(runs), list(map(len, runs[1:]))))
+    return Annotations(
+        names,
+        read("original_ids", "<i4", needs_ids, len(names)),
+        np.column_stack(
+            [read(one, "<i4", has_pixels, len(names)) for one in ("heights", "widths")]
+        ),
+        Groups.of(read("boxes", "<f4").reshape(-1, 4), counts),
+        Groups.of(read("labels", "<i4"), counts),
+        *groups,
+    )

@@ -1,0 +1,129 @@
+"""The operator."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+
+from dalilite.arguments import exclusive
+from dalilite.batch import Batch, Deferred
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node
+from dalilite.sampling import Sampling
+from dalilite.stage import Stage
+from dalilite.work import Steps
+
+from ..file_list import HINTS, FileList, PathName, fingerprint_of
+from ..listing import Listing
+from ..reading import whole_files
+from ..storage import Options, Storage
+from . import preprocessed
+from .annotations import Annotations, Choice, from_json
+from .painting import painted
+
+
+class _Images(FileList):
+    def __init__(self, root: str, annotations: Annotations, storage: Storage) -> None:
+        super().__init__(
+            root, Listing.of((os.fsencode(one), 0) for one in annotations.names), storage
+        )
+        self.labels, self.annotations = None, annotations._replace(names=[])
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        tables = self.annotations.boxes.values.ravel(), self.annotations.labels.values
+        return fingerprint_of(*self.listing.without_common_folder(), *tables)
+
+    def stamp(self, index: int) -> object:
+        tables = (one.batch(np.array([index])).flat() for one in self.annotations[3:7])
+        return super().stamp(index), fingerprint_of(*tables)
+
+
+@operator(family="fn.readers", hints=HINTS)
+def coco(
+    *,
+    file_root: PathName,
+    annotations_file: PathName | None = None,
+    polygon_masks: bool = False,
+    pixelwise_masks: bool = False,
+    masks: bool = False,
+    image_ids: bool = False,
+    preprocessed_annotations: PathName | None = None,
+    save_preprocessed_annotations: bool = False,
+    save_preprocessed_annotations_dir: PathName | None = None,
+    storage_options: Options = None,
+    choice: Choice,
+    sampling: Sampling,
+) -> list[DataNode]:
+    """Read images, and their objects, as a file in COCO's format lists them.
+
+    Args:
+        file_root: What the images' names are relative to.
+        annotations_file: The JSON file.
+        polygon_masks: Whether to return outlines: a row for each polygon with its object, its
+            first vertex and one past its last; and a row for each vertex.
+        pixelwise_masks: Whether to return an int32 label for each pixel. The highest one wins.
+        masks: The older `polygon_masks`, which counts coordinates and not vertices.
+        image_ids: Whether a last output has each image's int32 id.
+        preprocessed_annotations: A folder to read in place of the JSON file, which is faster.
+        save_preprocessed_annotations: Whether to write one.
+        save_preprocessed_annotations_dir: Where.
+        storage_options: For URLs, fsspec's options.
+
+    Returns:
+        Each file's bytes, its float32 boxes, their int32 labels, and whatever else was asked for.
+    """
+    ways = {"polygon_masks": polygon_masks, "pixelwise_masks": pixelwise_masks, "masks": masks}
+    exclusive(**{name: way or None for name, way in ways.items()})
+    if bool(annotations_file) == bool(preprocessed_annotations):
+        raise ValueError("expected either annotations_file or preprocessed_annotations")
+    if preprocessed_annotations and choice != Choice():
+        raise ValueError(f"preprocessed_annotations have fixed {', '.join(Choice._fields)} already")
+    if save_preprocessed_annotations and not save_preprocessed_annotations_dir:
+        raise ValueError("save_preprocessed_annotations needs save_preprocessed_annotations_dir")
+    kind = "pixels" if pixelwise_masks else "polygons" if polygon_masks or masks else ""
+
+    def listed() -> _Images:
+        path, storage = (
+            os.fspath(annotations_file or preprocessed_annotations or ""),
+            Storage(storage_options),
+        )
+        try:
+            found = (
+                from_json(path, storage, choice, kind)
+                if annotations_file
+                else preprocessed.load(Path(path), kind, image_ids)
+            ).checked()
+            if not found.names:
+                raise ValueError("it leaves no image to read")
+            if image_ids and (found.ids.dtype.kind != "i" or abs(found.ids).max() >= 2**31):
+                raise ValueError("image_ids needs whole numbers below 2**31")
+            if save_preprocessed_annotations:
+                preprocessed.save(found, Path(save_preprocessed_annotations_dir or ""), kind)
+            return _Images(os.fspath(file_root), found, storage)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"expected COCO annotations in {path}: {reason}") from None
+
+    options = {"kind": kind, "step": 1 + masks, "tells_ids": image_ids}
+    count = 3 + pixelwise_masks + 2 * (kind == "polygons") + image_ids
+    return Node(_set_up, (), options, count, reader=(listed, sampling)).outputs()
+
+
+def _set_up(
+    stage: Stage, *, kind: str, step: int, tells_ids: bool
+) -> Steps[list[Batch | Deferred]]:
+    found, images = stage.state.annotations, stage.indices
+    outputs = [
+        (yield from whole_files(stage)),
+        found.boxes.batch(images),
+        found.labels.batch(images),
+    ]
+    if kind == "pixels":
+        outputs.append((yield from painted(stage, found)))
+    elif kind:
+        polygons = found.polygons.batch(images)
+        scaled = polygons.flat().reshape(-1, 3) * np.array([1, step, step], np.int32)
+        outputs += [Batch.cut_from(scaled, polygons.shapes), found.vertices.batch(images)]
+    return outputs + ([Batch.of(found.ids[images, None].astype(np.int32))] if tells_ids else [])

@@ -1,0 +1,90 @@
+"""`fn.readers.sequence`."""
+
+import itertools
+
+import numpy as np
+
+from dalilite.batch import Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node
+from dalilite.sampling import Dataset, Sampling
+from dalilite.stage import Stage
+from dalilite.types import RGB, DALIImageType
+from dalilite.work import Steps
+
+from ..decoders.decoding import Decoding, inspect
+from ..tensor.frames import stacked
+from .file_list import HINTS, FileList, PathName, file_lister, fingerprint_of
+from .listing import IMAGE_FILTERS, Listing, Tree, in_folder
+from .reading import read_files
+
+
+class _Sequences(Dataset):
+    """Each is the files at `offsets` from one of `firsts`."""
+
+    def __init__(self, frames: FileList, length: int, step: int, stride: int) -> None:
+        self.frames, self.offsets, self.home = frames, np.arange(length) * stride, frames.home
+        edges = np.bincount(frames.listing.labels + 1).cumsum()
+        spans = itertools.pairwise(edges)
+        self.firsts = np.concatenate([np.arange(a, b - self.offsets[-1], step) for a, b in spans])
+        if not len(self):
+            raise ValueError(
+                f"found no folder with the {self.offsets[-1] + 1} frames of a sequence"
+            )
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def name(self, index: int) -> str:
+        return self.frames.name(self.firsts[index])
+
+    def locate(self, index: int) -> str:
+        return f"the sequence from {self.frames.locate(self.firsts[index])}"
+
+    def stamp(self, index: int) -> object:
+        return list(map(self.frames.stamp, self.firsts[index] + self.offsets))
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self.frames.fingerprint.encode(), self.firsts)
+
+
+@operator(family="fn.readers", hints=HINTS)
+def sequence(
+    *,
+    file_root: PathName,
+    sequence_length: int,
+    step: int = 1,
+    stride: int = 1,
+    image_type: DALIImageType = RGB,
+    sampling: Sampling,
+) -> DataNode:
+    """Read and decode sequences of frames, as uint8 FHWC.
+
+    Args:
+        file_root: A folder for each video, with an image for each frame, in the order of names.
+        sequence_length: The frames of a sample. It never spans two videos.
+        step: From one sequence's first frame to the next one's.
+        stride: From one frame of a sequence to the next.
+        image_type: The colour space.
+    """
+    if min(sequence_length, step, stride) < 1:
+        raise ValueError("expected a positive sequence_length, step and stride")
+
+    def search(tree: Tree) -> Listing:
+        return Listing.of(in_folder(tree, IMAGE_FILTERS, None, False))
+
+    frames = file_lister(file_root, None, None, None, None, search)
+    reader = lambda: _Sequences(frames(), sequence_length, step, stride), sampling
+    return Node(_set_up, (), {"space": image_type}, reader=reader).outputs()[0]
+
+
+def _set_up(stage: Stage, *, space: DALIImageType) -> Steps[Batch]:
+    sequences: _Sequences = stage.state
+    counts = np.full(len(stage), len(sequences.offsets))
+    indices = (sequences.firsts[stage.indices, None] + sequences.offsets).ravel()
+    frames = stage.take(np.arange(len(stage)).repeat(counts))
+    content = yield from read_files(frames, sequences.frames, indices)
+    files = yield from inspect(frames, content, space, True)
+    images = yield from Decoding.whole(frames, files, np.dtype(np.uint8)).compute()
+    return (yield from stacked(stage, images, counts, "F"))

@@ -1,0 +1,62 @@
+"""Operators that pass samples on, or tell about them."""
+
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from dalilite.arguments import require_type
+from dalilite.batch import Batch
+from dalilite.declare import operator
+from dalilite.graph import DataNode, Node, node
+from dalilite.stage import Stage
+from dalilite.syntax import MEANINGS
+
+
+@operator
+def copy(data: DataNode, /) -> DataNode:
+    """The same samples. No operator changes its input, so memory is copied only for an output."""
+    return node(_same, data)
+
+
+def _same(stage: Stage, data: Batch) -> Batch:
+    return data
+
+
+@operator
+def get_property(data: DataNode, /, *, key: Literal["source_info", "layout"]) -> DataNode:
+    """Each sample's source, such as its file's name, or its layout, as UTF-8 bytes."""
+    return node(_property, data, key=key)
+
+
+def _property(stage: Stage, data: Batch, *, key: str) -> Batch:
+    texts = (
+        [data.layout] * len(data) if key == "layout" else map(stage.rows.source, range(len(data)))
+    )
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    shapes = np.fromiter(map(len, encoded), np.int64)[:, None]
+    return Batch.cut_from(np.frombuffer(bytearray().join(encoded), np.uint8), shapes)
+
+
+MEANINGS["property"] = get_property
+MEANINGS["source_info"] = lambda data, device="cpu": data.property("source_info", device=device)
+
+
+@operator
+def dump_image(
+    images: DataNode, /, *, suffix: str = "", input_layout: Literal["HWC"] = "HWC"
+) -> DataNode:
+    """Pass uint8 images on, and save each in the working folder as ``ROW-SUFFIX-0.ppm``."""
+    return Node(_dump, (images,), {"suffix": suffix}, ordered=True).outputs()[0]
+
+
+def _dump(stage: Stage, images: Batch, *, suffix: str) -> Batch:
+    require_type(images, "uint8")
+    if images.ndim != 3 or not np.isin(images.shapes[:, 2], [1, 3]).all():
+        raise ValueError("expected HWC images of 1 or 3 channels")
+    for row in range(len(images)):
+        pixels = images[row]
+        Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(
+            f"{row}-{suffix}-0.ppm"
+        )
+    return images
