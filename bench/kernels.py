@@ -213,12 +213,12 @@ GROUPS: dict[str, Callable[[], Cases]] = {
 }
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.kernels", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; by default, all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.05, help="of each turn")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     torch.set_num_threads(2)
     keep_freed_memory()
     print("| Case | ms: ours, then PyTorch's | NHWC | NCHW | NHWC to NHWC | NCHW to NCHW |")

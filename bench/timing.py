@@ -11,15 +11,17 @@ _WARM_UP_STEPS = 6  # More than any contender prefetches, so that no clock start
 
 
 def _rate(step: Step, seconds: float, prefetches: bool) -> float:
-    for _ in range(_WARM_UP_STEPS if prefetches else 2):
+    # Brief turns are for one operator in a pipeline, which is at most three batches ahead.
+    warm_up, least = (2, 2) if not prefetches else (_WARM_UP_STEPS, 10) if seconds > 0.5 else (3, 4)
+    for _ in range(warm_up):
         step()
-    start, count, least = time.perf_counter(), 0, 10 if prefetches else 2
+    start, count = time.perf_counter(), 0
     # An even count, since two workers tend to finish their batches in pairs.
     while (elapsed := time.perf_counter() - start) < seconds or count < least or count % 2:
         step()
         count += 1
     # Prefetching must end before the next one's turn, and OpenMP's threads must stop spinning.
-    time.sleep(min(6 * elapsed / count, 1.0) if prefetches else 0.01)
+    time.sleep(min(warm_up * elapsed / count, 1.0) if prefetches else 0.01)
     return count / elapsed
 
 
