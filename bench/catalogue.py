@@ -40,7 +40,9 @@ def _boxes(count: int, each: int) -> Input:
     return Input("", [[corners(each)] * count, [np.arange(each, dtype=np.int32)] * count])
 
 
-def _written(save: Callable[[io.BytesIO, np.ndarray], object]) -> Callable[[np.ndarray], np.ndarray]:
+def _written(
+    save: Callable[[io.BytesIO, np.ndarray], object],
+) -> Callable[[np.ndarray], np.ndarray]:
     def write(array: np.ndarray) -> np.ndarray:
         save(stream := io.BytesIO(), array)
         return as_bytes(stream.getvalue())
@@ -74,10 +76,19 @@ INPUTS: dict[str, Callable[[], Input]] = {
     "many-boxes": lambda: _boxes(8, 900),
     "points": lambda: _noise("", 16, (50_001, 2), "float32"),
     "polygons": lambda: Input("", [[one] * 64 for one in [*_POLYGONS, noise((63, 2), "f4")]]),
-    **{f"{name}.mask": functools.partial(_changed, name, _mask) for name in ("tiny", "medium", "photo")},
-    **{f"{name}.jpg": functools.partial(_changed, name, encode) for name in ("tiny", "medium", "grey", "photo")},
+    **{
+        f"{name}.mask": functools.partial(_changed, name, _mask)
+        for name in ("tiny", "medium", "photo")
+    },
+    **{
+        f"{name}.jpg": functools.partial(_changed, name, encode)
+        for name in ("tiny", "medium", "grey", "photo")
+    },
     **{f"{name}.flac": functools.partial(_changed, name, _FLAC) for name in ("short", "long")},
-    **{f"{name}.npy": functools.partial(_changed, name, _written(np.save)) for name in ("tiny", "float")},
+    **{
+        f"{name}.npy": functools.partial(_changed, name, _written(np.save))
+        for name in ("tiny", "float")
+    },
 }
 
 BYTES = "tiny medium photo"
@@ -176,7 +187,9 @@ CASES: dict[str, Case] = {
     "mel_filter_bank": plain("spectra", nfilter=96, sample_rate=22050),
     "mfcc": plain("spectra", n_mfcc=26),
     "mixup": Case(FLAT, lambda op, _, x: op(x, np.float32([0, 1]))),
-    "multi_paste": Case(FLAT, lambda op, _, x: op(x, x, shapes_rel=np.float32([[1, 1], [0.5, 0.4]]))),
+    "multi_paste": Case(
+        FLAT, lambda op, _, x: op(x, x, shapes_rel=np.float32([[1, 1], [0.5, 0.4]]))
+    ),
     "noise.gaussian": plain(ANY, stddev=9.0),
     "noise.salt_and_pepper": plain(ANY),
     "noise.shot": plain("tiny medium float"),
@@ -189,7 +202,9 @@ CASES: dict[str, Case] = {
     "paste": plain(BYTES, ratio=1.3, fill_value=[9, 8, 7]),
     "peek_image_shape": plain(JPEGS),
     "per_frame": plain("frames"),
-    "permute_batch": Case("tiny float", lambda op, dali, x: op(x, indices=dali.fn.batch_permutation())),
+    "permute_batch": Case(
+        "tiny float", lambda op, dali, x: op(x, indices=dali.fn.batch_permutation())
+    ),
     "power_spectrum": plain("short", nfft=4096),
     "preemphasis_filter": plain(AUDIO),
     "python_function": plain("tiny medium", function=np.negative),
@@ -264,7 +279,9 @@ def write_files(folder: Path) -> None:
     write_tar(folder / "all.tar", [(f"{name}.jpg", content) for name in names])
     record = write_records(folder / "all.tfrecord", [example(image=content)]).read_bytes()
     (folder / "all.tfrecord").write_bytes(record * len(names))
-    (folder / "all.idx").write_text("".join(f"{at * len(record)} {len(record)}\n" for at in range(256)))
+    (folder / "all.idx").write_text(
+        "".join(f"{at * len(record)} {len(record)}\n" for at in range(256))
+    )
 
 
 CASES |= {

@@ -72,13 +72,18 @@ def _step(dali: Any, way: str, name: str, given: Input) -> Step | None:
     return _endless(dali_pytorch.DALIGenericIterator(pipe, list(map(str, range(len(outputs))))))
 
 
-def _measure(name: str, kind: str, way: str, given: Input, options: Any) -> tuple[float, str] | None:
+def _measure(
+    name: str, kind: str, way: str, given: Input, options: Any
+) -> tuple[float, str] | None:
     libraries = [dalilite] if name in _OURS_ALONE else [dalilite, nvidia.dali]
     steps = {one.__name__: _step(one, way, name, given) for one in libraries}
     if None in steps.values():
         return None
     ours, *theirs = race(steps, options.rounds, options.seconds).values()
-    ratio, size = ours / theirs[0] if theirs else np.inf, sum(one.nbytes for one in given.batches[0])
+    ratio, size = (
+        ours / theirs[0] if theirs else np.inf,
+        sum(one.nbytes for one in given.batches[0]),
+    )
     times = " | ".join(f"{1e3 / rate:.3g}" if rate else "" for rate in [ours, *theirs, 0][:2])
     return ratio, f"| {name} | {kind} | {way} | {times} | {ratio:.2f} | {size * ours / 1e9:.1f} |"
 
@@ -101,7 +106,11 @@ def main() -> None:
                 if kind in CASES[name].inputs.split():
                     found[way] += filter(None, [_measure(name, kind, way, given, options)])
             gc.collect()
-    print("| Operator | Input | Way | dalilite, ms | DALI, ms | Ratio | GB/s in |\n" + "|---" * 7 + "|")
+    print(
+        "| Operator | Input | Way | dalilite, ms | DALI, ms | Ratio | GB/s in |\n"
+        + "|---" * 7
+        + "|"
+    )
     print(*(line for _, line in sorted(itertools.chain(*found.values()))), sep="\n")
     for way in options.ways:
         if ratios := [ratio for ratio, _ in found[way] if ratio < np.inf]:

@@ -214,11 +214,22 @@ class Batch(Samples):
         batch._elements = self._elements
         return batch
 
+    def shared(self, layout: str) -> Batch:
+        """A view that is not `packed`, so that it is copied before it is handed out."""
+        batch = (
+            self.reshaped(self.shapes, layout) if layout != self.layout else object.__new__(Batch)
+        )
+        vars(batch).update(vars(self), layout=layout, packed=False)
+        return batch
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Bare addresses mean nothing in a copy or in another process.
         return Batch.cut_from, (self.flat().copy(), self.shapes, self.layout)
 
     def __getitem__(self, row: int) -> Array:
+        if self._elements is not None:
+            start = self.offsets[row] // self.dtype.itemsize
+            return self._elements[start : start + self.sizes[row]].reshape(self.shapes[row])
         return self._view(self.addresses[row], self.shapes[row].tolist())
 
     def array(self) -> Array:

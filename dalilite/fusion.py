@@ -71,7 +71,9 @@ class Staged(Streamed):
 
     @property
     def addresses(self) -> Array:
-        return np.full(len(self), HANDOVER + self._start)
+        addresses = np.empty(len(self.shapes), np.int64)
+        addresses.fill(HANDOVER + self._start)
+        return addresses
 
     def written_by(self, call: Call, *needs: object) -> Self:
         """Add a call, and what it reads."""

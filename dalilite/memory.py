@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 ALIGNMENT = 64
 _SMALLEST_RECYCLED = 1 << 16
 _MOST_IDLE_REQUESTS = 256
+_ARRAY, _HEADER = np.ndarray, object.__basicsize__
 _pointer_at = ctypes.c_ssize_t.from_address
 
 
 def address_of(array: NDArray[Any]) -> int:
     """The address of an array's first element."""
     # NumPy's C ABI puts it right after the object's header. Asking NumPy takes ten times as long.
-    assert isinstance(array, np.ndarray)
-    return _pointer_at(id(array) + object.__basicsize__).value
+    assert isinstance(array, _ARRAY)
+    return _pointer_at(id(array) + _HEADER).value
 
 
 def row_addresses(table: NDArray[Any]) -> NDArray[np.int64]:

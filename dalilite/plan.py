@@ -1,6 +1,6 @@
 """A graph made ready to run: pruned, ordered, seeded and fused."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from types import GeneratorType
@@ -22,6 +22,7 @@ from dalilite.work import Steps
 
 Outputs = tuple[TensorListCPU, ...]
 _LONGEST_CHAIN = 7
+_NO_CHAIN: Chain = ()
 
 
 class Step(NamedTuple):
@@ -56,6 +57,15 @@ def reachable(roots: Sequence[DataNode]) -> list[Node]:
     return sorted(found, key=lambda node: node.serial)
 
 
+class _Turn(NamedTuple):
+    """A stage, those that it reads, its options that vary, and the stages that no later one reads."""
+
+    node: Node
+    needs: list[Node]
+    varying: list[str]
+    spent: set[Node]
+
+
 class _Values(dict[Node, Sequence[Any]]):
     """The outputs of the stages so far. A stage whose branch has no rows gives None."""
 
@@ -69,6 +79,12 @@ class _Values(dict[Node, Sequence[Any]]):
             choice = self[branch.choice.node][0]
             self._rows[branch] = rows[choice.flat() == branch.number] if len(rows) else rows
         return self._rows[branch]
+
+    def inputs(self, node: Node) -> list[Any]:
+        """Those of a stage."""
+        if node.branch or node.sides:
+            return [self.resolve(one, node.side(at)) for at, one in enumerate(node.inputs)]
+        return [self[one.node][one.index] for one in node.inputs]
 
     def resolve(self, option: Any, branch: Branch | None) -> Any:
         """A node, or a named tuple that holds some, with a branch's rows in place of each node."""
@@ -105,18 +121,24 @@ class Plan:
         self.leader = next(iter(self._readers), None)
         """The reader that defines the epoch; by default, the first."""
         self.reseed(seed)
-        self._needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
+        needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
         self._mixed: set[Node] = set()
         """The stages whose results for a sample may change when another is skipped."""
+        last_use: dict[Node, Node | None] = {}
         for node in self.nodes:
-            if node.mixes or self._mixed.intersection(self._needs[node]):
+            if node.mixes or self._mixed.intersection(needs[node]):
                 self._mixed.add(node)
-        self._varying = {
-            node: [name for name, option in node.options.items() if nodes_in(option)]
+            last_use.update(dict.fromkeys(needs[node], node))
+        last_use.update(dict.fromkeys(output.node for output in outputs))
+        self._turns = [
+            _Turn(
+                node,
+                needs[node],
+                [name for name, option in node.options.items() if nodes_in(option)],
+                {one for one in needs[node] if last_use[one] is node},
+            )
             for node in self.nodes
-        }
-        self._uses = Counter(source for needs in self._needs.values() for source in needs)
-        self._uses.update(output.node for output in outputs)
+        ]
         # For each output of each stage, what each of its consumers absorbs.
         self._takers: dict[tuple[Node, int], list[tuple[type[Deferred], ...]]] = defaultdict(list)
         for node in self.nodes:
@@ -207,69 +229,75 @@ class Plan:
 
         place, epoch = step.cursor.place, step.cursor.epoch
         if lead := self.lead:
-            anonymous = kept(lead.positions(place, step.size))
+            leading = kept(lead.rows(place, step.size))
+            anonymous = Rows(leading.epochs, leading.positions)
         else:
-            anonymous = Rows(np.full(len(members), epoch), place + members)
-        values = _Values(len(members))
+            anonymous = Rows(members * 0 + epoch, place + members)
+        values, watch = _Values(len(members)), step.watch
         rows: dict[Node, Rows] = {}
-        uses = dict(self._uses)
         chains: dict[Node, Chain] = {}
-        for node in self.nodes:
-            if step.watch:
-                chain: Chain = (node,)
-                for source in node.inputs:
-                    if isinstance(values[source.node][source.index], Deferred):
-                        chain = chains[source.node][-_LONGEST_CHAIN:] + chain
-                        break
-                step.watch.chain = chains[node] = chain
-            state: object = tuple(map(kept, step.fed[node])) if node.feed else None
-            if sampler := self.samplers.get(node):
-                rows[node], state = kept(sampler.rows(place, step.size)), sampler.dataset
-            else:
-                earlier = (rows[source] for source in self._needs[node])
-                named = (one for one in earlier if one.dataset or one.origins is not None)
-                rows[node] = next(named, anonymous)
+        for node, needs, varying, spent in self._turns:
+            own, chain = anonymous, _NO_CHAIN
+            state: object = None
+            if node.reader:
+                sampler = self.samplers[node]
+                own = leading if sampler is lead else kept(sampler.rows(place, step.size))
+                state = sampler.dataset
+            elif node.feed:
+                state = tuple(map(kept, step.fed[node]))
+            for needed in needs:
+                if own is anonymous:
+                    own = rows[needed]
             memo = memos[node] if resources.skips and node not in self._mixed else {}
-            stage = Stage(
-                node.site, rows[node], members, resources, self._keys.get(node), state, memo
-            )
-            try:
-                if node.branch and not len(values.rows(node.branch)):
-                    values[node] = [None] * node.num_outputs
-                else:
-                    stage = stage.take(values.rows(node.branch)) if node.branch else stage
-                    values[node] = yield from self._run_stage(node, stage, values)
-                    rows[node] = rows[node] if node.branch else stage.rows
-            except Exception as error:
-                explain(error, node.site)
-                raise
-            for needed in self._needs[node]:
-                uses[needed] -= 1
-                if not uses[needed]:
-                    del values[needed]
-
+            stage = Stage(node.site, own, members, resources, self._keys.get(node), state, memo)
+            if node.branch:
+                stage = stage.take(values.rows(node.branch))
+            if node.branch and not len(stage):
+                values[node] = [None] * node.num_outputs
+            else:
+                inputs = values.inputs(node)
+                for source, given in zip(node.inputs, inputs, strict=True):
+                    if type(given) is not Batch and given is not None:
+                        chain = chains[source.node][-_LONGEST_CHAIN:]
+                chain = chains[node] = (*chain, node)
+                if watch:
+                    watch.chain = chain
+                options = node.options
+                if varying:
+                    options = options | {
+                        name: values.resolve(options[name], node.branch) for name in varying
+                    }
+                try:
+                    result = node.set_up(stage, *inputs, **options)
+                    if type(result) is GeneratorType:
+                        result = yield from result
+                    if type(result) is Batch:
+                        values[node] = (result,)
+                    else:
+                        values[node] = yield from self._settled(node, result)
+                except Exception as error:
+                    explain(error, node.site)
+                    raise
+                del inputs, options, result
+            rows[node] = own if node.branch else stage.rows
+            for needed in spent:
+                del values[needed]
         if step.watch:
             step.watch.chain = ()
         outputs: list[TensorListCPU] = []
         for output in self.outputs:
             batch = values[output.node][output.index]
             # Two outputs must not be views of one buffer, since users may change them in place.
-            shared = any(batch.owner is other.batch.owner for other in outputs)
-            batch = yield from pack(batch.take(slice(None)) if shared else batch, resources.memory)
+            if outputs and any(batch.owner is other.batch.owner for other in outputs):
+                batch = batch.shared(batch.layout)
+            if not batch.packed:
+                batch = yield from pack(batch, resources.memory)
             outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
             outputs[-1].undo = output.node.undo
         return tuple(outputs)
 
-    def _run_stage(
-        self, node: Node, stage: Stage, values: _Values
-    ) -> Steps[list[Batch | Deferred]]:
-        inputs = [values.resolve(source, node.side(at)) for at, source in enumerate(node.inputs)]
-        varying = {
-            name: values.resolve(node.options[name], node.branch) for name in self._varying[node]
-        }
-        result = node.set_up(stage, *inputs, **node.options | varying)
-        if isinstance(result, GeneratorType):
-            result = yield from result
+    def _settled(self, node: Node, result: Any) -> Steps[list[Batch | Deferred]]:
+        """A stage's outputs, computed unless their consumers absorb them."""
         results = list(result) if isinstance(result, tuple | list) else [result]
         for index, one in enumerate(results):
             if isinstance(one, Deferred):

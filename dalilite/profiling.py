@@ -69,7 +69,8 @@ class Profile:
         self.elapsed, self.waited = now - self._start, self.waited + now - asked
         for part, seconds in watch.times:
             self._seconds[part] += seconds  # type: ignore[assignment]
-        self.trace("waiting for a batch", asked, now, None)
+        if self.is_tracing:
+            self.trace("waiting for a batch", asked, now, None)
 
     def trace(
         self, part: Chain | str, start: float, end: float, thread: int | None, **facts: Any
@@ -147,6 +148,11 @@ class Watch:
         self._profile, self._number = profile, number
         self.chain: Chain = ()
         self.times: list[tuple[Chain | str, float]] = []
+
+    @property
+    def seconds(self) -> float:
+        """All time that its stages took."""
+        return sum([seconds for part, seconds in self.times if part is not _SOURCES])
 
     def _add(self, part: Chain | str, start: float, **facts: Any) -> None:
         end = time.perf_counter()

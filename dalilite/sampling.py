@@ -1,5 +1,6 @@
 """Which sample comes when: epochs, shards and shuffling, the same for every reader."""
 
+import bisect
 import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -132,7 +133,7 @@ class Sampler:
         size, shards = len(dataset), options.num_shards
         if size < shards:
             raise ValueError(f"expected a sample for each of num_shards={shards}, got {size}")
-        self._bounds = np.arange(shards + 1) * size // shards
+        self._bounds = [shard * size // shards for shard in range(shards + 1)]
         self._rotates = not (options.stick_to_shard or options.shuffle_after_epoch)
         self.steps = -(-size // (shards * batch_size))
         """The number of batches in an epoch, which is the same on every shard."""
@@ -140,17 +141,8 @@ class Sampler:
         self._order = functools.lru_cache(2)(functools.partial(_order, size, options, seed))
         self._shares = _cumulative_shares(dataset, options) if options.draws else None
 
-    def _shard(self, epochs: Any) -> Any:
-        return (self.options.shard_id + epochs * self._rotates) % self.options.num_shards
-
-    def _locate(self, places: Array) -> tuple[Array, Array]:
-        """Each place's epoch, and its offset in that."""
-        first, bounds = self.options.shard_id, self._bounds
-        if self._rotates and not self.options.pad_last_batch:
-            laps, positions = np.divmod(places + bounds[first], bounds[-1])
-            shards = np.searchsorted(bounds, positions, side="right") - 1
-            return laps * self.options.num_shards + shards - first, positions - bounds[shards]
-        return np.divmod(places, self.start_of(1))
+    def _shard(self, epoch: int) -> int:
+        return (self.options.shard_id + epoch * self._rotates) % self.options.num_shards
 
     def start_of(self, epoch: int) -> int:
         """The place at which an epoch starts."""
@@ -160,17 +152,21 @@ class Sampler:
         if not self._rotates:
             return epoch * self.shard_size(0)
         laps, shard = divmod(first + epoch, self.options.num_shards)
-        return int(laps * bounds[-1] + bounds[shard] - bounds[first])
+        return laps * bounds[-1] + bounds[shard] - bounds[first]
 
     def shard_size(self, epoch: int) -> int:
         """The number of samples in an epoch, without padding."""
         shard = self._shard(epoch)
-        return int(self._bounds[shard + 1] - self._bounds[shard])
+        return self._bounds[shard + 1] - self._bounds[shard]
 
     def progress(self, place: int) -> tuple[int, int]:
         """The epoch that `place` lies in, and how many of its samples lie before."""
-        epochs, offsets = self._locate(np.array([place]))
-        return int(epochs[0]), int(offsets[0])
+        first, bounds = self.options.shard_id, self._bounds
+        if self._rotates and not self.options.pad_last_batch:
+            laps, position = divmod(place + bounds[first], bounds[-1])
+            shard = bisect.bisect(bounds, position) - 1
+            return laps * self.options.num_shards + shard - first, position - bounds[shard]
+        return divmod(place, self.start_of(1))
 
     def steps_for(self, ending: Ending, start: int) -> int:
         """The number of batches of a loop that starts at a place."""
@@ -211,27 +207,25 @@ class Sampler:
             return full - 1, False
         return min(length - done, full), length - done <= full
 
-    def positions(self, start: int, count: int) -> Rows:
-        """The epoch and position of `count` samples from the place `start`."""
-        epochs, offsets = self._locate(np.arange(start, start + count))
-        return Rows(epochs, self._bounds[self._shard(epochs)] + offsets)
-
     def rows(self, start: int, count: int) -> Rows:
-        """As `positions`, with each sample's index in the dataset."""
-        epochs, positions, *_ = self.positions(start, count)
-        shards = self._shard(epochs)
-        indices = np.minimum(positions, self._bounds[shards + 1] - 1)  # Padding repeats the last.
-        for epoch in dict.fromkeys(epochs.tolist()) if self.options.shuffles else ():
-            chosen = epochs == epoch
-            if self._shares is None:
-                begin, end = self._bounds[shards[chosen][0] :][:2].tolist()
-                indices[chosen] = self._order(epoch, begin, end)[indices[chosen] - begin]
+        """Which samples lie at `count` places from `start` on."""
+        (epochs, positions, indices), done = np.empty((3, count), np.int64), 0
+        while done < count:
+            epoch, offset = self.progress(start + done)
+            part = slice(done, min(count, self.start_of(epoch + 1) - start))
+            begin, end = self._bounds[self._shard(epoch) : self._shard(epoch) + 2]
+            places = np.arange(offset, offset + part.stop - done)
+            epochs[part], positions[part], done = epoch, begin + places, part.stop
+            places = np.minimum(places, end - begin - 1)  # Padding repeats the last.
+            if self._shares is not None:
+                shared_seed = self.options.shuffle_after_epoch_seed or 0
+                key = seeds.derive("draws", self._seed, shared_seed, epoch)
+                units = (seeds.draw(key, (begin + places).astype(np.uint64)) >> 11) * 2.0**-53
+                indices[part] = self._shares.searchsorted(units, side="right")
+            elif self.options.shuffles:
+                indices[part] = self._order(epoch, begin, end)[places]
             else:
-                key = seeds.derive(
-                    "draws", self._seed, self.options.shuffle_after_epoch_seed or 0, epoch
-                )
-                units = (seeds.draw(key, indices[chosen].astype(np.uint64)) >> 11) * 2.0**-53
-                indices[chosen] = self._shares.searchsorted(units, side="right")
+                indices[part] = begin + places
         return Rows(epochs, positions, indices, self.dataset)
 
 

@@ -27,6 +27,8 @@ from dalilite.task import Task
 from dalilite.work import Steps
 
 T = TypeVar("T")
+_LIGHT_SECONDS = 200e-6
+"""Handing a batch that takes less to another thread, and back, adds half as much again."""
 
 
 class Position(NamedTuple):
@@ -86,6 +88,10 @@ class Schedule:
         lead_time = max((one.dataset.lead_time for one in plan.samplers.values()), default=0)
         self._depth = depth and depth + -(-lead_time // plan.batch_size)
         self._ahead: deque[_Ahead] = deque()
+        self._is_light = False
+        # Sources of whole batches go first, and tell the per-sample ones how many to give.
+        numbered = ((number, *item) for number, item in enumerate(plan.feeds.items()))
+        self._pulling_order = sorted(numbered, key=lambda item: item[2].per_sample)
         self._ages, self.profile = itertools.count(), Profile(resources.threads)
         self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str]] = []
         self._start()
@@ -138,6 +144,7 @@ class Schedule:
         except Exception as error:
             return error
         if first.watch:
+            self._is_light = first.watch.seconds < _LIGHT_SECONDS
             self.profile.count(first.watch, first.size - len(skipped), asked)
         if self.resources.skips:
             lead = self.plan.lead
@@ -151,12 +158,10 @@ class Schedule:
     def _shaped(self, outputs: Outputs) -> Outputs:
         """Give empty batches the type and the sample shape of the latest that had samples."""
         if len(outputs[0]):
-            self._likes = [
-                (one.batch.shapes[0], one.batch.dtype, one.batch.layout) for one in outputs
-            ]
+            self._likes = [(one.batch.shapes, one.batch.dtype, one.batch.layout) for one in outputs]
         elif self._likes:
-            for output, (shape, dtype, layout) in zip(outputs, self._likes, strict=True):
-                output.batch = Batch.of(np.empty((0, *shape), dtype), layout)
+            for output, (shapes, dtype, layout) in zip(outputs, self._likes, strict=True):
+                output.batch = Batch.of(np.empty((0, *shapes[0]), dtype), layout)
         return outputs
 
     def start_epoch(self) -> None:
@@ -286,15 +291,17 @@ class Schedule:
     ) -> Task[T]:
         """Start some steps on the pool; if the plan has state, only once the task `before` ends."""
         task = Task(steps, self._pool.queue, next(self._ages), watch=watch)
-        task.start(before if self.plan.ordered else None)
+        if self._is_light and not self.plan.ordered:
+            task.start_here()
+        else:
+            task.start(before if self.plan.ordered else None)
         return task
 
     def _pull(self, fed: dict[Node, Fed], cursor: Cursor, size: int, *, fixed: bool) -> int | None:
         """Fill `fed` and return the batch's size, or None if a feed has ended."""
-        # Sources of whole batches go first, and tell the per-sample ones how many to give.
-        for node, feed in sorted(self.plan.feeds.items(), key=lambda item: item[1].per_sample):
+        for number, node, feed in self._pulling_order:
             with blaming(node.site):
-                seed = self.plan.seed * len(self.plan.feeds) + list(self.plan.feeds).index(node)
+                seed = self.plan.seed * len(self.plan.feeds) + number
                 batches = feed.pull(
                     Request(cursor, size, self._looping, self.resources.memory, seed)
                 )

@@ -1,8 +1,7 @@
 """What a set-up function is given besides its inputs, and how its errors are explained."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -36,14 +35,18 @@ def explain(error: BaseException, place: object) -> BaseException:
     return error
 
 
-@contextmanager
-def blaming(site: Site) -> Iterator[None]:
-    """Explain whatever the block raises as coming from an operator."""
-    try:
-        yield
-    except Exception as error:
-        explain(error, site)
-        raise
+class blaming:
+    """Explains whatever its ``with`` block raises as coming from an operator."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            explain(error, self._site)
 
 
 class Resources(NamedTuple):
@@ -63,7 +66,7 @@ class Resources(NamedTuple):
     skips_misfits: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class Stage:
     """One operator's turn on one batch, which may have any number of rows, or none.
 
@@ -88,7 +91,7 @@ class Stage:
         return self.resources.memory
 
     def __len__(self) -> int:
-        return len(self.rows.positions)
+        return len(self.members)
 
     @property
     def indices(self) -> Array:
@@ -98,7 +101,8 @@ class Stage:
 
     def take(self, rows: Array) -> "Stage":
         """The same turn, on a subset of the rows."""
-        return replace(self, rows=self.rows.take(rows), members=self.members[rows])
+        rest = self.resources, self.key, self.state, self.memo
+        return Stage(self.site, self.rows.take(rows), self.members[rows], *rest)
 
     def reorder(self, rows: Array) -> None:
         """Note that the output's data comes from these rows, which later errors then name."""

@@ -57,6 +57,12 @@ class Task(Generic[T]):
                     return
         self._resume()
 
+    def start_here(self) -> None:
+        """Begin on the calling thread, which goes on up to work that is worth sharing."""
+        self.advance()
+        if isinstance(self._error, KeyboardInterrupt):
+            raise self._error
+
     def _resume(self) -> None:
         assert self._queue is not None
         # Setting up goes before older batches' computation, so that the pool has compiled work

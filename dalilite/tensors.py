@@ -246,9 +246,7 @@ def as_batch(data: Any, layout: str | None = None) -> Batch:
     """View a user's batch, in any of its forms, without a copy where it is contiguous."""
     if isinstance(data, TensorListCPU):
         batch = data.batch
-        if batch.packed and batch.uniform:
-            return Batch.of(batch.array(), layout or batch.layout, packed=False)
-        return Batch(batch.shapes, batch.dtype, layout or batch.layout, batch.addresses, batch)
+        return batch.shared(layout or batch.layout)
     if isinstance(data, list | tuple):
         own = data[0].layout() if data and isinstance(data[0], TensorCPU) else ""
         return Batch.borrow(data, layout or own)

@@ -18,6 +18,7 @@ from dalilite.memory import ALIGNMENT, address_of
 from dalilite.worker import Worker
 
 T = TypeVar("T")
+_INT = np.dtype(np.int64)
 
 # Waking another thread takes tens of microseconds, and getting the GIL back can take thousands.
 _WORTH_SHARING_NANOSECONDS = 400_000
@@ -237,7 +238,7 @@ class Table(Work):
     ) -> None:
         super().__init__(cost, rows)
         self.calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
-        self.status, self.turn = np.zeros(len(cost), np.int64), np.zeros(len(cost), np.int64)
+        self.status, self.turn = np.zeros(len(cost), _INT), np.zeros(len(cost), _INT)
         self._run = native(drain_table, bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
         arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
         words, most = [0, len(self.order), *arrays, len(calls)], 0

@@ -28,6 +28,7 @@ class Worker:
         self._record = self._state[0]
         self._flag = self._record["interrupted"]
         self._start = 0
+        self._reserved: tuple[int, int] | None = None
         self.address = address_of(self._state)
 
     @staticmethod
@@ -57,10 +58,12 @@ class Worker:
 
     def reserve(self, handover: int, scratch: int) -> None:
         """Make both areas at least this many bytes. Their content is undefined."""
-        size = handover + scratch
+        if self._reserved == (handover, scratch):
+            return
+        size, self._reserved = handover + scratch, None
         # One giant sample must not pin its memory for the rest of the run.
         if not size <= len(self._memory) <= max(4 * size, _LARGEST_KEPT):
             self._memory = aligned_bytes(size + size // 4)
             self._start = address_of(self._memory)
         self._record["handover"], self._record["capacity"] = self._start, len(self._memory)
-        self._record["scratch"] = self._start + handover
+        self._record["scratch"], self._reserved = self._start + handover, (handover, scratch)

@@ -32,7 +32,7 @@ def guarded(array):
 
 
 def _reserve(worker, handover, scratch):
-    worker.areas = guarded_bytes(handover), guarded_bytes(scratch)
+    worker.areas, worker._reserved = (guarded_bytes(handover), guarded_bytes(scratch)), None
     worker._record["capacity"] = -1  # A helper then leaves brief tables to the caller.
     worker._record["handover"], worker._record["scratch"] = map(address_of, worker.areas)
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import kernel
+from dalilite.jit import inlined, kernel
 from dalilite.jit.machine import carve, clear, pointer
 from dalilite.memory import address_of
 
@@ -31,11 +30,12 @@ _RADII = np.array([0, 1, 2, 3, 1, 0.5 / math.sqrt(2)])
 _DIAMETERS = np.array([2, 2, 2, 2, 2, 4 * math.sqrt(2)], np.float32)
 
 
-def widths(filters: Array, widening: Array | float) -> Array:
-    """How many source pixels each filter spans; 0 for the nearest neighbour."""
+@inlined
+def width_of(kind: int, widening: float) -> Any:
+    """How many source pixels a filter spans; 0 for the nearest neighbour."""
     # The Gaussian goes by way of its float32 deviation, as in DALI. It stops short of zero, so
     # that rounding decides whether a tap at its very edge counts.
-    return (_RADII[filters] * widening).astype(np.float32) * _DIAMETERS[filters]
+    return np.float32(_RADII[kind] * widening) * _DIAMETERS[kind]
 
 
 AXIS = np.dtype(

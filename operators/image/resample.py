@@ -6,7 +6,7 @@ and the horizontal pass is the same plain blend. In that form, mirroring and reo
 are only a matter of where a vector is put. A second transposition writes the rows.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dalilite.fusion import resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import carve, local, pointer, record_at
+from dalilite.jit.routines import Ints, routine
 from dalilite.jit.vector import (
     clip,
     multiply_add,
@@ -198,9 +199,16 @@ def resample(job: Any, worker: Any, form: ResampleForm) -> int:
     return 0
 
 
-def scratch_bytes(axes: Array, padded: Array) -> int:
+@routine
+def scratch_bytes(axes: Annotated[Array, AXIS, 2], padded: Ints) -> int:
     """The most scratch that `resample` carves for any of these jobs."""
-    taps = np.minimum(axes["width"].astype(np.int64) + 2, axes["held"])
-    weights = (axes["size"] * (8 + 4 * taps)).sum(axis=1)
-    strip = 12 * taps[:, 0] * taps[:, 1] + 4 * padded * (_TILE + axes["held"][:, 2])
-    return int((weights + LANES * strip).max(initial=0)) + 1024
+    most = 0
+    for row in range(len(axes)):
+        weights, line_taps = 0, 1
+        for at in range(3):
+            taps = min(int(axes[row, at].width) + 2, axes[row, at].held)
+            weights += axes[row, at].size * (8 + 4 * taps)
+            line_taps *= taps if at < 2 else 1
+        strip = 12 * line_taps + 4 * padded[row] * (_TILE + axes[row, 2].held)
+        most = max(most, weights + LANES * strip)
+    return most + 1024

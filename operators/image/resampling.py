@@ -1,21 +1,22 @@
 """A planned resize, which later crops, flips and normalization can still join."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from dalilite.arguments import coordinates, same_or_float
+from dalilite.arguments import coordinates, first_given, same_or_float
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Streamed, run_on
 from dalilite.graph import DataNode
+from dalilite.jit.routines import IntTable, RealTable, routine
 from dalilite.memory import row_addresses
 from dalilite.stage import Stage
-from dalilite.types import INTERP_GAUSSIAN, INTERP_LINEAR, DALIDataType, DALIInterpType
+from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
 from dalilite.work import Call, Steps
 
 from ..tensor.box import Box
-from .filters import AXIS, TABLES, widths
+from .filters import AXIS, TABLES, width_of
 from .lazy import LazyImages
 from .resample import ResampleForm, resample, scratch_bytes
 
@@ -58,18 +59,85 @@ class Filtering(NamedTuple):
     antialias: bool = True
     dtype: DALIDataType | None = None
 
-    def choose(self, stage: Stage, shrinking: Array) -> Array:
-        """The `DALIInterpType` for each sample and axis."""
-        smaller, larger = (
-            coordinates(stage, "a filter", self.interp_type if one is None else one, 1, np.int64)
-            for one in (self.min_filter, self.mag_filter)
-        )
-        chosen = np.where(shrinking, smaller, larger)
-        stage.require(
-            (chosen >= 0) & (chosen <= INTERP_GAUSSIAN),
-            lambda row: f"expected a filter such as types.INTERP_LINEAR, got {chosen[row].max()}",
-        )
-        return chosen
+    def filters(self, stage: Stage) -> list[Array]:
+        """Each sample's `DALIInterpType` for shrinking, and for enlarging."""
+        given = (first_given(one, self.interp_type) for one in (self.min_filter, self.mag_filter))
+        return [coordinates(stage, "a filter", one, 1, np.int64) for one in given]
+
+
+_Axes = Annotated[Array, AXIS, 2]
+
+
+@routine
+def _describe(
+    axes: _Axes,
+    extents: IntTable,
+    sizes: IntTable,
+    start: RealTable,
+    end: RealTable,
+    smaller: IntTable,
+    larger: IntTable,
+    tables: IntTable,
+    widens: bool,
+) -> int:
+    """Fill in the last of the axes, and let the others pass. Returns a row that cannot be, or -1."""
+    unused = 3 - sizes.shape[1]
+    for row in range(len(axes)):
+        is_empty, has_output = False, True
+        for place in range(3):
+            axis, at = axes[row, place], place - unused
+            axis.size = axis.held = axis.step = 1
+            if at >= 0:
+                size, span = sizes[row, at], end[row, at] - start[row, at]
+                kind = smaller[row, 0] if abs(span) > size else larger[row, 0]
+                reach = max(abs(start[row, at]), abs(end[row, at]), size)
+                if not (reach <= MAX_REGION and 0 <= kind < len(tables)):
+                    return row
+                axis.size, axis.held, axis.origin = size, extents[row, at], start[row, at]
+                axis.scale = span / np.float32(max(size, 1))
+                axis.table[0], axis.table[1] = tables[kind, 0], tables[kind, 1]
+                axis.width = width_of(kind, max(abs(axis.scale), 1) if widens else 1)
+                is_empty, has_output = is_empty or not axis.held, has_output and size > 0
+        if is_empty and has_output:
+            return row
+    return -1
+
+
+@routine
+def _narrow(axes: _Axes, first_axis: int, anchor: IntTable, shape: IntTable) -> None:
+    """Hold only the source pixels that any tap can reach, with a margin for rounding."""
+    for row in range(len(axes)):
+        for at in range(axes.shape[1]):
+            axis = axes[row, at]
+            last = axis.first + axis.step * (axis.size - 1)
+            near, far = (
+                axis.origin + (axis.first + 0.5) * axis.scale,
+                axis.origin + (last + 0.5) * axis.scale,
+            )
+            # The nearest filter adds up float32 steps, each of which can be off by half a unit.
+            drift = max(abs(near), abs(far)) * (max(axis.first, last) + 4) * 2.0**-23
+            reach = axis.width / 2 + 2 + drift
+            axis.held_from = int(min(max(min(near, far) - reach, 0), axis.held - 1))
+            stop = int(min(max(max(near, far) + reach, axis.held_from + 1), axis.held))
+            axis.held = shape[row, first_axis + at] = stop - axis.held_from
+            anchor[row, first_axis + at] = axis.held_from
+
+
+@routine
+def _crop(axes: _Axes, anchor: IntTable, shape: IntTable) -> None:
+    for row in range(len(axes)):
+        for at in range(axes.shape[1]):
+            axes[row, at].first += axes[row, at].step * anchor[row, at]
+            axes[row, at].size = shape[row, at]
+
+
+@routine
+def _flip(axes: _Axes, reverse: Annotated[Array, np.bool_, 2]) -> None:
+    for row in range(len(axes)):
+        for at in range(axes.shape[1]):
+            if reverse[row, at]:
+                axis = axes[row, at]
+                axis.first, axis.step = axis.first + axis.step * (axis.size - 1), -axis.step
 
 
 def spatial_axes(layout: str) -> list[int]:
@@ -103,61 +171,30 @@ class Resampling(LazyImages):
         dtype = same_or_float(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
-        start, end = region
-        extents = source.shapes[:, spatial_axes(layout)]
-        stage.require(
-            (extents > 0).all(axis=1) | (sizes == 0).any(axis=1),
-            lambda row: f"cannot resize an empty image, of shape {source.shapes[row].tolist()}",
-        )
-        stage.require(
-            np.maximum(np.maximum(abs(start), abs(end)), sizes) <= MAX_REGION,
+        (start, end), extents = region, source.shapes[:, spatial_axes(layout)]
+        axes, filters = np.zeros((len(stage), 3), AXIS), filtering.filters(stage)
+        stage.complain(
+            _describe(axes, extents, sizes, start, end, *filters, TABLES, filtering.antialias),
             lambda row: (
-                f"expected coordinates of at most 2**24, got a region from {start[row].tolist()} "
-                f"to {end[row].tolist()} and size {sizes[row].tolist()}"
+                "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and no "
+                f"empty image; got filters {[int(one[row, 0]) for one in filters]}, and a region from "
+                f"{start[row].tolist()} to {end[row].tolist()} of shape {source.shapes[row].tolist()} "
+                f"for size {sizes[row].tolist()}"
             ),
         )
-        scale = (end - start) / np.maximum(sizes, 1).astype(np.float32)
-        filters = filtering.choose(stage, abs(end - start) > sizes)
-        widening = np.maximum(abs(scale), 1) if filtering.antialias else 1
-
-        axes = np.zeros((len(stage), 3), AXIS)
-        axes["size"] = axes["held"] = axes["step"] = 1
-        used = axes[:, -sizes.shape[1] :]
-        used["size"], used["held"], used["origin"], used["scale"] = sizes, extents, start, scale
-        used["table"], used["width"] = TABLES[filters], widths(filters, widening)
         return cls(stage, source, axes, dtype, layout)
 
-    def _changed(self, **fields: Array) -> Self:
-        axes = self._axes.copy()
-        for name, values in fields.items():
-            axes[name][:, -len(self._spatial) :] = values
+    def _changed(self, change: Callable[..., None], *columns: Array) -> Self:
+        axes, spatial = self._axes.copy(), slice(self._spatial[0], self._spatial[-1] + 1)
+        change(axes[:, -len(self._spatial) :], *(one[:, spatial] for one in columns))
         return type(self)(self._stage, self._source, axes, self.dtype, self.layout)
 
-    def _field(self, name: str) -> Array:
-        return self._axes[name][:, -len(self._spatial) :]
-
     def cropped(self, box: Box) -> Self:
-        first = self._field("first") + self._field("step") * box.anchor[:, self._spatial]
-        return self._changed(first=first, size=box.shape[:, self._spatial])
+        return self._changed(_crop, *box)
 
     def flipped(self, reverse: Array) -> Self:
         """The plan with some spatial axes reversed; `reverse` has a column for every axis."""
-        turn = self._field("step") * reverse[:, self._spatial]
-        first = self._field("first") + turn * (self._field("size") - 1)
-        return self._changed(first=first, step=self._field("step") - 2 * turn)
-
-    def _needed(self) -> Box:
-        """The source pixels that any tap can reach, with a margin for rounding."""
-        first, scale, extents = self._field("first"), self._field("scale"), self._field("held")
-        ends = np.array([first, first + self._field("step") * (self._field("size") - 1)])
-        centres = self._field("origin") + (ends + 0.5) * scale
-        # The nearest filter adds up float32 steps, each of which can be off by half a unit.
-        reach = self._field("width") / 2 + 2 + abs(centres).max(0) * (ends.max(0) + 4) * 2.0**-23
-        start = np.minimum(np.maximum(centres.min(0) - reach, 0), extents - 1).astype(np.int64)
-        stop = np.minimum(np.maximum(centres.max(0) + reach, start + 1), extents).astype(np.int64)
-        box = Box.whole(self._source.shapes)
-        box.anchor[:, self._spatial], box.shape[:, self._spatial] = start, stop - start
-        return box
+        return self._changed(_flip, reverse)
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
@@ -168,9 +205,9 @@ class Resampling(LazyImages):
         """Write the result. With `normalization`, HWC images may change type, and become CHW."""
         source, axes, spatial = self._source, self._axes, self._spatial
         if isinstance(source, LazyImages) and self.sizes.all():
-            box = self._needed()
+            box, axes = Box.whole(source.shapes), axes.copy()
+            _narrow(axes[:, -len(spatial) :], spatial[0], *box)
             source = source.cropped(box)
-            axes = self._changed(held_from=box.anchor[:, spatial], held=box.shape[:, spatial])._axes
         channels = self.shapes[:, spatial[-1] + 1 :].prod(axis=1)
         jobs = resample.jobs(
             len(self),

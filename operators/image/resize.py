@@ -1,6 +1,7 @@
 """`fn.resize` and `resize_crop_mirror`."""
 
-from collections.abc import Callable, Sequence
+import typing
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.fusion import Streamed
 from dalilite.graph import DataNode, Node, node
+from dalilite.jit.routines import DoubleTable, IntTable, RealTable, routine
 from dalilite.stage import Stage
 
 from .crop import Cropping
@@ -26,6 +28,9 @@ from .layouts import SEQUENCES_FIRST
 from .resampling import HINTS, MAX_REGION, Filtering, Resampling, spatial_axes
 
 Mode = Literal["default", "stretch", "not_larger", "not_smaller"]
+_MODES = typing.get_args(Mode)
+_DEFAULT, _STRETCH, _, _NOT_SMALLER = range(4)
+_BEFORE_TRUNCATING = {"round": 0.5, "truncate": 0.0, "ceil": 1 - 2.0**-26}
 
 
 class Sizing(NamedTuple):
@@ -78,11 +83,7 @@ class Sizing(NamedTuple):
         return self._replace(size=side, mode=mode, resize_shorter=None, resize_longer=None)
 
     def resolve(
-        self,
-        stage: Stage,
-        extents: Array,
-        rounded: Callable[[Array], Array] = lambda sizes: sizes + 0.5,
-        alignment: Array | float = 0.5,
+        self, stage: Stage, extents: Array, rounding: str = "round", alignment: Option = 0.5
     ) -> tuple[tuple[Array, Array], Array]:
         """Each sample's region, as a start and an end, and its size in pixels."""
         ndim = extents.shape[1]
@@ -96,32 +97,22 @@ class Sizing(NamedTuple):
             asked = np.hstack(
                 [coordinates(stage, name, 0 if one is None else one, 1) for name, one in given]
             )[:, -ndim:]
-        spans = abs(end - start)
-        stage.require(
-            (spans > 0) | (asked == 0),
+        limits = coordinates(stage, "max_size", self.max_size or 0, ndim, np.float64)
+        fixed, sizes = coordinates(stage, "alignment", alignment, ndim), np.empty_like(extents)
+        rules = (
+            _MODES.index(self.mode or "default"),
+            _BEFORE_TRUNCATING[rounding],
+            self.subpixel_scale,
+        )
+        stage.complain(
+            _fit(asked, limits, fixed, extents, *rules, start, end, sizes),
             lambda row: f"cannot resize an empty image, of size {extents[row].tolist()}",
         )
-        limit = np.full(spans.shape, np.inf)
-        if self.max_size is not None:
-            limit = coordinates(stage, "max_size", self.max_size, ndim, np.float64)
-            limit = np.where(limit > 0, limit, np.inf)
-        exact = np.minimum(_fit(abs(asked), spans, self.mode or "default", limit), 2 * MAX_REGION)
-        exact = exact.astype(np.float32)
-        sizes = np.maximum(
-            rounded(exact.astype(np.float64)).astype(np.int64),
-            (extents > 0).all(axis=1, keepdims=True),
-        )
-        start, end = np.where(asked < 0, [end, start], [start, end])
-        if self.subpixel_scale:
-            # Keep the exact scale, by growing or shrinking the region around one point.
-            growth = np.minimum(sizes / np.maximum(exact, 1e-30), 10)
-            centre = start + (end.astype(np.float64) - start) * alignment
-            start, end = (centre + ([start, end] - centre) * growth).astype(np.float32)
         return (start, end), sizes
 
     def _region(self, stage: Stage, extents: Array) -> tuple[Array, Array]:
         if self.roi_start is None:
-            return np.zeros_like(extents), extents
+            return np.zeros(extents.shape, np.float32), extents
         unit = extents if self.roi_relative else 1
         start = coordinates(stage, "roi_start", self.roi_start, extents.shape[1]) * unit
         end = coordinates(stage, "roi_end", self.roi_end, extents.shape[1]) * unit
@@ -131,22 +122,53 @@ class Sizing(NamedTuple):
         return start - nudge, end + nudge
 
 
-def _fit(asked: Array, spans: Array, mode: Mode, limit: Array) -> Array:
-    """The fractional output size, given the extents that were `asked` for; 0 where none was."""
-    given, spans = asked > 0, spans.astype(np.float64)
-    count = given.sum(axis=1, keepdims=True)
-    divisors = np.where(spans > 0, spans, 1)
-    scales = (asked / divisors.astype(np.float32)).astype(np.float64)
-    if mode in ("default", "stretch"):
-        product = np.where(given, scales, 1).prod(axis=1, keepdims=True)
-        average = product ** (1 / np.maximum(count, 1)) if mode == "default" else 1
-        return np.minimum(np.where(given, asked, spans * average), limit)
-    if mode == "not_smaller":
-        scale = scales.max(axis=1, keepdims=True)
-    else:
-        scale = np.where(given, scales, np.inf).min(axis=1, keepdims=True)
-    scale = np.minimum(np.where(count, scale, 1), (limit / divisors).min(axis=1, keepdims=True))
-    return np.where(given & (scales == scale), asked, spans * scale)
+@routine
+def _fit(
+    asked: RealTable,
+    limits: DoubleTable,
+    fixed: RealTable,
+    extents: IntTable,
+    mode: int,
+    bias: float,
+    keeps_scale: bool,
+    start: RealTable,
+    end: RealTable,
+    sizes: IntTable,
+) -> int:
+    """Fill in `sizes` and adjust the regions. 0 is no wish or no limit. Returns a bad row or -1."""
+    for row in range(len(asked)):
+        count, product, largest, smallest, cap, least = 0, 1.0, 0.0, np.inf, np.inf, 1
+        for axis, wish in enumerate(asked[row]):
+            span = abs(end[row, axis] - start[row, axis])
+            if wish and not span:
+                return row
+            if wish:
+                scale = np.float64(abs(wish) / span)
+                count, product = count + 1, product * scale
+                largest, smallest = max(largest, scale), min(smallest, scale)
+            cap = min(cap, limits[row, axis] / (span or 1)) if limits[row, axis] > 0 else cap
+            least = min(least, extents[row, axis])
+        average = product ** (1 / max(count, 1)) if mode == _DEFAULT else 1.0
+        common = min((largest if mode == _NOT_SMALLER else smallest) if count else 1.0, cap)
+        for axis, wish in enumerate(asked[row]):
+            first, last = start[row, axis], end[row, axis]
+            span = abs(last - first)
+            if mode <= _STRETCH:
+                wanted = abs(wish) if wish else span * average
+                wanted = min(wanted, limits[row, axis]) if limits[row, axis] > 0 else wanted
+            else:
+                wanted = abs(wish) if wish and abs(wish) / span == common else span * common
+            exact = np.float64(np.float32(min(wanted, 2 * MAX_REGION)))
+            sizes[row, axis] = max(int(exact + bias), least)
+            near, far = (
+                (np.float64(last), np.float64(first)) if wish < 0 else (first + 0.0, last + 0.0)
+            )
+            if keeps_scale:  # By growing or shrinking the region around one point.
+                growth = min(sizes[row, axis] / max(exact, 1e-30), 10)
+                point = near + (far - near) * fixed[row, axis]
+                near, far = point + (near - point) * growth, point + (far - point) * growth
+            start[row, axis], end[row, axis] = near, far
+    return -1
 
 
 @operator(hints=[*HINTS, "image_type"])

@@ -1,7 +1,7 @@
 """`fn.tensor_resize`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from dalilite.work import Steps
 
 from .resampling import HINTS, Filtering, Resampling
 from .resize import Mode, Sizing
-
-_ROUNDINGS: dict[str, Any] = {"round": lambda x: x + 0.5, "truncate": np.floor, "ceil": np.ceil}
 
 
 @operator(hints=HINTS)
@@ -92,8 +90,7 @@ def _set_up(
     if is_scaled:
         asked = coordinates(stage, "scales", sizing.size, len(chosen)) * extents.astype(np.float32)
         sizing = sizing._replace(size=Batch.of(asked))  # type: ignore[arg-type]
-    fixed = coordinates(stage, "alignment", alignment, len(chosen))
-    region, sizes = sizing.resolve(stage, extents, _ROUNDINGS[rounding], fixed)
+    region, sizes = sizing.resolve(stage, extents, rounding, alignment)
     shapes, start, end = (
         data.shapes.copy(),
         np.zeros(data.shapes.shape, "f4"),
