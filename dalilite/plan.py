@@ -58,7 +58,7 @@ def reachable(roots: Sequence[DataNode]) -> list[Node]:
 
 
 class _Turn(NamedTuple):
-    """A stage, those that it reads, its options that vary, and the stages that no later one reads."""
+    """A stage, those that it reads, its options that vary, and those that no later one reads."""
 
     node: Node
     needs: list[Node]

@@ -21,6 +21,7 @@ def originals():
         encode(image, subsampling=2, exif=oriented(1), comment=b"note"),
         encode(image, subsampling=2, restart_marker_rows=1, quality=20),
         encode(image[..., 0], quality=100),
+        encode(picture(170, 200), subsampling=2, quality=95),
         encode(image[:9, :5], subsampling=2),
         resampled(encode(image, subsampling=1), 0x12, 75, 43),
     ]

@@ -149,3 +149,20 @@ def test_the_end_marker_of_a_thumbnail_does_not_hide_a_cut():
 
 def test_mutated_files_never_crash_hang_or_differ_from_pillow():
     assert_survives("tests.fuzz_jpeg", 2500)
+
+
+@pytest.mark.parametrize("sampling", [0, 1, 2, "grey"])
+@pytest.mark.parametrize(("quality", "optimize"), [(30, True), (92, False), (100, True)])
+def test_windows_far_into_a_large_file(guard_pages, sampling, quality, optimize):
+    # Flat stretches are where a decoder that starts at a wrong bit is slowest to fall into step.
+    image = picture(1500, 1100, 1 if sampling == "grey" else 3)
+    image[300:1000], image[1100:, :500] = 90, noise((400, 500, 1))
+    options = {} if sampling == "grey" else {"subsampling": sampling}
+    content = encode(image, quality=quality, optimize=optimize, **options)
+    expected, generator = pillow_pixels(content), np.random.default_rng(0)
+    with mock.patch.object(pillow, "read", side_effect=AssertionError):
+        for _ in range(12):
+            (top, left), (bottom, right) = np.sort(generator.integers(0, [1500, 1100], (2, 2)), 0)
+            window = {"start": [left, top], "end": [right + 1, bottom + 1]}
+            actual = fn.decoders.image_slice(guarded(content), **window)
+            np.testing.assert_array_equal(actual, expected[top : bottom + 1, left : right + 1])

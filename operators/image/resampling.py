@@ -80,7 +80,7 @@ def _describe(
     tables: IntTable,
     widens: bool,
 ) -> int:
-    """Fill in the last of the axes, and let the others pass. Returns a row that cannot be, or -1."""
+    """Fill in the last of the axes, and let the others pass. Returns a bad row, or -1."""
     unused = 3 - sizes.shape[1]
     for row in range(len(axes)):
         is_empty, has_output = False, True
@@ -176,10 +176,10 @@ class Resampling(LazyImages):
         stage.complain(
             _describe(axes, extents, sizes, start, end, *filters, TABLES, filtering.antialias),
             lambda row: (
-                "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and no "
-                f"empty image; got filters {[int(one[row, 0]) for one in filters]}, and a region from "
-                f"{start[row].tolist()} to {end[row].tolist()} of shape {source.shapes[row].tolist()} "
-                f"for size {sizes[row].tolist()}"
+                "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and "
+                f"no empty image; got filters {[int(one[row, 0]) for one in filters]}, and a "
+                f"region from {start[row].tolist()} to {end[row].tolist()} of shape "
+                f"{source.shapes[row].tolist()} for size {sizes[row].tolist()}"
             ),
         )
         return cls(stage, source, axes, dtype, layout)

@@ -10,35 +10,35 @@ from dalilite.jit import entry, inlined, kernel
 from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
 from dalilite.jit.vector import any_set, zeros
 
-from ..bits import peek
 from ..orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
 from .colour import STEP, convert_row, upsample
 from .header import read_header
-from .huffman import INVALID, MOST_BLOCK_BYTES, TABLE_WORDS, build_table, read_ac, read_dc
+from .huffman import INVALID, TABLE_WORDS, build_table
 from .idct import GROUP, GROUP_SIZE, PLACES, ROW, inverse_dct
+from .mcus import (
+    AC,
+    ACROSS,
+    BLOCK_WORDS,
+    COLUMN,
+    COMPONENT,
+    DC,
+    READER,
+    ROW_START,
+    SLACK,
+    WORTH_A_TAPE,
+    advance,
+    use_tape,
+)
 from .scan import ENDED, IRREGULAR, UNENDED, unstuff
+from .tape import MOST_BITS, SCRATCH_BYTES, TAPE
 
 DECLINED, CUT_OFF = 1, 2
 """Statuses of `decode`: let Pillow try, or the file is certainly incomplete."""
 
-_MOST_BLOCKS = 6
-_SLACK = (_MOST_BLOCKS + 1) * MOST_BLOCK_BYTES
-"""The position is checked after each MCU, so this much past the scan may be read."""
-_DC, _AC, _COMPONENT, _ROW_START, _ACROSS, _COLUMN, _BLOCK_WORDS = range(7)
 _PER_PIXEL = GROUP_SIZE // ROW
 """The elements of a row of coefficients for each pixel of its width."""
 _RING = 32
 """Rows that each component's plane keeps: two rows of MCUs, since upsampling looks both ways."""
-
-_READER = np.dtype(
-    [
-        *((name, "i8") for name in ("bits", "starts", "interval", "mcu", "position", "count")),
-        ("predictions", "i8", 3),
-        ("blocks", "i8", _MOST_BLOCKS * _BLOCK_WORDS),
-    ]
-)
-"""The scan and how far it is read. For each of an MCU's `count` blocks, `blocks` has its tables,
-its component, and where in a row of coefficients it belongs."""
 
 _WINDOW = np.dtype(
     [
@@ -50,64 +50,10 @@ _WINDOW = np.dtype(
 """The window as the file stores it, the MCU columns that it needs, where its pixels go, and the
 buffers on their way there."""
 
-_READER_WORDS, _WINDOW_WORDS = _READER.itemsize // 8, _WINDOW.itemsize // 8
+_READER_WORDS, _WINDOW_WORDS = READER.itemsize // 8, _WINDOW.itemsize // 8
+_TAPE_WORDS = TAPE.itemsize // 8
 _as_stored = inlined(as_stored)
-_header_at, _reader_at, _window_at = map(record_at, (read_header.fields, _READER, _WINDOW))
-
-
-@kernel
-def _read_mcus(reader: Any, count: int, column: int, end: int) -> None:
-    """Read `count` MCUs of one restart interval into columns from `column`; if negative, skip."""
-    bits, position = pointer(reader.bits, np.uint8), reader.position
-    predictions, places = pointer(reader.predictions, np.int64), pointer(PLACES, np.uint8)
-    blocks, block_count = pointer(reader.blocks, np.int64), reader.count
-    leading = peek(bits, position)
-    if column < 0:
-        for _ in range(count):
-            for index in range(block_count):
-                block = blocks + index * _BLOCK_WORDS
-                dc, ac = pointer(block[_DC], np.int64), pointer(block[_AC], np.int64)
-                change, position, leading = read_dc(bits, position, leading, dc)
-                predictions[block[_COMPONENT]] += change
-                position, leading = read_ac(bits, position, leading, ac, None, places)
-            if position > end:
-                break
-    else:
-        for mcu in range(column, column + count):
-            for index in range(block_count):
-                block = blocks + index * _BLOCK_WORDS
-                dc, ac = pointer(block[_DC], np.int64), pointer(block[_AC], np.int64)
-                group, place = divmod(mcu * block[_ACROSS] + block[_COLUMN], GROUP)
-                target = pointer(block[_ROW_START], np.int16) + group * GROUP_SIZE + 8 * place
-                change, position, leading = read_dc(bits, position, leading, dc)
-                target[0] = predictions[block[_COMPONENT]] = predictions[block[_COMPONENT]] + change
-                position, leading = read_ac(bits, position, leading, ac, target, places)
-            if position > end:
-                break
-    reader.position = position
-
-
-@kernel
-def _advance(reader: Any, goal: int, column: int, jump: bool) -> bool:
-    """Read up to MCU `goal`, as `_read_mcus` does. False if the data runs out.
-
-    With `jump`, restart intervals that end before the goal are passed over unread.
-    """
-    starts = pointer(reader.starts, np.int64)
-    if jump:
-        reader.mcu = max(reader.mcu, goal - goal % reader.interval)
-    while reader.mcu < goal:
-        interval, done = divmod(reader.mcu, reader.interval)
-        if done == 0:
-            reader.position = starts[interval]
-            clear(pointer(reader.predictions, np.int64), 3)
-        count = min(goal - reader.mcu, reader.interval - done)
-        _read_mcus(reader, count, column, starts[interval + 1])
-        if reader.position > starts[interval + 1]:
-            return False
-        reader.mcu += count
-        column += count if column >= 0 else 0
-    return True
+_header_at, _reader_at, _window_at = map(record_at, (read_header.fields, READER, _WINDOW))
 
 
 @inlined
@@ -220,9 +166,9 @@ def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[A
         across, down = (header.across, header.down) if component == 0 else (1, 1)
         for _ in range(down):
             for column in range(across):
-                block[_DC], block[_AC], block[_COMPONENT] = address(dc), address(ac), component
-                block[_ROW_START], block[_ACROSS], block[_COLUMN] = address(row), across, column
-                block += _BLOCK_WORDS
+                block[DC], block[AC], block[COMPONENT] = address(dc), address(ac), component
+                block[ROW_START], block[ACROSS], block[COLUMN] = address(row), across, column
+                block += BLOCK_WORDS
                 count += 1
             row += _PER_PIXEL * window.stride
     reader.count = count
@@ -274,7 +220,7 @@ def decode(job: Any, worker: Any, form: None) -> int:
     intervals, size = -(-total // reader.interval), header.size - header.scan
 
     starts, free = carve(worker.scratch, np.int64, min(intervals, size) + 2)
-    bits, free = carve(free, np.uint8, size + _SLACK)
+    bits, free = carve(free, np.uint8, size + SLACK)
     scan = pointer(header.source, np.uint8) + header.scan
     ending, found = unstuff(scan, size, bits, starts, intervals)
     failure = CUT_OFF if ending == UNENDED else DECLINED
@@ -292,11 +238,22 @@ def decode(job: Any, worker: Any, form: None) -> int:
     margin, bottom = 2 * (header.down - 1), window.top + window.height
     written, jump = window.top, ending == ENDED
     first_row = max(window.top - margin, 0) // mcu_height
-    for row in range(first_row, -(-min(bottom + margin, header.height) // mcu_height)):
+    rows = -(-min(bottom + margin, header.height) // mcu_height)
+    # A tape pays where most blocks are passed over: above the window, and beside a narrow one.
+    last = (rows if 3 * window.mcus < mcus_across else first_row) * mcus_across
+    reader.tape, reader.total, reader.last = 0, total, last
+    if (
+        intervals == 1
+        and jump
+        and 8 * size * (last / total) >= WORTH_A_TAPE
+        and size < MOST_BITS // 8
+    ):
+        use_tape(reader, local(np.int64, _TAPE_WORDS), window.staging + 3 * 17 * window.stride)
+    for row in range(first_row, rows):
         first = row * mcus_across + window.first_mcu
-        if not _advance(reader, first, np.int64(-1), jump):
+        if not advance(reader, first, np.int64(-1), jump):
             return failure
-        if not _advance(reader, first + window.mcus, np.int64(0), np.bool_(False)):
+        if not advance(reader, first + window.mcus, np.int64(0), np.bool_(False)):
             return failure
         if not _transform_row(header, window, row, coefficients, quantization):
             return failure
@@ -310,7 +267,7 @@ def decode(job: Any, worker: Any, form: None) -> int:
     # Without an end marker, the blocks must use up the data, but for a damaged marker's two
     # bytes. A download that was cut off may have been padded with zeros, which decode too.
     if ending == UNENDED:
-        complete = _advance(reader, total, np.int64(-1), jump)
+        complete = advance(reader, total, np.int64(-1), jump)
         if not complete or starts[intervals] - reader.position >= 24:
             return CUT_OFF
     for index in range(6):
@@ -324,4 +281,5 @@ def scratch_bytes(headers: Array) -> int:
     sizes = headers["size"] * np.where(headers["restart_interval"], 9, 1)
     stride = headers["width"].max() + 4 * STEP + 144
     rows = 2 * 4 * _PER_PIXEL + 3 * _RING + 2 + 3 * 17
-    return int(sizes.max() + rows * stride) + _SLACK + 8 * 7 * TABLE_WORDS + 6 * GROUP_SIZE + 1024
+    fixed = SCRATCH_BYTES + SLACK + 8 * 7 * TABLE_WORDS + 6 * GROUP_SIZE + 1024
+    return int(sizes.max() + rows * stride) + fixed

@@ -1,7 +1,7 @@
 """Huffman tables, and reading or skipping a block's coefficients with them.
 
 Each look-up waits for the one before it, so the tables make few and short ones. A table maps the
-next `_BITS` bits to a 64-bit entry, which covers two AC symbols where it can:
+next `BITS` bits to a 64-bit entry, which covers two AC symbols where it can:
 
 ====== =============================================================================
  bits   meaning
@@ -13,7 +13,7 @@ next `_BITS` bits to a 64-bit entry, which covers two AC symbols where it can:
  48-63  a mask as wide as the last symbol's value, which may reach past them
 ====== =============================================================================
 
-An entry of 0 stands for a code that is longer than `_BITS`.
+An entry of 0 stands for a code that is longer than `BITS`.
 """
 
 from typing import Any
@@ -27,9 +27,9 @@ from dalilite.jit.vector import first_true
 from ..bits import after, peek, top
 from .idct import NOWHERE
 
-_BITS = 10
-_ENTRIES = 1 << _BITS
-_LIMITS = _ENTRIES
+BITS = 10
+ENTRIES = 1 << BITS
+_LIMITS = ENTRIES
 """Sixteen int32: for each code length, the first code past it, filled up to 16 bits."""
 _SYMBOLS = _LIMITS + 8
 """For each code length from 1, the address of its symbols less its first code."""
@@ -75,40 +75,44 @@ def build_table(table: Any, definition: Any, is_ac: bool, singles: Any) -> None:
     for length in range(1, 17):
         count = definition[length - 1]
         table[_SYMBOLS + length - 1] = address(symbols) - code
-        for index in range(count if length <= _BITS else 0):
+        for index in range(count if length <= BITS else 0):
             entry = _single(length, symbols[index], is_ac)
-            for slot in range(filled, filled + (_ENTRIES >> length)):
+            for slot in range(filled, filled + (ENTRIES >> length)):
                 entries[slot] = entry
-            filled += _ENTRIES >> length
+            filled += ENTRIES >> length
         symbols += count
         code += count
         pointer(table + _LIMITS, np.int32)[length - 1] = code << 16 - length
         code *= 2
-    clear(entries + filled, _ENTRIES - filled)
+    clear(entries + filled, ENTRIES - filled)
     table[INVALID] = 0
-    for slot in range(_ENTRIES if is_ac else 0):
+    for slot in range(ENTRIES if is_ac else 0):
         entry = singles[slot]
         used = entry & 255
-        if 0 < used < _BITS and entry >> 8 & 255 != _END_OF_BLOCK:
-            second = singles[slot << used & _ENTRIES - 1]
-            if second and used + (second >> 32 & 255) <= _BITS:
-                first, value = entry & 0xFFFF, _signed(slot >> _BITS - used, entry >> 48) & 0xFFFF
+        if 0 < used < BITS and entry >> 8 & 255 != _END_OF_BLOCK:
+            second = singles[slot << used & ENTRIES - 1]
+            if second and used + (second >> 32 & 255) <= BITS:
+                first, value = entry & 0xFFFF, _signed(slot >> BITS - used, entry >> 48) & 0xFFFF
                 entry = first + (second & 0xFFFF) | first << 16 | value << 32 | second >> 48 << 48
         table[slot] = entry
 
 
 @inlined
+def long_entry(table: Any, window: int, is_ac: bool) -> tuple[int, bool]:
+    """The entry for a code of more than `BITS`, and whether the table has that code."""
+    length, symbol = _code_length(table, window), 0
+    if length <= 16:
+        symbol = pointer(table[_SYMBOLS + length - 1], np.uint8)[top(window, length)]
+    return _single(length, symbol, is_ac), length <= 16
+
+
+@inlined
 def _look_up(table: Any, leading: int, window: int, is_ac: bool) -> int:
     # `leading` starts with the same bits as `window`, but is ready sooner: it needs no load.
-    entry = table[top(leading, _BITS)]
+    entry = table[top(leading, BITS)]
     if rarely(entry == 0):
-        length = _code_length(table, window)
-        symbol = 0
-        if length > 16:
-            table[INVALID] = 1
-        else:
-            symbol = pointer(table[_SYMBOLS + length - 1], np.uint8)[top(window, length)]
-        entry = _single(length, symbol, is_ac)
+        entry, is_valid = long_entry(table, window, is_ac)
+        table[INVALID] |= not is_valid
     return entry
 
 
