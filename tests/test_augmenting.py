@@ -5,6 +5,7 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 
 from dalilite import fn, types
@@ -32,9 +33,11 @@ def test_brightness_and_contrast(height, width, brightness, contrast):
 @given(SIDES, SIDES)
 def test_no_saturation_is_luma(height, width):
     source = image(height, width)
-    expected = (source @ [0.299, 0.587, 0.114])[..., None].repeat(3, axis=2)
-    # DALI's three-digit YIQ matrix has a grey axis that is a thousandth off.
-    np.testing.assert_allclose(fn.saturation(source, saturation=0), expected, atol=1)
+    # In DALI's three-digit YIQ matrix, no chroma is a few thousandths off grey.
+    yiq = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
+    expected = (source @ yiq[0])[..., None] * np.linalg.inv(yiq)[:, 0]
+    actual = fn.saturation(source, saturation=0)
+    np.testing.assert_allclose(actual, expected.clip(0, 255), atol=0.501)
 
 
 @given(SIDES, SIDES)
@@ -149,3 +152,10 @@ def test_gaussian_noise_is_normal_and_independent():
 def test_what_does_not_fit_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(picture(4, 6))
+
+
+def test_dumped_images_open_in_pillow(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fn.dump_image([picture(4, 6), picture(3, 2, 1)], suffix="a")
+    np.testing.assert_array_equal(Image.open("0-a-0.ppm"), picture(4, 6))
+    np.testing.assert_array_equal(Image.open("1-a-0.ppm"), picture(3, 2, 1)[..., 0])

@@ -186,7 +186,7 @@ def test_declared_outputs_are_checked():
         (lambda x: fn.normalize(x, scale=x), TypeError, "scale cannot vary by sample"),
         (lambda x: fn.cast(x, dtype=types.RGB), TypeError, "DALIDataType"),
         (lambda x: fn.cast(x), TypeError, "dtype"),
-        (lambda x: fn.flip([x, x]), TypeError, "fn.flip"),
+        (lambda x: fn.flip(x, x), TypeError, "fn.flip"),
         (lambda x: fn.flip(x, device="tpu"), ValueError, "device='tpu'"),
         (lambda x: x or x, TypeError, "has no value yet"),
         (lambda x: Pipeline(0), ValueError, "batch_size=0"),

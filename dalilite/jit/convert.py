@@ -59,6 +59,9 @@ def nearest_half(single: Value) -> Value:
 
 def _float_to_integer(value: Value, target: np.dtype[Any]) -> Value:
     limits = np.iinfo(target)
+    if target.kind == "u" and target.itemsize < 4:
+        almost_half = float(np.nextafter(value.dtype.type(0.5), 0))
+        return (clip(value, 0, limits.max) + almost_half).astype(np.int32).astype(target)
     whole = round_away(value)
     if limits.min < 0:
         whole = where(whole.equals(whole), whole, 0)

@@ -67,9 +67,15 @@ def copy(target: Pointer, source: Pointer, count: Value) -> None:
 
 
 @fragment
+def set_bytes(target: Pointer, value: Value, count: Value) -> None:
+    """Set `count` bytes."""
+    cgutils.memset(BUILDER.get(), target.view(np.uint8).ir, count.ir, value.astype(np.uint8).ir)
+
+
+@fragment
 def clear(target: Pointer, count: Value) -> None:
     """Set `count` elements to zero."""
-    cgutils.memset(BUILDER.get(), target.view(np.uint8).ir, (count * target.dtype.itemsize).ir, 0)
+    set_bytes(target, constant(0, np.uint8), count * target.dtype.itemsize)
 
 
 @fragment

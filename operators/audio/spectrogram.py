@@ -10,9 +10,11 @@ from dalilite.batch import Batch, Samples
 from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
+from dalilite.packing import pack
 from dalilite.stage import Stage
 from dalilite.work import Jobs, Steps
 
+from .fft import plan_for
 from .mono import require_mono
 from .stft import Framing, Spectra, numpy_spectrum
 
@@ -109,6 +111,14 @@ def _whole_spectrum(
     stage.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
     sizes, shapes = np.full(len(stage), nfft or data.shapes[:, axis]), data.shapes.copy()
     shapes[:, axis] = sizes // 2 + 1
+    length = data.extent(axis) if axis == data.ndim - 1 else None
+    if length and data.total and plan_for(nfft or length) is not None:
+        # All signals, end to end, are the frames of one.
+        window = np.ones(min(length, nfft or length), np.float32).tobytes()
+        framing = Framing(window, length, False, False, nfft or length, power, True)
+        joined = Batch.of((yield from pack(data, stage.memory)).flat()[None])
+        spectra = yield from Spectra(stage.take(np.zeros(1, int)), joined, framing).compute()
+        return Batch.cut_from(spectra.flat(), shapes, data.layout)
     output = stage.allocate(shapes, np.float32, data.layout)
 
     def transform(row: int) -> None:

@@ -1,5 +1,6 @@
 """The boxes of a whole batch as one table of corners, whatever order their numbers come in."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,62 +11,74 @@ from dalilite.stage import Stage
 
 
 class Corners(NamedTuple):
-    """For each box of the batch: the (x, y) or (x, y, z) of its start and its end, and its row."""
+    """The starts and the ends of all boxes of a batch, as rows for x, y and perhaps z.
+
+    Attributes:
+        counts: How many boxes each sample has.
+    """
 
     start: Array
     end: Array
-    rows: Array
+    counts: Array
 
     @classmethod
     def of(cls, stage: Stage, boxes: Batch, layout: str) -> "Corners":
         """`layout` has x, y, z for the start; and X, Y, Z for the end, or W, H, D for the size."""
-        require_type(boxes, "float32")
-        fits = boxes.shapes[:, -1] == len(layout) if boxes.ndim > 1 else True
-        stage.require(
-            (boxes.sizes % len(layout) == 0) & (fits | (boxes.sizes == 0)),
-            lambda row: f"expected boxes of {len(layout)} numbers, got shape {boxes.shapes[row]}",
-        )
-        table, columns = boxes.flat().reshape(-1, len(layout)), _columns(layout)
-        start, second = table[:, columns[0]], table[:, columns[1]]
-        rows = np.arange(len(boxes)).repeat(boxes.sizes // len(layout))
-        return cls(start, start + second if "W" in layout else second, rows)
+        table = listed(stage, boxes, len(layout))
+        start, second = table.flat().reshape(-1, len(layout)).T[_columns(layout)]
+        return cls(start, start + second if "W" in layout else second, table.shapes[:, 0])
+
+    def each(self, values: Array) -> Array:
+        """From some float32 numbers for each sample, a row of each with a column for each box."""
+        return values.T.astype(np.float32).repeat(self.counts, axis=-1)
 
     def table(self, layout: str) -> Array:
         """The float32 numbers of each box."""
-        table, columns = np.empty((len(self.rows), len(layout)), np.float32), _columns(layout)
-        table[:, columns[0]] = self.start
-        table[:, columns[1]] = self.end - self.start if "W" in layout else self.end
+        table = np.empty((self.start.shape[1], len(layout)), np.float32)
+        table.T[_columns(layout)] = self.start, self.end - self.start if "W" in layout else self.end
         return table
 
-    def counts(self, stage: Stage) -> Array:
-        """How many boxes each sample has."""
-        return np.bincount(self.rows, minlength=len(stage))
-
-    def kept(self, stage: Stage, chosen: Array, values: Array) -> Batch:
-        """Of a value for each box, those of the chosen boxes."""
-        shapes = np.empty((len(stage), values.ndim), np.int64)
-        shapes[:, 0] = np.bincount(self.rows[chosen], minlength=len(stage))
-        shapes[:, 1:] = values.shape[1:]
-        return Batch.cut_from(values[chosen], shapes)
-
-    def labels(self, stage: Stage, labels: Batch) -> Array:
-        """One for each box."""
-        counts = self.counts(stage)
-        stage.require(
-            labels.sizes == counts,
-            lambda row: (
-                f"expected a label for each of {counts[row]} boxes, got {labels.sizes[row]}"
-            ),
-        )
-        return labels.flat()
+    def kept(self, chosen: Array, *tables: Array) -> list[Batch]:
+        """Of tables with a row for each box, those of the chosen boxes."""
+        (numbers,), batches = chosen.nonzero(), []
+        ends = self.counts.cumsum()
+        counts = numbers.searchsorted(ends) - numbers.searchsorted(ends - self.counts)
+        for table in tables:
+            shapes = np.empty((len(counts), table.ndim), np.int64)
+            shapes[:, 0], shapes[:, 1:] = counts, table.shape[1:]
+            batches.append(Batch.cut_from(table.take(numbers, axis=0), shapes))
+        return batches
 
 
-def _columns(layout: str) -> list[list[int]]:
+def listed(stage: Stage, boxes: Batch, width: int) -> Batch:
+    """Boxes of so many numbers, in shape (count, width) even if they came flat."""
+    require_type(boxes, "float32")
+    if boxes.ndim == 2 and boxes.extent(1) == width:
+        return boxes
+    fits = boxes.shapes[:, -1] == width if boxes.ndim > 1 else True
+    stage.require(
+        (boxes.sizes % width == 0) & (fits | (boxes.sizes == 0)),
+        lambda row: f"expected boxes of {width} numbers, got shape {boxes.shapes[row]}",
+    )
+    return boxes.reshaped(np.insert(boxes.sizes[:, None] // width, 1, width, axis=1))
+
+
+def labels_for(stage: Stage, labels: Batch, counts: Array) -> Array:
+    """One for each box."""
+    stage.require(
+        labels.sizes == counts,
+        lambda row: f"expected a label for each of {counts[row]} boxes, got {labels.sizes[row]}",
+    )
+    return labels.flat()
+
+
+@functools.cache
+def _columns(layout: str) -> Array:
     ndim = len(layout) // 2
     letters = "xyz"[:ndim], ("WHD" if "W" in layout else "XYZ")[:ndim]
     if ndim not in (2, 3) or sorted(layout) != sorted("".join(letters)):
         raise ValueError(f"expected a layout such as 'xyXY', 'xyWH' or 'xyzXYZ', got {layout!r}")
-    return [list(map(layout.index, part)) for part in letters]
+    return np.array([list(map(layout.index, part)) for part in letters])
 
 
 def plain_layout(ltrb: bool) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dalilite.arguments import Option, Wholes, coordinates, exclusive, first_given, or_default
-from dalilite.batch import Array, Batch
+from dalilite.batch import Array, Batch, spread
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node, node
 from dalilite.memory import address_of
@@ -16,7 +16,7 @@ from dalilite.work import Call, Steps, Table
 
 from ..random.laws import RANGE, drawn
 from ..tensor.slice import slice
-from .corners import Corners, plain_layout
+from .corners import Corners, labels_for, plain_layout
 from .search import MOST_ATTEMPTS, search
 
 
@@ -111,7 +111,9 @@ def random_bbox_crop(
 
 
 def _from_x_on(stage: Stage, name: str, shape: Option, letters: str, ndim: int) -> Array:
-    wanted, values = "WHD"[:ndim], coordinates(stage, name, first_given(shape, 1), ndim, np.int64)
+    if shape is None:
+        return np.ones((1, ndim))
+    wanted, values = "WHD"[:ndim], coordinates(stage, name, shape, ndim, np.int64)
     if sorted(letters or wanted) != sorted(wanted):
         raise ValueError(f"expected an order of {wanted}, got shape_layout={letters!r}")
     stage.require(values > 0, lambda row: f"expected a positive {name}, got {values[row]}")
@@ -133,13 +135,14 @@ def _crop(
     tells_indices: bool,
 ) -> Steps[list[Batch]]:
     layout = layout or ("xyzXYZ" if boxes.ndim and 6 in boxes.shapes[:, -1] else "xyXY")
-    start, end, rows = corners = Corners.of(stage, boxes, layout)
-    stage.take(rows).require(
-        (start >= -1e-5) & (start <= end) & (end <= 1 + 1e-5),
-        lambda at: f"expected a box within 0 to 1, got one from {start[at]} to {end[at]}",
-    )
-    table, counts, ndim = np.hstack([start, end]).copy(), corners.counts(stage), start.shape[1]
-    firsts, kept = counts.cumsum() - counts, np.ones(len(rows), np.bool_)
+    start, end, counts = corners = Corners.of(stage, boxes, layout)
+    if not (is_valid := (start >= -1e-5) & (start <= end) & (end <= 1 + 1e-5)).all():
+        stage.take(spread(counts)[0]).require(
+            is_valid.T,
+            lambda at: f"expected a box within 0 to 1, got one from {start[:, at]} to {end[:, at]}",
+        )
+    (ndim, total), firsts = start.shape, counts.cumsum() - counts
+    table, kept = corners.table("xyXY" if ndim == 2 else "xyzXYZ"), np.ones(total, np.bool_)
     extents = _from_x_on(stage, "input_shape", input_shape, letters, ndim)
     jobs = search.jobs(
         len(stage),
@@ -161,14 +164,13 @@ def _crop(
     elif on_failure and work.status.any():
         warnings.warn(f"{stage.site}: {complaint}, and took the best", stacklevel=1)
     anchor, shape = jobs["anchor"][:, :ndim], jobs["shape"][:, :ndim]
-    start, end = ((np.array([start, end]) - anchor[rows]) / shape[rows]).clip(0, 1)
-    columns = [Corners(start, end, rows).table(layout)]
-    columns += [] if labels is None else [corners.labels(stage, labels)]
-    columns += [(np.arange(len(rows)) - firsts[rows]).astype(np.int32)] * tells_indices
+    origin, size = corners.each(anchor), corners.each(shape)
+    start, end = (np.minimum(np.maximum((one - origin) / size, 0), 1) for one in (start, end))
+    tables = [Corners(start, end, counts).table(layout)]
+    tables += [] if labels is None else [labels_for(stage, labels, counts)]
+    tables += [spread(counts)[1].astype(np.int32)] if tells_indices else []
     window = [one if crop_shape is None else np.rint(one * extents) for one in (anchor, shape)]
-    return [Batch.of(one.astype(np.float32)) for one in window] + [
-        corners.kept(stage, kept, one) for one in columns
-    ]
+    return [Batch.of(one.astype(np.float32)) for one in window] + corners.kept(kept, *tables)
 
 
 @operator

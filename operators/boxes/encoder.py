@@ -17,7 +17,7 @@ from dalilite.memory import address_of
 from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
-from .corners import Corners
+from .corners import labels_for, listed
 
 _PADDING = 16
 
@@ -154,8 +154,8 @@ def box_encoder(
 def _set_up(
     stage: Stage, boxes: Batch, labels: Batch, *, sides: Array, centred: Array, **job: Any
 ) -> Steps[list[Batch]]:
-    corners = Corners.of(stage, boxes, "xyXY")
-    counts, numbers = corners.counts(stage), corners.labels(stage, labels).astype(np.int32)
+    counts = listed(stage, boxes, 4).shapes[:, 0]
+    numbers = labels_for(stage, labels, counts).astype(np.int32)
     shapes = np.full((len(stage), 2), centred.shape)
     outputs = [stage.allocate(shapes, np.float32), stage.allocate(shapes[:, :1], np.int32)]
     jobs = _encode.jobs(

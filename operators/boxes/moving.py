@@ -5,15 +5,17 @@ from typing import Literal
 import numpy as np
 
 from dalilite.arguments import Number, Numbers, Option, Whole, Wholes, coordinates, exclusive, flags
-from dalilite.batch import Batch
+from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node, node
 from dalilite.stage import Stage
+from dalilite.work import Steps
 
 from ..geometry.matrices import rotations
 from ..geometry.paste import placement
 from ..geometry.warping import canvas_for
-from .corners import Corners, plain_layout
+from ..tensor.mix import mixed
+from .corners import Corners, labels_for, listed
 
 
 @operator
@@ -27,15 +29,29 @@ def bb_flip(
         horizontal: Whether to mirror x; and likewise `vertical`.
         ltrb: Whether a box is its left, top, right and bottom, and not x, y, width and height.
     """
-    return node(_flip, boxes, layout=plain_layout(ltrb), horizontal=horizontal, vertical=vertical)
+    return node(_flip, boxes, matrices=_FLIPS[ltrb], horizontal=horizontal, vertical=vertical)
 
 
-def _flip(stage: Stage, boxes: Batch, *, layout: str, **choices: Option) -> Batch:
-    start, end, rows = Corners.of(stage, boxes, layout)
-    chosen = np.column_stack([flags(stage, *one) for one in choices.items()])[rows]
-    flipped = Corners(1 - end, 1 - start, rows).table(layout)
-    table = np.where(np.hstack([chosen, chosen]), flipped, boxes.flat().reshape(-1, 4))
-    return Batch.cut_from(table, boxes.shapes, boxes.layout)
+def _flips(ltrb: bool) -> Array:
+    """``[M T]`` for no flip, and for those along x, y and both."""
+    along = [[0, -1, 1], [-1, 0, 1]] if ltrb else [[-1, -1, 1], [0, 1, 0]]
+    matrices = np.eye(4, 5, dtype=np.float32)[None].repeat(4, axis=0)
+    for axis in 0, 1:
+        matrices[np.ix_([1 + axis, 3], [axis, axis + 2], [axis, axis + 2, 4])] = along
+    return matrices
+
+
+_FLIPS = _flips(False), _flips(True)
+
+
+def _moved(stage: Stage, boxes: Batch, matrices: Array) -> Steps[Batch]:
+    output = yield from mixed(stage, listed(stage, boxes, 4), matrices, boxes.dtype).compute()
+    return output if boxes.ndim == 2 else output.reshaped(boxes.shapes, boxes.layout)
+
+
+def _flip(stage: Stage, boxes: Batch, *, matrices: Array, **choices: Option) -> Steps[Batch]:
+    across, down = (flags(stage, *one) for one in choices.items())
+    return _moved(stage, boxes, matrices[across + 2 * down])
 
 
 @operator
@@ -49,19 +65,15 @@ def bbox_paste(
     ltrb: bool = False,
 ) -> DataNode:
     """Move boxes as `paste` moves their image. The arguments are its, and those of `bb_flip`."""
-    return node(_paste, boxes, layout=plain_layout(ltrb), ratio=ratio, x=paste_x, y=paste_y)
+    return node(_paste, boxes, ltrb=ltrb, ratio=ratio, x=paste_x, y=paste_y)
 
 
-def _paste(stage: Stage, boxes: Batch, *, layout: str, **place: Option) -> Batch:
-    (start, end, rows), (ratios, places) = (
-        Corners.of(stage, boxes, layout),
-        placement(stage, **place),
-    )
-    ratios, offsets = ratios[rows], (places[:, ::-1] * (ratios - 1))[rows]
-    # Rounding must not carry an end past the canvas.
-    moved = np.minimum((end + offsets) / ratios, np.maximum(end, 1))
-    table = Corners((start + offsets) / ratios, moved, rows).table(layout)
-    return Batch.cut_from(table, boxes.shapes, boxes.layout)
+def _paste(stage: Stage, boxes: Batch, *, ltrb: bool, **place: Option) -> Steps[Batch]:
+    ratios, places = placement(stage, **place)
+    matrices = np.eye(4, 5, dtype=np.float32) / ratios[..., None]
+    matrices[:, :2, 4] = places[:, ::-1] * (1 - 1 / ratios)
+    matrices[:, 2:, 4] = matrices[:, :2, 4] * ltrb
+    return _moved(stage, boxes, matrices)
 
 
 @operator
@@ -126,24 +138,30 @@ def _rotate(
     growth: float,
     threshold: float,
 ) -> list[Batch]:
-    start, end, rows = corners = Corners.of(stage, boxes, layout)
+    start, end, counts = corners = Corners.of(stage, boxes, layout)
     extents = coordinates(stage, "input_shape", shape, dtype=np.int64)
     if extents.shape[1] <= max(axes):
         raise ValueError(f"expected an input_shape that fits shape_layout, got {extents[:1]}")
     extents, turns = extents[:, axes], rotations(stage, angle, None).swapaxes(1, 2)
     canvas = extents if keeps else canvas_for(stage, turns, extents)
     canvas = canvas if size is None else coordinates(stage, "size", size, 2)
-    before, after, turns = extents[rows, ::-1], canvas[rows, ::-1], turns[rows]
+    before, after = corners.each(extents[:, ::-1]), corners.each(canvas[:, ::-1])
+    cosine, sine = corners.each(turns[:, 0])
     start, end = (start * before, end * before) if is_relative else (start, end)
-    centres = (turns * (start + end - before)[:, None]).sum(axis=2) / 2 + after / 2
-    own = end - start
-    grown = (abs(turns) * own[:, None]).sum(axis=2)
-    own = np.where(abs(turns[:, 0, 1:]) > abs(turns[:, 0, :1]), own[:, ::-1], own)
-    sizes = own + growth * (grown - own)
-    start, end = (centres - sizes / 2).clip(0, after), (centres + sizes / 2).clip(0, after)
-    chosen = (end - start).prod(axis=1) >= (threshold - 1e-6) * sizes.prod(axis=1)
-    moved = Corners(start / after, end / after, rows) if is_relative else Corners(start, end, rows)
-    columns = [moved.table(layout)]
+    doubled, own = start + end - before, end - start
+    centres = cosine * doubled + after
+    centres[0] += sine * doubled[1]
+    centres[1] -= sine * doubled[0]
+    sizes = abs(cosine) * own + abs(sine) * own[::-1]
+    if growth < 1:
+        sizes += (1 - growth) * (np.where(abs(sine) > abs(cosine), own[::-1], own) - sizes)
+    start, end = (
+        np.minimum(np.maximum(one / 2, 0), after) for one in (centres - sizes, centres + sizes)
+    )
+    left = end - start
+    chosen = left[0] * left[1] >= (threshold - 1e-5) * sizes[0] * sizes[1]
+    start, end = (start / after, end / after) if is_relative else (start, end)
+    tables = [Corners(start, end, counts).table(layout)]
     if labels is not None:
-        columns.append(corners.labels(stage, labels).reshape(-1, *[1] * (labels.ndim - 1)))
-    return [corners.kept(stage, chosen, one) for one in columns]
+        tables.append(labels_for(stage, labels, counts).reshape(-1, *[1] * (labels.ndim - 1)))
+    return corners.kept(chosen, *tables)

@@ -12,6 +12,9 @@ from dalilite.arguments import output_dtype, saturated
 from dalilite.batch import MAX_AXES, Array, Batch, plain
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
+from dalilite.jit.machine import pointer
+from dalilite.jit.routines import Ints, routine
+from dalilite.memory import address_of
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType, to_dali_type
 from dalilite.work import Steps
@@ -38,19 +41,41 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, is_fortran, dtype
 
 
+@routine
+def _start_alike(addresses: Ints, sizes: Ints, length: int, least: int) -> bool:
+    """Whether all files have `least` bytes, and the first one's first `length`."""
+    for row in range(len(sizes)):
+        if sizes[row] < least:
+            return False
+        for at in range(length):
+            if pointer(addresses[row], np.uint8)[at] != pointer(addresses[0], np.uint8)[at]:
+                return False
+    return True
+
+
 def _array(content: Array) -> Array:
     """The array in a file's bytes, without a copy."""
     start = content[:12].tobytes()
     field = 10 if start[6:7] == b"\x01" else 12
-    end = (
-        field + int.from_bytes(start[8:field], "little")
-        if start.startswith(npy.MAGIC_PREFIX)
-        else 12
-    )
+    is_npy = start.startswith(npy.MAGIC_PREFIX)
+    end = field + int.from_bytes(start[8:field], "little") if is_npy else 12
     shape, is_fortran, dtype = _parse_header(content[: min(end, 1 << 16)].tobytes())
     if len(content) - end < (size := math.prod(shape) * dtype.itemsize):
         raise ValueError(f"the file is cut off: an array of shape {shape} takes {size} bytes")
     return content[end : end + size].view(dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+def _all_like(first: Array, contents: Batch) -> Batch | None:
+    """The batch, if the first array lies in its file as it is, and all have that header."""
+    start = address_of(first) - int(contents.addresses[0])
+    in_place = first.size and 0 < start < contents.sizes[0]
+    if not (
+        in_place and _start_alike(contents.addresses, contents.sizes, start, start + first.nbytes)
+    ):
+        return None
+    shapes = np.empty((len(contents), first.ndim), np.int64)
+    shapes[:] = first.shape
+    return Batch(shapes, first.dtype, "", contents.addresses + start, contents.owner)
 
 
 def arrays_in(stage: Stage, contents: Batch, *, dtype: DALIDataType | None = None) -> Steps[Batch]:
@@ -62,13 +87,17 @@ def arrays_in(stage: Stage, contents: Batch, *, dtype: DALIDataType | None = Non
             arrays.append(plain(_array(contents[row])))
         except ValueError as error:
             errors[row] = error
+        if not row and arrays and (alike := _all_like(arrays[0], contents)) is not None:
+            return (yield from cast_batch(stage, alike, dtype=dtype))
     stage.reject(errors)
     if dtype is not None and len({array.dtype for array in arrays}) > 1:
         arrays = [saturated(array.astype(float), output_dtype(dtype, float)) for array in arrays]
-    kinds = [f"{array.dtype.name} with {array.ndim} axes" for array in arrays]
+    kinds = [(array.dtype, array.ndim) for array in arrays]
     stage.require(
         np.array([kind == kinds[0] for kind in kinds]),
-        lambda row: f"expected {kinds[0]}, as in {stage.rows.describe(0)}, got {kinds[row]}",
+        lambda row: "expected {} with {} axes, as in {}, got {} with {} axes".format(
+            *kinds[0], stage.rows.describe(0), *kinds[row]
+        ),
     )
     return (yield from cast_batch(stage, Batch.borrow(arrays), dtype=dtype))
 

@@ -1,7 +1,7 @@
 """The kernel that samples a source at computed places.
 
-It goes through a run of output pixels in three loops: vectors of places become addresses and
-shares, plain loads and stores line up the pixels at those addresses, and vectors blend them.
+It goes through a run of output pixels in three loops: vectors of places become indices and shares,
+plain loads and stores line up the pixels at those indices, and vectors blend them.
 """
 
 import functools
@@ -17,14 +17,16 @@ from dalilite.batch import Array, Batch
 from dalilite.fusion import Staged, resolve
 from dalilite.jit import LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
-from dalilite.jit.machine import address, carve, copy, local, pointer
+from dalilite.jit.machine import address, carve, complete, copy, local, pointer
 from dalilite.jit.values import constant
 from dalilite.jit.vector import (
     clip,
     counting,
     deinterleave,
+    first_true,
     floor,
     interleave,
+    maximum,
     minimum,
     multiply_add,
     store_first,
@@ -40,8 +42,9 @@ MAX_CHANNELS = 4
 MAX_SIDE = 1 << 24
 """Places are float32, which counts whole pixels only this far."""
 
-_RUN = 16 * LANES
-_SCRATCH = 8 * _RUN * (8 + 8 * MAX_CHANNELS) + 3 * 4 * _RUN + 256
+_VECTORS = 16
+_RUN = _VECTORS * LANES
+_SCRATCH = _RUN * (7 * 4 + 8 * 8 * MAX_CHANNELS) + 256
 _NUMBERS, _WORDS = 12, 8
 
 Mapping = Callable[[Pointer, Pointer, list[Value], list[Value]], list[Value]]
@@ -76,26 +79,69 @@ def _folded(index: Value, extent: Value, border: int) -> Value:
 
 
 @fragment
-def _aim(
+def _place(
     lists: list[Pointer], given: list[Pointer], words: Pointer, first: list[Value], form: _Form
-) -> None:
-    """Store the address of each tap of a vector of pixels, and its shares along each axis.
+) -> Value:
+    """Store where a vector of pixels lies, and return whether that is well inside the source.
 
-    `words` are the source's extents from x on, its address, its last pixel's number, and the
-    addresses of that pixel's padded copy and of the fill.
+    `lists` get the number of each one's first tap, and for each axis its index and the next tap's
+    share. `words` start with the source's extents, from x on.
     """
-    addresses, shares = lists
+    numbers, lows, shares = lists
     centres = [(one.astype(np.float32) + 0.5).broadcast(LANES) for one in first[: form.ndim]]
     centres[0] += counting(np.int32, LANES).astype(np.float32)
-    is_linear, stride, axes = form.taps > 1, constant(1, np.int32), []
+    is_linear, insides, offsets, stride = form.taps > 1, [], [], constant(1, np.int32)
     for axis, place in enumerate(MAPPINGS[form.mapping](given[0], given[1], centres, first)):
-        place = clip(place - 0.5 * is_linear, -2 * MAX_SIDE, 2 * MAX_SIDE)
-        low, extent, choices = floor(place), words[axis].astype(np.float32), []
+        place = clip(place - 0.5 if is_linear else place, -2 * MAX_SIDE, 2 * MAX_SIDE)
+        low, extent = floor(place), words[axis].astype(np.int32)
+        (lows + axis * _RUN).store(low)
         (shares + axis * _RUN).store(place - low)
-        for index in [low, low + 1] if is_linear else [low]:
-            folded = _folded(index, extent, form.border)
-            choices.append((folded.astype(np.int32) * stride, folded.equals(index)))
-        axes.append(choices)
+        # A load of a padded pixel reaches into the next.
+        margin = is_linear + (axis == 0 and form.slot > form.channels)
+        index = low.astype(np.int32)
+        insides.append(index.view(np.uint32) < maximum(extent - margin, 0))
+        offsets.append(index * stride)
+        stride *= extent
+    numbers.store(functools.reduce(operator.add, offsets))
+    return first_true(functools.reduce(operator.and_, insides) ^ 1).equals(LANES)
+
+
+def _move(target: Pointer, source: Pointer, count: int) -> None:
+    size = count * source.dtype.itemsize
+    unit, lanes = np.dtype(f"i{min(size, 8)}"), size // 8 if size > 8 else None
+    target.view(unit).store(source.view(unit).load(lanes))
+
+
+@fragment
+def _line_up(
+    pixels: Pointer, numbers: Pointer, source: Pointer, words: Pointer, form: _Form
+) -> None:
+    """Fetch the taps of pixels that lie well inside, both of a line at once."""
+    group, line = form.slot * min(form.taps, 2), words[0] * form.channels
+    starts = [source, source + line]
+    starts += [start + line * words[1] for start in starts]
+    for index in range(LANES):
+        offset = numbers[index] * form.channels
+        for number, start in enumerate(starts[: max(form.taps // 2, 1)]):
+            _move(pixels + (number * _RUN + index) * group, start + offset, group)
+
+
+@fragment
+def _line_up_any(
+    pixels: Pointer, lows: Pointer, addresses: Pointer, words: Pointer, form: _Form
+) -> None:
+    """The same wherever they lie.
+
+    `words` go on with the source's address, its last pixel's number, and the addresses of that
+    pixel's padded copy and of the fill.
+    """
+    stride, axes, pair = constant(1, np.int32), [], min(form.taps, 2)
+    for axis in range(form.ndim):
+        low, extent = (lows + axis * _RUN).load(LANES), words[axis].astype(np.float32)
+        taps = [(index, _folded(index, extent, form.border)) for index in [low, low + 1][:pair]]
+        axes.append(
+            [(found.astype(np.int32) * stride, found.equals(index)) for index, found in taps]
+        )
         stride *= words[axis].astype(np.int32)
     for tap, picked in enumerate(itertools.product(*reversed(axes))):
         offsets, insides = zip(*picked, strict=True)
@@ -105,23 +151,24 @@ def _aim(
             found = where(number.equals(words[4]), words[5].broadcast(LANES), found)
         if form.border == window.CONSTANT:
             found = where(functools.reduce(operator.and_, insides), found, words[6])
-        (addresses + tap * _RUN).store(found)
-
-
-@fragment
-def _line_up(pixels: Pointer, addresses: Pointer, form: _Form) -> None:
-    size = form.slot * form.source.itemsize
-    unit, count = np.dtype(f"i{min(size, 8)}"), size // 8 if size > 8 else None
-    for index in range(LANES):
-        (pixels + index * form.slot).view(unit).store(pointer(addresses[index], unit).load(count))
+        addresses.store(found)
+        complete([])  # Or the addresses would be picked out of their vector one by one.
+        for index in range(LANES):
+            slot = (tap // pair * _RUN + index) * pair * form.slot + tap % pair * form.channels
+            _move(pixels + slot, pointer(addresses[index], form.source), form.slot)
 
 
 @fragment
 def _blend(target: Pointer, pixels: Pointer, shares: Pointer, count: Value, form: _Form) -> None:
-    loaded = [(pixels + tap * _RUN * form.slot).load(LANES * form.slot) for tap in range(form.taps)]
-    fractions, results = [(shares + axis * _RUN).load(LANES) for axis in range(form.ndim)], []
+    pair, results = min(form.taps, 2), []
+    group = pair * form.slot
+    lines = [
+        (pixels + line * _RUN * group).load(LANES * group) for line in range(form.taps // pair)
+    ]
+    fractions = [(shares + axis * _RUN).load(LANES) for axis in range(form.ndim)]
     for channel in range(form.channels):
-        values = [deinterleave(one, form.slot)[channel] for one in loaded]
+        picks = range(channel, pair * form.channels, form.channels)
+        values = [deinterleave(line, group)[pick] for line in lines for pick in picks]
         for share in fractions if form.taps > 1 else []:
             values = [convert(value, np.float32) for value in values]
             pairs = zip(values[::2], values[1::2], strict=True)
@@ -137,9 +184,12 @@ def _warp(job: Any, worker: Any, form: _Form) -> int:
     target, channels = pointer(resolve(job.target, worker), form.target), form.channels
     if width * job.size[1] * job.size[2] == 0:
         return 0
-    addresses, free = carve(worker.scratch, np.int64, form.taps * _RUN)
+    places, free = carve(worker.scratch, np.int32, _RUN)
+    lows, free = carve(free, np.float32, 3 * _RUN)
     shares, free = carve(free, np.float32, 3 * _RUN)
     pixels, free = carve(free, form.source, form.taps * _RUN * form.slot)
+    addresses, insides = local(np.int64, LANES), local(np.int64, _VECTORS)
+    group = form.slot * min(form.taps, 2)
     numbers, words = local(np.float32, _NUMBERS), local(np.int64, _WORDS)
     copy(numbers, pointer(job.numbers, np.float32), _NUMBERS)
     copy(words, pointer(job.extent, np.int64), 3)
@@ -152,14 +202,15 @@ def _warp(job: Any, worker: Any, form: _Form) -> int:
         for left in range(0, width, _RUN):
             count = min(_RUN, width - left)
             for at in range(0, count, LANES):
-                _aim((addresses + at, shares + at), given, words, (left + at, y, z), form)
-            for tap in range(form.taps):
-                for at in range(tap * _RUN, tap * _RUN + count, LANES):
-                    _line_up(pixels + at * form.slot, addresses + at, form)
+                lists = places + at, lows + at, shares + at
+                insides[at // LANES] = _place(lists, given, words, (left + at, y, z), form)
             for at in range(0, count, LANES):
-                _blend(
-                    target + at * channels, pixels + at * form.slot, shares + at, count - at, form
-                )
+                if insides[at // LANES]:
+                    _line_up(pixels + at * group, places + at, source, words, form)
+                else:
+                    _line_up_any(pixels + at * group, lows + at, addresses, words, form)
+            for at in range(0, count, LANES):
+                _blend(target + at * channels, pixels + at * group, shares + at, count - at, form)
             target += count * channels
     return 0
 

@@ -59,10 +59,11 @@ class Filtering(NamedTuple):
     antialias: bool = True
     dtype: DALIDataType | None = None
 
-    def filters(self, stage: Stage) -> list[Array]:
+    def filters(self, stage: Stage) -> tuple[Array, Array]:
         """Each sample's `DALIInterpType` for shrinking, and for enlarging."""
         given = (first_given(one, self.interp_type) for one in (self.min_filter, self.mag_filter))
-        return [coordinates(stage, "a filter", one, 1, np.int64) for one in given]
+        smaller, larger = (coordinates(stage, "a filter", one, 1, np.int64) for one in given)
+        return smaller, larger
 
 
 _Axes = Annotated[Array, AXIS, 2]

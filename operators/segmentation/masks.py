@@ -163,8 +163,8 @@ def _classes(
     ground = coordinates(stage, "background", first_given(background, 0), 1, np.int64)
     shares, counts = ragged(stage, first_given(weights, classes, ()), np.float64)
     if classes is None:
-        labels = np.arange(shares.shape[1])
-        labels = labels + ((labels >= ground) & (ground >= 0))
+        numbers = np.arange(shares.shape[1])
+        labels: Array = numbers + ((numbers >= ground) & (ground >= 0))
         return ground[:, 0], labels, shares, counts if weights is not None else counts - 1
     labels, lengths = ragged(stage, classes, np.int64)
     clashes = ((labels == ground) & (np.arange(labels.shape[1]) < lengths[:, None])).any(axis=1)

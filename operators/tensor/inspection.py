@@ -1,9 +1,9 @@
 """Operators that pass samples on, or tell about them."""
 
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image
 
 from dalilite.arguments import require_type
 from dalilite.batch import Batch
@@ -55,8 +55,7 @@ def _dump(stage: Stage, images: Batch, *, suffix: str) -> Batch:
     if images.ndim != 3 or not np.isin(images.shapes[:, 2], [1, 3]).all():
         raise ValueError("expected HWC images of 1 or 3 channels")
     for row in range(len(images)):
-        pixels = images[row]
-        Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(
-            f"{row}-{suffix}-0.ppm"
-        )
+        height, width, channels = images.shapes[row]
+        header = f"P{5 if channels == 1 else 6} {width} {height} 255\n".encode()
+        Path(f"{row}-{suffix}-0.ppm").write_bytes(header + images[row].tobytes())
     return images

@@ -7,7 +7,7 @@ import numpy as np
 from dalilite.batch import MAX_AXES, Array, Batch, Samples
 from dalilite.fusion import Staged, Streamed, resolve
 from dalilite.jit import Pointer, entry, fragment, inlined, kernel
-from dalilite.jit.machine import copy, local, pointer
+from dalilite.jit.machine import copy, local, pointer, set_bytes
 from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.jit.vector import load, shuffle, store
 from dalilite.memory import row_addresses
@@ -29,7 +29,7 @@ BORDERS = {
 
 _AXES = ("i8", MAX_AXES)
 _BLOCK = 64
-_SHORT_ROW = 192
+_SHORT_ROW, _LONG_ROW = 192, 4096
 _NO_FILL = np.zeros(8, np.uint8)
 
 
@@ -61,7 +61,7 @@ def _reverse_block(target: Pointer, source: Pointer, pixel: int, count: int) -> 
 @kernel
 def _reverse(target: Any, source: Any, count: int, pixel: int) -> None:
     """Copy `count` pixels of `pixel` bytes in reverse order."""
-    if count >= 16 and (pixel <= 4 or pixel == 12):
+    if count >= 16 and (pixel <= 4 or pixel in (8, 12, 16)):
         for start in range(0, count, 16):
             index = min(start, count - 16)
             into, block = target + index * pixel, source + (count - 16 - index) * pixel
@@ -73,8 +73,12 @@ def _reverse(target: Any, source: Any, count: int, pixel: int) -> None:
                 _reverse_block(into, block, 2, 16)
             elif pixel == 4:
                 _reverse_block(into, block, 4, 16)
-            else:
+            elif pixel == 12:
                 _reverse_block(into, block, 12, 16)
+            elif pixel == 8:
+                _reverse_block(into, block, 8, 16)
+            else:
+                _reverse_block(into, block, 16, 16)
     else:
         for index in range(count):
             copy(target + index * pixel, source + (count - 1 - index) * pixel, pixel)
@@ -94,7 +98,9 @@ def _move(target: Any, source: Any, size: int) -> None:
 @inlined
 def _fill(target: Any, start: int, stop: int, pattern: Any, period: int) -> None:
     """Fill bytes `start` to `stop` of a row. `pattern` runs on for a block past its period."""
-    if start < stop:
+    if period == 1 and stop - start > _LONG_ROW:
+        set_bytes(target + start, pattern[0], stop - start)
+    elif start < stop:
         phase, step = (start % period, _BLOCK % period) if period > 1 else (0, 0)
         while start + _BLOCK <= stop:
             store(target + start, load(pattern + phase, _BLOCK))
@@ -162,6 +168,8 @@ def _copy_window(job: Any, worker: Any, form: None) -> int:
     pattern, values = pointer(worker.scratch, np.uint8), pointer(job.fill, np.uint8)
     period = job.itemsize * (shape[last] if job.channel_axis == last else 1)
     patterned = -1
+    if job.channel_axis < 0 and job.itemsize == 4 and pointer(values, np.int32)[0] == 0:
+        period = 1
     height, y_extent, y_anchor, y_flip, source_step, target_step = 1, 1, 0, False, 0, row_size
     if along:
         axis = along - 1
