@@ -15,6 +15,7 @@ _SPELLINGS = {
 _BY_POSITION = {
     "external_source": ("source", "num_outputs"),
     "python_function": ("function", "num_outputs", "device", "batch_processing"),
+    "torch_python_function": ("function", "num_outputs", "device", "batch_processing"),
     "dl_tensor_python_function": ("function", "num_outputs", "device"),
     "tfrecord": ("path", "index_path", "features"),
 }
@@ -56,14 +57,17 @@ class Compose:
         return result
 
 
+def class_for(function: Operator, name: str, module: str) -> type:
+    """The class of an operator, named as DALI spells the function `name`."""
+    title = "".join(_SPELLINGS.get(word, word.capitalize()) for word in name.split("_"))
+    members = {"_function": staticmethod(function), "__doc__": function.__doc__}
+    return type(title, (_Operator,), members | {"__module__": module})
+
+
 for _path, _function in catalogue.listed(fn):
-    _family, _dot, _snake = _path.rpartition(".")
-    _name = "".join(_SPELLINGS.get(word, word.capitalize()) for word in _snake.split("_"))
-    _members = {"_function": staticmethod(_function), "__doc__": _function.__doc__}
-    _members["__module__"] = f"{__name__}{_dot}{_family}"
-    catalogue.install(
-        sys.modules[__name__], _family + _dot + _name, type(_name, (_Operator,), _members)
-    )
+    _family, _dot, _name = _path.rpartition(".")
+    _class = class_for(_function, _name, f"{__name__}{_dot}{_family}")
+    catalogue.install(sys.modules[__name__], _family + _dot + _class.__name__, _class)
 
 if TYPE_CHECKING:
 

@@ -3,11 +3,11 @@
 import functools
 import inspect
 
-import nvidia.dali
+import nvidia.dali.plugin.pytorch
 import pytest
 from nvidia.dali import backend
 
-import dalilite
+import dalilite.plugin.pytorch
 
 SCHEMAS = [
     name
@@ -18,7 +18,8 @@ SCHEMAS = [
 
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_each_operator_has_a_class_with_all_its_options(name):
-    function = functools.reduce(getattr, name.split("__"), dalilite.ops)._function
+    home = dalilite.plugin.pytorch if name.startswith("Torch") else dalilite.ops
+    function = functools.reduce(getattr, name.split("__"), home)._function
     if not hasattr(function, "is_missing"):
         known = {*inspect.signature(function).parameters, *function.hints, "preserve"}
         theirs = backend.GetSchema(name).GetArgumentNames()

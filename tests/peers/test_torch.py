@@ -3,6 +3,7 @@ import torch
 from torchvision.transforms import v2
 
 from dalilite import fn, pipeline_def
+from dalilite.plugin import pytorch
 from tests.support import encode, noise, picture, pillow_pixels
 
 
@@ -25,3 +26,15 @@ def test_resizing_agrees_with_torchvision_away_from_the_border():
     actual = fn.resize(fn.decoders.image(content), resize_shorter=48)
 
     np.testing.assert_allclose(actual[1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.51)
+
+
+def test_a_function_on_tensors_as_operator_and_as_class():
+    @pipeline_def(batch_size=2)
+    def doubled():
+        given = fn.external_source([[np.arange(3), np.arange(2)]])
+        each = pytorch.fn.torch_python_function(given, function=lambda x: x.mul(2))
+        summing = pytorch.TorchPythonFunction(lambda xs: [x.cumsum(0) for x in xs], 1, "cpu", True)
+        return summing(each)
+
+    (batch,) = doubled().run()
+    assert [batch.at(row).tolist() for row in range(2)] == [[0, 2, 6], [0, 2]]

@@ -1,6 +1,8 @@
 """dalilite for PyTorch programs. It needs the extra ``dalilite[torch]``."""
 
+from dalilite.ops import class_for
 from dalilite.plugin.base_iterator import LastBatchPolicy
+from dalilite.plugin.pytorch import fn
 from dalilite.plugin.pytorch.autograd import conv2d
 from dalilite.plugin.pytorch.handover import feed_ndarray
 from dalilite.plugin.pytorch.iterators import (
@@ -10,12 +12,16 @@ from dalilite.plugin.pytorch.iterators import (
 )
 from dalilite.plugin.pytorch.loader import Loader
 
+TorchPythonFunction = class_for(fn.torch_python_function, "torch_python_function", __name__)
+
 __all__ = [
     "DALIClassificationIterator",
     "DALIGenericIterator",
     "DALIRaggedIterator",
     "LastBatchPolicy",
     "Loader",
+    "TorchPythonFunction",
     "conv2d",
     "feed_ndarray",
+    "fn",
 ]
