@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-peers test-remote test-ray test-install lint bench bench-kernels
+.PHONY: demo test test-peers test-remote test-ray test-install lint docs bench bench-operators
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
@@ -34,11 +34,15 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Builds the manual into site/.
+docs: $(VENV)/.with-docs
+	$(BIN)/mkdocs build
+
 bench: $(VENV)/.with-peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench "$$DATA" $(CASES)
 
-bench-kernels: $(VENV)/.with-peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench.kernels $(CASES)
+bench-operators: $(VENV)/.with-peers
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench.operators $(CASES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

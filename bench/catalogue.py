@@ -190,6 +190,16 @@ CASES: dict[str, Case] = {
     "multi_paste": Case(
         FLAT, lambda op, _, x: op(x, x, shapes_rel=np.float32([[1, 1], [0.5, 0.4]]))
     ),
+    **{f"nn.{name}": plain("float four") for name in ("relu", "relu6")},
+    **{
+        f"nn.{name}_pool2d": Case("float four", lambda op, _, x: op(x, 3))
+        for name in ("avg", "max")
+    },
+    "nn.batch_norm": Case("four", lambda op, _, x: op(x, np.zeros(4), np.ones(4))),
+    "nn.bias_add": Case("four", lambda op, _, x: op(x, np.ones(4))),
+    "nn.conv2d": Case("four", lambda op, _, x: op(x, np.ones((13, 4, 3, 3)))),
+    "nn.linear": Case("short", lambda op, _, x: op(x, np.ones((101, 4001)))),
+    "nn.lrn": Case("four", lambda op, _, x: op(x, 3)),
     "noise.gaussian": plain(ANY, stddev=9.0),
     "noise.salt_and_pepper": plain(ANY),
     "noise.shot": plain("tiny medium float"),

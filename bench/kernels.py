@@ -128,6 +128,7 @@ def _without_layout(function: Any) -> Any:
 def _other_kernels() -> Cases:
     wide, narrow, ones = (32, 64, 112, 112), (32, 512, 14, 14), torch.ones(512)
     relu = _without_layout(nn.relu), _without_layout(nn.relu_backward)
+    relu6 = _without_layout(nn.relu6), _without_layout(nn.relu6_backward)
     training = partial(nn.batch_norm, training=True), partial(nn.batch_norm_backward, training=True)
     for name, (ours, backward), theirs, shape, *arguments in [
         ("max pool", (nn.max_pool2d, nn.max_pool2d_backward), functional.max_pool2d, wide, 3, 2, 1),
@@ -152,6 +153,7 @@ def _other_kernels() -> Cases:
             None,
         ),
         ("ReLU", relu, functional.relu, wide),
+        ("ReLU6", relu6, functional.relu6, narrow),
         ("bias", (nn.bias_add, None), lambda x, bias: x + bias[:, None, None], narrow, ones),
     ]:
         yield name, _layer(ours, theirs, shape, *arguments)

@@ -25,7 +25,7 @@ from dalilite.plugin.pytorch import Loader
 from dalilite.tensors import TensorListCPU
 
 WAYS = "pipeline", "loader", "eager"
-_OURS_ALONE = "cutmix", "mixup", "readers.dataset"
+_OURS_ALONE = "cutmix", "mixup", "nn.", "readers.dataset"
 
 
 def _apply(dali: Any, name: str, *inputs: Any) -> Any:
@@ -75,7 +75,7 @@ def _step(dali: Any, way: str, name: str, given: Input) -> Step | None:
 def _measure(
     name: str, kind: str, way: str, given: Input, options: Any
 ) -> tuple[float, str] | None:
-    libraries = [dalilite] if name in _OURS_ALONE else [dalilite, nvidia.dali]
+    libraries = [dalilite] if name.startswith(_OURS_ALONE) else [dalilite, nvidia.dali]
     steps = {one.__name__: _step(one, way, name, given) for one in libraries}
     if None in steps.values():
         return None

@@ -19,6 +19,15 @@ def listed(family: ModuleType, prefix: str = "") -> Iterator[tuple[str, Operator
             yield prefix + name, member
 
 
+def current(fn: ModuleType) -> dict[str, Operator]:
+    """The operators that there are, without their older names."""
+    return {
+        path: operator
+        for path, operator in listed(fn)
+        if path not in aliases.OPERATORS and not hasattr(operator, "is_missing")
+    }
+
+
 def install(family: ModuleType, path: str, member: object) -> None:
     """Give a module a member. Modules on the way there are made, and can be imported."""
     *parents, name = path.split(".")

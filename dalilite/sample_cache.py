@@ -1,11 +1,12 @@
 """Decoded samples, kept in memory from epoch to epoch."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Hashable
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
+from dalilite.batch import Array, Batch, Deferred
 from dalilite.memory import address_of
 from dalilite.packing import copying
 from dalilite.work import Steps, Table
@@ -15,6 +16,14 @@ _UNITS = {"": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for infix, base in {"": 1000, "i": 1024}.items()
 }
+
+
+class Unread(Deferred):
+    """A reader's files, of which a decoder with a cache needs only some."""
+
+    @abstractmethod
+    def only(self, rows: Array) -> Steps[Batch]:
+        """Some of the rows."""
 
 
 def byte_count(size: str | int) -> int:

@@ -7,11 +7,9 @@ import numpy as np
 
 from dalilite.batch import Array, Batch, Samples
 from dalilite.graph import DataNode, Node
-from dalilite.sample_cache import Store
+from dalilite.sample_cache import Store, Unread
 from dalilite.stage import Stage
 from dalilite.work import Steps
-
-from ..readers.reading import Unread
 
 Encoded = Batch | Unread
 

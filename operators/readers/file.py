@@ -1,7 +1,6 @@
 """`fn.readers.file` and `fn.io.file.read`."""
 
 import functools
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node, node
+from dalilite.sample_cache import Unread
 from dalilite.sampling import Sampling
 from dalilite.stage import Stage
 from dalilite.work import Steps
@@ -17,7 +17,7 @@ from .archives import Archives
 from .file_list import HINTS, FileList, PathName, file_lister
 from .inputs import Input
 from .listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
-from .reading import Unread, read_files, whole_files
+from .reading import read_files, whole_files
 from .storage import Options, Storage
 
 
@@ -76,12 +76,21 @@ def _set_up(stage: Stage) -> Steps[tuple[Batch | Unread, Batch]]:
 @operator(family="fn.io.file", hints=["dont_use_mmap", "use_o_direct"])
 def read(paths: DataNode, /) -> DataNode:
     """The bytes of the local file that each sample names, in UTF-8 bytes."""
-    return node(_read, paths)
+    return node(_read, paths, usual=[0.0])
 
 
-def _read(stage: Stage, paths: Batch) -> Steps[Batch]:
+def _read(stage: Stage, paths: Batch, *, usual: list[float]) -> Steps[Batch]:
+    """`usual` carries the guess at a file's size from batch to batch."""
     if paths.dtype != np.uint8 or paths.ndim != 1:
         raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
-    names = (paths[row].tobytes().rstrip(b"\0") for row in range(len(paths)))
-    listing = Listing.of((os.path.join(os.getcwdb(), name), 0) for name in names)
-    return read_files(stage, FileList("", listing, Storage(None)), np.arange(len(paths)))
+    names, ends = paths.flat(), np.append(0, paths.sizes.cumsum())
+    stage.require(paths.sizes > 0, lambda _: "expected a path, got no bytes")
+    if not names.all():
+        raise ValueError("expected paths without zero bytes")
+    files = FileList("", Listing(names, ends, np.zeros(len(paths), np.int32)), Storage(None))
+    if files.is_remote:
+        raise ValueError(f"expected the path of a local file, got {files.name(0)}")
+    files.usual_size = usual[0]
+    contents = yield from read_files(stage, files, np.arange(len(paths)))
+    usual[0] = files.usual_size
+    return contents

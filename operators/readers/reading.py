@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred
+from dalilite.batch import Array, Batch
 from dalilite.jit.files import NO_ROOM, read_file
 from dalilite.memory import address_of
+from dalilite.sample_cache import Unread
 from dalilite.stage import Stage
 from dalilite.work import Awaited, Call, Jobs, Steps, Table, in_sequence
 
@@ -122,15 +123,13 @@ def _from_afar(
     }
 
 
-def whole_files(stage: Stage) -> Steps["Batch | Unread"]:
+def whole_files(stage: Stage) -> Steps[Batch | Unread]:
     """The files of a reader's stage. With a cache, they are left for the decoder to ask for."""
-    unread = Unread(stage, stage.state)
+    unread = _UnreadFiles(stage, stage.state)
     return unread if stage.resources.cache else (yield from unread.compute())
 
 
-class Unread(Deferred):
-    """A reader's files, of which a decoder with a cache needs only some."""
-
+class _UnreadFiles(Unread):
     def __init__(self, stage: Stage, files: FileList) -> None:
         super().__init__(np.zeros((len(stage), 1), np.int64), np.uint8)
         self._stage, self._files = stage, files
@@ -139,6 +138,5 @@ class Unread(Deferred):
         return read_files(self._stage, self._files, self._stage.indices)
 
     def only(self, rows: Array) -> Steps[Batch]:
-        """Some of the rows."""
         part = self._stage.take(rows)
         return read_files(part, self._files, part.indices)
