@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, Value, fragment, kernel
+from dalilite.jit import Pointer, Value, fragment, kernel
+from dalilite.jit.fixed import WORDS, narrow, scale, weigh_pairs, zip_halves
 from dalilite.jit.machine import copy
-from dalilite.jit.vector import clip, interleave, where
+from dalilite.jit.vector import interleave, shuffle, where
 
-STEP = 2 * LANES
+STEP = 2 * WORDS
 """Pixels that are handled at once. Rows need this much slack on both sides."""
 
 
@@ -45,20 +46,23 @@ def upsample(target: Any, near: Any, far: Any, count: int, across: int, down: in
             _blend(target + x, near + x, far + x, 1 + (y & 1))
 
 
-def _scaled(factor: float) -> int:
-    return round(factor * 65536)
+def _rgb(planes: list[Pointer], x: Value) -> list[Value]:
+    """The whole parts of the factors are added apart, so that the rest fit in 16 bits."""
+    luma, blue, red = ((plane + x).load(WORDS).astype(np.int16) for plane in planes)
+    blue, red = blue - 128, red - 128
+    weights = -round(0.34414 * 65536), 65536 - round(0.71414 * 65536)
+    green = narrow(*(weigh_pairs(one, weights) + 32768 >> 16 for one in zip_halves(blue, red)))
+    return [
+        luma + red + scale(red, 0.402),
+        luma - red + green,
+        luma + blue + blue + scale(blue, -0.228),
+    ]
 
 
 @fragment
 def _colour(target: Pointer, planes: list[Pointer], x: Value, swap: Value) -> None:
-    luma, blue, red = ((plane + x).load(STEP).astype(np.int32) for plane in planes)
-    blue, red = blue - 128, red - 128
-    offsets = [
-        red * _scaled(1.40200),
-        blue * -_scaled(0.34414) - red * _scaled(0.71414),
-        blue * _scaled(1.77200),
-    ]
-    r, g, b = (clip(luma + (one + 32768 >> 16), 0, 255).astype(np.uint8) for one in offsets)
+    packed = map(narrow, _rgb(planes, x), _rgb(planes, x + WORDS))
+    r, g, b = (shuffle([one.view(np.int64)], [0, 2, 1, 3]).view(np.uint8) for one in packed)
     target.store(interleave([where(swap, b, r), g, where(swap, r, b)]))
 
 

@@ -180,7 +180,7 @@ def _transform_row(
     header: Any, window: Any, row: int, coefficients: Any, quantization: Any
 ) -> bool:
     """Turn a row of MCUs into pixels in the ring. False if the arithmetic could overflow."""
-    overflow, stride = zeros(np.int32, ROW), window.stride
+    overflow, stride = zeros(np.int16, ROW), window.stride
     for component in range(header.components):
         across, down = (header.across, header.down) if component == 0 else (1, 1)
         table = quantization + component * GROUP_SIZE
