@@ -27,8 +27,9 @@ from dalilite.task import Task
 from dalilite.work import Steps
 
 T = TypeVar("T")
-_LIGHT_SECONDS = 200e-6
-"""Handing a batch that takes less to another thread, and back, adds half as much again."""
+_LIGHT_SECONDS = 500e-6
+"""A batch that takes less is mostly Python, which holds the GIL on any thread. Handing it to
+another, and back, would add half as much again."""
 
 
 class Position(NamedTuple):

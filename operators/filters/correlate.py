@@ -16,7 +16,7 @@ from dalilite.work import Call
 
 from ..tensor.window import REFLECT_101, locate
 
-_BLOCK = 4 * LANES
+_BLOCK = 64
 
 
 class _Form(NamedTuple):
