@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from dalilite import fn, types
-from dalilite.operators.decoders import pillow
+from dalilite.batch import Batch
+from dalilite.eager import execute
+from dalilite.operators.decoders import jpeg, pillow
 from tests.fuzzing import assert_survives
 from tests.guards import guarded, guarded_engine
 from tests.support import (
@@ -166,3 +168,21 @@ def test_windows_far_into_a_large_file(guard_pages, sampling, quality, optimize)
             window = {"start": [left, top], "end": [right + 1, bottom + 1]}
             actual = fn.decoders.image_slice(guarded(content), **window)
             np.testing.assert_array_equal(actual, expected[top : bottom + 1, left : right + 1])
+
+
+@settings(max_examples=150)
+@given(st.integers(1, 90), st.integers(1, 90), st.integers(1, 100))
+def test_encoded_files_are_pillows_byte_for_byte(height, width, quality):
+    harsh = noise((height, width, 3)) // 128 * 255
+    images = [picture(height, width), picture(width, height, 1), harsh, harsh[..., :1], harsh]
+    qualities = [quality, quality, quality, quality, 100]
+    batch = Batch.borrow(list(map(guarded, images)))
+    with guarded_engine():
+        files = execute(lambda resources: jpeg.encode(batch, qualities, resources.memory))
+    for row, (image, own) in enumerate(zip(images, qualities, strict=True)):
+        assert files[row].tobytes() == encode(image, quality=own).tobytes()
+
+
+def test_an_image_too_wide_for_a_jpeg_file_is_refused():
+    with pytest.raises(ValueError, match="65,500 pixels"):
+        fn.jpeg_compression_distortion(np.zeros((1, 65501, 3), np.uint8))

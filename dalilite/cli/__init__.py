@@ -1,5 +1,7 @@
 """The `dalilite` command. Commands import the engine when they run, so that help is quick."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +37,7 @@ _Threads = Annotated[int | None, typer.Option(min=1, help="By default one for ea
 @app.callback()
 def main() -> None:
     """Prepare data for training loops, on the CPU."""
+    atexit.register(gc.freeze)  # A last collection over all of Numba would take 0.15 s.
 
 
 @app.command()

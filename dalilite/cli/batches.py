@@ -37,7 +37,7 @@ class Batches:
                 "expected a reader that gives every input once: no shards, and no weights"
             )
         self._lead, self.dataset = lead, lead.dataset
-        self._resources = self._schedule.resources._replace(skips_misfits=True)
+        self.resources = self._schedule.resources._replace(skips_misfits=True)
 
     def __len__(self) -> int:
         return self._lead.steps
@@ -53,7 +53,7 @@ class Batches:
         """One batch, or `only` some of its members."""
         indices, start = self.indices(number).tolist(), number * self.size
         step = Step(Cursor(start, 0, number, start), len(indices), {}, only=only)
-        outputs, skipped = yield from self.plan.run(step, self._resources)
+        outputs, skipped = yield from self.plan.run(step, self.resources)
         asked = range(len(indices)) if only is None else only.tolist()
         members = [member for member in asked if member not in skipped]
         errors = {

@@ -1,17 +1,21 @@
-"""One array as the bytes of a file. The same array always gives the same bytes."""
+"""Arrays as the bytes of files. The same array always gives the same bytes."""
 
 import functools
 import io
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 from PIL import Image
 
-from dalilite.batch import Array
+from dalilite.batch import Array, Batch
 from dalilite.cli.options import Format, Saving
+from dalilite.memory import Recycler
+from dalilite.operators.decoders import jpeg
+from dalilite.tensors import TensorListCPU
+from dalilite.work import Steps
 
 Content = Sequence[Any]
 """Buffers to write one after the other."""
@@ -31,19 +35,27 @@ def _raw(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
-def _picture(array: Array, layout: str, saving: Saving) -> Content:
-    pixels = array.transpose(1, 2, 0) if layout == "CHW" else array
-    pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-    channels = [(), (3,)] if saving.format is Format.JPG else [(), (3,), (4,)]
-    if array.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in channels:
+def _npy(array: Array) -> Content:
+    return [npy_header(array.dtype, array.shape), _raw(array)]
+
+
+def _pixels(output: TensorListCPU, row: int, format: Format) -> Array:
+    """A sample as HWC."""
+    array = output.at(row)
+    pixels = array.transpose(1, 2, 0) if output.layout() == "CHW" else array
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    channels = [(1,), (3,)] if format is Format.JPG else [(1,), (3,), (4,)]
+    if array.dtype != np.uint8 or pixels.shape[2:] not in channels:
         raise TypeError(
-            f"--format {saving.format} needs uint8 images, got {array.dtype} of shape {array.shape}"
+            f"--format {format} needs uint8 images, got {array.dtype} of shape {array.shape}"
         )
+    return pixels
+
+
+def _png(pixels: Array) -> Content:
     stream = io.BytesIO()
-    if saving.format is Format.JPG:
-        Image.fromarray(pixels).save(stream, "JPEG", quality=saving.quality)
-    else:
-        Image.fromarray(pixels).save(stream, "PNG", compress_level=3)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(stream, "PNG", compress_level=3)
     return [stream.getbuffer()]
 
 
@@ -69,10 +81,16 @@ def _sound(array: Array, rate: float | None) -> Content:
     return [header + struct.pack("<4sI", b"data", array.nbytes), _raw(array)]
 
 
-def encode(array: Array, layout: str, saving: Saving, rate: float | None) -> Content:
-    """An image or a sound if the format is one, and else a ``.npy`` file."""
-    if saving.format in (Format.JPG, Format.PNG):
-        return _picture(array, layout, saving)
+def encoder(
+    output: TensorListCPU, saving: Saving, rates: Array | None, memory: Recycler
+) -> Steps[Callable[[int], Content]]:
+    """What gives each row's file: an image or a sound if the format is one, and else ``.npy``."""
+    if saving.quality and len(output):
+        images = Batch.borrow([_pixels(output, row, Format.JPG) for row in range(len(output))])
+        files = yield from jpeg.encode(images, [saving.quality] * len(output), memory)
+        return lambda row: [files[row]]
+    if saving.format is Format.PNG:
+        return lambda row: _png(_pixels(output, row, Format.PNG))
     if saving.format is Format.WAV:
-        return _sound(array, rate)
-    return [npy_header(array.dtype, array.shape), _raw(array)]
+        return lambda row: _sound(output.at(row), None if rates is None else float(rates[row]))
+    return lambda row: _npy(output.at(row))

@@ -16,7 +16,6 @@ from dalilite import state
 from dalilite.cli.batches import Batches
 from dalilite.cli.cluster import on_cluster
 from dalilite.cli.console import complain, printable, progress
-from dalilite.cli.encoding import encode
 from dalilite.cli.folder import MANIFEST, Folder, Record
 from dalilite.cli.loading import load
 from dalilite.cli.options import Job, Saving
@@ -31,7 +30,7 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
     if not data.shards and folder.root.is_relative_to(os.path.realpath(data)):
         raise ValueError(f"{out} lies inside the input, whose next listing it would change")
     batches = Batches(load(job))
-    writer = writer_for(batches, folder, saving, _columns(batches, saving))
+    writer = _writer(batches, folder, saving)
     _require_distinct(writer)
     with folder.taken(_settings(job, data, batches, saving), writer.results):
         # Digests come before any reading, so that a file which changes meanwhile is done again.
@@ -67,8 +66,8 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
     return failures
 
 
-def _columns(batches: Batches, saving: Saving) -> Columns:
-    """From the first batch that has a sample, which also shows whether the format fits."""
+def _writer(batches: Batches, folder: Folder, saving: Saving) -> Writer:
+    """The first batch that has a sample gives its columns, and shows whether the format fits."""
     for number in range(len(batches)):
         (batch,) = batches.run([batches.compute(number)])
         if batch.members:
@@ -76,10 +75,11 @@ def _columns(batches: Batches, saving: Saving) -> Columns:
     outputs = batches.plan.outputs
     is_label = [one.node.site.operator == "fn.readers.file" and one.index == 1 for one in outputs]
     columns = Columns.of(batch.outputs, is_label.__getitem__)
-    has_rate = any(batch.outputs[index].batch.dtype.kind == "f" for index, _ in columns.numbers)
-    for index, _, _ in columns.arrays if batch.members else ():
-        encode(batch.outputs[index].at(0), batch.outputs[index].layout(), saving, has_rate)
-    return columns
+    writer = writer_for(batches, folder, saving, columns)
+    (encoders,) = batches.run([writer.encoders(batch)])
+    for encode in encoders if batch.members else ():
+        encode(0)
+    return writer
 
 
 def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record:

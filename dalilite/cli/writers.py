@@ -14,7 +14,7 @@ import numpy as np
 
 from dalilite.batch import Array
 from dalilite.cli.batches import Batches, Computed
-from dalilite.cli.encoding import Content, encode, npy_header
+from dalilite.cli.encoding import Content, encoder, npy_header
 from dalilite.cli.folder import MANIFEST, STATE, Folder, Record
 from dalilite.cli.options import Format, Saving
 from dalilite.plan import Outputs
@@ -102,16 +102,14 @@ class Writer(ABC):
     def finish(self) -> None:  # noqa: B027
         """Put the `results` in place, apart from the manifest."""
 
-    def _contents(self, batch: Computed, row: int) -> list[Content]:
-        numbers = (batch.outputs[index].at(row) for index, _ in self.columns.numbers)
-        is_sound = self.saving.format is Format.WAV
-        rate = (
-            next((one.item() for one in numbers if one.dtype.kind == "f"), None)
-            if is_sound
-            else None
-        )
-        outputs = (batch.outputs[index] for index, _, _ in self.columns.arrays)
-        return [encode(output.at(row), output.layout(), self.saving, rate) for output in outputs]
+    def encoders(self, batch: Computed) -> Steps[list[Callable[[int], Content]]]:
+        """For each output that is stored, what gives a row's file."""
+        numbers = (batch.outputs[index].batch for index, _ in self.columns.numbers)
+        rates = next((one.flat() for one in numbers if one.dtype.kind == "f"), None)
+        encoders, memory = [], self.batches.resources.memory
+        for index, _, _ in self.columns.arrays:
+            encoders.append((yield from encoder(batch.outputs[index], self.saving, rates, memory)))
+        return encoders
 
     def _each(
         self, batch: Computed, function: Callable[[int], Any], *, serial: bool = False
@@ -181,17 +179,16 @@ class _Files(Writer):
         batch = yield from self.batches.compute(unit)
         paths = {member: self._paths(batch.indices[member]) for member in batch.members}
         made: set[str] = set()
+        encoders = yield from self.encoders(batch)
 
         def save(row: int) -> dict[str, int]:
             sizes = {}
-            for path, content in zip(
-                paths[batch.members[row]], self._contents(batch, row), strict=True
-            ):
+            for path, encode in zip(paths[batch.members[row]], encoders, strict=True):
                 if (folder := os.path.dirname(path)) not in made:
                     os.makedirs(self.folder.root / folder, exist_ok=True)
                     made.add(folder)
                 with self.folder.writing(path) as file:
-                    sizes[path] = sum(map(file.write, content))
+                    sizes[path] = sum(map(file.write, encode(row)))
             return sizes
 
         saved = yield from self._each(batch, save)
@@ -219,12 +216,13 @@ class _Shards(Writer):
 
     def _append(self, archive: tarfile.TarFile, path: str, number: int) -> Steps[list[list[str]]]:
         batch = yield from self.batches.compute(number)
+        encoders = yield from self.encoders(batch)
 
         def key(member: int) -> str:
             return f"{batch.indices[member]:09}"
 
         def append(row: int) -> None:
-            stem, contents = key(batch.members[row]), self._contents(batch, row)
+            stem, contents = key(batch.members[row]), (encode(row) for encode in encoders)
             files = {_numbered(stem, at, ".npy"): b"".join(one) for at, one in enumerate(contents)}
             for index, column in self.columns.numbers:
                 text = " ".join(map(str, batch.outputs[index].at(row).flat))

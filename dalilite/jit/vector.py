@@ -165,9 +165,14 @@ def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
     return lane(vector, 0)
 
 
+def as_bits(mask: Value) -> Value:
+    """A boolean vector of 64 lanes as an int64, the first lane lowest."""
+    return Value(BUILDER.get().bitcast(mask.ir, ir.IntType(mask.lanes)), np.int64)
+
+
 def first_true(mask: Value) -> Value:
     """The first true lane of a boolean vector, or its length, as int64."""
-    bits = BUILDER.get().bitcast(mask.ir, ir.IntType(mask.lanes))
+    bits = as_bits(mask).ir
     index = call(f"llvm.cttz.i{mask.lanes}", bits.type, bits, ir.IntType(1)(0))
     return Value(BUILDER.get().zext(index, ir.IntType(64)), np.int64)
 

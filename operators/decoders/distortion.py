@@ -1,19 +1,17 @@
 """`fn.jpeg_compression_distortion`."""
 
-import io
-
 import numpy as np
-from PIL import Image
 
 from dalilite.arguments import Option, Whole, coordinates, layout_of, require_type
-from dalilite.batch import Array, Batch
+from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
 from dalilite.types import RGB
-from dalilite.work import Jobs, Steps
+from dalilite.work import Steps
 
 from ..tensor.frames import framewise
+from . import jpeg
 from .decoding import Decoding, inspect
 
 
@@ -37,14 +35,5 @@ def _set_up(stage: Stage, images: Batch, *, quality: Option) -> Steps[Decoding]:
         lambda row: f"expected an RGB image, got shape {images.shapes[row].tolist()}",
     )
     qualities = coordinates(stage, "quality", quality, 1, np.int64)[:, 0].clip(1, 100).tolist()
-
-    def encode(row: int) -> Array:
-        stream = io.BytesIO()
-        Image.fromarray(images[row]).save(stream, "JPEG", quality=qualities[row], subsampling=2)
-        return np.frombuffer(stream.getvalue(), np.uint8)
-
-    jobs = Jobs(encode, images.sizes)
-    yield jobs
-    stage.reject(jobs.errors)
-    content = Batch.borrow([jobs.results[row] for row in range(len(stage))])
+    content = yield from jpeg.encode(images, qualities, stage.memory)
     return Decoding.whole(stage, (yield from inspect(stage, content, RGB, False)), images.dtype)

@@ -21,7 +21,7 @@ _JFIF, _EXIF, _ICC, _ADOBE, _RESOURCE = (
 _RGB_IDS = int.from_bytes(b"RGB")
 _LITTLE_TIFF, _BIG_TIFF = int.from_bytes(b"II*\0"), int.from_bytes(b"MM\0*")
 _ORIENTATION_TAG, _SHORT, _LONG = 0x112, 3, 4
-_LARGEST_SIDE = 65500
+LARGEST_SIDE = 65500
 _DC, _AC, _QUANTIZATION = 0, 4, 8
 """Where each kind of table starts among the twelve that a file can define."""
 
@@ -104,6 +104,7 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
     across="i8",
     down="i8",
     restart_interval="i8",
+    frame="i8",
     scan="i8",
     quantization=("i8", 3),
     dc=("i8", 3),
@@ -112,8 +113,8 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
 def read_header(job: Any, worker: Any, form: None) -> int:
     """Fill in the job from the `size` bytes at `source`.
 
-    `across` and `down` count the luma blocks of an MCU. `scan`, and each component's tables, are
-    offsets into the file.
+    `across` and `down` count the luma blocks of an MCU. `frame`, `scan` and each component's tables
+    are offsets into the file.
     """
     data, size = pointer(job.source, np.uint8), job.size
     if size < 4 or big(data, 3) != 0xFFD8FF:
@@ -169,13 +170,14 @@ def read_header(job: Any, worker: Any, form: None) -> int:
     if not frame:
         return 0
     job.height, job.width = big(data + frame + 1, 2), big(data + frame + 3, 2)
-    job.components, job.orientation, job.scan = data[frame + 5], max(job.orientation, 1), end
+    job.components, job.orientation = data[frame + 5], max(job.orientation, 1)
+    job.frame, job.scan = frame, end
     if job.components not in (1, 3, 4) or min(job.height, job.width) == 0:
         return 0
     if job.components == 3 and not jfif:  # Is it YCbCr, by libjpeg's rules?
         identifiers = data[frame + 6] << 16 | data[frame + 9] << 8 | data[frame + 12]
         plain &= adobe == 1 if adobe >= 0 else identifiers != _RGB_IDS
-    plain &= max(job.height, job.width) <= _LARGEST_SIDE
+    plain &= max(job.height, job.width) <= LARGEST_SIDE
     job.kind = (
         NATIVE if plain and _read_scan(job, data + frame, data + start, length, tables) else SIZED
     )

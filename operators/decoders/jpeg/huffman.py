@@ -41,7 +41,7 @@ MOST_BLOCK_BYTES = 64 * 31 // 8 + 1
 """No block is longer than 64 symbols of the longest code and value."""
 
 _END_OF_BLOCK = 64
-_ZERO_RUN = 0xF0
+ZERO_RUN = 0xF0
 
 
 @fragment
@@ -62,7 +62,7 @@ def _signed(bits: Value, mask: Value) -> Value:
 def _single(length: int, symbol: int, is_ac: bool) -> int:
     # There is no first symbol, so its value goes nowhere, and its field keeps the code's length.
     size = symbol & 15
-    advance = (symbol >> 4) + 1 if size or symbol == _ZERO_RUN or not is_ac else _END_OF_BLOCK
+    advance = (symbol >> 4) + 1 if size or symbol == ZERO_RUN or not is_ac else _END_OF_BLOCK
     moves = (length + size) * 0x10001 | advance << 8 | NOWHERE << 24
     return moves | length << 32 | (1 << size) - 1 << 48
 

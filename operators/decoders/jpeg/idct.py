@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dalilite.batch import Array
 from dalilite.jit import Pointer, Value, fragment
 from dalilite.jit.fixed import WORDS, by_halves, narrow, weigh_pairs, zip_halves
 from dalilite.jit.values import constant
@@ -18,7 +19,7 @@ _COEFFICIENTS = 8 * ROW
 GROUP_SIZE = _COEFFICIENTS + 32
 """The int16 elements of a group: its coefficients, and a spare cache line that is never read."""
 
-_PRECISION, _EXTRA = 13, 2
+PRECISION, EXTRA = 13, 2
 _SAFE = 1 << 14
 _ORDER = 0, 4, 2, 6, 1, 3, 5, 7
 """Frequencies, in the pairs that are weighed together."""
@@ -30,11 +31,11 @@ def _place(y: int, x: int) -> int:
     return (4 * side + pair) * ROW + 2 * column + second
 
 
-_diagonals = sorted(
+ZIGZAG = sorted(
     ((y, x) for y in range(8) for x in range(8)),
     key=lambda at: (sum(at), at[0] if sum(at) % 2 else at[1]),
 )
-_zigzag = [_place(y, x) for y, x in _diagonals]
+_zigzag = [_place(y, x) for y, x in ZIGZAG]
 NOWHERE = 144
 PLACES = np.array([0, *_zigzag, *[_zigzag[-1]] * 79, *[_COEFFICIENTS] * 64], np.uint8)
 """Where zigzag coefficient k - 1 lies in a group's first block. As in libjpeg, a run that
@@ -42,17 +43,16 @@ overshoots the block ends on its last coefficient. From `NOWHERE` on, it is the 
 
 
 def _fixed(factor: float) -> int:
-    return round(factor * (1 << _PRECISION))
+    return round(factor * (1 << PRECISION))
 
 
-def _weights() -> tuple[list[list[int]], list[list[int]]]:
+def _matrix() -> Array:
     """The algorithm's rotations multiplied out, which in integers changes no result."""
-    x = np.eye(8, dtype=np.int64)[:, _ORDER]
+    x = np.eye(8, dtype=np.int64)
     rotation = (x[2] + x[6]) * _fixed(0.541196100)
-    even = [
-        (x[0] + x[4] << _PRECISION) + rotation + x[2] * _fixed(0.765366865),
-        (x[0] - x[4] << _PRECISION) + rotation - x[6] * _fixed(1.847759065),
-    ]
+    outer, inner = rotation + x[2] * _fixed(0.765366865), rotation - x[6] * _fixed(1.847759065)
+    total, difference = x[0] + x[4] << PRECISION, x[0] - x[4] << PRECISION
+    even = [total + outer, difference + inner, difference - inner, total - outer]
     common = (x[7] + x[3] + x[5] + x[1]) * _fixed(1.175875602)
     z71 = (x[7] + x[1]) * -_fixed(0.899976223)
     z53 = (x[5] + x[3]) * -_fixed(2.562915447)
@@ -64,10 +64,12 @@ def _weights() -> tuple[list[list[int]], list[list[int]]]:
         x[5] * _fixed(2.053119869) + z53 + z51,
         x[7] * _fixed(0.298631336) + z71 + z73,
     ]
-    return [one[:4].tolist() for one in even], [one[4:].tolist() for one in odd]
+    return np.add(even, odd)
 
 
-_EVEN, _ODD = _weights()
+MATRIX = _matrix()
+"""For each of the first four pixels, each frequency's weight. The others mirror them."""
+_EVEN, _ODD = MATRIX[:2, _ORDER[:4]].tolist(), MATRIX[:, _ORDER[4:]].tolist()
 
 
 def _transform(pairs: Sequence[Value], shift: int, offset: int = 0) -> list[Value]:
@@ -106,11 +108,11 @@ def inverse_dct(target: Pointer, stride: Value, group: Pointer, quantization: Po
     places = range(0, _COEFFICIENTS, WORDS)
     given = [(group + at).load(WORDS) * (quantization + at).load(WORDS) for at in places]
     group.store(constant(0, np.int16, _COEFFICIENTS))
-    sides = [_narrowed(_transform(given[at : at + 4], _PRECISION - _EXTRA)) for at in (0, 4)]
+    sides = [_narrowed(_transform(given[at : at + 4], PRECISION - EXTRA)) for at in (0, 4)]
     for at in 0, 2:
         # Each vector has two pairs of columns for two rows. Regroup them as one pair for four.
         rows = [[one.view(np.int32) for one in side[at : at + 2]] for side in sides]
-        pairs = [by_halves(*two, range(first, 8, 2)) for two in rows for first in (0, 1)]
-        columns = _transform([one.view(np.int16) for one in pairs], _PRECISION + _EXTRA + 3, 128)
+        pairs = [by_halves(a, b, range(first, 8, 2)) for a, b in rows for first in (0, 1)]
+        columns = _transform([one.view(np.int16) for one in pairs], PRECISION + EXTRA + 3, 128)
         _write(target + stride * 2 * at, stride, columns)
     return functools.reduce(operator.or_, (one + _SAFE for side in sides for one in side)) >> 15

@@ -1,4 +1,4 @@
-"""Stripping a scan of its byte stuffing and restart markers."""
+"""A scan's byte stuffing and restart markers."""
 
 from typing import Any
 
@@ -17,6 +17,19 @@ def _copy_to_marker(target: Pointer, source: Pointer) -> Value:
     block = source.load(BLOCK)
     target.store(block)
     return first_true(block.equals(0xFF))
+
+
+@kernel
+def stuff(source: Any, size: int, target: Any) -> int:
+    """Put a 0 after each 0xFF, and return the new size. Both sides need `BLOCK` bytes to spare."""
+    read = written = 0
+    while read < size:
+        plain = min(_copy_to_marker(target + written, source + read), size - read)
+        read, written = read + plain, written + plain
+        if plain < BLOCK and read < size:
+            target[written + 1] = 0
+            read, written = read + 1, written + 2
+    return written
 
 
 @kernel
