@@ -38,7 +38,8 @@ lint: $(VENV)/.with-lint
 docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build
 
-bench: $(VENV)/.with-peers
+# SPDL needs FFmpeg's libraries.
+bench: $(VENV)/.with-peers $(VENV)/.with-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench "$$DATA" $(CASES)
 
 bench-operators: $(VENV)/.with-peers

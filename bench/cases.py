@@ -16,7 +16,7 @@ import soundfile
 from PIL import Image
 
 import dalilite
-from bench import networks, pipelines, torch_loaders, torch_speech
+from bench import networks, other_loaders, pipelines, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite import work
@@ -87,6 +87,15 @@ def _training(root: str, goal: float, batch_size: int = 64) -> Race:
     loader = torch_loaders.from_files(root, torch_loaders.TRAINING, batch_size)
     steps = _both(pipelines.training, root, batch_size=batch_size)
     return Race(batch_size, goal, steps | {"PyTorch": loader})
+
+
+def _headline(root: str) -> Race:
+    race = _training(root, 3.5)
+    others = {
+        "tf.data": other_loaders.tf_data(root, 64, exact=True),
+        "SPDL": other_loaders.spdl(root, 64),
+    }
+    return race._replace(steps=race.steps | others)
 
 
 def _validation(root: str) -> Race:
@@ -217,7 +226,15 @@ def _recipe(data: Data, name: str, batch_size: int, *arguments: Any) -> Race:
 
 
 CASES: dict[str, Callable[[Data], Race]] = {
-    "training": lambda data: _training(data.imagenet, 3.5),
+    "training": lambda data: _headline(data.imagenet),
+    "tf-defaults": lambda data: Race(
+        64,
+        None,
+        {
+            "dalilite": build(dalilite, pipelines.training, data.imagenet, batch_size=64).run,
+            "tf.data": other_loaders.tf_data(data.imagenet, 64, exact=False),
+        },
+    ),
     "validation": lambda data: _validation(data.imagenet),
     "photos-training": lambda data: _training(data.photos, 3.5),
     "photos-validation": lambda data: _validation(data.photos),

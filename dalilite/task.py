@@ -85,9 +85,8 @@ class Task(Generic[T]):
                     self._relay = None
                     work.then(functools.partial(self._arrived, time.perf_counter()))
                     return
-                if self._queue is not None and work.worth_sharing:
-                    most = 1 if work.serial else self._queue.num_threads
-                    self._drainers = min(most, len(work.order))
+                if self._queue is not None and work.threads:
+                    self._drainers = min(work.threads, self._queue.num_threads)
                     self._relay = None  # One of the pool's threads goes on from here.
                     self._share(work, self._drainers)
                     return

@@ -64,19 +64,14 @@ class Work(ABC):
 
     Attributes:
         ahead: Whether this goes before the computation of older batches, as reading does.
-        serial: Whether only one thread may work on it.
+        threads: The most that would gain more than it costs to wake them; 0 if none would.
     """
 
-    ahead = serial = False
+    ahead, threads = False, 0
 
     def __init__(self, cost: Array, rows: Array | None) -> None:
         self.cost = cost
         self.order = by_priority(cost) if rows is None else rows[by_priority(cost[rows])]
-
-    @property
-    @abstractmethod
-    def worth_sharing(self) -> bool:
-        """Whether other threads would gain more than it costs to wake them."""
 
     @abstractmethod
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
@@ -112,15 +107,11 @@ class Jobs(Work, Generic[T]):
         serial: bool = False,
     ) -> None:
         super().__init__(cost, rows)
-        self.serial = serial
+        self.threads = 1 if serial else len(self.order)
         self.results: dict[int, T] = {}
         self.errors: dict[int, BaseException] = {}
         self._function = function
         self._waiting: list[int] = self.order[::-1].tolist()
-
-    @property
-    def worth_sharing(self) -> bool:
-        return True
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
         while True:
@@ -141,8 +132,6 @@ class Jobs(Work, Generic[T]):
 
 class Awaited(Work):
     """Futures that others complete, such as the network or another process. No thread waits."""
-
-    worth_sharing = False
 
     def __init__(self, futures: Sequence[Future[Any]]) -> None:
         super().__init__(in_sequence(len(futures)), None)
@@ -239,6 +228,8 @@ class Table(Work):
         super().__init__(cost, rows)
         self.calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
         self.status, self.turn = np.zeros(len(cost), _INT), np.zeros(len(cost), _INT)
+        if nanoseconds > _WORTH_SHARING_NANOSECONDS:
+            self.threads = min(int(nanoseconds // _WORTH_SHARING_NANOSECONDS) + 1, len(self.order))
         self._run = native(drain_table, bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
         arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
         words, most = [0, len(self.order), *arrays, len(calls)], 0
@@ -248,10 +239,6 @@ class Table(Work):
         self._words = array.array("q", words)
         self.address = self._words.buffer_info()[0]
         self.memory = int(handover + -handover % ALIGNMENT), most
-
-    @property
-    def worth_sharing(self) -> bool:
-        return bool(self.nanoseconds > _WORTH_SHARING_NANOSECONDS)
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
         worker.reserve(*self.memory)

@@ -159,7 +159,7 @@ def test_pad_starts_with_the_largest_output():
         "_copy_window", lambda fn, data, shape: fn.pad(data, shape=shape), inputs, lengths
     )
 
-    assert table.worth_sharing
+    assert table.threads > 1
     assert np.argsort(table.turn).tolist() == [1, 3, 4, 0, 2]
 
 
