@@ -4,7 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-peers test-remote test-ray test-install lint docs bench bench-operators
+.PHONY: demo test test-generic test-oldest test-peers test-remote test-ray test-install
+.PHONY: lint docs bench bench-operators
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
@@ -12,6 +13,16 @@ demo: $(VENV)/.with-core
 test: $(VENV)/.with-test
 	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install \
 		--ignore tests/cluster
+
+# The same tests, on kernels for a CPU that has no vector instructions beyond its baseline.
+test-generic:
+	NUMBA_CPU_NAME=generic $(MAKE) test
+
+# The same tests, on the oldest releases that pyproject.toml allows. It takes Python 3.11.
+test-oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml >$(VENV)-oldest/pins
+	PIP_CONSTRAINT=$(VENV)-oldest/pins $(MAKE) test VENV=$(VENV)-oldest
 
 # Compares with real DALI, PyTorch and other libraries, which take several gigabytes.
 test-peers: $(VENV)/.with-test $(VENV)/.with-peers
