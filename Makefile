@@ -14,9 +14,9 @@ test: $(VENV)/.with-test
 	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install \
 		--ignore tests/cluster
 
-# The same tests, on kernels for a CPU that has no vector instructions beyond its baseline.
+# The same tests, on kernels for a baseline CPU, each of which is also compiled for AArch64.
 test-generic:
-	NUMBA_CPU_NAME=generic $(MAKE) test
+	NUMBA_CPU_NAME=generic PYTEST_ADDOPTS=--also-compile-for=aarch64-linux-gnu $(MAKE) test
 
 # The same tests, on the oldest releases that pyproject.toml allows. It takes Python 3.11.
 test-oldest:

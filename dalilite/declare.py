@@ -105,7 +105,8 @@ class _Declaration:
         parameters = [one for name, one in own.parameters.items() if name not in self.groups]
         for group in self.groups.values():
             shared = inspect.signature(group).parameters.values()
-            parameters += [one.replace(kind=one.KEYWORD_ONLY) for one in shared]
+            fields = (one for one in shared if one.name not in own.parameters)
+            parameters += [one.replace(kind=one.KEYWORD_ONLY) for one in fields]
         self.signature = own.replace(parameters=parameters)
         self.hints = {*hints, *_COMMON_HINTS} - set(self.signature.parameters)
 
@@ -169,7 +170,8 @@ def operator(
     sample. The body checks how options combine, and returns nodes. This adds ``device``, ``name``
     and ``preserve``, reads None as "the default", checks constants against their annotations, and
     runs the operator at once when it is called on arrays outside a pipeline. An option whose type
-    is a dataclass or a named tuple stands for its fields, which several operators can so share.
+    is a dataclass or a named tuple stands for its fields, which several operators can so share;
+    a field that is named as an input is left for the body to fill.
 
     Args:
         function: The operator.

@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from llvmlite import binding
 
+from dalilite.jit import linker
 from tests.guards import guarded_engine
 
 # Seeded, and with no deadline, because a first call may compile.
@@ -13,6 +15,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--also-compile-for", metavar="TRIPLE", help="another CPU, for each kernel")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cross_compiling(request):
+    """LLVM ends the process if it cannot translate a kernel. Cached kernels are not seen."""
+    keep, triple = linker._keep, request.config.getoption("--also-compile-for")
+
+    def compile_and_keep(name, symbol, library):
+        module = library._final_module.clone()
+        machine = binding.Target.from_triple(triple).create_target_machine()
+        module.triple, module.data_layout = triple, str(machine.target_data)
+        assert machine.emit_object(module)
+        keep(name, symbol, library)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if triple:
+            binding.initialize_all_targets()
+            binding.initialize_all_asmprinters()
+            patch.setattr(linker, "_keep", compile_and_keep)
+        yield
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """`fn.decoders.image`, its three cropping forms, and `fn.peek_image_shape`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -121,34 +120,11 @@ def image_slice(
     extent: DataNode | None = None,
     /,
     *,
-    start: Sequence[int] | DataNode | None = None,
-    rel_start: Sequence[float] | DataNode | None = None,
-    end: Sequence[int] | DataNode | None = None,
-    rel_end: Sequence[float] | DataNode | None = None,
-    shape: Sequence[int] | DataNode | None = None,
-    rel_shape: Sequence[float] | DataNode | None = None,
-    axes: Sequence[int] | DataNode | None = None,
-    axis_names: str | None = None,
-    normalized_anchor: bool = True,
-    normalized_shape: bool = True,
+    window: Slicing,
     wanted: _Format,
 ) -> DataNode:
-    """Decode only a slice along H and W. The arguments are those of `fn.slice`."""
-    window = Slicing(
-        anchor,
-        extent,
-        normalized_anchor,
-        normalized_shape,
-        start,
-        rel_start,
-        end,
-        rel_end,
-        shape,
-        rel_shape,
-        axes,
-        axis_names,
-    )
-    return _decode(encoded, wanted, window)
+    """Decode only a slice along H and W. The inputs after the first are those of `fn.slice`."""
+    return _decode(encoded, wanted, window._replace(anchor=anchor, extent=extent))
 
 
 @operator

@@ -68,7 +68,7 @@ def numpy(
     box = roi_start, rel_roi_start, roi_end, rel_roi_end, roi_shape, rel_roi_shape
     if all(value is None for value in box):
         return arrays
-    slicing = Slicing(None, None, False, False, *box, roi_axes or None, None).checked()
+    slicing = Slicing(*box, roi_axes or None).checked()
     return node(_cut, arrays, slicing=slicing, policy=out_of_bounds_policy, fill=(fill_value,))
 
 

@@ -20,9 +20,17 @@ _reduction = operator(family="fn.reductions")
 
 
 class _Over(NamedTuple):
-    axes: Sequence[int] | None
-    names: str | None
-    keep_dims: bool
+    """What to reduce.
+
+    Args:
+        axes: The axes to reduce: by default all, and none for an empty list.
+        axis_names: The same, as letters of the layout.
+        keep_dims: Whether reduced axes stay, with extent 1.
+    """
+
+    axes: Sequence[int] | None = None
+    axis_names: str | None = None
+    keep_dims: bool = False
 
 
 class _Job(NamedTuple):
@@ -38,7 +46,7 @@ class _Job(NamedTuple):
 def _record(
     how: Callable[..., Steps[Array]], over: _Over, *inputs: DataNode, **options: Any
 ) -> DataNode:
-    exclusive(axes=over.axes, axis_names=over.names)
+    exclusive(axes=over.axes, axis_names=over.axis_names)
     dtype = options.pop("dtype", None)
     return node(_set_up, *inputs, how=how, over=over, dtype=dtype, options=options)
 
@@ -52,7 +60,7 @@ def _set_up(
     dtype: DALIDataType | None,
     options: dict[str, Any],
 ) -> Steps[Batch]:
-    reduced = find_axes(data, () if over.names == "" else over.axes, over.names)
+    reduced = find_axes(data, () if over.axis_names == "" else over.axes, over.axis_names)
     reduced = list(range(data.ndim)) if reduced is None else reduced
     grouping, kept_shapes = Grouping(data.shapes, reduced), data.shapes.copy()
     kept_shapes[:, reduced] = 1
@@ -106,123 +114,56 @@ def _spread(job: _Job, centre: Batch | None = None, *, ddof: int = 0, root: bool
 
 
 @_reduction
-def sum(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    dtype: DALIDataType | None = None,
-) -> DataNode:
+def sum(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
     """Add up each sample's elements. Floats are added in float64.
 
     Args:
         data: Samples of any type.
-        axes: The axes to reduce: by default all, and none for an empty list.
-        axis_names: The same, as letters of the layout.
-        keep_dims: Whether reduced axes stay, with extent 1.
         dtype: The output's type. By default integers widen to 64 bits.
     """
-    return _record(_sum, _Over(axes, axis_names, keep_dims), data, dtype=dtype)
+    return _record(_sum, over, data, dtype=dtype)
 
 
 @_reduction
-def min(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-) -> DataNode:
-    """The smallest element, or NaN if there is one. The options are those of `sum`."""
-    return _record(_extreme, _Over(axes, axis_names, keep_dims), data, largest=False)
+def min(data: DataNode, /, *, over: _Over) -> DataNode:
+    """The smallest element, or NaN if there is one."""
+    return _record(_extreme, over, data, largest=False)
 
 
 @_reduction
-def max(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-) -> DataNode:
-    """The largest element, or NaN if there is one. The options are those of `sum`."""
-    return _record(_extreme, _Over(axes, axis_names, keep_dims), data, largest=True)
+def max(data: DataNode, /, *, over: _Over) -> DataNode:
+    """The largest element, or NaN if there is one."""
+    return _record(_extreme, over, data, largest=True)
 
 
 @_reduction
-def mean(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    dtype: DALIDataType | None = None,
-) -> DataNode:
-    """The mean, by default as a float. The options are those of `sum`."""
-    return _record(_mean, _Over(axes, axis_names, keep_dims), data, dtype=dtype)
+def mean(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
+    """The mean, by default as a float."""
+    return _record(_mean, over, data, dtype=dtype)
 
 
 @_reduction
-def mean_square(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    dtype: DALIDataType | None = None,
-) -> DataNode:
-    """The mean of the squares, by default as a float. The options are those of `sum`."""
-    return _record(_spread, _Over(axes, axis_names, keep_dims), data, dtype=dtype, root=False)
+def mean_square(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
+    """The mean of the squares, by default as a float."""
+    return _record(_spread, over, data, dtype=dtype, root=False)
 
 
 @_reduction
-def rms(
-    data: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    dtype: DALIDataType | None = None,
-) -> DataNode:
-    """The root of the mean square, by default as a float. The options are those of `sum`."""
-    return _record(_spread, _Over(axes, axis_names, keep_dims), data, dtype=dtype, root=True)
+def rms(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
+    """The root of the mean square, by default as a float."""
+    return _record(_spread, over, data, dtype=dtype, root=True)
 
 
 @_reduction
-def variance(
-    data: DataNode,
-    mean: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    ddof: int = 0,
-) -> DataNode:
+def variance(data: DataNode, mean: DataNode, /, *, over: _Over, ddof: int = 0) -> DataNode:
     """``sum((data - mean)**2) / (count - ddof)``, as a float.
 
-    `mean` is one number, or has the shape of the result. The other options are those of `sum`.
+    `mean` is one number, or has the shape of the result.
     """
-    return _record(_spread, _Over(axes, axis_names, keep_dims), data, mean, ddof=ddof, root=False)
+    return _record(_spread, over, data, mean, ddof=ddof, root=False)
 
 
 @_reduction
-def std_dev(
-    data: DataNode,
-    mean: DataNode,
-    /,
-    *,
-    axes: Sequence[int] | None = None,
-    axis_names: str | None = None,
-    keep_dims: bool = False,
-    ddof: int = 0,
-) -> DataNode:
+def std_dev(data: DataNode, mean: DataNode, /, *, over: _Over, ddof: int = 0) -> DataNode:
     """The square root of `variance`."""
-    return _record(_spread, _Over(axes, axis_names, keep_dims), data, mean, ddof=ddof, root=True)
+    return _record(_spread, over, data, mean, ddof=ddof, root=True)

@@ -71,20 +71,33 @@ def _place(
 
 
 class Slicing(NamedTuple):
-    """The options that choose a slice. `anchor` and `extent` are the positional inputs."""
+    """The options that choose a slice. `anchor` and `extent` come as inputs.
 
-    anchor: Option
-    extent: Option
-    normalized_anchor: bool
-    normalized_shape: bool
-    start: Option
-    rel_start: Option
-    end: Option
-    rel_end: Option
-    shape: Option
-    rel_shape: Option
-    axes: Option
-    axis_names: str | None
+    Args:
+        start: Where the box starts, in elements.
+        rel_start: The same, as a fraction of the sample.
+        end: Where it ends, exclusive; by default, where the sample does.
+        rel_end: The same, as a fraction of the sample.
+        shape: Its length, in elements.
+        rel_shape: The same, as a fraction of the sample.
+        axes: The sliced axes. The default is W then H, or (1, 0) without those in the layout.
+        axis_names: The same, as letters of the layout.
+        normalized_anchor: Whether a float `anchor` is a fraction. Integers never are.
+        normalized_shape: The same for `extent`.
+    """
+
+    start: Sequence[int] | DataNode | None = None
+    rel_start: Sequence[float] | DataNode | None = None
+    end: Sequence[int] | DataNode | None = None
+    rel_end: Sequence[float] | DataNode | None = None
+    shape: Sequence[int] | DataNode | None = None
+    rel_shape: Sequence[float] | DataNode | None = None
+    axes: Sequence[int] | DataNode | None = None
+    axis_names: str | None = None
+    normalized_anchor: bool = True
+    normalized_shape: bool = True
+    anchor: Option = None
+    extent: Option = None
 
     def checked(self) -> "Slicing":
         """Raise if the options contradict each other."""
@@ -141,16 +154,7 @@ def slice(
     extent: DataNode | None = None,
     /,
     *,
-    start: Sequence[int] | DataNode | None = None,
-    rel_start: Sequence[float] | DataNode | None = None,
-    end: Sequence[int] | DataNode | None = None,
-    rel_end: Sequence[float] | DataNode | None = None,
-    shape: Sequence[int] | DataNode | None = None,
-    rel_shape: Sequence[float] | DataNode | None = None,
-    axes: Sequence[int] | DataNode | None = None,
-    axis_names: str | None = None,
-    normalized_anchor: bool = True,
-    normalized_shape: bool = True,
+    slicing: Slicing,
     out_of_bounds_policy: Policy = "error",
     fill_values: Sequence[float] = (0.0,),
     dtype: DALIDataType | None = None,
@@ -161,16 +165,6 @@ def slice(
         data: Samples of any type.
         anchor: Where the box starts on each sliced axis.
         extent: Its length on each sliced axis.
-        start: Where it starts, in elements.
-        rel_start: The same, as a fraction of the sample.
-        end: Where it ends, exclusive; by default, where the sample does.
-        rel_end: The same, as a fraction of the sample.
-        shape: Its length, in elements.
-        rel_shape: The same, as a fraction of the sample.
-        axes: The sliced axes. The default is W then H, or (1, 0) without those in the layout.
-        axis_names: The same, as letters of the layout.
-        normalized_anchor: Whether a float `anchor` is a fraction. Integers never are.
-        normalized_shape: The same for `extent`.
         out_of_bounds_policy: What a box that leaves the sample gets: an error; `fill_values`
             (``"pad"``, ``"constant"``); trimming; the nearest element (``"edge"``, ``"clamp"``); a
             mirror image that repeats the edge (``"reflect"``, ``"reflect_1001"``) or does not
@@ -178,25 +172,11 @@ def slice(
         fill_values: One value, or one for each channel.
         dtype: The output's type, if not the input's.
     """
-    slicing = Slicing(
-        anchor,
-        extent,
-        normalized_anchor,
-        normalized_shape,
-        start,
-        rel_start,
-        end,
-        rel_end,
-        shape,
-        rel_shape,
-        axes,
-        axis_names,
-    )
     return node(
         sliced,
         data,
         absorbs=(Scaled,),
-        slicing=slicing.checked(),
+        slicing=slicing._replace(anchor=anchor, extent=extent).checked(),
         policy=out_of_bounds_policy,
         fill=fill_values,
         dtype=dtype,
