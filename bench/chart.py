@@ -1,4 +1,4 @@
-"""Draw the README's chart from the first table of docs/performance.md: ``python -m bench.chart``."""
+"""Draw the README's chart from the headline table of docs/performance.md."""
 
 import re
 from pathlib import Path

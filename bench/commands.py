@@ -66,7 +66,7 @@ def _run(commands: list[list[str]], out: Path) -> tuple[float, int]:
 
 
 def _race(title: str, contenders: dict[str, list[list[str]]], out: Path) -> None:
-    runs = [[_run(one, out) for one in contenders.values()] for _ in range(ROUNDS + 1)][1:]
+    runs = [[_run(one, out) for one in contenders.values()] for _ in range(ROUNDS)]
     ours, *others = times = [
         statistics.median(t for t, _ in one) for one in zip(*runs, strict=True)
     ]
