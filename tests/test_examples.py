@@ -19,7 +19,10 @@ def test_spec_augment_changes_speed_and_masks_whole_stripes(tmp_path):
     for sample, length in zip(samples(features), frames, strict=True):
         zero = sample[:, :length] == 0
         bands, times = zero.all(axis=1), zero.all(axis=0)
-        np.testing.assert_array_equal(zero, bands[:, None] | times)
+        # A value can equal its band's mean by chance, but not two neighbours.
+        stray = zero & ~(bands[:, None] | times)
+        assert not (stray[1:] & stray[:-1]).any()
+        assert not (stray[:, 1:] & stray[:, :-1]).any()
         stripes.append((bands.sum(), times.sum() / length))
     assert np.all(np.max(stripes, axis=0) <= [2 * 28, 2 * 0.053])
     assert np.all(np.mean(stripes, axis=0) > [10, 0.02])
