@@ -9,6 +9,7 @@ import numpy as np
 
 from dalilite.jit import entry, inlined
 from dalilite.jit.machine import carve, pointer
+from dalilite.jit.target import IS_WIDE
 
 from .blocks import VIEW, pitches_for, write_box
 from .filters import FilterLayout
@@ -27,8 +28,9 @@ TARGET = [
 An NHWC target is written in place. For an NCHW one, each panel goes through `buffered` elements.
 """
 
-_DENSE_BYTES, _LANEWISE_BYTES = 600_000, 300_000
-"""About how much of the second cache a tile takes."""
+_DENSE_BYTES, _LANEWISE_BYTES = 600_000 if IS_WIDE else 250_000, 300_000
+"""About how much of the second cache a tile takes. CPUs without AVX-512 have a smaller one."""
+_LEAST_PIXELS = 384 if IS_WIDE else 96
 
 _CACHED_WEIGHTS = 100_000
 
@@ -147,7 +149,7 @@ def _tile(sweep: Sweep, whole: Four, threads: int) -> Four:
     if form.kind == DENSE:
         channels, least_rows = whole[3], 2 * (down.span // 4) + 1
         size = sweep.planes_for(channels) * vector_bytes + 4 * min(channels, 256) * phases
-        pixels = min(max(_DENSE_BYTES // size, 384), 4096)
+        pixels = min(max(_DENSE_BYTES // size, _LEAST_PIXELS), 4096)
     else:
         least_rows = min(4 * parts_of(down.span - 1, down.step) or 1, whole[1])
         is_planar = sweep.source.strides[3] != 1 or sweep.target.strides[3] != 1
