@@ -2,6 +2,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from llvmlite import binding
 
 from dalilite.jit import linker
@@ -17,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# Hypothesis also draws from the literals of whichever modules are loaded, which no seed fixes.
+providers._get_local_constants = lambda: providers._local_constants
 
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
