@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dalilite.batch import Array
 
+from . import png
 from .orientation import FIRST_TRANSPOSED, Window, upright
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
@@ -151,6 +152,12 @@ def _shallow(image: Any, content: Array, box: tuple[int, ...], channels: int) ->
     plain_png = _png_layout(image) and not image.info.get("interlace") and not image.is_animated
     if plain_png and box[3] and content[-len(_PNG_END) :].tobytes() == _PNG_END:
         # The file is whole, so the rows below the window can stay undecoded.
+        if _png_layout(image) == mode or (_png_layout(image), mode) == ("RGBA", "RGB"):
+            shape = box[3], box[2], len(image.mode)
+            if (
+                pixels := png.top_left(content, image.tile[0].offset, image.width, shape)
+            ) is not None:
+                return pixels[box[1] :, box[0] :, :channels]
         image.tile = [tile._replace(extents=(0, 0, image.width, box[3])) for tile in image.tile]
     if box != (0, 0, *image.size):
         image = image.crop(box)
