@@ -32,7 +32,7 @@ def _restore(rows: list[Pointer], at: Value, left: Value, kind: int, form: _Form
     to_left, to_above, to_corner = (maximum(gap, 0 - gap) for gap in gaps)
     other = where(to_above <= to_corner, above, corner)
     nearest = where(to_left <= minimum(to_above, to_corner), left, other)
-    pixel = pixel + [0, left, above, left + above >> 1, nearest][kind] & 255
+    pixel = pixel + (left * 0, left, above, left + above >> 1, nearest)[kind] & 255
     (rows[2] + at).store(pixel.astype(np.uint8))
     return pixel
 
@@ -72,7 +72,7 @@ def _unfilter(job: Any, worker: Any, form: _Form) -> int:
 
 
 def _data_chunks(content: memoryview, start: int) -> Iterator[memoryview]:
-    while content[start - 4 : start] == b"IDAT":
+    while bytes(content[start - 4 : start]) == b"IDAT":
         (length,) = struct.unpack_from(">I", content, start - 8)
         yield content[start : start + length]
         start += length + 12
