@@ -66,6 +66,8 @@ def _step(dali: Any, way: str, name: str, given: Input) -> Step | None:
     outputs = pipe.run()
     if not all(one.is_dense_tensor() for one in (*outputs, *pipe.run())) or "crop" in name:
         return None
+    if any(one.dtype.name in ("UINT16", "UINT32", "UINT64") for one in outputs):
+        return None  # DALI's iterator has no such tensors.
     pipe = _pipeline(dali, name, given)
     if dali is dalilite:
         return _endless(Loader(pipe))

@@ -11,8 +11,8 @@ from dalilite import aliases, catalogue, fn
 _SECTION = re.compile(r"^(?:Other )?(Args|Returns|Raises):\n", re.MULTILINE)
 _INTRODUCTION = """# Operator reference
 
-Inputs come before the `/`. An option whose type includes `DataNode` may vary by sample. Every
-operator also takes `device`, `name` and `preserve`.
+Inputs come before the `/`, and options are given by name. One whose type includes `DataNode` may
+vary by sample. Every operator also takes `device`, `name` and `preserve`.
 """
 
 
