@@ -168,3 +168,13 @@ def test_source_info_follows_the_sample(tmp_path):
     make(tmp_path, "a/x.jpg", "b/y.jpg")
     pipe = pipeline_def(lambda: fn.pad(fn.readers.file(file_root=tmp_path)[0]), batch_size=2)()
     assert [sample.source_info() for sample in pipe.run()[0]] == ["a/x.jpg", "b/y.jpg"]
+
+
+def test_paths_to_read_may_be_padded_with_zeros_but_hold_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_bytes(b"one")
+    (tmp_path / "bcd").write_bytes(b"two")
+    padded = np.array([b"a", b"bcd"]).view(np.uint8).reshape(2, 3)
+    assert [one.tobytes() for one in fn.io.file.read(list(padded))] == [b"one", b"two"]
+    with pytest.raises(ValueError, match="zero byte inside"):
+        fn.io.file.read(np.frombuffer(b"a\0b", np.uint8))

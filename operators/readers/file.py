@@ -83,10 +83,12 @@ def _read(stage: Stage, paths: Batch, *, usual: list[float]) -> Steps[Batch]:
     """`usual` carries the guess at a file's size from batch to batch."""
     if paths.dtype != np.uint8 or paths.ndim != 1:
         raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
+    if not paths.flat().all():  # Paths in one array are padded with zeros.
+        paths = Batch.borrow([np.trim_zeros(paths[row], "b") for row in range(len(paths))])
     names, ends = paths.flat(), np.append(0, paths.sizes.cumsum())
     stage.require(paths.sizes > 0, lambda _: "expected a path, got no bytes")
     if not names.all():
-        raise ValueError("expected paths without zero bytes")
+        raise ValueError("expected no zero byte inside a path")
     files = FileList("", Listing(names, ends, np.zeros(len(paths), np.int32)), Storage(None))
     if files.is_remote:
         raise ValueError(f"expected the path of a local file, got {files.name(0)}")
