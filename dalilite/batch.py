@@ -16,7 +16,7 @@ from dalilite.memory import Recycler, address_of, row_addresses
 from dalilite.types import to_dali_type
 
 if TYPE_CHECKING:
-    from dalilite.sampling import Dataset
+    from dalilite.dataset import Dataset
     from dalilite.work import Steps
 
 Array = NDArray[Any]

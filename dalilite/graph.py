@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred
+from dalilite.dataset import Dataset
 from dalilite.digest import digest
 from dalilite.feeding import Feed
-from dalilite.sampling import Dataset, Sampling
+from dalilite.sampling import Sampling
 from dalilite.syntax import MEANINGS, Syntax
 from dalilite.types import DALIDataType
 

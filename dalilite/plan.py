@@ -10,11 +10,12 @@ import numpy as np
 
 from dalilite import seeds
 from dalilite.batch import Array, Batch, Deferred, Rows
+from dalilite.dataset import Dataset
 from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import Branch, DataNode, Node, nodes_in
 from dalilite.packing import pack
 from dalilite.profiling import Chain, Watch
-from dalilite.sampling import Dataset, Sampler, Sampling
+from dalilite.sampling import Sampler, Sampling
 from dalilite.skipping import Skip, Skipped
 from dalilite.stage import Resources, Stage, blaming, explain
 from dalilite.tensors import TensorListCPU

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dalilite.batch import Batch
+from dalilite.dataset import Dataset
 from dalilite.feeding import Cursor, Fed, Feed, Request
 from dalilite.graph import Node
 from dalilite.memory import Recycler
@@ -20,7 +21,7 @@ from dalilite.plan import Outputs, Plan, Result, Step
 from dalilite.pool import ThreadPool
 from dalilite.processes import Workers
 from dalilite.profiling import Profile, Watch
-from dalilite.sampling import Dataset, Ending
+from dalilite.sampling import Ending
 from dalilite.skipping import Tally
 from dalilite.stage import Resources, blaming
 from dalilite.task import Task

@@ -1,9 +1,7 @@
 """Leaving out bad samples, for pipelines with ``on_error="skip"``."""
 
-import errno
 from typing import NamedTuple
 
-_OF_THE_MACHINE = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC
 _ENOUGH_TO_JUDGE, _NEARLY_ALL = 1000, 0.9
 
 
@@ -24,16 +22,6 @@ class Skip(Exception):
     def __init__(self, members: dict[int, Skipped], misfit: Exception | None = None) -> None:
         super().__init__()
         self.members, self.misfit = members, misfit
-
-
-def is_bad_data(error: BaseException) -> bool:
-    """Whether an error can be one sample's fault, and not the program's or the machine's."""
-    if isinstance(error, OSError):
-        return (
-            not isinstance(error, ConnectionError | TimeoutError)
-            and error.errno not in _OF_THE_MACHINE
-        )
-    return isinstance(error, ValueError | EOFError | ZeroDivisionError)
 
 
 class Tally:

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 
 from dalilite import seeds
 from dalilite.batch import Array, Batch, Rows
+from dalilite.faults import is_bad_data
 from dalilite.graph import Site
 from dalilite.memory import Recycler
 from dalilite.pool import with_others
-from dalilite.skipping import Skip, Skipped, is_bad_data
+from dalilite.skipping import Skip, Skipped
 from dalilite.work import Steps
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array, Batch
+from dalilite.dataset import Dataset
 from dalilite.memory import address_of
-from dalilite.sampling import Dataset
 from dalilite.stage import Stage
 from dalilite.work import Steps
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Array, Batch
+from dalilite.dataset import Dataset
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.processes import Processes, Workers
-from dalilite.sampling import Dataset, Sampling
+from dalilite.sampling import Sampling
 from dalilite.stage import Outcomes, Stage
 from dalilite.work import Awaited, Jobs, Steps, in_sequence
 

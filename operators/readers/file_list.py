@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dalilite.arguments import exclusive
-from dalilite.sampling import Dataset
+from dalilite.dataset import Dataset
 
 from .listing import Listing, Tree, in_list
 from .storage import URL, Options, Storage

@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 
 from dalilite.batch import Batch
+from dalilite.dataset import Dataset
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
-from dalilite.sampling import Dataset, Sampling
+from dalilite.sampling import Sampling
 from dalilite.stage import Stage
 from dalilite.types import RGB, DALIImageType
 from dalilite.work import Steps
