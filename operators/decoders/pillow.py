@@ -12,9 +12,10 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from dalilite.batch import Array
 
 from . import png
+from .formats import IMAGE_FORMATS
 from .orientation import FIRST_TRANSPOSED, Window, upright
 
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+FORMATS = tuple(IMAGE_FORMATS)
 """Only these are tried: some of Pillow's other plugins run external programs."""
 
 _GREY = {"1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N"}

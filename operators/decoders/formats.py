@@ -1,0 +1,50 @@
+"""The formats that we decode, and the suffixes of their files.
+
+Decoders tell a format by content. The suffixes say which files in a folder are data.
+"""
+
+from itertools import chain
+
+IMAGE_FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
+    "PNG": (".png", ".apng"),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "PPM": (".pnm", ".ppm", ".pgm", ".pbm", ".pfm"),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "JPEG2000": (".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    "AVIF": (".avif", ".avifs"),
+}
+"""By Pillow's name for each."""
+
+AUDIO_FORMATS = {
+    "WAV": (".wav", ".wave", ".bwf"),
+    "RF64": (".rf64",),
+    "W64": (".w64",),
+    "FLAC": (".flac",),
+    "OGG": (".ogg", ".oga", ".opus"),
+    "MP3": (".mp3", ".mp2"),
+    "AIFF": (".aiff", ".aif", ".aifc"),
+    "AU": (".au", ".snd"),
+    "CAF": (".caf",),
+    "NIST": (".sph", ".nist"),
+    "AVR": (".avr",),
+    "IRCAM": (".ircam", ".sf"),
+    "PAF": (".paf",),
+    "PVF": (".pvf",),
+    "SDS": (".sds",),
+    "SVX": (".svx", ".8svx"),
+    "VOC": (".voc",),
+    "WVE": (".wve",),
+    "XI": (".xi",),
+    # The suffixes of these usually mean something else: features, matrices, and Musepack.
+    "HTK": (),
+    "MAT4": (),
+    "MAT5": (),
+    "MPC2K": (),
+}
+"""By libsndfile's name for each."""
+
+IMAGE_SUFFIXES = tuple(chain.from_iterable(IMAGE_FORMATS.values()))
+AUDIO_SUFFIXES = tuple(chain.from_iterable(AUDIO_FORMATS.values()))
