@@ -21,7 +21,7 @@ test-generic:
 # The same tests, on the oldest releases that pyproject.toml allows. It takes Python 3.11.
 test-oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
-	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml >$(VENV)-oldest/pins
+	sed -n '/^dependencies/,/^]/s/ *"\([^>]*\)>=\([^,"]*\).*/\1==\2/p' pyproject.toml >$(VENV)-oldest/pins
 	PIP_CONSTRAINT=$(VENV)-oldest/pins $(MAKE) test VENV=$(VENV)-oldest
 
 # Compares with real DALI, PyTorch and other libraries, which take several gigabytes.

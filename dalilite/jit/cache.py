@@ -1,9 +1,12 @@
-"""Machine code on disk, one file for each compiled entry.
+"""Machine code on disk, one file for each compiled function.
 
 Numba's own cache notices changes to the decorated function's file only, and numbers its files in
 a way that two processes can race on. Here a file's name is a hash of everything that the code
 depends on, and its content carries a checksum. A stale file is never found, a damaged one is
 ignored, and writers replace whole files. Any failure only means compiling again.
+
+A file's time of change says when it was last used. A process that adds files first removes those
+that went unused for a month, and then the least recently used, down to a size limit.
 """
 
 import contextlib
@@ -11,7 +14,9 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
+import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -20,21 +25,30 @@ import llvmlite
 import numba
 import numpy as np
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+_DAY_SECONDS = 24 * 60 * 60
+_LONGEST_UNUSED_SECONDS = 30 * _DAY_SECONDS
+_MOST_BYTES = 1 << 30
+_OUR_FILES = re.compile(r"[0-9a-f]{40}\.(bin|[0-9a-f]{32}\.partial)")
+_NOT_ABOUT_CODE = re.compile(r"^_|CACHE|CUDA|THREAD")
+"""Numba's settings that differ between machines which can share machine code."""
 
 
-def _hash_sources() -> bytes:
-    # In a checkout, operators/ lies beside the package and not inside it.
-    mounted = (_PACKAGE / "operators.py").exists()
-    digest = hashlib.sha256()
-    for root in [_PACKAGE, _PACKAGE.parent / "operators"] if mounted else [_PACKAGE]:
-        for path in sorted(root.rglob("*.py")):
-            digest.update(path.read_bytes())
+def _hash_toolchain() -> bytes:
+    """What shapes all machine code: this layer's source, and the libraries with their settings."""
+    settings = {
+        name: value
+        for name, value in sorted(vars(numba.config).items())
+        if name.isupper() and not _NOT_ABOUT_CODE.search(name)
+    }
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    digest = hashlib.sha256(repr((versions, settings)).encode())
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
     return digest.digest()
 
 
 # Taken at import, so that it describes the code that is loaded even if the files change later.
-_SOURCES = _hash_sources()
+_TOOLCHAIN = _hash_toolchain()
 
 
 @functools.cache
@@ -48,8 +62,7 @@ def folder() -> Path:
 
 
 def _path(key: object) -> Path:
-    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    name = hashlib.sha256(_SOURCES + repr((versions, key)).encode()).hexdigest()
+    name = hashlib.sha256(_TOOLCHAIN + repr(key).encode()).hexdigest()
     return folder() / f"{name[:40]}.bin"
 
 
@@ -58,12 +71,15 @@ def _checksum(path: Path, content: bytes) -> bytes:
 
 
 def load(key: object) -> Any:
-    """What was saved under `key` by this very version of the code, or None."""
+    """What was saved under `key` by this very toolchain, or None."""
     path = _path(key)
     try:
         stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        if path.stat().st_mtime < time.time() - _DAY_SECONDS:
+            os.utime(path)
     checksum, content = stored[:32], stored[32:]
     return pickle.loads(content) if checksum == _checksum(path, content) else None
 
@@ -74,8 +90,24 @@ def save(key: object, value: object) -> None:
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
+        _prune()
         try:
             partial.write_bytes(_checksum(path, content) + content)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@functools.cache
+def _prune() -> None:
+    """Remove old files, once in a process. Files of other names are not ours, and stay."""
+    with contextlib.suppress(OSError):  # Another process may be pruning too.
+        files = {
+            path: path.stat() for path in folder().iterdir() if _OUR_FILES.fullmatch(path.name)
+        }
+        oldest_kept = time.time() - _LONGEST_UNUSED_SECONDS
+        total_bytes = 0
+        for path in sorted(files, key=lambda path: files[path].st_mtime, reverse=True):
+            total_bytes += files[path].st_size
+            if total_bytes > _MOST_BYTES or files[path].st_mtime < oldest_kept:
+                path.unlink(missing_ok=True)

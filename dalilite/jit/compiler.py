@@ -11,6 +11,7 @@ import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import DTypeLike, NDArray
 
+from dalilite.jit.fingerprint import fingerprint
 from dalilite.jit.fragments import JobType, StaticType
 from dalilite.jit.linker import OPTIONS, machine_code
 
@@ -68,6 +69,10 @@ class Entry:
         self._arrays = {name for name in fields.names or () if fields[name].shape}
         self._addresses: dict[Hashable, int] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Addresses mean nothing in another process, and must not enter a fingerprint.
+        return vars(self) | {"_addresses": {}}
+
     def jobs(self, count: int, /, **columns: Any) -> NDArray[Any]:
         """A table of `count` jobs. Array fields take shorter rows; what is not given is zero."""
         table = np.zeros(count, self.fields)
@@ -81,7 +86,7 @@ class Entry:
     def address(self, form: Hashable = None) -> int:
         """The machine code for `form`, compiled or read from the cache on first use."""
         if form not in self._addresses:
-            name = f"{self.function.__module__}.{self.function.__qualname__}({form!r})"
+            name = fingerprint(self, form)
             with global_compiler_lock:
                 self._addresses[form] = machine_code(
                     name, self.function, lambda: self._signature(form)

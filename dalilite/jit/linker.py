@@ -1,7 +1,6 @@
 """Turning a function into machine code, or finding that in the cache."""
 
 import functools
-import hashlib
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -14,6 +13,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
 from dalilite.jit import cache
+from dalilite.jit.fingerprint import fingerprint
+from dalilite.jit.fragments import StaticType
 
 # Compiled code never allocates, and Python never calls a kernel directly.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -29,7 +30,7 @@ def announce() -> None:
 
 
 def cache_key(name: Hashable) -> Hashable:
-    """What machine code depends on, besides the source code: above all the CPU."""
+    """What machine code depends on, besides its fingerprint: above all the CPU."""
     return name, cpu_target.target_context.codegen().magic_tuple()
 
 
@@ -81,8 +82,8 @@ def subroutine(function: Callable[..., None], variant: object = "") -> Callable[
             return numba.void(*map(_plain, kinds))
 
     def emit(context: Any, builder: Any, call: Any, values: Sequence[Any]) -> Any:
-        described = f"{function.__module__}.{function.__qualname__}{call}"
-        name = _PREFIX + hashlib.sha256(described.encode()).hexdigest()[:32]
+        forms = [kind.value for kind in call.args if isinstance(kind, StaticType)]
+        name = _PREFIX + fingerprint(function, str(call), forms)[:32]
         machine_code(name, function, lambda: call)
         kind = ir.FunctionType(context.get_value_type(numba.void), [one.type for one in values])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)

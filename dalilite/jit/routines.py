@@ -17,6 +17,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from dalilite.jit import cache
+from dalilite.jit.fingerprint import fingerprint
 from dalilite.jit.linker import OPTIONS, announce, cache_key
 
 P = ParamSpec("P")
@@ -41,7 +42,7 @@ def _compile(function: Callable[..., Any]) -> Any:
     hints = typing.get_type_hints(function, include_extras=True)
     signature = tuple(_numba_type(kind) for name, kind in hints.items() if name != "return")
     dispatcher = numba.njit(boundscheck=True, no_cfunc_wrapper=True, **OPTIONS)(function)
-    key = cache_key((function.__module__, function.__qualname__))
+    key = cache_key(fingerprint(function))
     if cached := cache.load(key):
         dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *cached))
     else:
