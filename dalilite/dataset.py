@@ -1,9 +1,24 @@
-"""What a reader lists: numbered samples, and what each is called."""
+"""What a reader lists: numbered samples, and what each is called.
 
+A reader gives each sample's `name`, and the `segment` of it if several samples share one file.
+Error messages, the manifest and the names of outputs all derive from those two.
+"""
+
+import unicodedata
 from abc import ABC, abstractmethod
 
 from dalilite.batch import Array
 from dalilite.processes import Workers
+
+
+def composed(name: str) -> str:
+    """A name with its accents in one form (NFC), whether or not macOS has decomposed them."""
+    return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    """What is equal for names that a disk may confuse: it may ignore case and accents' forms."""
+    return composed(name.upper().casefold())
 
 
 class Dataset(ABC):
@@ -26,13 +41,31 @@ class Dataset(ABC):
     def name(self, index: int) -> str:
         """A sample's name within the dataset, which is its `source_info`."""
 
+    def segment(self, index: int) -> str:
+        """What tells a sample from others of the same file, such as ``"@1.5-3"``; mostly empty."""
+        return ""
+
+    def full_name(self, index: int) -> str:
+        """A sample's name in a list of all of them, such as the manifest."""
+        return self.name(index) + self.segment(index)
+
     def locate(self, index: int) -> str:
         """Where the user finds a sample."""
-        return self.name(index)
+        return self.full_name(index)
 
     def output_name(self, index: int) -> str:
         """A path for what is made from a sample."""
-        return self.name(index)
+        return self.full_name(index)
+
+    def orientations(self, indices: Array, stated: Array, stored_sizes: Array) -> Array:
+        """The EXIF orientation to decode some samples' images with, so that their annotations fit.
+
+        Args:
+            indices: The samples.
+            stated: The orientation in each file.
+            stored_sizes: Each file's height and width, before it is turned.
+        """
+        return stated
 
     def stamp(self, index: int) -> object:
         """Plain values that change when a sample does."""

@@ -28,7 +28,8 @@ class Groups(NamedTuple):
     def of(cls, values: Array, counts: Any) -> "Groups":
         """Raise unless the counts add up."""
         counts = np.asarray(counts, np.int64)
-        if counts.min(initial=0) < 0 or counts.sum() != len(values):
+        is_bounded = ((counts >= 0) & (counts <= len(values))).all()  # Or their sum could wrap.
+        if not is_bounded or counts.sum() != len(values):
             raise ValueError(f"expected {counts.sum()} values, got {len(values)}")
         return cls(np.ascontiguousarray(values), counts.cumsum() - counts, counts)
 

@@ -37,6 +37,8 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
         "labels": _table(annotations.labels.values, "<i4"),
         "offsets": _table(boxes.starts, "<i4"),
         "counts": _table(boxes.counts, "<i4"),
+        "heights": _table(heights, "<i4"),
+        "widths": _table(widths, "<i4"),
     }
     if annotations.ids.dtype.kind == "i":
         files["original_ids"] = _table(annotations.ids, "<i4")
@@ -45,7 +47,6 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
         files.update(zip(names, tables, strict=True))
     if masks == "pixels":
         runs, sizes = annotations.runs, annotations.sizes.repeat(annotations.coded.counts, axis=0)
-        files |= {"heights": _table(heights, "<i4"), "widths": _table(widths, "<i4")}
         files["masks_rles"] = _count(len(sizes)) + b"".join(
             np.array([*size, count], "<u8").tobytes() + runs.values[start:][:count].tobytes()
             for size, start, count in zip(sizes, runs.starts, runs.counts, strict=True)
@@ -78,15 +79,18 @@ def load(folder: Path, masks: str, needs_ids: bool) -> Annotations:
     if len(groups[2].values):
         rest = np.fromfile(folder / "masks_rles.dat", "<u4")[1:]
     while len(rest):  # A height, a width and a length in 64 bits each, and then the runs.
-        runs.append(rest[6 : 6 + rest[4]])
-        rest = rest[6 + rest[4] :]
+        end = 6 + int(rest[4])  # As a uint32, the sum could wrap to 0.
+        runs.append(rest[6:end])
+        rest = rest[end:]
     groups.append(Groups.of(np.concatenate(runs), list(map(len, runs[1:]))))
+    # DALI saves sizes only for masks of pixels. Ours are always there, for the EXIF orientation.
+    has_sizes = has_pixels or (
+        (folder / "heights.dat").exists() and len(read("heights", "<i4")) == len(names)
+    )
     return Annotations(
         names,
         read("original_ids", "<i4", needs_ids, len(names)),
-        np.column_stack(
-            [read(one, "<i4", has_pixels, len(names)) for one in ("heights", "widths")]
-        ),
+        np.column_stack([read(one, "<i4", has_sizes, len(names)) for one in ("heights", "widths")]),
         Groups.of(read("boxes", "<f4").reshape(-1, 4), counts),
         Groups.of(read("labels", "<i4"), counts),
         *groups,

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from dalilite.arguments import exclusive
-from dalilite.batch import Batch, Deferred
+from dalilite.batch import Array, Batch, Deferred
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.sampling import Sampling
 from dalilite.stage import Stage
 from dalilite.work import Steps
 
+from ...decoders.orientation import FIRST_TRANSPOSED
 from ..file_list import HINTS, FileList, PathName, fingerprint_of
 from ..listing import Listing
 from ..reading import whole_files
@@ -34,6 +35,14 @@ class _Images(FileList):
     def fingerprint(self) -> str:
         tables = self.annotations.boxes.values.ravel(), self.annotations.labels.values
         return fingerprint_of(*self.listing.without_common_folder(), *tables)
+
+    def orientations(self, indices: Array, stated: Array, stored_sizes: Array) -> Array:
+        # Some labelling tools turn an image upright, and some do not. The annotated size tells
+        # which kind drew the boxes, unless turning leaves the size as it is.
+        heights, widths = stored_sizes.T
+        changes_size = (stated >= FIRST_TRANSPOSED) & (heights != widths)
+        drawn_as_stored = (self.annotations.sizes[indices] == stored_sizes).all(axis=1)
+        return np.where(changes_size & drawn_as_stored, 1, stated)
 
     def stamp(self, index: int) -> object:
         tables = (one.batch(np.array([index])).flat() for one in self.annotations[3:7])
@@ -57,6 +66,9 @@ def coco(
     sampling: Sampling,
 ) -> list[DataNode]:
     """Read images, and their objects, as a file in COCO's format lists them.
+
+    If the annotations state an image's size as it is stored, and its EXIF orientation would swap
+    the sides, the decoders do not turn it, so that it stays under its boxes and masks.
 
     Args:
         file_root: What the images' names are relative to.
