@@ -33,7 +33,15 @@ class Streamed(Deferred):
 
     @abstractmethod
     def feed(self, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
-        """As `run_on`."""
+        """As `run_on`. If the last call is pointed at samples in memory, it must hold those."""
+
+
+def in_memory(samples: Batch | Streamed) -> Batch | None:
+    """What a call that writes `samples` holds.
+
+    Streamed samples have no memory. They refer to their calls, and a cycle would delay recycling.
+    """
+    return samples if isinstance(samples, Batch) else None
 
 
 def run_on(source: Batch | Streamed, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
@@ -53,7 +61,6 @@ class Staged(Streamed):
 
     Attributes:
         calls: What writes the samples. An operator that works in place adds its own.
-        needs: Whatever holds memory that the calls read.
     """
 
     def __init__(
@@ -67,7 +74,6 @@ class Staged(Streamed):
             self._elements = source._elements + source.total
         self._end: int = self._start + self.largest * dtype.itemsize + 63 & -64
         self.calls: list[Call] = []
-        self.needs: list[object] = [source]
 
     @property
     def addresses(self) -> Array:
@@ -75,20 +81,21 @@ class Staged(Streamed):
         addresses.fill(HANDOVER + self._start)
         return addresses
 
-    def written_by(self, call: Call, *needs: object) -> Self:
-        """Add a call, and what it reads."""
+    def written_by(self, call: Call) -> Self:
+        """Add a call."""
         self.calls.append(call)
-        self.needs += needs
         return self
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
         moves = output.addresses - (HANDOVER + self._start)
+        calls = self._earlier.copy()
         for call in self.calls:
             if "target" in (call.jobs.dtype.names or ()):
                 call.jobs["target"] += moves
+                call = call.holding(output)
+            calls.append(call)
         nanoseconds = 0.1 * (self._elements + self.total * len(self.calls))
-        calls = self._earlier + self.calls
         yield Table(*calls, cost=self.sizes, nanoseconds=nanoseconds, handover=self._start)
         return output
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Batch
-from dalilite.fusion import Streamed, resolve
-from dalilite.jit import entry
+from dalilite.fusion import Streamed, in_memory, resolve
+from dalilite.jit import ADDRESS, entry
 from dalilite.jit.machine import copy, pointer
 from dalilite.memory import Recycler
 from dalilite.work import Call, Steps, Table
 
 
-@entry(source="i8", target="i8", size="i8")
+@entry(source=ADDRESS, target=ADDRESS, size="i8")
 def _copy_bytes(job: Any, worker: Any, form: None) -> int:
     copy(pointer(resolve(job.target, worker), np.uint8), pointer(job.source, np.uint8), job.size)
     return 0
@@ -24,7 +24,7 @@ def copying(source: Batch, target: Batch | Streamed) -> Call:
     jobs = _copy_bytes.jobs(
         len(source), source=source.addresses, target=target.addresses, size=sizes
     )
-    return Call(_copy_bytes, jobs)
+    return Call(_copy_bytes, jobs, holds=(source, in_memory(target)))
 
 
 def pack(batch: Batch, memory: Recycler) -> Steps[Batch]:

@@ -3,6 +3,11 @@
 Waking a thread takes about as long as a small layer's convolution, and so does taking turns with
 the GIL. The caller therefore works on the table itself, and a thread that has helped stays in
 compiled code for a moment, where it finds the next table without being woken.
+
+One caller at a time is the host. It writes the board only while `turn` is even, and returns only
+when `turn` is even again and `working` is 0. A helper adds itself to `working` before it looks at
+`turn`, so the table outlives every helper that is in it. A helper runs rows as any thread does,
+through `drain_table`, and changes nothing else in its worker's record.
 """
 
 import contextlib
@@ -16,7 +21,7 @@ from dalilite.jit.compiler import native
 from dalilite.jit.machine import call_entry, fetch_add, load_shared, pointer
 from dalilite.memory import address_of
 from dalilite.pool import WorkQueue
-from dalilite.work import Table, Work, drain_table
+from dalilite.work import DRAINED, NO_ROOM, Table, Work, drain_table
 from dalilite.worker import Worker
 
 _SHORTEST_NANOSECONDS = 15_000
@@ -28,8 +33,7 @@ _WORD = ("i8", 1)
 _BOARD = [
     ("drain", "i8"),
     ("table", "i8"),
-    ("handover", "i8"),
-    ("scratch", "i8"),
+    ("memory", "i8"),
     ("turn", *_WORD),
     ("working", *_WORD),
 ]
@@ -40,12 +44,12 @@ _BOARD = [
 def _host(board: Any, worker: Any, form: None) -> int:
     turn, working = pointer(board.turn, np.int64), pointer(board.working, np.int64)
     fetch_add(turn, 1)
-    call_entry(board.drain, board.table, worker)
+    outcome = call_entry(board.drain, board.table, worker)
     fetch_add(turn, 1)
     waits = fetch_add(working, 0) > 0
     while waits:
         waits = load_shared(working) > 0 or fetch_add(working, 0) > 0
-    return 0
+    return outcome
 
 
 @inlined
@@ -54,10 +58,7 @@ def _join(board: Any, worker: Any) -> bool:
     working, fits = pointer(board.working, np.int64), True
     fetch_add(working, 1)
     if fetch_add(pointer(board.turn, np.int64), 0) & 1:
-        fits = board.handover + board.scratch <= worker.capacity
-        if fits:
-            worker.scratch = worker.handover + board.handover
-            call_entry(board.drain, board.table, worker)
+        fits = call_entry(board.drain, board.table, worker) != NO_ROOM
     fetch_add(working, -1)
     return fits
 
@@ -95,24 +96,22 @@ class Relay:
             return False
         with self._hosting:
             worker, host, words = Worker.current(), native(_host), self._words
-            worker.reserve(*work.memory)
-            words[0], words[1], (words[2], words[3]) = (
-                drain_table.address(),
-                work.address,
-                work.memory,
-            )
+            worker.reserve(work.memory)
+            words[0], words[1], words[2] = drain_table.address(), work.address, work.memory
             if (
                 missing := min(self._queue.num_threads, len(work.order)) - 1 - len(self._helpers)
             ) > 0:
                 native(_help)
                 self._helpers += [None] * missing
                 self._queue.put([(0, self._assist)] * missing)
-            host(self._address, worker.address, 0)
-        return True
+            outcome = host(self._address, worker.address, 0)
+        if work.check:
+            work.check.raise_faults()
+        return outcome == DRAINED
 
     def _assist(self, _: int) -> None:
         worker = Worker.current()
         with contextlib.suppress(MemoryError):  # The caller then does these rows.
             while native(_help)(self._address, worker.address, 0):
-                worker.reserve(self._words[2], self._words[3])
+                worker.reserve(self._words[2])
         self._helpers.pop()

@@ -9,13 +9,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dalilite import checks
 from dalilite.batch import Array
 from dalilite.jit import Entry, entry
 from dalilite.jit.compiler import native
 from dalilite.jit.machine import call_entry, fetch_add, load_shared, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.memory import ALIGNMENT, address_of
-from dalilite.worker import Worker
+from dalilite.worker import RED_ZONE, Worker
 
 T = TypeVar("T")
 _INT = np.dtype(np.int64)
@@ -159,12 +160,28 @@ class Awaited(Work):
 
 
 class Call(NamedTuple):
-    """A compiled kernel, its job for each row or one for all, and the most scratch bytes needed."""
+    """A compiled kernel, and what it runs on.
+
+    Attributes:
+        jobs: One for each row of the table, or one for all.
+        scratch: The most bytes of scratch that any job needs.
+        holds: The arrays and batches that the jobs point into. Jobs have bare addresses, and this
+            is all that keeps their memory alive.
+    """
 
     entry: Entry
     jobs: Array
     form: Hashable = None
     scratch: int = 0
+    holds: tuple[object, ...] = ()
+
+    def holding(self, *memory: object) -> "Call":
+        """The same call, for jobs that were pointed into further arrays or batches."""
+        return Call(self.entry, self.jobs, self.form, self.scratch, self.holds + memory)
+
+
+INTERRUPTED, DRAINED, NO_ROOM = range(3)
+"""Why `drain_table` returned."""
 
 
 @entry(
@@ -173,18 +190,23 @@ class Call(NamedTuple):
     order="i8",
     status="i8",
     turn="i8",
+    scratch_offset="i8",
+    memory="i8",
     call_count="i8",
     calls=("i8", 1),
 )
 def drain_table(table: Any, worker: Any, form: None) -> int:
-    """Run rows until none is left (1), or the worker is interrupted (0)."""
+    """Run rows until none is left or the worker is interrupted, if its memory is large enough."""
+    if table.memory > worker.capacity:
+        return NO_ROOM
+    worker.scratch = worker.handover + table.scratch_offset
     # `calls` runs on past the record: the function, the first job and the job size of each.
     order, calls = pointer(table.order, np.int64), pointer(table.calls, np.int64)
     status, turn = pointer(table.status, np.int64), pointer(table.turn, np.int64)
     while True:
         ticket = fetch_add(pointer(table.tickets, np.int64), 1)
         if ticket >= table.count:
-            return 1
+            return DRAINED
         row = worker.row = order[ticket]
         turn[row] = ticket
         for index in range(table.call_count):
@@ -193,14 +215,13 @@ def drain_table(table: Any, worker: Any, form: None) -> int:
             if status[row]:
                 break
         if load_shared(pointer(worker.interrupted, np.int64)):
-            return 0
+            return INTERRUPTED
 
 
 class Table(Work):
     """Compiled kernels, which a thread runs row after row without the GIL.
 
-    A row goes through all calls back to back, and stops at the first that returns a status. Jobs
-    hold bare addresses: the set-up function keeps that memory alive while it waits.
+    A row goes through all calls back to back, and stops at the first that returns a status.
 
     Args:
         calls: What to run on each row.
@@ -213,8 +234,11 @@ class Table(Work):
         status: What each row returned.
         turn: How many rows started before each one.
         address: That of the job for `drain_table`.
-        memory: The bytes of handover, a multiple of the alignment, and of scratch that a row needs.
+        memory: The bytes that a thread needs for a row's handover and scratch areas.
+        check: In the checked mode, what watches the calls.
     """
+
+    check: checks.TableCheck | None = None
 
     def __init__(
         self,
@@ -232,20 +256,31 @@ class Table(Work):
             self.threads = min(int(nanoseconds // _WORTH_SHARING_NANOSECONDS) + 1, len(self.order))
         self._run = native(drain_table, bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
         arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
-        words, most = [0, len(self.order), *arrays, len(calls)], 0
-        for kernel, jobs, form, scratch in calls:
-            words += kernel.address(form), address_of(jobs), jobs.strides[0] * (len(jobs) > 1)
-            most = max(most, int(scratch))
-        self._words = array.array("q", words)
+        call_words: list[int] = []
+        most_scratch = 0
+        for kernel, jobs, form, scratch, _ in calls:
+            call_words += kernel.address(form), address_of(jobs), jobs.strides[0] * (len(jobs) > 1)
+            most_scratch = max(most_scratch, int(scratch))
+        if checks.enabled:
+            self.check = checks.TableCheck(calls, len(cost), self.order, handover)
+            call_words = self.check.words()
+        scratch_offset = int(handover + -handover % ALIGNMENT) + RED_ZONE
+        self.memory = scratch_offset + most_scratch + RED_ZONE
+        self._words = array.array(
+            "q", [0, len(self.order), *arrays, scratch_offset, self.memory, len(calls), *call_words]
+        )
         self.address = self._words.buffer_info()[0]
-        self.memory = int(handover + -handover % ALIGNMENT), most
 
     def drain(self, worker: Worker, *, interruptible: bool) -> bool:
-        worker.reserve(*self.memory)
-        while not self._run(self.address, worker.address, 0):
-            if interruptible:
+        while True:
+            worker.reserve(self.memory)
+            outcome = self._run(self.address, worker.address, 0)
+            if self.check:
+                self.check.raise_faults()
+            if outcome == DRAINED:
+                return True
+            if outcome == INTERRUPTED and interruptible:
                 return False
-        return True
 
     def cancel(self) -> None:
         self._words[0] = len(self.order)

@@ -1,4 +1,10 @@
-"""What each thread owns while it runs kernels."""
+"""What each thread owns while it runs kernels.
+
+Only a worker's own thread writes its memory and its record, but for the `interrupted` flag. The
+memory is one block: the handover area, a red zone, the scratch area and another red zone. Python
+decides only how large the block is. `work.drain_table` divides it anew whenever it starts on a
+table, so nothing depends on which table the thread ran before, or on whose behalf.
+"""
 
 import threading
 
@@ -7,8 +13,20 @@ import numpy as np
 from dalilite.jit.compiler import WORKER
 from dalilite.memory import address_of, aligned_bytes
 
+RED_ZONE = 64
+"""The unused bytes after each area, where the checked mode looks for overruns."""
+
 _LARGEST_KEPT = 32 << 20
+_CAPACITY = (WORKER.names or ()).index("capacity")
 _threads = threading.local()
+
+
+def _capacity_for(size: int, held: int) -> int:
+    """The bytes that a thread should have for a table that needs `size`, if it has `held`."""
+    # One giant sample must not pin its memory for the rest of the run.
+    if size <= held <= max(4 * size, _LARGEST_KEPT):
+        return held
+    return size + size // 4
 
 
 class Worker:
@@ -27,8 +45,7 @@ class Worker:
         self._state = np.zeros(1, WORKER)
         self._record = self._state[0]
         self._flag = self._record["interrupted"]
-        self._start = 0
-        self._reserved: tuple[int, int] | None = None
+        self._words = self._state.view(np.int64).data
         self.address = address_of(self._state)
 
     @staticmethod
@@ -56,14 +73,13 @@ class Worker:
     def row(self, value: int) -> None:
         self._record["row"] = value
 
-    def reserve(self, handover: int, scratch: int) -> None:
-        """Make both areas at least this many bytes. Their content is undefined."""
-        if self._reserved == (handover, scratch):
-            return
-        size, self._reserved = handover + scratch, None
-        # One giant sample must not pin its memory for the rest of the run.
-        if not size <= len(self._memory) <= max(4 * size, _LARGEST_KEPT):
-            self._memory = aligned_bytes(size + size // 4)
-            self._start = address_of(self._memory)
-        self._record["handover"], self._record["capacity"] = self._start, len(self._memory)
-        self._record["scratch"], self._reserved = self._start + handover, (handover, scratch)
+    def reserve(self, size: int) -> None:
+        """Make the block at least `size` bytes. Its content is undefined."""
+        held = self._words[_CAPACITY]
+        capacity = _capacity_for(size, held)
+        if capacity != held:
+            # In this order, the record never claims freed memory, wherever Ctrl-C strikes.
+            self._record["capacity"] = 0
+            self._memory = aligned_bytes(capacity)
+            self._record["handover"] = address_of(self._memory)
+            self._record["capacity"] = capacity

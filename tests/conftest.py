@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -5,8 +6,13 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from llvmlite import binding
 
+from dalilite import checks
 from dalilite.jit import linker
 from tests.guards import guarded_engine
+
+# In this process, and in those that the tests start.
+checks.enable()
+os.environ["DALILITE_CHECKED"] = "1"
 
 # Seeded, and with no deadline, because a first call may compile.
 settings.register_profile(

@@ -1,47 +1,54 @@
-"""Memory that ends at a protected page, so that a kernel which overruns it crashes at once."""
+"""Memory next to a protected page, so that a kernel which leaves it crashes at once."""
 
 import contextlib
 import ctypes
+import functools
 import mmap
 import os
 from unittest import mock
 
 import numpy as np
 
+from dalilite import checks, worker
+from dalilite.jit.machine import POISON
 from dalilite.memory import Recycler, address_of
-from dalilite.worker import Worker
 
 
-def guarded_bytes(size):
+def guarded_bytes(size, *, poison=0xA5, side="end"):
+    """Bytes of `poison`, which cannot pass for zeros, with a protected page on one `side`."""
     if os.name != "posix":
-        return np.empty(size, np.uint8)
+        return np.full(size, poison, np.uint8)
     usable = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     pages = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(address_of(pages) + usable)
+    pages[:] = poison
+    guard = ctypes.c_void_p(address_of(pages) + (usable if side == "end" else 0))
     assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    # Not zeros, which could pass for a result that was never written.
-    pages[:usable] = 0xA5
-    return pages[usable - size : usable]
+    start = usable - size if side == "end" else mmap.PAGESIZE
+    return pages[start : start + size]
 
 
-def guarded(array):
-    """A copy of `array` that ends at a protected page."""
-    copy = guarded_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+def guarded(array, **how):
+    """A copy of `array` in `guarded_bytes`."""
+    copy = guarded_bytes(array.nbytes, **how).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
 
 
-def _reserve(worker, handover, scratch):
-    worker.areas, worker._reserved = (guarded_bytes(handover), guarded_bytes(scratch)), None
-    worker._record["capacity"] = -1  # A helper then leaves brief tables to the caller.
-    worker._record["handover"], worker._record["scratch"] = map(address_of, worker.areas)
-
-
 @contextlib.contextmanager
-def guarded_engine():
-    """Give every output and scratch area exactly the size that was asked for, and a guard."""
-    with (
-        mock.patch.object(Recycler, "take", lambda _, size: guarded_bytes(size)),
-        mock.patch.object(Worker, "reserve", _reserve),
-    ):
-        yield
+def guarded_engine(*, poison=0xA5, side="end"):
+    """Give every output and every thread's block exactly the size asked for, and a guard.
+
+    Only the allocation changes. `Worker.reserve` and the relay's helpers run as they always do.
+    """
+    allocate = functools.partial(guarded_bytes, poison=poison, side=side)
+    was_enabled, earlier_poison = checks.enabled, POISON[0]
+    checks.enable(poison)
+    try:
+        with (
+            mock.patch.object(Recycler, "take", lambda _, size: allocate(size)),
+            mock.patch.object(worker, "aligned_bytes", allocate),
+            mock.patch.object(worker, "_capacity_for", lambda size, held: size),
+        ):
+            yield
+    finally:
+        checks.enabled, POISON[0] = was_enabled, earlier_poison

@@ -10,7 +10,7 @@ There are five kinds of compiled function:
 * a ``@routine`` is called by a set-up function, on whole-batch arrays.
 """
 
-from dalilite.jit.compiler import Entry, entry, inlined, kernel
+from dalilite.jit.compiler import ADDRESS, Entry, entry, inlined, kernel
 from dalilite.jit.fragments import fragment
 from dalilite.jit.linker import subroutine
 from dalilite.jit.routines import routine
@@ -18,6 +18,7 @@ from dalilite.jit.target import LANES
 from dalilite.jit.values import Pointer, Value
 
 __all__ = [
+    "ADDRESS",
     "LANES",
     "Entry",
     "Pointer",

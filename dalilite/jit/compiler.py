@@ -27,9 +27,12 @@ WORKER = np.dtype(
 """What an entry knows of the thread that runs it.
 
 `scratch` is the address of the entry's own working memory. `handover` is the address of memory
-that lasts from one entry to the next, where several run in a row on one sample. Together they have
-`capacity` bytes. `row` is the number of the table's row.
+that lasts from one entry to the next, where several run in a row on one sample. Both lie in one
+block of `capacity` bytes, which starts at `handover`. `row` is the number of the table's row.
 """
+
+ADDRESS = np.dtype(np.int64, metadata={"is_address": True})
+"""The type of a job's field that points into memory, which the job's `work.Call` must hold."""
 
 _HELPER = {**OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -62,11 +65,15 @@ class Entry:
     `job` is a record of this entry's fields, and `worker` one of `WORKER`. `form` is a named
     tuple of compile-time constants, such as dtypes: each distinct form is compiled separately.
     Status 0 means done.
+
+    Attributes:
+        address_fields: The names of the fields that were declared as `ADDRESS`.
     """
 
     def __init__(self, function: Callable[..., int], fields: np.dtype[Any]) -> None:
         self.function, self.fields = function, fields
         self._arrays = {name for name in fields.names or () if fields[name].shape}
+        self.address_fields = [name for name in fields.names or () if fields[name].metadata]
         self._addresses: dict[Hashable, int] = {}
 
     def __getstate__(self) -> dict[str, Any]:

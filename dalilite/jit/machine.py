@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 
 from dalilite.jit.fragments import Record, fragment
@@ -12,6 +12,11 @@ from dalilite.jit.target import VECTOR_REGISTER
 from dalilite.jit.values import BUILDER, Pointer, Value, call, constant, llvm_type
 
 _INT64 = ir.IntType(64)
+
+POISON = np.zeros(1, np.uint8)
+"""In the checked mode, the byte that fills scratch before a kernel uses it; otherwise 0."""
+_POISON_SYMBOL = "dalilite_poison"
+binding.add_symbol(_POISON_SYMBOL, POISON.ctypes.data)
 
 
 @fragment
@@ -46,6 +51,14 @@ def local(dtype: np.dtype[Any], count: int) -> Pointer:
     return Pointer(slot, dtype)
 
 
+def _load_poison() -> Value:
+    """Read `POISON` at run time, so that the checked mode needs no machine code of its own."""
+    module = BUILDER.get().module
+    if _POISON_SYMBOL not in module.globals:
+        ir.GlobalVariable(module, ir.IntType(8), _POISON_SYMBOL)
+    return Pointer(module.globals[_POISON_SYMBOL], np.uint8).load()
+
+
 @fragment
 def carve(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Pointer, Value]:
     """Take `count` elements from a scratch area, using up to 63 more bytes to align them.
@@ -54,7 +67,13 @@ def carve(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Pointer, Val
         The elements, and the next free address.
     """
     start = (free + 63) & -64
-    return pointer(start, dtype), start + count * np.dtype(dtype).itemsize
+    size = count * np.dtype(dtype).itemsize
+    # In the checked mode, fill all that is taken. If that is more than the call reserved, it then
+    # overwrites the red zone even for an input on which the kernel itself would stop short of it.
+    poison = _load_poison()
+    with BUILDER.get().if_then(poison.differs(0).ir, likely=False):
+        set_bytes(pointer(start, np.uint8), poison, size)
+    return pointer(start, dtype), start + size
 
 
 @fragment

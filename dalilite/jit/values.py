@@ -34,7 +34,10 @@ def call(name: str, result: Any, *arguments: Any) -> Any:
 def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Value:
     """`number` as a scalar, or in every lane of a vector."""
     kind = np.dtype(dtype)
-    element = ir.Constant(llvm_type(kind), float(number) if kind.kind == "f" else int(number))
+    if kind == np.float16:
+        element = ir.Constant(llvm_type(kind), int(np.float16(number).view(np.uint16)))
+    else:
+        element = ir.Constant(llvm_type(kind), float(number) if kind.kind == "f" else int(number))
     if lanes is None:
         return Value(element, kind)
     return Value(ir.Constant(llvm_type(kind, lanes), [element] * lanes), kind)

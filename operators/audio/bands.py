@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array, Batch
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.machine import carve, clear, copy, pointer
 from dalilite.jit.vector import multiply_add, store, zeros
 from dalilite.memory import address_of
@@ -62,9 +62,9 @@ def next_strip(start: int, total: int) -> tuple[int, int]:
 
 
 @entry(
-    source="i8",
-    target="i8",
-    bands="i8",
+    source=ADDRESS,
+    target=ADDRESS,
+    bands=ADDRESS,
     rows="i8",
     outer="i8",
     length="i8",
@@ -126,6 +126,7 @@ def multiply(
         count=counts,
     )
     scratch = 4 * LANES * (jobs["rows"] + jobs["length"]).max(initial=0) + 128
-    call = Call(_multiply, jobs, scratch=scratch)
+    holds = data, output, *(bands.words for bands in matrices)
+    call = Call(_multiply, jobs, scratch=scratch, holds=holds)
     yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.5 * data.total)
     return output

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import LANES, entry
+from dalilite.jit import ADDRESS, LANES, entry
 from dalilite.jit.machine import carve, pointer
 from dalilite.memory import address_of
 from dalilite.work import Call
@@ -48,16 +48,16 @@ def period_for(old_rate: float, new_rate: float, lobes: int) -> Period | None:
 
 
 @entry(
-    source="i8",
+    source=ADDRESS,
     size="i8",
     channels="i8",
-    target="i8",
+    target=ADDRESS,
     first="i8",
     count="i8",
     old="i8",
     new="i8",
     reach="i8",
-    bands="i8",
+    bands=ADDRESS,
 )
 def _resample(job: Any, worker: Any, form: None) -> int:
     # Makes `count` frames from `first` on, which starts a period.
@@ -91,4 +91,5 @@ def resampling(period: Period, **columns: Array) -> Call:
         bands=address_of(period.bands.words),
         **columns,
     )
-    return Call(_resample, jobs, scratch=4 * LANES * (max(width, new) + width + new) + 256)
+    scratch = 4 * LANES * (max(width, new) + width + new) + 256
+    return Call(_resample, jobs, scratch=scratch, holds=(period.bands.words,))

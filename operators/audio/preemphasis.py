@@ -9,7 +9,7 @@ from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import SHORT, Staged, resolve
 from dalilite.graph import DataNode, node
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
 from dalilite.stage import Stage
@@ -34,7 +34,7 @@ def _subtract(
     target.store(convert((current - previous * factors[0]) * factors[1], target.dtype))
 
 
-@entry(source="i8", target="i8", start="i8", count="i8", border="i8", coeff="f4", gain="f4")
+@entry(source=ADDRESS, target=ADDRESS, start="i8", count="i8", border="i8", coeff="f4", gain="f4")
 def _emphasize(job: Any, worker: Any, form: _Form) -> int:
     # `border` is the index of the value that precedes the signal, or -1 for silence.
     source = pointer(job.source, form.source)
@@ -94,9 +94,11 @@ def _set_up(
         border=np.minimum(("zero", "clamp", "reflect").index(border), audio.sizes[rows]) - 1,
         coeff=reals(stage, "preemph_coeff", coeff, 1)[rows, 0],
     )
-    call = Call(_emphasize, jobs, _Form(audio.dtype, output.dtype))
+    call = Call(_emphasize, jobs, _Form(audio.dtype, output.dtype), holds=(audio,))
     if isinstance(output, Staged):
         output.calls.append(call)
     else:
-        yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total)
+        yield Table(
+            call.holding(output), cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total
+        )
     return output

@@ -120,7 +120,9 @@ def resample(
             else sinc.resampling((old / new)[rows], lobes, **columns)
         )
         nanoseconds = 0.05 * lobes * (audio.total + output.total)
-        yield Table(call, cost=in_sequence(len(rows)), nanoseconds=nanoseconds)
+        yield Table(
+            call.holding(audio, output), cost=in_sequence(len(rows)), nanoseconds=nanoseconds
+        )
     return output
 
 

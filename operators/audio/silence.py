@@ -12,7 +12,7 @@ import numpy as np
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
-from dalilite.jit import Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
 from dalilite.jit.vector import fold
@@ -60,7 +60,7 @@ def _scan(signal: Any, sums: Any, block: int, floor: float) -> tuple[float, int,
     return most, first, last
 
 
-@entry(source="i8", size="i8", window="i8", ratio="f8", reference="f8", begin="i8", length="i8")
+@entry(source=ADDRESS, size="i8", window="i8", ratio="f8", reference="f8", begin="i8", length="i8")
 def _find_sound(job: Any, worker: Any, form: _Form) -> int:
     source, length, window = pointer(job.source, form.source), job.size, min(job.window, job.size)
     signal, blocks = (source, length, window), -(-length // _BLOCK)
@@ -131,6 +131,7 @@ def _set_up(stage: Stage, given: Batch | Scaled, **options: float) -> Steps[list
     require_mono(stage, audio)
     stage.require(audio.sizes < 2**31, lambda _: "expected fewer than 2**31 values")
     jobs = _find_sound.jobs(len(stage), source=audio.addresses, size=audio.sizes, **options)
-    call = Call(_find_sound, jobs, _Form(audio.dtype), 8 * (audio.largest // _BLOCK + 2))
+    scratch = 8 * (audio.largest // _BLOCK + 2)
+    call = Call(_find_sound, jobs, _Form(audio.dtype), scratch, holds=(audio,))
     yield Table(call, cost=audio.sizes, nanoseconds=0.2 * audio.total)
     return [Batch.of(jobs[name].astype(np.int32)) for name in ("begin", "length")]

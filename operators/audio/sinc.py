@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import carve, clear, copy, local, pointer
 from dalilite.jit.vector import counting, load, multiply_add, shuffle, store, zeros
 from dalilite.memory import address_of
@@ -110,14 +110,14 @@ def scatter(target: Any, values: Any, count: int, channels: int) -> None:
 
 
 @entry(
-    source="i8",
+    source=ADDRESS,
     size="i8",
     channels="i8",
-    target="i8",
+    target=ADDRESS,
     first="i8",
     count="i8",
     step="f8",
-    prototype="i8",
+    prototype=ADDRESS,
     lobes="i8",
 )
 def _resample(job: Any, worker: Any, form: None) -> int:
@@ -157,10 +157,11 @@ def _resample(job: Any, worker: Any, form: None) -> int:
 
 def resampling(steps: Array, lobes: int, **columns: Array) -> Call:
     """The call for chunks whose frames are `steps` source frames apart."""
-    table = address_of(prototype(lobes))
-    jobs = _resample.jobs(len(steps), step=steps, prototype=table, lobes=lobes, **columns)
+    table = prototype(lobes)
+    jobs = _resample.jobs(
+        len(steps), step=steps, prototype=address_of(table), lobes=lobes, **columns
+    )
     widest = math.ceil(steps.max(initial=1))
     taps = 2 * lobes * widest + LANES
-    return Call(
-        _resample, jobs, scratch=4 * ((2 * PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
-    )
+    scratch = 4 * ((2 * PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
+    return Call(_resample, jobs, scratch=scratch, holds=(table,))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred
 from dalilite.fusion import Staged, resolve, run_on
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.machine import address, carve, clear, local, pointer
 from dalilite.jit.vector import fold, load, maximum, transpose, zeros
 from dalilite.memory import address_of
@@ -69,21 +69,21 @@ def _largest(vector: Value) -> Value:
 
 
 @entry(
-    source="i8",
+    source=ADDRESS,
     size="i8",
-    target="i8",
+    target=ADDRESS,
     frames="i8",
     first="i8",
     count="i8",
-    window="i8",
+    window=ADDRESS,
     length="i8",
     step="i8",
     margin="i8",
     border="i8",
     nfft="i8",
-    plan="i8",
+    plan=ADDRESS,
     power="i8",
-    bands="i8",
+    bands=ADDRESS,
     rows="i8",
     time_first="?",
     peak="f4",
@@ -208,7 +208,8 @@ class Spectra(Deferred):
             time_first=framing.time_first,
         )
         columns = max(framing.nfft, self._rows) + framing.nfft // 2 + 1 + framing.length
-        call = Call(_transform, jobs, scratch=4 * LANES * columns + 256)
+        holds = audio, output, window, plan, self._bands and self._bands.words
+        call = Call(_transform, jobs, scratch=4 * LANES * columns + 256, holds=holds)
         yield from run_on(audio, call, cost=cost, nanoseconds=0.3 * framing.nfft * counts.sum())
         self.peaks = np.maximum.reduceat(jobs["peak"], np.flatnonzero(firsts == 0))
         return output

@@ -157,7 +157,8 @@ def _crop(
         shape=_from_x_on(stage, "crop_shape", crop_shape, letters, ndim) / extents,
         **job,
     )
-    yield (work := Table(Call(search, jobs), cost=counts, nanoseconds=3e3 * len(stage)))
+    call = Call(search, jobs, holds=(table, kept, thresholds))
+    yield (work := Table(call, cost=counts, nanoseconds=3e3 * len(stage)))
     complaint = f"found no window that meets a threshold in {job['total']} attempts"
     if on_failure == "raise":
         stage.require(work.status == 0, lambda _: f"{complaint}; set total_num_attempts")

@@ -9,7 +9,7 @@ import numpy as np
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.machine import carve, clear, copy, pointer
 from dalilite.jit.values import constant
 from dalilite.jit.vector import counting, fold, maximum, minimum, where, zeros
@@ -53,14 +53,14 @@ def _last_of_best(leaders: list[Value]) -> Value:
 
 
 @entry(
-    boxes="i8",
-    labels="i8",
+    boxes=ADDRESS,
+    labels=ADDRESS,
     count="i8",
-    target="i8",
-    target_labels="i8",
-    anchors="i8",
+    target=ADDRESS,
+    target_labels=ADDRESS,
+    anchors=ADDRESS,
     stride="i8",
-    centred="i8",
+    centred=ADDRESS,
     size="i8",
     criteria="f4",
     offset="?",
@@ -171,6 +171,7 @@ def _set_up(
         size=len(centred),
         **job,
     )
-    call = Call(_encode, jobs, scratch=8 * sides.shape[1] + 128)
+    holds = boxes, numbers, sides, centred, *outputs
+    call = Call(_encode, jobs, scratch=8 * sides.shape[1] + 128, holds=holds)
     yield Table(call, cost=counts, nanoseconds=len(centred) * (len(numbers) / 2 + 2 * len(stage)))
     return outputs

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import entry, inlined
+from dalilite.jit import ADDRESS, entry, inlined
 from dalilite.jit.machine import local, pointer
 from dalilite.seeds import unit
 
@@ -62,7 +62,8 @@ def _judge(job: Any, anchor: Any, shape: Any, keeps: bool) -> tuple[float, int]:
 
 
 @entry(
-    *((name, "i8") for name in ("boxes", "count", "ndim", "kept", "thresholds", "choices")),
+    *((name, ADDRESS) for name in ("boxes", "kept", "thresholds")),
+    *((name, "i8") for name in ("count", "ndim", "choices")),
     *((name, "?") for name in ("by_union", "needs_all", "may_skip", "is_fixed")),
     key="u8",
     attempts="i8",

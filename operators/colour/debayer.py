@@ -9,7 +9,7 @@ from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged, resolve
 from dalilite.graph import DataNode, node
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.machine import copy, pointer
 from dalilite.jit.vector import counting, interleave, maximum, where
 from dalilite.stage import Stage
@@ -62,7 +62,7 @@ def _interpolate(
         target.store(interleave([(one + 2 >> 2).astype(form.dtype) for one in colours]))
 
 
-@entry(source="i8", target="i8", extent=("i8", 2), blue=("i8", 2))
+@entry(source=ADDRESS, target=ADDRESS, extent=("i8", 2), blue=("i8", 2))
 def _debayer(job: Any, worker: Any, form: _Form) -> int:
     # The outermost pixels repeat their inner neighbours, so each side must have at least 3.
     source = pointer(resolve(job.source, worker), form.dtype)
@@ -120,4 +120,4 @@ def _set_up(stage: Stage, mosaics: Batch | Staged, *, blue: Option, algorithm: s
     jobs = _debayer.jobs(
         len(stage), source=mosaics.addresses, target=output.addresses, extent=extents, blue=blue
     )
-    return output.written_by(Call(_debayer, jobs, form))
+    return output.written_by(Call(_debayer, jobs, form, holds=(mosaics,)))

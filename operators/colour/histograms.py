@@ -9,7 +9,7 @@ from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged, resolve
 from dalilite.graph import DataNode, node
-from dalilite.jit import entry, inlined, kernel
+from dalilite.jit import ADDRESS, entry, inlined, kernel
 from dalilite.jit.machine import carve, clear, local, pointer
 from dalilite.stage import Stage
 from dalilite.work import Call
@@ -26,7 +26,8 @@ _COUNTERS = _COPIES * _BINS
 _RUN = 1 << 13
 """Pixels whose channels are all done while they are in the cache."""
 
-_IMAGE = [(name, "i8") for name in ("source", "target", "height", "width", "channels")]
+_IMAGE = [("source", ADDRESS), ("target", ADDRESS)]
+_IMAGE += [(name, np.dtype("i8")) for name in ("height", "width", "channels")]
 
 
 @kernel
@@ -164,7 +165,7 @@ def _planned(stage: Stage, images: Batch | Staged, kernel: Any, scratch: int, **
         channels=images.shapes[:, 2:].prod(axis=1),
         **job,
     )
-    return output.written_by(Call(kernel, jobs, scratch=scratch + 256))
+    return output.written_by(Call(kernel, jobs, scratch=scratch + 256, holds=(images,)))
 
 
 def _channels(images: Batch | Staged) -> int:

@@ -10,7 +10,7 @@ from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged, resolve
 from dalilite.graph import DataNode, narrowed, node
-from dalilite.jit import entry
+from dalilite.jit import ADDRESS, entry
 from dalilite.jit.machine import pointer
 from dalilite.memory import address_of
 from dalilite.stage import Stage
@@ -26,7 +26,7 @@ class _Form(NamedTuple):
     is_bounded: bool
 
 
-@entry(source="i8", target="i8", count="i8", table="i8", last="u8")
+@entry(source=ADDRESS, target=ADDRESS, count="i8", table=ADDRESS, last="u8")
 def _look_up(job: Any, worker: Any, form: _Form) -> int:
     source, last = pointer(resolve(job.source, worker), form.key), job.last
     target, table = pointer(resolve(job.target, worker), form.unit), pointer(job.table, form.unit)
@@ -51,7 +51,7 @@ def looked_up(stage: Stage, keys: Batch | Staged, table: Array) -> Staged:
     )
     is_bounded = keys.dtype.kind == "u" and len(table) >= 256**keys.dtype.itemsize
     form = _Form(keys.dtype, np.dtype(f"i{table.itemsize}"), is_bounded)
-    return output.written_by(Call(_look_up, jobs, form), table)
+    return output.written_by(Call(_look_up, jobs, form, holds=(keys, table)))
 
 
 @operator

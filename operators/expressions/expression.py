@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred, Samples
-from dalilite.fusion import SHORT, Staged
+from dalilite.fusion import SHORT, Staged, in_memory
 from dalilite.jit.routines import IntTable, routine
 from dalilite.memory import address_of, row_addresses
 from dalilite.stage import Stage
@@ -82,7 +82,7 @@ class Expression(Deferred):
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
         rows, starts, counts = equal_chunks(self.sizes)
-        call, _needs = self._evaluating(output, rows, starts, counts)
+        call = self._evaluating(output, rows, starts, counts)
         table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
         yield table
         if np.count_nonzero(table.status):
@@ -95,12 +95,12 @@ class Expression(Deferred):
         if self.largest > SHORT or _divides(self._tree):
             return (yield from self.compute())
         output = Staged(self._stage, self, self.shapes, self.dtype, self.layout)
-        return output.written_by(*self._evaluating(output, np.arange(len(self)), 0, self.sizes))
+        return output.written_by(self._evaluating(output, np.arange(len(self)), 0, self.sizes))
 
     def _evaluating(
         self, output: Batch | Staged, rows: Array, starts: Array | int, counts: Array
-    ) -> tuple[Call, object]:
-        """The call that computes some chunks, and what must be kept alive for it."""
+    ) -> Call:
+        """The call that computes some chunks."""
         operands = self._operands
         single = tuple(one.total == len(one) == one.largest * len(one) for one in operands)
         program = Program(self._tree, tuple(one.dtype for one in operands), single)
@@ -122,7 +122,8 @@ class Expression(Deferred):
             itemsizes=address_of(itemsizes),
             described=row_addresses(described)[rows],
         )
-        return Call(evaluate, jobs, scratch=SCRATCH_BYTES), (itemsizes, described)
+        holds = in_memory(output), itemsizes, described, *operands
+        return Call(evaluate, jobs, scratch=SCRATCH_BYTES, holds=holds)
 
 
 class Summand(Deferred):

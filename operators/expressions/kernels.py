@@ -10,7 +10,7 @@ import numpy as np
 
 from dalilite.batch import MAX_AXES
 from dalilite.fusion import resolve
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import address, call_entry, copy, local, pointer
 from dalilite.jit.values import constant
@@ -124,14 +124,14 @@ _CALL_WORDS = 2 + MAX_OPERANDS
 
 @entry(
     program="i8",
-    target="i8",
+    target=ADDRESS,
     itemsize="i8",
     start="i8",
     count="i8",
     ndim="i8",
     operands="i8",
-    itemsizes="i8",
-    described="i8",
+    itemsizes=ADDRESS,
+    described=ADDRESS,
 )
 def evaluate(job: Any, worker: Any, form: None) -> int:
     """Compute `count` elements of a sample, from `start` on, by the compiled `program`.

@@ -6,7 +6,7 @@ import numpy as np
 
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Staged, resolve
-from dalilite.jit import LANES, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, LANES, Value, entry, fragment, inlined
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import address, carve, pointer
 from dalilite.jit.vector import load, load_first, multiply_add, store, store_first, zeros
@@ -62,15 +62,15 @@ _AXES = ("i8", 3)
 
 
 @entry(
-    source="i8",
-    target="i8",
+    source=ADDRESS,
+    target=ADDRESS,
     extent=_AXES,
     size=_AXES,
     anchor=_AXES,
     taps=_AXES,
     channels="i8",
     terms="i8",
-    weights="i8",
+    weights=ADDRESS,
     border="i8",
     fill="f4",
 )
@@ -173,4 +173,5 @@ def correlated(
         jobs["anchor"][:, -count:] = anchor
     line = ((jobs["extent"][:, 2] + wide) * jobs["channels"]).max(initial=0) + LANES
     scratch = 4 * terms * line + 12 * (deep * tall + terms * wide) + 320
-    return output.written_by(Call(_correlate, jobs, _Form(data.dtype, dtype), scratch), weights)
+    form = _Form(data.dtype, dtype)
+    return output.written_by(Call(_correlate, jobs, form, scratch, holds=(data, weights)))

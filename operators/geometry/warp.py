@@ -15,7 +15,7 @@ import numpy as np
 from dalilite.arguments import saturated
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Staged, resolve
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import address, carve, complete, copy, local, pointer
 from dalilite.jit.values import constant
@@ -177,7 +177,9 @@ def _blend(target: Pointer, pixels: Pointer, shares: Pointer, count: Value, form
     store_first(target, interleave(results), count * form.channels)
 
 
-@entry(source="i8", target="i8", extent=("i8", 3), size=("i8", 3), numbers="i8", fill="i8")
+@entry(
+    source=ADDRESS, target=ADDRESS, extent=("i8", 3), size=("i8", 3), numbers=ADDRESS, fill=ADDRESS
+)
 def _warp(job: Any, worker: Any, form: _Form) -> int:
     # `extent` and `size` start with the width. The source must not be empty unless the output is.
     source, width = pointer(resolve(job.source, worker), form.source), job.size[0]
@@ -255,4 +257,4 @@ def warped(
     jobs["extent"][:, :ndim], jobs["size"][:, :ndim] = extents[:, ::-1], sizes[:, ::-1]
     slot, taps = channels + (channels == 3), 2**ndim if how.is_linear else 1
     form = _Form(mapping, data.dtype, how.dtype, ndim, channels, slot, taps, how.border)
-    return output.written_by(Call(_warp, jobs, form, _SCRATCH), table, fill)
+    return output.written_by(Call(_warp, jobs, form, _SCRATCH, holds=(data, table, fill)))

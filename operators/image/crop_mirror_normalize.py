@@ -189,7 +189,7 @@ def _set_up(
         output.dtype.itemsize,
     )
     calls = [] if covered else [filling(output, *outside)]
-    calls.append(Call(affine, jobs, form))
+    calls.append(Call(affine, jobs, form, holds=(images, output, how.factors)))
     yield from run_on(images, *calls, cost=output.sizes, nanoseconds=0.15 * output.total)
     return output
 
@@ -229,6 +229,9 @@ def _describe(
     for row in range(len(jobs)):
         job, target_stride = jobs[row], 1
         slot = job.ndim = ndim - whole_pixels
+        is_empty = False
+        for axis in range(ndim):
+            is_empty |= extents[row, axis] == 0 or shape[row, axis] == 0
         for place in range(ndim - 1, -1, -1):
             axis, source_stride = order[row, place], 1
             for inner in range(axis + 1, ndim):
@@ -238,6 +241,8 @@ def _describe(
             margin = first - anchor[row, axis]
             if axis == width_axis and mirrored[row]:
                 first, margin = first + count - 1, shape[row, axis] - count - margin
+            if is_empty:
+                first = margin = 0
             job.source += first * source_stride * source_itemsize
             job.target += margin * target_stride * target_itemsize
             if axis == channel_axis and whole_pixels:

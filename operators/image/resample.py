@@ -12,7 +12,7 @@ import numpy as np
 
 from dalilite.batch import Array
 from dalilite.fusion import resolve
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import carve, local, pointer, record_at
 from dalilite.jit.routines import Ints, routine
@@ -124,9 +124,9 @@ def _horizontal(
 
 
 @entry(
-    source="i8",
-    target="i8",
-    axes="i8",
+    source=ADDRESS,
+    target=ADDRESS,
+    axes=ADDRESS,
     frames="i8",
     channels="i8",
     padded="i8",

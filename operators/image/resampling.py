@@ -229,6 +229,7 @@ class Resampling(LazyImages):
             if output.layout == "CHW":
                 jobs["plane"] = output.shapes[:, 1] * output.shapes[:, 2]
         form = ResampleForm(source.dtype, self.dtype, output.dtype, normalization is not None)
-        call = Call(resample, jobs, form, scratch_bytes(axes, jobs["padded"]))
+        scratch = scratch_bytes(axes, jobs["padded"])
+        call = Call(resample, jobs, form, scratch, holds=(source, output, axes))
         cost = source.sizes + output.sizes
         yield from run_on(source, call, cost=cost, nanoseconds=0.25 * (source.total + output.total))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, entry, fragment, inlined, subroutine
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, subroutine
 from dalilite.jit.machine import clear, copy, local, pointer, read_ahead
 from dalilite.jit.vector import load, load_first, minimum, store, store_first, transpose
 
@@ -187,7 +187,7 @@ def read_compact(array: Any, view: Any, corner: Four, size: Four, rows: Any, pit
                 )
 
 
-@entry(array="i8", blocks="i8", array_view=VIEW, pitches=FOUR, tiling=TILING)
+@entry(array=ADDRESS, blocks=ADDRESS, array_view=VIEW, pitches=FOUR, tiling=TILING)
 def _pack(job: Any, worker: Any, form: Vectors) -> int:
     corner, size = tile_at(job.tiling, worker.row)
     pitches = four(job.pitches)

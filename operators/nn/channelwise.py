@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert, nearest_half
 from dalilite.jit.machine import pointer, read_ahead
 from dalilite.jit.values import constant
@@ -78,10 +78,10 @@ class _Grid(NamedTuple):
 
 
 _GRID = [
-    ("x", "i8"),
-    ("y", "i8"),
-    ("parameters", "i8"),
-    ("target", "i8"),
+    ("x", ADDRESS),
+    ("y", ADDRESS),
+    ("parameters", ADDRESS),
+    ("target", ADDRESS),
     ("total", "i8"),
     ("channels", "i8"),
     ("tiling", TILING),

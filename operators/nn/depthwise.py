@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from dalilite.jit import Pointer, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import carve, clear, complete, pointer
 from dalilite.jit.values import constant
 from dalilite.jit.vector import load_first, minimum, multiply_add, where
@@ -60,7 +60,7 @@ def _compute_run(
 _compute_tile = traversal(_compute_run)
 
 
-@entry(*TARGET, *RUNS, tiling=TILING, weights="i8")
+@entry(*TARGET, *RUNS, tiling=TILING, weights=ADDRESS)
 def _convolve(job: Any, worker: Any, form: RunForm) -> int:
     cell, cells = tile_at(job.tiling, worker.row)
     buffer, free = carve(worker.scratch, form.dtype, job.buffered)
@@ -142,7 +142,13 @@ _credit_tile = traversal(_credit_run)
 
 
 @entry(
-    *TARGET, *RUNS, tiling=TILING, pixel_tiling=TILING, pixel_tiles="i8", parts="i8", part_size="i8"
+    *TARGET,
+    *RUNS,
+    tiling=TILING,
+    pixel_tiling=TILING,
+    pixel_tiles="i8",
+    parts=ADDRESS,
+    part_size="i8",
 )
 def _sum_part(job: Any, worker: Any, form: RunForm) -> int:
     # The tiling counts parts and channels. Here `target` is read: it is the output's gradient.

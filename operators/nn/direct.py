@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import entry, inlined
+from dalilite.jit import ADDRESS, entry, inlined
 from dalilite.jit.machine import carve, pointer
 from dalilite.jit.target import IS_WIDE
 
@@ -78,12 +78,12 @@ def _list_rows(job: Any, tables: Any, pixels: tuple[int, int, int], form: Any) -
     *SOURCE,
     tiling=TILING,
     phases=("i8", 2),
-    steps="i8",
+    steps=ADDRESS,
     table_size="i8",
     panel="i8",
     section="i8",
     padded_section="i8",
-    weights="i8",
+    weights=ADDRESS,
     weights_follow="i8",
     weight_pitches=FOUR,
 )

@@ -9,7 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 from dalilite.batch import Array
-from dalilite.jit import Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, Value, entry, fragment, inlined
 from dalilite.jit.functions import exponential, logarithm
 from dalilite.jit.machine import carve, pointer
 from dalilite.jit.vector import load, store, zeros
@@ -63,9 +63,9 @@ def _window_sum(values: Any, first: int, size: int, channels: int, form: Any) ->
 
 
 @entry(
-    source="i8",
-    gradient="i8",
-    target="i8",
+    source=ADDRESS,
+    gradient=ADDRESS,
+    target=ADDRESS,
     array_view=VIEW,
     pitches=FOUR,
     tiling=TILING,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import carve, clear, pointer
 from dalilite.jit.values import constant
 from dalilite.jit.vector import load, where
@@ -58,17 +58,17 @@ def _first_inside(axis: Any, start: int) -> int:
 
 
 @entry(
-    source="i8",
-    target="i8",
+    source=ADDRESS,
+    target=ADDRESS,
     array_view=VIEW,
     pitches=FOUR,
-    gradient="i8",
+    gradient=ADDRESS,
     gradient_view=VIEW,
     gradient_pitches=FOUR,
     tiling=TILING,
     down=_AXIS,
     across=_AXIS,
-    taps="i8",
+    taps=ADDRESS,
     tap_count="i8",
 )
 def _route(job: Any, worker: Any, form: Vectors) -> int:

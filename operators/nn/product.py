@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment, inlined, subroutine
+from dalilite.jit import ADDRESS, Pointer, Value, fragment, inlined, subroutine
 from dalilite.jit.machine import complete, pointer, prefetch, read_ahead, record_at
 from dalilite.jit.target import IS_WIDE
 from dalilite.jit.values import constant
@@ -24,10 +24,10 @@ DENSE, LANEWISE, SUM, MAXIMUM = range(4)
 times one of factors; or, with no factors, a vector of the source alone."""
 
 FINISH = [
-    ("target", "i8"),
-    ("scale", "i8"),
-    ("shift", "i8"),
-    ("addend", "i8"),
+    ("target", ADDRESS),
+    ("scale", ADDRESS),
+    ("shift", ADDRESS),
+    ("addend", ADDRESS),
     ("low", "f8"),
     ("high", "f8"),
 ]

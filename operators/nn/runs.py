@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment, inlined
+from dalilite.jit import ADDRESS, Pointer, Value, fragment, inlined
 from dalilite.jit.machine import choose_pointer, local, pointer, read_ahead
 from dalilite.jit.target import IS_WIDE
 from dalilite.jit.vector import load_first
@@ -21,7 +21,7 @@ from .product import DENSE
 from .sweep import SOURCE, Sweep, read_source
 from .tiles import Four, Vectors, dot, four, parts_of, share
 
-RUNS = [*SOURCE, ("phases", "i8"), ("band", "i8"), ("steps", "i8"), ("weight_plane", "i8")]
+RUNS = [*SOURCE, ("phases", "i8"), ("band", "i8"), ("steps", ADDRESS), ("weight_plane", "i8")]
 """The fields of a job that goes through runs.
 
 `steps` holds where the table of each of the 1 or 2 `phases` down the rows starts, and the last one

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import Pointer, Value, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, Pointer, Value, fragment, inlined, kernel
 from dalilite.jit.machine import local, pointer
 from dalilite.jit.vector import load, permute, store, where
 
@@ -21,7 +21,7 @@ from .window import Axis, Window
 
 _TWO = ("i8", 2)
 SOURCE = [
-    ("source", "i8"),
+    ("source", ADDRESS),
     ("source_view", VIEW),
     ("pitches", *FOUR),
     ("planes", "i8"),

@@ -140,20 +140,20 @@ class Launch:
         job = np.zeros(1, kernel.fields)
         for name, value in fields.items():
             job[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        self._kernel, self._form, self._job, self._fields = kernel, form, job.tobytes(), fields
+        self._kernel, self._form, self._job = kernel, form, job.tobytes()
+        self._arrays = [value for value in fields.values() if isinstance(value, np.ndarray)]
         self._cost, self._nanoseconds, self._scratch = in_sequence(count), nanoseconds, scratch
 
     def on(self, **fields: Array | float | None) -> Table:
-        """The work on some arrays, which the caller keeps alive."""
+        """The work on some arrays."""
         job = np.frombuffer(bytearray(self._job), self._kernel.fields)
         record = job[0]
         for name, value in fields.items():
             if value is not None:
                 record[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        call = Call(self._kernel, job, self._form, self._scratch)
-        table = Table(call, cost=self._cost, nanoseconds=self._nanoseconds)
-        vars(table)["launch"] = self  # The job points into this plan's arrays.
-        return table
+        holds = *self._arrays, *fields.values()
+        call = Call(self._kernel, job, self._form, self._scratch, holds)
+        return Table(call, cost=self._cost, nanoseconds=self._nanoseconds)
 
 
 def allocate(resources: Resources, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:

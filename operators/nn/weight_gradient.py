@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import entry
+from dalilite.jit import ADDRESS, entry
 from dalilite.jit.machine import carve, copy, pointer
 from dalilite.jit.vector import load, store
 from dalilite.stage import Resources
@@ -47,14 +47,14 @@ _JOBS, _PIXELS_A_PART = 24, 256
 @entry(
     *FINISH,
     *SOURCE,
-    parts="i8",
+    parts=ADDRESS,
     gradient_view=VIEW,
     gradient_pitches=FOUR,
     tiling=TILING,
     pixel_tiling=TILING,
     pixel_tiles="i8",
     taps="i8",
-    rows="i8",
+    rows=ADDRESS,
     panel="i8",
     section="i8",
     weight_pitches=FOUR,
@@ -117,10 +117,10 @@ def _sum_part(job: Any, worker: Any, form: Product) -> int:
 
 
 @entry(
-    parts="i8",
+    parts=ADDRESS,
     part_count="i8",
     part_size="i8",
-    target="i8",
+    target=ADDRESS,
     array_view=VIEW,
     pitches=FOUR,
     tiling=TILING,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import Pointer, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import carve, pointer
 from dalilite.jit.vector import any_set, minimum, multiply_add, zeros
 from dalilite.stage import Resources
@@ -137,7 +137,13 @@ def _pixel_places(
 
 
 @entry(
-    blocks="i8", points="i8", plane="i8", inputs="i8", first="i8", channel_step="i8", tap_step="i8"
+    blocks=ADDRESS,
+    points=ADDRESS,
+    plane="i8",
+    inputs="i8",
+    first="i8",
+    channel_step="i8",
+    tap_step="i8",
 )
 def _transform_filters(job: Any, worker: Any, form: Product) -> int:
     # Each job makes one plane of the result: for each point, a vector for each input channel.
@@ -221,13 +227,13 @@ def _transform_target(
     *TARGET,
     *SOURCE,
     tiling=TILING,
-    steps="i8",
+    steps=ADDRESS,
     panel="i8",
     padded_section="i8",
     patch_plane="i8",
     source_step="i8",
     target_step="i8",
-    weights="i8",
+    weights=ADDRESS,
     weight_plane="i8",
 )
 def _convolve(job: Any, worker: Any, form: Product) -> int:

@@ -18,7 +18,6 @@ from dalilite.arguments import (
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
-from dalilite.memory import row_addresses
 from dalilite.stage import Stage
 from dalilite.types import FLOAT, FLOAT64, INT32, DALIDataType
 from dalilite.work import Steps
@@ -45,7 +44,7 @@ def _set_up(
     output = stage.allocate(shapes, dtype)
     if law == CHOICE:
         values, counts = ragged(stage, options["values"], np.float64)
-        return (yield from drawn(stage, law, output, counts[:, None], source=row_addresses(values)))
+        return (yield from drawn(stage, law, output, counts[:, None], Batch.of(values)))
     if law == RANGE:
         return (
             yield from drawn(stage, law, output, reals(stage, "range", options["range"], 2, float))

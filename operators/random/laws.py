@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import Array, Batch
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.convert import convert, put
 from dalilite.jit.functions import logarithm, polynomial
 from dalilite.jit.machine import copy, pointer
@@ -23,7 +23,7 @@ _VALID = {
     BETA: "a positive and finite alpha and beta",
     SPECKS: "prob and salt_vs_pepper from 0 to 1",
 }
-_FIELDS = [("key", "u8"), *((name, "i8") for name in ("source", "target", "count"))]
+_FIELDS = [("key", "u8"), ("source", ADDRESS), ("target", ADDRESS), ("count", "i8")]
 _FIELDS += [("first", "f8"), ("second", "f8")]
 _PAIRS = 2 * LANES
 
@@ -182,19 +182,25 @@ def _specks(job: Any, worker: Any, form: _Form) -> int:
 _KERNELS = {NORMAL: _normal, NOISE: _normal, BETA: _beta, SHOT: _shot, SPECKS: _specks}
 
 
-def drawn(stage: Stage, law: int, output: Batch, given: Array, **fields: Any) -> Steps[Batch]:
-    """Fill `output`. `given` has the law's one or two parameters for each sample."""
+def drawn(
+    stage: Stage, law: int, output: Batch, given: Array, source: Batch | None = None, **fields: Any
+) -> Steps[Batch]:
+    """Fill `output`. `given` has the law's one or two parameters for each sample.
+
+    `source` has the samples that noise is added to, or the float64 values to choose from.
+    """
     chosen = _KERNELS.get(law, _uniform)
     jobs = chosen.jobs(
         len(stage),
         key=stage.random_keys(),
+        source=0 if source is None else source.addresses,
         target=output.addresses,
         count=output.sizes,
         first=given[:, 0],
         second=given[:, -1],
         **fields,
     )
-    call = Call(chosen, jobs, _Form(output.dtype, law))
+    call = Call(chosen, jobs, _Form(output.dtype, law), holds=(source, output))
     nanoseconds = {BETA: 100, SHOT: 30}.get(law, 2) * output.total
     yield (table := Table(call, cost=output.sizes, nanoseconds=nanoseconds))
     stage.require(

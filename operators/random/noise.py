@@ -40,7 +40,7 @@ def _output(stage: Stage, data: Batch) -> Batch:
 
 def _set_up(stage: Stage, data: Batch, *, law: int, **options: Option) -> Steps[Batch]:
     given = parameters(stage, **options)
-    return drawn(stage, law, _output(stage, data), given, source=data.addresses)
+    return drawn(stage, law, _output(stage, data), given, data)
 
 
 @_noise
@@ -92,7 +92,7 @@ def _sprinkle(
         SPECKS,
         output,
         parameters(stage, prob=prob, salt_vs_pepper=share),
-        source=data.addresses,
+        data,
         salt=values[:, 0],
         pepper=values[:, 1],
         channels=data.shapes[:, axis] if whole else 1,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import MAX_AXES
-from dalilite.jit import Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.machine import carve, copy, pointer
 from dalilite.jit.vector import first_true
 from dalilite.seeds import unit
@@ -131,8 +131,10 @@ def _choose_object(job: Any, objects: Any, end: int, words: int) -> None:
 
 
 @entry(
-    *((name, "i8") for name in ("source", "ndim", "along", "lines", "room", "background", "label")),
-    *((name, "i8") for name in ("classes", "weights", "class_count", "largest")),
+    *((name, ADDRESS) for name in ("source", "classes", "weights")),
+    *((name, "i8") for name in ("ndim", "along", "lines", "room", "background", "label")),
+    class_count="i8",
+    largest="i8",
     key="u8",
     chance="f8",
     by_class="?",

@@ -21,7 +21,7 @@ from dalilite.batch import Array, Batch, spread, strides_of
 from dalilite.declare import operator
 from dalilite.fusion import resolve, run_on
 from dalilite.graph import DataNode, Node, node
-from dalilite.jit import entry, inlined
+from dalilite.jit import ADDRESS, entry, inlined
 from dalilite.jit.machine import pointer
 from dalilite.memory import row_addresses
 from dalilite.seeds import unit
@@ -43,7 +43,7 @@ def _count(marks: Any, size: int) -> int:
     return int(count)
 
 
-@entry(source="i8", size="i8", key="u8", chosen="i8")
+@entry(source=ADDRESS, size="i8", key="u8", chosen="i8")
 def _pick_marked(job: Any, worker: Any, form: None) -> int:
     marks, size, total = pointer(resolve(job.source, worker), np.uint8), job.size, 0
     for start in range(0, size, _RUN):
@@ -95,9 +95,8 @@ def _pixel(
         jobs = _pick_marked.jobs(
             len(rows), source=marks.addresses, size=marks.sizes, key=keys[rows], chosen=chosen[rows]
         )
-        yield from run_on(
-            marks, Call(_pick_marked, jobs), cost=marks.sizes, nanoseconds=marks.total / 8
-        )
+        call = Call(_pick_marked, jobs, holds=(marks,))
+        yield from run_on(marks, call, cost=marks.sizes, nanoseconds=marks.total / 8)
         chosen[rows] = jobs["chosen"]
     return Batch.of(chosen[:, None] // strides_of(masks.shapes) % masks.shapes)
 
@@ -213,7 +212,9 @@ def _object(
     )
     rows = np.arange(len(stage))
     while len(rows):
-        call = Call(pick_object, jobs, masks.dtype, scratch_bytes(jobs))
+        call = Call(
+            pick_object, jobs, masks.dtype, scratch_bytes(jobs), holds=(masks, labels, weights)
+        )
         yield (table := Table(call, cost=masks.sizes, rows=rows, nanoseconds=masks.total / 2))
         rows = np.flatnonzero(table.status)
     box = jobs["box"][:, : 2 * masks.ndim].astype(np.int32)

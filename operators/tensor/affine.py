@@ -6,7 +6,7 @@ import numpy as np
 
 from dalilite.batch import MAX_AXES
 from dalilite.fusion import resolve
-from dalilite.jit import LANES, Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
 from dalilite.jit.vector import deinterleave, interleave, multiply_add, shuffle
@@ -78,10 +78,10 @@ def _transform(
 
 
 @entry(
-    source="i8",
-    target="i8",
-    mean="i8",
-    scale="i8",
+    source=ADDRESS,
+    target=ADDRESS,
+    mean=ADDRESS,
+    scale=ADDRESS,
     ndim="i8",
     shape=_AXES,
     source_strides=_AXES,

@@ -75,6 +75,10 @@ def _narrow(
     """Narrow jobs that fill whole samples to one box. Returns a row with a bad box, or -1."""
     for row in range(len(jobs)):
         job = jobs[row]
+        target_offset = fill_offset = 0
+        is_empty = False
+        for axis in range(job.ndim):
+            is_empty |= job.shape[axis] == 0
         for index, axis in enumerate(axes[row]):
             extent, start, size = job.shape[axis], starts[row, index], sizes[row, index]
             start = start * np.float32(extent) if relative_start else start
@@ -87,8 +91,12 @@ def _narrow(
             step = job.itemsize
             for inner in range(axis + 1, job.ndim):
                 step *= job.target_shape[inner]
-            job.target += first * step
-            job.fill += first * job.itemsize if axis == job.channel_axis else 0
+            target_offset += first * step
+            fill_offset += first * job.itemsize if axis == job.channel_axis else 0
+            is_empty |= job.shape[axis] <= 0
+        if not is_empty:  # The corner of an empty box may lie outside the sample.
+            job.target += target_offset
+            job.fill += fill_offset
     return -1
 
 
@@ -129,7 +137,6 @@ def _set_up(
         output.calls.append(copying(data, output))
     fill = fill_values(stage, reals(stage, "fill_value", fill_value, dtype=np.float64), output)
     table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
-    output.needs.append(fill)
     for first in range(0, sizes.shape[1] if len(stage) else 0, len(chosen)):
         output.calls.append(call := filling(output, *fill))
         box = starts[:, first:], sizes[:, first:]

@@ -22,7 +22,7 @@ from dalilite.types import INT32, DALIDataType, to_dali_type
 from dalilite.work import Steps, Table
 
 from .cast import cast_batch
-from .strided import strided_copy
+from .strided import Strided, strided_copy
 from .window import filling
 
 
@@ -52,11 +52,10 @@ def _set_up(
         lambda row: f"cannot broadcast a value of shape {value.shapes[row]} to {shapes[row]}",
     )
     if (value.sizes == 1).all():
-        call = filling(output.reshaped(output.sizes[:, None]), values := value.flat()[:, None], -1)
+        call = filling(output.reshaped(output.sizes[:, None]), value.flat()[:, None], -1)
     else:
-        values = (strides_of(extents) * (extents > 1))[:, spare:]
-        target = output.addresses, strides_of(shapes)
-        call = strided_copy(value.dtype, shapes, (value.addresses, values), target)
+        strides = (strides_of(extents) * (extents > 1))[:, spare:]
+        call = strided_copy(shapes, Strided(value, strides), Strided(output, strides_of(shapes)))
     yield Table(call, cost=output.sizes, nanoseconds=0.1 * output.total)
     return output
 

@@ -13,7 +13,7 @@ from dalilite.stage import Stage
 from dalilite.syntax import MEANINGS, NewAxis
 from dalilite.work import Steps, Table
 
-from .strided import strided_copy
+from .strided import Strided, strided_copy
 
 _FAR = 1 << 62
 
@@ -119,7 +119,7 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
     if ((steps == packed) | (shapes == 1)).all():
         return Batch(shapes, data.dtype, layout, addresses, data.owner)
     output = stage.allocate(shapes, data.dtype, layout)
-    call = strided_copy(data.dtype, shapes, (addresses, steps), (output.addresses, packed))
+    call = strided_copy(shapes, Strided(data, steps, offsets), Strided(output, packed))
     yield Table(call, cost=output.sizes, nanoseconds=0.3 * output.total)
     return output
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Staged, resolve
-from dalilite.jit import LANES, Pointer, entry, fragment
+from dalilite.jit import ADDRESS, LANES, Pointer, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import copy, local, pointer
 from dalilite.jit.vector import deinterleave, interleave, multiply_add
@@ -38,7 +38,7 @@ def _mix_some(target: Pointer, source: Pointer, weights: Pointer, form: _Form, l
     target.store(interleave(results))
 
 
-@entry(source="i8", target="i8", count="i8", matrix="i8")
+@entry(source=ADDRESS, target=ADDRESS, count="i8", matrix=ADDRESS)
 def _mix(job: Any, worker: Any, form: _Form) -> int:
     source = pointer(resolve(job.source, worker), form.source)
     target, count = pointer(resolve(job.target, worker), form.target), job.count
@@ -80,4 +80,5 @@ def mixed(stage: Stage, data: Batch | Staged, matrices: Array, dtype: np.dtype[A
         count=data.sizes // inputs,
         matrix=row_addresses(table),
     )
-    return output.written_by(Call(_mix, jobs, _Form(data.dtype, dtype, inputs, outputs)), table)
+    form = _Form(data.dtype, dtype, inputs, outputs)
+    return output.written_by(Call(_mix, jobs, form, holds=(data, table)))

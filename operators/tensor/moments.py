@@ -8,7 +8,7 @@ import numpy as np
 from dalilite.arguments import Option
 from dalilite.batch import MAX_AXES, Array, Batch
 from dalilite.fusion import Staged, resolve
-from dalilite.jit import Pointer, Value, entry, fragment, kernel
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, kernel
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import local, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
@@ -189,8 +189,8 @@ def _add_block(source: Any, rows: int, kept: int, pivots: Any, stride: int, form
 
 
 @entry(
-    source="i8",
-    pivots="i8",
+    source=ADDRESS,
+    pivots=ADDRESS,
     stride="i8",
     ndim="i8",
     shape=("i8", MAX_AXES),
@@ -235,7 +235,7 @@ def measuring(data: Batch | Staged, grouping: Grouping, kind: int) -> tuple[Call
         shape=grouping.shapes,
         kept_strides=grouping.kept_strides,
     )
-    return Call(_measure, jobs, _Form(data.dtype, working, kind)), results
+    return Call(_measure, jobs, _Form(data.dtype, working, kind), holds=(data, results)), results
 
 
 def measure(data: Batch, grouping: Grouping, kind: int) -> Steps[Measured]:

@@ -11,7 +11,7 @@ from dalilite.batch import Array, Batch, Samples
 from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
-from dalilite.jit import entry, inlined
+from dalilite.jit import ADDRESS, entry, inlined
 from dalilite.jit.machine import pointer
 from dalilite.memory import address_of
 from dalilite.stage import Stage
@@ -93,13 +93,13 @@ _squares_around = inlined(squares_around)
 
 
 @entry(
-    statistics="i8",
+    statistics=ADDRESS,
     stride="i8",
     size="i8",
     count="i8",
-    means="i8",
-    deviations="i8",
-    factors="i8",
+    means=ADDRESS,
+    deviations=ADDRESS,
+    factors=ADDRESS,
     ddof="i8",
     epsilon="f8",
     scale="f8",
@@ -159,7 +159,7 @@ def _applying(
         target_channel=1,
         shift=shift,
     )
-    return Call(affine, jobs, form)
+    return Call(affine, jobs, form, holds=(data, factors))
 
 
 def _set_up(
@@ -205,17 +205,17 @@ def _set_up(
         scale=scale,
     )
     output = Staged(stage, data, data.shapes, output_dtype(dtype, np.float32), data.layout)
-    output.needs += [factors, moments]
+    finding = Call(_find_factors, jobs, holds=(moments, factors))
     for field, name, value in ("means", "mean", mean), ("deviations", "stddev", stddev):
         if value is not None:
             given = per_position(stage, name, value, kept_shapes, grouping.kept_sizes)
             jobs[field] = address_of(given) + 8 * grouping.offsets
-            output.needs.append(given)
+            finding = finding.holding(given)
     if mean is None or stddev is None:
         if across and grouping.total:
             yield Table(measurement, cost=data.sizes, nanoseconds=0.1 * data.total)
             _pool(moments, grouping.counts)
         else:
             output.calls.append(measurement)
-    output.calls += [Call(_find_factors, jobs), _applying(data, output, grouping, factors, shift)]
+    output.calls += [finding, _applying(data, output, grouping, factors, shift)]
     return output

@@ -8,7 +8,7 @@ from dalilite.arguments import output_dtype, saturated
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
-from dalilite.jit import Pointer, Value, entry, fragment
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import pointer
 from dalilite.stage import Stage
@@ -28,7 +28,7 @@ def _class_at(source: Pointer) -> Value:
     return convert(source.load(), np.float64)
 
 
-@entry(source="i8", target="i8", outer="i8", inner="i8", classes="i8", on="i8", off="i8")
+@entry(source=ADDRESS, target=ADDRESS, outer="i8", inner="i8", classes="i8", on="i8", off="i8")
 def _encode(job: Any, worker: Any, form: _Form) -> int:
     # Runs of whole blocks of `classes` by `inner` are filled, and marked while they are cached.
     source, target = pointer(job.source, form.source), pointer(job.target, form.unit)
@@ -108,6 +108,6 @@ def one_hot_batch(
         on=on,
         off=off,
     )
-    call = Call(_encode, jobs, _Form(labels.dtype, on.dtype))
+    call = Call(_encode, jobs, _Form(labels.dtype, on.dtype), holds=(labels, output))
     yield Table(call, cost=output.sizes, nanoseconds=0.2 * output.total + labels.total)
     return output

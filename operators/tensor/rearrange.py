@@ -11,7 +11,7 @@ from dalilite.graph import DataNode, node
 from dalilite.stage import Stage
 from dalilite.work import Steps, Table
 
-from .strided import strided_copy
+from .strided import Strided, strided_copy
 
 
 @operator
@@ -49,9 +49,9 @@ def _transpose(
 def transposed(stage: Stage, data: Batch, order: Sequence[int], layout: str) -> Steps[Batch]:
     """A copy with the axes of each sample in `order`."""
     output = stage.allocate(data.shapes.take(order, axis=1), data.dtype, layout)
-    source = data.addresses, strides_of(data.shapes).take(order, axis=1)
-    target = output.addresses, strides_of(output.shapes)
-    call = strided_copy(data.dtype, output.shapes, source, target)
+    source = Strided(data, strides_of(data.shapes).take(order, axis=1))
+    target = Strided(output, strides_of(output.shapes))
+    call = strided_copy(output.shapes, source, target)
     yield Table(call, cost=output.sizes, nanoseconds=0.5 * output.total)
     return output
 
@@ -120,13 +120,10 @@ def _join(stage: Stage, inputs: Sequence[Batch], axis: int, layout: str) -> Step
     shapes[:, axis] = ends[:, -1]
     output = stage.allocate(shapes, inputs[0].dtype, layout)
     strides = strides_of(shapes)
-    offsets = (ends - every[:, :, axis]).T * strides[:, axis] * output.dtype.itemsize
+    offsets = (ends - every[:, :, axis]).T * strides[:, axis]
     calls = [
         strided_copy(
-            one.dtype,
-            one.shapes,
-            (one.addresses, strides_of(one.shapes)),
-            (output.addresses + offset, strides),
+            one.shapes, Strided(one, strides_of(one.shapes)), Strided(output, strides, offset)
         )
         for one, offset in zip(inputs, offsets, strict=True)
     ]

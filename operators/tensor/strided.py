@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite.batch import MAX_AXES, Array, Batch, strides_of
-from dalilite.jit import LANES, entry, inlined
+from dalilite.jit import ADDRESS, LANES, entry, inlined
 from dalilite.jit.machine import copy, local, pointer
 from dalilite.work import Call
 
@@ -58,7 +58,14 @@ def _copy_plane(target: Any, source: Any, across: Any, down: Any) -> None:
                     into[x * inner[2]] = row[x * inner[1]]
 
 
-@entry(source="i8", target="i8", ndim="i8", shape=_AXES, source_strides=_AXES, target_strides=_AXES)
+@entry(
+    source=ADDRESS,
+    target=ADDRESS,
+    ndim="i8",
+    shape=_AXES,
+    source_strides=_AXES,
+    target_strides=_AXES,
+)
 def _copy_strided(job: Any, worker: Any, form: _Form) -> int:
     shape, reads = local(np.int64, MAX_AXES), local(np.int64, MAX_AXES)
     writes = local(np.int64, MAX_AXES)
@@ -81,20 +88,35 @@ def _copy_strided(job: Any, worker: Any, form: _Form) -> int:
     return 0
 
 
-def strided_copy(
-    dtype: np.dtype[Any], shapes: Array, source: tuple[Array, Array], target: tuple[Array, Array]
-) -> Call:
-    """The call that copies boxes. Either side is addresses, and strides in elements."""
+class Strided(NamedTuple):
+    """A view of each sample: its strides, and the offset of its first element, in elements."""
+
+    batch: Batch
+    strides: Array
+    offsets: Array | None = None
+
+    def addresses(self, shapes: Array) -> Array:
+        """Those of the first elements, for views of `shapes`."""
+        if self.offsets is None:
+            return self.batch.addresses
+        # An empty view has no first element, and its offset may lie outside the sample.
+        offsets = self.offsets * shapes.all(axis=1)
+        return self.batch.addresses + offsets * self.batch.dtype.itemsize
+
+
+def strided_copy(shapes: Array, source: Strided, target: Strided) -> Call:
+    """The call that copies between views of `shapes`."""
     jobs = _copy_strided.jobs(
         len(shapes),
-        source=source[0],
-        target=target[0],
+        source=source.addresses(shapes),
+        target=target.addresses(shapes),
         ndim=shapes.shape[1],
         shape=shapes,
-        source_strides=source[1],
-        target_strides=target[1],
+        source_strides=source.strides,
+        target_strides=target.strides,
     )
-    return Call(_copy_strided, jobs, _Form(np.dtype(f"i{dtype.itemsize}")))
+    form = _Form(np.dtype(f"i{source.batch.dtype.itemsize}"))
+    return Call(_copy_strided, jobs, form, holds=(source.batch, target.batch))
 
 
 def box_copy(shapes: Array, source: Batch, start: Array, target: Batch, place: Array) -> Call:
@@ -102,6 +124,5 @@ def box_copy(shapes: Array, source: Batch, start: Array, target: Batch, place: A
     sides = []
     for batch, anchor in (source, start), (target, place):
         strides = strides_of(batch.shapes)
-        offsets = (anchor * strides).sum(axis=1) * batch.dtype.itemsize
-        sides.append((batch.addresses + offsets, strides))
-    return strided_copy(source.dtype, shapes, *sides)
+        sides.append(Strided(batch, strides, (anchor * strides).sum(axis=1)))
+    return strided_copy(shapes, *sides)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from dalilite.batch import MAX_AXES, Array, Batch, Samples
-from dalilite.fusion import Staged, Streamed, resolve
-from dalilite.jit import Pointer, entry, fragment, inlined, kernel
+from dalilite.fusion import Staged, Streamed, in_memory, resolve
+from dalilite.jit import ADDRESS, Pointer, entry, fragment, inlined, kernel
 from dalilite.jit.machine import copy, local, pointer, set_bytes
 from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.jit.vector import load, shuffle, store
@@ -118,8 +118,8 @@ def _repeat(pattern: Any, values: Any, period: int) -> None:
 
 
 @entry(
-    source="i8",
-    target="i8",
+    source=ADDRESS,
+    target=ADDRESS,
     itemsize="i8",
     ndim="i8",
     source_shape=_AXES,
@@ -128,7 +128,7 @@ def _repeat(pattern: Any, values: Any, period: int) -> None:
     anchor=_AXES,
     flip=("u1", MAX_AXES),
     border="i8",
-    fill="i8",
+    fill=ADDRESS,
     channel_axis="i8",
 )
 def _copy_window(job: Any, worker: Any, form: None) -> int:
@@ -265,7 +265,7 @@ def _set_shapes(jobs: WindowJobs, shapes: IntTable) -> None:
 
 
 def filling(output: Batch | Streamed, values: Array, axis: int) -> Call:
-    """The call that fills all of `output` with `fill_values`, which must be kept alive.
+    """The call that fills all of `output` with `fill_values`.
 
     Its jobs can then be given a source, or narrowed to a box.
     """
@@ -278,7 +278,8 @@ def filling(output: Batch | Streamed, values: Array, axis: int) -> Call:
         channel_axis=axis,
     )
     _set_shapes(jobs, output.shapes)
-    return Call(_copy_window, jobs, scratch=values.shape[1] * values.itemsize + _BLOCK)
+    scratch = values.shape[1] * values.itemsize + _BLOCK
+    return Call(_copy_window, jobs, scratch=scratch, holds=(in_memory(output), values))
 
 
 @routine
@@ -293,7 +294,7 @@ def _set_sources(
 
 
 def window_copy(addresses: Array, shapes: Array, box: Box, output: Batch | Streamed) -> Call:
-    """The call that copies windows which lie inside their samples."""
+    """The call that copies windows which lie inside their samples, which it must be `holding`."""
     call = filling(output, np.broadcast_to(_NO_FILL.view(output.dtype)[:1], (len(output), 1)), -1)
     _set_sources(call.jobs, addresses, shapes, box.anchor, CONSTANT)
     return call
@@ -323,4 +324,4 @@ def copy_window(
     _set_sources(call.jobs, data.addresses, data.shapes, box.anchor, border)
     if flip is not None:
         call.jobs["flip"][:, : data.ndim] = flip
-    return output.written_by(call, values)
+    return output.written_by(call.holding(data))
