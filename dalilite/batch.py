@@ -8,8 +8,10 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from dalilite.arrays import Array as Array
+from dalilite.arrays import plain as plain
 from dalilite.jit.machine import copy, pointer
 from dalilite.jit.routines import Ints, IntTable, routine
 from dalilite.memory import Recycler, address_of, row_addresses
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from dalilite.dataset import Dataset
     from dalilite.work import Steps
 
-Array = NDArray[Any]
 MAX_AXES = 8
 MAX_BATCH_BYTES = 1 << 40
 _NOWHERE = np.empty(0, np.int64)
@@ -90,7 +91,10 @@ class Samples:
         offsets: Where each would start, in bytes, if they lay end to end.
         largest: The number of elements of the largest sample.
         uniform: Whether all samples have one shape.
+        has_type: False where there is no sample to take the dtype and the axes from.
     """
+
+    has_type = True
 
     def __init__(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> None:
         count, self.ndim = shapes.shape
@@ -151,7 +155,10 @@ class Batch(Samples):
     Attributes:
         owner: Whatever keeps the memory alive.
         packed: Whether the samples lie end to end, in a buffer that no other step shares.
+        read_only: Whether any of the memory is, in which case all views of it are.
     """
+
+    read_only = False
 
     def __init__(
         self,
@@ -185,6 +192,7 @@ class Batch(Samples):
         shapes[:] = array.shape[1:]
         batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
         batch._elements, batch._shape_if_empty = array.reshape(-1), array.shape[1:]
+        batch.read_only = not array.flags.writeable
         return batch
 
     @classmethod
@@ -194,6 +202,7 @@ class Batch(Samples):
         batch = cls(shapes, elements.dtype, layout, _NOWHERE, elements, packed=True)
         assert batch.total == len(elements)
         batch._elements, batch.addresses = elements, batch.offsets + address_of(elements)
+        batch.read_only = not elements.flags.writeable
         return batch
 
     @classmethod
@@ -202,16 +211,21 @@ class Batch(Samples):
         samples = [plain(sample) for sample in samples]
         shapes, dtype = describe(samples)
         addresses = np.array([address_of(sample) for sample in samples], np.int64)
-        return cls(shapes, dtype, layout, addresses, samples)
+        batch = cls(shapes, dtype, layout if samples else "", addresses, samples)
+        batch.has_type = bool(samples)
+        batch.read_only = not all(sample.flags.writeable for sample in samples)
+        return batch
 
     def take(self, rows: Array | slice) -> Batch:
         """Any selection of the rows, without a copy."""
-        return Batch(self.shapes[rows], self.dtype, self.layout, self.addresses[rows], self.owner)
+        batch = Batch(self.shapes[rows], self.dtype, self.layout, self.addresses[rows], self.owner)
+        batch.read_only = self.read_only
+        return batch
 
     def reshaped(self, shapes: Array, layout: str = "") -> Batch:
         """The same elements in other shapes of the same sizes, without a copy."""
         batch = Batch(shapes, self.dtype, layout, self.addresses, self.owner, packed=self.packed)
-        batch._elements = self._elements
+        batch._elements, batch.read_only = self._elements, self.read_only
         return batch
 
     def shared(self, layout: str) -> Batch:
@@ -248,18 +262,12 @@ class Batch(Samples):
 
     def _view(self, address: int, shape: list[int]) -> Array:
         interface = {
-            "data": (int(address), False),
+            "data": (int(address), self.read_only),
             "shape": tuple(shape),
             "typestr": self.dtype.str,
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
-
-
-def plain(data: Any) -> Array:
-    """Anything array-like as a C-contiguous array in this machine's byte order."""
-    array = np.asarray(data, order="C")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:

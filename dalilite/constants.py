@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dalilite.arguments import saturated
+from dalilite.arrays import plain
 from dalilite.batch import Array
 from dalilite.declare import record_constant
 from dalilite.graph import narrowed
@@ -53,7 +55,7 @@ def Constant(
 
     Args:
         value: A number, a list or an array. 64-bit numbers narrow to 32 bits without a `dtype`.
-        dtype: The type to convert it to.
+        dtype: The type to convert it to, as `fn.cast` does.
         shape: The shape to give it, or to fill with it.
         layout: A letter for each axis.
         device: As for an operator, as are `options`.
@@ -61,7 +63,11 @@ def Constant(
     described = shape is not None or layout is not None or device is not None or options
     if isinstance(value, int | float | np.generic) and not described:
         return ScalarConstant(value, dtype)
-    array = narrowed(value) if dtype is None else np.array(value).astype(to_numpy_type(dtype))
+    array = (
+        narrowed(value)
+        if dtype is None
+        else saturated(plain(value), np.dtype(to_numpy_type(dtype)))
+    )
     if shape is not None:
         array = (
             np.full(shape, array.item(), array.dtype) if array.size == 1 else array.reshape(shape)

@@ -27,11 +27,13 @@ class Dataset(ABC):
     Attributes:
         labels: Each sample's class, if that is known without reading it.
         home: Where the dataset is, which tells two of equal `fingerprint` apart.
+        has_own_names: Whether the names come from the data, and do not only count the samples.
         lead_time: How many more samples should be in flight, because reading them takes long.
     """
 
     labels: Array | None = None
     home: object = None
+    has_own_names = True
     lead_time = 0
 
     @abstractmethod
@@ -75,6 +77,10 @@ class Dataset(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """A digest of the listing, which stays the same when the dataset is moved."""
+
+    def is_twin_of(self, other: "Dataset") -> bool:
+        """Whether both list the very same samples."""
+        return self.home == other.home and self.fingerprint == other.fingerprint
 
     def start(self, workers: Workers) -> None:  # noqa: B027
         """Start any processes that it needs. This is called again after a fork."""

@@ -7,13 +7,13 @@ import itertools
 import re
 import sys
 import typing
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from dalilite import aliases, eager, schema
-from dalilite.digest import digest
+from dalilite.digest import contents_digest, digest
 from dalilite.graph import PIPELINE, SITE, DataNode, Site, constant
 from dalilite.stage import blaming
 from dalilite.tensors import TensorCPU, TensorListCPU
@@ -95,7 +95,10 @@ def _input_sets(inputs: tuple[Any, ...]) -> list[tuple[Any, ...]]:
 class _Declaration:
     """What a function's signature says about its operator."""
 
-    def __init__(self, function: Operator, hints: Collection[str]) -> None:
+    def __init__(
+        self, function: Operator, hints: Collection[str], stored_defaults: Mapping[str, Any]
+    ) -> None:
+        self.stored_defaults = dict(stored_defaults)
         self.function, own = function, inspect.signature(function)
         self.groups: dict[str, Any] = {
             name: one.annotation
@@ -125,7 +128,9 @@ class _Declaration:
         }
         if lasts:
             constants = [one.node.site.digest for one in inputs if one is not None and one.constant]
-            SITE.set(SITE.get()._replace(digest=digest([self._decisive(options), constants])))
+            decisive = self._decisive(options)
+            site = SITE.get()._replace(digest=digest([decisive, constants]))
+            SITE.set(site._replace(contents=contents_digest(decisive)))
         for name, group in self.groups.items():
             given = options.keys() & inspect.signature(group).parameters.keys()
             options[name] = group(**{field: options.pop(field) for field in given})
@@ -133,12 +138,15 @@ class _Declaration:
 
     def _decisive(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options that a saved state depends on; not defaults, so that more can be added."""
+        defaults = {name: one.default for name, one in self.signature.parameters.items()}
+        options = {name: defaults[name] for name in self.stored_defaults} | options
+        defaults |= self.stored_defaults
         return {
             name: value
             for name, value in options.items()
             if name not in _CHECKED_APART
             and "PathLike" not in str(self.annotations[name])
-            and not (np.isscalar(value) and value == self.signature.parameters[name].default)
+            and not (np.isscalar(value) and value == defaults[name])
         }
 
     @functools.cached_property
@@ -162,7 +170,12 @@ class _Declaration:
 
 
 def operator(
-    function: Operator | None = None, /, *, family: str = "fn", hints: Collection[str] = ()
+    function: Operator | None = None,
+    /,
+    *,
+    family: str = "fn",
+    hints: Collection[str] = (),
+    stored_defaults: Mapping[str, Any] | None = None,
 ) -> Operator:
     """Declare an operator. Its signature is its schema, and its docstring its reference.
 
@@ -177,10 +190,13 @@ def operator(
         function: The operator.
         family: The module that users find it in, such as ``"fn.readers"``.
         hints: DALI's tuning options, which are accepted and have no effect.
+        stored_defaults: For an option whose default has changed, the one that digests leave out.
     """
     if function is None:
-        return functools.partial(operator, family=family, hints=hints)
-    declaration = _Declaration(function, hints)
+        return functools.partial(
+            operator, family=family, hints=hints, stored_defaults=stored_defaults
+        )
+    declaration = _Declaration(function, hints, stored_defaults or {})
     label = f"{family}.{function.__name__}" if family else function.__name__
     known = declaration.signature.parameters
     renamed = {old: new for old, new in aliases.ARGUMENTS.items() if new in known}

@@ -9,11 +9,12 @@ import numpy as np
 
 from dalilite import seeds
 from dalilite.batch import Batch
+from dalilite.cores import thread_count
 from dalilite.feeding import Cursor
 from dalilite.graph import DataNode, Node, Site
 from dalilite.memory import Recycler
 from dalilite.plan import Plan, Step
-from dalilite.pool import ThreadPool, thread_count
+from dalilite.pool import ThreadPool
 from dalilite.relay import Relay
 from dalilite.stage import Resources
 from dalilite.task import Task

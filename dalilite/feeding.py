@@ -61,6 +61,12 @@ class Feed(ABC):
     def seek(self, epoch: int, taken: int) -> None:  # noqa: B027
         """Go on in an epoch after so many items."""
 
+    def rewind(self, epoch: int) -> None:  # noqa: B027
+        """Start a loop's epoch from its first item, also if it is the epoch that it is in."""
+
+    def recover(self, epoch: int, taken: int) -> None:  # noqa: B027
+        """As `seek`, if it can: Ctrl-C may have lost an item that was being pulled."""
+
     def ready(self) -> bool:
         """Whether pulling ahead of need is possible now."""
         return True
@@ -69,6 +75,9 @@ class Feed(ABC):
         """The number of pulls, or for a per-sample feed of samples, in an epoch, if known."""
         return None
 
-    def push(self, data: Any, layout: str | None, memory: Recycler) -> None:
-        """Queue a batch from `Pipeline.feed_input`."""
+    def push(self, data: Any, layout: str | None, memory: Recycler) -> Fed:
+        """Queue a batch from `Pipeline.feed_input`, and return it."""
         raise ValueError("this external_source has a source, and cannot be fed as well")
+
+    def withdraw(self, fed: Fed) -> None:  # noqa: B027
+        """Drop a batch that was pushed, if it is still queued."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dalilite.arrays import plain
 from dalilite.batch import Array, Batch, Deferred
 from dalilite.dataset import Dataset
 from dalilite.digest import digest
@@ -24,7 +25,7 @@ _serials = itertools.count()
 class Site(NamedTuple):
     """One call of an operator in the user's code, with a `digest` of its constant options.
 
-    Random stages with the same `call` draw alike.
+    Random stages with the same `call` draw alike. `contents` is the options' `contents_digest`.
     """
 
     operator: str = "constant"
@@ -34,6 +35,7 @@ class Site(NamedTuple):
     preserve: bool = False
     digest: str = ""
     call: int = 0
+    contents: str = ""
 
     def __str__(self) -> str:
         return f"{self.operator} at {self.line}" if self.line else self.operator
@@ -194,7 +196,7 @@ def _repeat(stage: Any, *, sample: Batch) -> Batch:
 
 def narrowed(value: Any) -> Array:
     """A copy as an array. As in DALI, 64-bit numbers narrow to 32 bits, if integers fit there."""
-    array = np.array(value)
+    array = plain(value).copy()
     if array.dtype.kind in "iuf" and array.dtype.itemsize == 8:
         narrow = array.astype(f"{array.dtype.kind}4")
         return narrow if array.dtype.kind == "f" or (narrow == array).all() else array
@@ -204,7 +206,7 @@ def narrowed(value: Any) -> Array:
 def constant(value: Any, layout: str = "", site: Site | None = None) -> DataNode:
     """The same sample in every row. It is `narrowed`, unless it states a type of DALI's."""
     typed = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
-    array = np.asarray(value).copy() if typed else narrowed(value)
+    array = plain(value).copy() if typed else narrowed(value)
     options = {"sample": Batch.of(array[None], layout)}
     site = (site or Site())._replace(digest=digest(array))
     return Node(_repeat, options=options, site=site).outputs()[0]

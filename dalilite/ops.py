@@ -39,7 +39,10 @@ class _Operator:
         given = {name: value for name, value in options.items() if value is not None}
         if twice := [name for name in given if self._options.get(name) is not None]:
             raise ValueError(f"{type(self).__name__} got {twice[0]} both when made and when called")
-        return self._function(*inputs, **self._options | given)
+        options = self._options | given
+        if self._function is fn.external_source and options.get("batch") is None:
+            options["batch"] = not options.get("parallel")  # In DALI, only the class does this.
+        return self._function(*inputs, **options)
 
 
 class Compose:

@@ -18,11 +18,12 @@ from typing import Any, Literal, NoReturn
 import cloudpickle
 
 from dalilite import schema, seeds, state
-from dalilite.feeding import Cursor
+from dalilite.cores import usable_cores
+from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import PIPELINE, DataNode, constant
+from dalilite.locks import ProcessLock
 from dalilite.memory import Recycler
 from dalilite.plan import Outputs, Plan, reachable
-from dalilite.pool import usable_cores
 from dalilite.processes import StartMethod, Workers
 from dalilite.profiling import Profile
 from dalilite.sample_cache import SampleCache, byte_count
@@ -61,11 +62,12 @@ def _positive(name: str, value: Any) -> int:
 class Pipeline:
     """A graph of operators, and the threads that run it.
 
-    ``for outputs in pipe`` goes through one epoch. `run` is DALI's endless stream.
+    ``for outputs in pipe`` goes through one epoch. `run` is DALI's endless stream. Threads that
+    share a pipeline take turns, and each gets the results for the inputs that it gave to `run`.
 
     Args:
         batch_size: Samples in a full batch.
-        num_threads: By default, as many as this process has cores.
+        num_threads: By default, as many as this process has cores to itself.
         device_id: The GPU that marked outputs are meant for.
         seed: Fixes every random choice. `seed` tells the one in use.
         exec_pipelined: False computes each batch only when it is asked for.
@@ -139,7 +141,10 @@ class Pipeline:
         self._sinks: list[DataNode] = []
         self._schedule: Schedule | None = None
         self._stream_ended = False
-        self._loops, self._scheduled = 0, False
+        self._scheduled = False
+        self._loop: weakref.ref[_Epoch] | None = None
+        self._next_loops_epoch: int | None = None
+        self._building, self._taking = ProcessLock(), ProcessLock()
 
     # Read-only, as in DALI, where subclasses keep attributes of their own beside them.
     batch_size = max_batch_size = property(operator.attrgetter("_batch_size"))
@@ -218,7 +223,11 @@ class Pipeline:
     start_py_workers = build
 
     def _built(self) -> Schedule:
-        if self._schedule is None:
+        if self._schedule is not None:
+            return self._schedule
+        with self._building.get():
+            if self._schedule is not None:
+                return self._schedule
             if self._outputs is None:
                 _define(self, self.define_graph)
             plan = Plan(self._outputs or [], self._sinks, self._batch_size, self._seed)
@@ -262,9 +271,34 @@ class Pipeline:
         Raises:
             ValueError: The dataset, the graph, the batch size or the number of shards has changed.
         """
-        state.load(self._built(), state_dict)
-        self._stream_ended, self._saved = False, state_dict
-        self._loops += 1
+        with self._taking.get():
+            state.load(self._built(), state_dict)
+            self._stream_ended, self._saved = False, state_dict
+            if self._is_in_loop:  # One that has given no batch yet goes on from the state.
+                self._loop = None
+            self._next_loops_epoch = None
+
+    @property
+    def _is_in_loop(self) -> bool:
+        """Whether a loop has given batches, and may ask for more."""
+        loop = self._loop() if self._loop else None
+        return loop is not None and loop.has_begun
+
+    def _set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the next loop that gives a batch. One under way goes on as it is."""
+        with self._taking.get():
+            self._next_loops_epoch = epoch
+            if not self._is_in_loop:
+                self._enter_chosen_epoch()
+
+    def _enter_chosen_epoch(self) -> None:
+        if self._next_loops_epoch is not None:
+            self._built().set_epoch(self._next_loops_epoch)
+            self._next_loops_epoch = None
+
+    def _leave_loop(self) -> None:
+        self._loop = None
+        self._enter_chosen_epoch()
 
     def checkpoint(self, filename: str | os.PathLike[str] | None = None) -> bytes:
         """`state_dict` as JSON, for the option ``checkpoint``. With a name, it is saved too."""
@@ -278,7 +312,7 @@ class Pipeline:
 
     def __getstate__(self) -> bytes:
         saved = self.state_dict() if self._schedule else self._saved
-        own: dict[str, Any] = vars(self) | {"_schedule": None, "_saved": saved}
+        own: dict[str, Any] = vars(self) | {"_schedule": None, "_saved": saved, "_loop": None}
         # Each node comes after those that it reads, so that a deep graph needs no deep recursion.
         return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), own))
 
@@ -295,13 +329,21 @@ class Pipeline:
         Raises:
             StopIteration: An external source has ended; `reset` starts its next epoch.
         """
-        for name, data in pipeline_inputs.items():
-            self.feed_input(name, data)
-        self._loops += 1
-        if not self._stream_ended:
-            if (outputs := self._take(Ending.NONE)) is not None:
-                return outputs
-            self._stream_ended = True
+        pushed = []
+        with self._taking.get():
+            try:
+                for name, data in pipeline_inputs.items():
+                    pushed.append(self._push(name, data, None))
+                self._leave_loop()
+                if not self._stream_ended:
+                    if (outputs := self._take(Ending.NONE)) is not None:
+                        return outputs
+                    self._stream_ended = True
+            except BaseException:
+                # Or the next call would get the results for this one's inputs.
+                for feed, fed in pushed:
+                    feed.withdraw(fed)
+                raise
         raise StopIteration
 
     def schedule_run(self) -> None:
@@ -329,10 +371,12 @@ class Pipeline:
 
     def __iter__(self) -> Iterator[Outputs]:
         """Start the next epoch: every sample once, the last batch short."""
-        self._built().start_epoch()
-        self._stream_ended = False
-        self._loops += 1
-        return _Epoch(self)
+        with self._taking.get():
+            self._leave_loop()
+            self._built().start_epoch()
+            self._stream_ended = False
+            self._loop = weakref.ref(loop := _Epoch(self))
+        return loop
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -384,6 +428,9 @@ class Pipeline:
         use_copy_kernel: bool = False,
     ) -> None:
         """Queue a batch for an `external_source` that has no source, given as a node or by name."""
+        self._push(data_node, data, layout)
+
+    def _push(self, data_node: DataNode | str, data: Any, layout: str | None) -> tuple[Feed, Fed]:
         schedule = self._built()
         for node, feed in schedule.plan.feeds.items():
             if (
@@ -392,8 +439,7 @@ class Pipeline:
                 else (data_node == node.site.name)
             ):
                 with blaming(node.site):
-                    feed.push(data, layout, schedule.resources.memory)
-                return
+                    return feed, feed.push(data, layout, schedule.resources.memory)
         raise KeyError(f"the outputs of this pipeline use no external_source {data_node!r}")
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
@@ -434,17 +480,24 @@ class _Epoch(Iterator[Outputs]):
     """One loop over a pipeline. Unlike a generator, it can go on after a batch has raised."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._number, self._over = pipeline, pipeline._loops, False
+        self._pipeline = pipeline
+        self.has_begun = self._is_over = False
 
     def __next__(self) -> Outputs:
-        if not self._over:
-            if self._number != self._pipeline._loops:
+        pipeline = self._pipeline
+        with pipeline._taking.get():
+            if self._is_over:
+                raise StopIteration
+            if pipeline._loop is None or pipeline._loop() is not self:
                 raise RuntimeError(
-                    "this epoch was abandoned, because another loop or run() took over the pipeline"
+                    "this epoch was abandoned, because another loop, run() or a loaded state took "
+                    "over the pipeline"
                 )
-            if (outputs := self._pipeline._take(Ending.EXACT)) is not None:
+            self.has_begun = True
+            if (outputs := pipeline._take(Ending.EXACT)) is not None:
                 return outputs
-            self._over = True
+            self._is_over = True
+            pipeline._leave_loop()
         raise StopIteration
 
 

@@ -14,6 +14,7 @@ from dalilite.dataset import Dataset
 from dalilite.feeding import Cursor, Fed, Feed
 from dalilite.graph import Branch, DataNode, Node, nodes_in
 from dalilite.packing import pack
+from dalilite.pairing import require_in_step
 from dalilite.profiling import Chain, Watch
 from dalilite.sampling import Sampler, Sampling
 from dalilite.skipping import Skip, Skipped
@@ -68,7 +69,7 @@ class _Turn(NamedTuple):
 
 
 class _Values(dict[Node, Sequence[Any]]):
-    """The outputs of the stages so far. A stage whose branch has no rows gives None."""
+    """The outputs of the stages so far. A stage that was left out, for lack of rows, gives None."""
 
     def __init__(self, size: int) -> None:
         self._rows: dict[Branch | None, Array] = {None: np.arange(size)}
@@ -80,6 +81,11 @@ class _Values(dict[Node, Sequence[Any]]):
             choice = self[branch.choice.node][0]
             self._rows[branch] = rows[choice.flat() == branch.number] if len(rows) else rows
         return self._rows[branch]
+
+    def lack_a_type(self, node: Node) -> bool:
+        """Whether a stage reads a batch of no rows, and nothing tells what they would be."""
+        batches = (self[one.node][one.index] for one in node.dependencies())
+        return any(batch is None or not batch.has_type for batch in batches)
 
     def inputs(self, node: Node) -> list[Any]:
         """Those of a stage."""
@@ -122,6 +128,7 @@ class Plan:
         self.leader = next(iter(self._readers), None)
         """The reader that defines the epoch; by default, the first."""
         self.reseed(seed)
+        require_in_step(self.samplers)
         needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
         self._mixed: set[Node] = set()
         """The stages whose results for a sample may change when another is skipped."""
@@ -161,11 +168,7 @@ class Plan:
         for node, (dataset, options) in self._readers.items():
             # Readers share a seed, so images stay paired with their masks. A second reader of
             # the very same samples is there to mix them, and gets another.
-            earlier = (other.dataset for other in samplers.values())
-            twins = sum(
-                one.home == dataset.home and one.fingerprint == dataset.fingerprint
-                for one in earlier
-            )
+            twins = sum(dataset.is_twin_of(earlier.dataset) for earlier in samplers.values())
             own = int(seeds.derive(seed, "reader", twins)) if options.seed == -1 else options.seed
             with blaming(node.site):
                 samplers[node] = Sampler(dataset, options, self.batch_size, own)
@@ -208,18 +211,10 @@ class Plan:
             except Skip as skip:
                 skipped |= skip.members
                 members = members[~np.isin(members, list(skip.members))]
-                misfits += [skip.misfit] if skip.misfit else []
+                misfits += [skip.misfit] * len(skip.members) if skip.misfit else []
                 if not len(members) and len(misfits) > 1:
                     raise misfits[0] from None  # No sample fits, so the options are wrong.
                 continue
-            except Exception:
-                if len(members):
-                    raise
-                # With no sample, the user's code gives no type, and a later stage may refuse that.
-                nothing = Batch.of(np.empty(0, np.uint8))
-                outputs = tuple(
-                    TensorListCPU.wrap(nothing, None, one.device) for one in self.outputs
-                )
             return Result(outputs, dict(sorted(skipped.items())))
 
     def _attempt(
@@ -253,7 +248,7 @@ class Plan:
             stage = Stage(node.site, own, members, resources, self._keys.get(node), state, memo)
             if node.branch:
                 stage = stage.take(values.rows(node.branch))
-            if node.branch and not len(stage):
+            if not len(stage) and (node.branch or values.lack_a_type(node)):
                 values[node] = [None] * node.num_outputs
             else:
                 inputs = values.inputs(node)
@@ -288,6 +283,8 @@ class Plan:
         outputs: list[TensorListCPU] = []
         for output in self.outputs:
             batch = values[output.node][output.index]
+            if batch is None:
+                batch = Batch.of(np.empty(0, np.uint8))
             # Two outputs must not be views of one buffer, since users may change them in place.
             if outputs and any(batch.owner is other.batch.owner for other in outputs):
                 batch = batch.shared(batch.layout)

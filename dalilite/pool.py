@@ -6,46 +6,31 @@ import heapq
 import itertools
 import operator
 import os
+import queue
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
 from types import TracebackType
 
+from dalilite.cores import thread_count
+from dalilite.locks import Doorbell
 from dalilite.worker import Worker
 
 Job = Callable[[int], object]
-_PATIENCE_SECONDS = 1.0
-
-
-def usable_cores() -> int:
-    """How many cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def thread_count(num_threads: int | None) -> int:
-    """A `num_threads` option, checked. None stands for all usable cores."""
-    count = usable_cores() if num_threads is None else operator.index(num_threads)
-    if count < 1:
-        raise ValueError(f"expected at least one thread, got num_threads={num_threads}")
-    return count
-
-
-def wait_for(attempt: Callable[..., bool]) -> None:
-    """Repeat an event's `wait` or a lock's `acquire` until it succeeds.
-
-    On Windows, one long wait would not notice Ctrl-C.
-    """
-    while not attempt(timeout=0.1):
-        pass
+_CLOSING_PATIENCE_SECONDS = 1.0
+_FORKING_PATIENCE_SECONDS = 10.0
+_QUEUES = weakref.WeakSet["WorkQueue"]()
 
 
 class WorkQueue:
     """Threads, and the jobs that wait for them: by lane, then priority, then arrival.
 
     Lanes keep a pipeline's batches apart, the lowest first. Jobs must not raise.
+
+    One lock guards the heap and the counts. A thread with nothing to do adds itself to `_sleepers`
+    and waits for a token. There are never more threads waiting than `_sleepers` and tokens
+    together, wherever Ctrl-C interrupts a caller; a spare token only causes an idle look.
 
     Attributes:
         setting_up: Held while a stage is set up. NumPy lets go of the GIL for a moment in many
@@ -57,9 +42,13 @@ class WorkQueue:
         self.setting_up = threading.Lock()
         self._heap: list[tuple[int, float, int, Job]] = []
         self._arrivals = itertools.count()
-        self._changed = threading.Condition()
+        # Reentrant, because the garbage collector may close the queue from within any call.
+        self._lock = threading.RLock()
+        self._tokens = queue.SimpleQueue[None]()
+        self._sleepers = 0
         self._busy: set[Worker] = set()
         self._closed = False
+        self._paused_by: set[int] = set()
         self._process = os.getpid()
         self._threads = [
             threading.Thread(target=self._serve, args=[i], name=f"dalilite-{i}", daemon=True)
@@ -67,6 +56,7 @@ class WorkQueue:
         ]
         for thread in self._threads:
             thread.start()
+        _QUEUES.add(self)
 
     @property
     def alive(self) -> bool:
@@ -80,30 +70,65 @@ class WorkQueue:
 
     def put(self, jobs: Iterable[tuple[float, Job]], lane: int = 0) -> None:
         """Queue jobs, each with its priority."""
-        with self._changed:
+        with self._lock:
             for priority, job in () if self._closed else jobs:
+                self._wake_one()
                 heapq.heappush(self._heap, (lane, -priority, next(self._arrivals), job))
-                self._changed.notify()
+
+    def _wake_one(self) -> None:
+        if self._sleepers:
+            self._tokens.put(None)
+            self._sleepers -= 1
+
+    def _wake_all(self) -> None:
+        while self._sleepers:
+            self._wake_one()
 
     def make_way(self, lane: int) -> None:
         """If no thread is free, ask one that works in a later lane to look at the queue again."""
-        with self._changed:
+        with self._lock:
             if len(self._busy) == self.num_threads:
                 last = max(self._busy, key=lambda worker: worker.lane)
                 last.interrupted |= last.lane > lane
+
+    def wait_until_idle(self) -> None:
+        """Return when no job is running or queued."""
+        while True:
+            with self._lock:
+                if not (self._busy or self._heap):
+                    return
+            time.sleep(0.001)
+
+    def pause(self, deadline: float) -> None:
+        """Start no more jobs, and wait up to a monotonic time for the running samples to end."""
+        with self._lock:
+            self._paused_by.add(threading.get_ident())
+            self._interrupt_all()
+        while self._busy and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def resume(self) -> None:
+        """Undo the calling thread's `pause`."""
+        with self._lock:
+            self._paused_by.discard(threading.get_ident())
+            self._wake_all()
+
+    def _interrupt_all(self) -> None:
+        for worker in self._busy:
+            worker.interrupted = True
 
     def close(self) -> None:
         """Drop what is queued, and give running jobs a moment to end."""
         if not self.alive:
             return
-        with self._changed:
+        with self._lock:
             self._closed = True
             self._heap.clear()
-            for worker in self._busy:
-                worker.interrupted = True
-            self._changed.notify_all()
+            self._interrupt_all()
+            for _ in self._threads:
+                self._tokens.put(None)
         if not self.is_current:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = time.monotonic() + _CLOSING_PATIENCE_SECONDS
             for thread in self._threads:
                 thread.join(max(deadline - time.monotonic(), 0))
 
@@ -115,16 +140,40 @@ class WorkQueue:
             del job  # An idle thread must not keep a batch alive.
 
     def _next(self, worker: Worker) -> Job | None:
-        with self._changed:
-            self._busy.discard(worker)
-            while not (self._heap or self._closed):
-                self._changed.wait()
-            if self._closed:
-                return None
-            worker.lane, _, _, job = heapq.heappop(self._heap)
-            worker.interrupted = False
-            self._busy.add(worker)
-            return job
+        while True:
+            with self._lock:
+                self._busy.discard(worker)
+                if self._closed:
+                    return None
+                if self._heap and not self._paused_by:
+                    worker.lane, _, _, job = heapq.heappop(self._heap)
+                    worker.interrupted = False
+                    self._busy.add(worker)
+                    return job
+                self._sleepers += 1
+            self._tokens.get()
+
+
+def _pause_all() -> None:
+    """Bring every pool to rest before a fork.
+
+    A child inherits the locks that a job holds, such as that of a module which it is importing,
+    but not the thread that would release them. A job that forks cannot wait for its like.
+    """
+    if Worker.current().index is None:
+        deadline = time.monotonic() + _FORKING_PATIENCE_SECONDS
+        for one in filter(operator.attrgetter("alive"), list(_QUEUES)):
+            one.pause(deadline)
+
+
+def _resume_all() -> None:
+    for one in filter(operator.attrgetter("alive"), list(_QUEUES)):
+        one.resume()
+
+
+if hasattr(os, "register_at_fork"):
+    # Hooks run in reverse, so this one comes before the compiler's, whose lock a job may need.
+    os.register_at_fork(before=_pause_all, after_in_parent=_resume_all)
 
 
 class _Run:
@@ -133,15 +182,18 @@ class _Run:
     def __init__(self) -> None:
         self.errors: list[BaseException] = []
         self.abandoned = False
-        self.finished = threading.Event()
-        self.finished.set()
+        self.bell = Doorbell()
         self._unfinished = 0
         self._lock = threading.Lock()
 
     def count(self, change: int) -> None:
         with self._lock:
             self._unfinished += change
-            (self.finished.clear if self._unfinished else self.finished.set)()
+        if self.is_over():
+            self.bell.ring()
+
+    def is_over(self) -> bool:
+        return self.abandoned or not self._unfinished
 
     def guard(self, job: Job) -> Job:
         def guarded(index: int) -> None:
@@ -215,9 +267,9 @@ class ThreadPool:
             raise RuntimeError("a job cannot wait for its own pool; use run_all(wait=False)")
         run = self._run
         try:
-            while self._held or not run.finished.is_set():
+            while self._held or not run.is_over():
                 self.run_all(wait=False)
-                wait_for(run.finished.wait)
+                run.bell.wait_until(run.is_over)
         except BaseException:
             run.abandoned = True
             self._held = []
@@ -231,7 +283,7 @@ class ThreadPool:
         """End the threads. Work that has not started is dropped."""
         self.queue.close()
         self._run.abandoned = True
-        self._run.finished.set()
+        self._run.bell.ring()
 
     def _require_threads(self) -> None:
         if not self.queue.alive:

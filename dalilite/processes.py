@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -17,6 +18,8 @@ from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 import numpy as np
+
+from dalilite.locks import Doorbell
 
 StartMethod = Literal["fork", "spawn", "forkserver"]
 Outcome = tuple[Any, Exception | None]
@@ -34,6 +37,59 @@ class Workers(NamedTuple):
     start_method: StartMethod | None = None
     batch_size: int = 1
     cleanup: ExitStack | None = None
+
+
+class Order:
+    """Calls for one worker to make, each an argument and a seed or None.
+
+    Attributes:
+        reply: None until they are made. Then their outcomes, or why the worker gave none.
+    """
+
+    def __init__(self, calls: Sequence[tuple[Any, int | None]]) -> None:
+        self.calls = calls
+        self.reply: list[Outcome] | Exception | None = None
+        self._is_wanted, self._bell = True, Doorbell()
+
+    def begin(self) -> bool:
+        """Returns whether the calls are still to be made."""
+        return self._is_wanted
+
+    def deliver(self, reply: list[Outcome] | Exception) -> None:
+        """Hand over the reply."""
+        self.reply = reply
+        self._bell.ring()
+
+    def cancel(self) -> None:
+        """Drop the calls, unless they have begun."""
+        self._is_wanted = False
+
+    def wait(self) -> None:
+        """Return once there is a reply."""
+        self._bell.wait_until(lambda: self.reply is not None)
+
+    def outcomes(self) -> list[Outcome]:
+        """The reply that was waited for. Raises if the worker gave none."""
+        if isinstance(self.reply, Exception):
+            raise self.reply
+        return self.reply or []
+
+
+class _FutureOrder(Order):
+    """An order that a stage awaits, with no thread waiting."""
+
+    def __init__(self, calls: Sequence[tuple[Any, int | None]]) -> None:
+        super().__init__(calls)
+        self.future = Future[list[Outcome]]()
+
+    def begin(self) -> bool:
+        return self.future.set_running_or_notify_cancel()
+
+    def deliver(self, reply: list[Outcome] | Exception) -> None:
+        if isinstance(reply, Exception):
+            self.future.set_exception(reply)
+        else:
+            self.future.set_result(reply)
 
 
 def _reseed(key: int) -> None:
@@ -79,26 +135,38 @@ def _serve(function: Any, pipe: connection.Connection) -> None:
 
 
 def _relay(process: Any, pipe: connection.Connection, requests: "queue.SimpleQueue[Any]") -> None:
-    while request := requests.get():
-        calls, future = request
-        if not future.set_running_or_notify_cancel():
-            continue
-        try:
-            pipe.send(calls)
-            # The pipe's other end may live on in a process that the worker started.
-            while not pipe.poll(0.2):
-                if not process.is_alive():
-                    raise EOFError
-            future.set_result([pickle.loads(answer) for answer in pipe.recv()])
-        except (EOFError, OSError):
-            process.join(1)
-            future.set_exception(
-                RuntimeError(f"a worker process died, with exit code {process.exitcode}")
-            )
-        except Exception as error:
-            future.set_exception(error)
-        del request, future
+    while order := requests.get():
+        if order.begin():
+            order.deliver(_exchange(process, pipe, order))
+        del order
     pipe.close()
+
+
+def _exchange(process: Any, pipe: connection.Connection, order: Order) -> list[Outcome] | Exception:
+    try:
+        pipe.send(order.calls)
+        # The pipe's other end may live on in a process that the worker started.
+        while not pipe.poll(0.2):
+            if not process.is_alive():
+                raise EOFError
+        return [pickle.loads(answer) for answer in pipe.recv()]
+    except (EOFError, OSError):
+        process.join(1)
+        return RuntimeError(f"a worker process died, with exit code {process.exitcode}")
+    except Exception as error:
+        return error
+
+
+_STARTED = weakref.WeakSet[Any]()
+
+
+def _disown_workers() -> None:
+    """In a forked child, which would otherwise end its parent's workers when it exits."""
+    vars(multiprocessing.process)["_children"].difference_update(_STARTED)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_workers)
 
 
 def _stop(
@@ -132,6 +200,7 @@ class Processes:
             ours, theirs = context.Pipe()
             processes.append(context.Process(target=_serve, args=(sent, theirs), daemon=True))
             processes[-1].start()
+            _STARTED.add(processes[-1])
             theirs.close()
             arguments = processes[-1], ours, self._requests
             relays.append(
@@ -142,13 +211,15 @@ class Processes:
         assert workers.cleanup is not None
         workers.cleanup.callback(_stop, os.getpid(), processes, relays, self._requests)
 
-    def submit(self, calls: Sequence[tuple[Any, int | None]]) -> "Future[list[Outcome]]":
+    def submit(self, calls: Sequence[tuple[Any, int | None]]) -> Order:
         """Have one worker call the function on some arguments, each with a seed or None."""
-        future: Future[list[Outcome]] = Future()
-        self._requests.put((calls, future))
-        return future
+        self._requests.put(order := Order(calls))
+        return order
 
     def spread(self, calls: Sequence[tuple[Any, int | None]]) -> "list[Future[list[Outcome]]]":
         """The same in consecutive parts, for all workers."""
         size = max(-(-len(calls) // (2 * self.count)), 1)
-        return [self.submit(calls[start : start + size]) for start in range(0, len(calls), size)]
+        orders = [_FutureOrder(calls[start : start + size]) for start in range(0, len(calls), size)]
+        for order in orders:
+            self._requests.put(order)
+        return [order.future for order in orders]

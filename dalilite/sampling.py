@@ -19,9 +19,10 @@ class Sampling:
 
     Args:
         random_shuffle: Whether to shuffle the whole dataset, anew each epoch.
-        shuffle_after_epoch: The same here; DALI's other way to ask for it.
-        shuffle_after_epoch_seed: With the epoch, decides which samples make up each shard. It
-            must be the same on all ranks.
+        shuffle_after_epoch: The same, but in an order that no `seed` changes, so that all
+            readers of equal length stay paired.
+        shuffle_after_epoch_seed: With the epoch, decides that order, and which samples make up
+            each shard. It must be the same on all ranks.
         shard_id: Which shard to read, from 0.
         num_shards: How many parts the dataset is split into.
         stick_to_shard: Whether to read the same samples every epoch, and not move on a shard.
@@ -84,7 +85,13 @@ class Sampler:
     """A reader's endless stream of samples: epoch after epoch of one shard.
 
     A place in the stream is one integer, and everything else is a pure function of it.
+
+    Attributes:
+        seeded_epoch: An epoch that began under a state of version 1, where the seed decided the
+            order of `shuffle_after_epoch` too. It must end in that order.
     """
+
+    seeded_epoch: int | None = None
 
     def __init__(self, dataset: Dataset, options: Sampling, batch_size: int, seed: int) -> None:
         self.dataset, self.options, self._batch_size = dataset, options, batch_size
@@ -96,11 +103,15 @@ class Sampler:
         self.steps = -(-size // (shards * batch_size))
         """The number of batches in an epoch, which is the same on every shard."""
         self._seed = seed
-        self._order = functools.lru_cache(2)(functools.partial(_order, size, options, seed))
+        self._order = functools.lru_cache(2)(functools.partial(_order, size, options))
         self._shares = _cumulative_shares(dataset, options) if options.draws else None
 
     def _shard(self, epoch: int) -> int:
         return (self.options.shard_id + epoch * self._rotates) % self.options.num_shards
+
+    def _order_seed(self, epoch: int) -> int:
+        is_seeded = self.options.random_shuffle or epoch == self.seeded_epoch
+        return self._seed if is_seeded else 0
 
     def start_of(self, epoch: int) -> int:
         """The place at which an epoch starts."""
@@ -181,7 +192,7 @@ class Sampler:
                 units = (seeds.draw(key, (begin + places).astype(np.uint64)) >> 11) * 2.0**-53
                 indices[part] = self._shares.searchsorted(units, side="right")
             elif self.options.shuffles:
-                indices[part] = self._order(epoch, begin, end)[places]
+                indices[part] = self._order(self._order_seed(epoch), epoch, begin, end)[places]
             else:
                 indices[part] = begin + places
         return Rows(epochs, positions, indices, self.dataset)

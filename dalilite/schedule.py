@@ -70,7 +70,8 @@ class Schedule:
 
     Attributes:
         position: That after the last batch that was handed out.
-        resumed: Whether it was moved there, so that the next loop goes on and starts no epoch.
+        resumed: Whether it was moved there and no batch was taken since, so that a new loop goes
+            on and starts no epoch.
         planned_size: How many members the latest batch had, before any was skipped.
         refill: A weak reference to what feeds one more batch, or raises StopIteration.
     """
@@ -87,10 +88,11 @@ class Schedule:
         )
         self.position = Position(Cursor(), Ending.EXACT, False, (0,) * len(plan.feeds))
         self.resumed, self.planned_size, self.tally = False, 0, Tally()
+        self._chosen_epoch: int | None = None
         lead_time = max((one.dataset.lead_time for one in plan.samplers.values()), default=0)
         self._depth = depth and depth + -(-lead_time // plan.batch_size)
         self._ahead: deque[_Ahead] = deque()
-        self._is_light = False
+        self._is_light = self._has_dropped_work = False
         # Sources of whole batches go first, and tell the per-sample ones how many to give.
         numbered = ((number, *item) for number, item in enumerate(plan.feeds.items()))
         self._pulling_order = sorted(numbered, key=lambda item: item[2].per_sample)
@@ -111,19 +113,23 @@ class Schedule:
     def prepare(self, ending: Ending) -> None:
         """Start on the next batches."""
         if not self._pool.queue.alive:  # This is a forked child.
-            self.drop_prefetched(waking=False)
+            self.drop_prefetched()
             self.resources = self.resources._replace(memory=Recycler())
             self._start()
         if ending is not self.position.ending:
             self.drop_prefetched()
             self.position = self.position._replace(ending=ending)
+        if self._has_dropped_work and self.plan.ordered:
+            # Calls that come one at a time must not overlap those of a dropped batch.
+            self._pool.queue.wait_until_idle()
+        self._has_dropped_work = False
         self._prefetch(max(self._depth, 1))
 
     def take(self, ending: Ending) -> Outputs | Exception | None:
         """The next batch, or its error. None once, when a loop's epoch or the feeds have ended."""
-        self.resumed, asked = False, time.perf_counter()
+        asked, self._chosen_epoch = time.perf_counter(), None
         if self.position.closing:
-            self.position = self.position._replace(closing=False)
+            self.position, self.resumed = self.position._replace(closing=False), False
             if ending is not Ending.NONE:
                 return None
         try:
@@ -135,10 +141,10 @@ class Schedule:
         except BaseException:
             self.drop_prefetched()
             raise
-        self.planned_size = self._ahead.popleft().size
-        self.position = Position(
-            first.after, ending, first.ends_epoch and bool(first.task), first.items
-        )
+        position = Position(first.after, ending, first.ends_epoch and bool(first.task), first.items)
+        # No call lies between these two, so Ctrl-C cannot part them.
+        self.position, self.planned_size, self.resumed = position, first.size, False
+        del self._ahead[0]
         if first.error:
             return first.error
         try:
@@ -169,7 +175,6 @@ class Schedule:
     def start_epoch(self) -> None:
         """Move to the start of the next epoch, unless the position is at a start or `resumed`."""
         if self.resumed:
-            self.resumed = False
             return
         cursor = self.position.cursor
         if cursor.iteration:
@@ -182,13 +187,22 @@ class Schedule:
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch, unless a resumed position lies in it."""
         cursor, ending, closing, _ = self.position
-        if self.resumed and epoch == cursor.epoch - closing:
+        self._chosen_epoch = epoch
+        if self.resumed and epoch == self._next_samples_epoch - closing:
             return
         start = Cursor(self.plan.lead.start_of(epoch) if self.plan.lead else 0, epoch)
         if start != cursor:
             self.drop_prefetched()
             self.tally.restart()
-        self.position, self.resumed = Position(start, ending, False, self.position.items), False
+            for feed in self.plan.feeds.values():
+                feed.rewind(epoch)
+        items = self.position.items if start == cursor else self._items(start)
+        self.position, self.resumed = Position(start, ending, False, items), False
+
+    @property
+    def _next_samples_epoch(self) -> int:
+        cursor, lead = self.position.cursor, self.plan.lead
+        return lead.progress(cursor.place)[0] if lead else cursor.epoch
 
     def move_to(self, position: Position, seed: int) -> None:
         """Go on from a saved position."""
@@ -199,14 +213,18 @@ class Schedule:
                 feed.seek(position.cursor.epoch, taken)
         self.position, self.resumed = position, True
         self.tally.restart(position.cursor.sample if position.ending is not Ending.NONE else 0)
+        # If the epoch after a finished one was chosen, the next loop must not be an empty rest.
+        if self._chosen_epoch == self._next_samples_epoch:
+            self.set_epoch(self._next_samples_epoch)
 
-    def drop_prefetched(self, *, waking: bool = True) -> None:
-        """Stop all work ahead of the position. A forked child has nobody for `waking`."""
+    def drop_prefetched(self) -> None:
+        """Stop all work ahead of the position."""
         while self._ahead:
-            last = self._ahead.pop()
-            if last.task and waking:
+            last, self._has_dropped_work = self._ahead[-1], True
+            if last.task and self._pool.queue.alive:  # A forked child has no work to stop.
                 last.task.cancel()
             self._restore(last.fed)
+            del self._ahead[-1]
 
     def _restore(self, fed: dict[Node, Fed]) -> None:
         while fed:
@@ -258,6 +276,11 @@ class Schedule:
             except Exception as error:
                 self._restore(ahead.fed)
                 ahead.error = error
+            except BaseException:
+                self.drop_prefetched()
+                for feed, taken in zip(feeds, self.position.items, strict=True):
+                    feed.recover(self.position.cursor.epoch, taken)
+                raise
             ahead.items = self._items(ahead.after)
 
     def _launch(self, ahead: _Ahead, after: Task[Result] | None) -> None:

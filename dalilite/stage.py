@@ -126,20 +126,24 @@ class Stage:
         return keys.view(np.uint64)
 
     def require(self, valid: Array, complaint: Callable[[int], str]) -> None:
-        """Raise ValueError for the first row in which anything of `valid` is false."""
+        """Raise ValueError for the rows in which anything of `valid` is false."""
         if np.count_nonzero(valid) < valid.size:
-            self.complain(int(valid.reshape(len(valid), -1).all(axis=1).argmin()), complaint)
+            misfits = np.flatnonzero(~valid.reshape(len(valid), -1).all(axis=1))
+            self._refuse(misfits.tolist(), complaint)
 
     def complain(self, row: int, complaint: Callable[[int], str]) -> None:
         """Raise ValueError for `row`, unless it is -1, by which routines say that all is well."""
-        if row < 0:
-            return
-        error = ValueError(complaint(row))
-        if self.resources.skips_misfits:
-            members = {int(self._origins[row]): self._skipped(row, error)}
-            explain(error, f"{self.site}, on {self.rows.describe(row)}")
-            raise Skip(members, error)
-        self._fail({row: error})
+        if row >= 0:
+            self._refuse([row], complaint)
+
+    def _refuse(self, rows: list[int], complaint: Callable[[int], str]) -> NoReturn:
+        """An option does not fit some rows. Skip all of them, or else name the first."""
+        if not self.resources.skips_misfits:
+            self._fail({rows[0]: ValueError(complaint(rows[0]))})
+        errors = {row: ValueError(complaint(row)) for row in rows}
+        members = {int(self._origins[row]): self._skipped(row, errors[row]) for row in rows}
+        explain(errors[rows[0]], f"{self.site}, on {self.rows.describe(rows[0])}")
+        raise Skip(members, errors[rows[0]])
 
     def reject(self, errors: Mapping[int, BaseException]) -> None:
         """Report the rows whose data is bad, if there are any. All bad data passes through here."""

@@ -1,4 +1,7 @@
-"""A pipeline's position as JSON, and the checks before another pipeline takes it over."""
+"""A pipeline's position as JSON, and the checks before another pipeline takes it over.
+
+Version 1 lacks `contents` and `seeded_epochs`, which `load` fills in.
+"""
 
 import itertools
 from typing import Any
@@ -9,7 +12,7 @@ from dalilite.sampling import Ending
 from dalilite.schedule import Position, Schedule
 from dalilite.stage import blaming
 
-VERSION = 1
+VERSION = 2
 State = dict[str, Any]
 
 
@@ -26,6 +29,12 @@ def _stages(plan: Plan) -> list[str]:
         )
         for node in plan.nodes
     ]
+
+
+def _contents(plan: Plan) -> dict[str, str]:
+    """By each stage's number, a digest of the options that `_stages` does not cover."""
+    contents = (node.site.contents for node in plan.nodes)
+    return {str(number): digest for number, digest in enumerate(contents) if digest}
 
 
 def _outputs(plan: Plan) -> list[str]:
@@ -60,6 +69,7 @@ def save(schedule: Schedule) -> State:
         "seed": plan.seed,
         "batch_size": plan.batch_size,
         "stages": _stages(plan),
+        "contents": _contents(plan),
         "outputs": _outputs(plan),
         "readers": _readers(plan),
         **cursor._asdict(),
@@ -67,6 +77,7 @@ def save(schedule: Schedule) -> State:
         "ending": ending.value,
         "closing": closing,
         "items": list(items),
+        "seeded_epochs": [sampler.seeded_epoch for sampler in plan.samplers.values()],
     }
 
 
@@ -93,6 +104,10 @@ def _require_same(state: State, plan: Plan) -> None:
             here = stage.site if stage else "its end"
             there = f"{old.split()[0]} with its own options and inputs" if old else "nothing"
             raise ValueError(f"the graph has changed: in place of {here}, the state has {there}")
+    contents = _contents(plan)
+    for number, node in enumerate(plan.nodes):
+        if state["contents"].get(str(number)) != contents.get(str(number)):
+            raise ValueError(f"the graph has changed: the state has other options for {node.site}")
     if state["outputs"] != _outputs(plan):
         raise ValueError("the graph has changed: it has other outputs")
 
@@ -112,14 +127,19 @@ def _place_on_this_rank(state: State, plan: Plan, cursor: Cursor, ending: Ending
 def load(schedule: Schedule, state: State) -> None:
     """Make `schedule` go on from a saved position, or raise and leave it as it is."""
     plan = schedule.plan
-    if not isinstance(state, dict) or state.get("version") != VERSION:
+    if not isinstance(state, dict) or state.get("version") not in (1, VERSION):
         got = (
             f"version {state['version']!r}"
             if isinstance(state, dict) and "version" in state
             else f"{state!r:.80}"
         )
-        raise ValueError(f"expected a state from state_dict(), of version {VERSION}, got {got}")
+        raise ValueError(
+            f"expected a state from state_dict(), of version 1 to {VERSION}, got {got}"
+        )
     try:
+        is_old = state["version"] == 1
+        if is_old:
+            state = state | {"contents": _contents(plan)}  # It cannot tell whether those changed.
         _require_same(state, plan)
         cursor = Cursor(*(_count(state[name]) for name in Cursor._fields))
         ending, items, seed = (
@@ -141,9 +161,19 @@ def load(schedule: Schedule, state: State) -> None:
                 cursor._replace(place=_place_on_this_rank(state, plan, cursor, ending)),
                 plan.seed,
             )
-    except (KeyError, TypeError) as error:
+        seeded_epochs = _epochs_under_way(plan, cursor) if is_old else state["seeded_epochs"]
+        seeded = dict(zip(plan.samplers, seeded_epochs, strict=False))
+    except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"the state is damaged: {error!r}") from None
     schedule.move_to(Position(cursor, ending, closing, items), seed)
+    for node, epoch in seeded.items():
+        plan.samplers[node].seeded_epoch = epoch
+
+
+def _epochs_under_way(plan: Plan, cursor: Cursor) -> list[int | None]:
+    """For each reader, the epoch of which it has given some samples, if there is one."""
+    progress = (sampler.progress(cursor.place) for sampler in plan.samplers.values())
+    return [epoch if done else None for epoch, done in progress]
 
 
 def _count(value: Any) -> int:

@@ -6,7 +6,8 @@ import threading
 import time
 from typing import Generic, TypeVar
 
-from dalilite.pool import WorkQueue, wait_for
+from dalilite.locks import POLL_SECONDS
+from dalilite.pool import WorkQueue
 from dalilite.profiling import Watch
 from dalilite.relay import Relay
 from dalilite.work import Awaited, Steps, Work
@@ -60,7 +61,7 @@ class Task(Generic[T]):
     def start_here(self) -> None:
         """Begin on the calling thread, which goes on up to work that is worth sharing."""
         self.advance()
-        if isinstance(self._error, KeyboardInterrupt):
+        if self._error is not None and not isinstance(self._error, Exception):
             raise self._error
 
     def _resume(self) -> None:
@@ -138,6 +139,9 @@ class Task(Generic[T]):
         self._steps.close()
         self._work = None
         with self._lock:
+            # Ctrl-C can end a task on the caller's thread just after its work went to the pool.
+            if self._finished:
+                return
             self._finished = True
         self._running.release()
         if self._follower is not None:
@@ -147,13 +151,17 @@ class Task(Generic[T]):
     def cancel(self) -> None:
         """Stop after the samples that are running."""
         self._cancelled = True
-        if (work := self._work) is not None:
+        work = self._work
+        if isinstance(work, Awaited) and self._queue is not None:
+            # Futures take locks that Ctrl-C could leave held, and it never hits the pool.
+            self._queue.put([(0, lambda _: work.cancel())], 2 * _AHEAD)
+        elif work is not None:
             work.cancel()
 
     def wait(self) -> None:
-        """Block until the task has ended, well or not. Only one thread may wait."""
-        if not self._finished:
-            wait_for(self._running.acquire)
+        """Block until the task has ended, well or not."""
+        while not self._finished:
+            self._running.acquire(timeout=POLL_SECONDS)
 
     def result(self) -> T:
         """Wait, then return what the steps returned or raise what they raised."""

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite import pictures
-from dalilite.batch import Array, Batch, Rows, plain
+from dalilite.arrays import DLPACK_CPU, plain
+from dalilite.batch import Array, Batch, Rows
 from dalilite.memory import address_of
 from dalilite.types import DALIDataType, to_dali_type
 
@@ -37,7 +38,7 @@ class _ArrayLike(ABC):
         return self._as_numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0  # DLPack's code for the CPU.
+        return DLPACK_CPU
 
     def data_ptr(self) -> int:
         """The address of the elements, in the host's memory."""
@@ -63,6 +64,7 @@ class TensorCPU(_ArrayLike):
 
     def __init__(self, array: Any, layout: str | None = "", source_info: str = "") -> None:
         self._array, self._layout, self._source = plain(array), layout or "", source_info
+        to_dali_type(self._array.dtype)
 
     def _as_numpy(self) -> Array:
         return self._array

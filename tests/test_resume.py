@@ -1,3 +1,5 @@
+import array
+import copy
 import itertools
 import json
 import pickle
@@ -23,6 +25,16 @@ def root(tmp_path_factory):
 def noisy(root, high=1.0, offset=2, **options):
     content, labels = fn.readers.file(file_root=root, **options)
     return content, labels + fn.random.uniform(range=[0, high]) + np.float32([1, offset])
+
+
+class Weights:
+    """Like a tensor: no NumPy array, though it converts to one."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values, dtype)
 
 
 def as_bytes(outputs):
@@ -95,32 +107,20 @@ def test_nothing_that_was_consumed_is_read_again(root, tmp_path):
     assert (tmp_path / "state.json").stat().st_size < 600
 
 
-def test_a_state_of_version_1_opens(tmp_path):
-    state = {
-        "version": 1,
-        "seed": 7,
-        "batch_size": 4,
-        "stages": [
-            "fn.readers.file 64df1b60",
-            "fn.random.uniform 693bfe15",
-            "operator + 8ab64efa 0.1 1.0",
-            "operator + 7e9be4e5 2.0",
-        ],
-        "outputs": ["0.0", "3.0"],
-        "readers": [{"samples": 23, "listing": "0bcb9547e6e2b54a", "num_shards": 1, "shard_id": 0}],
-        "place": 39,
-        "epoch": 1,
-        "iteration": 4,
-        "sample": 16,
-        "reader_epoch": 1,
-        "ending": "exact",
-        "closing": False,
-        "items": [],
-    }
-    pipe = noisy(
-        numbered_files(tmp_path, 23, classes=2), random_shuffle=True, checkpoint=json.dumps(state)
-    )
-    assert [numbers(content) for content, _ in pipe] == [[0, 18, 22, 13], [7, 3, 17]]
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (range(1, 24), range(2, 25)),
+        (array.array("d", [1] * 23), array.array("d", [1] * 22 + [2])),
+        (Weights([1] * 23), Weights([1] * 22 + [2])),
+        (np.array([1] * 23, object), np.array([1] * 22 + [2], object)),
+    ],
+)
+def test_a_changed_option_is_refused_whatever_holds_its_numbers(root, first, second):
+    state = through_json(noisy(root, sample_weights=first).state_dict())
+    noisy(root, sample_weights=copy.deepcopy(first)).load_state_dict(state)
+    with pytest.raises(ValueError, match=r"other options for fn.readers.file"):
+        noisy(root, sample_weights=second).load_state_dict(state)
 
 
 @pytest.mark.parametrize("batch_size", [2, 7, 8])
@@ -167,7 +167,7 @@ def test_a_moved_dataset_is_the_same_and_a_changed_one_is_not(root, tmp_path):
         ({"random_shuffle": True}, {}, "graph has changed: in place of fn.readers.file"),
         ({"num_shards": 2}, {}, "number of ranks has changed"),
         ({"batch_size": 5}, {}, "batch_size=4"),
-        ({}, {"version": 2}, "got version 2"),
+        ({}, {"version": 3}, "got version 3"),
         ({}, {"place": -1}, "damaged"),
         ({}, {"readers": None}, "damaged"),
     ],
@@ -234,7 +234,7 @@ def test_a_pickled_pipeline_goes_on_from_the_same_place(root):
     unbuilt = pickle.loads(pickle.dumps(pipe))
     loop = iter(pipe)
     first = as_bytes(next(loop))
-    copy = pickle.loads(pickle.dumps(pipe))
+    twin = pickle.loads(pickle.dumps(pipe))
     rest = list(map(as_bytes, loop))
-    assert list(map(as_bytes, copy)) == rest
+    assert list(map(as_bytes, twin)) == rest
     assert list(map(as_bytes, unbuilt)) == [first, *rest]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dalilite import fn, pipeline_def
+from dalilite.graph import node
 from tests.sounds import tone, write
 from tests.support import encode, picture, samples
 
@@ -185,3 +186,46 @@ def test_bad_audio_is_skipped_too():
 
     audio, rates = pipeline_def(graph, batch_size=4, on_error="skip")().run()
     assert (audio.shape(), len(rates)) == ([(250, 1), (100, 1)], 2)
+
+
+def test_the_first_few_skips_and_each_epochs_count_are_logged(caplog):
+    def buggy(value):
+        return 1 // int(value % 2)
+
+    def graph():
+        return fn.python_function(fn.readers.dataset(range(40)), function=buggy)
+
+    pipe = pipeline_def(graph, batch_size=8, on_error="skip")()
+    for _ in range(2):
+        assert sum(len(values) for (values,) in pipe) == 20
+    assert len(caplog.messages) == 7
+    assert all("on item" in line and "by zero" in line for line in caplog.messages[:5])
+    assert all("skipped 20 of this epoch's 40 samples" in line for line in caplog.messages[5:])
+
+
+def test_a_batch_of_no_rows_passes_stages_that_cannot_know_its_type():
+    def image(value):
+        if value < 2:
+            raise ValueError("no image")
+        return np.zeros((4, 4, 3), np.uint8)
+
+    @pipeline_def(batch_size=2, on_error="skip", enable_conditionals=True)
+    def pipeline():
+        values = fn.readers.dataset(range(4))
+        images = fn.python_function(values, function=image, output_layouts="HWC")
+        if values > 2:
+            images = fn.flip(images)
+        return fn.resize(images, size=[2, 2]), values
+
+    assert [(len(images), len(values)) for images, values in pipeline()] == [(0, 0), (2, 2)]
+
+
+def test_an_operators_own_fault_on_a_batch_of_no_rows_is_raised():
+    def refuse(stage, values):
+        if len(stage):
+            stage.reject(dict.fromkeys(range(len(stage)), ValueError("bad")))
+        raise IndexError("no rows")
+
+    graph = pipeline_def(lambda: node(refuse, fn.external_source([np.arange(2)])))
+    with pytest.raises(IndexError, match="no rows"):
+        graph(batch_size=2, on_error="skip").run()

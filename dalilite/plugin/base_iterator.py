@@ -117,6 +117,10 @@ class _DaliBaseIterator(ABC):
         return self
 
     def __next__(self) -> list[Any]:
+        with self._pipes[0]._taking.get():
+            return self._next_step()
+
+    def _next_step(self) -> list[Any]:
         self._has_begun = True
         if not self._ended:
             batches = self._counted() if self._ending is Ending.NONE else self._from_all()

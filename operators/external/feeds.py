@@ -1,16 +1,18 @@
 """Turning what a source gives into batches, without losing what was prefetched."""
 
-import threading
+import contextlib
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, describe, plain
+from dalilite.arrays import plain
+from dalilite.batch import Array, Batch, describe
 from dalilite.feeding import Fed, Feed, Request
+from dalilite.locks import Doorbell
 from dalilite.memory import Recycler
-from dalilite.pool import wait_for
 from dalilite.processes import Workers
 from dalilite.tensors import TensorCPU, as_batch
 from dalilite.types import NO_TYPE, BatchInfo, DALIDataType, SampleInfo, to_dali_type
@@ -18,21 +20,30 @@ from dalilite.types import NO_TYPE, BatchInfo, DALIDataType, SampleInfo, to_dali
 from .sources import Source
 
 
-class Expected(NamedTuple):
-    """What the user declared about one output."""
+@dataclass
+class Expected:
+    """What one output's batches must be like: as the user declared, or else as the first was."""
 
     layout: str | None
     dtype: DALIDataType | None
     ndim: int | None
+    _first: tuple[np.dtype[Any], int, str] | None = None
 
     def check(self, batch: Batch) -> Batch:
-        """Return `batch`, or raise if it is not as declared."""
+        """Return `batch`, or raise if it is not as expected."""
         if not len(batch):
             raise ValueError("expected at least one sample, got an empty batch")
         if self.dtype not in (None, NO_TYPE, to_dali_type(batch.dtype)):
             raise TypeError(f"expected data of dtype={self.dtype!r}, got {batch.dtype}")
         if self.ndim not in (None, batch.ndim):
             raise ValueError(f"expected samples with ndim={self.ndim}, got {batch.ndim} axes")
+        kind = batch.dtype, batch.ndim, batch.layout
+        self._first = self._first or kind
+        if kind != self._first:
+            first, now = (
+                "{} with {} axes and layout {!r}".format(*one) for one in (self._first, kind)
+            )
+            raise TypeError(f"expected every batch to be like the first, {first}, got {now}")
         return batch
 
 
@@ -105,6 +116,14 @@ class _Pulled(Feed):
         self._given += 1
         return item
 
+    def rewind(self, epoch: int) -> None:
+        if self._source.rewinds(looping=True):
+            self.seek(epoch, 0)
+
+    def recover(self, epoch: int, taken: int) -> None:
+        if self._source.can_seek() or (not taken and self._source.rewinds(looping=True)):
+            self.seek(epoch, taken)
+
     def taken(self, epoch: int, looping: bool) -> int:
         if epoch != self._epoch and self._source.rewinds(looping):
             return 0
@@ -166,7 +185,7 @@ class SampleSource(_Pulled):
     def pull(self, request: Request) -> Fed | None:
         self._enter(request)
         _, epoch, iteration, first = request.cursor
-        keep = np.asarray if self._intake.no_copy else _own
+        keep = plain if self._intake.no_copy else _own
         for index in range(len(self._waiting), request.size):
             try:
                 item = self._next(SampleInfo(first + index, index, iteration, epoch))
@@ -187,7 +206,7 @@ class SampleSource(_Pulled):
 
 
 def _own(sample: Any) -> Array:
-    return np.asarray(sample).copy()
+    return plain(sample).copy()
 
 
 class PushedInput(Feed):
@@ -197,33 +216,40 @@ class PushedInput(Feed):
         self._intake, self._repeat_last, self._blocking = intake, repeat_last, blocking
         self._waiting: deque[Fed] = deque()
         self._last: Fed | None = None
-        self._arrived = threading.Event()
+        self._arrived = Doorbell()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PushedInput, (self._intake, self._repeat_last, self._blocking)
 
-    def push(self, data: Any, layout: str | None, memory: Recycler) -> None:
-        self._waiting.append(self._intake.batches(data, memory, layout))
-        self._arrived.set()
+    def push(self, data: Any, layout: str | None, memory: Recycler) -> Fed:
+        fed = self._intake.batches(data, memory, layout)
+        if self._repeat_last:
+            # A view is not `packed`, so that each step's output is a copy of its own.
+            fed = tuple(batch.take(slice(None)) for batch in fed)
+        self._waiting.append(fed)
+        self._arrived.ring()
+        return fed
+
+    def withdraw(self, fed: Fed) -> None:
+        with contextlib.suppress(ValueError):
+            self._waiting.remove(fed)
 
     def ready(self) -> bool:
         return bool(self._waiting)
 
     def pull(self, request: Request) -> Fed | None:
-        self._arrived.clear()
         if not self._waiting:
             if self._last is not None:
                 return self._last
             if self._blocking:
-                wait_for(self._arrived.wait)
+                self._arrived.wait_until(self.ready)
             elif request.looping:
                 return None
             else:
                 raise RuntimeError("no batch is queued; call feed_input before each run")
         fed = self._waiting.popleft()
         if self._repeat_last:
-            # A view is not `packed`, so that each step's output is a copy of its own.
-            fed = self._last = tuple(batch.take(slice(None)) for batch in fed)
+            self._last = fed
         return fed
 
     def restore(self, fed: Fed) -> None:

@@ -2,12 +2,10 @@
 
 import functools
 from collections import deque
-from concurrent.futures import Future, wait
 from typing import Any
 
 from dalilite import seeds
-from dalilite.pool import wait_for
-from dalilite.processes import Outcome, Processes, Workers
+from dalilite.processes import Order, Processes, Workers
 from dalilite.types import BatchInfo, SampleInfo
 
 from .sources import Function, Source
@@ -44,7 +42,7 @@ class Parallel(Source):
                 "with parallel=True, a function must take its position: otherwise each worker "
                 "would give the same items"
             )
-        self._asked: deque[tuple[Any, Future[list[Outcome]], int]] = deque()
+        self._asked: deque[tuple[Any, Order, int]] = deque()
         self._given = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,10 +60,10 @@ class Parallel(Source):
         if self._is_function and self._asked and self._asked[0][0] != position:
             self._forget()
         self._ask(position)
-        _, future, index = self._asked[0]
-        wait_for(lambda timeout: future.done() or not wait([future], timeout).not_done)
+        _, order, index = self._asked[0]
+        order.wait()
         self._asked.popleft()
-        item, error = future.result()[index]
+        item, error = order.outcomes()[index]
         if error:
             raise error
         self._given += 1
@@ -84,10 +82,10 @@ class Parallel(Source):
                 int(seeds.derive(self.seed, str(one))) if self._is_function else None
                 for one in positions
             ]
-            future = self._processes.submit(
+            order = self._processes.submit(
                 [(("next", one), key) for one, key in zip(positions, keys, strict=True)]
             )
-            self._asked.extend((one, future, index) for index, one in enumerate(positions))
+            self._asked.extend((one, order, index) for index, one in enumerate(positions))
 
     def _forget(self) -> None:
         while self._asked:

@@ -1,10 +1,11 @@
 """`fn.python_function` and `dl_tensor_python_function`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from dalilite.arrays import plain
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
@@ -50,42 +51,25 @@ def python_function(
     return stage.outputs() if num_outputs > 1 else stage.outputs()[0]
 
 
-class _Capsule(NamedTuple):
-    """NumPy takes DLPack only from an object that offers it."""
-
-    capsule: Any
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0
-
-
-def _arrays(returned: Any) -> Any:
-    if isinstance(returned, list | tuple):
-        return type(returned)(map(_arrays, returned))
-    if returned is None:
-        return None
-    return np.from_dlpack(returned if hasattr(returned, "__dlpack__") else _Capsule(returned))
-
-
 def _capsules(given: Array | list[Array]) -> Any:
     return list(map(_capsules, given)) if isinstance(given, list) else given.__dlpack__()
 
 
-@operator(hints=["synchronize_stream"])
+@operator(hints=["synchronize_stream"], stored_defaults={"batch_processing": False})
 def dl_tensor_python_function(
     *inputs: DataNode,
     function: Callable[..., Any],
     num_outputs: int = 1,
-    batch_processing: bool = False,
+    batch_processing: bool = True,
     output_layouts: Sequence[str] = (),
 ) -> DataNode | list[DataNode] | None:
-    """As `python_function`, with DLPack capsules in the host's memory in place of arrays."""
+    """As `python_function`, with DLPack capsules in the host's memory in place of arrays.
+
+    It is called once a batch unless `batch_processing` is False.
+    """
     return vars(python_function)["__wrapped__"](
         *inputs,
-        function=lambda *given: _arrays(function(*map(_capsules, given))),
+        function=lambda *given: function(*map(_capsules, given)),
         num_outputs=num_outputs,
         batch_processing=batch_processing,
         output_layouts=output_layouts,
@@ -104,7 +88,7 @@ def _unpack(returned: Any, count: int) -> Sequence[Any]:
 
 def _kept(sample: Any) -> Array:
     # A copy, because the function may write its next result into the same array.
-    return np.asarray(sample).copy()
+    return plain(sample).copy()
 
 
 def _by_sample(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dalilite.arrays import plain
 from dalilite.batch import Array, Batch
 from dalilite.dataset import Dataset
 from dalilite.declare import operator
@@ -25,7 +26,7 @@ def _array(value: Any) -> Array:
     """A copy, because the dataset may reuse its array, or the user change the batch."""
     if isinstance(value, str | bytes | bytearray):
         return np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8).copy()
-    array = np.asarray(value).copy()
+    array = plain(value).copy()
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"expected numbers, bytes or text, got {value!r:.80}; choose others with fields"
@@ -39,6 +40,8 @@ def _item(source: Any, fields: _Fields, index: int) -> list[Array]:
 
 
 class _Indexed(Dataset):
+    has_own_names = False
+
     def __init__(self, source: Any, fields: _Fields, labels: Any, parallel: bool) -> None:
         self._size, self.home, self._parallel = len(source), id(source), parallel
         self.labels = (

@@ -261,3 +261,19 @@ def test_two_ranks_train_over_gloo(tmp_path):
     )
     assert done.returncode == 0, done.stderr[-4000:]
     assert done.stdout.count("agreed") == 2
+
+
+@pytest.mark.parametrize(("device_id", "expected"), [(None, 3), (-1, 3), (1, 1), (-99999, None)])
+def test_a_marked_output_goes_to_the_current_device_unless_one_is_named(
+    monkeypatch, device_id, expected
+):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    monkeypatch.setattr("dalilite.plugin.pytorch.loader.on_device", lambda _, device: device)
+
+    def graph():
+        values = dalilite.fn.readers.dataset(range(2))
+        return values.gpu(), values
+
+    (devices,) = Loader(dalilite.pipeline_def(graph, batch_size=2, device_id=device_id)())
+    assert devices == (expected and torch.device("cuda", expected), None)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from dalilite.tensors import TensorListCPU
+from dalilite.types import CPU_ONLY_DEVICE_ID
 
 
 def on_device(array: Any, device: torch.device | None) -> torch.Tensor:
@@ -18,9 +19,11 @@ def on_device(array: Any, device: torch.device | None) -> torch.Tensor:
 
 
 def marked_device(batch: TensorListCPU, device_id: int | None) -> torch.device | None:
-    """The GPU that an output was marked for, if the pipeline names one and it is there."""
-    wanted = batch.device == "gpu" and device_id is not None and device_id >= 0
-    return torch.device("cuda", device_id) if wanted and torch.cuda.is_available() else None
+    """The GPU that an output was marked for, if CUDA is there; by default, the current one."""
+    if batch.device != "gpu" or device_id == CPU_ONLY_DEVICE_ID or not torch.cuda.is_available():
+        return None
+    is_named = device_id is not None and device_id >= 0
+    return torch.device("cuda", device_id if is_named else torch.cuda.current_device())
 
 
 def samples(batch: TensorListCPU, device: torch.device | None) -> list[torch.Tensor]:

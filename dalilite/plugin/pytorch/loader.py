@@ -88,11 +88,12 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next loop's epoch. A loaded state that lies in it goes on where it was.
 
-        Without this, each loop is the next epoch.
+        A loop counts as the next until it has given a batch. Without this call, each loop is the
+        epoch after the one before.
         """
         if operator.index(epoch) < 0:
             raise ValueError(f"expected an epoch from 0, got {epoch}")
-        self.pipeline._built().set_epoch(operator.index(epoch))
+        self.pipeline._set_epoch(operator.index(epoch))
 
     def state_dict(self) -> State:
         """As `Pipeline.state_dict`."""

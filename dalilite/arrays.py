@@ -1,0 +1,58 @@
+"""The user's data as NumPy arrays, with every value as it was."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DLPACK_CPU = 1, 0
+"""DLPack's code for the CPU, and the device's number."""
+
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+class _Capsule(NamedTuple):
+    """NumPy takes DLPack only from an object that offers it."""
+
+    capsule: Any
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU
+
+
+def plain(data: Any) -> Array:
+    """Anything array-like, or DLPack, as a C-contiguous array in this machine's byte order."""
+    if type(data) is not np.ndarray:
+        data = _converted(data)
+    array = np.asarray(data, order="C")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _converted(data: Any) -> Array:
+    if type(data).__name__ == "PyCapsule":
+        data = _Capsule(data)
+    if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
+        return np.from_dlpack(data)
+    array = np.asarray(data)
+    may_be_rounded = isinstance(data, Sequence) and array.dtype == np.float64
+    if may_be_rounded and (abs(array) >= _LARGEST_EXACT_FLOAT).any():
+        for whole in _integers_in(data):
+            if float(whole) != whole:
+                raise TypeError(
+                    f"expected numbers of one type, got the integer {whole} among others that "
+                    "would round it to a float"
+                )
+    return array
+
+
+def _integers_in(data: Any) -> Iterator[int]:
+    if isinstance(data, Sequence):
+        for item in data:
+            yield from _integers_in(item)
+    elif (array := np.asarray(data)).dtype.kind in "iu":
+        yield from array.ravel().tolist()
