@@ -6,6 +6,8 @@ Error messages, the manifest and the names of outputs all derive from those two.
 
 import unicodedata
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from dalilite.batch import Array
 from dalilite.processes import Workers
@@ -29,12 +31,14 @@ class Dataset(ABC):
         home: Where the dataset is, which tells two of equal `fingerprint` apart.
         has_own_names: Whether the names come from the data, and do not only count the samples.
         lead_time: How many more samples should be in flight, because reading them takes long.
+        passed_over: By suffix, how many files of the command line's INPUT are not of a wanted kind.
     """
 
     labels: Array | None = None
     home: object = None
     has_own_names = True
     lead_time = 0
+    passed_over: Mapping[str, int] = MappingProxyType({})
 
     @abstractmethod
     def __len__(self) -> int: ...

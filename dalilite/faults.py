@@ -7,6 +7,7 @@ skipping those would silently shorten the epoch.
 import errno
 import socket
 import zipfile
+import zlib
 from enum import Enum, auto
 
 
@@ -127,9 +128,9 @@ def fault_of_request(error: BaseException) -> Fault:
         return fault
     if isinstance(error, PermissionError):
         return Fault.FORBIDDEN
-    if isinstance(error, FileNotFoundError | IsADirectoryError | zipfile.BadZipFile):
-        return Fault.FILE
-    return Fault.ELSEWHERE
+    is_missing = isinstance(error, FileNotFoundError | IsADirectoryError)
+    is_damaged = isinstance(error, zipfile.BadZipFile | zlib.error)
+    return Fault.FILE if is_missing or is_damaged else Fault.ELSEWHERE
 
 
 def is_bad_output(error: BaseException) -> bool:

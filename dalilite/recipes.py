@@ -10,13 +10,29 @@ Labelled = tuple[DataNode, DataNode]
 MEAN = 0.485 * 255, 0.456 * 255, 0.406 * 255
 STD = 0.229 * 255, 0.224 * 255, 0.225 * 255
 
+_READER_DIGESTS = {
+    (IMAGE_FILTERS, False): "cbc6bf52",
+    (IMAGE_FILTERS, True): "28000263",
+    (AUDIO_FILTERS, False): "d440ee8f",
+}
+"""By filters and shuffling, the digest of the reader's options in saved states and output folders.
+
+The filters grow with each format that we decode, which must not turn a recipe into another
+pipeline. Whether they find other files is checked apart, by the listing.
+"""
+
+
+def _read(data: str, filters: tuple[str, ...], shuffle: bool = False) -> Labelled:
+    files, labels = fn.readers.file(file_root=data, file_filters=filters, random_shuffle=shuffle)
+    reader = files.node
+    reader.site = reader.site._replace(digest=_READER_DIGESTS[filters, bool(shuffle)])
+    return files, labels
+
 
 @pipeline_def(batch_size=32)
 def imagenet_train(data: str, size: int = 224, shuffle: bool = False) -> Labelled:
     """A random crop, resized, perhaps mirrored, and normalized, as float32 CHW."""
-    files, labels = fn.readers.file(
-        file_root=data, file_filters=IMAGE_FILTERS, random_shuffle=shuffle
-    )
+    files, labels = _read(data, IMAGE_FILTERS, shuffle)
     images = fn.resize(fn.decoders.image_random_crop(files), size=[size, size])
     return fn.crop_mirror_normalize(
         images, mean=MEAN, std=STD, mirror=fn.random.coin_flip()
@@ -31,7 +47,7 @@ def imagenet_val(data: str, size: int = 224, shorter: int = 256) -> Labelled:
 
 
 def _resized(data: str, **size: object) -> Labelled:
-    files, labels = fn.readers.file(file_root=data, file_filters=IMAGE_FILTERS)
+    files, labels = _read(data, IMAGE_FILTERS)
     return fn.resize(fn.decoders.image(files), **size), labels
 
 
@@ -48,7 +64,7 @@ def resize(
 
 
 def _log_mel(data: str, rate: int, nfft: int, window: int, step: int, bands: int) -> Labelled:
-    files, labels = fn.readers.file(file_root=data, file_filters=AUDIO_FILTERS)
+    files, labels = _read(data, AUDIO_FILTERS)
     audio, _ = fn.decoders.audio(files, downmix=True, sample_rate=rate)
     power = fn.spectrogram(audio, nfft=nfft, window_length=window, window_step=step)
     mel = fn.mel_filter_bank(power, nfilter=bands, sample_rate=rate)

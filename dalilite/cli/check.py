@@ -15,10 +15,11 @@ from PIL import Image
 from dalilite import fn, pipeline_def, types
 from dalilite.batch import Array
 from dalilite.cli.batches import Batches, Computed
-from dalilite.cli.console import printable, progress
+from dalilite.cli.console import describe_passed_over, printable, progress
 from dalilite.graph import DataNode
-from dalilite.operators.readers.inputs import NO_LABEL, Input
+from dalilite.operators.readers.inputs import Input
 from dalilite.operators.readers.listing import AUDIO_FILTERS, matcher
+from dalilite.operators.readers.members import NO_LABEL, Members
 
 Report = dict[str, Any]
 _Measure = Callable[[DataNode], list[DataNode]]
@@ -111,7 +112,8 @@ def _survey(data: Input, threads: int | None) -> Report:
     names = map(os.fsencode, map(listing.name, range(len(listing))))
     audible = np.fromiter((bool(is_audio(name)) for name in names), np.bool_)
     digests, is_read = np.zeros((len(listing), 16), np.uint8), np.zeros(len(listing), np.bool_)
-    report: Report = {"files": len(listing), "unreadable": []}
+    passed_over = dict(Counter(listing.passed_over).most_common())
+    report: Report = {"files": len(listing), "passed_over": passed_over, "unreadable": []}
 
     def survey(batches: Batches, chosen: Array, name: str, axes: list[str]) -> None:
         kind, size = _Kind(), batches.size
@@ -151,7 +153,7 @@ def _duplicates(listing: Any, digests: Array, indices: Array) -> list[list[str]]
 def _classes(data: Input, listing: Any) -> dict[str, int]:
     """By the class folder's name, or else by label."""
     labels, firsts, counts = np.unique(listing.labels, return_index=True, return_counts=True)
-    classes, in_folder = {}, os.path.isdir(data) and not data.shards
+    classes, in_folder = {}, os.path.isdir(data) and not isinstance(listing, Members)
     for label, first, count in zip(labels.tolist(), firsts.tolist(), counts.tolist(), strict=True):
         folder, slash, _ = listing.name(first).partition("/")
         name = folder if in_folder else str(label)
@@ -170,6 +172,7 @@ def _lines(report: Report) -> list[str]:
     classes = dict(sorted(report["classes"].items(), key=lambda item: item[1]))
     lines = [
         f"Files: {report['files']:,}",
+        describe_passed_over(report["passed_over"]),
         f"Classes: {len(classes)}, from the smallest: {_listed(classes)}",
     ]
     for kind in filter(report.__contains__, ("images", "audio")):

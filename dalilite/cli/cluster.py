@@ -21,6 +21,7 @@ from dalilite.cli.options import Job
 from dalilite.cli.writers import Writer, writer_for
 
 _ATTEMPTS = 5
+_UNITS_A_CPU, _COUNTS_A_ROUND = 4, 16
 _HOMES = "HOME", "USERPROFILE"
 
 
@@ -96,10 +97,13 @@ def _spread(ray: Any, recipe: bytes, units: Iterable[int], threads: int) -> Iter
     if threads > max(node["Resources"].get("CPU", 0) for node in ray.nodes()) > 0:
         raise ValueError(f"no node of the cluster has the {threads} cores that --threads asks for")
     task = ray.remote(num_cpus=threads, max_retries=_ATTEMPTS - 1)(_write)
-    running, most = deque[Any](), 4 * int(ray.cluster_resources().get("CPU", 1))
-    for unit in units:
+    running, most = deque[Any](), 0
+    for number, unit in enumerate(units):
+        # The cluster may grow or shrink, so count its CPUs again, several times in each round.
+        if number % (1 + most // _COUNTS_A_ROUND) == 0:
+            most = _UNITS_A_CPU * max(int(ray.cluster_resources().get("CPU", 0)), 1)
         running.append(task.remote(recipe, unit))
-        if len(running) > most:
+        while len(running) > most:
             yield _checked(ray.get(running.popleft()))
     while running:
         yield _checked(ray.get(running.popleft()))

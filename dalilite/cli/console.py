@@ -5,13 +5,15 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import typer
 
 USER_MODULE = "dalilite_user_pipeline"
 _SECONDS_BETWEEN_LINES = 10
+_SUFFIXES_SHOWN = 10
 
 
 def printable(text: str) -> str:
@@ -22,6 +24,14 @@ def printable(text: str) -> str:
 def complain(text: str) -> None:
     """One line on standard error."""
     print(f"dalilite: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def describe_passed_over(counts: Mapping[str, int]) -> str:
+    """One line on the files of an input that are not of a wanted kind, given by their suffix."""
+    commonest = Counter(counts).most_common(_SUFFIXES_SHOWN)
+    kinds = [f"{suffix} {count:,}" for suffix, count in commonest]
+    kinds += ["and others"] if len(counts) > len(kinds) else []
+    return f"Passed over: {sum(counts.values()):,}" + (f" ({', '.join(kinds)})" if kinds else "")
 
 
 def describe(error: BaseException) -> str:

@@ -12,8 +12,10 @@ from PIL import Image
 
 from dalilite.batch import Array, Batch
 from dalilite.cli.options import Format, Saving
+from dalilite.faults import Unstorable
 from dalilite.memory import Recycler
 from dalilite.operators.decoders import jpeg
+from dalilite.operators.decoders.jpeg.encoder import LARGEST_SIDE
 from dalilite.tensors import TensorListCPU
 from dalilite.work import Steps
 
@@ -53,6 +55,8 @@ def _pixels(output: TensorListCPU, row: int, format: Format) -> Array:
 
 
 def _png(pixels: Array) -> Content:
+    if not pixels.size:
+        raise Unstorable("a PNG file holds at least one pixel")
     stream = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.save(stream, "PNG", compress_level=3)
@@ -72,7 +76,7 @@ def _sound(array: Array, rate: float | None) -> Content:
             f"the sample rate as another output; got {array.dtype} of shape {array.shape}"
         )
     if array.nbytes > 2**32 - 44:
-        raise ValueError("a WAV file holds at most 4 GiB")
+        raise Unstorable("a WAV file holds at most 4 GiB")
     frame, kind = channels * array.itemsize, 3 if array.dtype.kind == "f" else 1
     header = struct.pack("<4sI8sI", b"RIFF", 36 + array.nbytes, b"WAVEfmt ", 16)
     header += struct.pack(
@@ -81,14 +85,34 @@ def _sound(array: Array, rate: float | None) -> Content:
     return [header + struct.pack("<4sI", b"data", array.nbytes), _raw(array)]
 
 
+def _jpeg_encoder(
+    output: TensorListCPU, quality: int, memory: Recycler
+) -> Steps[Callable[[int], Content]]:
+    images = Batch.borrow([_pixels(output, row, Format.JPG) for row in range(len(output))])
+    sides = images.shapes[:, :2]
+    rows = np.flatnonzero(((sides > 0) & (sides <= LARGEST_SIDE)).all(axis=1))
+    files: dict[int, Array] = {}
+    if len(rows):
+        encoded = yield from jpeg.encode(images.take(rows), [quality] * len(rows), memory)
+        files = {row: encoded[at] for at, row in enumerate(rows.tolist())}
+
+    def content(row: int) -> Content:
+        if row not in files:
+            height, width = sides[row]
+            raise Unstorable(
+                f"a JPEG file has sides of 1 to {LARGEST_SIDE:,} pixels, not {width} x {height}"
+            )
+        return [files[row]]
+
+    return content
+
+
 def encoder(
     output: TensorListCPU, saving: Saving, rates: Array | None, memory: Recycler
 ) -> Steps[Callable[[int], Content]]:
     """What gives each row's file: an image or a sound if the format is one, and else ``.npy``."""
     if saving.quality and len(output):
-        images = Batch.borrow([_pixels(output, row, Format.JPG) for row in range(len(output))])
-        files = yield from jpeg.encode(images, [saving.quality] * len(output), memory)
-        return lambda row: [files[row]]
+        return (yield from _jpeg_encoder(output, saving.quality, memory))
     if saving.format is Format.PNG:
         return lambda row: _png(_pixels(output, row, Format.PNG))
     if saving.format is Format.WAV:

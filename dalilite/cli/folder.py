@@ -9,10 +9,14 @@ import json
 import os
 import shutil
 import sqlite3
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
+
+from dalilite.dataset import folded
+from dalilite.faults import is_bad_output
 
 VERSION = 1
 STATE, MANIFEST = ".dalilite", "manifest.csv"
@@ -106,6 +110,27 @@ class Folder:
         for path in paths:
             if os.path.lexists(place := os.path.join(self.root, path)):
                 raise FileExistsError(f"{place} is in the way, and this run did not write it")
+
+    def require_told_apart(self, paths: list[str]) -> None:
+        """Raise if the disk takes two paths for one, as it does where it ignores case."""
+        if not paths:
+            return
+        self.root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=STATE, dir=self.root) as trial:
+            for path in paths:
+                place = os.path.join(trial, path)
+                if os.path.lexists(place):
+                    twin = next(other for other in paths if folded(other) == folded(path))
+                    raise ValueError(
+                        f"two inputs would be written to {twin} and {path}, which are one file in "
+                        f"{self.root}; rename one, or use --format webdataset or memmap"
+                    )
+                try:
+                    os.makedirs(os.path.dirname(place), exist_ok=True)
+                    open(place, "wb").close()
+                except OSError as error:
+                    if not is_bad_output(error):  # Such an input fails alone, in its turn.
+                        raise
 
     def claim(self, unit: int, paths: list[str]) -> None:
         """Make the files of a unit ours."""

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,11 +16,13 @@ import numpy as np
 from dalilite import state
 from dalilite.cli.batches import Batches
 from dalilite.cli.cluster import on_cluster
-from dalilite.cli.console import complain, printable, progress
+from dalilite.cli.console import complain, describe_passed_over, printable, progress
 from dalilite.cli.folder import MANIFEST, Folder, Record
 from dalilite.cli.loading import load
 from dalilite.cli.options import Job, Saving
 from dalilite.cli.writers import Columns, Writer, writer_for
+from dalilite.dataset import folded
+from dalilite.faults import Unstorable
 from dalilite.operators.readers.inputs import Input
 from dalilite.pipeline import OPTIONS
 
@@ -31,7 +34,7 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
         raise ValueError(f"{out} lies inside the input, whose next listing it would change")
     batches = Batches(load(job))
     writer = _writer(batches, folder, saving)
-    _require_distinct(writer)
+    folder.require_told_apart(_lookalikes(writer))
     with folder.taken(_settings(job, data, batches, saving), writer.results):
         # Digests come before any reading, so that a file which changes meanwhile is done again.
         digests = [_digest(writer, unit) for unit in range(len(writer))]
@@ -59,6 +62,8 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
         writer.finish()
         _write_manifest(writer)
     total = len(batches.dataset)
+    if passed_over := batches.dataset.passed_over:
+        print(printable(describe_passed_over(passed_over)))
     print(
         f"{total:,} inputs in {time.monotonic() - start:.1f} s: {count - failures:,} written, "
         f"{total - count:,} up to date, {failures:,} failed. See {printable(str(out / MANIFEST))}"
@@ -78,7 +83,8 @@ def _writer(batches: Batches, folder: Folder, saving: Saving) -> Writer:
     writer = writer_for(batches, folder, saving, columns)
     (encoders,) = batches.run([writer.encoders(batch)])
     for encode in encoders if batch.members else ():
-        encode(0)
+        with contextlib.suppress(Unstorable):  # That input fails alone, in its turn.
+            encode(0)
     return writer
 
 
@@ -103,18 +109,21 @@ def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record
     }
 
 
-def _require_distinct(writer: Writer) -> None:
+def _lookalikes(writer: Writer) -> list[str]:
+    """The outputs whose names differ only in what a disk may ignore. Raises for equal names."""
+
     def paths() -> Iterator[str]:
         return (path for unit in range(len(writer)) for path in writer.paths(unit))
 
     # Hashes, because a set of the names would take far more memory than the file list.
-    hashes = np.sort(np.fromiter(map(hash, paths()), np.int64))
-    suspects, seen = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist()), set()
-    for path in paths() if suspects else ():
-        if path in seen:
-            raise ValueError(f"two inputs would both be written to {path}; is one listed twice?")
-        if hash(path) in suspects:
-            seen.add(path)
+    hashes = np.sort(np.fromiter(map(hash, map(folded, paths())), np.int64))
+    suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+    found = Counter(
+        path for path in (paths() if suspects else ()) if hash(folded(path)) in suspects
+    )
+    if twice := next((path for path, count in found.items() if count > 1), None):
+        raise ValueError(f"two inputs would both be written to {twice}; is one listed twice?")
+    return list(found)
 
 
 def _digest(writer: Writer, unit: int) -> str:
@@ -124,7 +133,10 @@ def _digest(writer: Writer, unit: int) -> str:
         for index in writer.indices(unit)
         for one in samplers
     ]
-    return hashlib.sha256(ascii([writer.form, stamps]).encode()).hexdigest()[:32]
+    facts = [writer.form, stamps]
+    if any(carried := [list(writer.carried(index)) for index in writer.indices(unit)]):
+        facts.append(carried)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
 def _outdated(writer: Writer, digests: list[str]) -> list[int]:

@@ -1,6 +1,5 @@
 """Storing the batches of one unit of work: as files, in an archive, or in one large array."""
 
-import errno
 import io
 import math
 import os
@@ -17,10 +16,12 @@ from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.encoding import Content, encoder, npy_header
 from dalilite.cli.folder import MANIFEST, STATE, Folder, Record
 from dalilite.cli.options import Format, Saving
+from dalilite.faults import Unstorable, is_bad_output
+from dalilite.operators.readers.members import LABEL_SUFFIX, NO_LABEL
+from dalilite.operators.readers.tar import Member
+from dalilite.operators.readers.tar_archives import TarArchives
 from dalilite.plan import Outputs
 from dalilite.work import Jobs, Steps
-
-_OF_ONE_NAME = errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL
 
 
 class Columns(NamedTuple):
@@ -91,6 +92,10 @@ class Writer(ABC):
         """What else a stored unit depends on, besides its inputs and the settings."""
         return len(self.columns.arrays), self.columns.numbers
 
+    def carried(self, index: int) -> dict[str, Member]:
+        """The files that are copied from an input's archive, by the suffix that they get."""
+        return {}
+
     def has_results(self) -> bool:
         """Whether what earlier units wrote, apart from their own files, is still there."""
         return True
@@ -114,14 +119,15 @@ class Writer(ABC):
     def _each(
         self, batch: Computed, function: Callable[[int], Any], *, serial: bool = False
     ) -> Steps[dict[int, Any]]:
-        """Call a function on the pool for each row, and note where one name is the trouble."""
+        """Call a function on the pool for each row, and note where one sample is the trouble."""
         sizes = batch.outputs[0].batch.sizes
         jobs = Jobs(function, np.zeros_like(sizes) if serial else sizes, serial=serial)
         yield jobs
         for row, error in sorted(jobs.errors.items()):
-            if not (isinstance(error, OSError) and error.errno in _OF_ONE_NAME):
+            if not is_bad_output(error):
                 raise error
-            batch.errors[batch.members[row]] = f"cannot write it: {error.strerror}"
+            reason = error.strerror if isinstance(error, OSError) else error
+            batch.errors[batch.members[row]] = f"cannot write it: {reason}"
         return jobs.results
 
     def _rows(self, batch: Computed, place: Callable[[int], str]) -> list[list[str]]:
@@ -129,7 +135,7 @@ class Writer(ABC):
         rows, shapes = [], batch.outputs[0].shape()
         kept = {member: row for row, member in enumerate(batch.members)}
         for member, index in enumerate(batch.indices):
-            name = self.batches.dataset.name(index)
+            name = self.batches.dataset.full_name(index)
             if member in batch.errors:
                 rows.append(
                     [
@@ -182,13 +188,20 @@ class _Files(Writer):
         encoders = yield from self.encoders(batch)
 
         def save(row: int) -> dict[str, int]:
-            sizes = {}
-            for path, encode in zip(paths[batch.members[row]], encoders, strict=True):
-                if (folder := os.path.dirname(path)) not in made:
-                    os.makedirs(self.folder.root / folder, exist_ok=True)
-                    made.add(folder)
-                with self.folder.writing(path) as file:
-                    sizes[path] = sum(map(file.write, encode(row)))
+            sizes: dict[str, int] = {}
+            contents = [encode(row) for encode in encoders]
+            try:
+                for path, content in zip(paths[batch.members[row]], contents, strict=True):
+                    if (folder := os.path.dirname(path)) not in made:
+                        os.makedirs(self.folder.root / folder, exist_ok=True)
+                        made.add(folder)
+                    with self.folder.writing(path) as file:
+                        sizes[path] = sum(map(file.write, content))
+            except OSError:
+                # No record will list this input's first files, so they would be in the way later.
+                for path in sizes:
+                    (self.folder.root / path).unlink(missing_ok=True)
+                raise
             return sizes
 
         saved = yield from self._each(batch, save)
@@ -197,14 +210,49 @@ class _Files(Writer):
 
 
 class _Shards(Writer):
-    """Tar archives, in which each input's number is the key of its arrays and numbers."""
+    """Tar archives, in which each input's number is the key of its arrays and numbers.
+
+    If the input lies in an archive too, its sample's other files, such as a caption, come along.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.batches_a_unit = -(-(self.saving.shard_size or 1) // self.batches.size)
+        self._array_suffixes = [
+            f"{number}.npy" if number else "npy" for number in range(len(self.columns.arrays))
+        ]
+        self._number_suffixes = {
+            index: LABEL_SUFFIX if column == "label" else f"{column}.txt"
+            for index, column in self.columns.numbers
+        }
 
     def paths(self, unit: int) -> list[str]:
         return [f"shard-{unit:06}.tar"]
+
+    def carried(self, index: int) -> dict[str, Member]:
+        dataset = self.batches.dataset
+        if not isinstance(dataset, TarArchives):
+            return {}
+        companions = dataset.companions(index)
+        own = {*self._array_suffixes, *self._number_suffixes.values()}
+        if LABEL_SUFFIX in own and dataset.labels is not None and dataset.labels[index] != NO_LABEL:
+            companions.pop(LABEL_SUFFIX, None)  # The label that is written was read from it.
+        carried = {}
+        for suffix, member in companions.items():
+            free = suffix
+            while free in own or (free != suffix and free in companions):
+                free = f"input.{free}"
+            carried[free] = member
+        return carried
+
+    def _carried_contents(self, index: int) -> dict[str, bytes]:
+        dataset, carried = self.batches.dataset, self.carried(index)
+        if not isinstance(dataset, TarArchives):
+            return {}
+        try:
+            return {suffix: dataset.read_companion(index, one) for suffix, one in carried.items()}
+        except FileNotFoundError as error:
+            raise Unstorable(str(error)) from None
 
     def write(self, unit: int) -> Steps[Record]:
         (path,), rows = self.paths(unit), []
@@ -222,15 +270,13 @@ class _Shards(Writer):
             return f"{batch.indices[member]:09}"
 
         def append(row: int) -> None:
-            stem, contents = key(batch.members[row]), (encode(row) for encode in encoders)
-            files = {_numbered(stem, at, ".npy"): b"".join(one) for at, one in enumerate(contents)}
-            for index, column in self.columns.numbers:
-                text = " ".join(map(str, batch.outputs[index].at(row).flat))
-                files[f"{stem}.cls" if column == "label" else f"{stem}.{column}.txt"] = (
-                    text.encode()
-                )
-            for name, content in files.items():
-                member = tarfile.TarInfo(name)
+            encoded = (b"".join(encode(row)) for encode in encoders)
+            files = dict(zip(self._array_suffixes, encoded, strict=True))
+            for index, suffix in self._number_suffixes.items():
+                files[suffix] = " ".join(map(str, batch.outputs[index].at(row).flat)).encode()
+            files |= self._carried_contents(batch.indices[batch.members[row]])
+            for suffix, content in files.items():
+                member = tarfile.TarInfo(f"{key(batch.members[row])}.{suffix}")
                 member.size = len(content)
                 archive.addfile(member, io.BytesIO(content))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 
-from dalilite.jit.compiler import entry
+from dalilite.jit.compiler import ADDRESS, entry
 from dalilite.jit.fragments import fragment
 from dalilite.jit.machine import address, copy, fetch_add, local, pointer
 from dalilite.jit.values import Value, call, llvm_type
@@ -43,14 +43,14 @@ _close = _c_function("close", "_close", _INT, _INT)
 
 
 @entry(
-    folder="i8",
+    folder=ADDRESS,
     folder_size="i8",
-    name="i8",
+    name=ADDRESS,
     name_size="i8",
     offset="i8",
-    arena="i8",
+    arena=ADDRESS,
     capacity="i8",
-    used="i8",
+    used=ADDRESS,
     address="i8",
     size="i8",
 )

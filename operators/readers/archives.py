@@ -2,13 +2,15 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from dalilite.batch import Array, Batch
 from dalilite.dataset import Dataset
+from dalilite.faults import DatasetChanged
 from dalilite.memory import address_of
 from dalilite.stage import Stage
 from dalilite.work import Steps
@@ -17,6 +19,14 @@ from .file_list import FileList, PathName, fingerprint_of
 from .listing import Listing
 from .reading import read_files
 from .storage import Storage
+from .urls import Address
+
+NOWHERE = -1
+"""The offset of a part that is a link to nothing."""
+UNCHECKED = -1
+"""The checksum of a part that has none."""
+
+_LISTED_AT_ONCE = 8
 
 _COMPRESSED = {
     b"\x1f\x8b\x08": "gzip",
@@ -27,10 +37,19 @@ _COMPRESSED = {
 
 
 class Contents(NamedTuple):
-    """One archive's samples: an offset and a size for each part of each, and their keys."""
+    """One archive's samples.
+
+    Attributes:
+        parts: An offset and a size for each part of each.
+        checksums: For each part of each, what tells it from other bytes at that offset.
+        keys: Their names, if they have any.
+        companions: For each, the members of a tar that belong to it and are none of its parts.
+    """
 
     parts: Array
+    checksums: Array
     keys: Sequence[bytes] = ()
+    companions: Iterable[Sequence[Any]] = ()
 
 
 def compression_of(start: bytes) -> str:
@@ -48,8 +67,14 @@ class Archives(Dataset):
 
     Args:
         indices: An index file for each, or none.
-        scan: Lists an archive, and `parse` an index file. Both raise ValueError if it is bad.
+        scan: Lists an archive.
+        parse: Lists an archive from the content of its index. Both raise ValueError if it is bad.
+
+    Attributes:
+        header_size: How many bytes before each part are read with it, for `differs`.
     """
+
+    header_size = 0
 
     def __init__(
         self,
@@ -57,7 +82,7 @@ class Archives(Dataset):
         indices: Sequence[PathName] | None,
         storage: Storage,
         scan: Callable[[IO[bytes]], Contents],
-        parse: Callable[[bytes], Contents] | None = None,
+        parse: Callable[[bytes, IO[bytes]], Contents] | None = None,
     ) -> None:
         if indices and len(indices) != len(paths):
             raise ValueError(
@@ -68,35 +93,53 @@ class Archives(Dataset):
             tuple(map(self._files.path, range(len(paths)))),
             self._files.lead_time,
         )
-        tables, self._keys = [], []
-        for number, path in enumerate(map(os.fsdecode, indices or paths)):
-            with storage.open(path) as file:
-                try:
-                    parts, keys = parse(file.read()) if indices and parse else scan(file)
-                except ValueError as error:
-                    raise ValueError(f"cannot read {path}: {error}") from None
-            with storage.open(os.fspath(paths[number])) as file:
-                if not (
-                    parts.min(initial=0) >= 0
-                    and parts.sum(axis=2).max(initial=0) <= file.seek(0, os.SEEK_END)
-                ):
-                    raise ValueError(
-                        f"{paths[number]} is cut off, or does not belong to the index {path}"
-                    )
-            tables.append(parts)
-            self._keys.append(Listing.of((key or b"?", 0) for key in keys))
+        self._indices, self._scan, self._parse = indices, scan, parse
+        self.is_indexed = bool(indices)
+        tables, checksums, self._keys = [], [], []
+        for contents in self._list():
+            tables.append(contents.parts)
+            checksums.append(contents.checksums)
+            self._keys.append(Listing.of((key or b"?", 0) for key in contents.keys))
         self._starts = np.cumsum([0, *map(len, tables)])
         if not len(self):
             raise ValueError(f"found no samples in {list(paths)!r:.200}")
         self._parts = np.concatenate(tables)
+        self.checksums = np.concatenate(checksums)
+
+    def _list(self) -> Iterator[Contents]:
+        """Each archive's contents. Remote ones are listed side by side, to hide the latency."""
+        files = range(len(self._files))
+        paths = [*map(self._files.name, files), *map(os.fsdecode, self._indices or ())]
+        if not self._files.is_remote or any(Address.of(path).is_chain for path in paths):
+            yield from map(self._list_one, files)
+            return
+        with ThreadPoolExecutor(_LISTED_AT_ONCE, "dalilite-list") as threads:
+            yield from threads.map(self._list_one, files)
+
+    def _list_one(self, file: int) -> Contents:
+        storage, source = self._files.storage, self._files.name(file)
+        try:
+            with storage.open(self._files.path(file)) as archive:
+                if not (self._indices and self._parse):
+                    return self._scan(archive)
+                source += f" with the index {os.fsdecode(self._indices[file])}"
+                with storage.open(os.fsdecode(self._indices[file])) as index:
+                    return self._parse(index.read(), archive)
+        except ValueError as error:
+            raise ValueError(f"cannot read {source}: {error}") from None
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    def _place(self, index: int) -> tuple[int, int]:
+        """A sample's file, and its number there."""
+        file = int(self._starts.searchsorted(index, "right")) - 1
+        return file, index - int(self._starts[file])
+
     def _find(self, index: int) -> tuple[int, str]:
         """A sample's file, and its key or number there."""
-        file = int(self._starts.searchsorted(index, "right")) - 1
-        keys, number = self._keys[file], index - int(self._starts[file])
+        file, number = self._place(index)
+        keys = self._keys[file]
         return file, keys.name(number) if len(keys.labels) else str(number)
 
     def name(self, index: int) -> str:
@@ -116,17 +159,33 @@ class Archives(Dataset):
         names = self._files.listing.without_common_folder().names
         return fingerprint_of(names, self._starts, self._parts)
 
+    def changed(self) -> DatasetChanged:
+        """The error for a sample that is not where the listing has it."""
+        if self.is_indexed:
+            return DatasetChanged("the archive is damaged here, or does not belong to its index")
+        return DatasetChanged("the archive has changed since it was listed")
+
+    def differs(self, read: Batch, checksums: Array) -> Array:
+        """Which of some parts, each read with its header, are not the ones that were listed."""
+        return np.zeros(len(read), np.bool_)
+
     def read(self, stage: Stage) -> Steps[list[Batch]]:
         """A batch of bytes for each part."""
         count, parts = self._parts.shape[1], self._parts[stage.indices]
+        if parts.min(initial=0) == NOWHERE:
+            broken = np.flatnonzero((parts == NOWHERE).any(axis=(1, 2))).tolist()
+            message = "it is a link to a file that the archive lacks"
+            stage.reject({row: FileNotFoundError(message) for row in broken})
         files = self._starts.searchsorted(stage.indices, "right") - 1
         rows, columns = np.nonzero(parts[..., 1])
-        found = parts[rows, columns]
-        read = yield from read_files(
-            stage.take(rows), self._files, files[rows], (found[:, 0], found[:, 1])
-        )
+        offsets, sizes = parts[rows, columns].T
+        reading = stage.take(rows)
+        spans = offsets - self.header_size, sizes + self.header_size
+        read = yield from read_files(reading, self._files, files[rows], spans)
+        stale = np.flatnonzero(self.differs(read, self.checksums[reading.indices, columns]))
+        reading.reject({row: self.changed() for row in stale.tolist()})
         addresses = np.full((count, len(stage)), address_of(self._parts))  # For empty parts.
-        addresses[columns, rows] = read.addresses
+        addresses[columns, rows] = read.addresses + self.header_size
         return [
             Batch(parts[:, at, 1:].copy(), np.uint8, "", addresses[at], read) for at in range(count)
         ]

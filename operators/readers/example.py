@@ -2,24 +2,33 @@
 
 An Example's field 1 is Features, whose field 1 is repeated: a name (1) and a Feature (2). That has
 a list of bytes (1), floats (2) or integers (3), whose field 1 holds the values, packed or not.
+
+A message that occurs twice is merged, as when two Examples are joined: of two entries with one name
+the last counts, lists of one kind are joined, and a list of another kind replaces those before it.
 """
 
 from typing import Any
 
 import numpy as np
 
-from dalilite.jit import entry, inlined, kernel
+from dalilite.jit import ADDRESS, entry, inlined, kernel
 from dalilite.jit.checksum import crc32c
-from dalilite.jit.machine import copy, pointer
+from dalilite.jit.machine import copy, local, pointer
+from dalilite.jit.routines import Ints, routine
+
+from .archives import UNCHECKED
 
 BYTES, FLOATS, INTEGERS = 1, 2, 3
-BAD_CHECKSUM, MALFORMED = 1, 2
+BAD_CHECKSUM, MALFORMED, NOT_AS_LISTED = 1, 2, 3
 HEADER, FOOTER = 12, 4
-FOUND = np.dtype([("kind", "i8"), ("start", "i8"), ("end", "i8"), ("count", "i8")])
-"""A feature's list: its kind, or 0 if there is none; where it lies in the record; and its length.
+_FOUND_NAMES = "kind", "count", "start", "end", "since"
+FOUND = np.dtype([(name, "i8") for name in _FOUND_NAMES])
+"""A feature's kind, or 0 if there is none, and its number of values.
 
-For `BYTES`, it is the last string that lies there.
+For `BYTES`, `start` and `end` are those of the last string in the record. For numbers they are
+those of the feature's entry, in which the lists from `since` on count.
 """
+_FOUND_FIELDS = len(_FOUND_NAMES)
 
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
@@ -109,39 +118,106 @@ def _is_name(data: Any, start: int, end: int, name: Any, length: int) -> bool:
     return equal
 
 
-@entry(source="i8", size="i8", names="i8", name_ends="i8", count="i8", found="i8")
-def find_features(job: Any, worker: Any, form: None) -> int:
-    """Fill in a `FOUND`, which must be zeros, for each of `count` names."""
-    data, end = pointer(job.source, np.uint8), job.size - FOOTER
-    if end < HEADER or pointer(data, np.int64)[0] != end - HEADER:
-        return BAD_CHECKSUM
-    if not _has_checksum(data + HEADER, end - HEADER):
-        return BAD_CHECKSUM
+@inlined
+def _is_header(data: Any) -> bool:
+    """Whether a record's length is followed by its own checksum."""
+    return _has_checksum(data, 8)
+
+
+@routine
+def first_bad_header(addresses: Ints) -> int:
+    """The number of the first of some records' headers that is damaged, or -1."""
+    for number, address in enumerate(addresses):
+        if not _is_header(pointer(address, np.uint8)):
+            return number
+    return -1
+
+
+@kernel
+def _merge_lists(data: Any, start: int, end: int, since: int, target: int, found: Any) -> bool:
+    """Fill in the `FOUND` of the entry from `start` to `end`. Returns whether that is well formed.
+
+    Lists that start before `since` are passed over. Unless `target` is 0, the numbers go there, so
+    the other lists must be of one kind.
+    """
+    kind = count = 0
+    first, last, position = start, end, start
+    while position < end:
+        tag, place, position = _field(data, position, end)
+        while tag == 2 << 3 | _SIZED and place < position <= end:
+            list_tag, list_start, place = _field(data, place, position)
+            number = list_tag >> 3
+            if place > position:
+                return False
+            if list_tag & 7 != _SIZED or not BYTES <= number <= INTEGERS or list_start < since:
+                continue
+            if number != kind:
+                kind, count, since = number, 0, list_start
+                first, last = start, end
+            width = 4 if kind == FLOATS else 8
+            list_target = target + width * count if target else 0
+            more = _walk_values(data, list_start, place, kind, list_target)
+            if more < 0:
+                return False
+            if kind == BYTES and more:
+                _, first, last = _child(data, list_start, place, 1, 1)
+            count += more
+    found[0], found[1], found[2], found[3], found[4] = kind, count, first, last, since
+    return position == end
+
+
+@inlined
+def _find_in_features(job: Any, data: Any, position: int, end: int) -> bool:
+    """Fill in `found` from the entries of one Features. Returns whether that is well formed."""
     names, ends = pointer(job.names, np.uint8), pointer(job.name_ends, np.int64)
-    number, position, end = _child(data, HEADER, end, 1, 1)
-    while number >= 0 and position < end:
+    is_sound = True
+    while is_sound and position < end:
         tag, start, position = _field(data, position, end)
         if position > end or tag != 1 << 3 | _SIZED:
             continue
         number, name_start, name_end = _child(data, start, position, 1, 1)
-        for index in range(job.count):
-            if _is_name(
-                data, name_start, name_end, names + ends[index], ends[index + 1] - ends[index]
-            ):
-                _, first, last = _child(data, start, position, 2, 2)
-                kind, first, last = _child(data, first, last, BYTES, INTEGERS)
-                count = _walk_values(data, first, last, kind, 0) if kind >= 0 else -1
-                if count < 0:
-                    return MALFORMED
-                if kind == BYTES:
-                    _, first, last = _child(data, first, last, 1, 1)
-                found = pointer(job.found, np.int64) + 4 * index
-                found[0], found[1], found[2], found[3] = kind, first, last, count
-    return 0 if number >= 0 and position == end else MALFORMED
+        is_sound = number >= 0
+        for index in range(job.count if is_sound else 0):
+            name, length = names + ends[index], ends[index + 1] - ends[index]
+            if _is_name(data, name_start, name_end, name, length):
+                found = pointer(job.found, np.int64) + _FOUND_FIELDS * index
+                is_sound = _merge_lists(data, start, position, 0, 0, found)
+    return is_sound and position == end
 
 
-@entry(source="i8", start="i8", end="i8", kind="i8", target="i8")
+@entry(
+    source=ADDRESS,
+    size="i8",
+    checksum="i8",
+    names=ADDRESS,
+    name_ends=ADDRESS,
+    count="i8",
+    found=ADDRESS,
+)
+def find_features(job: Any, worker: Any, form: None) -> int:
+    """Fill in a `FOUND`, which must be zeros, for each of `count` names.
+
+    `checksum` is the one that the record had when it was listed, or `UNCHECKED`.
+    """
+    data, end = pointer(job.source, np.uint8), job.size - FOOTER
+    if end < HEADER or pointer(data, np.int64)[0] != end - HEADER or not _is_header(data):
+        return NOT_AS_LISTED
+    if job.checksum != UNCHECKED and job.checksum != pointer(data + end, np.uint32)[0]:
+        return NOT_AS_LISTED
+    if not _has_checksum(data + HEADER, end - HEADER):
+        return BAD_CHECKSUM
+    position = HEADER
+    while position < end:
+        tag, start, position = _field(data, position, end)
+        is_features = position <= end and tag == 1 << 3 | _SIZED
+        if is_features and not _find_in_features(job, data, start, position):
+            return MALFORMED
+    return 0 if position == end else MALFORMED
+
+
+@entry(source=ADDRESS, start="i8", end="i8", since="i8", target=ADDRESS)
 def read_numbers(job: Any, worker: Any, form: None) -> int:
-    """Copy the numbers of a list that `find_features` found."""
-    _walk_values(pointer(job.source, np.uint8), job.start, job.end, job.kind, job.target)
+    """Copy the numbers of a feature that `find_features` found."""
+    data, unused = pointer(job.source, np.uint8), local(np.int64, _FOUND_FIELDS)
+    _merge_lists(data, job.start, job.end, job.since, job.target, unused)
     return 0

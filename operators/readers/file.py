@@ -19,6 +19,7 @@ from .inputs import Input
 from .listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
 from .reading import read_files, whole_files
 from .storage import Options, Storage
+from .urls import URL
 
 
 @operator(family="fn.readers", hints=HINTS)
@@ -91,7 +92,8 @@ def _read(stage: Stage, paths: Batch, *, usual: list[float]) -> Steps[Batch]:
         raise ValueError("expected no zero byte inside a path")
     files = FileList("", Listing(names, ends, np.zeros(len(paths), np.int32)), Storage(None))
     if files.is_remote:
-        raise ValueError(f"expected the path of a local file, got {files.name(0)}")
+        url = next(filter(URL.match, map(files.name, range(len(files)))))
+        raise ValueError(f"expected the path of a local file, got {url}")
     files.usual_size = usual[0]
     contents = yield from read_files(stage, files, np.arange(len(paths)))
     usual[0] = files.usual_size

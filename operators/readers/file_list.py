@@ -3,15 +3,18 @@
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dalilite.arguments import exclusive
 from dalilite.dataset import Dataset
 
+from . import urls
 from .listing import Listing, Tree, in_list
-from .storage import URL, Options, Storage
+from .storage import Options, Storage
+from .urls import URL
 
 PathName = str | os.PathLike[str]
 HINTS = (
@@ -24,6 +27,7 @@ HINTS = (
     "tensor_init_bytes",
 )
 _REMOTE_LEAD_TIME = 256
+_SPREAD = 16
 
 
 class FileList(Dataset):
@@ -38,11 +42,16 @@ class FileList(Dataset):
     def __init__(self, folder: str, listing: Listing, storage: Storage) -> None:
         self._shown, self.listing, self.storage = folder, listing, storage
         self.labels, self.usual_size = listing.labels, 0.0
-        self.is_remote = bool(URL.match(folder) or (len(self) and URL.match(self.name(0))))
+        self.is_remote = bool(URL.match(folder)) or self._names_a_url()
         absolute = folder if URL.match(folder) else Path(folder).absolute()
-        self.folder = os.fsencode(os.path.join(absolute, ""))
+        self.folder = os.fsencode(urls.join(str(absolute), ""))
         self.home = self.folder if self.is_remote else os.path.realpath(self.folder)
         self.lead_time = _REMOTE_LEAD_TIME * self.is_remote
+
+    def _names_a_url(self) -> bool:
+        marks = re.finditer(b"://", self.listing.names.data)
+        holders = (self.listing.ends.searchsorted(mark.start(), "right") - 1 for mark in marks)
+        return any(URL.match(self.name(int(index))) for index in holders)
 
     def __len__(self) -> int:
         return len(self.listing.labels)
@@ -51,12 +60,16 @@ class FileList(Dataset):
         return self.listing.name(index)
 
     def locate(self, index: int) -> str:
-        return self.path(index) if self.is_remote else os.path.join(self._shown, self.name(index))
+        path = self.path(index) if self.is_remote else os.path.join(self._shown, self.name(index))
+        return path + self.segment(index)
 
     def path(self, index: int) -> str:
         """A file's absolute path, or its URL."""
-        name = self.name(index)
-        return name if URL.match(name) else os.path.join(os.fsdecode(self.folder), name)
+        return urls.join(os.fsdecode(self.folder), self.name(index))
+
+    def spread_paths(self) -> Iterator[str]:
+        """The paths of a few files from all over the list."""
+        return map(self.path, range(0, len(self), 1 + len(self) // _SPREAD))
 
     def stamp(self, index: int) -> object:
         try:
@@ -97,7 +110,7 @@ def file_lister(
             where = os.fspath(file_list)
             listing, root = (
                 in_list(where, storage, labelled=labelled),
-                root or os.path.dirname(where),
+                root or urls.parent(where),
             )
         else:
             listing, where = search(Tree(root, storage)), f"{root} that match the filters"

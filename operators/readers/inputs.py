@@ -1,16 +1,13 @@
 """The command line's INPUT, which `fn.readers.file` takes as its `file_root` whatever it is."""
 
-import functools
 import glob
+import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import IO, Self
+from typing import Self
 
-import numpy as np
-
-from . import tar
-from .archives import Archives, Contents
 from .file_list import FileList
 from .listing import (
     AUDIO_FILTERS,
@@ -22,9 +19,12 @@ from .listing import (
     is_litter,
     matcher,
 )
+from .members import NO_LABEL, Members, data_members, suffix_of
 from .storage import Storage
 
-NO_LABEL = -1
+_ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz)$", re.I)
+_SHARD = re.compile(r"\.(tar(\.(gz|bz2|xz|zst|lz4))?|tgz)$", re.I)
+"""In a folder, which may also hold a shard's index or checksum."""
 
 
 class Input(str):
@@ -35,60 +35,87 @@ class Input(str):
     @classmethod
     def of(cls, paths: Sequence[str]) -> Self:
         """From one path; or from tar archives, a pattern for some, or a folder of only those."""
-        found = [
-            one
-            for path in paths
-            for one in ([path] if os.path.lexists(path) else sorted(glob.glob(path)))
-        ]
-        if not found or (len(paths) > len(found)):
-            missing = next(
-                path for path in paths if not glob.glob(glob.escape(path)) and not glob.glob(path)
-            )
-            raise FileNotFoundError(f"there is no {missing}")
-        found = list(map(os.path.abspath, found))
+        found: list[str] = []
+        for path in paths:
+            if not (matches := [path] if os.path.lexists(path) else sorted(glob.glob(path))):
+                raise FileNotFoundError(f"there is no {path}")
+            found += map(os.path.abspath, matches)
         given = cls(found[0])
-        if all(
-            os.path.isfile(one) and re.search(r"\.(tar(\.\w+)?|tgz)$", one, re.I) for one in found
-        ):
+        if all(os.path.isfile(one) and _ARCHIVE.search(one) for one in found):
             given.shards = tuple(found)
         elif len(found) > 1:
             raise ValueError(
                 f"expected one folder or file list, or tar archives, got {len(found)} paths"
             )
         elif os.path.isdir(given):
-            names = sorted(name for name in os.listdir(given) if not name.startswith("."))
+            names = sorted(name for name in os.listdir(given) if not is_litter(os.fsencode(name)))
             is_data = matcher(IMAGE_FILTERS + AUDIO_FILTERS, False)
             if not any(
                 is_data(os.fsencode(name)) or os.path.isdir(os.path.join(given, name))
                 for name in names
             ):
+                # A compressed shard is an error later on, unless it has been unpacked here.
+                unpacked = set(names)
                 given.shards = tuple(
-                    os.path.join(given, name) for name in names if name.endswith(".tar")
+                    os.path.join(given, name)
+                    for name in filter(_SHARD.search, names)
+                    if name.lower().endswith(".tar") or _SHARD.sub(".tar", name) not in unpacked
                 )
         return given
 
-    def listed(self, wanted: Matcher) -> "FileList | _Members":
+    def listed(self, wanted: Matcher) -> FileList | Members:
         """The files that are `wanted`; of a list, all."""
         storage = Storage(None)
-        if self.shards:
-            return _Members(self.shards, wanted)
+        others: list[bytes] = []
         if os.path.isdir(self):
-            root, listing = str(self), Listing.of(_in_any_folder(Tree(self, storage), wanted))
+            root = str(self)
+            listing = Listing.of(_in_any_folder(Tree(self, storage), wanted, others))
+        elif self.shards:
+            return Members(self.shards, wanted)
         else:
             root, listing = os.path.dirname(self), _in_any_list(self, storage)
+        if self.shards and not len(listing.labels):
+            members = Members(self.shards, wanted)
+            loose = (name for name in others if not _SHARD.search(os.fsdecode(name)))
+            members.passed_over = Counter(members.passed_over) + Counter(map(suffix_of, loose))
+            return members
+        for name in others:
+            if name.lower().endswith(b".tar"):
+                _require_unpacked(os.path.join(root, os.fsdecode(name)), wanted)
         if not len(listing.labels):
             raise ValueError(f"found no files of the right kind in {self}")
-        return FileList(root, listing, storage)
+        files = FileList(root, listing, storage)
+        files.passed_over = Counter(map(suffix_of, others))
+        return files
 
 
-def _in_any_folder(tree: Tree, wanted: Matcher) -> Iterator[tuple[bytes, int]]:
+def _in_any_folder(tree: Tree, wanted: Matcher, others: list[bytes]) -> Iterator[tuple[bytes, int]]:
+    """Each wanted file with its label. The paths of the remaining files are added to `others`."""
     folders, files = tree.scan(b"")
-    for label, folder in enumerate(sorted(folders)):
-        yield from (
-            (name, label)
-            for name in sorted(tree.files_below(folder, wanted, frozenset([tree.real(b"")])))
-        )
+    unwanted = list(itertools.filterfalse(wanted, files))
+    tree.require_no_lost_class(unwanted)
+    others += unwanted
+    for label, spellings in enumerate(tree.classes(folders)):
+        yield from ((name, label) for name in tree.files_of(spellings, wanted, others))
     yield from ((name, NO_LABEL if folders else 0) for name in sorted(filter(wanted, files)))
+
+
+def _require_unpacked(archive: str, wanted: Matcher) -> None:
+    """Raise if an archive among loose files holds wanted ones that do not lie beside it too."""
+    folder = os.path.dirname(archive)
+    homes = folder, os.path.splitext(archive)[0]
+    try:
+        with open(archive, "rb") as file:
+            names = [os.fsdecode(member.name) for member in data_members(file)]
+    except ValueError as error:
+        raise ValueError(f"cannot read {archive}: {error}") from None
+    for name in names:
+        is_wanted = wanted(os.fsencode(os.path.basename(name)))
+        if is_wanted and not any(os.path.isfile(os.path.join(home, name)) for home in homes):
+            raise ValueError(
+                f"{archive} lies among loose files or folders, and INPUT is either kind: give "
+                f"'{glob.escape(folder)}/*.tar' for the archives, or move them away for the rest"
+            )
 
 
 def _in_any_list(path: str, storage: Storage) -> Listing:
@@ -97,34 +124,3 @@ def _in_any_list(path: str, storage: Storage) -> Listing:
     if len(names.labels) and re.search(r"[ \t][-+]?\d+$", names.name(0)):
         return in_list(path, storage)
     return names._replace(labels=names.labels + NO_LABEL)
-
-
-class _Members(Archives):
-    """Each wanted file of some tar archives, with the label in the ``.cls`` file beside it."""
-
-    def __init__(self, paths: Sequence[str], wanted: Matcher) -> None:
-        labels: list[np.ndarray] = []
-        super().__init__(paths, None, Storage(None), functools.partial(self._scan, wanted, labels))
-        self.labels = np.concatenate(labels)
-
-    @staticmethod
-    def _scan(wanted: Matcher, labels: list[np.ndarray], file: IO[bytes]) -> Contents:
-        members = [(name.removeprefix(b"./"), at, size) for name, at, size in tar.members(file)]
-        classes = {}
-        for name, offset, size in members:
-            if name.endswith(b".cls") and size < 12:
-                file.seek(offset)
-                if re.fullmatch(rb"-?\d{1,9}", text := file.read(size).strip()):
-                    classes[name.removesuffix(b".cls")] = int(text)
-        kept = [
-            (name, offset, size)
-            for name, offset, size in members
-            if wanted(name.rpartition(b"/")[2])
-            and not any(is_litter(part) and part != b".." for part in name.split(b"/"))
-        ]
-        keys = (re.sub(rb"\.[^/]*$", b"", name) for name, _, _ in kept)
-        labels.append(np.array([classes.get(key, NO_LABEL) for key in keys], np.int32))
-        return Contents(
-            np.array([one[1:] for one in kept], np.int64).reshape(-1, 1, 2),
-            [one[0] for one in kept],
-        )

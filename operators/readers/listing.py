@@ -4,23 +4,37 @@ import array
 import codecs
 import fnmatch
 import functools
+import itertools
 import os
 import re
+import urllib.parse
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from dalilite.batch import Array
+from dalilite.dataset import composed
 from dalilite.jit import inlined
 from dalilite.jit.routines import Ints, routine
 
-from .storage import URL, Storage
+from ..decoders.formats import AUDIO_SUFFIXES, IMAGE_SUFFIXES
+from . import urls
+from .storage import Storage
+from .urls import URL, Address
 
-_IMAGES = "jpg jpeg jpe jfif png bmp gif tif tiff webp avif pnm ppm pgm pbm jp2 j2k"
-IMAGE_FILTERS = tuple(f"*.{suffix}" for suffix in _IMAGES.split())
-AUDIO_FILTERS = "*.flac", "*.ogg", "*.opus", "*.wav", "*.mp3"
+IMAGE_FILTERS = tuple(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
+AUDIO_FILTERS = tuple(f"*{suffix}" for suffix in AUDIO_SUFFIXES)
 """Together, the files that a folder is searched for by default."""
+
+_SYSTEM_FOLDERS = {
+    *(b"__MACOSX", b"Network Trash Folder", b"Temporary Items", b"TheVolumeSettingsFolder"),
+    *(b"@eaDir", b"@SynoResource", b"@sharebin", b"@tmp", b"#recycle", b"#snapshot"),  # Synology
+    *(b"@Recycle", b"@Recently-Snapshot", b"@Transcode", b"@__thumb"),  # QNAP
+    *(b"$RECYCLE.BIN", b"$Recycle.Bin", b"RECYCLER", b"System Volume Information"),  # Windows
+    *(b"lost+found", b"~snapshot", b"__pycache__"),
+}
 
 Entries = Iterator[tuple[bytes, int]]
 Matcher = Callable[[bytes], object]
@@ -85,13 +99,20 @@ def matcher(patterns: Sequence[str], case_sensitive: bool) -> Matcher:
     """What tells whether a name fits any of some patterns, such as ``"*.jpg"``."""
     if not patterns:
         raise ValueError("expected at least one pattern in a list of filters")
-    pattern = re.compile("|".join(map(fnmatch.translate, patterns)), 0 if case_sensitive else re.I)
-    return lambda name: pattern.match(os.fsdecode(name))
+    if all(re.fullmatch(r"\*\.[a-z0-9]+", one) for one in patterns):
+        # One lookup is faster than trying dozens of suffixes in turn.
+        suffixes = {one.removeprefix("*").encode() for one in patterns}
+        if case_sensitive:
+            return lambda name: name[name.rfind(b".") :] in suffixes
+        return lambda name: name[name.rfind(b".") :].lower() in suffixes
+    expression = "|".join(fnmatch.translate(composed(one)) for one in patterns)
+    pattern = re.compile(expression, 0 if case_sensitive else re.I)
+    return lambda name: pattern.match(composed(os.fsdecode(name)))
 
 
 def is_litter(name: bytes) -> bool:
-    """Whether a file or folder is hidden, or is what macOS leaves in archives."""
-    return name.startswith(b".") or name == b"__MACOSX"
+    """Whether a file or folder is hidden, or is one that a system or a NAS adds among the data."""
+    return name.startswith(b".") or name in _SYSTEM_FOLDERS
 
 
 def _scan_local(base: bytes, path: bytes) -> tuple[list[bytes], list[bytes]]:
@@ -110,32 +131,80 @@ class Tree:
     """What lies below a folder or a URL, by paths relative to that."""
 
     def __init__(self, root: str, storage: Storage) -> None:
-        self.base, self.is_local = os.fsencode(root), not URL.match(root)
+        address = Address.of(root)
+        if address.is_local and URL.match(root):
+            root = storage.remote(root).path(root)
+        self.base, self.is_local = os.fsencode(root), address.is_local
+        self._is_quoted = address.protocol in ("http", "https")
+        self._is_litter = is_litter
+        if self._is_quoted:
+            self._is_litter = lambda name: is_litter(self._unquoted(name))
         if self.is_local:
             os.stat(root)  # So that a missing folder is named as text, not as bytes.
         self._scan = (
-            functools.partial(_scan_local, self.base) if self.is_local else storage.scanner(root)
+            functools.partial(_scan_local, self.base)
+            if self.is_local
+            else storage.scanner(root, self._is_litter)
         )
+
+    def _unquoted(self, name: bytes) -> bytes:
+        """A name as it is on the server's disk. Web pages spell ``é`` as ``%C3%A9``."""
+        return urllib.parse.unquote_to_bytes(name) if self._is_quoted else name
 
     def scan(self, path: bytes) -> list[list[bytes]]:
         """A folder's subfolders and files, without litter."""
-        return [[name for name in names if not is_litter(name)] for names in self._scan(path)]
+        return [list(itertools.filterfalse(self._is_litter, names)) for names in self._scan(path)]
 
     def real(self, path: bytes) -> bytes:
         """What is equal for two ways to one folder."""
         return os.path.realpath(os.path.join(self.base, path)) if self.is_local else path
 
     def files_below(
-        self, path: bytes, wanted: Matcher, above: frozenset[bytes] = frozenset()
+        self,
+        path: bytes,
+        wanted: Matcher,
+        above: frozenset[bytes] = frozenset(),
+        others: list[bytes] | None = None,
     ) -> list[bytes]:
-        """The files at any depth."""
+        """The wanted files at any depth. The remaining ones are added to `others`."""
         if (real := self.real(path)) in above:  # A link back to a folder that is being listed.
             return []
         (folders, files), prefix = self.scan(path), path and path + b"/"
         found = [prefix + name for name in files if wanted(name)]
+        if others is not None and len(found) < len(files):
+            others += (prefix + name for name in files if not wanted(name))
         for folder in folders:
-            found += self.files_below(prefix + folder, wanted, above | {real})
+            found += self.files_below(prefix + folder, wanted, above | {real}, others)
         return found
+
+    def classes(self, folders: Iterable[bytes]) -> list[list[bytes]]:
+        """The folders of each class, in the order of their labels.
+
+        That is byte order with accents composed, so that labels survive a copy through macOS. If a
+        merge of two copies left a folder in both spellings, they are one class.
+        """
+        spellings = defaultdict(list)
+        for folder in sorted(folders):
+            name = self._unquoted(folder).decode(errors="surrogateescape")
+            spellings[composed(name).encode(errors="surrogateescape")].append(folder)
+        return [spellings[name] for name in sorted(spellings)]
+
+    def files_of(
+        self, folders: Iterable[bytes], wanted: Matcher, others: list[bytes] | None = None
+    ) -> list[bytes]:
+        """The files below the folders of one class, in byte order."""
+        root = frozenset([self.real(b"")])
+        found = (self.files_below(folder, wanted, root, others) for folder in folders)
+        return sorted(itertools.chain.from_iterable(found))
+
+    def require_no_lost_class(self, others: Iterable[bytes]) -> None:
+        """Raise for a link to nothing among the top's other files.
+
+        If it was a class folder, leaving it out would shift every later label.
+        """
+        for name in others if self.is_local else ():
+            if not os.path.exists(path := os.path.join(self.base, name)):
+                raise FileNotFoundError(f"{os.fsdecode(path)} is a link to nothing")
 
 
 def in_folder(
@@ -143,24 +212,29 @@ def in_folder(
     file_filters: Sequence[str] | None,
     dir_filters: Sequence[str] | None,
     case_sensitive: bool,
+    *,
+    are_classes: bool = True,
 ) -> Entries:
-    """Each file below a class folder, with that folder's rank in byte order."""
+    """Each file below a folder at the top, with that folder's rank.
+
+    Args:
+        are_classes: Whether the ranks are labels. Otherwise they follow plain byte order.
+    """
     patterns = IMAGE_FILTERS + AUDIO_FILTERS if file_filters is None else file_filters
     wanted, (classes, others) = matcher(patterns, case_sensitive), tree.scan(b"")
     loose = sorted(filter(wanted, others))
     if dir_filters is not None:
         is_class = matcher(dir_filters, case_sensitive)
         classes, others, loose = list(filter(is_class, classes)), list(filter(is_class, others)), []
-    for name in others if tree.is_local else ():
-        # If this was a class folder, leaving it out would shift every later label.
-        if not wanted(name) and not os.path.exists(path := os.path.join(tree.base, name)):
-            raise FileNotFoundError(f"{os.fsdecode(path)} is a link to nothing")
-    for label, folder in enumerate(sorted(classes)):
-        names = sorted(tree.files_below(folder, wanted, frozenset([tree.real(b"")])))
+    tree.require_no_lost_class(itertools.filterfalse(wanted, others))
+    groups = tree.classes(classes) if are_classes else [[folder] for folder in sorted(classes)]
+    for label, folders in enumerate(groups):
+        names = tree.files_of(folders, wanted)
         if names and loose:
+            path = urls.join(os.fsdecode(tree.base), os.fsdecode(loose[0]))
             raise ValueError(
-                f"{os.fsdecode(os.path.join(tree.base, loose[0]))} lies beside the class folders, "
-                "so it has no label; move it, or leave such files out with dir_filters=['*']"
+                f"{path} lies beside the class folders, so it has no label; move it, or leave "
+                "such files out with dir_filters=['*']"
             )
         yield from ((name, label) for name in names)
     yield from ((name, 0) for name in loose)

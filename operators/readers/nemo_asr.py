@@ -1,12 +1,15 @@
 """`fn.readers.nemo_asr`."""
 
 import array
+import filecmp
 import functools
 import json
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +39,50 @@ def _seconds(entry: dict[str, Any], name: str) -> float:
     return seconds
 
 
-def _entries(manifest: str) -> Iterator[tuple[int, str, Segment, bytes]]:
+class _Entry(NamedTuple):
+    """A manifest's line.
+
+    Attributes:
+        other_text: In place of a `text`, NeMo's ``normalized_text`` or its ``text_filepath``.
+    """
+
+    number: int
+    path: str
+    segment: Segment
+    text: bytes
+    other_text: bytes | Path | None
+
+
+def _resolved(path: str, folder: str) -> str:
+    """A path from the working folder or from a manifest's `folder`, whichever has the file."""
+    if os.path.isabs(path):
+        return path
+    beside = os.path.join(folder, path)
+    if not os.access(path, os.F_OK):
+        return beside
+    if folder and os.access(beside, os.F_OK) and not _are_equal(path, beside):
+        raise ValueError(
+            f"{path} is one file in the working folder and another beside the manifest; give "
+            "absolute paths, or start from the manifest's folder"
+        )
+    return path
+
+
+def _are_equal(path: str, other: str) -> bool:
+    return os.path.samefile(path, other) or filecmp.cmp(path, other, shallow=False)
+
+
+def _other_text(entry: dict[str, Any]) -> bytes | Path | None:
+    if entry.get("text") is not None:
+        return None
+    if entry.get("text_filepath"):
+        return Path(entry["text_filepath"])
+    return (entry.get("normalized_text") or "").encode() or None
+
+
+def _entries(manifest: str) -> Iterator[_Entry]:
+    folder = os.path.dirname(manifest)
+    resolved = functools.lru_cache(1 << 12)(functools.partial(_resolved, folder=folder))
     with open(manifest, encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
@@ -45,14 +91,25 @@ def _entries(manifest: str) -> Iterator[tuple[int, str, Segment, bytes]]:
                 entry = json.loads(line)
                 path, text = os.fspath(entry["audio_filepath"]), (entry.get("text") or "").encode()
                 segment = Segment(_seconds(entry, "offset"), _seconds(entry, "duration"))
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                other_text = None if text else _other_text(entry)
+            except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
                 raise ValueError(
                     f"expected a JSON object with an audio_filepath, in UTF-8, on line {number} of "
                     f"{manifest}, got {line.strip()!r:.200} ({error!r:.200})"
                 ) from None
-            if not os.path.isabs(path) and not os.path.exists(path):
-                path = os.path.join(os.path.dirname(manifest), path)
-            yield number, path, segment, text
+            try:
+                path = resolved(path)
+                if isinstance(other_text, Path):
+                    other_text = Path(resolved(str(other_text))).absolute()
+            except ValueError as error:
+                raise ValueError(f"on line {number} of {manifest}, {error}") from None
+            yield _Entry(number, path, segment, text, other_text)
+
+
+def _transcript(file: Path) -> bytes:
+    """A text file's lines as one."""
+    lines = map(str.strip, file.read_text("utf-8-sig").splitlines())
+    return " ".join(filter(None, lines)).encode()
 
 
 class _Manifests(FileList):
@@ -60,16 +117,20 @@ class _Manifests(FileList):
 
     def __init__(self, manifests: Sequence[PathName], limits: tuple[float, float]) -> None:
         times, ends, texts = array.array("d"), array.array("q", [0]), bytearray()
+        # By index. They are no part of the fingerprint, as saved states of version 1 require.
+        self._other_texts: dict[int, bytes | Path] = {}
 
         def kept() -> Iterator[tuple[bytes, int]]:
             for manifest in map(os.fsdecode, manifests):
-                for number, path, segment, text in _entries(manifest):
+                for number, path, segment, text, other_text in _entries(manifest):
                     if max(limits) > 0 >= segment.duration:
                         raise ValueError(
                             f"min_duration and max_duration need a duration on line {number} of "
                             f"{manifest}"
                         )
                     if max(limits) <= 0 or limits[0] <= segment.duration <= (limits[1] or math.inf):
+                        if other_text:
+                            self._other_texts[len(ends) - 1] = other_text
                         times.extend(segment)
                         texts.extend(text)
                         ends.append(len(texts))
@@ -88,11 +149,43 @@ class _Manifests(FileList):
     def fingerprint(self) -> str:
         return fingerprint_of(*self.listing.without_common_folder(), self.times, self._texts)
 
-    def stamp(self, index: int) -> object:
-        text = self._texts[self._text_ends[index] : self._text_ends[index + 1]].tobytes()
-        return super().stamp(index), self.times[index].tolist(), text
+    @functools.cached_property
+    def _shared_recordings(self) -> set[str]:
+        counts = Counter(map(self.name, range(len(self))))
+        return {name for name, count in counts.items() if count > 1}
 
-    def texts(self, indices: Array) -> Batch:
+    def segment(self, index: int) -> str:
+        if self.name(index) not in self._shared_recordings:
+            return ""
+        offset, duration = self.times[index].tolist()
+        return f"@{offset:.10g}-" + (f"{offset + duration:.10g}" if duration > 0 else "end")
+
+    def _own_text(self, index: int) -> bytes:
+        return self._texts[self._text_ends[index] : self._text_ends[index + 1]].tobytes()
+
+    def stamp(self, index: int) -> object:
+        stamp = [super().stamp(index), self.times[index].tolist(), self._own_text(index)]
+        if segment := self.segment(index):
+            stamp.append(segment)
+        if index in self._other_texts:
+            try:
+                stamp.append(self._text(index))
+            except (OSError, ValueError):
+                stamp.append(None)
+        return tuple(stamp)
+
+    def _text(self, index: int) -> bytes:
+        text = self._other_texts.get(index) or self._own_text(index)
+        return _transcript(text) if isinstance(text, Path) else text
+
+    def texts(self, stage: Stage) -> Steps[Batch]:
+        indices = stage.indices
+        if self._other_texts and len(stage):
+            jobs = Jobs(lambda row: self._text(indices[row]), np.zeros(len(stage)), serial=True)
+            yield jobs
+            stage.reject(jobs.errors)
+            texts = (jobs.results[row] for row in range(len(stage)))
+            return Batch.borrow([np.frombuffer(bytearray(text), np.uint8) for text in texts])
         starts = self._text_ends[indices]
         sizes = self._text_ends[indices + 1] - starts
         return Batch(sizes[:, None], np.uint8, "", starts + address_of(self._texts), self._texts)
@@ -115,10 +208,11 @@ def nemo_asr(
 ) -> DataNode | list[DataNode]:
     """Read and decode the speech that NeMo manifests list.
 
-    Each line is a JSON object with an ``audio_filepath``, and perhaps a ``text``, and an ``offset``
-    and a ``duration`` in seconds. A relative path starts at the working folder if the file is
-    there, and otherwise at the manifest. The options from `downmix` to `dtype` are those of
-    `fn.decoders.audio`.
+    Each line is a JSON object with an ``audio_filepath``, and perhaps an ``offset`` and a
+    ``duration`` in seconds. Its text is its ``text``, or else the lines of its ``text_filepath``
+    joined by spaces, or else its ``normalized_text``. A relative path starts at the working folder
+    or at the manifest, whichever has the file; two different files are an error. The options from
+    `downmix` to `dtype` are those of `fn.decoders.audio`.
 
     Args:
         manifest_filepaths: The manifests.
@@ -142,6 +236,8 @@ def nemo_asr(
 def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[Batch | Deferred]]:
     manifests: _Manifests = stage.state
     indices, times = stage.indices, manifests.times[stage.indices]
+    _, _, reads_text, _ = chosen
+    texts = yield from manifests.texts(stage if reads_text else stage.take(indices[:0]))
     rows = np.flatnonzero(times[:, 0] == 0)
     whole = yield from read_files(stage.take(rows), manifests, indices[rows])
 
@@ -162,5 +258,5 @@ def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[B
     parts = list(map(Segment._make, times.tolist()))
     segments = Segments(parts, sizes, lambda row: manifests.path(indices[row]))
     audio, rates = yield from decode(stage, content, wanted, segments)
-    outputs = audio, rates, manifests.texts(indices), Batch.of(indices[:, None].copy())
+    outputs = audio, rates, texts, Batch.of(indices[:, None].copy())
     return [output for output, is_chosen in zip(outputs, chosen, strict=True) if is_chosen]

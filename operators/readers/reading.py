@@ -3,6 +3,7 @@
 import numpy as np
 
 from dalilite.batch import Array, Batch
+from dalilite.faults import DatasetChanged
 from dalilite.jit.files import NO_ROOM, read_file
 from dalilite.memory import address_of
 from dalilite.sample_cache import Unread
@@ -10,7 +11,7 @@ from dalilite.stage import Stage
 from dalilite.work import Awaited, Call, Jobs, Steps, Table, in_sequence
 
 from .file_list import FileList
-from .storage import Request
+from .remote import Request
 
 Parts = tuple[Array, Array]
 """For each row, an offset and a number of bytes."""
@@ -45,9 +46,7 @@ def read_files(
     for row, content in contents.items():
         addresses[row], sizes[row] = address_of(content), len(content)
     short = np.flatnonzero(sizes != parts[1]).tolist() if parts else []
-    stage.reject(
-        {row: EOFError("the file is cut off, or its index is out of date") for row in short}
-    )
+    stage.reject({row: DatasetChanged("the file has shrunk since it was listed") for row in short})
     return Batch(sizes[:, None], np.uint8, "", addresses, (owners, contents))
 
 
@@ -61,6 +60,7 @@ def _natively(
     """Fill in addresses, sizes and their owners, without the GIL. Returns the rows that failed."""
     addresses, sizes, owners = into
     names, ends, _ = files.listing
+    folder = np.frombuffer(files.folder, np.uint8)
     unread, rows = np.ones(len(stage), np.bool_), np.arange(len(stage))
     # Asking for sizes first would open every file twice. Instead, files claim room in an arena
     # of a guessed size, and those that find none get a second one.
@@ -70,7 +70,7 @@ def _natively(
         used, starts = np.zeros(1, np.int64), ends[indices[rows]]
         jobs = read_file.jobs(
             len(rows),
-            folder=address_of(np.frombuffer(files.folder, np.uint8)),
+            folder=address_of(folder),
             folder_size=len(files.folder) * (names[starts] != ord("/")),
             name=address_of(names) + starts,
             name_size=ends[indices[rows] + 1] - starts,
@@ -80,7 +80,8 @@ def _natively(
             capacity=capacity,
             used=address_of(used),
         )
-        call = Call(read_file, jobs, scratch=len(files.folder) + jobs["name_size"].max() + 1)
+        scratch = len(folder) + jobs["name_size"].max() + 1
+        call = Call(read_file, jobs, scratch=scratch, holds=(folder, names, owners[-1], used))
         table = Table(call, cost=in_sequence(len(rows)), nanoseconds=2e4 * len(rows), ahead=True)
         yield table
         addresses[rows], sizes[rows] = jobs["address"], np.maximum(jobs["size"], 0)
@@ -102,17 +103,17 @@ def _from_afar(
         url = files.path(indices[row])
         if not parts:
             places[row] = len(requests), slice(None)
-            requests.append((url, None, None))
+            requests.append(Request(url))
             continue
         start, end = int(parts[0][row]), int(parts[0][row] + parts[1][row])
         last_url, first, last = requests[-1] if requests else ("", 0, 0)
         assert first is not None and last is not None  # noqa: PT018
         if url == last_url and start - last <= _WIDEST_GAP and end - first <= _LONGEST_REQUEST:
-            requests[-1] = url, first, max(end, last)
+            requests[-1] = Request(url, first, max(end, last))
         else:
-            requests.append((url, first := start, max(end, start + 1)))
+            requests.append(Request(url, first := start, max(end, start + 1)))
         places[row] = len(requests) - 1, slice(start - first, end - first)
-    future = files.storage.fetch(requests)
+    future = files.storage.fetch(requests, files.spread_paths())
     yield Awaited([future])
     answers = {row: future.result()[number] for row, (number, _) in places.items()}
     stage.reject({row: one for row, one in answers.items() if isinstance(one, Exception)})

@@ -73,7 +73,7 @@ def sequence(
         raise ValueError("expected a positive sequence_length, step and stride")
 
     def search(tree: Tree) -> Listing:
-        return Listing.of(in_folder(tree, IMAGE_FILTERS, None, False))
+        return Listing.of(in_folder(tree, IMAGE_FILTERS, None, False, are_classes=False))
 
     frames = file_lister(file_root, None, None, None, None, search)
     reader = lambda: _Sequences(frames(), sequence_length, step, stride), sampling

@@ -1,81 +1,250 @@
-"""Listing the files in a tar archive.
+"""Listing the files in a tar archive, as POSIX's pax and GNU tar define it.
 
 Python's `tarfile` takes ten times as long, and takes a damaged header for the archive's end.
 """
 
+import itertools
+import operator
+import os
+import posixpath
+import re
 import zlib
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
 
-from .archives import compression_of
+import numpy as np
 
-Member = tuple[bytes, int, int]
-"""A file's name, and the offset and the size of its content."""
+from dalilite.batch import Array
 
-_BLOCK, _LONGEST_EXTENSION = 512, 1 << 20
-_FILES, _HARD_LINK, _SPARSE, _EMPTY = b"0\x007", ord("1"), ord("S"), b"123456"
-_PAX, _LONG_NAME, _LONG_LINK = b"xLK"
+from .archives import NOWHERE, UNCHECKED, compression_of
+
+BLOCK = 512
+NAME_END = 100
+SIZE_START, SIZE_END = 124, 136
+CHECKSUM_END = 156
+"""Places in a header. The time of change lies between the size and the checksum."""
+
+TAIL = 24
+"""How many of a member's last bytes its `checksum` covers. Unlike the first, they tend to vary."""
+
+_FILES = b"0\x007"
+_HARD_LINK, _SYMBOLIC_LINK = b"12"
+_WITHOUT_CONTENT = b"123456"
+_IGNORED = b"3456DgNV"
+"""Devices, folders, pipes, global comments, and GNU's folder dumps, renamings and volume labels."""
+_PAX = b"xX"
+_LONG_NAME, _LONG_LINK = b"LK"
+_EXTENSIONS = b"xXLK"
+_SPARSE = ord("S")
+_PAX_RECORD = re.compile(rb"(\d{1,18}) ([^=\n]+)=")
+
+_LONGEST_EXTENSION = 1 << 26
+_MOST_LINKS = 40
+
+_END_MARK = 2 * BLOCK
+_USUAL_RECORD, _LARGEST_RECORD = 20 * BLOCK, 1 << 22
+"""Writers pad an archive with zeros to a whole number of records."""
+
+
+class Member(NamedTuple):
+    """A file in an archive. A link has the content of its target, or else the offset `NOWHERE`.
+
+    Attributes:
+        checksum: The CRC-32 of some of the header that precedes the content, and of the content's
+            end. `tar_archives` computes it again whenever the member is read.
+    """
+
+    name: bytes
+    offset: int
+    size: int
+    checksum: int
+    is_symbolic_link: bool = False
+
+
+class _Link(NamedTuple):
+    name: bytes
+    target: bytes
+    is_symbolic: bool
 
 
 def _number(field: bytes) -> int:
-    """Octal digits, or GNU's binary form for large sizes."""
+    """Octal digits, or GNU's binary form for large sizes; -1 for anything else."""
     if field[0] == 0x80:
         return int.from_bytes(field[1:])
-    return int(field.partition(b"\0")[0].strip() or b"0", 8)
+    digits = field.partition(b"\0")[0].strip()
+    return -1 if digits.strip(b"01234567") else int(digits or b"0", 8)
 
 
 def _is_sound(header: bytes) -> bool:
-    # The low half of Adler-32 is 1 plus the sum of the bytes, for as few as these.
-    total = sum(
-        zlib.adler32(part) % 65536 - 1 for part in (header[:148], header[156:356], header[356:])
-    )
-    try:
-        return total + 8 * ord(" ") == _number(header[148:156])
-    except ValueError:
+    if len(header) < BLOCK:
         return False
+    # The low half of Adler-32 is 1 plus the sum of the bytes, for as few as these.
+    total = zlib.adler32(header[:148]) % 65536 + zlib.adler32(header[156:356]) % 65536
+    total += zlib.adler32(header[356:]) % 65536 - 3
+    return total + 8 * ord(" ") == _number(header[148:156])
 
 
 def _pax_fields(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    while content.strip(b"\0"):
-        digits = content.partition(b" ")[0]
-        length = max(int(digits), 1)
-        name, _, value = content[len(digits) + 1 : length - 1].partition(b"=")
-        yield name, value
-        content = content[length:]
+    """Each record is ``LENGTH NAME=VALUE`` and a line break, where LENGTH counts all of it."""
+    start, end = 0, len(content.rstrip(b"\0"))
+    while start < end:
+        record = _PAX_RECORD.match(content, start)
+        stop = start + int(record[1]) if record else start
+        if not record or not record.end() < stop <= end or content[stop - 1] != ord("\n"):
+            raise ValueError("an extended header is damaged")
+        yield record[2], content[record.end() : stop - 1]
+        start = stop
 
 
-def members(file: IO[bytes]) -> Iterator[Member]:
-    """The regular files and the hard links to them. Archives may be joined end to end."""
-    position, extension, has_ended = 0, dict[bytes, bytes](), False
-    seen: dict[bytes, tuple[int, int]] = {}
-    while header := file.read(_BLOCK):
-        position += _BLOCK
-        if has_ended := not header.strip(b"\0"):
-            continue
-        if len(header) < _BLOCK or not _is_sound(header):
-            remark = compression_of(header) if position == _BLOCK else ""
-            raise ValueError(f"there is no tar header at byte {position - _BLOCK}{remark}")
-        kind, size = header[156], _number(header[124:136])
-        if kind in (_PAX, _LONG_NAME, _LONG_LINK) and 0 <= size <= _LONGEST_EXTENSION:
-            content, field = file.read(size), b"path" if kind == _LONG_NAME else b"linkpath"
-            extension.update(
-                _pax_fields(content) if kind == _PAX else [(field, content.rstrip(b"\0"))]
-            )
+def _require_end(file: IO[bytes], start: int, end: int) -> None:
+    """Raise unless the zeros from `start` on are the end of the archive.
+
+    Zeros where a header should be may also be a hole that a download left. Archives that were
+    joined end to end look exactly like that, so they are refused too.
+    """
+    file.seek(start)
+    zeros = len(file.read(BLOCK))
+    while not any(block := file.read(BLOCK)) and block and zeros <= _LARGEST_RECORD + _END_MARK:
+        zeros += len(block)
+    if any(block):
+        is_end = _END_MARK <= zeros <= _END_MARK + _USUAL_RECORD and not _goes_on(file, block, end)
+    else:
+        is_end = zeros <= _END_MARK + _USUAL_RECORD or _ends_large_record(file, start, end)
+    if not is_end:
+        raise ValueError(
+            f"it has zeros in place of a header at byte {start}, which are not its end: part of it "
+            "is lost, or it is several archives joined by cat (use tar --concatenate)"
+        )
+
+
+def _goes_on(file: IO[bytes], block: bytes, end: int) -> bool:
+    """Whether `block`, or what follows it, is more of an archive and not some other appendix."""
+    while block:
+        if _is_sound(block):
+            return True
+        block = file.read(BLOCK)
+    file.seek(end - _END_MARK)
+    return not any(file.read(_END_MARK))
+
+
+def _ends_large_record(file: IO[bytes], start: int, end: int) -> bool:
+    """Whether the zeros from `start` to `end` pad a record such as ``tar -b 2048`` writes."""
+    record = min(end & -end, _LARGEST_RECORD)  # The largest power of two that divides the size.
+    if not start or end - start >= record + _END_MARK:
+        return False
+    file.seek(start - BLOCK)
+    return any(file.read(BLOCK))  # Otherwise the zeros began inside the last member.
+
+
+def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
+    """The regular files and the links, from the header at `position` on."""
+    end = file.seek(0, os.SEEK_END)
+    extension: dict[bytes, bytes] = {}
+    while position + BLOCK <= end:
+        file.seek(position)
+        header = file.read(BLOCK)
+        size = _number(header[SIZE_START:SIZE_END]) if _is_sound(header) else -1
+        if size < 0:
+            if any(header) or extension:
+                remark = "" if position else compression_of(header)
+                raise ValueError(f"there is no tar header at byte {position}{remark}")
+            _require_end(file, position, end)
+            return
+        kind = header[156]
+        position += BLOCK
+        if kind in _EXTENSIONS:
+            extension.update(_extension(file, kind, size))
         else:
-            name = header[:100].partition(b"\0")[0]
-            if header[257:263] == b"ustar\0" and header[345]:
+            name = short_name = header[:NAME_END].partition(b"\0")[0]
+            if header[345] and header[257:263] == b"ustar\0":
                 name = header[345:500].partition(b"\0")[0] + b"/" + name
-            name = extension.get(b"path", name)
-            size = 0 if kind in _EMPTY else int(extension.get(b"size", size))
-            if size < 0 or kind == _SPARSE or any(b"GNU.sparse" in field for field in extension):
-                raise ValueError(f"{name!r} is stored as a sparse file, or is damaged")
-            link = extension.get(b"linkpath") or header[157:257].partition(b"\0")[0]
-            if (kind in _FILES and not name.endswith(b"/")) or (
-                kind == _HARD_LINK and link in seen
-            ):
-                seen[name] = seen[link] if kind == _HARD_LINK else (position, size)
-                yield name, *seen[name]
+            if extension:
+                name, size = _extended(extension, name, size)
+            if kind in _WITHOUT_CONTENT:
+                size = 0
+            if position + size > end:
+                break
+            if kind in _FILES:
+                file.seek(position + max(size - TAIL, 0))
+                tail = file.read(min(size, TAIL))
+                checksum = zlib.crc32(short_name + header[SIZE_START:CHECKSUM_END] + tail)
+                if not name.endswith(b"/"):
+                    yield Member(name, position, size, checksum)
+            elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
+                target = extension.get(b"linkpath") or header[157:257].partition(b"\0")[0]
+                yield _Link(name, target, is_symbolic=kind == _SYMBOLIC_LINK)
+            elif kind not in _IGNORED:
+                stored_as = "a sparse file" if kind == _SPARSE else f"the type {chr(kind)!r}"
+                raise ValueError(f"{name!r:.200} is stored as {stored_as}, which cannot be read")
             extension = {}
-        position = file.seek(position + size + -size % _BLOCK)
-    if not has_ended:
-        raise ValueError("it is cut off: the mark that ends a tar archive is missing")
+        position += size + -size % BLOCK
+    file.seek(0)
+    remark = "" if position else compression_of(file.read(BLOCK))
+    raise ValueError(f"it is cut off: the mark that ends a tar archive is missing{remark}")
+
+
+def _extension(file: IO[bytes], kind: int, size: int) -> Iterator[tuple[bytes, bytes]]:
+    """The fields of an extended header, which override those of the next member's own."""
+    if size > _LONGEST_EXTENSION:
+        raise ValueError(f"expected an extended header of at most 64 MiB, got {size:,} bytes")
+    content = file.read(size)
+    if len(content) < size:
+        raise ValueError("it is cut off within an extended header")
+    if kind in _PAX:
+        yield from _pax_fields(content)
+    else:
+        yield b"path" if kind == _LONG_NAME else b"linkpath", content.partition(b"\0")[0]
+
+
+def _extended(extension: dict[bytes, bytes], name: bytes, size: int) -> tuple[bytes, int]:
+    """A member's name and size, as its extended header has them."""
+    name = extension.get(b"path") or name
+    if any(field.startswith(b"GNU.sparse") for field in extension):
+        raise ValueError(f"{name!r:.200} is stored as a sparse file, which cannot be read")
+    if not (digits := extension.get(b"size")):
+        return name, size
+    if not digits.isdigit() or len(digits) > 18:
+        raise ValueError(f"{name!r:.200} has the size {digits!r:.80}")
+    return name, int(digits)
+
+
+def _linked(entries: list[Member | _Link]) -> Iterator[Member]:
+    """Give each link the content of its target. Links to the archive's folders are left out."""
+
+    def path_of(name: bytes) -> bytes:
+        return posixpath.normpath(name).lstrip(b"/")
+
+    # A hard link means the file of that name so far, and a symbolic link the last of that name.
+    files: dict[bytes, Member | _Link] = {}
+    for number, entry in enumerate(entries):
+        if isinstance(entry, _Link) and not entry.is_symbolic:
+            target = files.get(path_of(entry.target), Member(b"", NOWHERE, 0, UNCHECKED))
+            entry = entries[number] = target._replace(name=entry.name)
+        files[path_of(entry.name)] = entry
+    folders = {posixpath.dirname(path) for path in files}
+    for entry in entries:
+        found: Member | _Link | None = entry
+        path = None
+        for _ in range(_MOST_LINKS):
+            if not isinstance(found, _Link):
+                break
+            folder = posixpath.dirname(path_of(found.name))
+            path = posixpath.normpath(posixpath.join(folder, found.target))
+            found = files.get(path)
+        if isinstance(found, Member):
+            yield found._replace(name=entry.name, is_symbolic_link=found is not entry)
+        elif path not in folders:
+            yield Member(entry.name, NOWHERE, 0, UNCHECKED)
+
+
+def table(members: Iterable[Member]) -> Array:
+    """A row for each member: its offset, its size and its checksum."""
+    numbers = map(operator.attrgetter("offset", "size", "checksum"), members)
+    return np.fromiter(itertools.chain.from_iterable(numbers), np.int64).reshape(-1, 3)
+
+
+def members(file: IO[bytes], start: int = 0) -> list[Member]:
+    """The regular files and the links to them, from the header at `start` on."""
+    entries = list(_entries(file, start))
+    files = [entry for entry in entries if type(entry) is Member]
+    return files if len(files) == len(entries) else list(_linked(entries))

@@ -1,8 +1,8 @@
 """`fn.readers.tfrecord`."""
 
-import array
 import math
 import os
+import struct
 from collections.abc import Mapping, Sequence
 from typing import IO
 
@@ -18,38 +18,66 @@ from dalilite.tfrecord import Feature, float32, int64, string
 from dalilite.work import Call, Steps, Table
 
 from . import example
-from .archives import Archives, Contents, compression_of
+from .archives import UNCHECKED, Archives, Contents, compression_of
 from .file_list import HINTS, PathName
+from .indexes import record_index
 from .listing import Listing
 from .storage import Options, Storage
 
 _KINDS = {string: example.BYTES, float32: example.FLOATS, int64: example.INTEGERS}
 _KIND_NAMES = {example.BYTES: "strings", example.FLOATS: "floats", example.INTEGERS: "integers"}
 _FLAWS = {
-    example.BAD_CHECKSUM: "the record's length or checksum is wrong: it, or its index, is damaged",
+    example.BAD_CHECKSUM: "the record's checksum is wrong: it is damaged",
     example.MALFORMED: "the record is no tf.train.Example",
 }
+_FRAME = example.HEADER + example.FOOTER
+_JOINT = struct.Struct("<IQI")
+_JOINTS = np.dtype([("of_previous", "<u4"), ("length", "<i8"), ("of_length", "<u4")])
+"""One record's checksum, and then the next one's length and the checksum of that length."""
 
 
-def _scan(file: IO[bytes]) -> Contents:
-    parts, position, end = array.array("q"), 0, file.seek(0, os.SEEK_END)
-    while position < end:
-        file.seek(position)
-        header = file.read(8)
-        size = example.HEADER + int.from_bytes(header, "little") + example.FOOTER
-        if position + size > end:
-            remark = "" if position else compression_of(header)
-            raise ValueError(f"the record at byte {position} is cut off or damaged{remark}")
-        parts.extend((position, size))
-        position += size
-    return Contents(np.frombuffer(parts, np.int64).reshape(-1, 1, 2))
+def _scan(file: IO[bytes], position: int = 0) -> Contents:
+    """The records from the one at `position` on."""
+    end = file.seek(0, os.SEEK_END)
+    file.seek(position)
+    joint = bytes(example.FOOTER) + file.read(example.HEADER)
+    first, joints = position, bytearray()
+    while position + _FRAME <= end:
+        _, length, length_checksum = _JOINT.unpack(joint)
+        is_hole = length == length_checksum == 0
+        if is_hole or length > end - position - _FRAME:
+            break
+        joints += joint
+        position += length + _FRAME
+        file.seek(position - example.FOOTER)
+        joint = file.read(_JOINT.size).ljust(_JOINT.size, b"\0")
+    table = np.frombuffer(joints + joint.ljust(_JOINT.size, b"\0"), _JOINTS)
+    sizes = table["length"][:-1] + _FRAME
+    offsets = first + sizes.cumsum() - sizes
+    headers = row_addresses(table[:-1]) + example.FOOTER
+    if (bad := example.first_bad_header(headers)) >= 0:
+        position = int(offsets[bad])
+    if position < end:
+        file.seek(0)
+        remark = "" if position else compression_of(file.read(example.HEADER))
+        raise ValueError(f"the record at byte {position} is cut off or damaged{remark}")
+    checksums = table["of_previous"][1:, None].astype(np.int64)
+    return Contents(np.column_stack([offsets, sizes])[:, None], checksums)
 
 
-def _parse(content: bytes) -> Contents:
-    words = content.split()
-    if len(words) % 2 or not all(word.isdigit() and len(word) < 19 for word in words):
-        raise ValueError("expected an index with an offset and a size on each line")
-    return Contents(np.array(list(map(int, words)), np.int64).reshape(-1, 1, 2))
+def _parse(content: bytes, file: IO[bytes]) -> Contents:
+    """The records of an index. All but the last are compared with the file as they are read."""
+    parts = record_index(content, file.seek(0, os.SEEK_END))
+    offsets, ends = parts[:, 0], parts.sum(axis=1)
+    # An index with gaps picks some records on purpose. One without must reach the file's end.
+    if not offsets[:1].any() and (offsets[1:] == ends[:-1]).all():
+        start = int(offsets[-1]) if len(parts) else 0
+        try:
+            if not np.array_equal(_scan(file, start).parts[:, 0], parts[-1:]):
+                raise ValueError("the two end with different records")
+        except ValueError as error:
+            raise ValueError(f"the index does not belong to this file: {error}") from None
+    return Contents(parts[:, None], np.full((len(parts), 1), UNCHECKED))
 
 
 @operator(family="fn.readers", hints=[*HINTS, "use_o_direct"])
@@ -100,21 +128,20 @@ def _set_up(
         len(stage),
         source=records.addresses,
         size=records.sizes,
+        checksum=stage.state.checksums[stage.indices, 0],
         names=address_of(names[0]),
         name_ends=address_of(names[1]),
         count=len(features),
         found=row_addresses(found),
     )
-    table = Table(
-        Call(example.find_features, jobs), cost=records.sizes, nanoseconds=0.2 * records.total
-    )
+    call = Call(example.find_features, jobs, holds=(records, *names, found))
+    table = Table(call, cost=records.sizes, nanoseconds=0.2 * records.total)
     yield table
-    stage.reject(
-        {
-            row: ValueError(_FLAWS[table.status[row]])
-            for row in np.flatnonzero(table.status).tolist()
-        }
-    )
+    errors: dict[int, Exception] = {}
+    for row in np.flatnonzero(table.status).tolist():
+        is_stale = table.status[row] == example.NOT_AS_LISTED
+        errors[row] = stage.state.changed() if is_stale else ValueError(_FLAWS[table.status[row]])
+    stage.reject(errors)
     outputs = []
     for column, (name, feature) in zip(found.T, features.items(), strict=True):
         _require_fit(stage, column, name, feature)
@@ -155,9 +182,10 @@ def _values(stage: Stage, records: Batch, found: Array, feature: Feature) -> Ste
         source=records.addresses,
         start=found["start"],
         end=found["end"],
-        kind=kind,
+        since=found["since"],
         target=output.addresses,
     )
-    call, rows = Call(example.read_numbers, jobs), np.flatnonzero(counts)
+    call = Call(example.read_numbers, jobs, holds=(records, output))
+    rows = np.flatnonzero(counts)
     yield Table(call, cost=counts, rows=rows, nanoseconds=2 * output.total)
     return output

@@ -1,13 +1,14 @@
 """`fn.readers.webdataset`."""
 
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, Literal
 
 import numpy as np
 
 from dalilite.arguments import output_dtype
-from dalilite.batch import Batch
+from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.sampling import Sampling
@@ -16,13 +17,17 @@ from dalilite.types import UINT8, DALIDataType
 from dalilite.work import Steps
 
 from . import tar
-from .archives import Archives, Contents
+from .archives import UNCHECKED, Contents
 from .file_list import HINTS, PathName
+from .indexes import tar_index
 from .listing import is_litter
 from .storage import Options, Storage
+from .tar_archives import TarArchives, name_checksum
 
-_Sample = tuple[bytes, dict[bytes, tuple[int, int]]]
-"""A key, and for each extension an offset and a size."""
+_Sample = tuple[bytes, dict[bytes, tar.Member]]
+"""A key, and the file of each extension."""
+
+_MISSING = tar.Member(b"", 0, 0, UNCHECKED)
 
 
 def _split(name: bytes) -> tuple[bytes, bytes] | None:
@@ -35,33 +40,58 @@ def _split(name: bytes) -> tuple[bytes, bytes] | None:
 
 def _grouped(members: Iterable[tar.Member]) -> list[_Sample]:
     samples: list[_Sample] = []
-    latest: dict[bytes, dict[bytes, tuple[int, int]]] = {}
-    for name, offset, size in members:
-        if split := _split(name):
+    latest: dict[bytes, dict[bytes, tar.Member]] = {}
+    for member in members:
+        if split := _split(member.name):
             key, extension = split
             if key not in latest or extension in latest[key]:
                 latest[key] = {}
                 samples.append((key, latest[key]))
-            latest[key][extension] = offset, size
+            latest[key][extension] = member
     return samples
 
 
-def _indexed(content: bytes) -> list[_Sample]:
+def _require_listed_to_the_end(parts: Array, archive: IO[bytes]) -> None:
+    """Raise if files follow those of an index. The others are checked as they are read."""
+    end = int(parts.sum(axis=1).max(initial=0))
+    try:
+        if (parts[:, 0] < tar.BLOCK).any() or (parts[:, 0] % tar.BLOCK).any():
+            raise ValueError("an offset is none at which a member can start")
+        rest = tar.members(archive, end + -end % tar.BLOCK)
+        if unlisted := next((member.name for member in rest if _split(member.name)), None):
+            raise ValueError(f"the index ends before {os.fsdecode(unlisted)}")
+    except ValueError as error:
+        raise ValueError(f"the index does not belong to this archive: {error}") from None
+
+
+def _indexed(content: bytes, archive: IO[bytes]) -> list[_Sample]:
     """The samples of an index from DALI's wds2idx. From version 1.2 on, it has their names."""
-    first, *lines = [line.split() for line in content.splitlines() if line.strip()] or [[]]
-    width = {b"v1.1": 3, b"v1.2": 4}.get(first[0] if first else b"")
-    if width is None or first[1:] != [b"%d" % len(lines)] or any(len(one) % width for one in lines):
-        raise ValueError(
-            "expected an index of version v1.1 or v1.2, with as many lines as it states"
-        )
+    index = tar_index(content, archive.seek(0, os.SEEK_END))
+    _require_listed_to_the_end(index.parts, archive)
+    names = index.names or [b""] * len(index.parts)
+    members = list(map(tar.Member, names, *index.parts.T.tolist(), map(name_checksum, names)))
     samples: list[_Sample] = []
-    for number, words in enumerate(lines):
-        if split := _split(words[3]) if width == 4 else (b"%d" % number, b""):
-            starts = range(0, len(words), width)
-            samples.append(
-                (split[0], {words[at]: (int(words[at + 1]), int(words[at + 2])) for at in starts})
-            )
+    ends = itertools.pairwise([0, *itertools.accumulate(index.counts)])
+    for number, (start, end) in enumerate(ends):
+        if not (split := _split(names[start]) if index.names else (b"%d" % number, b"")):
+            continue
+        files: dict[bytes, tar.Member] = {}
+        samples.append((split[0], files))
+        for at in range(start, end):
+            if index.extensions[at] in files:  # wds2idx puts neighbours of one key on one line.
+                files = {}
+                samples.append((split[0], files))
+            files[index.extensions[at]] = members[at]
     return samples
+
+
+def _first(
+    files: dict[bytes, tar.Member], extensions: set[bytes], fold: Callable[[bytes], bytes]
+) -> tar.Member:
+    for extension, member in files.items():
+        if fold(extension) in extensions:
+            return member
+    return _MISSING
 
 
 @operator(family="fn.readers", hints=HINTS)
@@ -100,28 +130,32 @@ def webdataset(
     fold = (lambda name: name) if case_sensitive_extensions else bytes.lower
     choices = [set(fold(os.fsencode(one)).split(b";")) for one in ext]
 
-    def complete(samples: list[_Sample]) -> Iterator[tuple[bytes, list[tuple[int, int]]]]:
-        for key, files in samples:
-            parts = [
-                next((files[name] for name in files if fold(name) in one), None) for one in choices
-            ]
-            if None in parts and missing_component_behavior == "error":
-                raise ValueError(f"sample {os.fsdecode(key)} has no {ext[parts.index(None)]!r}")
-            if None not in parts or missing_component_behavior != "skip":
-                yield key, [part or (0, 0) for part in parts]
+    def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[tar.Member]]]:
+        for sample in samples:
+            key, files = sample
+            parts = [_first(files, one, fold) for one in choices]
+            if _MISSING in parts and missing_component_behavior == "error":
+                raise ValueError(f"sample {os.fsdecode(key)} has no {ext[parts.index(_MISSING)]!r}")
+            if missing_component_behavior != "skip" or _MISSING not in parts:
+                yield sample, parts
 
     def chosen(samples: list[_Sample]) -> Contents:
         kept = list(complete(samples))
-        parts = np.array([parts for _, parts in kept], np.int64).reshape(len(kept), len(ext), 2)
-        return Contents(parts, [key for key, _ in kept])
+        table = tar.table(part for _, parts in kept for part in parts).reshape(-1, len(ext), 3)
+        companions = (
+            [member._replace(name=name) for name, member in files.items() if member not in parts]
+            for (_, files), parts in kept
+        )
+        keys = [key for (key, _), _ in kept]
+        return Contents(table[..., :2], table[..., 2], keys, companions=companions)
 
-    def listed() -> Archives:
-        return Archives(
+    def listed() -> TarArchives:
+        return TarArchives(
             paths,
             index_paths,
             Storage(storage_options),
-            lambda file: chosen(_grouped(tar.members(file))),
-            lambda content: chosen(_indexed(content)),
+            lambda archive: chosen(_grouped(tar.members(archive))),
+            lambda content, archive: chosen(_indexed(content, archive)),
         )
 
     options = {"dtypes": [output_dtype(dtype, np.uint8) for dtype in dtypes or [UINT8] * len(ext)]}

@@ -108,7 +108,7 @@ def test_retries_are_bounded_off_the_pool_and_never_skipped(port):
         return READERS["npy"]("s3://data", storage_options=options_for(port))
 
     pipe = pipeline_def(graph, batch_size=1, on_error="skip", exec_async=False)()
-    system = pipe._built().plan.lead.dataset.storage.system("s3://")
+    system = pipe._built().plan.lead.dataset.storage.remote("s3://data").system
     with (
         mock.patch.object(system, "cat_ranges", fail),
         mock.patch.object(storage, "_PAUSES", (0, 0, 0)),

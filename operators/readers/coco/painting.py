@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dalilite.batch import Batch
-from dalilite.jit import entry, inlined, kernel
+from dalilite.jit import ADDRESS, entry, inlined, kernel
 from dalilite.jit.machine import clear, pointer
 from dalilite.memory import address_of
 from dalilite.stage import Stage
@@ -44,9 +44,18 @@ def _trace(start: Any, end: Any, toggles: Any, height: int, width: int) -> None:
 
 
 @entry(
-    *((name, "i8") for name in ("target", "height", "width", "labels")),
-    *((name, "i8") for name in ("polygons", "polygon_count", "vertices")),
-    *((name, "i8") for name in ("coded", "coded_count", "runs", "starts", "counts")),
+    target=ADDRESS,
+    height="i8",
+    width="i8",
+    labels=ADDRESS,
+    polygons=ADDRESS,
+    polygon_count="i8",
+    vertices=ADDRESS,
+    coded=ADDRESS,
+    coded_count="i8",
+    runs=ADDRESS,
+    starts=ADDRESS,
+    counts=ADDRESS,
 )
 def _paint(job: Any, worker: Any, form: None) -> int:
     # Where objects overlap, the higher label wins.
@@ -104,6 +113,7 @@ def painted(stage: Stage, annotations: Annotations) -> Steps[Batch]:
         counts=address_of(runs.counts) + 8 * annotations.coded.starts[images],
         **{name: getattr(annotations, name).batch(images).addresses for name in tables},
     )
-    call = Call(_paint, jobs, scratch=(output.sizes + sizes[:, 1]).max(initial=0))
+    holds = output, *runs, *(getattr(annotations, name).values for name in tables)
+    call = Call(_paint, jobs, scratch=(output.sizes + sizes[:, 1]).max(initial=0), holds=holds)
     yield Table(call, cost=output.sizes, nanoseconds=output.total)
     return output
