@@ -96,6 +96,12 @@ def coordinates(
     return reals(stage, name, value, length, dtype, bounded=True)
 
 
+def exact(stage: Stage, name: str, value: Option, length: int | None = None) -> Array:
+    """As `reals` in float64, but a node's integers keep their type, and so all of their bits."""
+    is_whole = isinstance(value, Batch) and value.dtype.kind in "iu"
+    return reals(stage, name, value, length, value.dtype.type if is_whole else np.float64)
+
+
 def flags(stage: Stage, name: str, value: Option) -> Array:
     """Whether each sample's value is not zero."""
     return reals(stage, name, value, 1, np.bool_)[:, 0]
@@ -109,6 +115,16 @@ def ragged(stage: Stage, value: Option, dtype: type = np.float32) -> tuple[Array
     table = np.zeros((len(stage), value.sizes.max()), dtype)
     table[np.arange(table.shape[1]) < value.sizes[:, None]] = value.flat()
     return table, value.sizes
+
+
+def lacks_length(stage: Stage, *options: Option) -> bool:
+    """Whether only a sample would tell how many values an option has, and there is none."""
+    return not len(stage) and any(isinstance(option, Batch) for option in options)
+
+
+def untyped() -> Batch:
+    """The output on no rows, if only a sample would tell its axes. Later stages are left out."""
+    return Batch.borrow([])
 
 
 def output_dtype(dtype: DALIDataType | None, default: DTypeLike) -> np.dtype[Any]:
@@ -126,11 +142,33 @@ def same_or_float(dtype: DALIDataType | None, own: np.dtype[Any]) -> np.dtype[An
 
 
 def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
-    """A few floats as another type, as `fn.cast` converts them."""
-    if dtype.kind in "iu":
-        whole, limits = np.trunc(np.nan_to_num(values + np.copysign(0.5, values))), np.iinfo(dtype)
-        values = whole.clip(limits.min, min(limits.max, np.nextafter(limits.max + 1.0, 0)))
-    return values.astype(dtype)
+    """Numbers as another type, exactly as `fn.cast` converts them, but without a kernel."""
+    values = np.asarray(values)
+    if dtype == np.float16:
+        return _as_halves(values)
+    if dtype.kind == "f" or values.dtype.kind == "b":
+        with np.errstate(over="ignore"):
+            return values.astype(dtype)
+    if values.dtype.kind == "f":
+        fractions, whole = np.modf(values.astype(np.float64))
+        values = np.asarray(whole + np.trunc(2 * fractions))  # Halves round away from zero.
+    if dtype.kind == "b":
+        return values.astype(dtype)
+    limits = np.iinfo(dtype)
+    # The largest integer may have no float of its own, so it is put in after the conversion.
+    too_large, too_small = values >= limits.max + 1, values < limits.min
+    result = np.where(too_large | too_small | np.isnan(values), 0, values).astype(dtype)
+    result[too_large] = limits.max
+    result[too_small] = limits.min
+    return result
+
+
+def _as_halves(values: Array) -> Array:
+    """As float16, by way of float32. Unlike in NumPy, ties round away from zero."""
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32).astype(np.float64)
+        # Less than a float32's last place, so that this moves nothing but a tie.
+        return np.asarray(singles * (1 + 2.0**-30)).astype(np.float16)
 
 
 def or_default(value: Option, default: Option) -> Option:
@@ -154,6 +192,15 @@ def require_type(samples: Samples, *names: str) -> None:
     """Raise unless the dtype is one of these."""
     if samples.dtype.name not in names:
         raise TypeError(f"expected {' or '.join(names)}, got {samples.dtype}")
+
+
+def require_int32(stage: Stage, name: str, values: Array) -> None:
+    """Raise unless each row's value would stay the same as int32."""
+    if not np.can_cast(values.dtype, np.int32):
+        stage.require(
+            saturated(values, np.dtype(np.int32)) == values,
+            lambda row: f"expected {name} that int32 can hold, got {values[row]}",
+        )
 
 
 def layout_of(samples: Samples, allowed: Sequence[str]) -> str:

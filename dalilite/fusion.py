@@ -69,10 +69,16 @@ class Staged(Streamed):
         super().__init__(shapes, dtype, layout)
         self._stage, self._start, self._elements = stage, 0, 0
         self._earlier: list[Call] = []
+        self._earlier_handover: int = 0
+        size = (self.largest * dtype.itemsize + 63) & -64
         if isinstance(source, Staged):
-            self._earlier, self._start = source._earlier + source.calls, source._end
+            self._earlier = source._earlier + source.calls
+            self._earlier_handover = source._handover
             self._elements = source._elements + source.total
-        self._end: int = self._start + self.largest * dtype.itemsize + 63 & -64
+            # Only the source is still needed, so a long chain reuses the room before it.
+            self._start = 0 if size <= source._start else source._end
+        self._end: int = self._start + size
+        self._handover: int = max(self._earlier_handover, self._end)
         self.calls: list[Call] = []
 
     @property
@@ -96,10 +102,11 @@ class Staged(Streamed):
                 call = call.holding(output)
             calls.append(call)
         nanoseconds = 0.1 * (self._elements + self.total * len(self.calls))
-        yield Table(*calls, cost=self.sizes, nanoseconds=nanoseconds, handover=self._start)
+        handover = self._earlier_handover
+        yield Table(*calls, cost=self.sizes, nanoseconds=nanoseconds, handover=handover)
         return output
 
     def feed(self, *calls: Call, cost: Array, nanoseconds: float) -> Steps[None]:
         nanoseconds += 0.05 * (self._elements + self.total)
         every = *self._earlier, *self.calls, *calls
-        yield Table(*every, cost=cost, nanoseconds=nanoseconds, handover=self._end)
+        yield Table(*every, cost=cost, nanoseconds=nanoseconds, handover=self._handover)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
+from dalilite.arguments import require_int32
+from dalilite.batch import Array, Batch, spread
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node
 from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
@@ -155,7 +156,10 @@ def _set_up(
     stage: Stage, boxes: Batch, labels: Batch, *, sides: Array, centred: Array, **job: Any
 ) -> Steps[list[Batch]]:
     counts = listed(stage, boxes, 4).shapes[:, 0]
-    numbers = labels_for(stage, labels, counts).astype(np.int32)
+    numbers = labels_for(stage, labels, counts)
+    if numbers.dtype != np.int32:
+        require_int32(stage.take(spread(counts)[0]), "a label", numbers)
+        numbers = numbers.astype(np.int32)
     shapes = np.full((len(stage), 2), centred.shape)
     outputs = [stage.allocate(shapes, np.float32), stage.allocate(shapes[:, :1], np.int32)]
     jobs = _encode.jobs(

@@ -4,7 +4,17 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite.arguments import Number, Numbers, Option, Whole, Wholes, coordinates, exclusive, flags
+from dalilite.arguments import (
+    Number,
+    Numbers,
+    Option,
+    Whole,
+    Wholes,
+    coordinates,
+    exclusive,
+    flags,
+    lacks_length,
+)
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, Node, node
@@ -139,7 +149,8 @@ def _rotate(
     threshold: float,
 ) -> list[Batch]:
     start, end, counts = corners = Corners.of(stage, boxes, layout)
-    extents = coordinates(stage, "input_shape", shape, dtype=np.int64)
+    length = max(axes) + 1 if lacks_length(stage, shape) else None
+    extents = coordinates(stage, "input_shape", shape, length, np.int64)
     if extents.shape[1] <= max(axes):
         raise ValueError(f"expected an input_shape that fits shape_layout, got {extents[:1]}")
     extents, turns = extents[:, axes], rotations(stage, angle, None).swapaxes(1, 2)

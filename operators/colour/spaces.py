@@ -15,4 +15,4 @@ YIQ = np.array([LUMA, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 
 def white_of(dtype: np.dtype[Any]) -> float:
     """The value of full intensity."""
-    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+    return 1.0 if dtype.kind in "fb" else float(np.iinfo(dtype).max)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dalilite.batch import Array, Batch, Deferred, Samples
 from dalilite.fusion import SHORT, Staged, in_memory
-from dalilite.jit.routines import IntTable, routine
+from dalilite.jit.routines import Flags, IntTable, routine
 from dalilite.memory import address_of, row_addresses
 from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
@@ -19,6 +19,9 @@ from .operations import OPERATIONS, DType
 
 Operand = Batch | np.generic
 """A batch, or one number for all samples. A batch of one row stands for every row."""
+
+_MAX_DEPTH = 32
+"""A deeper tree is computed before more joins it, which bounds recursion and compile time."""
 
 
 def _renumbered(tree: Tree, shift: int) -> Tree:
@@ -35,16 +38,15 @@ def _divides(tree: Tree) -> bool:
 
 
 @routine
-def _broadcast(shapes: IntTable, extents: IntTable) -> int:
-    """Grow `shapes` by one operand's, aligned at the end. Returns a row that conflicts, or -1."""
+def _broadcast(shapes: IntTable, extents: IntTable, valid: Flags) -> None:
+    """Grow `shapes` by one operand's, aligned at the end. Clears `valid` where they conflict."""
     missing = shapes.shape[1] - extents.shape[1]
     for row in range(len(shapes)):
         for axis, extent in enumerate(extents[min(row, len(extents) - 1)]):
             if shapes[row, missing + axis] == 1:
                 shapes[row, missing + axis] = extent
             elif extent not in (1, shapes[row, missing + axis]):
-                return row
-    return -1
+                valid[row] = False
 
 
 @functools.cache
@@ -54,6 +56,8 @@ def _result_type(name: str, *dtypes: DType) -> DType:
 
 class Expression(Deferred):
     """The value of `tree` over `operands`."""
+
+    _depth = 0
 
     def __init__(
         self,
@@ -77,7 +81,14 @@ class Expression(Deferred):
     def converted(self, dtype: DType) -> Self:
         """The plan for this value as another type, as `fn.cast` converts it."""
         tree = dtype, self._tree
-        return type(self)(self._stage, tree, self._operands, self.shapes, dtype, self.layout)
+        result = type(self)(self._stage, tree, self._operands, self.shapes, dtype, self.layout)
+        result._depth = self._depth + 1
+        return result
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it should be computed before another operation joins it."""
+        return self._depth >= _MAX_DEPTH
 
     def compute(self) -> Steps[Batch]:
         output = self._stage.allocate(self.shapes, self.dtype, self.layout)
@@ -86,8 +97,10 @@ class Expression(Deferred):
         table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
         yield table
         if np.count_nonzero(table.status):
-            row = int(rows[table.status.argmax()])
-            self._stage.reject({row: ZeroDivisionError("integer division by zero")})
+            failed = np.unique(rows[table.status != 0]).tolist()
+            self._stage.reject(
+                {row: ZeroDivisionError("integer division by zero") for row in failed}
+            )
         return output
 
     def staged(self) -> Steps[Batch | Staged]:
@@ -147,14 +160,16 @@ def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expres
     operands = [Batch.of(np.array([one])) if isinstance(one, np.generic) else one for one in given]
     dtype = _result_type(name, *(operand.dtype for operand in operands))
     shapes = np.ones((len(stage), max(operand.ndim for operand in operands)), np.int64)
+    valid = np.ones(len(stage), np.bool_)
     for operand in operands:
-        stage.complain(
-            _broadcast(shapes, operand.shapes),
-            lambda row: (
-                "cannot broadcast shapes "
-                + " and ".join(str(one.shapes[min(row, len(one) - 1)].tolist()) for one in operands)
-            ),
-        )
+        _broadcast(shapes, operand.shapes, valid)
+    stage.require(
+        valid,
+        lambda row: (
+            "cannot broadcast shapes "
+            + " and ".join(str(one.shapes[min(row, len(one) - 1)].tolist()) for one in operands)
+        ),
+    )
     leaves: list[Batch] = []
     result = Expression(stage, 0, leaves, shapes, dtype, _common_layout(operands, shapes.shape[1]))
     branches: list[Any] = []
@@ -162,7 +177,9 @@ def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expres
         if isinstance(operand, Expression):
             # What is broadcast would be computed again for each element that it meets.
             room = MAX_OPERANDS - len(leaves) - (len(operands) - index - 1)
-            if operand.total == result.total and len(operand._operands) <= room:
+            fits = len(operand._operands) <= room and not operand.is_full
+            if operand.total == result.total and fits:
+                result._depth = max(result._depth, operand._depth)
                 branches.append(_renumbered(operand._tree, len(leaves)))
                 leaves += operand._operands
                 continue
@@ -170,4 +187,5 @@ def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expres
         branches.append(len(leaves))
         leaves.append(operand)
     result._tree = name, *branches
+    result._depth += 1
     return result

@@ -1,16 +1,15 @@
-"""The kernel for filters that are a sum of separable terms, which any filter is."""
+"""The kernel for filters that are a sum of separable terms. Each row of a dense one is a term."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Staged, resolve
-from dalilite.jit import ADDRESS, LANES, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, LANES, Value, entry, fragment, inlined, routine
 from dalilite.jit.convert import convert
 from dalilite.jit.machine import address, carve, pointer
 from dalilite.jit.vector import load, load_first, multiply_add, store, store_first, zeros
-from dalilite.memory import row_addresses
 from dalilite.stage import Stage
 from dalilite.work import Call
 
@@ -71,11 +70,14 @@ _AXES = ("i8", 3)
     channels="i8",
     terms="i8",
     weights=ADDRESS,
+    is_dense="?",
     border="i8",
     fill="f4",
 )
 def _correlate(job: Any, worker: Any, form: _Form) -> int:
     # Each term's rows are first blended into a line. One sum over all lines' taps then follows.
+    # A term's `weights` are those along the depth, the height and the width. In a dense filter, a
+    # term reads a single row, and has only those along the width.
     source = pointer(resolve(job.source, worker), form.source)
     target, channels = pointer(resolve(job.target, worker), form.target), job.channels
     deep, tall, wide = job.taps[0], job.taps[1], job.taps[2]
@@ -88,20 +90,26 @@ def _correlate(job: Any, worker: Any, form: _Form) -> int:
     columns, free = carve(free, np.int64, job.terms * wide)
     column_weights, free = carve(free, np.float32, job.terms * wide)
     table, across = pointer(job.weights, np.float32), 0
+    first_column = 0 if job.is_dense else deep + tall
+    pitch = first_column + wide
     for term in range(job.terms):
         for tap in range(wide):
             columns[across] = address(lines + term * stride + tap * channels)
-            column_weights[across] = table[term * (deep + tall + wide) + deep + tall + tap]
+            column_weights[across] = table[term * pitch + first_column + tap]
             across += column_weights[across] != 0
     for place in range(job.size[0] * job.size[1]):
         z, y = divmod(place, job.size[1])
         for term in range(job.terms):
-            weights, used = table + term * (deep + tall + wide), 0
+            weights, used = table + term * pitch, 0
             outside = everywhere = np.float32(0)
-            for dz in range(deep):
+            first_dz, end_dz, first_dy, end_dy = 0, deep, 0, tall
+            if job.is_dense:
+                first_dz, first_dy = divmod(term, tall)
+                end_dz, end_dy = first_dz + 1, first_dy + 1
+            for dz in range(first_dz, end_dz):
                 plane = locate(z + dz - job.anchor[0], job.extent[0], job.border)
-                for dy in range(tall):
-                    weight = weights[dz] * weights[deep + dy]
+                for dy in range(first_dy, end_dy):
+                    weight = np.float32(1) if job.is_dense else weights[dz] * weights[deep + dy]
                     if weight:
                         row = locate(y + dy - job.anchor[1], job.extent[1], job.border)
                         rows[used] = address(source + (plane * job.extent[1] + row) * length)
@@ -130,10 +138,41 @@ def spatial_count(data: Batch | Staged) -> int:
     return count
 
 
+class Weights(NamedTuple):
+    """Each sample's filter, as `_correlate` reads it.
+
+    Attributes:
+        values: The float32 weights of its terms.
+        taps: Its extent along each filtered axis.
+        terms: Their number.
+    """
+
+    values: Batch
+    taps: Array
+    terms: Array | int
+    is_dense: bool
+
+    @classmethod
+    def separable(cls, windows: list[Array]) -> "Weights":
+        """From weights of shape (sample, term, tap) for each axis."""
+        count, terms, _ = windows[0].shape
+        missing = [np.ones((count, terms, 1))] * (3 - len(windows))
+        values = np.concatenate(missing + windows, axis=2, dtype=np.float32)
+        taps = np.array([[window.shape[2] for window in windows]])
+        return cls(Batch.of(values), taps, terms, is_dense=False)
+
+    @classmethod
+    def dense(cls, filters: Batch) -> "Weights":
+        """From a weight for each tap."""
+        if filters.dtype != np.float32:
+            filters = Batch.cut_from(filters.flat().astype(np.float32), filters.shapes)
+        return cls(filters, filters.shapes, filters.shapes[:, :-1].prod(axis=1), is_dense=True)
+
+
 def correlated(
     stage: Stage,
     data: Batch | Staged,
-    windows: list[Array],
+    weights: Weights,
     dtype: np.dtype[Any],
     *,
     anchor: Array | None = None,
@@ -144,34 +183,40 @@ def correlated(
     """Plan to filter along the first axes. The rest are channels.
 
     Args:
-        windows: For each axis, weights of shape (sample, term, tap).
         anchor: The tap that lies on the output's own position; by default, the middle one.
         sizes: The output's extents, if they are smaller because no tap may lie outside.
     """
-    count, terms = len(windows), windows[0].shape[1]
+    count = weights.taps.shape[1]
     shapes = data.shapes if sizes is None else np.hstack([sizes, data.shapes[:, count:]])
     output = Staged(stage, data, shapes, dtype, data.layout)
-    windows = [np.ones((len(stage), terms, 1))] * (3 - count) + windows
-    weights = np.concatenate(windows, axis=2, dtype=np.float32)
-    deep, tall, wide = taps = [window.shape[2] for window in windows]
     jobs = _correlate.jobs(
         len(stage),
         source=data.addresses,
         target=output.addresses,
         extent=[1, 1, 1],
         size=[1, 1, 1],
-        anchor=[tap // 2 for tap in taps],
-        taps=taps,
+        taps=[1, 1, 1],
         channels=shapes[:, count:].prod(axis=1),
-        terms=terms,
-        weights=row_addresses(weights),
+        terms=weights.terms,
+        weights=weights.values.addresses,
+        is_dense=weights.is_dense,
         border=border,
         fill=fill,
     )
     jobs["extent"][:, -count:], jobs["size"][:, -count:] = data.shapes[:, :count], shapes[:, :count]
-    if anchor is not None:
-        jobs["anchor"][:, -count:] = anchor
-    line = ((jobs["extent"][:, 2] + wide) * jobs["channels"]).max(initial=0) + LANES
-    scratch = 4 * terms * line + 12 * (deep * tall + terms * wide) + 320
+    jobs["taps"][:, -count:] = weights.taps
+    jobs["anchor"][:, -count:] = weights.taps // 2 if anchor is None else anchor
     form = _Form(data.dtype, dtype)
-    return output.written_by(Call(_correlate, jobs, form, scratch, holds=(data, weights)))
+    call = Call(_correlate, jobs, form, _scratch_bytes(jobs), holds=(data, weights.values))
+    return output.written_by(call)
+
+
+@routine
+def _scratch_bytes(jobs: Annotated[Array, _correlate.fields, 1]) -> int:
+    """The most that `_correlate` carves for any of these jobs."""
+    most = 0
+    for job in jobs:
+        deep, tall, wide = job.taps[0], job.taps[1], job.taps[2]
+        line = (job.extent[2] + wide) * job.channels + LANES
+        most = max(most, 4 * job.terms * line + 12 * (deep * tall + job.terms * wide))
+    return most + 320

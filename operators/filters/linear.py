@@ -22,7 +22,7 @@ from dalilite.types import DALIDataType
 
 from ..tensor import window
 from ..tensor.frames import planewise
-from .correlate import correlated, spatial_count
+from .correlate import Weights, correlated, spatial_count
 
 MAX_WINDOW = 1 << 14
 _WIDEST = 23
@@ -77,9 +77,10 @@ def _blur(
     if count == 3:
         # A pass of its own, or each row would blend as many as both windows have taps together.
         kept = np.ones((len(stage), 1, 1))
-        data = correlated(stage, data, [windows[0], kept, kept], np.dtype(np.float32))
+        depthwise = Weights.separable([windows[0], kept, kept])
+        data = correlated(stage, data, depthwise, np.dtype(np.float32))
         windows[0] = kept
-    return correlated(stage, data, windows, target)
+    return correlated(stage, data, Weights.separable(windows), target)
 
 
 def _binomials(start: list[int]) -> Array:
@@ -148,7 +149,7 @@ def _laplacian(
     weights[:, :, 0] *= factors[..., None]
     unused = (_WIDEST - sizes.max(initial=1)) // 2
     windows = [weights[:, :, axis, unused : _WIDEST - unused] for axis in range(count)]
-    return correlated(stage, data, windows, same_or_float(dtype, data.dtype))
+    return correlated(stage, data, Weights.separable(windows), same_or_float(dtype, data.dtype))
 
 
 @operator
@@ -206,18 +207,10 @@ def _filter(
             f"shape {data.shapes[row]}"
         ),
     )
-    # All filters lie at the start of one box. Each of its rows is a term.
-    box = extents.max(axis=0, initial=1)
-    places = np.indices(box).reshape(count, -1).T
-    dense = np.zeros((len(stage), len(places)), np.float32)
-    dense[(places < extents[:, None]).all(axis=2)] = weights.flat()
-    rows = places[:: box[-1]]
-    picks = [rows[:, axis, None] == np.arange(box[axis]) for axis in range(count - 1)]
-    windows = [np.broadcast_to(pick, (len(stage), *pick.shape)) for pick in picks]
     return correlated(
         stage,
         data,
-        [*windows, dense.reshape(len(stage), len(rows), box[-1])],
+        Weights.dense(weights),
         same_or_float(dtype, data.dtype),
         anchor=anchors,
         sizes=sizes,

@@ -41,6 +41,8 @@ def _squares(stage: Stage, matrices: Batch) -> Array:
 def _set_up(
     stage: Stage, *inputs: Batch, build: Callable[..., Array] | None, reverse: bool, **options: Any
 ) -> Batch:
+    if not len(stage):
+        return Batch.of(np.empty((0, 2, 3), np.float32), "**")
     steps = [_squares(stage, one) for one in inputs]
     if build:
         steps.append(build(stage, steps[0].shape[1] - 1 if steps else None, **options))
@@ -241,6 +243,8 @@ def _apply(
     is_joint: bool,
     dtype: DALIDataType,
 ) -> Staged:
+    if not len(stage):
+        return Staged(stage, points, points.shapes, output_dtype(dtype, np.float32), points.layout)
     if not points.ndim or not (ndim := points.extent(-1)):
         raise ValueError("expected points with equally many coordinates, on the last axis")
     values, width = reals(stage, "M", matrix), ndim + is_joint

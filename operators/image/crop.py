@@ -34,16 +34,16 @@ _POSITIONS = "crop_pos_x", "crop_pos_y", "crop_pos_z"
 @routine
 def _place(
     sizes: Reals, places: RealTable, axis: int, rounds: bool, anchor: IntTable, shape: IntTable
-) -> int:
-    """Narrow a box of whole samples along one axis. Returns a row with a bad place, or -1."""
+) -> bool:
+    """Narrow a box of whole samples along one axis. Returns False if any place is not in 0 to 1."""
     for row in range(len(sizes)):
         if not 0 <= places[row, 0] <= 1:
-            return row
+            return False
         if sizes[row] >= 1:
             start = np.float64(places[row, 0]) * (shape[row, axis] - int(sizes[row]))
             anchor[row, axis] = round_away(start) if rounds else int(start)
             shape[row, axis] = int(sizes[row])
-    return -1
+    return True
 
 
 class Cropping(NamedTuple):
@@ -96,10 +96,11 @@ class Cropping(NamedTuple):
         for letter, name, sizes in zip(letters, _POSITIONS, columns, strict=False):
             if letter in layout:
                 places, axis = reals(stage, name, getattr(self, name), 1), layout.index(letter)
-                stage.complain(
-                    _place(sizes, places, axis, self.rounding == "round", *box),
-                    lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
-                )
+                if not _place(sizes, places, axis, self.rounding == "round", *box):
+                    stage.require(
+                        (places >= 0) & (places <= 1),
+                        lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
+                    )
             elif (sizes > 1).any():
                 raise ValueError(
                     f"a crop's depth needs volumes or sequences, got layout {layout!r}"

@@ -85,8 +85,10 @@ def _factors(stage: Stage, mean: Option, std: Option, scale: float, channels: Ar
     """Each sample's mean and multiplier for each channel, as (sample, 2, channel)."""
     means, deviations = reals(stage, "mean", mean), reals(stage, "std", std)
     factors = np.empty((len(stage), 2, channels.max(initial=1)), np.float32)
-    stage.complain(
-        _fill_factors(factors, means, deviations, scale, channels),
+    valid = np.empty(len(stage), np.bool_)
+    _fill_factors(factors, means, deviations, scale, channels, valid)
+    stage.require(
+        valid,
         lambda row: (
             f"expected 1 value or {channels[row]}, one a channel, of mean and of std, and no 0 in "
             f"std; got mean={means[row].tolist()} and std={deviations[row].tolist()}"
@@ -102,20 +104,19 @@ def _fill_factors(
     deviations: RealTable,
     scale: float,
     channels: Ints,
-) -> int:
+    valid: Flags,
+) -> None:
     for row in range(len(factors)):
-        if means.shape[1] not in (1, channels[row]) or deviations.shape[1] not in (
-            1,
-            channels[row],
-        ):
-            return row
+        lengths = 1, channels[row]
+        valid[row] = means.shape[1] in lengths and deviations.shape[1] in lengths
+        if not valid[row]:
+            continue
         for channel in range(channels[row]):
             deviation = deviations[row, min(channel, deviations.shape[1] - 1)]
             if deviation == 0:
-                return row
+                valid[row] = False
             factors[row, 0, channel] = means[row, min(channel, means.shape[1] - 1)]
             factors[row, 1, channel] = scale / deviation
-    return -1
 
 
 def _set_up(

@@ -65,9 +65,10 @@ def _find_nearest(axis: Any, summed: bool, starts: Any) -> None:
     # Which pixel wins a near tie depends on rounding, and masks must match DALI's exactly. It
     # multiplies along rows, and adds up float32 steps along the other axes.
     half, low = np.float32(0.5), min(axis.first, axis.first + axis.step * (axis.size - 1))
-    position = axis.origin + half * axis.scale
-    for pixel in range(0 if summed else low, low + axis.size):
-        if not summed:
+    position = np.float32(0)
+    for pixel in range(min(low, 0) if summed else low, low + axis.size):
+        # A window may start before the resized image. The sum starts at that image's first pixel.
+        if not summed or pixel <= 0:
             position = axis.origin + (np.float32(pixel) + half) * axis.scale
         if pixel >= low:
             found = min(max(math.floor(position) - axis.held_from, 0), axis.held - 1)

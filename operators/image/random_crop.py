@@ -148,7 +148,8 @@ def random_crop_generator(
 
 
 def _generate(stage: Stage, shapes: Batch, *, windows: RandomWindows) -> Steps[list[Batch]]:
-    extents = coordinates(stage, "shapes", shapes, dtype=np.int64)
+    # With no rows, nothing tells how many values a shape has.
+    extents = coordinates(stage, "shapes", shapes, None if len(stage) else 2, np.int64)
     if extents.shape[1] < 2 or (extents < 0).any():
         raise ValueError(f"expected a height and a width, got {extents[:1].tolist()}")
     return [

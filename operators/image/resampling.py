@@ -9,7 +9,7 @@ from dalilite.arguments import coordinates, first_given, same_or_float
 from dalilite.batch import Array, Batch
 from dalilite.fusion import Streamed, run_on
 from dalilite.graph import DataNode
-from dalilite.jit.routines import IntTable, RealTable, routine
+from dalilite.jit.routines import Flags, IntTable, RealTable, routine
 from dalilite.memory import row_addresses
 from dalilite.stage import Stage
 from dalilite.types import INTERP_LINEAR, DALIDataType, DALIInterpType
@@ -80,10 +80,12 @@ def _describe(
     larger: IntTable,
     tables: IntTable,
     widens: bool,
-) -> int:
-    """Fill in the last of the axes, and let the others pass. Returns a bad row, or -1."""
+    valid: Flags,
+) -> None:
+    """Fill in `valid` and the last of the axes, and let the other axes pass."""
     unused = 3 - sizes.shape[1]
     for row in range(len(axes)):
+        valid[row] = True
         is_empty, has_output = False, True
         for place in range(3):
             axis, at = axes[row, place], place - unused
@@ -93,15 +95,15 @@ def _describe(
                 kind = smaller[row, 0] if abs(span) > size else larger[row, 0]
                 reach = max(abs(start[row, at]), abs(end[row, at]), size)
                 if not (reach <= MAX_REGION and 0 <= kind < len(tables)):
-                    return row
+                    valid[row] = False
+                    break
                 axis.size, axis.held, axis.origin = size, extents[row, at], start[row, at]
                 axis.scale = span / np.float32(max(size, 1))
                 axis.table[0], axis.table[1] = tables[kind, 0], tables[kind, 1]
                 axis.width = width_of(kind, max(abs(axis.scale), 1) if widens else 1)
                 is_empty, has_output = is_empty or not axis.held, has_output and size > 0
         if is_empty and has_output:
-            return row
-    return -1
+            valid[row] = False
 
 
 @routine
@@ -174,8 +176,10 @@ class Resampling(LazyImages):
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
         (start, end), extents = region, source.shapes[:, spatial_axes(layout)]
         axes, filters = np.zeros((len(stage), 3), AXIS), filtering.filters(stage)
-        stage.complain(
-            _describe(axes, extents, sizes, start, end, *filters, TABLES, filtering.antialias),
+        valid = np.empty(len(stage), np.bool_)
+        _describe(axes, extents, sizes, start, end, *filters, TABLES, filtering.antialias, valid)
+        stage.require(
+            valid,
             lambda row: (
                 "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and "
                 f"no empty image; got filters {[int(one[row, 0]) for one in filters]}, and a "

@@ -20,7 +20,7 @@ from dalilite.batch import Array, Batch
 from dalilite.declare import operator
 from dalilite.fusion import Streamed
 from dalilite.graph import DataNode, Node, node
-from dalilite.jit.routines import DoubleTable, IntTable, RealTable, routine
+from dalilite.jit.routines import DoubleTable, Flags, IntTable, RealTable, routine
 from dalilite.stage import Stage
 
 from .crop import Cropping
@@ -104,9 +104,10 @@ class Sizing(NamedTuple):
             _BEFORE_TRUNCATING[rounding],
             self.subpixel_scale,
         )
-        stage.complain(
-            _fit(asked, limits, fixed, extents, *rules, start, end, sizes),
-            lambda row: f"cannot resize an empty image, of size {extents[row].tolist()}",
+        valid = np.empty(len(stage), np.bool_)
+        _fit(asked, limits, fixed, extents, *rules, start, end, sizes, valid)
+        stage.require(
+            valid, lambda row: f"cannot resize an empty image, of size {extents[row].tolist()}"
         )
         return (start, end), sizes
 
@@ -134,20 +135,24 @@ def _fit(
     start: RealTable,
     end: RealTable,
     sizes: IntTable,
-) -> int:
-    """Fill in `sizes` and adjust the regions. 0 is no wish or no limit. Returns a bad row or -1."""
+    valid: Flags,
+) -> None:
+    """Fill in `sizes` and `valid`, and adjust the regions. 0 is no wish or no limit."""
     for row in range(len(asked)):
+        valid[row] = True
         count, product, largest, smallest, cap, least = 0, 1.0, 0.0, np.inf, np.inf, 1
         for axis, wish in enumerate(asked[row]):
             span = abs(end[row, axis] - start[row, axis])
             if wish and not span:
-                return row
+                valid[row] = False
             if wish:
                 scale = np.float64(abs(wish) / span)
                 count, product = count + 1, product * scale
                 largest, smallest = max(largest, scale), min(smallest, scale)
             cap = min(cap, limits[row, axis] / (span or 1)) if limits[row, axis] > 0 else cap
             least = min(least, extents[row, axis])
+        if not valid[row]:
+            continue
         average = product ** (1 / max(count, 1)) if mode == _DEFAULT else 1.0
         common = min((largest if mode == _NOT_SMALLER else smallest) if count else 1.0, cap)
         for axis, wish in enumerate(asked[row]):
@@ -168,7 +173,6 @@ def _fit(
                 point = near + (far - near) * fixed[row, axis]
                 near, far = point + (near - point) * growth, point + (far - point) * growth
             start[row, axis], end[row, axis] = near, far
-    return -1
 
 
 @operator(hints=[*HINTS, "image_type"])
@@ -210,6 +214,10 @@ def _cut(stage: Stage, images: Resampling, *, cropping: Cropping, mirror: Option
     box, bits = cropping.box(stage, images), coordinates(stage, "mirror", mirror, 1, np.int64)
     if (box.shape != images.shapes)[:, : spatial_axes(images.layout)[0]].any():
         raise ValueError("a crop's depth needs volumes")
+    stage.require(
+        (images.sizes > 0) | (box.shape == 0).any(axis=1),
+        lambda _: "an empty image has no edge to repeat",
+    )
     axes = [{"W": 1, "H": 2, "D": 4}.get(letter, 0) for letter in images.layout]
     return images.cropped(box).flipped(bits & axes != 0)
 

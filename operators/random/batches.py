@@ -60,6 +60,8 @@ def permute_batch(data: DataNode, /, *, indices: Wholes) -> DataNode:
 
 
 def _permute(stage: Stage, data: Batch, *, indices: Option) -> Batch:
+    if not len(stage):
+        return data
     if isinstance(indices, Batch):
         order = coordinates(stage, "indices", indices, 1, np.int64)[:, 0]
     elif len(order := np.array(indices, np.int64)) != len(stage):
@@ -157,6 +159,8 @@ def _mix(
         labels = yield from one_hot_batch(stage, Batch.of(numbers), classes=classes)
     elif labels.dtype.kind != "f":
         raise TypeError(f"expected num_classes for labels of {labels.dtype}")
+    if not len(stage):
+        return data, Expression.of(stage, labels).converted(_FLOAT)
     data.require_uniform()
     labels.require_uniform()
     shares, order = Batch.of(np.empty(len(stage))), np.arange(-1, len(stage) - 1)

@@ -11,9 +11,11 @@ from dalilite.arguments import (
     Wholes,
     coordinates,
     exclusive,
+    lacks_length,
     output_dtype,
     ragged,
     reals,
+    untyped,
 )
 from dalilite.batch import Array, Batch
 from dalilite.declare import operator
@@ -40,6 +42,8 @@ def _set_up(
     dtype: np.dtype[Any],
     **options: Option,
 ) -> Steps[Batch]:
+    if lacks_length(stage, shape):
+        return untyped()
     shapes = coordinates(stage, "shape", shape, dtype=np.int64) if like is None else like.shapes
     output = stage.allocate(shapes, dtype)
     if law == CHOICE:

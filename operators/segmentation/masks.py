@@ -16,6 +16,8 @@ from dalilite.arguments import (
     flags,
     ragged,
     reals,
+    require_int32,
+    saturated,
 )
 from dalilite.batch import Array, Batch, spread, strides_of
 from dalilite.declare import operator
@@ -33,6 +35,7 @@ from .blobs import pick_object, scratch_bytes
 
 _segmentation = operator(family="fn.segmentation")
 _RUN = 1 << 12
+_LONG = np.dtype(np.int64)
 
 
 @inlined
@@ -89,7 +92,10 @@ def _pixel(
     keys = stage.random_keys()
     chosen = (keys % masks.sizes.astype(np.uint64)).astype(np.int64)
     if len(rows := np.flatnonzero(flags(stage, "foreground", foreground))):
-        levels = reals(stage, "value or threshold", level, 1, np.int32 if is_exact else np.float32)
+        if is_exact:
+            levels = coordinates(stage, "value", level, 1, np.int32)
+        else:
+            levels = reals(stage, "threshold", level, 1)
         comparison = "eq" if is_exact else "lt", Batch.of(levels[rows, 0]), masks.take(rows)
         marks = yield from (yield from apply(stage.take(rows), *comparison)).staged()
         jobs = _pick_marked.jobs(
@@ -217,6 +223,8 @@ def _object(
         )
         yield (table := Table(call, cost=masks.sizes, rows=rows, nanoseconds=masks.total / 2))
         rows = np.flatnonzero(table.status)
+    if tells_class:
+        require_int32(stage, "a class", jobs["label"])
     box = jobs["box"][:, : 2 * masks.ndim].astype(np.int32)
     start, end = box[:, : masks.ndim], box[:, masks.ndim :]
     outputs = [box] if format == "box" else [start, end - start * (format == "anchor_shape")]
@@ -245,8 +253,14 @@ def _select(
 ) -> list[Batch]:
     if polygons.ndim != 2 or (polygons.shapes[:, 1] != 3).any() or vertices.ndim != 2:
         raise ValueError("expected polygons of shape (count, 3), and vertices with two axes")
-    table, (owners, _) = polygons.flat().reshape(-1, 3), spread(polygons.shapes[:, 0])
-    (asking, places), wanted = spread(ids.sizes), ids.flat().astype(np.int64)
+    if polygons.dtype.kind not in "iu":
+        raise TypeError(f"expected polygons of integers, got {polygons.dtype}")
+    table = saturated(polygons.flat(), _LONG).reshape(-1, 3)
+    owners, _ = spread(polygons.shapes[:, 0])
+    (asking, places), wanted = spread(ids.sizes), saturated(ids.flat(), _LONG)
+    # A key is a row and a mask's number, which must leave the row's bits alone.
+    require_int32(stage.take(owners), "a mask's number", table[:, 0])
+    require_int32(stage.take(asking), "a mask's number", wanted)
     keys, sought = (owners << 32) + table[:, 0], (asking << 32) + wanted
     order = keys.argsort(kind="stable")
     firsts, lasts = (keys[order].searchsorted(sought, side) for side in ("left", "right"))
@@ -267,4 +281,11 @@ def _select(
     parts = Batch((lengths * width)[:, None], vertices.dtype, "", addresses, vertices.owner)
     kept = np.column_stack([(places if renumbers else wanted)[masks], ends - lengths, ends])
     counts = np.column_stack([np.bincount(rows, minlength=len(stage)), polygons.shapes[:, 1]])
-    return [Batch.cut_from(kept.astype(table.dtype), counts), Batch.cut_from(parts.flat(), shapes)]
+    stage.take(rows).require(
+        kept <= np.iinfo(polygons.dtype).max,
+        lambda at: f"polygons of {polygons.dtype} cannot hold {kept[at].tolist()}",
+    )
+    return [
+        Batch.cut_from(kept.astype(polygons.dtype), counts),
+        Batch.cut_from(parts.flat(), shapes),
+    ]

@@ -10,12 +10,12 @@ from dalilite.stage import Stage
 
 
 @routine
-def _first_outside(anchor: IntTable, shape: IntTable, extents: IntTable) -> int:
+def _all_inside(anchor: IntTable, shape: IntTable, extents: IntTable) -> bool:
     for row in range(len(extents)):
         for axis in range(extents.shape[1]):
             if anchor[row, axis] < 0 or anchor[row, axis] + shape[row, axis] > extents[row, axis]:
-                return row
-    return -1
+                return False
+    return True
 
 
 class Box(NamedTuple):
@@ -31,7 +31,7 @@ class Box(NamedTuple):
 
     def inside(self, extents: Array) -> bool:
         """Whether every window stays within its sample."""
-        return _first_outside(*self, extents) < 0
+        return _all_inside(*self, extents)
 
     def trimmed(self, extents: Array) -> "Box":
         """The part that lies within the sample."""
@@ -41,9 +41,9 @@ class Box(NamedTuple):
 
     def obeying(self, stage: Stage, extents: Array, policy: str) -> "Box":
         """The windows after an out-of-bounds policy has refused or trimmed them."""
-        if policy == "error":
-            stage.complain(
-                _first_outside(*self, extents),
+        if policy == "error" and not self.inside(extents):
+            stage.require(
+                (self.anchor >= 0) & (self.anchor + self.shape <= extents),
                 lambda row: (
                     f"a window of shape {self.shape[row].tolist()} at {self.anchor[row].tolist()} "
                     f"is out of bounds for a sample of shape {extents[row].tolist()}"

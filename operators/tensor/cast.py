@@ -28,13 +28,19 @@ def cast_like(data: DataNode, model: DataNode, /) -> DataNode:
     return node(_like, data, absorbs=(Expression,), model=model)
 
 
-def _like(stage: Stage, data: Batch | Expression, *, model: Batch) -> Batch | Expression:
+def _like(stage: Stage, data: Batch | Expression, *, model: Batch) -> Steps[Batch | Expression]:
     return _set_up(stage, data, dtype=to_dali_type(model.dtype))
 
 
-def _set_up(stage: Stage, data: Batch | Expression, *, dtype: DALIDataType) -> Batch | Expression:
+def _set_up(
+    stage: Stage, data: Batch | Expression, *, dtype: DALIDataType
+) -> Steps[Batch | Expression]:
     target = output_dtype(dtype, data.dtype)
-    return data if target == data.dtype else Expression.of(stage, data).converted(target)
+    if target == data.dtype:
+        return data
+    if isinstance(data, Expression) and data.is_full:
+        data = yield from data.compute()
+    return Expression.of(stage, data).converted(target)
 
 
 def cast_batch(stage: Stage, data: Batch, *, dtype: DALIDataType | None) -> Steps[Batch]:

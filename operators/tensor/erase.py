@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, find_axes, ragged, reals
+from dalilite.arguments import Option, exact, exclusive, find_axes, ragged, reals
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
-from dalilite.jit.routines import IntTable, RealTable, routine
+from dalilite.jit.routines import Flags, IntTable, RealTable, routine
 from dalilite.packing import copying
 from dalilite.stage import Stage
 
@@ -71,8 +71,9 @@ def _narrow(
     relative_start: bool,
     relative_size: bool,
     centered: bool,
-) -> int:
-    """Narrow jobs that fill whole samples to one box. Returns a row with a bad box, or -1."""
+    valid: Flags,
+) -> None:
+    """Narrow jobs that fill whole samples to one box, and clear `valid` for a bad one."""
     for row in range(len(jobs)):
         job = jobs[row]
         target_offset = fill_offset = 0
@@ -85,7 +86,8 @@ def _narrow(
             size = size * np.float32(extent) if relative_size else size
             start = start - size * np.float32(0.5) if centered else start
             if not abs(start) + abs(size) < 2.0**60:
-                return row
+                valid[row] = False
+                break
             first = min(max(int(start), 0), extent)
             job.shape[axis] = min(int(start + size), extent) - first
             step = job.itemsize
@@ -97,7 +99,6 @@ def _narrow(
         if not is_empty:  # The corner of an empty box may lie outside the sample.
             job.target += target_offset
             job.fill += fill_offset
-    return -1
 
 
 def _set_up(
@@ -135,13 +136,14 @@ def _set_up(
     else:
         output = Staged(stage, data, data.shapes, data.dtype, data.layout)
         output.calls.append(copying(data, output))
-    fill = fill_values(stage, reals(stage, "fill_value", fill_value, dtype=np.float64), output)
+    fill = fill_values(stage, exact(stage, "fill_value", fill_value), output)
     table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
+    valid = np.ones(len(stage), np.bool_)
     for first in range(0, sizes.shape[1] if len(stage) else 0, len(chosen)):
         output.calls.append(call := filling(output, *fill))
         box = starts[:, first:], sizes[:, first:]
-        stage.complain(
-            _narrow(call.jobs, table, *box, relative_anchor, relative_shape, centered),
-            lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}",
-        )
+        _narrow(call.jobs, table, *box, relative_anchor, relative_shape, centered, valid)
+    stage.require(
+        valid, lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}"
+    )
     return output

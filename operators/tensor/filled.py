@@ -11,8 +11,10 @@ from dalilite.arguments import (
     coordinates,
     exclusive,
     first_given,
+    lacks_length,
     output_dtype,
     saturated,
+    untyped,
 )
 from dalilite.batch import Batch, strides_of
 from dalilite.declare import Operator, operator
@@ -35,9 +37,11 @@ def _set_up(
     layout: str = "",
     dtype: DALIDataType | None = None,
 ) -> Steps[Batch]:
+    if lacks_length(stage, shape):
+        return untyped()
     if isinstance(value, int):
         value = Batch.of(
-            np.full(len(stage), value, output_dtype(dtype, like.dtype if like else "i4"))
+            np.full(len(stage), value, output_dtype(dtype, "i4" if like is None else like.dtype))
         )
     elif like is not None:
         value = yield from cast_batch(stage, value, dtype=to_dali_type(like.dtype))
@@ -111,7 +115,7 @@ def constant(
         raise ValueError("expected fdata or idata")
     values = np.array(given)
     target = output_dtype(dtype, np.int32 if fdata is None else np.float32)
-    values = values.astype(target) if fdata is None else saturated(values, target)
+    values = saturated(values, target)
     if shape is not None:
         values = np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
     return graph.constant(values, layout, SITE.get())

@@ -102,10 +102,13 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
             kept.append((count, strides * step, letter))
         else:
             first = ones * value(item)
-            if len(bad := np.flatnonzero((first < -extents) | (first >= extents))):
-                row = int(bad[0])
-                complaint = f"index {first[row]} is out of range for an extent of {extents[row]}"
-                stage.reject({row: IndexError(complaint)})
+            errors = {
+                row: IndexError(
+                    f"index {first[row]} is out of range for an extent of {extents[row]}"
+                )
+                for row in np.flatnonzero((first < -extents) | (first >= extents)).tolist()
+            }
+            stage.reject(errors)
             first = first % np.maximum(extents, 1)
         offsets += first * strides
 

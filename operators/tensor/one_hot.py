@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import output_dtype, saturated
+from dalilite.arguments import output_dtype, saturated, untyped
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
@@ -87,6 +87,8 @@ def one_hot_batch(
     dtype: DALIDataType = FLOAT,
 ) -> Steps[Batch]:
     """The set-up function of `one_hot`."""
+    if axis is None and labels.ndim and not len(stage):
+        return untyped()  # Only a sample would tell whether it counts as a scalar.
     if axis is None and (labels.sizes == 1).all():
         labels = labels.reshaped(labels.shapes[:, :0])
     axis = -1 if axis is None else axis

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, or_default, reals
+from dalilite.arguments import Option, exact, exclusive, or_default
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged
@@ -80,5 +80,5 @@ def _set_up(
     padded = data.shapes.copy()
     largest = data.shapes.max(axis=0, initial=0)
     _extend(padded, chosen.table, chosen.read("shape", shape, np.int64), largest, steps)
-    fill = reals(stage, "fill_value", fill_value, 1, np.float64)
+    fill = exact(stage, "fill_value", fill_value, 1)
     return copy_window(stage, data, Box.whole(padded), fill=fill) if data.ndim else data

@@ -14,7 +14,9 @@ from dalilite.arguments import (
     exclusive,
     find_axes,
     first_given,
+    lacks_length,
     output_dtype,
+    untyped,
 )
 from dalilite.batch import Array, Batch, Samples
 from dalilite.declare import operator
@@ -96,6 +98,8 @@ def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Arra
 
 def _reshape(stage: Stage, data: Batch, *, how: _Reshaping, dtype: DALIDataType | None) -> Batch:
     shape, factors, sources, layout = how
+    if lacks_length(stage, shape, factors, sources):
+        return untyped()
     target = output_dtype(dtype, data.dtype)
     sizes = data.sizes * data.dtype.itemsize / target.itemsize
     if shape is not None:
@@ -142,6 +146,8 @@ def squeeze(
 
 
 def _squeeze(stage: Stage, data: Batch, *, axes: Option, names: str | None) -> Batch:
+    if lacks_length(stage, axes):
+        return untyped()
     chosen = ChosenAxes(stage, data, axes, names, ())
     kept = ~(chosen.table[:, :, None] == np.arange(data.ndim)).any(axis=1)
     ndim = (
@@ -157,7 +163,10 @@ def _squeeze(stage: Stage, data: Batch, *, axes: Option, names: str | None) -> B
             f"expected extents of 1 on axes {chosen.table[row]} of {data.shapes[row].tolist()}"
         ),
     )
-    same = len(stage) and (kept == kept[0]).all()
+    if not len(stage):  # The axes are a constant, so any one row would tell which letters stay.
+        removed = find_axes(data, axes or None, names) or []
+        kept = ~np.isin(np.arange(data.ndim), removed)[None]
+    same = (kept == kept[0]).all()
     return data.reshaped(shapes, "".join(itertools.compress(data.layout, kept[0])) if same else "")
 
 

@@ -11,7 +11,7 @@ from dalilite.declare import operator
 from dalilite.fusion import Staged
 from dalilite.graph import DataNode, node
 from dalilite.jit import inlined
-from dalilite.jit.routines import DoubleTable, IntTable, routine
+from dalilite.jit.routines import DoubleTable, Flags, IntTable, routine
 from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 from dalilite.work import Steps
@@ -54,9 +54,11 @@ def _place(
     precise: bool,
     anchor: IntTable,
     shape: IntTable,
-) -> int:
-    """Narrow a box of whole samples to the slices. Returns a row that has no slice, or -1."""
+    valid: Flags,
+) -> None:
+    """Narrow a box of whole samples to the slices. `valid` tells which rows have one."""
     for row in range(len(axes)):
+        valid[row] = True
         for index, axis in enumerate(axes[row]):
             if axis >= 0:
                 start, end, extent = starts[row, index], ends[row, index], shape[row, axis]
@@ -64,10 +66,10 @@ def _place(
                 end = _scaled(end, extent, precise) if relative_end else end
                 end += start if end_is_length else 0
                 if not -(2.0**60) < start <= end < 2.0**60:
-                    return row
+                    valid[row] = False
+                    break
                 anchor[row, axis] = round_away(start)
                 shape[row, axis] = round_away(end) - anchor[row, axis]
-    return -1
 
 
 class Slicing(NamedTuple):
@@ -126,8 +128,10 @@ class Slicing(NamedTuple):
         is_length = end_name.endswith("shape")
         precise = self.anchor is not None or (start_name, end_name) == ("rel_start", "rel_shape")
         rules = relative_start, relative_end, is_length, precise
-        stage.complain(
-            _place(chosen.table, starts, ends, *rules, *box),
+        valid = np.empty(len(stage), np.bool_)
+        _place(chosen.table, starts, ends, *rules, *box, valid)
+        stage.require(
+            valid,
             lambda row: (
                 f"expected the slice to end after it starts, got {start_name}="
                 f"{starts[row].tolist()} and {end_name}={ends[row].tolist()}"

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from dalilite.arguments import saturated
 from dalilite.batch import MAX_AXES, Array, Batch, Samples
 from dalilite.fusion import Staged, Streamed, in_memory, resolve
 from dalilite.jit import ADDRESS, Pointer, entry, fragment, inlined, kernel
@@ -250,10 +251,16 @@ def fill_values(stage: Stage, values: Array, output: Samples) -> tuple[Array, in
         )
     if output.dtype.kind in "iu":
         # As in DALI, fractions are dropped and -1 is an unsigned type's largest value.
+        wraps = (values >= -(2**31)) & (values < 2**31)
+        if wraps.all():
+            return values.astype(np.int64).astype(output.dtype), axis
+        # Beyond 32 bits, DALI's result is undefined. Ours is the nearest value of the type.
         stage.require(
-            abs(values) < 2.0**63, lambda _: f"expected a fill value that {output.dtype} can hold"
+            np.isfinite(values), lambda _: f"expected a fill value that {output.dtype} can hold"
         )
-        values = values.astype(np.int64)
+        wrapped = np.where(wraps, values, 0).astype(np.int64).astype(output.dtype)
+        whole = np.trunc(values) if values.dtype.kind == "f" else values
+        return np.where(wraps, wrapped, saturated(whole, output.dtype)), axis
     return values.astype(output.dtype), axis
 
 
