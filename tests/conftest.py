@@ -33,6 +33,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--also-compile-for", metavar="TRIPLE", help="another CPU, for each kernel")
+    parser.addoption("--full-matrix", action="store_true", help="try operators in all combinations")
 
 
 @pytest.fixture(scope="session", autouse=True)

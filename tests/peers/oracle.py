@@ -24,7 +24,7 @@ def translated(fn, value):
 def assert_close(actual, expected, steps, share, strays=0):
     """Shapes and types are equal; integers within `steps`; floats a `share` of the largest.
 
-    A share `strays` of the elements may be anything.
+    A share `strays` of the elements may be anything, NaN too.
     """
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     tolerance = steps
@@ -33,7 +33,8 @@ def assert_close(actual, expected, steps, share, strays=0):
         share = 1e-3 if expected.dtype == np.float16 else share
         tolerance = share * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     if strays:
-        assert np.mean(abs(actual.astype(float) - expected) > tolerance) <= strays
+        is_close = np.isclose(actual.astype(float), expected, 0, tolerance, equal_nan=True)
+        assert np.count_nonzero(~is_close) <= strays * expected.size
     elif tolerance:
         np.testing.assert_allclose(actual.astype(float), expected.astype(float), 0, tolerance)
     else:
