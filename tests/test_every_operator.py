@@ -4,8 +4,8 @@ Each trial runs twice: with the guard pages after the memory and then before it,
 poisons. It must give the same bytes both times, or an error that we raise on purpose.
 
 By default, the trials vary one thing at a time, and those that only vary a dtype or a layout stop
-where they would compile one more kernel. ``--full-matrix`` combines the variations, and runs them
-all to their end. To see which trial crashes, add ``-s``.
+where they would compile one more kernel. ``--full-matrix`` combines the variations, adds odd
+numbers, and runs them all to their end. To see which trial crashes, add ``-s``.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import itertools
 import traceback
 import typing
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -43,8 +44,8 @@ MEMORIES = {"poison": 0xA5, "side": "end"}, {"poison": 0xFF, "side": "start"}
 WAYS = "in a pipeline", "eagerly", "behind a decoder", "between kernels", "with nodes as options"
 WITH_ROWS = {"no rows": "usual samples", "frames and no rows": "2 frames"}
 SOURCE_FOLDERS = Path(dalilite.__file__).parent, Path(dalilite.operators.__file__).parent
-NOT_VARIED = {"parallel", "save_preprocessed_annotations"}
-"""Flags that start processes or write files, and have tests of their own."""
+NOT_VARIED = {"parallel", "save_preprocessed_annotations", "seed"}
+"""Options that start processes, write files or make runs differ. They have tests of their own."""
 
 OPERATORS = {
     **{f"fn.{name}": (one, CASES.get(name)) for name, one in catalogue.current(fn).items()},
@@ -132,6 +133,19 @@ def choices(operator):
                 yield {option.name: not option.default}
 
 
+def odd_numbers(operator, options):
+    """Each option that is a number or a list of them, with values that users rarely mean."""
+    for option in options_of(operator):
+        kinds = list(members(option.annotation))
+        if option.name in NOT_VARIED or not (float in kinds or int in kinds):
+            continue
+        values = [0, -1, 300, *([np.nan, np.inf, 1e-30] if float in kinds else [])]
+        if Sequence[float] in kinds or Sequence[int] in kinds:
+            length = np.size(options.get(option.name, [1, 1]))
+            values = [[value] * length for value in values] + [[1] * n for n in (0, 1, 3, 13)]
+        yield from ({option.name: value} for value in values)
+
+
 class Trial(NamedTuple):
     samples: str
     dtype: np.dtype
@@ -163,7 +177,7 @@ def cover(name, kind, all_choices):
         yield Trial(samples, own, {}, "eagerly", may_compile=False)
 
 
-def full_matrix(kind, all_choices):
+def full_matrix(kind, all_choices, numbers):
     """Each dtype and each choice on all samples in all ways, and each with each on a few."""
     own, batches = np.dtype(kind.dtype), awkward_batches(kind.shape, kind.layout)
     variants = [(dtype, {}) for dtype in DTYPES] + [(own, choice) for choice in all_choices]
@@ -171,6 +185,8 @@ def full_matrix(kind, all_choices):
         yield Trial(samples, *variant, way)
     for dtype, choice in itertools.product(DTYPES, all_choices):
         yield Trial("usual samples", dtype, choice, "eagerly")
+    for choice, way in itertools.product(numbers, ["eagerly", "with nodes as options"]):
+        yield Trial("usual samples", own, choice, way)
     for samples, way in itertools.product(other_layouts(kind.shape, kind.layout), WAYS):
         yield Trial(samples, own, {}, way)
 
@@ -393,7 +409,7 @@ def test_an_operator_gives_a_defined_result_or_a_clean_error(name, request, tmp_
         usual = Trial("usual samples", np.dtype(case.kind.dtype), {}, "in a pipeline")
         assert not isinstance(result := attempt(operator, case, usual, tmp_path), Refusal), result
         if is_full:
-            trials = full_matrix(case.kind, all_choices)
+            trials = full_matrix(case.kind, all_choices, odd_numbers(operator, case.options))
         else:
             trials = cover(name, case.kind, all_choices)
         results = {}

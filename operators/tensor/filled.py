@@ -1,5 +1,6 @@
 """Operators that make samples of one value, or of one array."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -117,5 +118,7 @@ def constant(
     target = output_dtype(dtype, np.int32 if fdata is None else np.float32)
     values = saturated(values, target)
     if shape is not None:
+        if min(shape, default=0) < 0 or len(values) not in (1, math.prod(shape)):
+            raise ValueError(f"cannot give {len(values)} values the shape {list(shape)}")
         values = np.full(shape, values[0]) if len(values) == 1 else values.reshape(shape)
     return graph.constant(values, layout, SITE.get())
