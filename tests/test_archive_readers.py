@@ -9,14 +9,8 @@ from hypothesis import strategies as st
 
 from dalilite import fn, pipeline_def, tfrecord, types
 from tests.archives import example, write_records, write_tar
-from tests.support import noise, numbers, samples
-
-
-def read(graph, batch_size=100, **options):
-    """Each output's samples over one epoch."""
-    pipe = pipeline_def(graph, batch_size=batch_size, seed=1, **options)()
-    columns = zip(*([samples(output) for output in outputs] for outputs in pipe), strict=True)
-    return [[sample for batch in column for sample in batch] for column in columns]
+from tests.archives import read_epoch as read
+from tests.support import noise, numbers
 
 
 def texts(path, ext=("jpg", "cls"), **options):

@@ -1,4 +1,5 @@
 import os
+import unicodedata
 
 import numpy as np
 import pytest
@@ -178,3 +179,31 @@ def test_paths_to_read_may_be_padded_with_zeros_but_hold_none(tmp_path, monkeypa
     assert [one.tobytes() for one in fn.io.file.read(list(padded))] == [b"one", b"two"]
     with pytest.raises(ValueError, match="zero byte inside"):
         fn.io.file.read(np.frombuffer(b"a\0b", np.uint8))
+
+
+@pytest.mark.parametrize(
+    "litter",
+    ["@eaDir", "#recycle", "@Recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"],
+)
+def test_the_folders_of_a_nas_or_a_system_are_no_classes(tmp_path, litter):
+    make(tmp_path, "cat/x.jpg", "ox/x.jpg", f"{litter}/x.jpg", f"cat/{litter}/x.jpg/THUMB.jpg")
+    assert listed(file_root=tmp_path) == [("cat/x.jpg", 0), ("ox/x.jpg", 1)]
+
+
+@pytest.mark.parametrize("forms", [["NFC"], ["NFD"], ["NFC", "NFD"]])
+def test_labels_do_not_depend_on_how_accents_are_spelt(tmp_path, forms):
+    classes = ["fourmi", "zèbre", "âne", "écureuil"]  # By code point, as in ImageFolder.
+    expected = {
+        (unicodedata.normalize(form, f"{name}/{form}.jpg"), label)
+        for form in forms
+        for label, name in enumerate(classes)
+    }
+    assert set(listed(file_root=make(tmp_path, *dict(expected)))) == expected
+    assert len(listed(file_root=tmp_path, dir_filters="é*")) == len(forms)
+
+
+def test_what_soundfile_writes_under_its_usual_suffix_is_listed(tmp_path):
+    suffixes = ["aif", "aiff", "au", "caf", "oga", "opus", "rf64", "sph", "voc", "w64", "SPH"]
+    names = [f"{number:02}.{suffix}" for number, suffix in enumerate(suffixes)]
+    make(tmp_path, *names, "wav", "a.wav.txt")
+    assert listed(file_root=tmp_path) == [(name, 0) for name in names]

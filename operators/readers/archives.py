@@ -105,6 +105,7 @@ class Archives(Dataset):
             raise ValueError(f"found no samples in {list(paths)!r:.200}")
         self._parts = np.concatenate(tables)
         self.checksums = np.concatenate(checksums)
+        self._has_broken_links = self._parts.min() == NOWHERE
 
     def _list(self) -> Iterator[Contents]:
         """Each archive's contents. Remote ones are listed side by side, to hide the latency."""
@@ -172,12 +173,12 @@ class Archives(Dataset):
     def read(self, stage: Stage) -> Steps[list[Batch]]:
         """A batch of bytes for each part."""
         count, parts = self._parts.shape[1], self._parts[stage.indices]
-        if parts.min(initial=0) == NOWHERE:
+        if self._has_broken_links:
             broken = np.flatnonzero((parts == NOWHERE).any(axis=(1, 2))).tolist()
             message = "it is a link to a file that the archive lacks"
             stage.reject({row: FileNotFoundError(message) for row in broken})
         files = self._starts.searchsorted(stage.indices, "right") - 1
-        rows, columns = np.nonzero(parts[..., 1])
+        rows, columns = np.nonzero(parts[..., 0] | parts[..., 1])  # A missing part is all zeros.
         offsets, sizes = parts[rows, columns].T
         reading = stage.take(rows)
         spans = offsets - self.header_size, sizes + self.header_size

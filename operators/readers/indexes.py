@@ -64,9 +64,12 @@ def tar_index(content: bytes, archive_size: int) -> TarIndex:
             "expected an index of version v1.1 or v1.2, with as many lines as it states"
         )
     words = [word for line in lines for word in line]
-    return TarIndex(
-        counts=[len(line) // width for line in lines],
-        extensions=words[0::width],
-        parts=_parts(words[1::width], words[2::width], archive_size),
-        names=words[3::width] if width == 4 else [],
-    )
+    extensions = words[0::width]
+    names = words[3::width] if width == 4 else []
+    for name, extension in zip(names, extensions, strict=False):
+        # For a name without a dot, wds2idx repeats the name.
+        if not name.endswith(b"." + extension) and name != extension:
+            raise ValueError(f"it gives {name!r:.200} the extension {extension!r:.80}")
+    counts = [len(line) // width for line in lines]
+    parts = _parts(words[1::width], words[2::width], archive_size)
+    return TarIndex(counts, extensions, parts, names)

@@ -21,8 +21,8 @@ from .tar_archives import TarArchives
 NO_LABEL = -1
 LABEL_SUFFIX = "cls"
 
-_Sample = dict[bytes, tar.Member]
-"""The members of one key, by their suffix."""
+_Sample = dict[bytes, int]
+"""The members of one key: by each one's suffix, its number in the archive."""
 
 _LONGEST_LABEL = 64
 _LABEL = re.compile(rb"[-+]?\d{1,9}")
@@ -38,44 +38,52 @@ def suffix_of(name: bytes) -> str:
 def _stems(name: bytes) -> list[bytes]:
     """A path up to each dot of its file's own name, the longest first."""
     start = name.rfind(b"/") + 1
-    if name.count(b".", start) == 1:
-        return [name[: name.rfind(b".")]]
     words = name[start:].split(b".", _MOST_DOTS)
     counts = range(len(words) - 1, 0, -1)
     return [name[:start] + b".".join(words[:count]) for count in counts] or [name]
 
 
-def _keys(members: list[tar.Member], is_wanted: list[bool]) -> list[bytes]:
+def _short_key(name: bytes) -> bytes:
+    """WebDataset's key, which ends at the first dot of the file's own name."""
+    dot = name.find(b".", name.rfind(b"/") + 1)
+    return name if dot < 0 else name[:dot]
+
+
+def _keys(names: list[bytes], short_keys: list[bytes], is_wanted: list[bool]) -> list[bytes]:
     """The key of each member's sample.
 
-    WebDataset's key ends at the first dot, which puts ``a.seg.png`` with ``a.cls``, but would also
-    put ``a.v2.jpg`` there. So a key is the longest stem that a wanted file shares with another.
+    WebDataset's key puts ``a.seg.png`` with ``a.cls``, but also ``a.v2.jpg``, which may have its
+    own ``a.v2.cls``. So a key is the longest stem that a wanted file shares with one that is not.
     """
-    stems = [_stems(member.name) for member in members]
+    if all(name.rfind(b".") <= len(key) for name, key in zip(names, short_keys, strict=True)):
+        return short_keys
 
-    def key_among(own: list[bytes], known: set[bytes]) -> bytes:
-        return own[0] if len(own) == 1 else next(filter(known.__contains__, own), own[0])
+    def key_among(stems: list[bytes], known: set[bytes]) -> bytes:
+        return next(filter(known.__contains__, stems), stems[0])
 
-    pairs = list(zip(stems, is_wanted, strict=True))
-    wanted_stems = {stem for own, wanted in pairs if wanted for stem in own}
-    other_keys = {key_among(own, wanted_stems) for own, wanted in pairs if not wanted}
-    return [key_among(own, other_keys if wanted else wanted_stems) for own, wanted in pairs]
+    files = list(zip(map(_stems, names), is_wanted, strict=True))
+    wanted_stems = {stem for stems, wanted in files if wanted for stem in stems}
+    other_keys = {key_among(stems, wanted_stems) for stems, wanted in files if not wanted}
+    return [key_among(stems, other_keys if wanted else wanted_stems) for stems, wanted in files]
 
 
-def _samples(members: list[tar.Member], is_wanted: list[bool]) -> list[_Sample]:
+def _samples(names: list[bytes], keys: list[bytes], is_wanted: list[bool]) -> list[_Sample]:
     """Each member's sample. A key starts another sample when one of its suffixes occurs again."""
     samples: list[_Sample] = []
-    by_key: dict[bytes, list[_Sample]] = {}
-    keys = _keys(members, is_wanted)
-    for member, key in zip(members, keys, strict=True):
-        suffix = member.name[len(key) + 1 :]
-        if key not in by_key or suffix in by_key[key][-1]:
-            by_key.setdefault(key, []).append({})
-        by_key[key][-1][suffix] = member
-        samples.append(by_key[key][-1])
-    for key, wanted in dict.fromkeys(zip(keys, is_wanted, strict=True)):
-        first, *others = by_key[key]
-        if wanted and others and any(other.keys() != first.keys() for other in others):
+    latest: dict[bytes, _Sample] = {}
+    repeats: list[tuple[bytes, _Sample, _Sample]] = []
+    for number, (name, key) in enumerate(zip(names, keys, strict=True)):
+        suffix = name[len(key) + 1 :]
+        earlier = sample = latest.get(key)
+        if sample is None or suffix in sample:
+            sample = latest[key] = {}
+            if earlier:
+                repeats.append((key, earlier, sample))
+        sample[suffix] = number
+        samples.append(sample)
+    for key, earlier, later in repeats:
+        has_input = any(is_wanted[number] for number in [*earlier.values(), *later.values()])
+        if has_input and earlier.keys() != later.keys():
             raise ValueError(
                 f"several samples are called {os.fsdecode(key)} and they differ in their "
                 "suffixes, so it is unclear which files belong together"
@@ -83,31 +91,32 @@ def _samples(members: list[tar.Member], is_wanted: list[bool]) -> list[_Sample]:
     return samples
 
 
-def _label_texts(members: list[tar.Member], archive: IO[bytes]) -> dict[tar.Member, bytes]:
+def _classes(members: list[tar.Member], archive: IO[bytes]) -> dict[int, bytes]:
+    """By the member's number, the text of each ``.cls`` file that is short enough for a label."""
     texts = {}
-    for member in members:
-        if member.name[-4:].lower() == b".cls" and member.size <= _LONGEST_LABEL:
-            if member.offset == NOWHERE:
-                raise ValueError(f"{os.fsdecode(member.name)} is a link to a file that it lacks")
-            archive.seek(member.offset)
-            texts[member] = archive.read(member.size).strip()
+    for number, (name, offset, size, _, _) in enumerate(members):
+        if name.endswith((b".cls", b".CLS")) and size <= _LONGEST_LABEL:
+            if offset == NOWHERE:
+                raise ValueError(f"{os.fsdecode(name)} is a link to a file that it lacks")
+            archive.seek(offset)
+            texts[number] = archive.read(size).strip()
     return texts
 
 
-def _label(sample: _Sample, texts: dict[tar.Member, bytes]) -> int:
-    member = sample.get(b"cls") or sample.get(b"CLS")
-    text = texts.get(member, b"").removeprefix(codecs.BOM_UTF8) if member else b""
-    return int(text) if _LABEL.fullmatch(text) else NO_LABEL
+def _label(text: bytes) -> int:
+    digits = text.removeprefix(codecs.BOM_UTF8)
+    return int(digits) if _LABEL.fullmatch(digits) else NO_LABEL
 
 
-def _labels_of_first_release(kept: list[tar.Member], texts: dict[tar.Member, bytes]) -> list[int]:
-    """The labels in the output folders of release 0.1.0, whose records do not cover them."""
-    classes = {
-        member.name.removesuffix(b".cls"): int(text)
-        for member, text in texts.items()
-        if member.size < 12 and not member.is_symbolic_link and _FIRST_LABEL.fullmatch(text)
+def _first_labels(members: list[tar.Member], texts: dict[int, bytes]) -> dict[bytes, int]:
+    """By `_short_key`, the labels that release 0.1.0 gave, and that its output folders hold."""
+    return {
+        members[number].name.removesuffix(b".cls"): int(text)
+        for number, text in texts.items()
+        if members[number].size < 12
+        and not members[number].is_symbolic_link
+        and _FIRST_LABEL.fullmatch(text)
     }
-    return [classes.get(_stems(member.name)[-1], NO_LABEL) for member in kept]
 
 
 def data_members(archive: IO[bytes]) -> list[tar.Member]:
@@ -115,8 +124,9 @@ def data_members(archive: IO[bytes]) -> list[tar.Member]:
     members = []
     for member in tar.members(archive):
         if member.name.startswith(b"./"):
-            member = member._replace(name=member.name.removeprefix(b"./"))
-        if set(filter(is_litter, member.name.split(b"/"))) <= {b".."}:
+            member = tar.Member(member.name.removeprefix(b"./"), *member[1:])
+        parts = member.name.split(b"/")
+        if not any(map(is_litter, parts)) or set(filter(is_litter, parts)) == {b".."}:
             members.append(member)
     return members
 
@@ -144,36 +154,45 @@ class Members(TarArchives):
         self.passed_over = sum((one.passed_over for one in self._facts), Counter())
 
     def stamp(self, index: int) -> object:
+        # Output folders of the first release have no labels in their stamps. They stay up to date,
+        # except where that release's label was another.
         stamp = super().stamp(index)
         return (stamp, int(self.labels[index])) if self._is_relabelled[index] else stamp
 
     def _contents(self, archive: IO[bytes]) -> Contents:
         members = data_members(archive)
-        is_wanted = [bool(self._wanted(member.name.rpartition(b"/")[2])) for member in members]
-        samples = _samples(members, is_wanted)
-        kept = list(itertools.compress(members, is_wanted))
-        kept_samples = list(itertools.compress(samples, is_wanted))
-        used = set(map(id, kept_samples))
-        pairs = zip(members, samples, strict=True)
-        unused = (member.name for member, sample in pairs if id(sample) not in used)
-        texts = _label_texts(members, archive)
+        names = [member.name for member in members]
+        is_wanted = [bool(self._wanted(name.rpartition(b"/")[2])) for name in names]
+        short_keys = list(map(_short_key, names))
+        samples = _samples(names, _keys(names, short_keys, is_wanted), is_wanted)
+        inputs = list(itertools.compress(samples, is_wanted))
+
+        texts = _classes(members, archive)
+        label_files = (sample.get(b"cls", sample.get(b"CLS", -1)) for sample in inputs)
+        first_labels = _first_labels(members, texts)
+        input_keys = itertools.compress(short_keys, is_wanted)
+        used = set(map(id, inputs))
+        unused = (name for name, one in zip(names, samples, strict=True) if id(one) not in used)
         facts = _Facts(
-            labels=np.array([_label(sample, texts) for sample in kept_samples], np.int32),
-            first_labels=np.array(_labels_of_first_release(kept, texts), np.int32),
+            labels=np.array([_label(texts.get(number, b"")) for number in label_files], np.int32),
+            first_labels=np.array(
+                [first_labels.get(key, NO_LABEL) for key in input_keys], np.int32
+            ),
             passed_over=Counter(map(suffix_of, unused)),
         )
         self._facts.append(facts)
-        table = tar.table(kept)[:, None]
+
+        def companions(sample: _Sample) -> list[tar.Member]:
+            return [
+                members[number]._replace(name=suffix)
+                for suffix, number in sample.items()
+                if suffix and not is_wanted[number]
+            ]
+
+        table = tar.table(itertools.compress(members, is_wanted))[:, None]
         return Contents(
             parts=table[..., :2],
             checksums=table[..., 2],
-            keys=[member.name for member in kept],
-            companions=map(self._companions_in, kept_samples),
+            keys=list(itertools.compress(names, is_wanted)),
+            companions=map(companions, inputs),
         )
-
-    def _companions_in(self, sample: _Sample) -> list[tar.Member]:
-        return [
-            member._replace(name=suffix)
-            for suffix, member in sample.items()
-            if suffix and not self._wanted(member.name.rpartition(b"/")[2])
-        ]

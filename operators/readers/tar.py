@@ -21,7 +21,7 @@ from .archives import NOWHERE, UNCHECKED, compression_of
 BLOCK = 512
 NAME_END = 100
 SIZE_START, SIZE_END = 124, 136
-CHECKSUM_END = 156
+CHECKSUM_START, CHECKSUM_END = 148, 156
 """Places in a header. The time of change lies between the size and the checksum."""
 
 TAIL = 24
@@ -68,25 +68,28 @@ class _Link(NamedTuple):
 
 
 def _number(field: bytes) -> int:
-    """Octal digits, or GNU's binary form for large sizes; -1 for anything else."""
+    """Octal digits, or GNU's binary form for large sizes; negative for anything else."""
     if field[0] == 0x80:
         return int.from_bytes(field[1:])
-    digits = field.partition(b"\0")[0].strip()
-    return -1 if digits.strip(b"01234567") else int(digits or b"0", 8)
+    try:
+        return int(field.partition(b"\0")[0].strip() or b"0", 8)
+    except ValueError:
+        return -1
 
 
 def _is_sound(header: bytes) -> bool:
+    """Whether a block has the sum of its bytes, with spaces for that field, in its checksum."""
     if len(header) < BLOCK:
         return False
-    # The low half of Adler-32 is 1 plus the sum of the bytes, for as few as these.
-    total = zlib.adler32(header[:148]) % 65536 + zlib.adler32(header[156:356]) % 65536
-    total += zlib.adler32(header[356:]) % 65536 - 3
-    return total + 8 * ord(" ") == _number(header[148:156])
+    # The low half of Adler-32 is 1 plus the sum of the bytes, as long as that is below 65,521.
+    field = header[CHECKSUM_START:CHECKSUM_END]
+    total = zlib.adler32(header) % 65536 - 1 if header.isascii() else sum(header)
+    return total - sum(field) + len(field) * ord(" ") == _number(field)
 
 
 def _pax_fields(content: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each record is ``LENGTH NAME=VALUE`` and a line break, where LENGTH counts all of it."""
-    start, end = 0, len(content.rstrip(b"\0"))
+    start, end = 0, len(content)
     while start < end:
         record = _PAX_RECORD.match(content, start)
         stop = start + int(record[1]) if record else start
@@ -96,11 +99,14 @@ def _pax_fields(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         start = stop
 
 
-def _require_end(file: IO[bytes], start: int, end: int) -> None:
+def _require_end(file: IO[bytes], start: int, end: int, tail: bytes) -> None:
     """Raise unless the zeros from `start` on are the end of the archive.
 
     Zeros where a header should be may also be a hole that a download left. Archives that were
     joined end to end look exactly like that, so they are refused too.
+
+    Args:
+        tail: The last bytes of the file before the zeros. In a hole, they are mostly zeros too.
     """
     file.seek(start)
     zeros = len(file.read(BLOCK))
@@ -109,7 +115,9 @@ def _require_end(file: IO[bytes], start: int, end: int) -> None:
     if any(block):
         is_end = _END_MARK <= zeros <= _END_MARK + _USUAL_RECORD and not _goes_on(file, block, end)
     else:
-        is_end = zeros <= _END_MARK + _USUAL_RECORD or _ends_large_record(file, start, end)
+        follows_content = not tail or any(tail)
+        is_usual = zeros <= _END_MARK + _USUAL_RECORD
+        is_end = is_usual or (follows_content and _pads_large_record(start, end))
     if not is_end:
         raise ValueError(
             f"it has zeros in place of a header at byte {start}, which are not its end: part of it "
@@ -127,19 +135,17 @@ def _goes_on(file: IO[bytes], block: bytes, end: int) -> bool:
     return not any(file.read(_END_MARK))
 
 
-def _ends_large_record(file: IO[bytes], start: int, end: int) -> bool:
-    """Whether the zeros from `start` to `end` pad a record such as ``tar -b 2048`` writes."""
+def _pads_large_record(start: int, end: int) -> bool:
+    """Whether zeros from `start` to `end` can pad a record such as ``tar -b 2048`` writes."""
     record = min(end & -end, _LARGEST_RECORD)  # The largest power of two that divides the size.
-    if not start or end - start >= record + _END_MARK:
-        return False
-    file.seek(start - BLOCK)
-    return any(file.read(BLOCK))  # Otherwise the zeros began inside the last member.
+    return start > 0 and end - start < record + _END_MARK
 
 
 def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
     """The regular files and the links, from the header at `position` on."""
     end = file.seek(0, os.SEEK_END)
     extension: dict[bytes, bytes] = {}
+    tail = b""
     while position + BLOCK <= end:
         file.seek(position)
         header = file.read(BLOCK)
@@ -148,7 +154,7 @@ def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
             if any(header) or extension:
                 remark = "" if position else compression_of(header)
                 raise ValueError(f"there is no tar header at byte {position}{remark}")
-            _require_end(file, position, end)
+            _require_end(file, position, end, tail)
             return
         kind = header[156]
         position += BLOCK
@@ -192,8 +198,11 @@ def _extension(file: IO[bytes], kind: int, size: int) -> Iterator[tuple[bytes, b
         raise ValueError("it is cut off within an extended header")
     if kind in _PAX:
         yield from _pax_fields(content)
-    else:
-        yield b"path" if kind == _LONG_NAME else b"linkpath", content.partition(b"\0")[0]
+        return
+    name = content.removesuffix(b"\0")
+    if 0 in name:
+        raise ValueError("an extended header is damaged")
+    yield b"path" if kind == _LONG_NAME else b"linkpath", name
 
 
 def _extended(extension: dict[bytes, bytes], name: bytes, size: int) -> tuple[bytes, int]:

@@ -24,6 +24,7 @@ from .listing import Listing
 from .tar import BLOCK, CHECKSUM_END, NAME_END, SIZE_END, SIZE_START, TAIL, Member
 
 _LARGEST_OCTAL_SIZE = 8**11 - 1
+_BACKSLASH = ord("\\")
 _ONES = 0xFFFFFFFF
 _CRC_TABLE = np.array([zlib.crc32(bytes([byte]), _ONES) ^ _ONES for byte in range(256)], np.int64)
 
@@ -33,7 +34,7 @@ def name_checksum(name: bytes) -> int:
 
     A header holds only short names as they are, and wds2idx escapes unusual characters.
     """
-    is_plain = 0 < len(name) < NAME_END and name.isascii() and b"\\" not in name
+    is_plain = 0 < len(name) < NAME_END and name.isascii() and _BACKSLASH not in name
     return zlib.crc32(name) if is_plain else UNCHECKED
 
 

@@ -24,10 +24,12 @@ from .listing import is_litter
 from .storage import Options, Storage
 from .tar_archives import TarArchives, name_checksum
 
-_Sample = tuple[bytes, dict[bytes, tar.Member]]
+_Part = tuple[int, int, int]
+"""The offset, the size and the checksum of a `tar.Member`. Plain tuples are faster to list."""
+_Sample = tuple[bytes, dict[bytes, _Part]]
 """A key, and the file of each extension."""
 
-_MISSING = tar.Member(b"", 0, 0, UNCHECKED)
+_MISSING = 0, 0, UNCHECKED
 
 
 def _split(name: bytes) -> tuple[bytes, bytes] | None:
@@ -40,14 +42,14 @@ def _split(name: bytes) -> tuple[bytes, bytes] | None:
 
 def _grouped(members: Iterable[tar.Member]) -> list[_Sample]:
     samples: list[_Sample] = []
-    latest: dict[bytes, dict[bytes, tar.Member]] = {}
+    latest: dict[bytes, dict[bytes, _Part]] = {}
     for member in members:
         if split := _split(member.name):
             key, extension = split
             if key not in latest or extension in latest[key]:
                 latest[key] = {}
                 samples.append((key, latest[key]))
-            latest[key][extension] = member
+            latest[key][extension] = member.offset, member.size, member.checksum
     return samples
 
 
@@ -69,28 +71,29 @@ def _indexed(content: bytes, archive: IO[bytes]) -> list[_Sample]:
     index = tar_index(content, archive.seek(0, os.SEEK_END))
     _require_listed_to_the_end(index.parts, archive)
     names = index.names or [b""] * len(index.parts)
-    members = list(map(tar.Member, names, *index.parts.T.tolist(), map(name_checksum, names)))
+    offsets, sizes = index.parts.T.tolist()
+    parts = list(zip(offsets, sizes, map(name_checksum, names), strict=True))
     samples: list[_Sample] = []
     ends = itertools.pairwise([0, *itertools.accumulate(index.counts)])
     for number, (start, end) in enumerate(ends):
         if not (split := _split(names[start]) if index.names else (b"%d" % number, b"")):
             continue
-        files: dict[bytes, tar.Member] = {}
+        files: dict[bytes, _Part] = {}
         samples.append((split[0], files))
         for at in range(start, end):
             if index.extensions[at] in files:  # wds2idx puts neighbours of one key on one line.
                 files = {}
                 samples.append((split[0], files))
-            files[index.extensions[at]] = members[at]
+            files[index.extensions[at]] = parts[at]
     return samples
 
 
 def _first(
-    files: dict[bytes, tar.Member], extensions: set[bytes], fold: Callable[[bytes], bytes]
-) -> tar.Member:
-    for extension, member in files.items():
+    files: dict[bytes, _Part], extensions: set[bytes], fold: Callable[[bytes], bytes]
+) -> _Part:
+    for extension, part in files.items():
         if fold(extension) in extensions:
-            return member
+            return part
     return _MISSING
 
 
@@ -130,7 +133,7 @@ def webdataset(
     fold = (lambda name: name) if case_sensitive_extensions else bytes.lower
     choices = [set(fold(os.fsencode(one)).split(b";")) for one in ext]
 
-    def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[tar.Member]]]:
+    def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[_Part]]]:
         for sample in samples:
             key, files = sample
             parts = [_first(files, one, fold) for one in choices]
@@ -141,9 +144,10 @@ def webdataset(
 
     def chosen(samples: list[_Sample]) -> Contents:
         kept = list(complete(samples))
-        table = tar.table(part for _, parts in kept for part in parts).reshape(-1, len(ext), 3)
+        numbers = itertools.chain.from_iterable(part for _, parts in kept for part in parts)
+        table = np.fromiter(numbers, np.int64).reshape(-1, len(ext), 3)
         companions = (
-            [member._replace(name=name) for name, member in files.items() if member not in parts]
+            [tar.Member(name, *part) for name, part in files.items() if part not in parts]
             for (_, files), parts in kept
         )
         keys = [key for (key, _), _ in kept]

@@ -1,5 +1,6 @@
 """Files from the formats' own writers, read beside DALI; and other libraries' datasets."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ from PIL import Image
 
 import dalilite
 from dalilite import fn, pipeline_def
+from tests.fuzz_tfrecord import EXAMPLES, features_of
 from tests.peers.oracle import compare_graph, library_of, translated
 from tests.support import encode, noise, picture, samples
 
@@ -133,3 +135,22 @@ def test_datasets_of_pytorch_and_hugging_face(parallel):
     assert sorted(order) == list(range(5))
     np.testing.assert_array_equal(order, same_order)
     np.testing.assert_array_equal([first, second], [images[order]] * 2)
+
+
+PARSER = """
+import pickle, sys
+from tensorflow.core.example.example_pb2 import Example
+def values(record):
+    feature = Example.FromString(record).features.feature
+    kinds = {name: feature[name].WhichOneof("kind") or "bytes_list" for name in "sfi"}
+    return {name: list(getattr(feature[name], kind).value) for name, kind in kinds.items()}
+sys.stdout.buffer.write(pickle.dumps(list(map(values, pickle.load(sys.stdin.buffer)))))
+"""
+
+
+def test_the_fuzzers_reference_merges_examples_as_protobuf_does():
+    records = [first + second for first in EXAMPLES for second in [b"", *EXAMPLES]]
+    parsed = subprocess.run(
+        [sys.executable, "-c", PARSER], input=pickle.dumps(records), capture_output=True, check=True
+    )
+    assert list(map(features_of, records)) == pickle.loads(parsed.stdout)
