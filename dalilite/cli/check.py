@@ -1,5 +1,6 @@
 """`dalilite check`."""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -24,18 +25,22 @@ from dalilite.operators.readers.members import NO_LABEL, Members
 Report = dict[str, Any]
 _Measure = Callable[[DataNode], list[DataNode]]
 _SHOWN, _short = 10, "{:.4g}".format
+_SIGNATURES = {b"\x89PNG": "PNG", b"fLaC": "FLAC", b"II*\0": "TIFF", b"MM\0*": "TIFF"}
+
+
+def _format(content: Array) -> str:
+    """The name of a file's format. We decode some files whose headers these libraries refuse."""
+    with contextlib.suppress(OSError, ValueError, Image.DecompressionBombError):
+        return Image.open(io.BytesIO(content.data)).format or ""
+    with contextlib.suppress(soundfile.SoundFileError):
+        return soundfile.info(io.BytesIO(content.data)).format
+    return _SIGNATURES.get(content[:4].tobytes(), "other")
 
 
 def _facts(content: Array) -> tuple[Array, Array]:
     """A file's digest, and the name of its format."""
-    stream = io.BytesIO(content.data)
-    try:
-        name = Image.open(stream).format or ""
-    except OSError:
-        stream.seek(0)
-        name = soundfile.info(stream).format
     digest = hashlib.sha256(content.data).digest()[:16]
-    return np.frombuffer(digest, np.uint8), np.frombuffer(name.encode(), np.uint8)
+    return np.frombuffer(digest, np.uint8), np.frombuffer(_format(content).encode(), np.uint8)
 
 
 def _images(files: DataNode) -> list[DataNode]:

@@ -39,14 +39,14 @@ def file(
 
     Args:
         file_root: A folder with a subfolder for each class, searched to any depth. Classes are
-            numbered in byte order, empty ones too. A folder of files alone gives label 0. With
-            `file_list` or `files`, this is what their names are relative to.
+            numbered in byte order with accents composed, empty ones too. A folder of files alone
+            gives label 0. With `file_list` or `files`, this is what their names are relative to.
         file_list: A text file with a name and a label on each line. Names are relative to the
             list unless `file_root` is given.
         files: The names themselves.
         labels: A label for each of `files`; by default, its index.
         file_filters: Patterns such as ``"*.jpg"`` for searching `file_root`. The default is the
-            usual suffixes of images and audio.
+            suffixes of every format of images and audio that is decoded.
         dir_filters: Patterns for the class folders. With these, loose files are left out.
         case_sensitive_filter: Whether the patterns tell upper from lower case.
         storage_options: For URLs such as ``s3://bucket/train``, fsspec's options.
