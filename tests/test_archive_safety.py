@@ -89,7 +89,7 @@ def test_zeros_in_place_of_the_last_header_or_of_a_long_name_are_an_error(tmp_pa
 @pytest.mark.parametrize("joint", [b"", b"\n"])
 def test_joined_tars_are_refused_and_not_read_in_part(tmp_path, joint):
     content = tar_bytes(numbered(CONTENTS))
-    with pytest.raises(ValueError, match="joined by cat"):
+    with pytest.raises(ValueError, match="joined from several"):
         read(tmp_path, "v1.2", content + joint + content)
 
 

@@ -121,7 +121,8 @@ def _require_end(file: IO[bytes], start: int, end: int, tail: bytes) -> None:
     if not is_end:
         raise ValueError(
             f"it has zeros in place of a header at byte {start}, which are not its end: part of it "
-            "is lost, or it is several archives joined by cat (use tar --concatenate)"
+            "is lost, or it was joined from several archives (then unpack it with tar -xi, and "
+            "pack it again)"
         )
 
 
