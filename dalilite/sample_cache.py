@@ -2,11 +2,11 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred
+from dalilite.batch import Array, Batch, Deferred, Samples
 from dalilite.memory import address_of
 from dalilite.packing import copying
 from dalilite.work import Steps, Table
@@ -50,7 +50,7 @@ class SampleCache:
     def store(self, key: Hashable, size: int, ndim: int) -> "Store | None":
         """The store for a dataset of `size` samples; None if not even its index fits."""
         if key not in self._stores:
-            index_bytes = size * (12 + 4 * ndim)
+            index_bytes = size * (13 + 4 * ndim)
             self._stores[key] = Store(self, size, ndim) if index_bytes <= self.room else None
             self.room -= index_bytes if self._stores[key] else 0
         return self._stores[key]
@@ -62,18 +62,45 @@ class Store:
     Attributes:
         addresses: Where each is, or 0.
         shapes: Each one's shape, and `numbers` one more fact about it, such as a sample rate.
+        is_full: Whether a sample has been turned away for lack of room.
     """
 
     def __init__(self, cache: SampleCache, size: int, ndim: int) -> None:
         self._cache, self._blocks = cache, list[Array]()
         self.addresses, self.shapes = np.zeros(size, np.int64), np.zeros((size, ndim), np.int32)
         self.numbers = np.zeros(size, np.float32)
+        self.is_full = False
+        self._is_claimed = np.zeros(size, np.bool_)  # Kept, or being written for another batch.
 
     def fitting(self, indices: Array, sizes: Array) -> Array:
         """The rows that are not kept yet, and for whose `sizes` in bytes there is room."""
         rows = np.unique(indices, return_index=True)[1]
-        rows = rows[(self.addresses[indices[rows]] == 0) & (sizes[rows] <= self._cache.room)]
-        return rows[sizes[rows].cumsum() <= self._cache.room]
+        unkept = rows[~self._is_claimed[indices[rows]]]
+        rows = unkept[sizes[unkept] <= self._cache.room]
+        rows = rows[sizes[rows].cumsum() <= self._cache.room]
+        self.is_full |= len(rows) < len(unkept)
+        return rows
+
+    def fill(
+        self, indices: Array, samples: Samples, write: Callable[[Batch], Steps[object]]
+    ) -> Steps[None]:
+        """Have `write` put samples that are `fitting` straight into the cache's own memory.
+
+        Their room is taken first, since other batches are set up while this one's work runs. If
+        `write` fails or the batch is dropped, nothing is kept and the room comes back.
+        """
+        block = np.empty(samples.total, samples.dtype)
+        addresses = samples.offsets + address_of(block)
+        self._cache.room -= block.nbytes
+        self._is_claimed[indices] = True
+        try:
+            yield from write(Batch(samples.shapes, samples.dtype, "", addresses, block))
+        except BaseException:
+            self._cache.room += block.nbytes
+            self._is_claimed[indices] = False
+            raise
+        self._blocks.append(block)
+        self.addresses[indices], self.shapes[indices] = addresses, samples.shapes
 
     def keep(self, indices: Array, samples: Batch, numbers: Array | None = None) -> Steps[None]:
         """Copy those of some samples that are `fitting`."""
@@ -81,10 +108,10 @@ class Store:
         if not len(rows):
             return
         indices, samples = indices[rows], samples.take(rows)
-        block = np.empty(samples.total, samples.dtype)
-        self._blocks.append(block)
-        self._cache.room -= block.nbytes
-        kept = Batch(samples.shapes, samples.dtype, "", samples.offsets + address_of(block), block)
-        yield Table(copying(samples, kept), cost=kept.sizes, nanoseconds=0.5 * block.nbytes)
-        self.addresses[indices], self.shapes[indices] = kept.addresses, kept.shapes
+
+        def copy_to(kept: Batch) -> Steps[None]:
+            nanoseconds = 0.5 * kept.total * kept.dtype.itemsize
+            yield Table(copying(samples, kept), cost=kept.sizes, nanoseconds=nanoseconds)
+
+        yield from self.fill(indices, samples, copy_to)
         self.numbers[indices] = 0 if numbers is None else numbers[rows]

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from dalilite import fn
-from dalilite.operators.decoders.waveform import decoding, sndfile
+from dalilite.operators.decoders.waveform import sndfile
 from tests.fuzzing import attempt, fuzz, mutate
 from tests.guards import guarded
 from tests.sounds import flac_file, flac_frames, soundfile_values, tone, write
@@ -22,6 +22,8 @@ def files(generator):
         as_bytes(tagged),
         write(tone(5000), "FLAC"),
         write(tone(700, 2), "FLAC", "PCM_24"),
+        # These reach only the survey's parsers and the library, which must not crash or hang.
+        *(write(tone(600), kind) for kind in ("MP3", "OGG", "AIFF", "CAF", "NIST", "W64", "VOC")),
     ]
     while True:
         yield from (mutate(content, 90, generator) for content in whole)
@@ -37,12 +39,7 @@ def files(generator):
 def check(content, generator):
     """Decode one file, and return what became of it."""
     dtype = np.dtype(generator.choice(["float32", "int16", "int32"]))
-    # So that a lying length costs neither side gigabytes.
-    with (
-        mock.patch.object(decoding, "MAX_VALUES", 10**6),
-        mock.patch.object(sndfile, "MAX_VALUES", 10**6),
-        mock.patch.object(sndfile, "read", wraps=sndfile.read) as fallback,
-    ):
+    with mock.patch.object(sndfile, "read", wraps=sndfile.read) as fallback:
         decoded = attempt(fn.decoders.audio, guarded(content), dtype=dtype)
     if isinstance(decoded, Exception):
         return "refused"

@@ -60,6 +60,10 @@ def check(content, generator):
         # The one case in which we overrule Pillow: nothing is missing but the end marker.
         expected = pillow_pixels(bytes(content) + b"\xff\xd9")
     np.testing.assert_array_equal(whole, expected)
+    if fallback.called and isinstance(part, Exception):
+        # The whole image was declined for damage above the place where its blocks run out.
+        assert "cut off" in str(part), part
+        return "decoded by the library"
     np.testing.assert_array_equal(part, fn.slice(expected, rel_start=start, rel_shape=[0.2, 0.2]))
     return "decoded by the library" if fallback.called else "decoded by us"
 

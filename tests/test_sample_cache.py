@@ -1,6 +1,13 @@
+import tracemalloc
+from unittest import mock
+
+import numpy as np
 import pytest
 
 from dalilite import fn, pipeline_def, types
+from dalilite.batch import Samples
+from dalilite.operators.decoders import audio
+from dalilite.sample_cache import SampleCache
 from tests.archives import write_tar
 from tests.sounds import tone, write
 from tests.support import encode, oriented, picture
@@ -96,8 +103,61 @@ def test_audio_from_an_archive_is_kept(tmp_path, options):
     )
     expected, pipe = epochs(make(), 1), make(cache="1MB")
     assert epochs(pipe, 1) == expected
-    path.write_bytes(bytes(path.stat().st_size))
-    assert epochs(pipe, 1) == expected
+    with mock.patch.object(audio, "decode", side_effect=AssertionError("decoded again")):
+        assert epochs(pipe, 1) == expected
+
+
+def _photos(folder):
+    for index in range(12):
+        (folder / f"{index}.jpg").write_bytes(encode(np.full((1500, 2000, 3), index, np.uint8)))
+
+
+def _recordings(folder):
+    for index in range(12):
+        (folder / f"{index}.wav").write_bytes(write(np.zeros(1_000_000, np.int16)))
+
+
+@pytest.mark.parametrize(
+    ("write_files", "chain"),
+    [
+        (_photos, lambda files: fn.decoders.image_crop(files, crop=[9, 9])),
+        (_photos, lambda files: fn.decoders.image_crop(files, crop=[9, 9], dtype=types.UINT16)),
+        (_recordings, lambda files: fn.decoders.audio(files)[1]),
+    ],
+    ids=["bytes", "wider", "audio"],
+)
+def test_the_cache_takes_its_budget_and_no_more(tmp_path, write_files, chain):
+    budget, margin = 60_000_000, 8_000_000
+    write_files(tmp_path)
+
+    def memory(cache):
+        """What a pipeline holds after two epochs, and the most that it held."""
+        tracemalloc.start()
+        try:
+            pipe = build(tmp_path, chain, cache=cache, exec_pipelined=False, num_threads=2)
+            epochs(pipe, 2)
+            return np.array(tracemalloc.get_traced_memory())
+        finally:
+            tracemalloc.stop()
+
+    memory(budget)  # Compiling takes memory too.
+    with_cache, without = memory(budget), memory(None)
+
+    assert with_cache.min() > 0.75 * budget
+    assert (with_cache - without).max() < budget + margin
+
+
+def test_room_that_a_failed_or_dropped_batch_took_comes_back():
+    cache, indices = SampleCache(10_000), np.arange(3)
+    store, wanted = cache.store("key", 3, 1), Samples(np.full((3, 1), 3000), np.uint8)
+    room = cache.room
+
+    filling = store.fill(indices, wanted, lambda block: iter(["work"]))
+    next(filling)
+    assert (cache.room, store.fitting(indices, np.ones(3)).tolist()) == (room - 9000, [])
+    filling.close()
+
+    assert (cache.room, store.fitting(indices, wanted.sizes).tolist()) == (room, [0, 1, 2])
 
 
 def test_a_cache_that_cannot_be_used_is_refused():

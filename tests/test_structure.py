@@ -23,7 +23,7 @@ OPERATORS = {
     "segmentation": {"tensor"},
     "random": {"image"},
     "boxes": {"geometry", "random"},
-    "decoders": {"audio", "colour", "image", "PIL", "soundfile"},
+    "decoders": {"audio", "colour", "image", "imagecodecs", "isal", "PIL", "soundfile", "tifffile"},
     "readers": {"decoders", "fsspec"},
 }
 ALLOWED = OPERATORS | {

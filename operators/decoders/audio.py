@@ -1,10 +1,13 @@
 """`fn.decoders.audio`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.graph import DataNode
+from dalilite.memory import Recycler
 from dalilite.stage import Stage
 from dalilite.types import FLOAT, DALIDataType
 from dalilite.work import Steps
@@ -53,9 +56,11 @@ def _set_up(
     addresses, shapes = store.addresses[indices], store.shapes[indices].astype(np.int64)
     rates, owners = store.numbers[indices], list[object]([store])
     if len(rows := np.flatnonzero(addresses == 0)):
-        clips, own_rates = yield from decode(
-            stage.take(rows), (yield from contents(encoded, rows)), wanted
-        )
+        part = stage.take(rows)
+        if not store.is_full:
+            # Later epochs will not decode these, so a recycled buffer would only lie idle.
+            part = replace(part, resources=part.resources._replace(memory=Recycler()))
+        clips, own_rates = yield from decode(part, (yield from contents(encoded, rows)), wanted)
         clips = (yield from clips.compute()) if isinstance(clips, Scaled) else clips
         addresses[rows], shapes[rows], rates[rows] = clips.addresses, clips.shapes, own_rates.flat()
         owners.append(clips)

@@ -50,10 +50,10 @@ def _admit(
     tolerant = replace(stage, resources=stage.resources._replace(skips=True))
     while len(rows):
         some = Files(files.content.take(rows), files.headers[rows], files.shapes[rows], files.space)
+        images = Decoding.whole(tolerant.take(rows), some, dtype)
         try:
-            pixels = yield from Decoding.whole(tolerant.take(rows), some, dtype).compute()
+            yield from store.fill(stage.indices[rows], images, images.compute_into)
         except Skip as skip:
             rows = rows[~np.isin(stage.members[rows], list(skip.members))]
         else:
-            yield from store.keep(stage.indices[rows], pixels)
             return

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dalilite.batch import Array, Batch
-from dalilite.fusion import HANDOVER, Streamed
+from dalilite.fusion import HANDOVER, Streamed, in_memory
 from dalilite.memory import address_of, row_addresses
 from dalilite.stage import Stage
 from dalilite.types import ANY_DATA, BGR, GRAY, DALIImageType, YCbCr
@@ -15,13 +15,12 @@ from dalilite.work import Call, Jobs, Steps, Table, in_sequence
 from ..image.lazy import LazyImages
 from ..tensor.box import Box
 from ..tensor.window import window_copy
-from . import jpeg, pillow
+from . import jpeg, whole
+from .dispatch import reader_of
 from .files import require_files
 from .orientation import FIRST_TRANSPOSED, as_stored, upright
+from .pillow import Facts
 from .pixels import convert_pixels
-
-MAX_PIXELS = 178_956_970
-"""Larger images are refused from their headers. It is where Pillow refuses them too."""
 
 _NANOSECONDS_PER_BYTE = 4
 
@@ -41,26 +40,62 @@ class Files(NamedTuple):
 
 
 def inspect(stage: Stage, content: Batch, space: DALIImageType, turned: bool) -> Steps[Files]:
+    """As `read_headers`, for files that are to be decoded: refuse those that cannot be whole."""
+    files, claims = yield from read_headers(stage, content, space, turned)
+    stage.reject(whole.refusals(claims, content.sizes))
+    # The length of a file that we can parse as JPEG already bounds its pixels closely.
+    is_other = files.headers["kind"] == jpeg.UNKNOWN
+    is_doubtful = is_other & (claims.pixels > whole.credible_pixels(content.sizes))
+    if is_doubtful.any():
+
+        def try_decoding(row: int) -> None:
+            size = int(files.headers["height"][row]), int(files.headers["width"][row])
+            channels = int(files.shapes[row, 2])
+            reader_of(content[row]).read(content[row], size, (0, 0, 1, 1), channels, False)
+
+        trials = Jobs(try_decoding, content.sizes, np.flatnonzero(is_doubtful))
+        yield trials
+        stage.reject(trials.errors)
+    return files
+
+
+def read_headers(
+    stage: Stage, content: Batch, space: DALIImageType, turned: bool
+) -> Steps[tuple[Files, whole.Claim]]:
     """Read the headers. Formats are told by content. Without `turned`, orientations are ignored."""
     require_files(content)
     headers = jpeg.read_header.jobs(len(stage), source=content.addresses, size=content.sizes)
-    call = Call(jpeg.read_header, headers)
+    call = Call(jpeg.read_header, headers, holds=(content,))
     yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
     channels = np.minimum(headers["components"], 3)
+    least_bytes = jpeg.least_bytes(headers)
     if len(others := np.flatnonzero(headers["kind"] == jpeg.UNKNOWN)):
-        jobs = Jobs(lambda row: pillow.inspect(content[row]), content.sizes, others, serial=True)
+
+        def inspect_other(row: int) -> Facts:
+            facts = reader_of(content[row]).inspect(content[row])
+            return facts._replace(least_bytes=min(facts.least_bytes, whole.ENDLESS))
+
+        jobs = Jobs(inspect_other, content.sizes, others, serial=True)
         yield jobs
         stage.reject(jobs.errors)
-        facts = np.array([jobs.results[row] for row in others.tolist()]).T
-        headers["height"][others], headers["width"][others], channels[others] = facts[:3]
-        headers["orientation"][others] = facts[3]
-    if not turned:
-        headers["orientation"] = 1
+        facts = Facts._make(np.array([jobs.results[row] for row in others.tolist()]).T)
+        headers["height"][others], headers["width"][others] = facts.height, facts.width
+        headers["orientation"][others] = facts.orientation
+        channels[others] = facts.channels
+        least_bytes[others] = facts.least_bytes
     shapes = np.empty((len(stage), 3), np.int64)
     sides = np.array([headers["height"], headers["width"]])
+    if not turned:
+        headers["orientation"] = 1
+    elif (dataset := stage.rows.dataset) is not None:
+        headers["orientation"] = dataset.orientations(
+            stage.indices, headers["orientation"], sides.T
+        )
     shapes[:, :2] = np.where(headers["orientation"] >= FIRST_TRANSPOSED, sides[::-1], sides).T
     shapes[:, 2] = channels if space is ANY_DATA else 1 if space is GRAY else 3
-    return Files(content, headers, shapes, space)
+    pixels = sides.prod(axis=0, dtype=np.float64)  # Two sides of 32 bits would wrap an int64.
+    claims = whole.Claim(least_bytes, pixels, pixels * channels)
+    return Files(content, headers, shapes, space), claims
 
 
 class Decoding(LazyImages, Streamed):
@@ -73,15 +108,6 @@ class Decoding(LazyImages, Streamed):
     @classmethod
     def whole(cls, stage: Stage, files: Files, dtype: np.dtype[Any]) -> Self:
         """The plan for the full images."""
-        heights, widths = files.shapes[:, 0], files.shapes[:, 1]
-        stage.reject(
-            {
-                row: ValueError(
-                    f"expected at most {MAX_PIXELS:,} pixels, got {widths[row]} x {heights[row]}"
-                )
-                for row in np.flatnonzero(heights * widths > MAX_PIXELS).tolist()
-            }
-        )
         return cls(stage, files, Box.whole(files.shapes), dtype)
 
     def cropped(self, box: Box) -> Self:
@@ -94,10 +120,17 @@ class Decoding(LazyImages, Streamed):
         return self.dtype == np.uint8 and self._files.space is not YCbCr
 
     def compute(self) -> Steps[Batch]:
-        output = self._stage.allocate(self.shapes, self.dtype, "HWC")
-        plain = output if self._direct else self._stage.allocate(self.shapes, np.uint8)
+        return self.compute_into(self._stage.allocate(self.shapes, self.dtype, "HWC"))
+
+    def compute_into(self, output: Batch) -> Steps[Batch]:
+        """Decode to memory of the caller's."""
+        plain = output
+        if not self._direct:
+            # Our JPEG decoder's bytes go to the end of each output, and are widened from there.
+            ends = output.addresses + self.sizes * (self.dtype.itemsize - 1)
+            plain = Batch(self.shapes, np.uint8, "", ends, output)
         fresh = yield from self._copy_kept(output)
-        left = yield from self._decode_jpeg(plain.addresses, fresh)
+        left = yield from self._decode_jpeg(plain, fresh)
 
         def finish(row: int) -> None:
             pixels = self._decode_other(row) if left[row] else plain[row]
@@ -111,16 +144,17 @@ class Decoding(LazyImages, Streamed):
         if not self._direct:
             images = yield from self.compute()
             sources += images.addresses - HANDOVER
-            yield Table(*calls, cost=cost, nanoseconds=nanoseconds)
+            yield Table(*calls[:-1], calls[-1].holding(images), cost=cost, nanoseconds=nanoseconds)
             return
         fresh = yield from self._copy_kept(self, calls, nanoseconds)
-        left = yield from self._decode_jpeg(self.addresses, fresh, calls, nanoseconds)
+        left = yield from self._decode_jpeg(self, fresh, calls, nanoseconds)
 
         def finish(row: int) -> None:
             pixels = np.empty(self.shapes[row], np.uint8)
             convert_pixels(self._decode_other(row), self._files.space, pixels)
             sources[row] += address_of(pixels) - HANDOVER
             alone = [call._replace(jobs=call.jobs[row : row + 1]) for call in calls]
+            alone[-1] = alone[-1].holding(pixels)
             Table(*alone, cost=cost[row : row + 1], nanoseconds=nanoseconds / len(self)).run_here()
 
         yield from self._in_python(finish, left)
@@ -132,6 +166,7 @@ class Decoding(LazyImages, Streamed):
         if (kept := self._files.kept) is None:
             return np.ones(len(self), np.bool_)
         call = window_copy(kept, self._files.shapes, self._box, target)
+        call = call.holding(Batch(self._files.shapes, self.dtype, "", kept, self._files.content))
         nanoseconds, handover = nanoseconds + self.total / 8, self.largest if then else 0
         rows = np.flatnonzero(kept)
         yield Table(
@@ -140,7 +175,11 @@ class Decoding(LazyImages, Streamed):
         return kept == 0
 
     def _decode_jpeg(
-        self, targets: Array, wanted: Array, then: Sequence[Call] = (), nanoseconds: float = 0
+        self,
+        target: Batch | Streamed,
+        wanted: Array,
+        then: Sequence[Call] = (),
+        nanoseconds: float = 0,
     ) -> Steps[Array]:
         """Decode what our decoder takes of the `wanted` rows, and tell which are left."""
         headers, (anchor, shape) = self._files.headers, self._box
@@ -151,7 +190,7 @@ class Decoding(LazyImages, Streamed):
         jobs = jpeg.decode.jobs(
             len(self),
             header=row_addresses(headers),
-            target=targets,
+            target=target.addresses,
             top=anchor[:, 0],
             left=anchor[:, 1],
             height=shape[:, 0],
@@ -160,7 +199,8 @@ class Decoding(LazyImages, Streamed):
             channels=shape[:, 2],
             swap=self._files.space is BGR and self._direct,
         )
-        call = Call(jpeg.decode, jobs, scratch=jpeg.scratch_bytes(headers))
+        holds = headers, self._files.content, in_memory(target)
+        call = Call(jpeg.decode, jobs, scratch=jpeg.scratch_bytes(headers), holds=holds)
         # The bytes to decode: those down to the window's last row.
         cost = headers["size"] * (anchor[:, 0] + shape[:, 0]) // self._files.shapes[:, 0]
         nanoseconds += _NANOSECONDS_PER_BYTE * self._files.content.total + self.total / 4
@@ -168,7 +208,7 @@ class Decoding(LazyImages, Streamed):
         table = Table(call, *then, cost=cost, rows=rows, nanoseconds=nanoseconds, handover=handover)
         yield table
         cut = np.flatnonzero(table.status == jpeg.CUT_OFF).tolist()
-        self._stage.reject({row: ValueError("the JPEG file is cut off or damaged") for row in cut})
+        self._stage.reject({row: whole.cut_off("its blocks end before the image") for row in cut})
         left |= table.status != 0
         return left
 
@@ -181,9 +221,8 @@ class Decoding(LazyImages, Streamed):
         size, orientation = (int(header["height"]), int(header["width"])), header["orientation"]
         window = as_stored((top, left, height, width), orientation, *size)
         deep = self.dtype.itemsize > 1
-        return upright(
-            pillow.read(self._files.content[row], size, window, channels, deep), orientation
-        )
+        content = self._files.content[row]
+        return upright(reader_of(content).read(content, size, window, channels, deep), orientation)
 
     def _in_python(self, finish: Callable[[int], None], chosen: Array) -> Steps[None]:
         if chosen.any():

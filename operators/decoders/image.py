@@ -18,7 +18,7 @@ from ..tensor.box import Box
 from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
 from .cached import inspect_with_cache
-from .decoding import Decoding, inspect
+from .decoding import Decoding, inspect, read_headers
 from .files import Encoded, contents, decoder_node, store_for
 
 HINTS = (
@@ -148,5 +148,6 @@ def peek_image_shape(
 
 
 def _peek(stage: Stage, encoded: Batch, *, wanted: _Format) -> Steps[Batch]:
-    files = yield from inspect(stage, encoded, wanted.output_type, wanted.adjust_orientation)
+    how = wanted.output_type, wanted.adjust_orientation
+    files, _ = yield from read_headers(stage, encoded, *how)
     return (yield from cast_batch(stage, Batch.of(files.shapes), dtype=wanted.dtype))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from dalilite.arguments import output_dtype, saturated
 from dalilite.batch import MAX_AXES, Array, Batch, plain
 from dalilite.declare import operator
 from dalilite.graph import DataNode, node
@@ -20,6 +19,7 @@ from dalilite.types import DALIDataType, to_dali_type
 from dalilite.work import Steps
 
 from ..tensor.cast import cast_batch
+from . import whole
 from .files import require_files
 
 
@@ -60,8 +60,8 @@ def _array(content: Array) -> Array:
     is_npy = start.startswith(npy.MAGIC_PREFIX)
     end = field + int.from_bytes(start[8:field], "little") if is_npy else 12
     shape, is_fortran, dtype = _parse_header(content[: min(end, 1 << 16)].tobytes())
-    if len(content) - end < (size := math.prod(shape) * dtype.itemsize):
-        raise ValueError(f"the file is cut off: an array of shape {shape} takes {size} bytes")
+    size = math.prod(shape) * dtype.itemsize
+    whole.require(whole.Claim(least_bytes=end + size), len(content))
     return content[end : end + size].view(dtype).reshape(shape, order="F" if is_fortran else "C")
 
 
@@ -78,6 +78,18 @@ def _all_like(first: Array, contents: Batch) -> Batch | None:
     return Batch(shapes, first.dtype, "", contents.addresses + start, contents.owner)
 
 
+def _converted(stage: Stage, arrays: list[Array], dtype: DALIDataType) -> Steps[list[Array]]:
+    """Cast the arrays of each type apart, since no common type holds all of them exactly."""
+    converted = list(arrays)
+    for own in {array.dtype for array in arrays}:
+        rows = [row for row, array in enumerate(arrays) if array.dtype == own]
+        flat = Batch.borrow([arrays[row].reshape(-1) for row in rows])
+        cast = yield from cast_batch(stage.take(np.array(rows)), flat, dtype=dtype)
+        for index, row in enumerate(rows):
+            converted[row] = cast[index].reshape(arrays[row].shape)
+    return converted
+
+
 def arrays_in(stage: Stage, contents: Batch, *, dtype: DALIDataType | None = None) -> Steps[Batch]:
     """The array in each file, without a copy if it is in C order and has the type."""
     require_files(contents)
@@ -91,7 +103,7 @@ def arrays_in(stage: Stage, contents: Batch, *, dtype: DALIDataType | None = Non
             return (yield from cast_batch(stage, alike, dtype=dtype))
     stage.reject(errors)
     if dtype is not None and len({array.dtype for array in arrays}) > 1:
-        arrays = [saturated(array.astype(float), output_dtype(dtype, float)) for array in arrays]
+        arrays = yield from _converted(stage, arrays, dtype)
     kinds = [(array.dtype, array.ndim) for array in arrays]
     stage.require(
         np.array([kind == kinds[0] for kind in kinds]),

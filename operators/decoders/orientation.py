@@ -10,6 +10,11 @@ COLUMNS_REVERSED = (2, 3, 7, 8)
 FIRST_TRANSPOSED = 5
 
 
+def valid_orientation(value: object) -> int:
+    """The orientation that a tag's value stands for: 1 if it makes no sense."""
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
 def upright(pixels: Array, orientation: int) -> Array:
     """A view of stored pixels, turned as they are meant to be seen."""
     pixels = pixels[::-1] if orientation in ROWS_REVERSED else pixels

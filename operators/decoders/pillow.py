@@ -1,6 +1,7 @@
-"""Decoding through Pillow, for every image that our JPEG decoder does not take."""
+"""Decoding through Pillow, for the images that it reads right and we do not read ourselves."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,55 +12,71 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dalilite.batch import Array
 
-from . import png
+from . import avif, whole
 from .formats import IMAGE_FORMATS
-from .orientation import FIRST_TRANSPOSED, Window, upright
+from .libraries import blaming_the_file, to_full_range
+from .orientation import FIRST_TRANSPOSED, Window, upright, valid_orientation
 
 FORMATS = tuple(IMAGE_FORMATS)
 """Only these are tried: some of Pillow's other plugins run external programs."""
 
 _GREY = {"1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
-_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _BITS_PER_SAMPLE = ExifTags.Base.BitsPerSample
+
+_MOST_PIXELS_PER_BYTE = {
+    "JPEG": 512,  # A bit for each block of 8 x 8.
+    "GIF": 2731,  # An LZW code of 12 bits for 4,096 pixels.
+    "BMP": 8,
+    "PPM": 8,
+}
+"""The other formats can hold a flat image of any size in a few bytes."""
+_ARITHMETIC_JPEG_FRAME = re.compile(rb"\xff[\xc9\xca]\x00[\x0b\x11\x14]\x08")
 
 
 class Facts(NamedTuple):
-    """What a header says. The size is as stored, before `orientation` is applied."""
+    """What a header says. The size is as stored, before `orientation` is applied.
+
+    Attributes:
+        least_bytes: As in `whole.Claim`.
+    """
 
     height: int
     width: int
     channels: int
     orientation: int
+    least_bytes: int
 
 
 @contextmanager
 def _opened(content: Array) -> Iterator[ImageFile.ImageFile]:
-    try:
-        with Image.open(io.BytesIO(content.data), formats=FORMATS) as image:
-            yield image
-    except UnidentifiedImageError:
-        what = f"it starts with {content[:16].tobytes()!r}" if len(content) else "it is empty"
-        raise ValueError(f"not an image in a known format, or a damaged one: {what}") from None
-    except MemoryError:
-        raise
-    except Exception as error:  # Pillow's decoders report damage with many types of exception.
-        raise ValueError(f"cannot decode the image: {error}") from error
+    with blaming_the_file():
+        try:
+            with Image.open(io.BytesIO(content.data), formats=FORMATS) as image:
+                yield image
+        except UnidentifiedImageError:
+            what = f"it starts with {content[:16].tobytes()!r}" if len(content) else "it is empty"
+            raise ValueError(f"not an image in a known format, or a damaged one: {what}") from None
+
+
+def exif_orientation(block: bytes) -> int:
+    """The orientation in an EXIF block, or 1 if it has none that can be read."""
+    with suppress(SyntaxError, ValueError, OSError, struct.error):
+        exif = Image.Exif()
+        exif.load(block)
+        return valid_orientation(exif.get(ExifTags.Base.Orientation))
+    return 1
 
 
 def _orientation(image: Any) -> int:
-    found = 1
-    with suppress(SyntaxError, ValueError, OSError, struct.error):
-        exif = Image.Exif()
-        exif.load(image.info.get("exif", b""))
-        tags = image.tag_v2 if image.format == "TIFF" else exif
-        found = tags.get(ExifTags.Base.Orientation, 1)
-    return found if isinstance(found, int) and 1 <= found <= 8 else 1
+    if image.format == "TIFF":
+        return valid_orientation(image.tag_v2.get(ExifTags.Base.Orientation))
+    return exif_orientation(image.info.get("exif", b""))
 
 
 def _channels(image: Any) -> int:
     if image.mode in _GREY:
         return 1
-    if image.mode == "LA" or _png_layout(image) == "LA;16B":
+    if image.mode == "LA":
         return 2
     return 4 if image.mode in ("RGBA", "PA") else 3
 
@@ -74,20 +91,28 @@ def _stored_size(image: Any) -> tuple[int, int]:
     return image.size if swapped else image.size[::-1]
 
 
+def _least_bytes(image: Any, content: Array) -> int:
+    kind = "JPEG" if image.format == "MPO" else image.format
+    if kind == "AVIF" and (coded := avif.coded_pixels(content.tobytes())):
+        return whole.ENDLESS if image.width * image.height > coded else 0
+    is_run_length_bmp = kind == "BMP" and image.tile[0].codec_name != "raw"
+    is_arithmetic_jpeg = kind == "JPEG" and _ARITHMETIC_JPEG_FRAME.search(content.data)
+    if kind not in _MOST_PIXELS_PER_BYTE or is_run_length_bmp or is_arithmetic_jpeg:
+        return 0
+    return image.width * image.height // _MOST_PIXELS_PER_BYTE[kind]
+
+
 def inspect(content: Array) -> Facts:
     """Read a file's header."""
     with _opened(content) as image:
-        return Facts(*_stored_size(image), _channels(image), _orientation(image))
+        least_bytes = _least_bytes(image, content)
+        return Facts(*_stored_size(image), _channels(image), _orientation(image), least_bytes)
 
 
 def _loses_bits(image: Any, content: Array) -> bool:
     """Whether this is colour of more than 8 bits, of which Pillow keeps only the top 8."""
-    if image.format == "TIFF":
-        return bool(np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 1)) > 8)
     if image.format == "PPM":
         return image.tile[0].codec_name != "raw" and image.tile[0].args[-1] > 255
-    if image.format == "JPEG2000":  # The first component's depth, less 1, in the SIZ segment.
-        return bool(content[content.tobytes().index(b"\xff\x4f\xff\x51") + 42] & 127 > 7)
     if image.format == "AVIF":  # The "high bit depth" flag of the codec's configuration.
         return bool(content[content.tobytes().index(b"av1C") + 6] & 0x40)
     return False
@@ -110,10 +135,8 @@ def _deep_grey(image: Any) -> Array:
     pixels = np.asarray(image)[..., None]
     if image.mode == "F":
         return pixels
-    if image.mode == "I" and image.format == "TIFF":
-        raise ValueError("signed and 32-bit integer pixels are not supported")
     bits = int(np.max(image.tag_v2[_BITS_PER_SAMPLE])) if image.format == "TIFF" else 16
-    return np.rint(pixels * (65535 / (2**bits - 1))).astype(np.uint16)
+    return to_full_range(pixels, bits)
 
 
 def read(content: Array, size: tuple[int, int], window: Window, channels: int, deep: bool) -> Array:
@@ -150,16 +173,6 @@ def _shallow(image: Any, content: Array, box: tuple[int, ...], channels: int) ->
     image.decodermaxblock = max(len(content), 1 << 16)  # Each block costs a turn at the GIL.
     if mode == "L":
         image.draft("L", None)  # A JPEG file's own luma.
-    plain_png = _png_layout(image) and not image.info.get("interlace") and not image.is_animated
-    if plain_png and box[3] and content[-len(_PNG_END) :].tobytes() == _PNG_END:
-        # The file is whole, so the rows below the window can stay undecoded.
-        if _png_layout(image) == mode or (_png_layout(image), mode) == ("RGBA", "RGB"):
-            shape = box[3], box[2], len(image.mode)
-            if (
-                pixels := png.top_left(content, image.tile[0].offset, image.width, shape)
-            ) is not None:
-                return pixels[box[1] :, box[0] :, :channels]
-        image.tile = [tile._replace(extents=(0, 0, image.width, box[3])) for tile in image.tile]
     if box != (0, 0, *image.size):
         image = image.crop(box)
     if image.mode == "P" and image.has_transparency_data:

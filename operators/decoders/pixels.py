@@ -7,9 +7,23 @@ from dalilite.types import ANY_DATA, BGR, GRAY, DALIImageType, YCbCr
 
 from ..colour.spaces import LUMA, YCBCR, white_of
 
+_BAND_VALUES = 1 << 17
+
 
 def convert_pixels(pixels: Array, space: DALIImageType, target: Array) -> None:
-    """Write HWC `pixels` (grey or RGB, perhaps with alpha) to `target`, scaled to its range."""
+    """Write HWC `pixels` (grey or RGB, perhaps with more bands) to `target`, scaled to its range.
+
+    It goes down in bands, since the float64 values of a whole photo would take gigabytes. Each band
+    is read before it is written, so `pixels` may be the last bytes of `target` itself.
+    """
+    only_copies = pixels.dtype == target.dtype and space not in (GRAY, YCbCr)
+    rows = len(target) if only_copies else _BAND_VALUES // max(target[:1].size, 1)
+    rows = max(rows, 1)
+    for top in range(0, len(target), rows):
+        _convert_band(pixels[top : top + rows], space, target[top : top + rows])
+
+
+def _convert_band(pixels: Array, space: DALIImageType, target: Array) -> None:
     white, offset = white_of(pixels.dtype), np.zeros(1)
     if space is not ANY_DATA:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]

@@ -1,18 +1,22 @@
-"""The pixels of a plain 8-bit PNG file, whose filters Pillow would undo byte by byte."""
+"""PNG files. We check and inflate them, and undo the filters of plain 8-bit ones.
 
-import struct
-import zlib
-from collections.abc import Iterator
+Pillow would undo those byte by byte. It gets the other kinds, once they are known to be whole.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite.batch import Array
-from dalilite.jit import Pointer, Value, entry, fragment, inlined
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined
 from dalilite.jit.machine import pointer
 from dalilite.jit.vector import maximum, minimum, where, zeros
 from dalilite.memory import address_of
 from dalilite.work import Call, Table
+
+from . import pillow, whole
+from .orientation import Window
+from .png_chunks import PALETTE, Chunks, Header, plain_file
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
@@ -49,7 +53,7 @@ def _row_of(kind: int) -> Any:
 _none, _sub, _up, _average, _paeth = map(_row_of, range(5))
 
 
-@entry(source="i8", stride="i8", target="i8", height="i8", length="i8")
+@entry(source=ADDRESS, stride="i8", target=ADDRESS, height="i8", length="i8")
 def _unfilter(job: Any, worker: Any, form: _Form) -> int:
     # The target has a row of zeros above it, and a pixel of zeros before each row's `length` bytes.
     above, step = pointer(job.target, np.uint8) + form.channels, job.length + form.channels
@@ -71,24 +75,45 @@ def _unfilter(job: Any, worker: Any, form: _Form) -> int:
     return 0
 
 
-def _data_chunks(content: memoryview, start: int) -> Iterator[memoryview]:
-    while bytes(content[start - 4 : start]) == b"IDAT":
-        (length,) = struct.unpack_from(">I", content, start - 8)
-        yield content[start : start + length]
-        start += length + 12
+def inspect(content: Array) -> pillow.Facts:
+    """Read a file's header, and its orientation, which may follow its pixels."""
+    chunks = Chunks.of(content.data)
+    header = chunks.header()
+    channels = 3 if header.colour_type == PALETTE else header.samples
+    orientation = pillow.exif_orientation(chunks.exif())
+    least_bytes = chunks.least_bytes(header)
+    return pillow.Facts(header.height, header.width, channels, orientation, least_bytes)
 
 
-def top_left(content: Array, start: int, width: int, shape: tuple[int, int, int]) -> Array | None:
-    """That much of an image so wide, whose data is at `start`; or None, for Pillow to say why."""
-    height, columns, channels = shape
-    stride = 1 + width * channels
-    try:
-        packed = b"".join(_data_chunks(content.data, start))
-        filtered = np.frombuffer(zlib.decompressobj().decompress(packed, height * stride), np.uint8)
-    except zlib.error:
-        return None
-    if len(filtered) < height * stride:
-        return None
+def read(content: Array, size: tuple[int, int], window: Window, channels: int, deep: bool) -> Array:
+    """As `pillow.read`. All rows are checked, but those below the window stay filtered."""
+    top, left, height, width = window
+    chunks = Chunks.of(content.data)
+    header = chunks.header()
+    if (header.height, header.width) != size:
+        raise ValueError("its headers disagree about its size")
+    filtered = np.frombuffer(chunks.filtered_rows(header), np.uint8)
+    if not (height and width):
+        return np.empty((height, width, channels), np.uint8)
+    if not header.interlaced:
+        header = header._replace(height=top + height)
+    is_plain = header.depth == 8 and header.colour_type != PALETTE and not header.interlaced
+    # Colour becomes grey by Pillow's own rounding, whatever the kind of file.
+    makes_grey = channels == 1 and header.samples >= 3
+    if is_plain and not makes_grey:
+        return _top_left(filtered, header, left + width)[top:, left:]
+    palettes = chunks.bodies(b"PLTE") if header.colour_type == PALETTE else []
+    if header.colour_type == PALETTE and len(palettes) != 1:
+        raise whole.cut_off("it does not have one palette")
+    rows = filtered[: header.filtered_bytes].data
+    file = np.frombuffer(plain_file(header, palettes, rows), np.uint8)
+    return pillow.read(file, (header.height, header.width), window, channels, deep)
+
+
+def _top_left(filtered: Array, header: Header, columns: int) -> Array:
+    """The first `columns` of an 8-bit image. `filtered` must hold all of the header's rows."""
+    height, channels = header.height, header.samples
+    stride = 1 + header.width * channels
     pixels = np.zeros((height + 1, columns + 1, channels), np.uint8)
     job = _unfilter.jobs(
         1,
@@ -98,6 +123,9 @@ def top_left(content: Array, start: int, width: int, shape: tuple[int, int, int]
         height=height,
         length=columns * channels,
     )
-    table = Table(Call(_unfilter, job, _Form(channels)), cost=np.ones(1), nanoseconds=pixels.size)
+    call = Call(_unfilter, job, _Form(channels), holds=(filtered, pixels))
+    table = Table(call, cost=np.ones(1), nanoseconds=pixels.size)
     table.run_here()
-    return None if table.status[0] else pixels[1:, 1:]
+    if table.status[0]:
+        raise ValueError("the file is damaged: a row has an unknown filter")
+    return pixels[1:, 1:]

@@ -7,6 +7,15 @@ read outside it, and every loop is bounded by its length or by the size in its h
 
 from .decode import CUT_OFF, decode, scratch_bytes
 from .encoder import encode
-from .header import NATIVE, UNKNOWN, read_header
+from .header import NATIVE, UNKNOWN, least_bytes, read_header
 
-__all__ = ["CUT_OFF", "NATIVE", "UNKNOWN", "decode", "encode", "read_header", "scratch_bytes"]
+__all__ = [
+    "CUT_OFF",
+    "NATIVE",
+    "UNKNOWN",
+    "decode",
+    "encode",
+    "least_bytes",
+    "read_header",
+    "scratch_bytes",
+]

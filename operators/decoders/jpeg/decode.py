@@ -6,7 +6,7 @@ import numpy as np
 
 from dalilite.batch import Array
 from dalilite.fusion import resolve
-from dalilite.jit import entry, inlined, kernel
+from dalilite.jit import ADDRESS, entry, inlined, kernel
 from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
 from dalilite.jit.vector import any_set, zeros
 
@@ -193,8 +193,8 @@ def _transform_row(
 
 
 @entry(
-    header="i8",
-    target="i8",
+    header=ADDRESS,
+    target=ADDRESS,
     top="i8",
     left="i8",
     height="i8",
@@ -224,6 +224,11 @@ def decode(job: Any, worker: Any, form: None) -> int:
     scan = pointer(header.source, np.uint8) + header.scan
     ending, found = unstuff(scan, size, bits, starts, intervals)
     failure = CUT_OFF if ending == UNENDED else DECLINED
+    # libjpeg paints grey what a scan lacks. That passes only within the last row of MCUs, which
+    # some encoders leave unfinished; more is a cut, or a frame header that claims too much.
+    last_row_start = total - mcus_across
+    if ending == ENDED and found * reader.interval < last_row_start:
+        return CUT_OFF
     if ending == IRREGULAR or found != intervals:
         return failure
     reader.bits, reader.starts, reader.mcu = address(bits), address(starts), 0
@@ -250,11 +255,17 @@ def decode(job: Any, worker: Any, form: None) -> int:
     ):
         use_tape(reader, local(np.int64, _TAPE_WORDS), window.staging + 3 * 17 * window.stride)
     for row in range(first_row, rows):
-        first = row * mcus_across + window.first_mcu
+        row_start = row * mcus_across
+        ran_out = CUT_OFF if intervals == 1 else failure
+        if row_start == last_row_start:
+            if intervals == 1 and not advance(reader, row_start, np.int64(-1), jump):
+                return CUT_OFF
+            ran_out = failure
+        first = row_start + window.first_mcu
         if not advance(reader, first, np.int64(-1), jump):
-            return failure
+            return ran_out
         if not advance(reader, first + window.mcus, np.int64(0), np.bool_(False)):
-            return failure
+            return ran_out
         if not _transform_row(header, window, row, coefficients, quantization):
             return failure
         # The last row waits for the chroma below it, unless the image ends there.

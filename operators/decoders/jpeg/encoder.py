@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from dalilite.batch import Array, Batch
-from dalilite.jit import Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.fixed import WORDS
 from dalilite.jit.machine import address, carve, clear, copy, local, pointer, rarely, record_at
 from dalilite.jit.vector import as_bits, leading_zeros, swap_bytes
@@ -134,7 +134,7 @@ def _put_mcus(job: Any, top: int, bits: Bits, blocks: Any, stride: int, tables: 
     return bits
 
 
-@entry(header="i8", source="i8", height="i8", width="i8", target="i8", size="i8")
+@entry(header=ADDRESS, source=ADDRESS, height="i8", width="i8", target=ADDRESS, size="i8")
 def _encode(job: Any, worker: Any, form: None) -> int:
     # `header` is `read_header`'s job on a `_template`. `size` is the target's, and then the file's.
     header = _header_at(job.header)
@@ -203,12 +203,14 @@ def encode(images: Batch, qualities: list[int], memory: Recycler) -> Steps[Batch
     )
     # An MCU of 256 pixels has 6 blocks.
     scratch = (widths.max(initial=0) + 31) * (102 + 6 * MOST_BLOCK_BYTES // 16) + 512
-    calls = Call(read_header, headers), Call(_encode, jobs, scratch=scratch)
+    reading = Call(read_header, headers, holds=(templates,))
+    encoding = Call(_encode, jobs, scratch=scratch, holds=(templates, headers, images))
     rows, owners = np.arange(len(images)), []
     for most_block_bytes in 24, 2 * MOST_BLOCK_BYTES:
         mcus = (heights[rows] + 15) // 16 * ((widths[rows] + 15) // 16)
         owners.append(Batch.allocate(memory, (6 * most_block_bytes * mcus + 2048)[:, None], "u1"))
         jobs["target"][rows], jobs["size"][rows] = owners[-1].addresses, owners[-1].sizes
+        calls = reading, encoding.holding(owners[-1])
         yield (table := Table(*calls, cost=images.sizes, rows=rows, nanoseconds=images.total))
         if not len(rows := np.flatnonzero(table.status)):
             break

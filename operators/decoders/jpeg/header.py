@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import entry, kernel
+from dalilite.batch import Array
+from dalilite.jit import ADDRESS, entry, kernel
 from dalilite.jit.machine import clear, local, pointer
 
 from ..bits import big, number
@@ -94,7 +95,7 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
 
 
 @entry(
-    source="i8",
+    source=ADDRESS,
     size="i8",
     kind="i8",
     height="i8",
@@ -182,3 +183,9 @@ def read_header(job: Any, worker: Any, form: None) -> int:
         NATIVE if plain and _read_scan(job, data + frame, data + start, length, tables) else SIZED
     )
     return 0
+
+
+def least_bytes(headers: Array) -> Array:
+    """The shortest files for some jobs of `read_header`: each block's DC code takes a bit."""
+    blocks = headers["height"] * headers["width"] // 64
+    return headers["scan"] + blocks // 8

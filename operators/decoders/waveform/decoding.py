@@ -12,12 +12,13 @@ from dalilite.stage import Stage
 from dalilite.types import DALIDataType
 from dalilite.work import Call, Jobs, Steps, Table, equal_chunks, in_sequence
 
-from ...audio.resample import MAX_VALUES, lobes_for, resample, rescaled
+from ...audio.resample import lobes_for, resample, rescaled
 from ...tensor.scaled import Scaled
+from .. import whole
 from ..files import require_files
 from . import flac, sndfile, wav
 from .emit import Output
-from .header import CUT_OFF, FLAC, OTHER, WAV, read_header
+from .header import FLAC, OTHER, WAV, read_header
 
 _FLOAT = np.dtype(np.float32)
 _FLAC_PART, _WAV_PART = 1 << 19, 1 << 18
@@ -91,17 +92,11 @@ def decode(
                 channels = np.ones_like(rows) if wanted.downmix else headers["channels"][rows]
                 output = stage.allocate(np.array([lengths[rows], channels]).T, dtype)
                 clips.put(rows, output)
-                clips.is_done[rows] = yield from run(
-                    stage.take(rows), headers[rows], output, wanted.downmix
-                )
+                clips.is_done[rows] = yield from run(content, headers[rows], output, wanted.downmix)
 
     def read(row: int) -> tuple[Array, int]:
         part = segments.parts[row] if segments else sndfile.Segment()
-        file = (
-            segments.path(row)
-            if segments and part.offset
-            else sndfile.with_length(content[row], headers[row])
-        )
+        file = segments.path(row) if segments and part.offset else content[row]
         return sndfile.read(file, part, wanted.dtype, max(asked[row], 0), wanted.downmix)
 
     if not clips.is_done.all():
@@ -118,17 +113,20 @@ def _inspect(stage: Stage, content: Batch, segments: Segments | None) -> Steps[t
     require_files(content)
     sizes = segments.sizes if segments else content.sizes
     headers = read_header.jobs(len(stage), source=content.addresses, held=content.sizes, size=sizes)
-    call = Call(read_header, headers)
+    call = Call(read_header, headers, holds=(content,))
     yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
     kinds, lengths = headers["kind"], headers["frames"].copy()
-    cut = np.flatnonzero(kinds == CUT_OFF).tolist()
-    stage.reject({row: ValueError("the audio file is cut off") for row in cut})
     for row, part in enumerate(segments.parts if segments else ()):
         if part.offset:
             kinds[row] = OTHER
         elif kinds[row] != OTHER:
             lengths[row] = part.frames(int(lengths[row]), int(headers["rate"][row]))[1]
-    kinds[lengths * headers["channels"] > MAX_VALUES] = OTHER  # Where it is refused.
+    # All other files are judged when they are surveyed, which takes nothing on a header's word.
+    is_ours = kinds != OTHER
+    values = lengths * headers["channels"] * is_ours
+    claims = whole.Claim(values=values, sample_rate=headers["rate"] * is_ours)
+    stage.reject(whole.refusals(claims, sizes))
+    kinds[values > whole.credible_audio_values(sizes)] = OTHER
     return headers, lengths
 
 
@@ -137,6 +135,7 @@ def _finish(
 ) -> Steps[tuple[Batch, Batch]]:
     if len(rows := np.flatnonzero(rates != clips.rates)):
         part, change = clips.get(rows, _FLOAT), (clips.rates[rows], rates[rows])
+        stage.take(rows).reject(whole.resampling_refusals(part.sizes, *change))
         clips.put(rows, (yield from resample(stage.take(rows), part, change, wanted.lobes)))
     if wanted.dtype != _FLOAT and len(rows := np.flatnonzero(clips.is_float)):
         part = clips.get(rows, _FLOAT)
@@ -146,7 +145,7 @@ def _finish(
     return audio, Batch.of(rates.astype(np.float32))
 
 
-def _decode_wav(stage: Stage, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+def _decode_wav(content: Batch, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
     rows, firsts, counts = equal_chunks(output.shapes[:, 0], _WAV_PART)
     channels, bits = headers["channels"][rows], headers["bits"][rows]
     jobs = wav.decode.jobs(
@@ -158,12 +157,12 @@ def _decode_wav(stage: Stage, headers: Array, output: Batch, downmix: bool) -> S
         bits=bits,
         downmix=downmix,
     )
-    call = Call(wav.decode, jobs, Output(output.dtype), wav.SCRATCH_BYTES)
+    call = Call(wav.decode, jobs, Output(output.dtype), wav.SCRATCH_BYTES, (content, output))
     yield Table(call, cost=headers["size"][rows], nanoseconds=0.2 * output.total)
     return np.ones(len(output), np.bool_)
 
 
-def _decode_flac(stage: Stage, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+def _decode_flac(content: Batch, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
     """Returns which files were decoded in full."""
     sizes, limits = headers["end"] - headers["start"], output.shapes[:, 0]
     # The last part takes the remainder, so that a frame starts in it. Where only the beginning of
@@ -181,11 +180,10 @@ def _decode_flac(stage: Stage, headers: Array, output: Batch, downmix: bool) -> 
         begin=begins,
         end=np.where(is_last, headers["end"][rows], begins + _FLAC_PART),
     )
-    call = Call(flac.decode, jobs, Output(output.dtype), flac.scratch_bytes(headers["block"].max()))
+    scratch = flac.scratch_bytes(headers["block"].max())
+    call = Call(flac.decode, jobs, Output(output.dtype), scratch, (content, headers, output))
     table = Table(call, cost=sizes[rows], nanoseconds=3 * output.total)
     yield table
-    gaps = rows[table.status == flac.GAP].tolist()
-    stage.reject({row: ValueError("cannot decode the audio: frames are missing") for row in gaps})
     follows = (jobs["end"][:-1] == jobs["begin"][1:]) & (jobs["stop"][:-1] == jobs["first"][1:])
     # Frames beyond the stated length may mean that the length is wrong.
     ends = (jobs["stop"] >= limits[rows]) & (

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, Value, entry, fragment, inlined, kernel
+from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
 from dalilite.jit.machine import carve, clear, copy, local, pointer, record_at
 from dalilite.jit.vector import any_set, load, where, zeros
 
@@ -19,8 +19,8 @@ from .frames import LEFT_SIDE, MID_SIDE, SIDE_RIGHT, crc16, frame_header
 from .header import read_header
 from .subframes import COEFFICIENTS, MAX_ORDER, ORDER, PREDICTOR_WORDS, SHIFT, WASTED, read_subframe
 
-DECLINED, GAP = 1, 2
-"""Statuses of `decode`: let soundfile try, or frames are certainly missing."""
+DECLINED = 1
+"""The status of `decode` for a stream that `flac_streams` must look into."""
 
 _TILE = 128
 _HISTORY_WORDS, _FRAME_WORDS = (MAX_ORDER + _TILE) * LANES, 3 * LANES
@@ -125,8 +125,8 @@ def _read_frame(stream: Any, start: int, rows: Any, stride: int, frame: Any, lan
 
 
 @entry(
-    header="i8",
-    target="i8",
+    header=ADDRESS,
+    target=ADDRESS,
     limit="i8",
     downmix="?",
     begin="i8",
@@ -164,10 +164,6 @@ def decode(job: Any, worker: Any, form: Output) -> int:
             position = _read_frame(
                 stream, position, rows + lane * stride, stride, frame, predictors + lane
             )
-            # libFLAC would put silence in place of missing frames, and report nothing.
-            aligned = not stream.fixed_blocks or job.stop % stream.block == 0
-            if position and frame[0] > job.stop > 0 and aligned:
-                return GAP
             if not position or frame[0] != job.stop or job.stop + frame[1] > stream.frames:
                 return DECLINED
             job.stop += frame[1]

@@ -1,15 +1,28 @@
 """Decoding through soundfile, for all audio that our own decoders do not take."""
 
+import functools
 import io
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite.batch import Array
 
-from ...audio.resample import MAX_VALUES
+from .. import whole
+from . import flac_streams
+from .header import header_of
+from .streams import Bytes, OnDisk, Stream
+from .survey import survey, survey_on_disk
 
 _UNKNOWN_LENGTH = 2**63 - 1
+_LOSSY_SUBTYPES = "VORBIS", "OPUS", "MPEG"
+_SETTLING_SECONDS = 1
+"""A lossy decoder starts this much before a segment, and then gives what it would have given."""
+_WRONGLY_SEEKING = "SDS", "PAF", "DWVW"
+"""Formats and subtypes."""
 
 
 class Segment(NamedTuple):
@@ -18,56 +31,172 @@ class Segment(NamedTuple):
     offset: float = 0.0
     duration: float = 0.0
 
+    def span(self, rate: int) -> tuple[int, int]:
+        """Its first frame and its length, in a recording without end."""
+        length = self.duration * rate if self.duration > 0 else whole.ENDLESS
+        return int(min(self.offset * rate, whole.ENDLESS)), int(min(length, whole.ENDLESS))
+
     def frames(self, total: int, rate: int) -> tuple[int, int]:
         """Its first frame and its length, cut to the recording."""
-        first = int(self.offset * rate)
+        first, most = self.span(rate)
         if first and first >= total:
             raise ValueError(f"offset {self.offset} s is past the end, at {total / rate:g} s")
-        return first, min(total - first, int(self.duration * rate) if self.duration > 0 else total)
+        return first, min(total - first, most)
 
 
-def check_length(frames: int, channels: int) -> None:
-    """Refuse a clip that is too long, before anything is allocated for it."""
-    if frames * channels > MAX_VALUES:
-        raise ValueError(f"expected at most 2**30 values, got {frames:,} frames of {channels}")
+class _Library:
+    """A stream that libsndfile decodes.
+
+    Attributes:
+        is_integer: Whether it holds whole numbers.
+    """
+
+    def __init__(self, sound: Any, stream: Stream) -> None:
+        self._sound, self._stream = sound, stream
+        self.rate: int = sound.samplerate
+        self.channels: int = sound.channels
+        self.frames: int = sound.frames if stream.frames is None else stream.frames
+        self.is_integer = not sound.subtype.startswith(("FLOAT", "DOUBLE", *_LOSSY_SUBTYPES))
+        if self.frames == _UNKNOWN_LENGTH or (self.frames == 0 and stream.has_surplus):
+            raise whole.cut_off("it does not state its length")
+
+    def _seek_before(self, first: int) -> int:
+        """Go to a frame from which `first` is decoded right, and return it."""
+        sound = self._sound
+        seeks_wrongly = any(
+            one.startswith(_WRONGLY_SEEKING) for one in (sound.format, sound.subtype)
+        )
+        if not sound.can_seek() or seeks_wrongly:
+            return 0
+        position = min(first, self.frames - self._stream.unseekable_frames)
+        if sound.subtype.startswith(_LOSSY_SUBTYPES):
+            position -= _SETTLING_SECONDS * self.rate
+        position = max(position, 0)
+        # `soundfile.read` seeks to the start, which changes the last bits of what mpg123 gives.
+        if position == 0 and not sound.subtype.startswith("MPEG"):
+            return 0
+        if sound.seek(position) != position:
+            raise whole.cut_off(f"its frame {position:,} cannot be found")
+        return position
+
+    def blocks(self, first: int, count: int, dtype: np.dtype[Any]) -> Iterator[Array]:
+        """Decode some frames, in blocks no larger than the stream's size makes credible."""
+        size = self._stream.end - self._stream.start
+        most_frames = whole.credible_audio_values(size) // self.channels
+        position, stop = self._seek_before(first), first + count
+        while position < stop:
+            block = self._sound.read(min(stop - position, most_frames), dtype.name, always_2d=True)
+            if not len(block):
+                break
+            if position >= first:
+                yield block
+            elif position + len(block) > first:
+                yield block[first - position :].copy()
+            position += len(block)
+        whole.require_all(position, stop, "audio frames")
 
 
-def with_length(content: Array, header: Any) -> io.BytesIO:
-    """A file, with the length filled in where a streaming writer left it out."""
-    stream = io.BytesIO(content.data)
-    if at := header["size_field"]:
-        stream.getbuffer()[at : at + 4] = b"\xff" * 4
-    if at := header["length_field"]:
-        field = int(content[at]) >> 4 << 36 | int(header["frames"]) & (1 << 36) - 1
-        stream.getbuffer()[at : at + 5] = field.to_bytes(5)
-    return stream
+class _OddFlac:
+    """A FLAC stream of a depth that libsndfile lacks, such as 20 bits. It is like `_Library`."""
+
+    is_integer = True
+
+    def __init__(self, data: bytes, stream: Stream) -> None:
+        self._content, self._headers = np.frombuffer(data, np.uint8), header_of(data)
+        self.rate, self.channels = int(self._headers["rate"][0]), int(self._headers["channels"][0])
+        if stream.frames is None or not self.rate:
+            raise whole.cut_off("its FLAC header does not fit its frames")
+        self.frames = self._headers["frames"] = stream.frames
+
+    def blocks(self, first: int, count: int, dtype: np.dtype[Any]) -> Iterator[Array]:
+        whole.require(whole.Claim(values=(first + count) * self.channels), 0)
+        values = flac_streams.decode_start(self._headers, self._content, first + count, dtype)
+        yield values[first:].copy() if first else values
+
+
+@functools.cache
+def _sound_file() -> Any:
+    import soundfile  # It takes a tenth of a second to load, and most pipelines never need it.
+
+    class Sequential(soundfile.SoundFile):  # type: ignore[misc]
+        """soundfile seeks after each read if it can, which many decoders do not survive."""
+
+        can_seek = soundfile.SoundFile.seekable
+
+        def seekable(self) -> bool:
+            return False
+
+    return Sequential
+
+
+@contextmanager
+def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Library | _OddFlac]:
+    from soundfile import LibsndfileError
+
+    if stream.has_odd_depth:
+        yield _OddFlac(stream.bytes_in(file), stream)
+        return
+    source = path if path and stream.is_all_of(file) else io.BytesIO(stream.bytes_in(file))
+    try:
+        with _sound_file()(source) as sound:
+            yield _Library(sound, stream)
+    except LibsndfileError as error:
+        raise ValueError(f"cannot decode the audio: {error.error_string}") from None
 
 
 def read(
-    file: Any, segment: Segment, dtype: np.dtype[Any], rate: float, downmix: bool
+    source: Any, segment: Segment, dtype: np.dtype[Any], rate: float, downmix: bool
 ) -> tuple[Array, int]:
-    """Decode to shape (time, channels), and give the file's rate.
+    """Decode a file's bytes, or the file at a path, to shape (time, channels), and give its rate.
 
     Values come as `dtype` if the file holds integers that need no mixing and no resampling to
     `rate`, and otherwise as float32.
     """
-    import soundfile  # It takes a tenth of a second to load, and most pipelines never need it.
+    if isinstance(source, np.ndarray):
+        data = source.tobytes()
+        decoders = (_decoder(data, stream, None) for stream in survey(data))
+        return _read_in_turn(decoders, segment, dtype, rate, downmix)
+    with open(source, "rb") as opened:
+        file = OnDisk(opened)
+        streams = survey_on_disk(source, file, os.fstat(opened.fileno()))
+        decoders = (_decoder(file, stream, source) for stream in streams)
+        return _read_in_turn(decoders, segment, dtype, rate, downmix)
 
-    try:
-        with soundfile.SoundFile(file) as sound:
-            if sound.frames == _UNKNOWN_LENGTH:
-                raise ValueError("the audio file is cut off, or does not state its length")
-            first, count = segment.frames(sound.frames, sound.samplerate)
-            check_length(count, sound.channels)
-            mixes = downmix and sound.channels > 1
-            untouched = not mixes and rate in (0, sound.samplerate)
-            is_whole = not sound.subtype.startswith(("FLOAT", "DOUBLE", "VORBIS", "OPUS", "MPEG"))
-            if sound.seekable():
-                sound.seek(first)
-            values = sound.read(count, dtype.name if untouched and is_whole else "float32", True)
-            # The length of an MP3 file may be only an estimate.
-            if len(values) < count and sound.format != "MP3":
-                raise ValueError("the audio file is cut off")
-            return values.mean(axis=1, keepdims=True) if mixes else values, sound.samplerate
-    except soundfile.LibsndfileError as error:
-        raise ValueError(f"cannot decode the audio: {error.error_string}") from None
+
+def _read_in_turn(
+    decoders: Iterator[AbstractContextManager[_Library | _OddFlac]],
+    segment: Segment,
+    dtype: np.dtype[Any],
+    rate: float,
+    downmix: bool,
+) -> tuple[Array, int]:
+    """As `read`, from the streams of one file, each of which is open only for its turn."""
+    blocks: list[Array] = []
+    own_rate = channels = total = first = most = 0
+    for opening in decoders:
+        with opening as decoder:
+            if not own_rate:
+                own_rate, channels = decoder.rate, decoder.channels
+                first, most = segment.span(own_rate)
+                is_untouched = rate in (0, own_rate) and not (downmix and channels > 1)
+                dtype = dtype if is_untouched and decoder.is_integer else np.dtype(np.float32)
+            has_values = decoder.is_integer or dtype.kind == "f"
+            if (decoder.rate, decoder.channels) != (own_rate, channels) or not has_values:
+                raise ValueError(
+                    f"cannot decode the audio: at {total / own_rate:g} s it changes its rate, its "
+                    "channels or its type of number, as joined files may"
+                )
+            start = max(first - total, 0)
+            stop = min(first + most - total, decoder.frames)
+            values = (total + stop - first) * channels
+            whole.require(whole.Claim(values=values, sample_rate=own_rate), 0)
+            if start < stop:
+                blocks += decoder.blocks(start, stop - start, dtype)
+            total += decoder.frames
+        if total >= first + most and total > first:
+            break
+    segment.frames(total, own_rate)  # It refuses an offset past the end.
+    if len(blocks) != 1:
+        blocks = [np.concatenate([np.empty((0, channels), dtype), *blocks])]
+    mixes = downmix and channels > 1
+    return blocks[0].mean(axis=1, keepdims=True) if mixes else blocks[0], own_rate

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, entry, fragment, inlined
+from dalilite.jit import ADDRESS, LANES, Pointer, entry, fragment, inlined
 from dalilite.jit.machine import carve, pointer
 from dalilite.jit.vector import deinterleave, shuffle
 
@@ -49,7 +49,7 @@ def _widener(lanes: int) -> Any:
 _widen_vectors, _widen_singly = _widener(LANES), _widener(1)
 
 
-@entry(source="i8", target="i8", frames="i8", channels="i8", bits="i8", downmix="?")
+@entry(source=ADDRESS, target=ADDRESS, frames="i8", channels="i8", bits="i8", downmix="?")
 def decode(job: Any, worker: Any, form: Output) -> int:
     """Decode `frames` frames of at most 255 channels, which start at `source`."""
     source, target = pointer(job.source, np.uint8), pointer(job.target, form.target)

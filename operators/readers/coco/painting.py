@@ -12,7 +12,7 @@ from dalilite.memory import address_of
 from dalilite.stage import Stage
 from dalilite.work import Call, Steps, Table
 
-from ...decoders.decoding import MAX_PIXELS
+from ...decoders.whole import MAX_PIXELS
 from .annotations import Annotations
 
 _FINE = 5
