@@ -96,6 +96,13 @@ def coordinates(
     return reals(stage, name, value, length, dtype, bounded=True)
 
 
+def all_valid(stage: Stage) -> Array:
+    """A true flag for each row, for a routine to clear and `Stage.require` to check."""
+    valid = np.empty(len(stage), np.bool_)
+    valid.fill(True)  # `np.ones` takes three times as long.
+    return valid
+
+
 def exact(stage: Stage, name: str, value: Option, length: int | None = None) -> Array:
     """As `reals` in float64, but a node's integers keep their type, and so all of their bits."""
     is_whole = isinstance(value, Batch) and value.dtype.kind in "iu"

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dalilite.arguments import all_valid
 from dalilite.batch import Array, Batch, Deferred, Samples
 from dalilite.fusion import SHORT, Staged, in_memory
 from dalilite.jit.routines import Flags, IntTable, routine
@@ -160,7 +161,7 @@ def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expres
     operands = [Batch.of(np.array([one])) if isinstance(one, np.generic) else one for one in given]
     dtype = _result_type(name, *(operand.dtype for operand in operands))
     shapes = np.ones((len(stage), max(operand.ndim for operand in operands)), np.int64)
-    valid = np.ones(len(stage), np.bool_)
+    valid = all_valid(stage)
     for operand in operands:
         _broadcast(shapes, operand.shapes, valid)
     stage.require(

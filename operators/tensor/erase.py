@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, exact, exclusive, find_axes, ragged, reals
+from dalilite.arguments import Option, all_valid, exact, exclusive, find_axes, ragged, reals
 from dalilite.batch import Batch
 from dalilite.declare import operator
 from dalilite.fusion import Staged
@@ -138,7 +138,7 @@ def _set_up(
         output.calls.append(copying(data, output))
     fill = fill_values(stage, exact(stage, "fill_value", fill_value), output)
     table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
-    valid = np.ones(len(stage), np.bool_)
+    valid = all_valid(stage)
     for first in range(0, sizes.shape[1] if len(stage) else 0, len(chosen)):
         output.calls.append(call := filling(output, *fill))
         box = starts[:, first:], sizes[:, first:]

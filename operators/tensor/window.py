@@ -250,18 +250,22 @@ def fill_values(stage: Stage, values: Array, output: Samples) -> tuple[Array, in
             lambda row: f"expected 1 fill value or {channels[row]}, one a channel, got {count}",
         )
     if output.dtype.kind in "iu":
-        # As in DALI, fractions are dropped and -1 is an unsigned type's largest value.
-        wraps = (values >= -(2**31)) & (values < 2**31)
-        if wraps.all():
-            return values.astype(np.int64).astype(output.dtype), axis
-        # Beyond 32 bits, DALI's result is undefined. Ours is the nearest value of the type.
-        stage.require(
-            np.isfinite(values), lambda _: f"expected a fill value that {output.dtype} can hold"
-        )
-        wrapped = np.where(wraps, values, 0).astype(np.int64).astype(output.dtype)
-        whole = np.trunc(values) if values.dtype.kind == "f" else values
-        return np.where(wraps, wrapped, saturated(whole, output.dtype)), axis
+        return _as_integers(stage, values, output.dtype), axis
     return values.astype(output.dtype), axis
+
+
+def _as_integers(stage: Stage, values: Array, dtype: np.dtype[Any]) -> Array:
+    """As in DALI, fractions are dropped, and values wrap: -1 is an unsigned type's largest.
+
+    Beyond 32 bits, DALI's result is undefined. Ours is the nearest value of the type.
+    """
+    wraps = np.fabs(values) < 2.0**31
+    if np.count_nonzero(wraps) == wraps.size:
+        return values.astype(np.int32).astype(dtype)
+    stage.require(np.isfinite(values), lambda _: f"expected a fill value that {dtype} can hold")
+    wrapped = np.where(wraps, values, 0).astype(np.int32).astype(dtype)
+    whole = np.trunc(values) if values.dtype.kind == "f" else values
+    return np.where(wraps, wrapped, saturated(whole, dtype))
 
 
 @routine
