@@ -96,7 +96,7 @@ def _check_jobs(call: Call, count: int, rows: Array) -> None:
         raise AssertionError(f"{_name(kernel)} has jobs of shape {jobs.shape} for {count} rows")
     if call.scratch < 0:
         raise AssertionError(f"{_name(kernel)} reserves {call.scratch} bytes of scratch")
-    if len(rows) and os.environ.get("DALILITE_CHECK_ADDRESSES"):
+    if len(rows):
         _check_addresses(call, jobs if len(jobs) == 1 else jobs[rows])
 
 

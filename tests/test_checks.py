@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import inspect
 import os
+import re
 import subprocess
 import sys
 import weakref
@@ -14,7 +16,7 @@ import pytest
 
 from dalilite import checks
 from dalilite.batch import Batch
-from dalilite.jit import ADDRESS, entry
+from dalilite.jit import ADDRESS, Entry, entry
 from dalilite.jit.machine import address, carve, fetch_add, load_shared, pointer
 from dalilite.memory import Recycler, address_of
 from dalilite.pool import ThreadPool
@@ -102,8 +104,7 @@ def test_jobs_must_fit_their_kernel_and_their_table(jobs, message):
         table(Call(_touch, jobs), rows=3)
 
 
-def test_a_call_must_hold_what_its_jobs_point_into(monkeypatch):
-    monkeypatch.setenv("DALILITE_CHECK_ADDRESSES", "1")
+def test_a_call_must_hold_what_its_jobs_point_into():
     memory = noise(99)
     first, second = Batch.of(memory[None, :9]), memory[50:]
     call = touching(0, source=[first.addresses[0], address_of(second) + 48])
@@ -112,6 +113,21 @@ def test_a_call_must_hold_what_its_jobs_point_into(monkeypatch):
     for holds in [(), (first,), (second,), (first, memory[50:60])]:
         with pytest.raises(AssertionError, match="`source` outside the memory that its call holds"):
             table(call.holding(*holds))
+
+
+def test_every_field_that_a_kernel_points_at_is_declared_as_an_address():
+    """Only those are checked. A kernel's helpers are taken to lie in its own module."""
+    kernels = [one for one in gc.get_objects() if isinstance(one, Entry)]
+    kernels = [one for one in kernels if one.function.__module__.startswith("dalilite.")]
+    undeclared = set()
+    for kernel in kernels:
+        source = inspect.getsource(inspect.getmodule(kernel.function))
+        for name in re.findall(r"\b(?:pointer|resolve)\(job\.(\w+)[, ]", source):
+            is_a_number = name in kernel.fields.names and not kernel.fields[name].shape
+            if is_a_number and name not in kernel.address_fields:
+                undeclared.add((kernel.function.__module__, kernel.function.__name__, name))
+    assert len(kernels) > 40
+    assert undeclared == set()
 
 
 def test_a_table_keeps_its_memory_alive_and_no_longer():

@@ -58,7 +58,7 @@ def _step(target: Value, sources: Pointer, index: Value, program: Program, lanes
     return failed
 
 
-@entry(count="i8", target="i8", sources=("i8", MAX_OPERANDS))
+@entry(count="i8", target=ADDRESS, sources=("i8", MAX_OPERANDS))
 def run_program(job: Any, worker: Any, program: Program) -> int:
     """Compute `count` elements from contiguous or single operands. 1 means division by zero."""
     count, target, sources, failed = job.count, job.target, pointer(job.sources, np.int64), False
