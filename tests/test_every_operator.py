@@ -124,7 +124,10 @@ def choices(operator):
     """Each value of each option that is an enumeration, a `Literal` or a flag."""
     for option in options_of(operator):
         assert not isinstance(option.annotation, str)
-        for kind in () if option.name in NOT_VARIED else members(option.annotation):
+        # Without `batch`, an external source would take its list of samples for one sample.
+        if option.name in NOT_VARIED or (operator, option.name) == (fn.external_source, "batch"):
+            continue
+        for kind in members(option.annotation):
             if typing.get_origin(kind) is typing.Literal:
                 yield from ({option.name: value} for value in typing.get_args(kind))
             elif isinstance(kind, enum.EnumType):

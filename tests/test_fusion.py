@@ -21,7 +21,8 @@ FILES = [
     encode(picture(140, 77), subsampling=0, exif=oriented(6)),
     encode(picture(64, 64), "PNG"),
     encode(picture(70, 300)[..., 0], restart_marker_blocks=2),
-    as_bytes(bytes(encode(picture(80, 80)))[:-900] + b"\xff\xd9"),  # Ours gives up halfway.
+    # A comment after the scan: ours takes the header, gives up, and leaves the file to Pillow.
+    as_bytes(bytes(encode(picture(80, 80)))[:-2] + b"\xff\xfe\x00\x04hi\xff\xd9"),
 ]
 DECODERS = [
     fn.decoders.image,

@@ -46,6 +46,6 @@ def _set_up(
 def cast_batch(stage: Stage, data: Batch, *, dtype: DALIDataType | None) -> Steps[Batch]:
     """Convert `data`, unless `dtype` is None or already its type."""
     target = output_dtype(dtype, data.dtype)
-    if target == data.dtype:
+    if target == data.dtype or not data.has_type:
         return data
     return (yield from Expression.of(stage, data).converted(target).compute())
