@@ -138,8 +138,8 @@ class Chunks(NamedTuple):
         try:
             # Some writers add rows, which libpng ignores. The margin also lets the stream end.
             rows = inflater.decompress(b"".join(self.bodies(b"IDAT")), expected + 1)
-            while not inflater.eof and not inflater.needs_input:
-                inflater.decompress(b"", 1 << 20)
+            while not inflater.eof and inflater.decompress(b"", 1 << 20):
+                pass
         except isal_zlib.error as error:  # type: ignore[misc]  # Its stub is an instance.
             raise ValueError(f"the file is damaged: its pixels do not inflate ({error})") from None
         whole.require_all(len(rows), expected, "bytes of pixels")

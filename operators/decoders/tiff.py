@@ -5,7 +5,7 @@ colours, keeps 8 bits of 16, and misreads some planar and big-endian files witho
 """
 
 import io
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self, cast
 
 import numpy as np
 from PIL import TiffImagePlugin
@@ -164,6 +164,25 @@ class _Page(NamedTuple):
         return only_alpha or (channels <= 3 and has_mode and is_described)
 
 
+class _InPlace(io.RawIOBase):
+    """A file's bytes as a file object. `io.BytesIO` would copy them all."""
+
+    def __init__(self, content: Array, position: int) -> None:
+        self._data = content.data
+        self._position = position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: len(self._data)}
+        self._position = origins[whence] + offset
+        return self._position
+
+    def read(self, count: int = -1, /) -> bytes:
+        rest = self._data[self._position :]
+        data = bytes(rest if count < 0 else rest[:count])
+        self._position += len(data)
+        return data
+
+
 def _first_directory(content: Array) -> TiffImagePlugin.ImageFileDirectory_v2:
     start = content[:16].tobytes()
     if start[:4] == b"MM\0+":
@@ -174,9 +193,7 @@ def _first_directory(content: Array) -> TiffImagePlugin.ImageFileDirectory_v2:
         is_big_tiff = start[2] == _BIG_TIFF_VERSION
         tags = TiffImagePlugin.ImageFileDirectory_v2(start if is_big_tiff else start[:8])
         offset = tags.next
-    file = io.BytesIO(content.data)
-    file.seek(offset)
-    tags.load(file)
+    tags.load(cast(BinaryIO, _InPlace(content, offset)))
     return tags
 
 
