@@ -21,7 +21,7 @@ from dalilite.jit.machine import address, carve, fetch_add, load_shared, pointer
 from dalilite.memory import Recycler, address_of
 from dalilite.pool import ThreadPool
 from dalilite.relay import Relay
-from dalilite.work import Call, Table
+from dalilite.work import Call, Table, drain_table
 from tests.guards import guarded_engine
 from tests.support import noise, run
 
@@ -64,6 +64,15 @@ def test_a_call_cannot_borrow_the_scratch_of_another_in_its_table():
 def test_one_byte_more_of_handover_fails():
     with pytest.raises(AssertionError, match="past the 70 bytes of its table's handover"):
         table(touching(0, handover=71), handover=70).run_here()
+
+
+def test_scratch_that_lies_on_the_handover_area_fails_before_the_kernel_runs():
+    call = touching(8, found=-1)
+    work = table(call, handover=70)
+    np.frombuffer(work._words, drain_table.fields, count=1)["scratch_offset"] = 64
+    with pytest.raises(AssertionError, match="overlaps the handover area"):
+        work.run_here()
+    assert call.jobs["found"].tolist() == [-1, -1]
 
 
 def test_a_table_that_is_relayed_is_checked_too():

@@ -25,7 +25,8 @@ import pytest
 
 import dalilite
 from dalilite import catalogue, fn, math, pipeline_def, types
-from dalilite.graph import DataNode
+from dalilite.batch import Batch
+from dalilite.graph import DataNode, node
 from dalilite.jit import Entry
 from dalilite.syntax import MEANINGS
 from dalilite.tensors import TensorListCPU
@@ -207,12 +208,12 @@ def encoded_for_a_decoder(samples, layout):
     first = samples[0]
     if layout == "HWC" and all(map(operator_cases.is_picture, samples)):
         files = [operator_cases.as_jpeg(first), operator_cases.as_png(samples[1])]
-        return files, lambda node: fn.decoders.image(node, output_type=types.ANY_DATA)
+        return files, lambda data: fn.decoders.image(data, output_type=types.ANY_DATA)
     if first.dtype == np.float32 and first.ndim == 1:
         files = list(map(operator_cases.as_sound, samples))
-        return files, lambda node: fn.decoders.audio(node, downmix=True)[0]
+        return files, lambda data: fn.decoders.audio(data, downmix=True)[0]
     files = list(map(operator_cases.as_npy, samples))
-    return files, lambda node: fn.reshape(fn.decoders.numpy(node), layout=layout)
+    return files, lambda data: fn.reshape(fn.decoders.numpy(data), layout=layout)
 
 
 def per_sample_options(operator, options):
@@ -435,3 +436,18 @@ def test_an_operator_gives_a_defined_result_or_a_clean_error(name, request, tmp_
                 place = origin.filename, origin.lineno
                 faults.setdefault(place, f"{trial}: {error!r:.300} at {place}")
     assert not faults, "\n".join(faults.values())
+
+
+@pytest.mark.parametrize(
+    ("set_up", "error", "message"),
+    [
+        (lambda stage, data: stage.allocate(data.shapes, "u1"), AssertionError, "never written"),
+        (lambda stage, data: Batch.of(np.empty(len(stage))), AssertionError, "never written"),
+        (lambda stage, data: Batch.of(data.flat().reshape(-1, 999)), ValueError, "cannot reshape"),
+    ],
+)
+def test_a_trial_fails_on_unwritten_memory_and_on_an_accidental_error(set_up, error, message):
+    case = operator_cases.on(operator_cases.NUMBERS)
+    trial = Trial("usual samples", np.dtype("f4"), {}, "in a pipeline")
+    with pytest.raises(error, match=message):
+        attempt(lambda data: node(set_up, data), case, trial, None)
