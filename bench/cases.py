@@ -19,9 +19,9 @@ import dalilite
 from bench import networks, other_loaders, pipelines, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
-from dalilite import work
-from tests.archives import write_tar
-from tests.recipes import annotate, on_library, write_volumes
+from dalilite._engine.pool import work
+from tests.helpers.archives import write_tar
+from tests.helpers.recipes import annotate, on_library, write_volumes
 
 
 class Race(NamedTuple):

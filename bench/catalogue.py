@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import soundfile
 
-from tests.archives import example, write_records, write_tar
-from tests.recipes import annotate
-from tests.support import as_bytes, corners, encode, noise, picture
+from tests.helpers.archives import example, write_records, write_tar
+from tests.helpers.recipes import annotate
+from tests.helpers.support import as_bytes, corners, encode, noise, picture
 
 
 class Input(NamedTuple):

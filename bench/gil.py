@@ -12,8 +12,8 @@ from unittest import mock
 
 import dalilite
 from bench import pipelines
-from dalilite import work
-from dalilite.jit.compiler import native
+from dalilite._engine.pool import work
+from dalilite._jit.compiler import native
 
 SAMPLES = 16384
 

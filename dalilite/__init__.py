@@ -17,9 +17,9 @@ if TYPE_CHECKING:
         tfrecord,
         types,
     )
+    from dalilite._engine.graph.syntax import newaxis
+    from dalilite._engine.pool.thread_pool import ThreadPool
     from dalilite.pipeline import Pipeline, pipeline_def
-    from dalilite.pool import ThreadPool
-    from dalilite.syntax import newaxis
 
 __all__ = [
     "Pipeline",

@@ -1,5 +1,5 @@
 """Where DALI programs find the class of nodes."""
 
-from dalilite.graph import DataNode
+from dalilite._engine.graph.nodes import DataNode
 
 __all__ = ["DataNode"]

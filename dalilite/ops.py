@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dalilite import catalogue, fn
-from dalilite.declare import Operator
-from dalilite.graph import DataNode
+from dalilite import fn
+from dalilite._engine.declaring.declare import Operator
+from dalilite._engine.graph.nodes import DataNode
+from dalilite.fn import _catalogue as catalogue
 
 _SPELLINGS = {
     name.lower(): name

@@ -17,20 +17,23 @@ from typing import Any, Literal, NoReturn
 
 import cloudpickle
 
-from dalilite import schema, seeds, state
-from dalilite.cores import usable_cores
-from dalilite.feeding import Cursor, Fed, Feed
-from dalilite.graph import PIPELINE, DataNode, constant
-from dalilite.locks import ProcessLock
-from dalilite.memory import Recycler
-from dalilite.plan import Outputs, Plan, reachable
-from dalilite.processes import StartMethod, Workers
-from dalilite.profiling import Profile
-from dalilite.sample_cache import SampleCache, byte_count
-from dalilite.sampling import Ending, Sampler
-from dalilite.schedule import Schedule
-from dalilite.skipping import Skipped
-from dalilite.stage import Resources, blaming
+from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.execution import checkpoint as state
+from dalilite._engine.execution.plan import Outputs, Plan, reachable
+from dalilite._engine.execution.profiling import Profile
+from dalilite._engine.execution.schedule import Schedule
+from dalilite._engine.graph import schema
+from dalilite._engine.graph.nodes import PIPELINE, DataNode, constant
+from dalilite._engine.pool.cores import usable_cores
+from dalilite._engine.pool.locks import ProcessLock
+from dalilite._engine.pool.processes import ProcessOptions, StartMethod
+from dalilite._engine.sampling import seeds
+from dalilite._engine.sampling.feeding import Cursor, Fed, Feed
+from dalilite._engine.sampling.sampler import LastBatch, Sampler
+from dalilite._engine.stages.context import Resources
+from dalilite._engine.stages.errors import blaming
+from dalilite._engine.stages.sample_cache import SampleCache, byte_count
+from dalilite._engine.stages.skipping import Skipped
 from dalilite.types import DALIDataType
 
 __all__ = ["DataNode", "Pipeline", "do_not_convert", "experimental", "pipeline_def"]
@@ -127,7 +130,7 @@ class Pipeline:
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
         self._skips = schema.check("on_error", Literal["raise", "skip"], on_error) == "skip"
         self._cache_bytes = None if cache is None else byte_count(cache)
-        self._workers = Workers(
+        self._workers = ProcessOptions(
             self._num_threads
             if py_num_workers is None
             else _positive("py_num_workers", py_num_workers),
@@ -163,7 +166,7 @@ class Pipeline:
     @property
     def skipped(self) -> list[Skipped]:
         """The source and the reason of each sample that was left out so far, once each."""
-        return list(self._schedule.tally.skipped.values()) if self._schedule else []
+        return list(self._schedule.skip_counter.skipped.values()) if self._schedule else []
 
     @staticmethod
     def current() -> Pipeline | None:
@@ -336,7 +339,7 @@ class Pipeline:
                     pushed.append(self._push(name, data, None))
                 self._leave_loop()
                 if not self._stream_ended:
-                    if (outputs := self._take(Ending.NONE)) is not None:
+                    if (outputs := self._take(LastBatch.NONE)) is not None:
                         return outputs
                     self._stream_ended = True
             except BaseException:
@@ -381,8 +384,8 @@ class Pipeline:
     def __len__(self) -> int:
         """The number of batches in an epoch."""
         plan = self._built().plan
-        if plan.lead is not None:
-            return plan.lead.steps
+        if plan.epoch_sampler is not None:
+            return plan.epoch_sampler.steps
         lengths = [
             -(-length // self._batch_size) if feed.per_sample else length
             for feed in plan.feeds.values()
@@ -395,7 +398,7 @@ class Pipeline:
     def __bool__(self) -> bool:
         return True
 
-    def _take(self, ending: Ending) -> Outputs | None:
+    def _take(self, ending: LastBatch) -> Outputs | None:
         """The next batch, or None at the end of an epoch."""
         result = self._built().take(ending)
         if isinstance(result, Exception):
@@ -494,7 +497,7 @@ class _Epoch(Iterator[Outputs]):
                     "over the pipeline"
                 )
             self.has_begun = True
-            if (outputs := pipeline._take(Ending.EXACT)) is not None:
+            if (outputs := pipeline._take(LastBatch.EXACT)) is not None:
                 return outputs
             self._is_over = True
             pipeline._leave_loop()
@@ -504,7 +507,7 @@ class _Epoch(Iterator[Outputs]):
 def with_conditionals(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function whose ``if`` decides by sample, if the pipeline being defined allows that."""
     if getattr(PIPELINE.get(), "_conditionals", False):
-        return import_module("dalilite.conversion").converted(function)
+        return import_module("dalilite._engine.declaring.autograph").converted(function)
     return function
 
 

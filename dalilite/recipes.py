@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from dalilite import fn, pipeline_def
-from dalilite.graph import DataNode
-from dalilite.operators.readers.listing import AUDIO_FILTERS, IMAGE_FILTERS
+from dalilite._engine.graph.nodes import DataNode
+from dalilite.operators.readers.io.listing import AUDIO_FILTERS, IMAGE_FILTERS
 
 Labelled = tuple[DataNode, DataNode]
 MEAN = 0.485 * 255, 0.456 * 255, 0.406 * 255

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
 
 int64, string, float32 = range(3)
 

@@ -6,7 +6,9 @@ import re
 
 from mkdocs.structure.files import File
 
-from dalilite import aliases, catalogue, fn
+from dalilite import fn
+from dalilite.fn import _aliases as aliases
+from dalilite.fn import _catalogue as catalogue
 
 _SECTION = re.compile(r"^(?:Other )?(Args|Returns|Raises):\n", re.MULTILINE)
 _INTRODUCTION = """# Operator reference

@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from llvmlite import binding
 
-from dalilite import checks
-from dalilite.jit import linker
-from tests.guards import guarded_engine
+from dalilite._engine.pool import checks
+from dalilite._jit import linker
+from tests.helpers.guards import guarded_engine
 
 # In this process, and in those that the tests start.
 checks.enable()

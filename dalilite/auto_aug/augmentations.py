@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from dalilite import fn
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.graph.nodes import DataNode
 from dalilite.auto_aug.core import augmentation
-from dalilite.batch import Array
-from dalilite.graph import DataNode
 from dalilite.operators.colour.spaces import LUMA
 from dalilite.types import DALIInterpType
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from dalilite import fn
+from dalilite._engine.graph.nodes import DataNode
 from dalilite.auto_aug import augmentations as known
 from dalilite.auto_aug import common
 from dalilite.auto_aug.common import Reach, stream
 from dalilite.auto_aug.core import Augmentation, Policy
 from dalilite.auto_aug.published import POLICIES
-from dalilite.graph import DataNode
 from dalilite.operators.colour.lookup import row_of
 from dalilite.types import DALIInterpType
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dalilite import fn, seeds
+from dalilite import fn
+from dalilite._engine.graph.nodes import DataNode
+from dalilite._engine.sampling import seeds
 from dalilite.auto_aug import augmentations as known
 from dalilite.auto_aug.core import Augmentation, select, signed_bin
-from dalilite.graph import DataNode
 from dalilite.types import INT32
 
 Reach = float | Sequence[float] | None

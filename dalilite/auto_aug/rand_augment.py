@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dalilite._engine.graph.nodes import DataNode
 from dalilite.auto_aug import common
 from dalilite.auto_aug.common import Reach, stream
 from dalilite.auto_aug.core import Augmentation
-from dalilite.graph import DataNode
 from dalilite.types import DALIInterpType
 
 

@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from typing import NamedTuple, TypeVar
 
-from dalilite.batch import Array
-from dalilite.feeding import Cursor
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.execution.plan import BatchRequest, Outputs
+from dalilite._engine.pool.task import Task
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.feeding import Cursor
 from dalilite.pipeline import Pipeline
-from dalilite.plan import Outputs, Step
-from dalilite.task import Task
-from dalilite.work import Steps
 
 T = TypeVar("T")
 _IN_FLIGHT = 3
@@ -30,7 +30,7 @@ class Batches:
     def __init__(self, pipeline: Pipeline) -> None:
         self._schedule = pipeline._built()
         self.plan, self.size = self._schedule.plan, pipeline.batch_size
-        if (lead := self.plan.lead) is None or self.plan.feeds:
+        if (lead := self.plan.epoch_sampler) is None or self.plan.feeds:
             raise ValueError("expected a pipeline that has a reader, and no external_source")
         if lead.options.num_shards > 1 or lead.options.draws:
             raise ValueError(
@@ -49,10 +49,10 @@ class Batches:
         assert indices is not None
         return indices
 
-    def compute(self, number: int, only: Array | None = None) -> Steps[Computed]:
+    def compute(self, number: int, only: Array | None = None) -> SetUp[Computed]:
         """One batch, or `only` some of its members."""
         indices, start = self.indices(number).tolist(), number * self.size
-        step = Step(Cursor(start, 0, number, start), len(indices), {}, only=only)
+        step = BatchRequest(Cursor(start, 0, number, start), len(indices), {}, only=only)
         outputs, skipped = yield from self.plan.run(step, self.resources)
         asked = range(len(indices)) if only is None else only.tolist()
         members = [member for member in asked if member not in skipped]
@@ -62,7 +62,7 @@ class Batches:
         }
         return Computed(indices, members, outputs, errors)
 
-    def run(self, works: Iterable[Steps[T]]) -> Generator[T, None, None]:
+    def run(self, works: Iterable[SetUp[T]]) -> Generator[T, None, None]:
         """Run some steps, a few at a time, and give their results in order."""
         tasks: deque[Task[T]] = deque()
         try:

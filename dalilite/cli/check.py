@@ -14,13 +14,13 @@ import soundfile
 from PIL import Image
 
 from dalilite import fn, pipeline_def, types
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.graph.nodes import DataNode
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.console import describe_passed_over, printable, progress
-from dalilite.graph import DataNode
-from dalilite.operators.readers.inputs import Input
-from dalilite.operators.readers.listing import AUDIO_FILTERS, matcher
-from dalilite.operators.readers.members import NO_LABEL, Members
+from dalilite.operators.readers.io.inputs import Input
+from dalilite.operators.readers.io.listing import AUDIO_FILTERS, matcher
+from dalilite.operators.readers.io.members import NO_LABEL, Members
 
 Report = dict[str, Any]
 _Measure = Callable[[DataNode], list[DataNode]]

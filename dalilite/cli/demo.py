@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
+from dalilite._engine.outputs.contact_sheet import contact_sheet
 from dalilite.cli.look import keep_running
 from dalilite.cli.sample_data import write_samples
-from dalilite.operators.readers.inputs import Input
-from dalilite.pictures import contact_sheet
+from dalilite.operators.readers.io.inputs import Input
 from dalilite.recipes import imagenet_train
 
 

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.lib import format as npy
 from PIL import Image
 
-from dalilite.batch import Array, Batch
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.faults import Unstorable
 from dalilite.cli.options import Format, Saving
-from dalilite.faults import Unstorable
-from dalilite.memory import Recycler
 from dalilite.operators.decoders import jpeg
 from dalilite.operators.decoders.jpeg.encoder import LARGEST_SIDE
 from dalilite.tensors import TensorListCPU
-from dalilite.work import Steps
 
 Content = Sequence[Any]
 """Buffers to write one after the other."""
@@ -87,7 +88,7 @@ def _sound(array: Array, rate: float | None) -> Content:
 
 def _jpeg_encoder(
     output: TensorListCPU, quality: int, memory: Recycler
-) -> Steps[Callable[[int], Content]]:
+) -> SetUp[Callable[[int], Content]]:
     images = Batch.borrow([_pixels(output, row, Format.JPG) for row in range(len(output))])
     sides = images.shapes[:, :2]
     rows = np.flatnonzero(((sides > 0) & (sides <= LARGEST_SIDE)).all(axis=1))
@@ -109,7 +110,7 @@ def _jpeg_encoder(
 
 def encoder(
     output: TensorListCPU, saving: Saving, rates: Array | None, memory: Recycler
-) -> Steps[Callable[[int], Content]]:
+) -> SetUp[Callable[[int], Content]]:
     """What gives each row's file: an image or a sound if the format is one, and else ``.npy``."""
     if saving.quality and len(output):
         return (yield from _jpeg_encoder(output, saving.quality, memory))

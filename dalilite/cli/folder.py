@@ -15,8 +15,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from dalilite.dataset import folded
-from dalilite.faults import is_bad_output
+from dalilite._engine.sampling.dataset import folded
+from dalilite._engine.stages.faults import is_bad_output
 
 VERSION = 1
 STATE, MANIFEST = ".dalilite", "manifest.csv"

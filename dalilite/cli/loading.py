@@ -9,7 +9,7 @@ from typing import Any
 
 from dalilite.cli.console import USER_MODULE
 from dalilite.cli.options import Job
-from dalilite.operators.readers.inputs import Input
+from dalilite.operators.readers.io.inputs import Input
 from dalilite.pipeline import OPTIONS, Pipeline, pipeline_def
 from dalilite.recipes import RECIPES
 

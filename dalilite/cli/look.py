@@ -4,12 +4,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from dalilite._engine.outputs.contact_sheet import contact_sheet
+from dalilite._jit import cache
 from dalilite.cli.console import complain, printable
 from dalilite.cli.loading import load
 from dalilite.cli.options import Job
 from dalilite.cli.sample_data import write_samples, write_sounds
-from dalilite.jit import cache
-from dalilite.pictures import contact_sheet
 from dalilite.pipeline import Pipeline
 from dalilite.recipes import RECIPES
 

@@ -13,7 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dalilite import state
+from dalilite._engine.execution import checkpoint as state
+from dalilite._engine.sampling.dataset import folded
+from dalilite._engine.stages.faults import Unstorable
 from dalilite.cli.batches import Batches
 from dalilite.cli.cluster import on_cluster
 from dalilite.cli.console import complain, describe_passed_over, printable, progress
@@ -21,9 +23,7 @@ from dalilite.cli.folder import MANIFEST, Folder, Record
 from dalilite.cli.loading import load
 from dalilite.cli.options import Job, Saving
 from dalilite.cli.writers import Columns, Writer, writer_for
-from dalilite.dataset import folded
-from dalilite.faults import Unstorable
-from dalilite.operators.readers.inputs import Input
+from dalilite.operators.readers.io.inputs import Input
 from dalilite.pipeline import OPTIONS
 
 

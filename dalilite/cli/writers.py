@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.execution.plan import Outputs
+from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.stages.faults import Unstorable, is_bad_output
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.encoding import Content, encoder, npy_header
 from dalilite.cli.folder import MANIFEST, STATE, Folder, Record
 from dalilite.cli.options import Format, Saving
-from dalilite.faults import Unstorable, is_bad_output
-from dalilite.operators.readers.members import LABEL_SUFFIX, NO_LABEL
-from dalilite.operators.readers.tar import Member
-from dalilite.operators.readers.tar_archives import TarArchives
-from dalilite.plan import Outputs
-from dalilite.work import Jobs, Steps
+from dalilite.operators.readers.io.members import LABEL_SUFFIX, NO_LABEL
+from dalilite.operators.readers.io.tar import Member
+from dalilite.operators.readers.io.tar_archives import TarArchives
 
 
 class Columns(NamedTuple):
@@ -79,7 +79,7 @@ class Writer(ABC):
         """The files that a unit may write."""
 
     @abstractmethod
-    def write(self, unit: int) -> Steps[Record]:
+    def write(self, unit: int) -> SetUp[Record]:
         """Compute and store a unit. Returns its `files` with their sizes, and its `rows`."""
 
     @property
@@ -107,7 +107,7 @@ class Writer(ABC):
     def finish(self) -> None:  # noqa: B027
         """Put the `results` in place, apart from the manifest."""
 
-    def encoders(self, batch: Computed) -> Steps[list[Callable[[int], Content]]]:
+    def encoders(self, batch: Computed) -> SetUp[list[Callable[[int], Content]]]:
         """For each output that is stored, what gives a row's file."""
         numbers = (batch.outputs[index].batch for index, _ in self.columns.numbers)
         rates = next((one.flat() for one in numbers if one.dtype.kind == "f"), None)
@@ -118,10 +118,10 @@ class Writer(ABC):
 
     def _each(
         self, batch: Computed, function: Callable[[int], Any], *, serial: bool = False
-    ) -> Steps[dict[int, Any]]:
+    ) -> SetUp[dict[int, Any]]:
         """Call a function on the pool for each row, and note where one sample is the trouble."""
         sizes = batch.outputs[0].batch.sizes
-        jobs = Jobs(function, np.zeros_like(sizes) if serial else sizes, serial=serial)
+        jobs = PythonWork(function, np.zeros_like(sizes) if serial else sizes, serial=serial)
         yield jobs
         for row, error in sorted(jobs.errors.items()):
             if not is_bad_output(error):
@@ -181,7 +181,7 @@ class _Files(Writer):
     def paths(self, unit: int) -> list[str]:
         return [path for index in self.indices(unit) for path in self._paths(index)]
 
-    def write(self, unit: int) -> Steps[Record]:
+    def write(self, unit: int) -> SetUp[Record]:
         batch = yield from self.batches.compute(unit)
         paths = {member: self._paths(batch.indices[member]) for member in batch.members}
         made: set[str] = set()
@@ -254,7 +254,7 @@ class _Shards(Writer):
         except FileNotFoundError as error:
             raise Unstorable(str(error)) from None
 
-    def write(self, unit: int) -> Steps[Record]:
+    def write(self, unit: int) -> SetUp[Record]:
         (path,), rows = self.paths(unit), []
         with self.folder.writing(path) as file:
             with tarfile.open(fileobj=file, mode="w") as archive:
@@ -262,7 +262,7 @@ class _Shards(Writer):
                     rows += yield from self._append(archive, path, number)
             return {"files": {path: file.tell()}, "rows": rows}
 
-    def _append(self, archive: tarfile.TarFile, path: str, number: int) -> Steps[list[list[str]]]:
+    def _append(self, archive: tarfile.TarFile, path: str, number: int) -> SetUp[list[list[str]]]:
         batch = yield from self.batches.compute(number)
         encoders = yield from self.encoders(batch)
 
@@ -336,7 +336,7 @@ class _Arrays(Writer):
             if (growing := self.folder.root / STATE / name).exists():
                 growing.replace(self.folder.root / name)
 
-    def write(self, unit: int) -> Steps[Record]:
+    def write(self, unit: int) -> SetUp[Record]:
         batch, first = (yield from self.batches.compute(unit)), unit * self.batches.size
 
         def save(_: int) -> None:
@@ -347,7 +347,7 @@ class _Arrays(Writer):
                     file.seek(len(header) + first * size)
                     file.write(self._filled(batch, index, dtype, shape).data)
 
-        jobs = Jobs(save, np.zeros(1))
+        jobs = PythonWork(save, np.zeros(1))
         yield jobs
         if jobs.errors:
             raise jobs.errors[0]

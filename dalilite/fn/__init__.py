@@ -2,7 +2,7 @@
 
 import sys as _sys
 
-from dalilite import catalogue as _catalogue
+from dalilite.fn import _catalogue as _catalogue
 from dalilite.fn import decoders as decoders
 from dalilite.fn import experimental as experimental
 from dalilite.fn import io as io
@@ -57,11 +57,11 @@ from dalilite.operators.filters.linear import laplacian as laplacian
 from dalilite.operators.geometry.paste import multi_paste as multi_paste
 from dalilite.operators.geometry.paste import paste as paste
 from dalilite.operators.geometry.transforms import coord_transform as coord_transform
-from dalilite.operators.geometry.warping import grid_mask as grid_mask
-from dalilite.operators.geometry.warping import rotate as rotate
-from dalilite.operators.geometry.warping import sphere as sphere
-from dalilite.operators.geometry.warping import warp_affine as warp_affine
-from dalilite.operators.geometry.warping import water as water
+from dalilite.operators.geometry.warp_plan import grid_mask as grid_mask
+from dalilite.operators.geometry.warp_plan import rotate as rotate
+from dalilite.operators.geometry.warp_plan import sphere as sphere
+from dalilite.operators.geometry.warp_plan import warp_affine as warp_affine
+from dalilite.operators.geometry.warp_plan import water as water
 from dalilite.operators.image.crop import crop as crop
 from dalilite.operators.image.crop_mirror_normalize import (
     crop_mirror_normalize as crop_mirror_normalize,

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any, Self
 
+from dalilite._engine.execution.plan import Outputs
+from dalilite._engine.sampling.sampler import LastBatch
 from dalilite.pipeline import Pipeline
-from dalilite.plan import Outputs
-from dalilite.sampling import Ending
 
 
 class LastBatchPolicy(Enum):
@@ -79,17 +79,19 @@ class _DaliBaseIterator(ABC):
             if all(feed.ready() for feed in pipe._built().plan.feeds.values()):
                 pipe._built().prepare(self._ending)
 
-    def _choose_ending(self, reader_name: str | None, policy: LastBatchPolicy | None) -> Ending:
+    def _choose_ending(self, reader_name: str | None, policy: LastBatchPolicy | None) -> LastBatch:
         plans = [pipe._built().plan for pipe in self._pipes]
         for pipe, plan in zip(self._pipes, plans, strict=True) if reader_name else ():
             pipe.reader_meta(reader_name)
-            plan.leader = next(node for node in plan.samplers if node.site.name == reader_name)
-        leads = [plan.lead for plan in plans if plan.lead]
+            plan.epoch_reader = next(
+                node for node in plan.samplers if node.site.name == reader_name
+            )
+        leads = [plan.epoch_sampler for plan in plans if plan.epoch_sampler]
         cuts = policy in (LastBatchPolicy.DROP, LastBatchPolicy.PARTIAL)
         if not (reader_name or (cuts and self._given_size < 0 and len(leads) == len(plans))):
             if self._given_size < 0 and len(plans) > 1:
                 raise ValueError("several pipelines need a size or a reader_name")
-            return Ending.NONE
+            return LastBatch.NONE
         kinds = {
             (
                 len(one.dataset),
@@ -104,8 +106,8 @@ class _DaliBaseIterator(ABC):
                 "expected readers of one size, num_shards, pad_last_batch and stick_to_shard"
             )
         if policy is None:
-            return Ending.FILL if leads[0].options.shuffles else Ending.EXACT
-        return Ending[policy.name]
+            return LastBatch.FILL if leads[0].options.shuffles else LastBatch.EXACT
+        return LastBatch[policy.name]
 
     @abstractmethod
     def _convert(self, pipeline: Pipeline, outputs: Outputs) -> Any:
@@ -123,7 +125,7 @@ class _DaliBaseIterator(ABC):
     def _next_step(self) -> list[Any]:
         self._has_begun = True
         if not self._ended:
-            batches = self._counted() if self._ending is Ending.NONE else self._from_all()
+            batches = self._counted() if self._ending is LastBatch.NONE else self._from_all()
             if batches:
                 return [self._convert(*pair) for pair in zip(self._pipes, batches, strict=False)]
             self._ended = True
@@ -180,7 +182,7 @@ class _DaliBaseIterator(ABC):
     @property
     def _is_spent(self) -> bool:
         """Whether the epoch's last batch was handed out."""
-        if self._ending is Ending.NONE:
+        if self._ending is LastBatch.NONE:
             return 0 < self._given_size <= self._counter
         schedule = self._pipes[0]._built()
         return schedule.position.closing and not schedule.resumed
@@ -189,7 +191,7 @@ class _DaliBaseIterator(ABC):
         """Go on to the next epoch. As in DALI, this does nothing in the middle of one."""
         if self._ended or self._is_spent:
             self._counter, self._has_begun, self._ended = self._carried, False, False
-            for pipe in self._pipes if self._ending is not Ending.NONE else ():
+            for pipe in self._pipes if self._ending is not LastBatch.NONE else ():
                 pipe._built().start_epoch()
         elif self._has_begun:
             logging.getLogger("dalilite").warning("reset() is ignored until the epoch has ended")
@@ -207,12 +209,12 @@ class _DaliBaseIterator(ABC):
     @property
     def size(self) -> int:
         """The samples of an epoch, as DALI counts them: with a reader, those of one shard."""
-        lead = self._pipes[0]._built().plan.lead
-        if lead is None or self._ending is Ending.NONE:
+        lead = self._pipes[0]._built().plan.epoch_sampler
+        if lead is None or self._ending is LastBatch.NONE:
             return self._given_size
         size, shards = len(lead.dataset), lead.options.num_shards
-        if self._ending is Ending.DROP or lead.options.pad_last_batch:
-            return size // shards if self._ending is Ending.DROP else -(-size // shards)
+        if self._ending is LastBatch.DROP or lead.options.pad_last_batch:
+            return size // shards if self._ending is LastBatch.DROP else -(-size // shards)
         return len(self) * self.batch_size
 
     _size = size
@@ -220,8 +222,8 @@ class _DaliBaseIterator(ABC):
     def __len__(self) -> int:
         """The number of batches in this epoch."""
         schedule, step = self._pipes[0]._built(), self._num_gpus * self.batch_size
-        (cursor, _, _, _), lead = schedule.position, schedule.plan.lead
-        if lead and self._ending is not Ending.NONE:
+        (cursor, _, _, _), lead = schedule.position, schedule.plan.epoch_sampler
+        if lead and self._ending is not LastBatch.NONE:
             return lead.steps_for(self._ending, cursor.place - cursor.sample)
         if self._given_size < 0:
             raise TypeError("this iterator has no length; give it a reader_name or a size")

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.machine import carve, clear, copy, pointer
-from dalilite.jit.vector import multiply_add, store, zeros
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.machine import clear, copy, pointer, take_scratch
+from dalilite._jit.vector import multiply_add, store, zeros
 
-from ..tensor.strips import read_rows, write_columns, write_rows
+from ..tensor.kernels.strips import read_rows, write_columns, write_rows
 
 
 class Bands(NamedTuple):
@@ -61,7 +63,7 @@ def next_strip(start: int, total: int) -> tuple[int, int]:
     return max(min(start, total - LANES), 0), min(LANES, total)
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     target=ADDRESS,
     bands=ADDRESS,
@@ -72,12 +74,12 @@ def next_strip(start: int, total: int) -> tuple[int, int]:
     first="i8",
     count="i8",
 )
-def _multiply(job: Any, worker: Any, form: None) -> int:
+def _multiply(job: Any, thread: Any, variant: None) -> int:
     # Does `count` strips of a sample of shape (outer, length, inner), from strip `first` on.
     length, rows, inner = job.length, job.rows, job.inner
     source, target = pointer(job.source, np.float32), pointer(job.target, np.float32)
-    strip, free = carve(worker.scratch, np.float32, length * LANES)
-    product, free = carve(free, np.float32, rows * LANES)
+    strip, free = take_scratch(thread.scratch, np.float32, length * LANES)
+    product, free = take_scratch(free, np.float32, rows * LANES)
     clear(strip, length * LANES)
     for number in range(job.first, job.first + job.count):
         if inner == 1:
@@ -100,8 +102,8 @@ def _multiply(job: Any, worker: Any, form: None) -> int:
 
 
 def multiply(
-    stage: Stage, data: Batch, axis: int, bands_for: Callable[[int], Bands]
-) -> Steps[Batch]:
+    context: OpContext, data: Batch, axis: int, bands_for: Callable[[int], Bands]
+) -> SetUp[Batch]:
     """Multiply `axis` of float32 samples by the matrix for its length."""
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; use fn.cast first")
@@ -109,7 +111,7 @@ def multiply(
     matrices = [bands_for(length) for length in lengths.tolist()]
     shapes = data.shapes.copy()
     shapes[:, axis] = np.array([bands.rows for bands in matrices], np.int64)[which]
-    output = stage.allocate(shapes, np.float32, data.layout)
+    output = context.allocate(shapes, np.float32, data.layout)
     outer, inner = shapes[:, :axis].prod(axis=1), shapes[:, axis + 1 :].prod(axis=1)
     strips = np.where(inner == 1, -(-outer // LANES), outer * -(-inner // LANES))
     rows, firsts, counts = equal_chunks(strips, 128)
@@ -127,6 +129,6 @@ def multiply(
     )
     scratch = 4 * LANES * (jobs["rows"] + jobs["length"]).max(initial=0) + 128
     holds = data, output, *(bands.words for bands in matrices)
-    call = Call(_multiply, jobs, scratch=scratch, holds=holds)
-    yield Table(call, cost=in_sequence(len(rows)), nanoseconds=0.5 * data.total)
+    call = KernelCall(_multiply, jobs, scratch=scratch, holds=holds)
+    yield KernelWork(call, cost=in_sequence(len(rows)), nanoseconds=0.5 * data.total)
     return output

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
 
 from ..expressions.expression import Expression
-from ..tensor.moments import EXTREMES, Grouping, measure
+from ..tensor.kernels.moments import EXTREMES, Grouping, measure
 from .stft import Spectra
 
 _FLOAT = np.finfo(np.float32)
@@ -44,8 +44,8 @@ def to_decibels(
 
 
 def _set_up(
-    stage: Stage, data: Batch | Spectra, *, reference: float | None, constants: list[Batch]
-) -> Steps[Expression]:
+    context: OpContext, data: Batch | Spectra, *, reference: float | None, constants: list[Batch]
+) -> SetUp[Expression]:
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; use fn.cast first")
     peaks: Any = None
@@ -57,4 +57,4 @@ def _set_up(
     divisors = np.array([reference], np.float32) if reference else np.where(peaks > 0, peaks, 1)
     operands = [data, Batch.of(divisors), *constants]
     tree = "mul", 3, ("log10", ("max", 2, ("truediv", 0, 1)))
-    return Expression(stage, tree, operands, data.shapes, data.dtype, data.layout)
+    return Expression(context, tree, operands, data.shapes, data.dtype, data.layout)

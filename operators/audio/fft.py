@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import LANES, Pointer, Value, fragment, inlined, kernel
-from dalilite.jit.machine import pointer
-from dalilite.jit.vector import intrinsic, multiply_add
+from dalilite._engine.batches.arrays import Array
+from dalilite._jit import LANES, Pointer, Value, fragment, inlined, kernel
+from dalilite._jit.machine import pointer
+from dalilite._jit.vector import intrinsic, multiply_add
 
 LARGEST = 8192
 """Beyond this size a strip leaves the cache, and NumPy's FFT is as fast."""
@@ -94,7 +94,7 @@ def _pass_of(radix: int) -> Any:
                 factors = twiddles + index * 2 * (radix - 1)
                 _butterfly(strip + block + index * _ELEMENT, step, factors, radix, 1)
 
-    return inlined(run_pass, variant=radix)
+    return inlined(run_pass, suffix=radix)
 
 
 _pass8, _pass4, _pass2, _pass5, _pass3 = map(_pass_of, _RADICES)

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import find_axes
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import find_axes
+from dalilite._engine.stages.context import OpContext
 
 from .bands import Bands, multiply
 from .stft import Spectra
@@ -96,14 +97,14 @@ def mel_filter_bank(
     return node(_filter, spectra, absorbs=(Spectra,), bank=bank)
 
 
-def _filter(stage: Stage, spectra: Batch | Spectra, *, bank: _Bank) -> Steps[Batch | Spectra]:
+def _filter(context: OpContext, spectra: Batch | Spectra, *, bank: _Bank) -> SetUp[Batch | Spectra]:
     if isinstance(spectra, Spectra):
         if spectra.takes_bands:
             return spectra.filtered(_mel_bands(bank, spectra.framing.nfft // 2 + 1))
         spectra = yield from spectra.compute()
     last_but_one = [max(spectra.ndim - 2, 0)]
     (axis,) = find_axes(spectra, last_but_one, spectra.layout and "f") or []
-    return (yield from multiply(stage, spectra, axis, functools.partial(_mel_bands, bank)))
+    return (yield from multiply(context, spectra, axis, functools.partial(_mel_bands, bank)))
 
 
 @functools.lru_cache(32)
@@ -155,7 +156,7 @@ def mfcc(
 
 
 def _cepstrum(
-    stage: Stage, spectra: Batch, *, axis: int, bands_for: "functools.partial[Bands]"
-) -> Steps[Batch]:
+    context: OpContext, spectra: Batch, *, axis: int, bands_for: "functools.partial[Bands]"
+) -> SetUp[Batch]:
     (axis,) = find_axes(spectra, [axis], None) or []
-    return multiply(stage, spectra, axis, bands_for)
+    return multiply(context, spectra, axis, bands_for)

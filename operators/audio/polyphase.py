@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import ADDRESS, LANES, entry
-from dalilite.jit.machine import carve, pointer
-from dalilite.memory import address_of
-from dalilite.work import Call
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._jit import ADDRESS, LANES, pool_kernel
+from dalilite._jit.machine import pointer, take_scratch
 
-from ..tensor.strips import read_rows, write_rows
+from ..tensor.kernels.strips import read_rows, write_rows
 from .bands import Bands, multiply_strip
 from .sinc import PHASES, prototype, scatter, stage_channel
 
@@ -47,7 +47,7 @@ def period_for(old_rate: float, new_rate: float, lobes: int) -> Period | None:
     return Period(old, reach, Bands.of(matrix * narrowing))
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     size="i8",
     channels="i8",
@@ -59,13 +59,13 @@ def period_for(old_rate: float, new_rate: float, lobes: int) -> Period | None:
     reach="i8",
     bands=ADDRESS,
 )
-def _resample(job: Any, worker: Any, form: None) -> int:
+def _resample(job: Any, thread: Any, variant: None) -> int:
     # Makes `count` frames from `first` on, which starts a period.
     old, new, channels, end = job.old, job.new, job.channels, job.first + job.count
     width, target = old + 2 * job.reach, pointer(job.target, np.float32)
-    staged, free = carve(worker.scratch, np.float32, LANES * max(width, new))
-    strip, free = carve(free, np.float32, LANES * width)
-    product, free = carve(free, np.float32, LANES * new)
+    staged, free = take_scratch(thread.scratch, np.float32, LANES * max(width, new))
+    strip, free = take_scratch(free, np.float32, LANES * width)
+    product, free = take_scratch(free, np.float32, LANES * new)
     for start in range(job.first, end, LANES * new):
         count = min(LANES * new, end - start)
         for channel in range(channels):
@@ -80,7 +80,7 @@ def _resample(job: Any, worker: Any, form: None) -> int:
     return 0
 
 
-def resampling(period: Period, **columns: Array) -> Call:
+def resampling(period: Period, **columns: Array) -> KernelCall:
     """The call for chunks that each start a period."""
     width, new = period.old + 2 * period.reach, period.bands.rows
     jobs = _resample.jobs(
@@ -92,4 +92,4 @@ def resampling(period: Period, **columns: Array) -> Call:
         **columns,
     )
     scratch = 4 * LANES * (max(width, new) + width + new) + 256
-    return Call(_resample, jobs, scratch=scratch, holds=(period.bands.words,))
+    return KernelCall(_resample, jobs, scratch=scratch, holds=(period.bands.words,))

@@ -4,17 +4,19 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, output_dtype, reals
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.fusion import SHORT, Staged, resolve
-from dalilite.graph import DataNode, node
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import pointer
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
+from dalilite._engine.stages.arguments import Option, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import SHORT, Staged
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import pointer
 
 from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
@@ -34,11 +36,13 @@ def _subtract(
     target.store(convert((current - previous * factors[0]) * factors[1], target.dtype))
 
 
-@entry(source=ADDRESS, target=ADDRESS, start="i8", count="i8", border="i8", coeff="f4", gain="f4")
-def _emphasize(job: Any, worker: Any, form: _Form) -> int:
+@pool_kernel(
+    source=ADDRESS, target=ADDRESS, start="i8", count="i8", border="i8", coeff="f4", gain="f4"
+)
+def _emphasize(job: Any, thread: Any, variant: _Form) -> int:
     # `border` is the index of the value that precedes the signal, or -1 for silence.
-    source = pointer(job.source, form.source)
-    target = pointer(resolve(job.target, worker), form.target)
+    source = pointer(job.source, variant.source)
+    target = pointer(resolve(job.target, thread), variant.target)
     start, stop, factors = job.start, job.start + job.count, (job.coeff, job.gain)
     if start == 0:
         weight = job.coeff if job.border >= 0 else np.float32(0)
@@ -73,16 +77,16 @@ def preemphasis_filter(
 
 
 def _set_up(
-    stage: Stage, given: Batch | Scaled, *, coeff: Option, border: str, dtype: DALIDataType
-) -> Steps[Batch | Staged]:
+    context: OpContext, given: Batch | Scaled, *, coeff: Option, border: str, dtype: DALIDataType
+) -> SetUp[Batch | Staged]:
     audio, gain = unscaled(given)
-    require_mono(stage, audio)
+    require_mono(context, audio)
     # Short clips can go straight on to a spectrogram. Long ones are shared out in chunks.
     like = audio.shapes, output_dtype(dtype, np.float32), audio.layout
     if audio.largest <= SHORT and audio.sizes.all():
-        output: Batch | Staged = Staged(stage, audio, *like)
+        output: Batch | Staged = Staged(context, audio, *like)
     else:
-        output = stage.allocate(*like)
+        output = context.allocate(*like)
     rows, starts, counts = equal_chunks(audio.sizes, SHORT)
     jobs = _emphasize.jobs(
         len(rows),
@@ -92,13 +96,13 @@ def _set_up(
         start=starts,
         count=counts,
         border=np.minimum(("zero", "clamp", "reflect").index(border), audio.sizes[rows]) - 1,
-        coeff=reals(stage, "preemph_coeff", coeff, 1)[rows, 0],
+        coeff=reals(context, "preemph_coeff", coeff, 1)[rows, 0],
     )
-    call = Call(_emphasize, jobs, _Form(audio.dtype, output.dtype), holds=(audio,))
+    call = KernelCall(_emphasize, jobs, _Form(audio.dtype, output.dtype), holds=(audio,))
     if isinstance(output, Staged):
         output.calls.append(call)
     else:
-        yield Table(
+        yield KernelWork(
             call.holding(output), cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total
         )
     return output

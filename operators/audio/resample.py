@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates, exclusive, output_dtype, reals
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.jit import LANES
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
-from dalilite.work import Steps, Table, equal_chunks, in_sequence
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
+from dalilite._engine.stages.arguments import Option, coordinates, exclusive, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import LANES
 
 from ..expressions.expression import apply
 from . import polyphase, sinc
@@ -72,19 +73,23 @@ def lobes_for(quality: float) -> int:
 
 
 def resample(
-    stage: Stage, audio: Batch, rates: tuple[Array, Array], lobes: int, lengths: Array | None = None
-) -> Steps[Batch]:
+    context: OpContext,
+    audio: Batch,
+    rates: tuple[Array, Array],
+    lobes: int,
+    lengths: Array | None = None,
+) -> SetUp[Batch]:
     """Resample float32 signals of shape (time,) or (time, channels), which are silent outside.
 
     Args:
-        stage: The operator's.
+        context: The operator's.
         audio: The signals.
         rates: Each one's old and new rate, as float64.
         lobes: The filter's zeros on each side.
         lengths: The new lengths, by default rounded up.
     """
     (old, new), sizes = rates, audio.shapes[:, 0]
-    stage.require(
+    context.require(
         (old > 0) & (old <= new * MAX_RATIO) & (new <= old * MAX_RATIO) & np.isfinite(old),
         lambda row: (
             f"expected positive rates, at most {MAX_RATIO} times apart, got {old[row]:g} and "
@@ -93,11 +98,11 @@ def resample(
     )
     shapes, channels = audio.shapes.copy(), audio.shapes[:, 1:].prod(axis=1)
     shapes[:, 0] = np.ceil(sizes * new / old) if lengths is None else lengths
-    stage.require(
+    context.require(
         shapes[:, 0] * channels <= MAX_VALUES,
         lambda row: f"expected at most 2**30 values, got shape {shapes[row].tolist()}",
     )
-    output = stage.allocate(shapes, np.float32, audio.layout)
+    output = context.allocate(shapes, np.float32, audio.layout)
     groups: dict[tuple[float, float] | None, list[int]] = defaultdict(list)
     for row, pair in enumerate(zip(old.tolist(), new.tolist(), strict=True)):
         groups[pair if polyphase.period_for(*pair, lobes) else None].append(row)
@@ -120,15 +125,15 @@ def resample(
             else sinc.resampling((old / new)[rows], lobes, **columns)
         )
         nanoseconds = 0.05 * lobes * (audio.total + output.total)
-        yield Table(
+        yield KernelWork(
             call.holding(audio, output), cost=in_sequence(len(rows)), nanoseconds=nanoseconds
         )
     return output
 
 
 def rescaled(
-    stage: Stage, audio: Batch, dtype: np.dtype[Any], centred: bool = True
-) -> Steps[Batch]:
+    context: OpContext, audio: Batch, dtype: np.dtype[Any], centred: bool = True
+) -> SetUp[Batch]:
     """Convert to or from float32, keeping full scale. `centred` puts unsigned silence halfway."""
     if audio.dtype == dtype:
         return audio
@@ -140,13 +145,13 @@ def rescaled(
     steps = (
         [("truediv", full), ("sub", shift)] if dtype == _FLOAT else [("add", shift), ("mul", full)]
     )
-    result = yield from apply(stage, steps[0][0], audio, steps[0][1])
-    result = yield from apply(stage, steps[1][0], result, steps[1][1])
+    result = yield from apply(context, steps[0][0], audio, steps[0][1])
+    result = yield from apply(context, steps[1][0], result, steps[1][1])
     return (yield from result.converted(dtype).compute())
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     audio: Batch,
     *,
     old: Option,
@@ -154,24 +159,24 @@ def _set_up(
     length: Option,
     lobes: int,
     dtype: DALIDataType | None,
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     if audio.ndim not in (1, 2):
         raise ValueError(f"expected shape (time,) or (time, channels), got {audio.ndim} axes")
     lengths = None
     if length is None:
-        rates = [reals(stage, "a rate", rate, 1)[:, 0].astype(np.float64) for rate in (old, new)]
+        rates = [reals(context, "a rate", rate, 1)[:, 0].astype(np.float64) for rate in (old, new)]
     else:
         lengths, sizes = (
-            coordinates(stage, "out_length", length, 1, np.int64)[:, 0],
+            coordinates(context, "out_length", length, 1, np.int64)[:, 0],
             audio.shapes[:, 0],
         )
-        stage.require(
+        context.require(
             (lengths == 0) | ((lengths > 0) & (sizes > 0)),
             lambda row: f"cannot resample {sizes[row]} audio samples to {lengths[row]}",
         )
         rates = [np.where(lengths > 0, count, 1.0) for count in (sizes, lengths)]
     target = output_dtype(dtype, audio.dtype)
     centred = not audio.dtype.kind == target.kind == "u"
-    audio = yield from rescaled(stage, audio, _FLOAT, centred)
-    audio = yield from resample(stage, audio, (rates[0], rates[1]), lobes, lengths)
-    return (yield from rescaled(stage, audio, target, centred))
+    audio = yield from rescaled(context, audio, _FLOAT, centred)
+    audio = yield from resample(context, audio, (rates[0], rates[1]), lobes, lengths)
+    return (yield from rescaled(context, audio, target, centred))

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import pointer
-from dalilite.jit.vector import fold
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import pointer
+from dalilite._jit.vector import fold
 
 from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
@@ -60,11 +61,17 @@ def _scan(signal: Any, sums: Any, block: int, floor: float) -> tuple[float, int,
     return most, first, last
 
 
-@entry(source=ADDRESS, size="i8", window="i8", ratio="f8", reference="f8", begin="i8", length="i8")
-def _find_sound(job: Any, worker: Any, form: _Form) -> int:
-    source, length, window = pointer(job.source, form.source), job.size, min(job.window, job.size)
+@pool_kernel(
+    source=ADDRESS, size="i8", window="i8", ratio="f8", reference="f8", begin="i8", length="i8"
+)
+def _find_sound(job: Any, thread: Any, variant: _Form) -> int:
+    source, length, window = (
+        pointer(job.source, variant.source),
+        job.size,
+        min(job.window, job.size),
+    )
     signal, blocks = (source, length, window), -(-length // _BLOCK)
-    sums = pointer(worker.scratch, np.float64)
+    sums = pointer(thread.scratch, np.float64)
     total = sums[0] = 0.0
     for block in range(length // _BLOCK):
         total = sums[block + 1] = total + _energy(source + block * _BLOCK, _BLOCK)
@@ -125,13 +132,13 @@ def nonsilent_region(
     return Node(_set_up, (audio,), options, num_outputs=2, absorbs=(Scaled,)).outputs()
 
 
-def _set_up(stage: Stage, given: Batch | Scaled, **options: float) -> Steps[list[Batch]]:
+def _set_up(context: OpContext, given: Batch | Scaled, **options: float) -> SetUp[list[Batch]]:
     audio, gain = unscaled(given)
     options["reference"] /= gain**2
-    require_mono(stage, audio)
-    stage.require(audio.sizes < 2**31, lambda _: "expected fewer than 2**31 values")
-    jobs = _find_sound.jobs(len(stage), source=audio.addresses, size=audio.sizes, **options)
+    require_mono(context, audio)
+    context.require(audio.sizes < 2**31, lambda _: "expected fewer than 2**31 values")
+    jobs = _find_sound.jobs(len(context), source=audio.addresses, size=audio.sizes, **options)
     scratch = 8 * (audio.largest // _BLOCK + 2)
-    call = Call(_find_sound, jobs, _Form(audio.dtype), scratch, holds=(audio,))
-    yield Table(call, cost=audio.sizes, nanoseconds=0.2 * audio.total)
+    call = KernelCall(_find_sound, jobs, _Form(audio.dtype), scratch, holds=(audio,))
+    yield KernelWork(call, cost=audio.sizes, nanoseconds=0.2 * audio.total)
     return [Batch.of(jobs[name].astype(np.int32)) for name in ("begin", "length")]

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined
-from dalilite.jit.machine import carve, clear, copy, local, pointer
-from dalilite.jit.vector import counting, load, multiply_add, shuffle, store, zeros
-from dalilite.memory import address_of
-from dalilite.work import Call
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, pool_kernel
+from dalilite._jit.machine import clear, copy, local, pointer, take_scratch
+from dalilite._jit.vector import counting, load, multiply_add, shuffle, store, zeros
 
 PHASES = 32
 """The filter is tabulated at this many points from one zero to the next, as in DALI."""
@@ -109,7 +109,7 @@ def scatter(target: Any, values: Any, count: int, channels: int) -> None:
         target[index * channels] = values[index]
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     size="i8",
     channels="i8",
@@ -120,14 +120,14 @@ def scatter(target: Any, values: Any, count: int, channels: int) -> None:
     prototype=ADDRESS,
     lobes="i8",
 )
-def _resample(job: Any, worker: Any, form: None) -> int:
+def _resample(job: Any, thread: Any, variant: None) -> int:
     # Makes `count` frames from `first` on. Frame i lies at i * step in the source.
     target = pointer(job.target, np.float32)
     channels, reach = job.channels, math.ceil(job.lobes * max(job.step, 1.0))
     taps, unit = (2 * reach + LANES - 1) & -LANES, 1 << _FRACTION
     at_once, stride = (int(_SPAN / max(job.step, 1.0)) + LANES) & -LANES, round(job.step * unit)
-    table, free = carve(worker.scratch, np.float32, 2 * taps * PHASES)
-    staged, totals = carve(free, np.float32, 0)[0], local(np.float32, _TOTALS)
+    table, free = take_scratch(thread.scratch, np.float32, 2 * taps * PHASES)
+    staged, totals = take_scratch(free, np.float32, 0)[0], local(np.float32, _TOTALS)
     places, nothing = local(np.int32, _PLACE_WORDS), zeros(np.float32, LANES)
     _tabulate(table, job, reach, taps)
     for start in range(job.first, job.first + job.count, at_once):
@@ -155,7 +155,7 @@ def _resample(job: Any, worker: Any, form: None) -> int:
     return 0
 
 
-def resampling(steps: Array, lobes: int, **columns: Array) -> Call:
+def resampling(steps: Array, lobes: int, **columns: Array) -> KernelCall:
     """The call for chunks whose frames are `steps` source frames apart."""
     table = prototype(lobes)
     jobs = _resample.jobs(
@@ -164,4 +164,4 @@ def resampling(steps: Array, lobes: int, **columns: Array) -> Call:
     widest = math.ceil(steps.max(initial=1))
     taps = 2 * lobes * widest + LANES
     scratch = 4 * ((2 * PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
-    return Call(_resample, jobs, scratch=scratch, holds=(table,))
+    return KernelCall(_resample, jobs, scratch=scratch, holds=(table,))

@@ -5,14 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite.arguments import find_axes
-from dalilite.batch import Batch, Samples
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.packing import pack
-from dalilite.stage import Stage
-from dalilite.work import Jobs, Steps
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.stages.arguments import find_axes
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.stages.packing import pack
 
 from .fft import plan_for
 from .mono import require_mono
@@ -21,7 +21,7 @@ from .stft import Framing, Spectra, numpy_spectrum
 MAX_NFFT = 1 << 28
 
 
-def _require_float(data: Samples) -> None:
+def _require_float(data: BatchSpec) -> None:
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; decode it as FLOAT, or use fn.cast")
 
@@ -73,17 +73,17 @@ def spectrogram(
     return node(_plan, audio, absorbs=(Staged,), framing=framing)
 
 
-def _plan(stage: Stage, audio: Batch | Staged, *, framing: Framing) -> Spectra:
+def _plan(context: OpContext, audio: Batch | Staged, *, framing: Framing) -> Spectra:
     _require_float(audio)
-    require_mono(stage, audio)
+    require_mono(context, audio)
     least = 1 if framing.centred else framing.length
-    stage.reject(
+    context.reject(
         {
             row: ValueError(f"expected at least {least} audio samples, got {audio.sizes[row]}")
             for row in np.flatnonzero(audio.sizes < least).tolist()
         }
     )
-    return Spectra(stage, audio, framing)
+    return Spectra(context, audio, framing)
 
 
 @operator
@@ -104,27 +104,27 @@ def power_spectrum(
 
 
 def _whole_spectrum(
-    stage: Stage, data: Batch, *, axis: int, nfft: int | None, power: int
-) -> Steps[Batch]:
+    context: OpContext, data: Batch, *, axis: int, nfft: int | None, power: int
+) -> SetUp[Batch]:
     _require_float(data)
     (axis,) = find_axes(data, [axis], None) or []
-    stage.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
-    sizes, shapes = np.full(len(stage), nfft or data.shapes[:, axis]), data.shapes.copy()
+    context.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
+    sizes, shapes = np.full(len(context), nfft or data.shapes[:, axis]), data.shapes.copy()
     shapes[:, axis] = sizes // 2 + 1
     length = data.extent(axis) if axis == data.ndim - 1 else None
     if length and data.total and plan_for(nfft or length) is not None:
         # All signals, end to end, are the frames of one.
         window = np.ones(min(length, nfft or length), np.float32).tobytes()
         framing = Framing(window, length, False, False, nfft or length, power, True)
-        joined = Batch.of((yield from pack(data, stage.memory)).flat()[None])
-        spectra = yield from Spectra(stage.take(np.zeros(1, int)), joined, framing).compute()
+        joined = Batch.of((yield from pack(data, context.memory)).flat()[None])
+        spectra = yield from Spectra(context.take(np.zeros(1, int)), joined, framing).compute()
         return Batch.cut_from(spectra.flat(), shapes, data.layout)
-    output = stage.allocate(shapes, np.float32, data.layout)
+    output = context.allocate(shapes, np.float32, data.layout)
 
     def transform(row: int) -> None:
         output[row][...] = numpy_spectrum(data[row], int(sizes[row]), axis, power)
 
-    jobs = Jobs(transform, output.sizes)
+    jobs = PythonWork(transform, output.sizes)
     yield jobs
-    stage.reject(jobs.errors)
+    context.reject(jobs.errors)
     return output

@@ -5,17 +5,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred
-from dalilite.fusion import Staged, resolve, run_on
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
-from dalilite.jit.machine import address, carve, clear, local, pointer
-from dalilite.jit.vector import fold, load, maximum, transpose, zeros
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Jobs, Steps, equal_chunks
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import PythonWork, SetUp, equal_chunks
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.stages.fusion import Staged, run_on
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._jit.machine import address, clear, local, pointer, take_scratch
+from dalilite._jit.vector import fold, load, maximum, transpose, zeros
 
-from ..tensor.strips import write_columns, write_rows
-from ..tensor.window import CONSTANT, REFLECT_101, locate
+from ..tensor.kernels.strips import write_columns, write_rows
+from ..tensor.kernels.window import CONSTANT, REFLECT_101, locate
 from .bands import Bands, multiply_strip, next_strip
 from .fft import plan_for, spectrum
 
@@ -68,7 +72,7 @@ def _largest(vector: Value) -> Value:
     return fold(vector, _larger)
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     size="i8",
     target=ADDRESS,
@@ -88,16 +92,16 @@ def _largest(vector: Value) -> Value:
     time_first="?",
     peak="f4",
 )
-def _transform(job: Any, worker: Any, form: None) -> int:
+def _transform(job: Any, thread: Any, variant: None) -> int:
     # Does `count` of the sample's `frames`, from `first` on. A frame is at least `LANES` long.
     source, target = (
-        pointer(resolve(job.source, worker), np.float32),
+        pointer(resolve(job.source, thread), np.float32),
         pointer(job.target, np.float32),
     )
     length, nfft, rows, window = job.length, job.nfft, job.rows, pointer(job.window, np.float32)
-    strip, free = carve(worker.scratch, np.float32, max(nfft, rows) * LANES)
-    bins, free = carve(free, np.float32, (nfft // 2 + 1) * LANES)
-    padded, free = carve(free, np.float32, length * LANES)
+    strip, free = take_scratch(thread.scratch, np.float32, max(nfft, rows) * LANES)
+    bins, free = take_scratch(free, np.float32, (nfft // 2 + 1) * LANES)
+    padded, free = take_scratch(free, np.float32, length * LANES)
     frames, peaks = local(np.int64, LANES), zeros(np.float32, LANES)
     for start in range(job.first, job.first + job.count, LANES):
         first, lanes = next_strip(start, job.frames)
@@ -148,9 +152,13 @@ class Spectra(Deferred):
     peaks: Array | None = None
 
     def __init__(
-        self, stage: Stage, audio: Batch | Staged, framing: Framing, bands: Bands | None = None
+        self,
+        context: OpContext,
+        audio: Batch | Staged,
+        framing: Framing,
+        bands: Bands | None = None,
     ) -> None:
-        self._stage, self._audio, self.framing, self._bands = stage, audio, framing, bands
+        self._context, self._audio, self.framing, self._bands = context, audio, framing, bands
         self._rows = bands.rows if bands else framing.nfft // 2 + 1
         reach = audio.sizes if framing.centred else audio.sizes - framing.length
         self._frames = reach // framing.step + 1
@@ -169,10 +177,10 @@ class Spectra(Deferred):
 
     def filtered(self, bands: Bands) -> Self:
         """The plan with the frequency axis multiplied by `bands`."""
-        return type(self)(self._stage, self._audio, self.framing, bands)
+        return type(self)(self._context, self._audio, self.framing, bands)
 
-    def compute(self) -> Steps[Batch]:
-        output = self._stage.allocate(self.shapes, np.float32, self.layout)
+    def compute(self) -> SetUp[Batch]:
+        output = self._context.allocate(self.shapes, np.float32, self.layout)
         framing, audio = self.framing, self._audio
         rows, firsts, counts = equal_chunks(self._frames, _FRAMES_AT_ONCE)
         cost = output.sizes[rows]
@@ -182,9 +190,9 @@ class Spectra(Deferred):
         if plan is None:
             assert isinstance(audio, Batch)
             parts = list(zip(rows.tolist(), firsts.tolist(), counts.tolist(), strict=True))
-            calls = Jobs(lambda index: self._with_numpy(audio, output, *parts[index]), cost)
+            calls = PythonWork(lambda index: self._with_numpy(audio, output, *parts[index]), cost)
             yield calls
-            self._stage.reject({parts[index][0]: error for index, error in calls.errors.items()})
+            self._context.reject({parts[index][0]: error for index, error in calls.errors.items()})
             return output
         window = _halved(framing.window)
         jobs = _transform.jobs(
@@ -209,7 +217,7 @@ class Spectra(Deferred):
         )
         columns = max(framing.nfft, self._rows) + framing.nfft // 2 + 1 + framing.length
         holds = audio, output, window, plan, self._bands and self._bands.words
-        call = Call(_transform, jobs, scratch=4 * LANES * columns + 256, holds=holds)
+        call = KernelCall(_transform, jobs, scratch=4 * LANES * columns + 256, holds=holds)
         yield from run_on(audio, call, cost=cost, nanoseconds=0.3 * framing.nfft * counts.sum())
         self.peaks = np.maximum.reduceat(jobs["peak"], np.flatnonzero(firsts == 0))
         return output

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dalilite.arguments import Option, flags, reals
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, flags, reals
+from dalilite._engine.stages.context import OpContext
 
 from ..expressions.expression import Expression, apply
 
@@ -40,18 +40,20 @@ def coord_flip(
     return node(_set_up, points, absorbs=(), seed=None, order=layout, **flips, **centres)
 
 
-def _set_up(stage: Stage, points: Batch, *, order: str, **options: Option) -> Steps[Expression]:
+def _set_up(
+    context: OpContext, points: Batch, *, order: str, **options: Option
+) -> SetUp[Expression]:
     if points.dtype != np.float32 or points.ndim != 2:
         raise TypeError(f"expected float32 with 2 axes, got {points.dtype} with {points.ndim}")
     order = order or "xyz"[: points.shapes[:, 1].max(initial=1)]
-    stage.require(
+    context.require(
         points.shapes[:, 1] == len(order),
         lambda row: f"expected points with the coordinates {order}, got {points.shapes[row, 1]}",
     )
-    signs, shifts = np.empty((2, len(stage), len(order)), np.float32)
+    signs, shifts = np.empty((2, len(context), len(order)), np.float32)
     for index, letter in enumerate(order):
-        flipped = flags(stage, f"flip_{letter}", options[f"flip_{letter}"])
-        centre = reals(stage, f"center_{letter}", options[f"center_{letter}"], 1)[:, 0]
+        flipped = flags(context, f"flip_{letter}", options[f"flip_{letter}"])
+        centre = reals(context, f"center_{letter}", options[f"center_{letter}"], 1)[:, 0]
         signs[:, index], shifts[:, index] = 1 - 2 * flipped, np.where(flipped, 2 * centre, 0)
-    turned = yield from apply(stage, "mul", points, Batch.of(signs))
-    return (yield from apply(stage, "add", turned, Batch.of(shifts)))
+    turned = yield from apply(context, "mul", points, Batch.of(signs))
+    return (yield from apply(context, "add", turned, Batch.of(shifts)))

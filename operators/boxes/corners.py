@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import require_type
-from dalilite.batch import Array, Batch
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.stages.arguments import require_type
+from dalilite._engine.stages.context import OpContext
 
 
 class Corners(NamedTuple):
@@ -22,9 +23,9 @@ class Corners(NamedTuple):
     counts: Array
 
     @classmethod
-    def of(cls, stage: Stage, boxes: Batch, layout: str) -> "Corners":
+    def of(cls, context: OpContext, boxes: Batch, layout: str) -> "Corners":
         """`layout` has x, y, z for the start; and X, Y, Z for the end, or W, H, D for the size."""
-        table = listed(stage, boxes, len(layout))
+        table = listed(context, boxes, len(layout))
         start, second = table.flat().reshape(-1, len(layout)).T[_columns(layout)]
         return cls(start, start + second if "W" in layout else second, table.shapes[:, 0])
 
@@ -50,22 +51,22 @@ class Corners(NamedTuple):
         return batches
 
 
-def listed(stage: Stage, boxes: Batch, width: int) -> Batch:
+def listed(context: OpContext, boxes: Batch, width: int) -> Batch:
     """Boxes of so many numbers, in shape (count, width) even if they came flat."""
     require_type(boxes, "float32")
     if boxes.ndim == 2 and boxes.extent(1) == width:
         return boxes
     fits = boxes.shapes[:, -1] == width if boxes.ndim > 1 else True
-    stage.require(
+    context.require(
         (boxes.sizes % width == 0) & (fits | (boxes.sizes == 0)),
         lambda row: f"expected boxes of {width} numbers, got shape {boxes.shapes[row]}",
     )
     return boxes.reshaped(np.insert(boxes.sizes[:, None] // width, 1, width, axis=1))
 
 
-def labels_for(stage: Stage, labels: Batch, counts: Array) -> Array:
+def labels_for(context: OpContext, labels: Batch, counts: Array) -> Array:
     """One for each box."""
-    stage.require(
+    context.require(
         labels.sizes == counts,
         lambda row: f"expected a label for each of {counts[row]} boxes, got {labels.sizes[row]}",
     )

@@ -6,13 +6,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.arguments import Option, Wholes, coordinates, exclusive, first_given, or_default
-from dalilite.batch import Array, Batch, spread
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, spread
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Wholes
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import (
+    Option,
+    coordinates,
+    exclusive,
+    first_given,
+    or_default,
+)
+from dalilite._engine.stages.context import OpContext
 
 from ..random.laws import RANGE, drawn
 from ..tensor.slice import slice
@@ -110,18 +119,18 @@ def random_bbox_crop(
     return Node(_crop, inputs, options, 2 + len(inputs) + output_bbox_indices, seed=seed).outputs()
 
 
-def _from_x_on(stage: Stage, name: str, shape: Option, letters: str, ndim: int) -> Array:
+def _from_x_on(context: OpContext, name: str, shape: Option, letters: str, ndim: int) -> Array:
     if shape is None:
         return np.ones((1, ndim))
-    wanted, values = "WHD"[:ndim], coordinates(stage, name, shape, ndim, np.int64)
+    wanted, values = "WHD"[:ndim], coordinates(context, name, shape, ndim, np.int64)
     if sorted(letters or wanted) != sorted(wanted):
         raise ValueError(f"expected an order of {wanted}, got shape_layout={letters!r}")
-    stage.require(values > 0, lambda row: f"expected a positive {name}, got {values[row]}")
+    context.require(values > 0, lambda row: f"expected a positive {name}, got {values[row]}")
     return values[:, list(map((letters or wanted).index, wanted))]
 
 
 def _crop(
-    stage: Stage,
+    context: OpContext,
     boxes: Batch,
     labels: Batch | None = None,
     *,
@@ -133,20 +142,20 @@ def _crop(
     letters: str,
     on_failure: str,
     tells_indices: bool,
-) -> Steps[list[Batch]]:
+) -> SetUp[list[Batch]]:
     layout = layout or ("xyzXYZ" if boxes.ndim and 6 in boxes.shapes[:, -1] else "xyXY")
-    start, end, counts = corners = Corners.of(stage, boxes, layout)
+    start, end, counts = corners = Corners.of(context, boxes, layout)
     if not (is_valid := (start >= -1e-5) & (start <= end) & (end <= 1 + 1e-5)).all():
-        stage.take(spread(counts)[0]).require(
+        context.take(spread(counts)[0]).require(
             is_valid.T,
             lambda at: f"expected a box within 0 to 1, got one from {start[:, at]} to {end[:, at]}",
         )
     (ndim, total), firsts = start.shape, counts.cumsum() - counts
     table, kept = corners.table("xyXY" if ndim == 2 else "xyzXYZ"), np.ones(total, np.bool_)
-    extents = _from_x_on(stage, "input_shape", input_shape, letters, ndim)
+    extents = _from_x_on(context, "input_shape", input_shape, letters, ndim)
     jobs = search.jobs(
-        len(stage),
-        key=stage.random_keys(),
+        len(context),
+        key=context.random_keys(),
         boxes=address_of(table) + 8 * ndim * firsts,
         count=counts,
         ndim=ndim,
@@ -154,21 +163,21 @@ def _crop(
         thresholds=address_of(thresholds),
         extents=extents,
         is_fixed=crop_shape is not None,
-        shape=_from_x_on(stage, "crop_shape", crop_shape, letters, ndim) / extents,
+        shape=_from_x_on(context, "crop_shape", crop_shape, letters, ndim) / extents,
         **job,
     )
-    call = Call(search, jobs, holds=(table, kept, thresholds))
-    yield (work := Table(call, cost=counts, nanoseconds=3e3 * len(stage)))
+    call = KernelCall(search, jobs, holds=(table, kept, thresholds))
+    yield (work := KernelWork(call, cost=counts, nanoseconds=3e3 * len(context)))
     complaint = f"found no window that meets a threshold in {job['total']} attempts"
     if on_failure == "raise":
-        stage.require(work.status == 0, lambda _: f"{complaint}; set total_num_attempts")
+        context.require(work.status == 0, lambda _: f"{complaint}; set total_num_attempts")
     elif on_failure and work.status.any():
-        warnings.warn(f"{stage.site}: {complaint}, and took the best", stacklevel=1)
+        warnings.warn(f"{context.site}: {complaint}, and took the best", stacklevel=1)
     anchor, shape = jobs["anchor"][:, :ndim], jobs["shape"][:, :ndim]
     origin, size = corners.each(anchor), corners.each(shape)
     start, end = (np.minimum(np.maximum((one - origin) / size, 0), 1) for one in (start, end))
     tables = [Corners(start, end, counts).table(layout)]
-    tables += [] if labels is None else [labels_for(stage, labels, counts)]
+    tables += [] if labels is None else [labels_for(context, labels, counts)]
     tables += [spread(counts)[1].astype(np.int32)] if tells_indices else []
     window = [one if crop_shape is None else np.rint(one * extents) for one in (anchor, shape)]
     return [Batch.of(one.astype(np.float32)) for one in window] + corners.kept(kept, *tables)
@@ -224,7 +233,7 @@ def roi_random_crop(
 
 
 def _around(
-    stage: Stage,
+    context: OpContext,
     *,
     data: Batch | None,
     bounds: Option,
@@ -232,18 +241,18 @@ def _around(
     start: Option,
     far: Option,
     is_end: bool,
-) -> Steps[Batch]:
-    ndim = (size := coordinates(stage, "crop_shape", size, dtype=np.int64)).shape[1]
-    start = coordinates(stage, "roi_start", start, ndim, np.int64)
-    end = coordinates(stage, "the region's end", far, ndim, np.int64) + start * (not is_end)
-    stage.require(
+) -> SetUp[Batch]:
+    ndim = (size := coordinates(context, "crop_shape", size, dtype=np.int64)).shape[1]
+    start = coordinates(context, "roi_start", start, ndim, np.int64)
+    end = coordinates(context, "the region's end", far, ndim, np.int64) + start * (not is_end)
+    context.require(
         (start <= end) & (size >= 0),
         lambda row: f"expected no negative size, got {size[row]} and {(end - start)[row]}",
     )
     low, high = np.minimum(start, end - size), np.maximum(start, end - size)
     if (bounds := bounds if data is None else Batch.of(data.shapes)) is not None:
-        extents = coordinates(stage, "in_shape", bounds, ndim, np.int64)
-        stage.require(
+        extents = coordinates(context, "in_shape", bounds, ndim, np.int64)
+        context.require(
             (start >= 0) & (end <= extents) & (size <= extents),
             lambda row: (
                 f"a window of {size[row]} and a region from {start[row]} to {end[row]} do not both "
@@ -251,5 +260,5 @@ def _around(
             ),
         )
         low, high = np.maximum(low, 0), np.minimum(high, extents - size)
-    units = yield from drawn(stage, RANGE, Batch.of(np.empty(size.shape)), np.array([[0, 1]]))
+    units = yield from drawn(context, RANGE, Batch.of(np.empty(size.shape)), np.array([[0, 1]]))
     return Batch.of(low + (units.array() * (high - low + 1)).astype(np.int64))

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import require_int32
-from dalilite.batch import Array, Batch, spread
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment
-from dalilite.jit.machine import carve, clear, copy, pointer
-from dalilite.jit.values import constant
-from dalilite.jit.vector import counting, fold, maximum, minimum, where, zeros
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, spread
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import require_int32
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._jit.machine import clear, copy, pointer, take_scratch
+from dalilite._jit.values import constant
+from dalilite._jit.vector import counting, fold, maximum, minimum, where, zeros
 
 from .corners import labels_for, listed
 
@@ -53,7 +55,7 @@ def _last_of_best(leaders: list[Value]) -> Value:
     return fold(where(is_best, leaders[1], constant(0, np.int32, LANES)), maximum)
 
 
-@entry(
+@pool_kernel(
     boxes=ADDRESS,
     labels=ADDRESS,
     count="i8",
@@ -68,7 +70,7 @@ def _last_of_best(leaders: list[Value]) -> Value:
     means=("f4", 4),
     stds=("f4", 4),
 )
-def _encode(job: Any, worker: Any, form: None) -> int:
+def _encode(job: Any, thread: Any, variant: None) -> int:
     # `anchors` has a padded row for each side, and `centred` a row for each anchor.
     boxes, anchors, size = (
         pointer(job.boxes, np.float32),
@@ -76,8 +78,8 @@ def _encode(job: Any, worker: Any, form: None) -> int:
         job.size,
     )
     target, labels = pointer(job.target, np.float32), pointer(job.target_labels, np.int32)
-    highest, free = carve(worker.scratch, np.float32, job.stride)
-    owners, free = carve(free, np.int32, job.stride)
+    highest, free = take_scratch(thread.scratch, np.float32, job.stride)
+    owners, free = take_scratch(free, np.int32, job.stride)
     centred, stride = pointer(job.centred, np.float32), job.stride
     clear(highest, stride)
     for number in range(job.count):
@@ -153,17 +155,17 @@ def box_encoder(
 
 
 def _set_up(
-    stage: Stage, boxes: Batch, labels: Batch, *, sides: Array, centred: Array, **job: Any
-) -> Steps[list[Batch]]:
-    counts = listed(stage, boxes, 4).shapes[:, 0]
-    numbers = labels_for(stage, labels, counts)
+    context: OpContext, boxes: Batch, labels: Batch, *, sides: Array, centred: Array, **job: Any
+) -> SetUp[list[Batch]]:
+    counts = listed(context, boxes, 4).shapes[:, 0]
+    numbers = labels_for(context, labels, counts)
     if numbers.dtype != np.int32:
-        require_int32(stage.take(spread(counts)[0]), "a label", numbers)
+        require_int32(context.take(spread(counts)[0]), "a label", numbers)
         numbers = numbers.astype(np.int32)
-    shapes = np.full((len(stage), 2), centred.shape)
-    outputs = [stage.allocate(shapes, np.float32), stage.allocate(shapes[:, :1], np.int32)]
+    shapes = np.full((len(context), 2), centred.shape)
+    outputs = [context.allocate(shapes, np.float32), context.allocate(shapes[:, :1], np.int32)]
     jobs = _encode.jobs(
-        len(stage),
+        len(context),
         boxes=boxes.addresses,
         labels=address_of(numbers) + 4 * (counts.cumsum() - counts),
         count=counts,
@@ -176,6 +178,8 @@ def _set_up(
         **job,
     )
     holds = boxes, numbers, sides, centred, *outputs
-    call = Call(_encode, jobs, scratch=8 * sides.shape[1] + 128, holds=holds)
-    yield Table(call, cost=counts, nanoseconds=len(centred) * (len(numbers) / 2 + 2 * len(stage)))
+    call = KernelCall(_encode, jobs, scratch=8 * sides.shape[1] + 128, holds=holds)
+    yield KernelWork(
+        call, cost=counts, nanoseconds=len(centred) * (len(numbers) / 2 + 2 * len(context))
+    )
     return outputs

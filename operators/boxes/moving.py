@@ -4,27 +4,19 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
-    Option,
-    Whole,
-    Wholes,
-    coordinates,
-    exclusive,
-    flags,
-    lacks_length,
-)
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Number, Numbers, Whole, Wholes
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, coordinates, exclusive, flags, lacks_length
+from dalilite._engine.stages.context import OpContext
 
 from ..geometry.matrices import rotations
 from ..geometry.paste import placement
-from ..geometry.warping import canvas_for
-from ..tensor.mix import mixed
+from ..geometry.warp_plan import canvas_for
+from ..tensor.kernels.mix import mixed
 from .corners import Corners, labels_for, listed
 
 
@@ -54,14 +46,14 @@ def _flips(ltrb: bool) -> Array:
 _FLIPS = _flips(False), _flips(True)
 
 
-def _moved(stage: Stage, boxes: Batch, matrices: Array) -> Steps[Batch]:
-    output = yield from mixed(stage, listed(stage, boxes, 4), matrices, boxes.dtype).compute()
+def _moved(context: OpContext, boxes: Batch, matrices: Array) -> SetUp[Batch]:
+    output = yield from mixed(context, listed(context, boxes, 4), matrices, boxes.dtype).compute()
     return output if boxes.ndim == 2 else output.reshaped(boxes.shapes, boxes.layout)
 
 
-def _flip(stage: Stage, boxes: Batch, *, matrices: Array, **choices: Option) -> Steps[Batch]:
-    across, down = (flags(stage, *one) for one in choices.items())
-    return _moved(stage, boxes, matrices[across + 2 * down])
+def _flip(context: OpContext, boxes: Batch, *, matrices: Array, **choices: Option) -> SetUp[Batch]:
+    across, down = (flags(context, *one) for one in choices.items())
+    return _moved(context, boxes, matrices[across + 2 * down])
 
 
 @operator
@@ -78,12 +70,12 @@ def bbox_paste(
     return node(_paste, boxes, ltrb=ltrb, ratio=ratio, x=paste_x, y=paste_y)
 
 
-def _paste(stage: Stage, boxes: Batch, *, ltrb: bool, **place: Option) -> Steps[Batch]:
-    ratios, places = placement(stage, **place)
+def _paste(context: OpContext, boxes: Batch, *, ltrb: bool, **place: Option) -> SetUp[Batch]:
+    ratios, places = placement(context, **place)
     matrices = np.eye(4, 5, dtype=np.float32) / ratios[..., None]
     matrices[:, :2, 4] = places[:, ::-1] * (1 - 1 / ratios)
     matrices[:, 2:, 4] = matrices[:, :2, 4] * ltrb
-    return _moved(stage, boxes, matrices)
+    return _moved(context, boxes, matrices)
 
 
 @operator
@@ -134,7 +126,7 @@ def bbox_rotate(
 
 
 def _rotate(
-    stage: Stage,
+    context: OpContext,
     boxes: Batch,
     labels: Batch | None = None,
     *,
@@ -148,14 +140,14 @@ def _rotate(
     growth: float,
     threshold: float,
 ) -> list[Batch]:
-    start, end, counts = corners = Corners.of(stage, boxes, layout)
-    length = max(axes) + 1 if lacks_length(stage, shape) else None
-    extents = coordinates(stage, "input_shape", shape, length, np.int64)
+    start, end, counts = corners = Corners.of(context, boxes, layout)
+    length = max(axes) + 1 if lacks_length(context, shape) else None
+    extents = coordinates(context, "input_shape", shape, length, np.int64)
     if extents.shape[1] <= max(axes):
         raise ValueError(f"expected an input_shape that fits shape_layout, got {extents[:1]}")
-    extents, turns = extents[:, axes], rotations(stage, angle, None).swapaxes(1, 2)
-    canvas = extents if keeps else canvas_for(stage, turns, extents)
-    canvas = canvas if size is None else coordinates(stage, "size", size, 2)
+    extents, turns = extents[:, axes], rotations(context, angle, None).swapaxes(1, 2)
+    canvas = extents if keeps else canvas_for(context, turns, extents)
+    canvas = canvas if size is None else coordinates(context, "size", size, 2)
     before, after = corners.each(extents[:, ::-1]), corners.each(canvas[:, ::-1])
     cosine, sine = corners.each(turns[:, 0])
     start, end = (start * before, end * before) if is_relative else (start, end)
@@ -174,5 +166,5 @@ def _rotate(
     start, end = (start / after, end / after) if is_relative else (start, end)
     tables = [Corners(start, end, counts).table(layout)]
     if labels is not None:
-        tables.append(labels_for(stage, labels, counts).reshape(-1, *[1] * (labels.ndim - 1)))
+        tables.append(labels_for(context, labels, counts).reshape(-1, *[1] * (labels.ndim - 1)))
     return corners.kept(chosen, *tables)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import ADDRESS, entry, inlined
-from dalilite.jit.machine import local, pointer
-from dalilite.seeds import unit
+from dalilite._engine.sampling.seeds import unit
+from dalilite._jit import ADDRESS, inlined, pool_kernel
+from dalilite._jit.machine import local, pointer
 
 MOST_ATTEMPTS = 1_000_000
 FAILED = 1
@@ -61,7 +61,7 @@ def _judge(job: Any, anchor: Any, shape: Any, keeps: bool) -> tuple[float, int]:
     return lowest if job.needs_all else highest, staying
 
 
-@entry(
+@pool_kernel(
     *((name, ADDRESS) for name in ("boxes", "kept", "thresholds")),
     *((name, "i8") for name in ("count", "ndim", "choices")),
     *((name, "?") for name in ("by_union", "needs_all", "may_skip", "is_fixed")),
@@ -75,7 +75,7 @@ def _judge(job: Any, anchor: Any, shape: Any, keeps: bool) -> tuple[float, int]:
     anchor=_AXES,
     shape=_AXES,
 )
-def search(job: Any, worker: Any, form: None) -> int:
+def search(job: Any, thread: Any, variant: None) -> int:
     """Fill in `anchor` and `shape`, in fractions of the image, and mark the boxes that stay.
 
     If `is_fixed`, `shape` is given. After `total` attempts the best one counts, or else the whole

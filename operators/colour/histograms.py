@@ -4,18 +4,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.arguments import layout_of, require_type
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged, resolve
-from dalilite.graph import DataNode, node
-from dalilite.jit import ADDRESS, entry, inlined, kernel
-from dalilite.jit.machine import carve, clear, local, pointer
-from dalilite.stage import Stage
-from dalilite.work import Call
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.stages.arguments import layout_of, require_type
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
+from dalilite._jit.machine import clear, local, pointer, take_scratch
 
 from ..tensor.frames import planewise
-from ..tensor.window import REFLECT_101, locate
+from ..tensor.kernels.window import REFLECT_101, locate
 from . import lab
 
 _BINS = 256
@@ -52,13 +53,13 @@ def _byte(value: float) -> int:
     return int(min(np.rint(value), np.float32(255)))
 
 
-@entry(*_IMAGE)
-def _equalize(job: Any, worker: Any, form: None) -> int:
-    source = pointer(resolve(job.source, worker), np.uint8)
-    target = pointer(resolve(job.target, worker), np.uint8)
+@pool_kernel(*_IMAGE)
+def _equalize(job: Any, thread: Any, variant: None) -> int:
+    source = pointer(resolve(job.source, thread), np.uint8)
+    target = pointer(resolve(job.target, thread), np.uint8)
     pixels, channels = job.height * job.width, job.channels
-    counts, free = carve(worker.scratch, np.int64, _COUNTERS * channels)
-    tables, _ = carve(free, np.uint8, _BINS * channels)
+    counts, free = take_scratch(thread.scratch, np.int64, _COUNTERS * channels)
+    tables, _ = take_scratch(free, np.uint8, _BINS * channels)
     clear(counts, _COUNTERS * channels)
     for start in range(0, pixels, _RUN):
         for channel in range(channels):
@@ -103,8 +104,8 @@ def _neighbours(place: int, size: int, tiles: int) -> tuple[int, int, Any]:
     return min(max(first, 0), tiles - 1), min(first + 1, tiles - 1), position - np.float32(first)
 
 
-@entry(*_IMAGE, across="i8", down="i8", limit="f8", equalized="i8")
-def _equalize_tiles(job: Any, worker: Any, form: None) -> int:
+@pool_kernel(*_IMAGE, across="i8", down="i8", limit="f8", equalized="i8")
+def _equalize_tiles(job: Any, thread: Any, variant: None) -> int:
     # Channels from `equalized` on are copied.
     height, width, step, across, down = job.height, job.width, job.channels, job.across, job.down
     if height * width == 0:
@@ -112,16 +113,16 @@ def _equalize_tiles(job: Any, worker: Any, form: None) -> int:
     # Unless the tiles divide both sides, both are mirrored outward by up to one pixel a tile.
     extra = int(height % down + width % across > 0)
     tall, wide = height // down + extra, width // across + extra
-    tables, free = carve(worker.scratch, np.float32, across * down * _BINS)
-    sides, free = carve(free, np.int32, 2 * width)
-    shares, free = carve(free, np.float32, width)
+    tables, free = take_scratch(thread.scratch, np.float32, across * down * _BINS)
+    sides, free = take_scratch(free, np.int32, 2 * width)
+    shares, free = take_scratch(free, np.float32, width)
     counts = local(np.int64, _COUNTERS)
     for x in range(width):
         left, right, shares[x] = _neighbours(x, wide, across)
         sides[2 * x], sides[2 * x + 1] = left * _BINS, right * _BINS
     for channel in range(step):
-        source = pointer(resolve(job.source, worker), np.uint8) + channel
-        target = pointer(resolve(job.target, worker), np.uint8) + channel
+        source = pointer(resolve(job.source, thread), np.uint8) + channel
+        target = pointer(resolve(job.target, thread), np.uint8) + channel
         if channel >= job.equalized:
             for at in range(height * width):
                 target[at * step] = source[at * step]
@@ -154,10 +155,12 @@ def _equalize_tiles(job: Any, worker: Any, form: None) -> int:
     return 0
 
 
-def _planned(stage: Stage, images: Batch | Staged, kernel: Any, scratch: int, **job: Any) -> Staged:
-    output = Staged(stage, images, images.shapes, images.dtype, images.layout)
+def _planned(
+    context: OpContext, images: Batch | Staged, kernel: Any, scratch: int, **job: Any
+) -> Staged:
+    output = Staged(context, images, images.shapes, images.dtype, images.layout)
     jobs = kernel.jobs(
-        len(stage),
+        len(context),
         source=images.addresses,
         target=output.addresses,
         height=images.shapes[:, 0],
@@ -165,7 +168,7 @@ def _planned(stage: Stage, images: Batch | Staged, kernel: Any, scratch: int, **
         channels=images.shapes[:, 2:].prod(axis=1),
         **job,
     )
-    return output.written_by(Call(kernel, jobs, scratch=scratch + 256, holds=(images,)))
+    return output.written_by(KernelCall(kernel, jobs, scratch=scratch + 256, holds=(images,)))
 
 
 def _channels(images: Batch | Staged) -> int:
@@ -181,8 +184,8 @@ def equalize(images: DataNode, /) -> DataNode:
 
 
 @planewise
-def _equalized(stage: Stage, images: Batch | Staged) -> Staged:
-    return _planned(stage, images, _equalize, _channels(images) * (8 * _COUNTERS + _BINS))
+def _equalized(context: OpContext, images: Batch | Staged) -> Staged:
+    return _planned(context, images, _equalize, _channels(images) * (8 * _COUNTERS + _BINS))
 
 
 @operator
@@ -213,12 +216,12 @@ def clahe(
 
 
 @planewise
-def _tiled(stage: Stage, images: Batch | Staged, *, luma_only: bool, **job: Any) -> Staged:
+def _tiled(context: OpContext, images: Batch | Staged, *, luma_only: bool, **job: Any) -> Staged:
     channels = _channels(images)
     scratch = 4 * _BINS * job["across"] * job["down"] + 12 * images.shapes[:, 1].max(initial=0)
     if channels == 1 or not luma_only:
-        return _planned(stage, images, _equalize_tiles, scratch, equalized=channels, **job)
-    lightness = lab.from_rgb(stage, images)
+        return _planned(context, images, _equalize_tiles, scratch, equalized=channels, **job)
+    lightness = lab.from_rgb(context, images)
     return lab.to_rgb(
-        stage, _planned(stage, lightness, _equalize_tiles, scratch, equalized=1, **job)
+        context, _planned(context, lightness, _equalize_tiles, scratch, equalized=1, **job)
     )

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.fusion import Staged
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
-from ..tensor.mix import mixed
+from ..tensor.kernels.mix import mixed
 from .lookup import looked_up
 
 _XYZ = np.array(
@@ -54,13 +55,13 @@ _FROM_LAB = (np.linalg.inv(np.vstack([_LAB, [0, 0, 0, 1]]))[:3] + np.eye(4)[3]) 
 _FROM_XYZ = _without_offset(np.linalg.inv(_XYZ) * _FINE)
 
 
-def from_rgb(stage: Stage, images: Batch | Staged) -> Staged:
+def from_rgb(context: OpContext, images: Batch | Staged) -> Staged:
     """Plan the conversion of uint8 RGB."""
-    xyz = mixed(stage, looked_up(stage, images, _TO_LINEAR), _FIXED_XYZ, _SHORT)
-    return mixed(stage, looked_up(stage, xyz, _TO_ROOTS), _FIXED_LAB, _BYTE)
+    xyz = mixed(context, looked_up(context, images, _TO_LINEAR), _FIXED_XYZ, _SHORT)
+    return mixed(context, looked_up(context, xyz, _TO_ROOTS), _FIXED_LAB, _BYTE)
 
 
-def to_rgb(stage: Stage, images: Staged) -> Staged:
+def to_rgb(context: OpContext, images: Staged) -> Staged:
     """Plan the way back."""
-    xyz = looked_up(stage, mixed(stage, images, _FROM_LAB, _SHORT), _TO_CUBES)
-    return looked_up(stage, mixed(stage, xyz, _FROM_XYZ, _SHORT), _TO_ENCODED)
+    xyz = looked_up(context, mixed(context, images, _FROM_LAB, _SHORT), _TO_CUBES)
+    return looked_up(context, mixed(context, xyz, _FROM_XYZ, _SHORT), _TO_ENCODED)

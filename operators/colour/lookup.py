@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import coordinates, output_dtype, saturated
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged, resolve
-from dalilite.graph import DataNode, narrowed, node
-from dalilite.jit import ADDRESS, entry
-from dalilite.jit.machine import pointer
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, narrowed, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.stages.arguments import coordinates, output_dtype, saturated
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._jit.machine import pointer
 
 _KEYS = 1 << 16
 
@@ -26,23 +28,26 @@ class _Form(NamedTuple):
     is_bounded: bool
 
 
-@entry(source=ADDRESS, target=ADDRESS, count="i8", table=ADDRESS, last="u8")
-def _look_up(job: Any, worker: Any, form: _Form) -> int:
-    source, last = pointer(resolve(job.source, worker), form.key), job.last
-    target, table = pointer(resolve(job.target, worker), form.unit), pointer(job.table, form.unit)
+@pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", table=ADDRESS, last="u8")
+def _look_up(job: Any, thread: Any, variant: _Form) -> int:
+    source, last = pointer(resolve(job.source, thread), variant.key), job.last
+    target, table = (
+        pointer(resolve(job.target, thread), variant.unit),
+        pointer(job.table, variant.unit),
+    )
     for index in range(job.count):
         key = np.uint64(source[index])
-        target[index] = table[key if form.is_bounded else min(key, last)]
+        target[index] = table[key if variant.is_bounded else min(key, last)]
     return 0
 
 
-def looked_up(stage: Stage, keys: Batch | Staged, table: Array) -> Staged:
+def looked_up(context: OpContext, keys: Batch | Staged, table: Array) -> Staged:
     """Plan ``table[keys]``. A key outside the table gives its last value."""
     if keys.dtype.kind not in "iub":
         raise TypeError(f"expected integers, got {keys.dtype}")
-    output = Staged(stage, keys, keys.shapes, table.dtype, keys.layout)
+    output = Staged(context, keys, keys.shapes, table.dtype, keys.layout)
     jobs = _look_up.jobs(
-        len(stage),
+        len(context),
         source=keys.addresses,
         target=output.addresses,
         count=keys.sizes,
@@ -50,8 +55,8 @@ def looked_up(stage: Stage, keys: Batch | Staged, table: Array) -> Staged:
         last=len(table) - 1,
     )
     is_bounded = keys.dtype.kind == "u" and len(table) >= 256**keys.dtype.itemsize
-    form = _Form(keys.dtype, np.dtype(f"i{table.itemsize}"), is_bounded)
-    return output.written_by(Call(_look_up, jobs, form, holds=(keys, table)))
+    variant = _Form(keys.dtype, np.dtype(f"i{table.itemsize}"), is_bounded)
+    return output.written_by(KernelCall(_look_up, jobs, variant, holds=(keys, table)))
 
 
 @operator
@@ -88,6 +93,6 @@ def row_of(*indices: DataNode, table: Any) -> DataNode:
     return node(_row_of, *indices, table=narrowed(table))
 
 
-def _row_of(stage: Stage, *indices: Batch, table: Array) -> Batch:
-    numbers = tuple(coordinates(stage, "an index", one, 1, np.int64)[:, 0] for one in indices)
+def _row_of(context: OpContext, *indices: Batch, table: Array) -> Batch:
+    numbers = tuple(coordinates(context, "an index", one, 1, np.int64)[:, 0] for one in indices)
     return Batch.of(table[numbers])

@@ -4,16 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import Number, Option, output_dtype, reals, require_type
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import ANY_DATA, BGR, GRAY, RGB, UINT8, DALIDataType, DALIImageType, YCbCr
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import (
+    ANY_DATA,
+    BGR,
+    GRAY,
+    RGB,
+    UINT8,
+    DALIDataType,
+    DALIImageType,
+    YCbCr,
+)
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number
+from dalilite._engine.stages.arguments import Option, output_dtype, reals, require_type
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
 from ..tensor.frames import framewise
-from ..tensor.mix import mixed
+from ..tensor.kernels.mix import mixed
 from .spaces import LUMA, YCBCR, YIQ, white_of
 
 _NUMBERS = "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"
@@ -32,8 +43,8 @@ _GREY, _COSINE, _SINE = (
 _PARTS = np.pad([_GREY, _COSINE, _SINE], [(0, 0), (0, 0), (0, 1)]).reshape(3, -1)
 
 
-def _columns(stage: Stage, **options: Option) -> list[Array]:
-    return [reals(stage, name, value, 1) for name, value in options.items()]
+def _columns(context: OpContext, **options: Option) -> list[Array]:
+    return [reals(context, name, value, 1) for name, value in options.items()]
 
 
 def _middle(dtype: np.dtype[Any]) -> float:
@@ -97,7 +108,7 @@ def _recorded(set_up: Any, images: DataNode, /, **options: Any) -> DataNode:
 
 @framewise
 def _levels(
-    stage: Stage,
+    context: OpContext,
     images: Batch | Staged,
     *,
     dtype: DALIDataType | None,
@@ -110,10 +121,10 @@ def _levels(
     target = output_dtype(dtype, images.dtype)
     center = _middle(images.dtype) if center is None else center
     gain, shift, contrast, center = _columns(
-        stage, brightness=gain, brightness_shift=shift, contrast=contrast, contrast_center=center
+        context, brightness=gain, brightness_shift=shift, contrast=contrast, contrast_center=center
     )
     offset = shift * white_of(target) + gain * (center - contrast * center)
-    return mixed(stage, images, np.hstack([gain * contrast, offset])[:, None], target)
+    return mixed(context, images, np.hstack([gain * contrast, offset])[:, None], target)
 
 
 @_twisting
@@ -171,7 +182,7 @@ def saturation(
 
 @framewise
 def _twist(
-    stage: Stage,
+    context: OpContext,
     images: Batch | Staged,
     *,
     dtype: DALIDataType | None,
@@ -183,14 +194,14 @@ def _twist(
     require_type(images, *_NUMBERS)
     _require_channels_last(images)
     hue, saturation, gain, contrast = _columns(
-        stage, hue=hue, saturation=saturation, brightness=gain, contrast=contrast
+        context, hue=hue, saturation=saturation, brightness=gain, contrast=contrast
     )
     angle, scale = np.radians(hue), gain * contrast
     chroma = scale * saturation
     shares = np.hstack([scale, chroma * np.cos(angle), chroma * np.sin(angle)])
     matrices = np.einsum("ij,jk->ik", shares, _PARTS).reshape(-1, 3, 4)
     matrices[:, :, 3] = (0.5 if images.dtype.kind == "f" else 128) * (gain - scale)
-    return mixed(stage, images, matrices, output_dtype(dtype, images.dtype))
+    return mixed(context, images, matrices, output_dtype(dtype, images.dtype))
 
 
 def _require_channels_last(images: Batch | Staged) -> None:
@@ -231,7 +242,7 @@ def color_space_conversion(
     return _recorded(_convert, images, matrix=(_FROM_RGB[output_type] @ to_rgb)[:-1])
 
 
-def _convert(stage: Stage, images: Batch | Staged, *, matrix: Array) -> Staged:
+def _convert(context: OpContext, images: Batch | Staged, *, matrix: Array) -> Staged:
     require_type(images, "uint8")
     _require_channels_last(images)
-    return mixed(stage, images, matrix, images.dtype)
+    return mixed(context, images, matrix, images.dtype)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode
-from dalilite.memory import Recycler
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
 
 from ..tensor.scaled import Scaled
 from .files import Encoded, contents, decoder_node, store_for
@@ -48,15 +48,15 @@ def audio(
 
 
 def _set_up(
-    stage: Stage, encoded: Encoded, *, wanted: Wanted, key: object
-) -> Steps[tuple[Batch | Scaled, Batch]]:
-    if (store := store_for(stage, key, 2 - wanted.downmix)) is None:
-        return (yield from decode(stage, (yield from contents(encoded)), wanted))
-    indices = stage.indices
+    context: OpContext, encoded: Encoded, *, wanted: Wanted, key: object
+) -> SetUp[tuple[Batch | Scaled, Batch]]:
+    if (store := store_for(context, key, 2 - wanted.downmix)) is None:
+        return (yield from decode(context, (yield from contents(encoded)), wanted))
+    indices = context.indices
     addresses, shapes = store.addresses[indices], store.shapes[indices].astype(np.int64)
     rates, owners = store.numbers[indices], list[object]([store])
     if len(rows := np.flatnonzero(addresses == 0)):
-        part = stage.take(rows)
+        part = context.take(rows)
         if not store.is_full:
             # Later epochs will not decode these, so a recycled buffer would only lie idle.
             part = replace(part, resources=part.resources._replace(memory=Recycler()))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment, inlined, kernel
-from dalilite.jit.vector import swap_bytes
+from dalilite._jit import Pointer, Value, fragment, inlined, kernel
+from dalilite._jit.vector import swap_bytes
 
 
 @kernel

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from dalilite.arguments import Option, Whole, coordinates, layout_of, require_type
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import RGB
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import RGB
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Whole
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, coordinates, layout_of, require_type
+from dalilite._engine.stages.context import OpContext
 
 from ..tensor.frames import framewise
 from . import jpeg
-from .decoding import Decoding, inspect
+from .raster.decoding import Decoding, inspect
 
 
 @operator
@@ -27,13 +28,13 @@ def jpeg_compression_distortion(images: DataNode, /, *, quality: Whole = 50) -> 
 
 
 @framewise
-def _set_up(stage: Stage, images: Batch, *, quality: Option) -> Steps[Decoding]:
+def _set_up(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Decoding]:
     require_type(images, "uint8")
     layout_of(images, ["HWC"])
-    stage.require(
+    context.require(
         (images.shapes[:, 2] == 3) & (images.sizes > 0),
         lambda row: f"expected an RGB image, got shape {images.shapes[row].tolist()}",
     )
-    qualities = coordinates(stage, "quality", quality, 1, np.int64)[:, 0].clip(1, 100).tolist()
-    content = yield from jpeg.encode(images, qualities, stage.memory)
-    return Decoding.whole(stage, (yield from inspect(stage, content, RGB, False)), images.dtype)
+    qualities = coordinates(context, "quality", quality, 1, np.int64)[:, 0].clip(1, 100).tolist()
+    content = yield from jpeg.encode(images, qualities, context.memory)
+    return Decoding.whole(context, (yield from inspect(context, content, RGB, False)), images.dtype)

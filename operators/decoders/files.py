@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Samples
-from dalilite.graph import DataNode, Node
-from dalilite.sample_cache import Store, Unread
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.sample_cache import Store, Unread
 
 Encoded = Batch | Unread
 
 
-def require_files(content: Samples) -> None:
+def require_files(content: BatchSpec) -> None:
     """Raise unless each sample can be the bytes of a file."""
     if content.dtype != np.uint8 or content.ndim != 1:
         raise TypeError(
@@ -36,13 +37,13 @@ def decoder_node(
     return Node(set_up, (encoded,), absorbs=(Unread,), caches=caches, **fields)
 
 
-def store_for(stage: Stage, key: Any, ndim: int) -> Store | None:
+def store_for(context: OpContext, key: Any, ndim: int) -> Store | None:
     """The decoded samples that are kept, if the pipeline has a cache and it applies."""
-    cache, dataset = stage.resources.cache, stage.rows.dataset
+    cache, dataset = context.resources.cache, context.provenance.dataset
     return cache.store(key, len(dataset), ndim) if cache and key and dataset else None
 
 
-def contents(encoded: Encoded, rows: Array | None = None) -> Steps[Batch]:
+def contents(encoded: Encoded, rows: Array | None = None) -> SetUp[Batch]:
     """The bytes of all files, or of those in some rows."""
     require_files(encoded)
     if isinstance(encoded, Unread):

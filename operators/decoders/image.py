@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import output_dtype
-from dalilite.batch import Batch, Samples
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import INT64, RGB, UINT8, DALIDataType, DALIImageType
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import INT64, RGB, UINT8, DALIDataType, DALIImageType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import output_dtype
+from dalilite._engine.stages.context import OpContext
 
 from ..image.crop import Cropping
 from ..image.random_crop import RandomWindows
 from ..tensor.box import Box
 from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
-from .cached import inspect_with_cache
-from .decoding import Decoding, inspect, read_headers
 from .files import Encoded, contents, decoder_node, store_for
+from .raster.cached import inspect_with_cache
+from .raster.decoding import Decoding, inspect, read_headers
 
 HINTS = (
     *("affine", "hw_decoder_load", "hybrid_huffman_threshold", "memory_stats", "split_stages"),
@@ -59,29 +59,29 @@ def _decode(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     encoded: Encoded,
     *,
     key: object,
     wanted: _Format,
     window: Cropping | Slicing | RandomWindows | None,
-) -> Steps[Decoding]:
+) -> SetUp[Decoding]:
     dtype, how = (
         output_dtype(wanted.dtype, np.uint8),
         (wanted.output_type, wanted.adjust_orientation),
     )
-    if store := store_for(stage, key, 3):
-        files = yield from inspect_with_cache(stage, encoded, *how, dtype, store)
+    if store := store_for(context, key, 3):
+        files = yield from inspect_with_cache(context, encoded, *how, dtype, store)
     else:
-        files = yield from inspect(stage, (yield from contents(encoded)), *how)
-    images = Decoding.whole(stage, files, dtype)
+        files = yield from inspect(context, (yield from contents(encoded)), *how)
+    images = Decoding.whole(context, files, dtype)
     if window is None:
         return images
-    planes = Samples(files.shapes[:, :2], np.uint8, "HW")
+    planes = BatchSpec(files.shapes[:, :2], np.uint8, "HW")
     if isinstance(window, RandomWindows):
-        part = yield from window.draw(stage, planes.shapes)
+        part = yield from window.draw(context, planes.shapes)
     else:
-        part = window.box(stage, planes).obeying(stage, planes.shapes, "error")
+        part = window.box(context, planes).obeying(context, planes.shapes, "error")
     box = Box.whole(files.shapes)
     box.anchor[:, :2], box.shape[:, :2] = part
     return images.cropped(box)
@@ -147,7 +147,7 @@ def peek_image_shape(
     return node(_peek, encoded, wanted=_Format(image_type, dtype, adjust_orientation))
 
 
-def _peek(stage: Stage, encoded: Batch, *, wanted: _Format) -> Steps[Batch]:
+def _peek(context: OpContext, encoded: Batch, *, wanted: _Format) -> SetUp[Batch]:
     how = wanted.output_type, wanted.adjust_orientation
-    files, _ = yield from read_headers(stage, encoded, *how)
-    return (yield from cast_batch(stage, Batch.of(files.shapes), dtype=wanted.dtype))
+    files, _ = yield from read_headers(context, encoded, *how)
+    return (yield from cast_batch(context, Batch.of(files.shapes), dtype=wanted.dtype))

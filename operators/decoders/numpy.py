@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from dalilite.batch import MAX_AXES, Array, Batch, plain
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.jit.machine import pointer
-from dalilite.jit.routines import Ints, routine
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType, to_dali_type
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.batch import MAX_AXES, Batch
+from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit.batch_helpers import Ints, batch_helper
+from dalilite._jit.machine import pointer
 
 from ..tensor.cast import cast_batch
 from . import whole
@@ -41,7 +42,7 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     return shape, is_fortran, dtype
 
 
-@routine
+@batch_helper
 def _start_alike(addresses: Ints, sizes: Ints, length: int, least: int) -> bool:
     """Whether all files have `least` bytes, and the first one's first `length`."""
     for row in range(len(sizes)):
@@ -78,40 +79,42 @@ def _all_like(first: Array, contents: Batch) -> Batch | None:
     return Batch(shapes, first.dtype, "", contents.addresses + start, contents.owner)
 
 
-def _converted(stage: Stage, arrays: list[Array], dtype: DALIDataType) -> Steps[list[Array]]:
+def _converted(context: OpContext, arrays: list[Array], dtype: DALIDataType) -> SetUp[list[Array]]:
     """Cast the arrays of each type apart, since no common type holds all of them exactly."""
     converted = list(arrays)
     for own in {array.dtype for array in arrays}:
         rows = [row for row, array in enumerate(arrays) if array.dtype == own]
         flat = Batch.borrow([arrays[row].reshape(-1) for row in rows])
-        cast = yield from cast_batch(stage.take(np.array(rows)), flat, dtype=dtype)
+        cast = yield from cast_batch(context.take(np.array(rows)), flat, dtype=dtype)
         for index, row in enumerate(rows):
             converted[row] = cast[index].reshape(arrays[row].shape)
     return converted
 
 
-def arrays_in(stage: Stage, contents: Batch, *, dtype: DALIDataType | None = None) -> Steps[Batch]:
+def arrays_in(
+    context: OpContext, contents: Batch, *, dtype: DALIDataType | None = None
+) -> SetUp[Batch]:
     """The array in each file, without a copy if it is in C order and has the type."""
     require_files(contents)
     arrays, errors = [], {}
-    for row in range(len(stage)):
+    for row in range(len(context)):
         try:
             arrays.append(plain(_array(contents[row])))
         except ValueError as error:
             errors[row] = error
         if not row and arrays and (alike := _all_like(arrays[0], contents)) is not None:
-            return (yield from cast_batch(stage, alike, dtype=dtype))
-    stage.reject(errors)
+            return (yield from cast_batch(context, alike, dtype=dtype))
+    context.reject(errors)
     if dtype is not None and len({array.dtype for array in arrays}) > 1:
-        arrays = yield from _converted(stage, arrays, dtype)
+        arrays = yield from _converted(context, arrays, dtype)
     kinds = [(array.dtype, array.ndim) for array in arrays]
-    stage.require(
+    context.require(
         np.array([kind == kinds[0] for kind in kinds]),
         lambda row: "expected {} with {} axes, as in {}, got {} with {} axes".format(
-            *kinds[0], stage.rows.describe(0), *kinds[row]
+            *kinds[0], context.provenance.describe(0), *kinds[row]
         ),
     )
-    return (yield from cast_batch(stage, Batch.borrow(arrays), dtype=dtype))
+    return (yield from cast_batch(context, Batch.borrow(arrays), dtype=dtype))
 
 
 @operator(family="fn.decoders")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
 
 from ..audio.resample import MAX_RATIO, MAX_VALUES
 

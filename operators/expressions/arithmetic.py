@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Batch, Deferred
-from dalilite.declare import Operator, operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.syntax import MEANINGS
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import Operator, operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.syntax import MEANINGS
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
 
 from .expression import Expression, Summand, apply
 
@@ -21,13 +22,13 @@ _SYMBOLS = {
 
 
 def _set_up(
-    stage: Stage, *inputs: Batch | Expression, name: str, constants: list[Batch | None]
-) -> Steps[Expression]:
+    context: OpContext, *inputs: Batch | Expression, name: str, constants: list[Batch | None]
+) -> SetUp[Expression]:
     varying = iter(inputs)
-    return apply(stage, name, *(next(varying) if one is None else one for one in constants))
+    return apply(context, name, *(next(varying) if one is None else one for one in constants))
 
 
-def _add(stage: Stage, *terms: Batch | Expression | Summand) -> Steps[Deferred]:
+def _add(context: OpContext, *terms: Batch | Expression | Summand) -> SetUp[Deferred]:
     left, right = terms
     if isinstance(left, Summand) and isinstance(right, Summand):
         alike = (left.dtype, left.layout) == (right.dtype, right.layout)
@@ -36,7 +37,7 @@ def _add(stage: Stage, *terms: Batch | Expression | Summand) -> Steps[Deferred]:
     operands = []
     for term in terms:
         operands.append((yield from term.compute()) if isinstance(term, Summand) else term)
-    return (yield from apply(stage, "add", *operands))
+    return (yield from apply(context, "add", *operands))
 
 
 def _record(name: str, *operands: DataNode) -> DataNode:

@@ -7,13 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from dalilite.arguments import all_valid
-from dalilite.batch import Array, Batch, Deferred, Samples
-from dalilite.fusion import SHORT, Staged, in_memory
-from dalilite.jit.routines import Flags, IntTable, routine
-from dalilite.memory import address_of, row_addresses
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table, equal_chunks, in_sequence
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.memory import address_of, row_addresses
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
+from dalilite._engine.stages.arguments import all_valid
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.stages.fusion import SHORT, Staged
+from dalilite._engine.stages.handover import in_memory
+from dalilite._jit.batch_helpers import Flags, IntTable, batch_helper
 
 from .kernels import MAX_OPERANDS, SCRATCH_BYTES, Program, Tree, evaluate, run_program
 from .operations import OPERATIONS, DType
@@ -38,7 +42,7 @@ def _divides(tree: Tree) -> bool:
     return (isinstance(name, str) and OPERATIONS[name].divides) or any(map(_divides, branches))
 
 
-@routine
+@batch_helper
 def _broadcast(shapes: IntTable, extents: IntTable, valid: Flags) -> None:
     """Grow `shapes` by one operand's, aligned at the end. Clears `valid` where they conflict."""
     missing = shapes.shape[1] - extents.shape[1]
@@ -62,7 +66,7 @@ class Expression(Deferred):
 
     def __init__(
         self,
-        stage: Stage,
+        context: OpContext,
         tree: Tree,
         operands: list[Batch],
         shapes: Array,
@@ -70,19 +74,19 @@ class Expression(Deferred):
         layout: str,
     ) -> None:
         super().__init__(shapes, dtype, layout)
-        self._stage, self._tree, self._operands = stage, tree, operands
+        self._context, self._tree, self._operands = context, tree, operands
 
     @classmethod
-    def of(cls, stage: Stage, data: "Batch | Expression") -> "Expression":
+    def of(cls, context: OpContext, data: "Batch | Expression") -> "Expression":
         """`data` itself, as an expression to build on."""
         if isinstance(data, Expression):
             return data
-        return cls(stage, 0, [data], data.shapes, data.dtype, data.layout)
+        return cls(context, 0, [data], data.shapes, data.dtype, data.layout)
 
     def converted(self, dtype: DType) -> Self:
         """The plan for this value as another type, as `fn.cast` converts it."""
         tree = dtype, self._tree
-        result = type(self)(self._stage, tree, self._operands, self.shapes, dtype, self.layout)
+        result = type(self)(self._context, tree, self._operands, self.shapes, dtype, self.layout)
         result._depth = self._depth + 1
         return result
 
@@ -91,29 +95,29 @@ class Expression(Deferred):
         """Whether it should be computed before another operation joins it."""
         return self._depth >= _MAX_DEPTH
 
-    def compute(self) -> Steps[Batch]:
-        output = self._stage.allocate(self.shapes, self.dtype, self.layout)
+    def compute(self) -> SetUp[Batch]:
+        output = self._context.allocate(self.shapes, self.dtype, self.layout)
         rows, starts, counts = equal_chunks(self.sizes)
         call = self._evaluating(output, rows, starts, counts)
-        table = Table(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
+        table = KernelWork(call, cost=in_sequence(len(rows)), nanoseconds=0.2 * self.total)
         yield table
         if np.count_nonzero(table.status):
             failed = np.unique(rows[table.status != 0]).tolist()
-            self._stage.reject(
+            self._context.reject(
                 {row: ZeroDivisionError("integer division by zero") for row in failed}
             )
         return output
 
-    def staged(self) -> Steps[Batch | Staged]:
+    def staged(self) -> SetUp[Batch | Staged]:
         """The value, left for the next kernel to make if its samples are short and cannot fail."""
         if self.largest > SHORT or _divides(self._tree):
             return (yield from self.compute())
-        output = Staged(self._stage, self, self.shapes, self.dtype, self.layout)
+        output = Staged(self._context, self, self.shapes, self.dtype, self.layout)
         return output.written_by(self._evaluating(output, np.arange(len(self)), 0, self.sizes))
 
     def _evaluating(
         self, output: Batch | Staged, rows: Array, starts: Array | int, counts: Array
-    ) -> Call:
+    ) -> KernelCall:
         """The call that computes some chunks."""
         operands = self._operands
         single = tuple(one.total == len(one) == one.largest * len(one) for one in operands)
@@ -137,18 +141,18 @@ class Expression(Deferred):
             described=row_addresses(described)[rows],
         )
         holds = in_memory(output), itemsizes, described, *operands
-        return Call(evaluate, jobs, scratch=SCRATCH_BYTES, holds=holds)
+        return KernelCall(evaluate, jobs, scratch=SCRATCH_BYTES, holds=holds)
 
 
 class Summand(Deferred):
     """A planned batch that has a better way than an `Expression` to add another of its kind."""
 
     @abstractmethod
-    def plus(self, other: Self) -> Steps[Deferred]:
+    def plus(self, other: Self) -> SetUp[Deferred]:
         """The sum with a batch of the same shapes, type and layout."""
 
 
-def _common_layout(operands: Sequence[Samples], ndim: int) -> str:
+def _common_layout(operands: Sequence[BatchSpec], ndim: int) -> str:
     layouts = [operand.layout for operand in operands]
     longest = max(layouts, key=len)
     if not all(map(longest.endswith, layouts)):
@@ -156,15 +160,15 @@ def _common_layout(operands: Sequence[Samples], ndim: int) -> str:
     return longest if len(longest) == ndim else ""
 
 
-def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expression]:
+def apply(context: OpContext, name: str, *given: Operand | Expression) -> SetUp[Expression]:
     """Plan one of `OPERATIONS`. Operands broadcast as in NumPy, within each sample."""
     operands = [Batch.of(np.array([one])) if isinstance(one, np.generic) else one for one in given]
     dtype = _result_type(name, *(operand.dtype for operand in operands))
-    shapes = np.ones((len(stage), max(operand.ndim for operand in operands)), np.int64)
-    valid = all_valid(stage)
+    shapes = np.ones((len(context), max(operand.ndim for operand in operands)), np.int64)
+    valid = all_valid(context)
     for operand in operands:
         _broadcast(shapes, operand.shapes, valid)
-    stage.require(
+    context.require(
         valid,
         lambda row: (
             "cannot broadcast shapes "
@@ -172,7 +176,9 @@ def apply(stage: Stage, name: str, *given: Operand | Expression) -> Steps[Expres
         ),
     )
     leaves: list[Batch] = []
-    result = Expression(stage, 0, leaves, shapes, dtype, _common_layout(operands, shapes.shape[1]))
+    result = Expression(
+        context, 0, leaves, shapes, dtype, _common_layout(operands, shapes.shape[1])
+    )
     branches: list[Any] = []
     for index, operand in enumerate(operands):
         if isinstance(operand, Expression):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import MAX_AXES
-from dalilite.fusion import resolve
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import address, call_entry, copy, local, pointer
-from dalilite.jit.values import constant
-from dalilite.jit.vector import any_set
+from dalilite._engine.batches.batch import MAX_AXES
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import address, call_kernel, copy, local, pointer
+from dalilite._jit.values import constant
+from dalilite._jit.vector import any_set
 
 from .operations import OPERATIONS
 
@@ -58,8 +58,8 @@ def _step(target: Value, sources: Pointer, index: Value, program: Program, lanes
     return failed
 
 
-@entry(count="i8", target=ADDRESS, sources=("i8", MAX_OPERANDS))
-def run_program(job: Any, worker: Any, program: Program) -> int:
+@pool_kernel(count="i8", target=ADDRESS, sources=("i8", MAX_OPERANDS))
+def run_program(job: Any, thread: Any, program: Program) -> int:
     """Compute `count` elements from contiguous or single operands. 1 means division by zero."""
     count, target, sources, failed = job.count, job.target, pointer(job.sources, np.int64), False
     whole = count & -LANES
@@ -122,7 +122,7 @@ def _gather(
 _CALL_WORDS = 2 + MAX_OPERANDS
 
 
-@entry(
+@pool_kernel(
     program="i8",
     target=ADDRESS,
     itemsize="i8",
@@ -133,7 +133,7 @@ _CALL_WORDS = 2 + MAX_OPERANDS
     itemsizes=ADDRESS,
     described=ADDRESS,
 )
-def evaluate(job: Any, worker: Any, form: None) -> int:
+def evaluate(job: Any, thread: Any, variant: None) -> int:
     """Compute `count` elements of a sample, from `start` on, by the compiled `program`.
 
     `described` is the address of int64 rows of an address and `ndim` extents: the output's, then
@@ -146,7 +146,7 @@ def evaluate(job: Any, worker: Any, form: None) -> int:
         start, count = job.start + done, min(TILE, job.count - done)
         for index in range(job.operands):
             extents, itemsize = shape + (index + 1) * (ndim + 1), itemsizes[index]
-            source, tile = extents[-1], worker.scratch + index * 2 * TILE * 8
+            source, tile = extents[-1], thread.scratch + index * 2 * TILE * 8
             if done == 0:
                 # An operand that matches the output's last axes simply repeats. Others have no
                 # period, and are gathered for each tile.
@@ -168,7 +168,7 @@ def evaluate(job: Any, worker: Any, form: None) -> int:
             else:
                 _gather(tile, source, itemsize, extents, shape, ndim, start, count)
                 call[2 + index] = tile
-        call[0], call[1] = count, resolve(job.target, worker) + done * job.itemsize
-        if call_entry(job.program, address(call), worker):
+        call[0], call[1] = count, resolve(job.target, thread) + done * job.itemsize
+        if call_kernel(job.program, address(call), thread):
             return 1
     return 0

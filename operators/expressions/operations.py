@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.jit import Value
-from dalilite.jit.functions import exponential, from_c_library, logarithm
-from dalilite.jit.values import constant
-from dalilite.jit.vector import intrinsic, maximum, minimum, where
+from dalilite._jit import Value
+from dalilite._jit.functions import exponential, from_c_library, logarithm
+from dalilite._jit.values import constant
+from dalilite._jit.vector import intrinsic, maximum, minimum, where
 
 DType = np.dtype[Any]
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float32)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from dalilite.declare import operator
-from dalilite.feeding import Fed
-from dalilite.graph import DataNode, Node
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.sampling.feeding import Fed
+from dalilite._engine.stages.context import OpContext
 
 from .feeds import BatchSource, Expected, Intake, PushedInput, SampleSource
 from .parallel import Parallel
@@ -65,15 +65,15 @@ def external_source(
     if source is None:
         if cycle or parallel or num_outputs is not None:
             raise ValueError("cycle, parallel and num_outputs need a source")
-        stage = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
+        context = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
     else:
         if repeat_last:
             raise ValueError("repeat_last is for feed_input, and excludes a source")
         opened = open_source(source, "quiet" if cycle is True else cycle or "no")
         opened = Parallel(opened, max(prefetch_queue_depth, 1)) if parallel else opened
         feed = BatchSource(opened, intake, batch_info) if batch else SampleSource(opened, intake)
-        stage = Node(_set_up, num_outputs=count, feed=feed)
-    return stage.outputs()[0] if num_outputs is None else stage.outputs()
+        context = Node(_set_up, num_outputs=count, feed=feed)
+    return context.outputs()[0] if num_outputs is None else context.outputs()
 
 
 def _each(values: Sequence[Any], count: int) -> list[Any]:
@@ -82,5 +82,5 @@ def _each(values: Sequence[Any], count: int) -> list[Any]:
     return list(values) * count if len(values) == 1 else [*values, *[None] * (count - len(values))]
 
 
-def _set_up(stage: Stage) -> Fed:
-    return stage.state
+def _set_up(context: OpContext) -> Fed:
+    return context.state

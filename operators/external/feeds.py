@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arrays import plain
-from dalilite.batch import Array, Batch, describe
-from dalilite.feeding import Fed, Feed, Request
-from dalilite.locks import Doorbell
-from dalilite.memory import Recycler
-from dalilite.processes import Workers
-from dalilite.tensors import TensorCPU, as_batch
-from dalilite.types import NO_TYPE, BatchInfo, DALIDataType, SampleInfo, to_dali_type
+from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.batch import Batch, describe
+from dalilite._engine.batches.enums import NO_TYPE, DALIDataType, to_dali_type
+from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.outputs.tensors import TensorCPU, as_batch
+from dalilite._engine.pool.locks import Doorbell
+from dalilite._engine.pool.processes import ProcessOptions
+from dalilite._engine.sampling.feeding import BatchInfo, Fed, Feed, Request, SampleInfo
 
 from .sources import Source
 
@@ -101,7 +101,7 @@ class _Pulled(Feed):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_waiting": deque(), "_epoch": 0, "_given": 0}
 
-    def start(self, workers: Workers) -> None:
+    def start(self, workers: ProcessOptions) -> None:
         self._source.start(workers)
 
     def _enter(self, request: Request) -> None:

@@ -4,9 +4,9 @@ import functools
 from collections import deque
 from typing import Any
 
-from dalilite import seeds
-from dalilite.processes import Order, Processes, Workers
-from dalilite.types import BatchInfo, SampleInfo
+from dalilite._engine.pool.processes import Order, Processes, ProcessOptions
+from dalilite._engine.sampling import seeds
+from dalilite._engine.sampling.feeding import BatchInfo, SampleInfo
 
 from .sources import Function, Source
 
@@ -48,7 +48,7 @@ class Parallel(Source):
     def __reduce__(self) -> tuple[Any, ...]:
         return Parallel, (self._source, self._depth)
 
-    def start(self, workers: Workers) -> None:
+    def start(self, workers: ProcessOptions) -> None:
         if self._given and not self.can_seek():
             raise RuntimeError("a forked child cannot go on with a parallel iterable in mid-epoch")
         self._workers = workers if self._is_function else workers._replace(processes=1)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arrays import plain
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.stage import Outcomes, Stage
-from dalilite.work import Jobs, Steps
+from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.stages.context import OpContext, Outcomes
 
 
 @operator
@@ -38,7 +38,7 @@ def python_function(
         raise ValueError(f"got {len(output_layouts)} layouts for num_outputs={num_outputs}")
     layouts = list(output_layouts) * (num_outputs if len(output_layouts) == 1 else 1)
     options = {"function": function, "layouts": (layouts + [""] * num_outputs)[:num_outputs]}
-    stage = Node(
+    context = Node(
         _by_batch if batch_processing else _by_sample,
         inputs,
         options,
@@ -46,9 +46,9 @@ def python_function(
         ordered=batch_processing or not inputs,
     )
     if not num_outputs:
-        stage.preserve()
+        context.preserve()
         return None
-    return stage.outputs() if num_outputs > 1 else stage.outputs()[0]
+    return context.outputs() if num_outputs > 1 else context.outputs()[0]
 
 
 def _capsules(given: Array | list[Array]) -> Any:
@@ -92,20 +92,20 @@ def _kept(sample: Any) -> Array:
 
 
 def _by_sample(
-    stage: Stage, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
-) -> Steps[list[Batch]]:
+    context: OpContext, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
+) -> SetUp[list[Batch]]:
     def call(row: int) -> list[Array]:
         returned = function(*(batch[row].copy() for batch in inputs))
         return [_kept(output) for output in _unpack(returned, len(layouts))]
 
-    cost = sum((batch.sizes for batch in inputs), np.zeros(len(stage), np.int64))
+    cost = sum((batch.sizes for batch in inputs), np.zeros(len(context), np.int64))
 
-    def compute(rows: Array) -> Steps[Outcomes]:
-        jobs = Jobs(call, cost, rows, serial=not inputs)
+    def compute(rows: Array) -> SetUp[Outcomes]:
+        jobs = PythonWork(call, cost, rows, serial=not inputs)
         yield jobs
         return jobs.results, jobs.errors
 
-    return _batches((yield from stage.once(compute)), layouts)
+    return _batches((yield from context.once(compute)), layouts)
 
 
 def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
@@ -113,24 +113,26 @@ def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
 
 
 def _by_batch(
-    stage: Stage, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
-) -> Steps[list[Batch]]:
+    context: OpContext, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
+) -> SetUp[list[Batch]]:
     def call(_: int) -> list[list[Array]]:
-        returned = function(*([batch[row].copy() for row in range(len(stage))] for batch in inputs))
+        returned = function(
+            *([batch[row].copy() for row in range(len(context))] for batch in inputs)
+        )
         return [list(map(_kept, output)) for output in _unpack(returned, len(layouts))]
 
-    def compute(rows: Array) -> Steps[Outcomes]:
+    def compute(rows: Array) -> SetUp[Outcomes]:
         # After a skip, no row is new, and the function is not called again.
-        jobs = Jobs(call, np.zeros(min(len(rows), 1)))
+        jobs = PythonWork(call, np.zeros(min(len(rows), 1)))
         yield jobs
         if jobs.errors:
             raise jobs.errors[0]
         outputs = jobs.results.get(0, [])
         for samples in outputs:
-            if len(samples) != len(stage):
+            if len(samples) != len(context):
                 raise ValueError(
-                    f"expected the function to return {len(stage)} samples, got {len(samples)}"
+                    f"expected the function to return {len(context)} samples, got {len(samples)}"
                 )
         return {row: [samples[row] for samples in outputs] for row in rows.tolist()}, {}
 
-    return _batches((yield from stage.once(compute)), layouts)
+    return _batches((yield from context.once(compute)), layouts)

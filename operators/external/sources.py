@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.processes import Workers
+from dalilite._engine.pool.processes import ProcessOptions
 
 Cycle = Literal["no", "quiet", "raise"]
 
@@ -38,7 +38,7 @@ class Source(ABC):
     def seek(self, count: int) -> None:  # noqa: B027
         """Go on as if `count` items had been given since the start. 0 is always possible."""
 
-    def start(self, workers: Workers) -> None:  # noqa: B027
+    def start(self, workers: ProcessOptions) -> None:  # noqa: B027
         """As `Feed.start`."""
 
     def length(self) -> int | None:

@@ -4,16 +4,18 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.fusion import Staged, resolve
-from dalilite.jit import ADDRESS, LANES, Value, entry, fragment, inlined, routine
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import address, carve, pointer
-from dalilite.jit.vector import load, load_first, multiply_add, store, store_first, zeros
-from dalilite.stage import Stage
-from dalilite.work import Call
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, LANES, Value, batch_helper, fragment, inlined, pool_kernel
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import address, pointer, take_scratch
+from dalilite._jit.vector import load, load_first, multiply_add, store, store_first, zeros
 
-from ..tensor.window import REFLECT_101, locate
+from ..tensor.kernels.window import REFLECT_101, locate
 
 _BLOCK = 64
 
@@ -60,7 +62,7 @@ def _extend(line: Any, job: Any, fill: float) -> None:
 _AXES = ("i8", 3)
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     target=ADDRESS,
     extent=_AXES,
@@ -74,21 +76,21 @@ _AXES = ("i8", 3)
     border="i8",
     fill="f4",
 )
-def _correlate(job: Any, worker: Any, form: _Form) -> int:
+def _correlate(job: Any, thread: Any, variant: _Form) -> int:
     # Each term's rows are first blended into a line. One sum over all lines' taps then follows.
     # A term's `weights` are those along the depth, the height and the width. In a dense filter, a
     # term reads a single row, and has only those along the width.
-    source = pointer(resolve(job.source, worker), form.source)
-    target, channels = pointer(resolve(job.target, worker), form.target), job.channels
+    source = pointer(resolve(job.source, thread), variant.source)
+    target, channels = pointer(resolve(job.target, thread), variant.target), job.channels
     deep, tall, wide = job.taps[0], job.taps[1], job.taps[2]
     length, stride = job.extent[2] * channels, (job.extent[2] + wide) * channels + LANES & -LANES
     if length == 0:
         return 0
-    lines, free = carve(worker.scratch, np.float32, job.terms * stride)
-    rows, free = carve(free, np.int64, deep * tall)
-    row_weights, free = carve(free, np.float32, deep * tall)
-    columns, free = carve(free, np.int64, job.terms * wide)
-    column_weights, free = carve(free, np.float32, job.terms * wide)
+    lines, free = take_scratch(thread.scratch, np.float32, job.terms * stride)
+    rows, free = take_scratch(free, np.int64, deep * tall)
+    row_weights, free = take_scratch(free, np.float32, deep * tall)
+    columns, free = take_scratch(free, np.int64, job.terms * wide)
+    column_weights, free = take_scratch(free, np.float32, job.terms * wide)
     table, across = pointer(job.weights, np.float32), 0
     first_column = 0 if job.is_dense else deep + tall
     pitch = first_column + wide
@@ -118,10 +120,10 @@ def _correlate(job: Any, worker: Any, form: _Form) -> int:
                         everywhere += weight * job.fill
                         outside += np.float32(0) if is_inside else weight * job.fill
             line = lines + term * stride + job.anchor[2] * channels
-            _combine(line, np.float32, (rows, row_weights, used), form.source, length, outside)
+            _combine(line, np.float32, (rows, row_weights, used), variant.source, length, outside)
             _extend(line, job, everywhere)
         count, taps = job.size[2] * channels, (columns, column_weights, across)
-        _combine(target + place * count, form.target, taps, np.float32, count, np.float32(0))
+        _combine(target + place * count, variant.target, taps, np.float32, count, np.float32(0))
     return 0
 
 
@@ -170,7 +172,7 @@ class Weights(NamedTuple):
 
 
 def correlated(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged,
     weights: Weights,
     dtype: np.dtype[Any],
@@ -188,9 +190,9 @@ def correlated(
     """
     count = weights.taps.shape[1]
     shapes = data.shapes if sizes is None else np.hstack([sizes, data.shapes[:, count:]])
-    output = Staged(stage, data, shapes, dtype, data.layout)
+    output = Staged(context, data, shapes, dtype, data.layout)
     jobs = _correlate.jobs(
-        len(stage),
+        len(context),
         source=data.addresses,
         target=output.addresses,
         extent=[1, 1, 1],
@@ -206,12 +208,12 @@ def correlated(
     jobs["extent"][:, -count:], jobs["size"][:, -count:] = data.shapes[:, :count], shapes[:, :count]
     jobs["taps"][:, -count:] = weights.taps
     jobs["anchor"][:, -count:] = weights.taps // 2 if anchor is None else anchor
-    form = _Form(data.dtype, dtype)
-    call = Call(_correlate, jobs, form, _scratch_bytes(jobs), holds=(data, weights.values))
+    variant = _Form(data.dtype, dtype)
+    call = KernelCall(_correlate, jobs, variant, _scratch_bytes(jobs), holds=(data, weights.values))
     return output.written_by(call)
 
 
-@routine
+@batch_helper
 def _scratch_bytes(jobs: Annotated[Array, _correlate.fields, 1]) -> int:
     """The most that `_correlate` carves for any of these jobs."""
     most = 0

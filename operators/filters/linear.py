@@ -4,24 +4,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.arguments import (
-    Numbers,
-    Option,
-    Wholes,
-    coordinates,
-    first_given,
-    reals,
-    same_or_float,
-)
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Numbers, Wholes
+from dalilite._engine.stages.arguments import Option, coordinates, first_given, reals, same_or_float
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
-from ..tensor import window
 from ..tensor.frames import planewise
+from ..tensor.kernels import window
 from .correlate import Weights, correlated, spatial_count
 
 MAX_WINDOW = 1 << 14
@@ -51,13 +45,18 @@ def gaussian_blur(
 
 @planewise
 def _blur(
-    stage: Stage, data: Batch | Staged, *, sigma: Option, size: Option, dtype: DALIDataType | None
+    context: OpContext,
+    data: Batch | Staged,
+    *,
+    sigma: Option,
+    size: Option,
+    dtype: DALIDataType | None,
 ) -> Staged:
     count, target = spatial_count(data), same_or_float(dtype, data.dtype)
-    sigmas = coordinates(stage, "sigma", sigma, count)
-    given = coordinates(stage, "window_size", size, count, np.int64)
+    sigmas = coordinates(context, "sigma", sigma, count)
+    given = coordinates(context, "window_size", size, count, np.int64)
     sizes = np.where(given, given, 2 * np.ceil(3 * sigmas) + 1)
-    stage.require(
+    context.require(
         (sigmas >= 0)
         & (sigmas + given > 0)
         & (sizes % 2 == 1)
@@ -76,11 +75,11 @@ def _blur(
     windows = [weights[:, axis, None] for axis in range(count)]
     if count == 3:
         # A pass of its own, or each row would blend as many as both windows have taps together.
-        kept = np.ones((len(stage), 1, 1))
+        kept = np.ones((len(context), 1, 1))
         depthwise = Weights.separable([windows[0], kept, kept])
-        data = correlated(stage, data, depthwise, np.dtype(np.float32))
+        data = correlated(context, data, depthwise, np.dtype(np.float32))
         windows[0] = kept
-    return correlated(stage, data, Weights.separable(windows), target)
+    return correlated(context, data, Weights.separable(windows), target)
 
 
 def _binomials(start: list[int]) -> Array:
@@ -125,7 +124,7 @@ def laplacian(
 
 @planewise
 def _laplacian(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged,
     *,
     size: Option,
@@ -135,21 +134,21 @@ def _laplacian(
 ) -> Staged:
     count = spatial_count(data)
     own = np.eye(count, dtype=np.bool_)
-    derived = smoothed = coordinates(stage, "window_size", size, count, np.int64)[:, :, None]
+    derived = smoothed = coordinates(context, "window_size", size, count, np.int64)[:, :, None]
     if smoothing is not None:
-        smoothed = coordinates(stage, "smoothing_size", smoothing, count, np.int64)[:, None]
+        smoothed = coordinates(context, "smoothing_size", smoothing, count, np.int64)[:, None]
     sizes = np.where(own, derived, smoothed)  # By sample, derivative and axis.
-    stage.require(
+    context.require(
         (sizes % 2 == 1) & (sizes > own) & (sizes <= _WIDEST),
         lambda row: f"expected odd windows of 3 to 23 taps, or 1 to smooth, got {sizes[row]}",
     )
     weights = np.where(own[..., None], _DERIVING[sizes], _SMOOTHING[sizes])
     normalizing = 2.0 ** (count + 2 - sizes.sum(axis=2))
-    factors = normalizing if scale is None else reals(stage, "scale", scale, count)
+    factors = normalizing if scale is None else reals(context, "scale", scale, count)
     weights[:, :, 0] *= factors[..., None]
     unused = (_WIDEST - sizes.max(initial=1)) // 2
     windows = [weights[:, :, axis, unused : _WIDEST - unused] for axis in range(count)]
-    return correlated(stage, data, Weights.separable(windows), same_or_float(dtype, data.dtype))
+    return correlated(context, data, Weights.separable(windows), same_or_float(dtype, data.dtype))
 
 
 @operator
@@ -182,7 +181,7 @@ def filter(
 
 @planewise
 def _filter(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged,
     *,
     weights: Batch,
@@ -197,10 +196,10 @@ def _filter(
         spatial_count(data) if data.layout else min(count, data.ndim)
     ):
         raise ValueError(f"expected a filter with an axis for each that is filtered, got {count}")
-    anchors = coordinates(stage, "anchor", anchor, count, np.int64)
+    anchors = coordinates(context, "anchor", anchor, count, np.int64)
     anchors = np.where(anchors == -1, extents // 2, anchors) * (not is_valid)
     sizes = data.shapes[:, :count] - (extents - 1) * is_valid
-    stage.require(
+    context.require(
         (anchors >= 0) & (anchors < extents) & (extents <= MAX_WINDOW) & (sizes >= is_valid),
         lambda row: (
             f"a filter of shape {extents[row]} at anchor {anchors[row]} does not fit a sample of "
@@ -208,12 +207,12 @@ def _filter(
         ),
     )
     return correlated(
-        stage,
+        context,
         data,
         Weights.dense(weights),
         same_or_float(dtype, data.dtype),
         anchor=anchors,
         sizes=sizes,
         border=border,
-        fill=reals(stage, "fill_value", fill, 1)[:, 0],
+        fill=reals(context, "fill_value", fill, 1)[:, 0],
     )

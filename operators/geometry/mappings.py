@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, Value
-from dalilite.jit.vector import floor, intrinsic, multiply_add, where
+from dalilite._jit import LANES, Pointer, Value
+from dalilite._jit.vector import floor, intrinsic, multiply_add, where
 
-from .warp import MAPPINGS, Mapping
+from .warp_kernel import MAPPINGS, Mapping
 
 
 def _named(mapping: Mapping) -> str:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dalilite.arguments import Option, coordinates
-from dalilite.batch import Array
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.stages.arguments import Option, coordinates
+from dalilite._engine.stages.context import OpContext
 
 
 def identities(count: int, size: int) -> Array:
@@ -19,25 +19,25 @@ def homogeneous(matrices: Array) -> Array:
     return squares
 
 
-def inverted(stage: Stage, squares: Array) -> Array:
+def inverted(context: OpContext, squares: Array) -> Array:
     """Raise for one that has no inverse."""
-    stage.require(
+    context.require(
         abs(np.linalg.det(squares)) > 0,
         lambda row: f"expected a matrix that can be inverted, got {squares[row].tolist()}",
     )
     return np.linalg.inv(squares)
 
 
-def rotations(stage: Stage, angle: Option, axis: Option) -> Array:
+def rotations(context: OpContext, angle: Option, axis: Option) -> Array:
     """By degrees: in the plane, from x toward y, or else right-handed about an axis."""
     # In float32, as in DALI, where that decides the canvas at 45 degrees.
-    radians = np.radians(coordinates(stage, "angle", angle, 1)).astype(np.float64)[:, :, None]
+    radians = np.radians(coordinates(context, "angle", angle, 1)).astype(np.float64)[:, :, None]
     cosine, sine = np.cos(radians), np.sin(radians)
     if axis is None:
         return cosine * np.eye(2) + sine * [[0, -1], [1, 0]]
-    axes = coordinates(stage, "axis", axis, 3, np.float64)
+    axes = coordinates(context, "axis", axis, 3, np.float64)
     lengths = np.sqrt((axes**2).sum(axis=1, keepdims=True))
-    stage.require(lengths > 0, lambda _: "expected an axis that is not all zeros")
+    context.require(lengths > 0, lambda _: "expected an axis that is not all zeros")
     unit = (axes / lengths)[:, None]
     along = unit * unit.swapaxes(1, 2)
     return along + cosine * (np.eye(3) - along) + sine * np.cross(np.eye(3), unit)

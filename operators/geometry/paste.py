@@ -4,11 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Number, Numbers, Wholes
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import (
     Option,
-    Wholes,
     coordinates,
     exclusive,
     first_given,
@@ -16,26 +21,21 @@ from dalilite.arguments import (
     ragged,
     reals,
 )
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, Node, node
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
 from ..tensor.box import Box
 from ..tensor.cast import cast_batch
 from ..tensor.frames import framewise
-from ..tensor.strided import box_copy
-from ..tensor.window import copy_window, filling
+from ..tensor.kernels.strided import box_copy
+from ..tensor.kernels.window import copy_window, filling
 
 
-def placement(stage: Stage, ratio: Option, x: Option, y: Option) -> tuple[Array, Array]:
+def placement(context: OpContext, ratio: Option, x: Option, y: Option) -> tuple[Array, Array]:
     """Each canvas's ratio, and the (y, x) of the image in its spare room."""
-    ratios = coordinates(stage, "ratio", ratio, 1)
-    places = np.hstack([reals(stage, "paste_y", y, 1), reals(stage, "paste_x", x, 1)])
-    stage.require(
+    ratios = coordinates(context, "ratio", ratio, 1)
+    places = np.hstack([reals(context, "paste_y", y, 1), reals(context, "paste_x", x, 1)])
+    context.require(
         (ratios >= 1) & (places >= 0) & (places <= 1),
         lambda row: (
             "expected a ratio of 1 or more, and paste_y and paste_x from 0 to 1, got "
@@ -80,7 +80,7 @@ def paste(
 
 
 def _paste(
-    stage: Stage,
+    context: OpContext,
     images: Batch | Staged,
     *,
     fill: Sequence[int],
@@ -89,16 +89,18 @@ def _paste(
     **place: Option,
 ) -> Staged:
     layout_of(images, ["HWC"])
-    (ratios, places), box = placement(stage, **place), Box.whole(images.shapes)
-    stage.require(
+    (ratios, places), box = placement(context, **place), Box.whole(images.shapes)
+    context.require(
         images.shapes[:, 2] == (channels or images.shapes[:, 2]),
         lambda row: f"expected n_channels={channels}, got {images.shapes[row, 2]}",
     )
     scaled = ratios * images.shapes[:, :2].astype(np.float32)
-    box.shape[:, :2] = np.maximum(scaled, coordinates(stage, "min_canvas_size", least, 1))
+    box.shape[:, :2] = np.maximum(scaled, coordinates(context, "min_canvas_size", least, 1))
     box.shape[:] = np.maximum(box.shape, images.shapes)
     box.anchor[:, :2] = -places * (box.shape - images.shapes)[:, :2].astype(np.float32)
-    return copy_window(stage, images, box, fill=reals(stage, "fill_value", fill, dtype=np.float64))
+    return copy_window(
+        context, images, box, fill=reals(context, "fill_value", fill, dtype=np.float64)
+    )
 
 
 @operator
@@ -142,28 +144,30 @@ def multi_paste(
     return Node(_from_batch, images, options | {"ids": in_ids}, mixes=True).outputs()[0]
 
 
-def _from_batch(stage: Stage, images: Batch, *, ids: Option, **options: Option) -> Steps[Batch]:
-    table, counts = ragged(stage, ids, np.int64)
-    stage.require(
-        (table >= 0) & (table < len(stage)),
-        lambda row: f"expected in_ids below the batch's {len(stage)}, got {table[row]}",
+def _from_batch(
+    context: OpContext, images: Batch, *, ids: Option, **options: Option
+) -> SetUp[Batch]:
+    table, counts = ragged(context, ids, np.int64)
+    context.require(
+        (table >= 0) & (table < len(context)),
+        lambda row: f"expected in_ids below the batch's {len(context)}, got {table[row]}",
     )
     sources = [images.take(column) for column in table.T] or [images]
-    return _multi_paste(stage, *sources, counts=Batch.of(counts), **options)
+    return _multi_paste(context, *sources, counts=Batch.of(counts), **options)
 
 
 @framewise
 def _multi_paste(
-    stage: Stage,
+    context: OpContext,
     *sources: Batch,
     size: Option,
     dtype: DALIDataType | None,
     counts: Option = None,
     **regions: Option,
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     model, extents = sources[0], np.stack([one.shapes for one in sources], axis=1)
     layout_of(model, ["HWC"])
-    counts = coordinates(stage, "", first_given(counts, len(sources)), 1, np.int64)
+    counts = coordinates(context, "", first_given(counts, len(sources)), 1, np.int64)
     is_used = (np.arange(len(sources)) < counts)[..., None]
     if len({one.dtype for one in sources}) > 1 or (extents[..., 2] != extents[:, :1, 2]).any():
         raise TypeError("expected images of one type, with equally many channels")
@@ -171,18 +175,18 @@ def _multi_paste(
         raise ValueError("expected an output_size, since the images differ in shape")
     canvas = model.shapes.copy()
     canvas[:, :2] = (
-        canvas[:, :2] if size is None else coordinates(stage, "output_size", size, 2, int)
+        canvas[:, :2] if size is None else coordinates(context, "output_size", size, 2, int)
     )
 
     def pairs(name: str, whole: Array, default: int) -> Array:
         result, is_relative = np.full(extents.shape, default), name not in regions
         if (option := regions[f"{name}_rel" if is_relative else name]) is not None:
-            values, lengths = ragged(stage, option, np.float32 if is_relative else np.float64)
-            stage.require(
+            values, lengths = ragged(context, option, np.float32 if is_relative else np.float64)
+            context.require(
                 (lengths == 2 * counts[:, 0]) & (abs(values) < 2**31).all(axis=1),
                 lambda row: f"expected {counts[row, 0]} pairs of {name}, got {values[row]}",
             )
-            values = values.reshape(len(stage), values.shape[1] // 2, 2)
+            values = values.reshape(len(context), values.shape[1] // 2, 2)
             unit = whole[:, : values.shape[1], :2].astype(np.float32) if is_relative else 1
             result[:, : values.shape[1], :2] = np.ceil(values * unit) if default else values * unit
         return result
@@ -193,7 +197,7 @@ def _multi_paste(
         pairs("shapes", extents, -1),
     )
     shapes = np.where(asked == -1, room, asked) * is_used
-    stage.require(
+    context.require(
         (np.minimum(np.minimum(starts, places), shapes) >= 0) & (shapes <= room) | ~is_used,
         lambda row: (
             f"regions {shapes[row, :, :2].tolist()} at {starts[row, :, :2].tolist()} do not fit "
@@ -201,11 +205,11 @@ def _multi_paste(
         ),
     )
     output, black = (
-        stage.allocate(canvas, model.dtype, "HWC"),
-        np.zeros((len(stage), 1), model.dtype),
+        context.allocate(canvas, model.dtype, "HWC"),
+        np.zeros((len(context), 1), model.dtype),
     )
-    calls: list[Call] = [] if (shapes[:, 0] == canvas).all() else [filling(output, black, -1)]
+    calls: list[KernelCall] = [] if (shapes[:, 0] == canvas).all() else [filling(output, black, -1)]
     for at, source in enumerate(sources):
         calls.append(box_copy(shapes[:, at], source, starts[:, at], output, places[:, at]))
-    yield Table(*calls, cost=output.sizes, nanoseconds=0.1 * output.total)
-    return (yield from cast_batch(stage, output, dtype=dtype))
+    yield KernelWork(*calls, cost=output.sizes, nanoseconds=0.1 * output.total)
+    return (yield from cast_batch(context, output, dtype=dtype))

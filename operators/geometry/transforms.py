@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import Number, Numbers, Option, exclusive, first_given, output_dtype, reals
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number, Numbers
+from dalilite._engine.stages.arguments import Option, exclusive, first_given, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
 from ..tensor.frames import framewise
-from ..tensor.mix import mixed
+from ..tensor.kernels.mix import mixed
 from .matrices import homogeneous, identities, rotations
 
 _transform = operator(family="fn.transforms")
@@ -28,7 +30,7 @@ def _record(
     return node(_set_up, *inputs, build=build, reverse=reverse, **options)
 
 
-def _squares(stage: Stage, matrices: Batch) -> Array:
+def _squares(context: OpContext, matrices: Batch) -> Array:
     size = matrices.extent(1) if matrices.ndim == 2 else None
     if not size or matrices.extent(0) != size - 1:
         raise ValueError(
@@ -39,24 +41,28 @@ def _squares(stage: Stage, matrices: Batch) -> Array:
 
 @framewise
 def _set_up(
-    stage: Stage, *inputs: Batch, build: Callable[..., Array] | None, reverse: bool, **options: Any
+    context: OpContext,
+    *inputs: Batch,
+    build: Callable[..., Array] | None,
+    reverse: bool,
+    **options: Any,
 ) -> Batch:
-    if not len(stage):
+    if not len(context):
         return Batch.of(np.empty((0, 2, 3), np.float32), "**")
-    steps = [_squares(stage, one) for one in inputs]
+    steps = [_squares(context, one) for one in inputs]
     if build:
-        steps.append(build(stage, steps[0].shape[1] - 1 if steps else None, **options))
+        steps.append(build(context, steps[0].shape[1] - 1 if steps else None, **options))
     if len(sizes := {step.shape[1] - 1 for step in steps}) > 1:
         raise ValueError(f"expected transforms of one number of axes, got {sorted(sizes)}")
     product = functools.reduce(np.matmul, steps if reverse else steps[::-1])
     return Batch.of(product[:, :-1].astype(np.float32), "**")
 
 
-def _about(stage: Stage, linear: Array, center: Option) -> Array:
-    squares = identities(len(stage), linear.shape[1] + 1)
+def _about(context: OpContext, linear: Array, center: Option) -> Array:
+    squares = identities(len(context), linear.shape[1] + 1)
     squares[:, :-1, :-1] = linear
     if center is not None:
-        fixed = reals(stage, "center", center, linear.shape[1])
+        fixed = reals(context, "center", center, linear.shape[1])
         squares[:, :-1, -1] = fixed - (linear * fixed[:, None]).sum(axis=2)
     return squares
 
@@ -75,9 +81,9 @@ def translation(
     return _record(_translating, before, reverse_order, offset=offset)
 
 
-def _translating(stage: Stage, _: int | None, *, offset: Option) -> Array:
-    offsets = reals(stage, "offset", offset)
-    squares = identities(len(stage), offsets.shape[1] + 1)
+def _translating(context: OpContext, _: int | None, *, offset: Option) -> Array:
+    offsets = reals(context, "offset", offset)
+    squares = identities(len(context), offsets.shape[1] + 1)
     squares[:, :-1, -1] = offsets
     return squares
 
@@ -103,10 +109,10 @@ def scale(
 
 
 def _scaling(
-    stage: Stage, known: int | None, *, scale: Option, center: Option, ndim: int | None
+    context: OpContext, known: int | None, *, scale: Option, center: Option, ndim: int | None
 ) -> Array:
-    factors = reals(stage, "scale", scale, ndim or known)
-    return _about(stage, factors[:, None] * np.eye(factors.shape[1]), center)
+    factors = reals(context, "scale", scale, ndim or known)
+    return _about(context, factors[:, None] * np.eye(factors.shape[1]), center)
 
 
 @_transform
@@ -128,8 +134,10 @@ def rotation(
     return _record(_turning, before, reverse_order, angle=angle, axis=axis, center=center)
 
 
-def _turning(stage: Stage, _: int | None, *, angle: Option, axis: Option, center: Option) -> Array:
-    return _about(stage, rotations(stage, angle, axis), center)
+def _turning(
+    context: OpContext, _: int | None, *, angle: Option, axis: Option, center: Option
+) -> Array:
+    return _about(context, rotations(context, angle, axis), center)
 
 
 @_transform
@@ -156,16 +164,18 @@ def shear(
 
 
 def _shearing(
-    stage: Stage, _: int | None, *, given: Option, are_angles: bool, center: Option
+    context: OpContext, _: int | None, *, given: Option, are_angles: bool, center: Option
 ) -> Array:
-    values = reals(stage, "shear", given, dtype=np.float64)
+    values = reals(context, "shear", given, dtype=np.float64)
     if not (ndim := {2: 2, 6: 3}.get(values.shape[1])):
         raise ValueError(f"expected 2 or 6 values of shear or angles, got {values.shape[1]}")
     if are_angles:
-        stage.require(abs(values) < 90, lambda row: f"expected angles below 90, got {values[row]}")
-    linear = identities(len(stage), ndim)
+        context.require(
+            abs(values) < 90, lambda row: f"expected angles below 90, got {values[row]}"
+        )
+    linear = identities(len(context), ndim)
     linear[:, np.eye(ndim) == 0] = np.tan(np.radians(values)) if are_angles else values
-    return _about(stage, linear, center)
+    return _about(context, linear, center)
 
 
 @_transform
@@ -189,14 +199,14 @@ def crop(
     return _record(_cropping, before, reverse_order, absolute=absolute, **corners, to_end=to_end)
 
 
-def _cropping(stage: Stage, known: int | None, *, absolute: bool, **corners: Option) -> Array:
-    ndim = known or max(reals(stage, *one).shape[1] for one in corners.items())
-    boxes = np.array([reals(stage, *one, ndim) for one in corners.items()])
-    boxes = boxes.reshape(2, 2, len(stage), ndim)
+def _cropping(context: OpContext, known: int | None, *, absolute: bool, **corners: Option) -> Array:
+    ndim = known or max(reals(context, *one).shape[1] for one in corners.items())
+    boxes = np.array([reals(context, *one, ndim) for one in corners.items()])
+    boxes = boxes.reshape(2, 2, len(context), ndim)
     (start, end), (to_start, to_end) = np.sort(boxes, axis=1) if absolute else boxes
-    stage.require(start != end, lambda row: f"from_start and from_end are both {start[row]}")
+    context.require(start != end, lambda row: f"from_start and from_end are both {start[row]}")
     factors = (to_end - to_start) / (end - start)
-    squares = _about(stage, factors[:, None] * np.eye(ndim), None)
+    squares = _about(context, factors[:, None] * np.eye(ndim), None)
     squares[:, :-1, -1] = to_start - factors * start
     return squares
 
@@ -235,7 +245,7 @@ def coord_transform(
 
 @framewise
 def _apply(
-    stage: Stage,
+    context: OpContext,
     points: Batch | Staged,
     *,
     matrix: Option,
@@ -243,16 +253,18 @@ def _apply(
     is_joint: bool,
     dtype: DALIDataType,
 ) -> Staged:
-    if not len(stage):
-        return Staged(stage, points, points.shapes, output_dtype(dtype, np.float32), points.layout)
+    if not len(context):
+        return Staged(
+            context, points, points.shapes, output_dtype(dtype, np.float32), points.layout
+        )
     if not points.ndim or not (ndim := points.extent(-1)):
         raise ValueError("expected points with equally many coordinates, on the last axis")
-    values, width = reals(stage, "M", matrix), ndim + is_joint
+    values, width = reals(context, "M", matrix), ndim + is_joint
     if values.shape[1] == 1:
         values = values[:, None] * np.eye(ndim, width)
     elif values.shape[1] % width:
         raise ValueError(f"expected a matrix of {width} columns, got {values.shape[1]} values")
-    values = values.reshape(len(stage), -1, width)
+    values = values.reshape(len(context), -1, width)
     if not is_joint:
-        values = np.dstack([values, reals(stage, "T", shift, values.shape[1])])
-    return mixed(stage, points, values, output_dtype(dtype, np.float32))
+        values = np.dstack([values, reals(context, "T", shift, values.shape[1])])
+    return mixed(context, points, values, output_dtype(dtype, np.float32))

@@ -5,9 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number, Numbers
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import (
     coordinates,
     exclusive,
     layout_of,
@@ -15,13 +19,9 @@ from dalilite.arguments import (
     reals,
     round_away,
 )
-from dalilite.batch import Batch, Deferred, Samples
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.jit.routines import IntTable, Reals, RealTable, routine
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._jit.batch_helpers import IntTable, Reals, RealTable, batch_helper
 
 from ..tensor.box import Box
 from ..tensor.slice import Policy, cut
@@ -31,7 +31,7 @@ from .lazy import LazyImages
 _POSITIONS = "crop_pos_x", "crop_pos_y", "crop_pos_z"
 
 
-@routine
+@batch_helper
 def _place(
     sizes: Reals, places: RealTable, axis: int, rounds: bool, anchor: IntTable, shape: IntTable
 ) -> bool:
@@ -78,26 +78,26 @@ class Cropping(NamedTuple):
             raise ValueError("expected crop_h and crop_w together, and crop_d only with both")
         return self
 
-    def box(self, stage: Stage, data: Samples, layout: str = "") -> Box:
+    def box(self, context: OpContext, data: BatchSpec, layout: str = "") -> Box:
         """The window in each sample. `layout` stands in for a missing one."""
         layout = data.layout or layout
         box = Box.whole(data.shapes)
         if self.crop is not None:
-            sizes = coordinates(stage, "crop", self.crop)
-            if len(stage) and sizes.shape[1] not in (2, 3):
+            sizes = coordinates(context, "crop", self.crop)
+            if len(context) and sizes.shape[1] not in (2, 3):
                 raise ValueError(f"expected 2 or 3 values of crop, got {sizes.shape[1]}")
             columns = list(sizes.T[::-1])
         else:
             apart = {"crop_w": self.crop_w, "crop_h": self.crop_h, "crop_d": self.crop_d}
             given = {name: size for name, size in apart.items() if size is not None}
-            columns = [coordinates(stage, name, size, 1)[:, 0] for name, size in given.items()]
+            columns = [coordinates(context, name, size, 1)[:, 0] for name, size in given.items()]
         # A third size cuts the depth, or the frames of a sequence that has none.
         letters = "WH" + ("D" if "D" in layout else "F")
         for letter, name, sizes in zip(letters, _POSITIONS, columns, strict=False):
             if letter in layout:
-                places, axis = reals(stage, name, getattr(self, name), 1), layout.index(letter)
+                places, axis = reals(context, name, getattr(self, name), 1), layout.index(letter)
                 if not _place(sizes, places, axis, self.rounding == "round", *box):
-                    stage.require(
+                    context.require(
                         (places >= 0) & (places <= 1),
                         lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
                     )
@@ -143,18 +143,18 @@ def narrows(images: LazyImages, box: Box) -> bool:
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     images: Batch | LazyImages,
     *,
     cropping: Cropping,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> Steps[Batch | Deferred]:
+) -> SetUp[Batch | Deferred]:
     layout = layout_of(images, VOLUMES_FIRST)
-    box = cropping.box(stage, images, layout).obeying(stage, images.shapes, policy)
+    box = cropping.box(context, images, layout).obeying(context, images.shapes, policy)
     if isinstance(images, LazyImages):
         if narrows(images, box) and output_dtype(dtype, images.dtype) == images.dtype:
             return images.cropped(box)
         images = yield from images.compute()
-    return (yield from cut(stage, images, box, policy, fill, dtype, layout))
+    return (yield from cut(context, images, box, policy, fill, dtype, layout))

@@ -5,24 +5,27 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from dalilite.arguments import Option, flags, layout_of, output_dtype, reals
-from dalilite.batch import Array, Batch, Samples
-from dalilite.declare import operator
-from dalilite.fusion import Streamed, run_on
-from dalilite.graph import DataNode, node
-from dalilite.jit.routines import Flags, Ints, IntTable, RealTable, routine
-from dalilite.memory import row_addresses
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call, Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.batches.memory import row_addresses
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, flags, layout_of, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import run_on
+from dalilite._engine.stages.handover import Streamed
+from dalilite._jit.batch_helpers import Flags, Ints, IntTable, RealTable, batch_helper
 
-from ..tensor.affine import MAX_CHANNELS, AffineForm, affine
 from ..tensor.box import Box
-from ..tensor.window import fill_values, filling
+from ..tensor.kernels.affine import MAX_CHANNELS, AffineVariant, affine
+from ..tensor.kernels.window import fill_values, filling
 from .crop import Cropping, narrows
 from .layouts import IMAGES, VOLUMES_FIRST
 from .lazy import LazyImages
-from .resampling import Normalization, Resampling
+from .resample_plan import Normalization, Resampling
 
 
 @operator(hints=["image_type"])
@@ -81,13 +84,13 @@ def crop_mirror_normalize(
     return output
 
 
-def _factors(stage: Stage, mean: Option, std: Option, scale: float, channels: Array) -> Array:
+def _factors(context: OpContext, mean: Option, std: Option, scale: float, channels: Array) -> Array:
     """Each sample's mean and multiplier for each channel, as (sample, 2, channel)."""
-    means, deviations = reals(stage, "mean", mean), reals(stage, "std", std)
-    factors = np.empty((len(stage), 2, channels.max(initial=1)), np.float32)
-    valid = np.empty(len(stage), np.bool_)
+    means, deviations = reals(context, "mean", mean), reals(context, "std", std)
+    factors = np.empty((len(context), 2, channels.max(initial=1)), np.float32)
+    valid = np.empty(len(context), np.bool_)
     _fill_factors(factors, means, deviations, scale, channels, valid)
-    stage.require(
+    context.require(
         valid,
         lambda row: (
             f"expected 1 value or {channels[row]}, one a channel, of mean and of std, and no 0 in "
@@ -97,7 +100,7 @@ def _factors(stage: Stage, mean: Option, std: Option, scale: float, channels: Ar
     return factors
 
 
-@routine
+@batch_helper
 def _fill_factors(
     factors: Annotated[Array, np.float32, 3],
     means: RealTable,
@@ -120,7 +123,7 @@ def _fill_factors(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     images: Batch | LazyImages | Streamed,
     *,
     cropping: Cropping,
@@ -134,12 +137,12 @@ def _set_up(
     dtype: DALIDataType,
     output_layout: str,
     pad_output: bool,
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     layout = layout_of(images, VOLUMES_FIRST)
     output_layout = output_layout or layout
     if sorted(output_layout) != sorted(layout):
         raise ValueError(f"expected an order of {layout!r}, got output_layout={output_layout!r}")
-    box = cropping.box(stage, images, layout).obeying(stage, images.shapes, policy)
+    box = cropping.box(context, images, layout).obeying(context, images.shapes, policy)
     channels = images.shapes[:, layout.index("C")]
     order = tuple(map(layout.index, output_layout))
     shapes = box.shape.take(order, axis=1)
@@ -148,13 +151,13 @@ def _set_up(
         padded[:] = 2 ** np.ceil(np.log2(np.maximum(channels, 1)))
         if len(fill) > 1 and (channels == len(fill)).all():
             fill += (0.0,) * int(padded.max(initial=0) - len(fill))
-    output = stage.allocate(shapes, output_dtype(dtype, np.float32), output_layout)
-    outside = fill_values(stage, reals(stage, "fill_values", fill, dtype=np.float64), output)
-    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(stage) else ())[
+    output = context.allocate(shapes, output_dtype(dtype, np.float32), output_layout)
+    outside = fill_values(context, reals(context, "fill_values", fill, dtype=np.float64), output)
+    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(context) else ())[
         :MAX_CHANNELS
     ]
-    how = Normalization(_factors(stage, mean, std, scale, channels), shift, added)
-    mirrored = flags(stage, "mirror", mirror)
+    how = Normalization(_factors(context, mean, std, scale, channels), shift, added)
+    mirrored = flags(context, "mirror", mirror)
 
     if isinstance(images, LazyImages) and narrows(images, box):
         images, box = images.cropped(box), Box.whole(box.shape)
@@ -165,9 +168,9 @@ def _set_up(
     if not isinstance(images, Batch | Streamed):
         images = yield from images.compute()
 
-    form = _form(images, output, layout)
+    variant = _form(images, output, layout)
     jobs = affine.jobs(
-        len(stage),
+        len(context),
         source=images.addresses,
         target=output.addresses,
         mean=row_addresses(how.factors),
@@ -178,35 +181,35 @@ def _set_up(
         jobs["fill"] = added
     covered = _describe(
         jobs,
-        reals(stage, "", order, dtype=np.int64),
+        reals(context, "", order, dtype=np.int64),
         images.shapes,
         output.shapes,
         *box,
         mirrored,
         layout.index("W"),
         layout.index("C"),
-        not (form.source_planar and form.target_planar),
+        not (variant.source_planar and variant.target_planar),
         images.dtype.itemsize,
         output.dtype.itemsize,
     )
     calls = [] if covered else [filling(output, *outside)]
-    calls.append(Call(affine, jobs, form, holds=(images, output, how.factors)))
+    calls.append(KernelCall(affine, jobs, variant, holds=(images, output, how.factors)))
     yield from run_on(images, *calls, cost=output.sizes, nanoseconds=0.15 * output.total)
     return output
 
 
-def _form(images: Samples, output: Batch, layout: str) -> AffineForm:
+def _form(images: BatchSpec, output: Batch, layout: str) -> AffineVariant:
     """Treat channels together if they are few, and interleaved on either side."""
     planar = layout[-1] != "C", output.layout[-1] != "C"
     if all(planar):
-        return AffineForm(images.dtype, output.dtype)
+        return AffineVariant(images.dtype, output.dtype)
     channels, padded = images.extent(layout.index("C")), output.extent(output.layout.index("C"))
     if channels and padded and padded <= MAX_CHANNELS:
-        return AffineForm(images.dtype, output.dtype, channels, padded, *planar)
-    return AffineForm(images.dtype, output.dtype, varying=not planar[1])
+        return AffineVariant(images.dtype, output.dtype, channels, padded, *planar)
+    return AffineVariant(images.dtype, output.dtype, varying=not planar[1])
 
 
-@routine
+@batch_helper
 def _describe(
     jobs: Annotated[Array, affine.fields, 1],
     order: IntTable,

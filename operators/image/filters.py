@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import inlined, kernel
-from dalilite.jit.machine import carve, clear, pointer
-from dalilite.memory import address_of
+from dalilite._engine.batches.memory import address_of
+from dalilite._jit import inlined, kernel
+from dalilite._jit.machine import clear, pointer, take_scratch
 
 
 def _tabulate() -> list[Any]:
@@ -86,9 +86,9 @@ def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
         Each output's first source pixel; its weights, which sum to 1; how many each output has;
         and the next free address. No tap lies outside the held pixels.
     """
-    starts, free = carve(free, np.int64, axis.size)
+    starts, free = take_scratch(free, np.int64, axis.size)
     if axis.width == 0:
-        weights, free = carve(free, np.float32, axis.size)
+        weights, free = take_scratch(free, np.float32, axis.size)
         _find_nearest(axis, not is_row, starts)
         for index in range(axis.size):
             weights[index] = 1
@@ -98,7 +98,7 @@ def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
     density = np.float32(last) / axis.width
     support = math.ceil(np.float32(last) / density)
     held, taps = axis.held, min(support, axis.held)
-    weights, free = carve(free, np.float32, axis.size * taps)
+    weights, free = take_scratch(free, np.float32, axis.size * taps)
     clear(weights, axis.size * taps)
     left = axis.origin + (half * axis.scale - half - np.float32(last) * half / density)
     for index in range(axis.size):

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from dalilite.arguments import Option, flags, layout_of
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.stages.arguments import Option, flags, layout_of
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
 
 from ..tensor.box import Box
-from ..tensor.window import copy_window
+from ..tensor.kernels.window import copy_window
 from .layouts import SEQUENCES_FIRST
-from .resampling import Resampling
+from .resample_plan import Resampling
 
 
 @operator
@@ -42,13 +42,15 @@ def flip(
     )
 
 
-def _set_up(stage: Stage, images: Batch | Resampling, **choices: Option) -> Staged | Resampling:
+def _set_up(
+    context: OpContext, images: Batch | Resampling, **choices: Option
+) -> Staged | Resampling:
     layout = layout_of(images, SEQUENCES_FIRST)
     reverse = np.zeros(images.shapes.shape, np.bool_)
     for letter, (name, choice) in zip("WHD", choices.items(), strict=True):
         if letter in layout:
-            reverse[:, layout.index(letter)] = flags(stage, name, choice)
+            reverse[:, layout.index(letter)] = flags(context, name, choice)
     if isinstance(images, Resampling):
         return images.flipped(reverse)
     whole = Box.whole(images.shapes)
-    return copy_window(stage, images, whole, flip=reverse, layout=layout)
+    return copy_window(context, images, whole, flip=reverse, layout=layout)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Self
 
-from dalilite.batch import Deferred
+from dalilite._engine.stages.deferred import Deferred
 
 from ..tensor.box import Box
 

@@ -6,22 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import coordinates, layout_of
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Streamed
-from dalilite.graph import DataNode, Node, node
-from dalilite.jit import entry
-from dalilite.seeds import unit
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table, in_sequence
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp, in_sequence
+from dalilite._engine.sampling.seeds import unit
+from dalilite._engine.stages.arguments import coordinates, layout_of
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.handover import Streamed
+from dalilite._jit import pool_kernel
 
 from ..tensor.box import Box
 from .layouts import IMAGES, SEQUENCES
-from .resampling import HINTS, Filtering, Resampling, spatial_axes
+from .resample_plan import HINTS, Filtering, Resampling, spatial_axes
 
 
-@entry(
+@pool_kernel(
     key="u8",
     extents=("i8", 2),
     area=("f8", 2),
@@ -30,7 +32,7 @@ from .resampling import HINTS, Filtering, Resampling, spatial_axes
     anchor=("i8", 2),
     shape=("i8", 2),
 )
-def _draw_window(job: Any, worker: Any, form: None) -> int:
+def _draw_window(job: Any, thread: Any, variant: None) -> int:
     full_height, full_width = job.extents[0], job.extents[1]
     if full_height == 0 or full_width == 0:
         return 0
@@ -75,18 +77,18 @@ class RandomWindows(NamedTuple):
                 raise ValueError(f"expected a positive range [low, high], got {name}={span}")
         return self
 
-    def draw(self, stage: Stage, extents: Array) -> Steps[Box]:
+    def draw(self, context: OpContext, extents: Array) -> SetUp[Box]:
         """A window inside each (height, width)."""
         jobs = _draw_window.jobs(
-            len(stage),
-            key=stage.random_keys(),
+            len(context),
+            key=context.random_keys(),
             extents=extents,
             area=[self.random_area[0], self.random_area[-1]],
             ratio=[self.random_aspect_ratio[0], self.random_aspect_ratio[-1]],
             attempts=self.num_attempts,
         )
-        call = Call(_draw_window, jobs)
-        yield Table(call, cost=in_sequence(len(stage)), nanoseconds=50 * len(stage))
+        call = KernelCall(_draw_window, jobs)
+        yield KernelWork(call, cost=in_sequence(len(context)), nanoseconds=50 * len(context))
         return Box(jobs["anchor"], jobs["shape"])
 
 
@@ -121,18 +123,18 @@ def random_resized_crop(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     images: Batch | Streamed,
     *,
     size: Sequence[int],
     windows: RandomWindows,
     filtering: Filtering,
-) -> Steps[Resampling]:
+) -> SetUp[Resampling]:
     layout = layout_of(images, IMAGES + SEQUENCES)
-    box = yield from windows.draw(stage, images.shapes[:, spatial_axes(layout)])
+    box = yield from windows.draw(context, images.shapes[:, spatial_axes(layout)])
     region = box.anchor.astype(np.float32), (box.anchor + box.shape).astype(np.float32)
-    sizes = coordinates(stage, "size", size, 2, np.int64)
-    return Resampling.plan(stage, images, layout, region, sizes, filtering)
+    sizes = coordinates(context, "size", size, 2, np.int64)
+    return Resampling.plan(context, images, layout, region, sizes, filtering)
 
 
 @operator
@@ -147,11 +149,12 @@ def random_crop_generator(
     return Node(_generate, (shapes,), {"windows": windows.checked()}, 2, seed=seed).outputs()
 
 
-def _generate(stage: Stage, shapes: Batch, *, windows: RandomWindows) -> Steps[list[Batch]]:
+def _generate(context: OpContext, shapes: Batch, *, windows: RandomWindows) -> SetUp[list[Batch]]:
     # With no rows, nothing tells how many values a shape has.
-    extents = coordinates(stage, "shapes", shapes, None if len(stage) else 2, np.int64)
+    extents = coordinates(context, "shapes", shapes, None if len(context) else 2, np.int64)
     if extents.shape[1] < 2 or (extents < 0).any():
         raise ValueError(f"expected a height and a width, got {extents[:1].tolist()}")
     return [
-        Batch.of(part.astype(np.int32)) for part in (yield from windows.draw(stage, extents[:, :2]))
+        Batch.of(part.astype(np.int32))
+        for part in (yield from windows.draw(context, extents[:, :2]))
     ]

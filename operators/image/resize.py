@@ -6,26 +6,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
-    Option,
-    Whole,
-    coordinates,
-    exclusive,
-    first_given,
-    layout_of,
-)
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.fusion import Streamed
-from dalilite.graph import DataNode, Node, node
-from dalilite.jit.routines import DoubleTable, Flags, IntTable, RealTable, routine
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Number, Numbers, Whole
+from dalilite._engine.stages.arguments import Option, coordinates, exclusive, first_given, layout_of
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.handover import Streamed
+from dalilite._jit.batch_helpers import DoubleTable, Flags, IntTable, RealTable, batch_helper
 
 from .crop import Cropping
 from .layouts import SEQUENCES_FIRST
-from .resampling import HINTS, MAX_REGION, Filtering, Resampling, spatial_axes
+from .resample_plan import HINTS, MAX_REGION, Filtering, Resampling, spatial_axes
 
 Mode = Literal["default", "stretch", "not_larger", "not_smaller"]
 _MODES = typing.get_args(Mode)
@@ -83,47 +76,47 @@ class Sizing(NamedTuple):
         return self._replace(size=side, mode=mode, resize_shorter=None, resize_longer=None)
 
     def resolve(
-        self, stage: Stage, extents: Array, rounding: str = "round", alignment: Option = 0.5
+        self, context: OpContext, extents: Array, rounding: str = "round", alignment: Option = 0.5
     ) -> tuple[tuple[Array, Array], Array]:
         """Each sample's region, as a start and an end, and its size in pixels."""
         ndim = extents.shape[1]
-        start, end = self._region(stage, extents.astype(np.float32))
+        start, end = self._region(context, extents.astype(np.float32))
         if self.size is not None:
-            asked = coordinates(stage, "size", self.size, ndim)
+            asked = coordinates(context, "size", self.size, ndim)
         else:
             if ndim == 2 and self.resize_z is not None:
                 raise ValueError("resize_z needs volumes, with a D in their layout")
             given = [(name, getattr(self, name)) for name in ("resize_z", "resize_y", "resize_x")]
             asked = np.hstack(
-                [coordinates(stage, name, 0 if one is None else one, 1) for name, one in given]
+                [coordinates(context, name, 0 if one is None else one, 1) for name, one in given]
             )[:, -ndim:]
-        limits = coordinates(stage, "max_size", self.max_size or 0, ndim, np.float64)
-        fixed, sizes = coordinates(stage, "alignment", alignment, ndim), np.empty_like(extents)
+        limits = coordinates(context, "max_size", self.max_size or 0, ndim, np.float64)
+        fixed, sizes = coordinates(context, "alignment", alignment, ndim), np.empty_like(extents)
         rules = (
             _MODES.index(self.mode or "default"),
             _BEFORE_TRUNCATING[rounding],
             self.subpixel_scale,
         )
-        valid = np.empty(len(stage), np.bool_)
+        valid = np.empty(len(context), np.bool_)
         _fit(asked, limits, fixed, extents, *rules, start, end, sizes, valid)
-        stage.require(
+        context.require(
             valid, lambda row: f"cannot resize an empty image, of size {extents[row].tolist()}"
         )
         return (start, end), sizes
 
-    def _region(self, stage: Stage, extents: Array) -> tuple[Array, Array]:
+    def _region(self, context: OpContext, extents: Array) -> tuple[Array, Array]:
         if self.roi_start is None:
             return np.zeros(extents.shape, np.float32), extents
         unit = extents if self.roi_relative else 1
-        start = coordinates(stage, "roi_start", self.roi_start, extents.shape[1]) * unit
-        end = coordinates(stage, "roi_end", self.roi_end, extents.shape[1]) * unit
+        start = coordinates(context, "roi_start", self.roi_start, extents.shape[1]) * unit
+        end = coordinates(context, "roi_end", self.roi_end, extents.shape[1]) * unit
         # A region of no extent becomes a thousandth of a pixel, as in DALI.
         nudge = ((abs(end - start) < 1e-3) & (extents > 0)) * np.float32(5e-4)
         nudge = np.where(start <= end, nudge, -nudge)
         return start - nudge, end + nudge
 
 
-@routine
+@batch_helper
 def _fit(
     asked: RealTable,
     limits: DoubleTable,
@@ -210,11 +203,13 @@ def resize_crop_mirror(
     return node(_cut, resized, absorbs=(Resampling,), cropping=cropping.checked(), mirror=mirror)
 
 
-def _cut(stage: Stage, images: Resampling, *, cropping: Cropping, mirror: Option) -> Resampling:
-    box, bits = cropping.box(stage, images), coordinates(stage, "mirror", mirror, 1, np.int64)
+def _cut(
+    context: OpContext, images: Resampling, *, cropping: Cropping, mirror: Option
+) -> Resampling:
+    box, bits = cropping.box(context, images), coordinates(context, "mirror", mirror, 1, np.int64)
     if (box.shape != images.shapes)[:, : spatial_axes(images.layout)[0]].any():
         raise ValueError("a crop's depth needs volumes")
-    stage.require(
+    context.require(
         (images.sizes > 0) | (box.shape == 0).any(axis=1),
         lambda _: "an empty image has no edge to repeat",
     )
@@ -223,7 +218,7 @@ def _cut(stage: Stage, images: Resampling, *, cropping: Cropping, mirror: Option
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     images: Batch | Streamed,
     *,
     sizing: Sizing,
@@ -232,6 +227,6 @@ def _set_up(
 ) -> Resampling | tuple[Resampling, Batch]:
     layout = layout_of(images, SEQUENCES_FIRST)
     extents = images.shapes[:, spatial_axes(layout)]
-    region, sizes = sizing.resolve(stage, extents)
-    resized = Resampling.plan(stage, images, layout, region, sizes, filtering)
+    region, sizes = sizing.resolve(context, extents)
+    resized = Resampling.plan(context, images, layout, region, sizes, filtering)
     return (resized, Batch.of(extents.astype(np.int32))) if save_attrs else resized

@@ -5,14 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite.arguments import Numbers, Option, coordinates, exclusive, find_axes
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Numbers
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, coordinates, exclusive, find_axes
+from dalilite._engine.stages.context import OpContext
 
-from .resampling import HINTS, Filtering, Resampling
+from .resample_plan import HINTS, Filtering, Resampling
 from .resize import Mode, Sizing
 
 
@@ -74,7 +75,7 @@ def tensor_resize(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     data: Batch,
     *,
     sizing: Sizing,
@@ -84,13 +85,15 @@ def _set_up(
     rounding: str,
     alignment: Option,
     filtering: Filtering,
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     chosen = find_axes(data, axes, names) or list(range(data.ndim))
     extents = data.shapes[:, chosen]
     if is_scaled:
-        asked = coordinates(stage, "scales", sizing.size, len(chosen)) * extents.astype(np.float32)
+        asked = coordinates(context, "scales", sizing.size, len(chosen)) * extents.astype(
+            np.float32
+        )
         sizing = sizing._replace(size=Batch.of(asked))  # type: ignore[arg-type]
-    region, sizes = sizing.resolve(stage, extents, rounding, alignment)
+    region, sizes = sizing.resolve(context, extents, rounding, alignment)
     shapes, start, end = (
         data.shapes.copy(),
         np.zeros(data.shapes.shape, "f4"),
@@ -111,6 +114,6 @@ def _set_up(
     region = np.pad(start[:, inner], missing), np.pad(end[:, inner], missing, constant_values=1)
     sizes = np.pad(shapes[:, inner], missing, constant_values=1)
     resized = yield from Resampling.plan(
-        stage, volumes, "FDHWC", region, sizes, filtering
+        context, volumes, "FDHWC", region, sizes, filtering
     ).compute()
     return resized.reshaped(shapes, data.layout)

@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.packing import pack
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.packing import pack
 
 from ..expressions.expression import Summand
 from ..tensor.rearrange import transposed
-from .channelwise import GRADIENT, map_channels
-from .convolution import Finish
-from .maps import Maps
+from .kernels.channelwise import GRADIENT, map_channels
+from .kernels.maps import Maps
+from .layers.convolution import Finish
 
-Maker = Callable[[Finish, bool], Steps[Maps]]
+Maker = Callable[[Finish, bool], SetUp[Maps]]
 """Computes maps with a finish, as NCHW if the flag is set and else as NHWC."""
 
 
@@ -34,23 +35,25 @@ class Features(Summand):
 
     def __init__(
         self,
-        stage: Stage,
+        context: OpContext,
         shape: tuple[int, ...],
         like: tuple[np.dtype[Any], str, bool],
         content: Maps | Maker,
         finish: Finish | None = None,
     ) -> None:
         dtype, layout, self.planar = like
-        super().__init__(np.full((len(stage), len(shape)), shape, np.int64), dtype, layout)
+        super().__init__(np.full((len(context), len(shape)), shape, np.int64), dtype, layout)
         self.shape, self.like, self.finish = shape, like, finish
-        self._stage, self._content = stage, content
+        self._context, self._content = context, content
 
     @classmethod
-    def of(cls, stage: Stage, batch: Batch, planar: bool) -> Steps[Self]:
+    def of(cls, context: OpContext, batch: Batch, planar: bool) -> SetUp[Self]:
         """The start of a chain."""
         batch.require_uniform()
-        array = (yield from pack(batch, stage.memory)).array()
-        return cls(stage, array.shape[1:], (batch.dtype, batch.layout, planar), Maps(array, planar))
+        array = (yield from pack(batch, context.memory)).array()
+        return cls(
+            context, array.shape[1:], (batch.dtype, batch.layout, planar), Maps(array, planar)
+        )
 
     @property
     def channels(self) -> int:
@@ -61,27 +64,27 @@ class Features(Summand):
 
     def holding(self, content: Maps | Maker, finish: Finish | None = None) -> Self:
         """Other values of the same shape."""
-        return type(self)(self._stage, self.shape, self.like, content, finish)
+        return type(self)(self._context, self.shape, self.like, content, finish)
 
-    def maps(self, planar: bool = False) -> Steps[Maps]:
+    def maps(self, planar: bool = False) -> SetUp[Maps]:
         """The values. If they are still to be made, that is done in the layout asked for."""
         if not isinstance(self._content, Maps):
             self._content = yield from self._content(self.finish or Finish(), planar)
             self.finish = None
         return self._content
 
-    def shared(self) -> Steps[Self]:
+    def shared(self) -> SetUp[Self]:
         yield from self.maps()
         return self
 
-    def _ordered(self, planar: bool) -> Steps[Array]:
+    def _ordered(self, planar: bool) -> SetUp[Array]:
         maps = yield from self.maps(planar and not (self.finish and self.finish.addend is not None))
         if maps.planar == planar:
             return maps.array
         order = (2, 0, 1) if planar else (1, 2, 0)
-        return (yield from transposed(self._stage, Batch.of(maps.array), order, "")).array()
+        return (yield from transposed(self._context, Batch.of(maps.array), order, "")).array()
 
-    def compute(self) -> Steps[Batch]:
+    def compute(self) -> SetUp[Batch]:
         return Batch.of((yield from self._ordered(self.planar)), self.layout)
 
     def scaled(self, scale: Array | None, shift: Array) -> Self | None:
@@ -103,7 +106,7 @@ class Features(Summand):
         high = min(high, finish.high or high)
         return self.holding(self._content, finish._replace(low=0, high=high))
 
-    def plus(self, other: Self) -> Steps[Self]:
+    def plus(self, other: Self) -> SetUp[Self]:
         if other.planar != self.planar:  # Samples without a layout were taken in two ways.
             other = self.holding(Maps((yield from other._ordered(other.planar)), self.planar))
         for one, addend in (self, other), (other, self):
@@ -113,5 +116,5 @@ class Features(Summand):
         maps = yield from self.maps()
         values = yield from other._ordered(maps.planar)
         column, factors = Maps(maps.array.reshape(-1, 1), False), [[0], [1], [0], [1]]
-        total = yield from map_channels(self._stage.resources, GRADIENT, column, factors, values)
+        total = yield from map_channels(self._context.resources, GRADIENT, column, factors, values)
         return self.holding(Maps(total.array.reshape(maps.array.shape), maps.planar))

@@ -9,21 +9,22 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from numpy.typing import ArrayLike
 
-from dalilite import schema
-from dalilite.batch import Array
-from dalilite.eager import execute
-from dalilite.stage import Resources, explain
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.execution.eager import execute
+from dalilite._engine.graph import schema
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import Resources
+from dalilite._engine.stages.errors import explain
 
-from .batch_norm import BatchNorm, updatable
-from .channelwise import ADD, channel_sums, limited, map_channels
-from .convolution import Convolution, Filters, Finish, Gradients
-from .linear import fully_connected, fully_connected_backward
-from .lrn import Lrn
-from .maps import WITH_HALVES, Maps, floats, parameter
-from .pooling import Pooling
-from .product import MAXIMUM, SUM
-from .window import Padding, Size
+from .kernels.channelwise import ADD, channel_sums, limited, map_channels
+from .kernels.maps import WITH_HALVES, Maps, floats, parameter
+from .kernels.microkernel import MAXIMUM, SUM
+from .kernels.window import Padding, Size
+from .layers.batch_norm import BatchNorm, updatable
+from .layers.convolution import Convolution, Filters, Finish, Gradients
+from .layers.linear import fully_connected, fully_connected_backward
+from .layers.lrn import Lrn
+from .layers.pooling import Pooling
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -324,7 +325,7 @@ def batch_norm(
     outer, channels, inner = maps.around_channels
     updated = [updatable(one, channels) for one in running if training and one is not None]
 
-    def set_up(resources: Resources) -> Steps[tuple[BatchNorm, Maps]]:
+    def set_up(resources: Resources) -> SetUp[tuple[BatchNorm, Maps]]:
         measured = yield from layer.measured(maps)
         return measured, (yield from measured.forward(resources, maps))
 

@@ -7,25 +7,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
 
-from .batch_norm import BatchNorm
-from .channelwise import ADD, limited, map_channels
-from .convolution import Convolution, Filters, Finish
 from .features import Features, Maker
-from .linear import fully_connected
-from .lrn import Lrn
-from .maps import FLOATS, WITH_HALVES, Maps, parameter
-from .pooling import Pooling
-from .product import MAXIMUM, SUM
-from .window import Padding, Size
+from .kernels.channelwise import ADD, limited, map_channels
+from .kernels.maps import FLOATS, WITH_HALVES, Maps, parameter
+from .kernels.microkernel import MAXIMUM, SUM
+from .kernels.window import Padding, Size
+from .layers.batch_norm import BatchNorm
+from .layers.convolution import Convolution, Filters, Finish
+from .layers.linear import fully_connected
+from .layers.lrn import Lrn
+from .layers.pooling import Pooling
 
 Layout = Literal["NCHW", "NHWC"] | None
-_Layer = Callable[[Stage, Features], Steps[Features | Batch]]
+_Layer = Callable[[OpContext, Features], SetUp[Features | Batch]]
 _stage = operator(family="fn.nn")
 
 
@@ -49,20 +50,20 @@ def _is_planar(own: str, given: Layout) -> bool:
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     x: Batch | Features,
     *,
     layer: _Layer,
     layout: Layout | Literal["any"],
     dtypes: tuple[np.dtype[Any], ...],
-) -> Steps[Features | Batch]:
+) -> SetUp[Features | Batch]:
     if x.dtype not in dtypes:
         raise TypeError(
             f"expected {' or '.join(map(str, dtypes))}, got {x.dtype}; use fn.cast or "
             "fn.crop_mirror_normalize first"
         )
-    if not len(stage):
-        return stage.allocate(x.shapes, x.dtype, x.layout)
+    if not len(context):
+        return context.allocate(x.shapes, x.dtype, x.layout)
     if layout == "any":
         planar = x.planar if isinstance(x, Features) else not x.layout.endswith("C")
     else:
@@ -70,8 +71,8 @@ def _set_up(
     if isinstance(x, Features) and x.planar != planar:
         x = yield from x.compute()
     if isinstance(x, Batch):
-        x = yield from Features.of(stage, x, planar)
-    return (yield from layer(stage, x))
+        x = yield from Features.of(context, x, planar)
+    return (yield from layer(context, x))
 
 
 def _constant(name: str, values: Any) -> Array:
@@ -81,10 +82,10 @@ def _constant(name: str, values: Any) -> Array:
 
 
 def _windowed(
-    stage: Stage, x: Features, shape: tuple[int, ...], maker: Maker, finish: Finish | None
+    context: OpContext, x: Features, shape: tuple[int, ...], maker: Maker, finish: Finish | None
 ) -> Features:
     sample = Maps.ordered((0, shape[1], shape[2], shape[3]), x.planar)[1:]
-    return Features(stage, sample, x.like, maker, finish)
+    return Features(context, sample, x.like, maker, finish)
 
 
 @_stage
@@ -118,23 +119,23 @@ def conv2d(
         for dtype in FLOATS
     }
 
-    def layer(stage: Stage, x: Features) -> Steps[Features]:
+    def layer(context: OpContext, x: Features) -> SetUp[Features]:
         maps = yield from x.maps()
-        maker = functools.partial(convolution.forward, stage.resources, maps, filters)
+        maker = functools.partial(convolution.forward, context.resources, maps, filters)
         return _windowed(
-            stage, x, convolution.output_shape(maps.shape), maker, Finish(shift=shifts[x.dtype])
+            context, x, convolution.output_shape(maps.shape), maker, Finish(shift=shifts[x.dtype])
         )
 
     return _record(x, layer, layout)
 
 
-def _pool(pooling: Pooling, stage: Stage, x: Features) -> Steps[Features]:
+def _pool(pooling: Pooling, context: OpContext, x: Features) -> SetUp[Features]:
     maps = yield from x.maps()
 
-    def maker(_: Finish, planar: bool) -> Steps[Maps]:
-        return pooling.forward(stage.resources, maps, planar)
+    def maker(_: Finish, planar: bool) -> SetUp[Maps]:
+        return pooling.forward(context.resources, maps, planar)
 
-    return _windowed(stage, x, pooling.output_shape(maps.shape), maker, None)
+    return _windowed(context, x, pooling.output_shape(maps.shape), maker, None)
 
 
 @_stage
@@ -179,12 +180,12 @@ def bias_add(x: DataNode, /, bias: Any, *, layout: Layout = None) -> DataNode:
     """Add a constant to each channel, as `dalilite.nn.bias_add` does."""
     values = _constant("bias", bias)
 
-    def layer(stage: Stage, x: Features) -> Steps[Features]:
+    def layer(context: OpContext, x: Features) -> SetUp[Features]:
         shift = parameter("bias", values, x.dtype, (x.channels,))
         if (folded := x.scaled(None, shift)) is not None:
             return folded
         maps = yield from x.maps()
-        return x.holding((yield from map_channels(stage.resources, ADD, maps, [shift])))
+        return x.holding((yield from map_channels(context.resources, ADD, maps, [shift])))
 
     return _record(x, layer, layout, WITH_HALVES)
 
@@ -214,13 +215,13 @@ def batch_norm(
     norm = BatchNorm.of((running_mean, running_var), weight, bias, training, eps)
     affine = None if training else norm.affine()
 
-    def layer(stage: Stage, x: Features) -> Steps[Features]:
+    def layer(context: OpContext, x: Features) -> SetUp[Features]:
         norm.require_channels(x.channels)
         if affine and (folded := x.scaled(*affine)) is not None:
             return folded
         maps = yield from x.maps()
         measured = yield from norm.measured(maps)
-        return x.holding((yield from measured.forward(stage.resources, maps)))
+        return x.holding((yield from measured.forward(context.resources, maps)))
 
     return _record(x, layer, layout)
 
@@ -239,9 +240,9 @@ def lrn(
     """Local response normalization across the channels, as `dalilite.nn.lrn` does it."""
     options = Lrn(size, alpha, beta, k).checked()
 
-    def layer(stage: Stage, x: Features) -> Steps[Features]:
+    def layer(context: OpContext, x: Features) -> SetUp[Features]:
         maps = yield from x.maps()
-        return x.holding((yield from options.apply(stage.resources, maps)))
+        return x.holding((yield from options.apply(context.resources, maps)))
 
     return _record(x, layer, layout)
 
@@ -257,21 +258,21 @@ def linear(x: DataNode, /, weight: Any, bias: Any = None) -> DataNode:
         for dtype in FLOATS
     }
 
-    def layer(stage: Stage, x: Features) -> Steps[Batch]:
+    def layer(context: OpContext, x: Features) -> SetUp[Batch]:
         if not x.shape:
             raise ValueError("expected samples with an axis of features, got scalars")
         array = (yield from x.compute()).array()
-        output = yield from fully_connected(stage.resources, array, filters, shifts[x.dtype])
+        output = yield from fully_connected(context.resources, array, filters, shifts[x.dtype])
         return Batch.of(output, x.layout)
 
     return _record(x, layer, "any")
 
 
-def _limit(high: float, stage: Stage, x: Features) -> Steps[Features]:
+def _limit(high: float, context: OpContext, x: Features) -> SetUp[Features]:
     if (folded := x.limited(high)) is not None:
         return folded
     maps = yield from x.maps()
-    return x.holding(Maps((yield from limited(stage.resources, maps.array, high)), maps.planar))
+    return x.holding(Maps((yield from limited(context.resources, maps.array, high)), maps.planar))
 
 
 @_stage

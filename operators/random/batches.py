@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from dalilite import seeds
-from dalilite.arguments import Option, Wholes, coordinates, layout_of
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.packing import copying
-from dalilite.stage import Stage
-from dalilite.work import Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Wholes
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.sampling import seeds
+from dalilite._engine.stages.arguments import Option, coordinates, layout_of
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.packing import copying
 
 from ..expressions.expression import Expression, apply
 from ..image.layouts import SEQUENCES_FIRST
 from ..tensor.box import Box
+from ..tensor.kernels.strided import box_copy
 from ..tensor.one_hot import one_hot_batch
-from ..tensor.strided import box_copy
 from .laws import BETA, drawn
 
 _FLOAT = np.dtype(np.float32)
@@ -37,11 +39,11 @@ def batch_permutation(
     return node(_permutation, seed=seed, repeats=allow_repetitions, moves=no_fixed_points)
 
 
-def _permutation(stage: Stage, *, repeats: bool, moves: bool) -> Batch:
-    keys, own, moves = stage.random_keys(), np.arange(len(stage)), moves and len(stage) > 1
+def _permutation(context: OpContext, *, repeats: bool, moves: bool) -> Batch:
+    keys, own, moves = context.random_keys(), np.arange(len(context)), moves and len(context) > 1
     if repeats:
-        steps = (keys % np.uint64(max(len(stage) - moves, 1))).astype(np.int64)
-        return Batch.of(((own + moves + steps) % len(stage)).astype(np.int32))
+        steps = (keys % np.uint64(max(len(context) - moves, 1))).astype(np.int64)
+        return Batch.of(((own + moves + steps) % len(context)).astype(np.int32))
     order = keys.argsort()
     while moves and (order == own).any():
         keys = seeds.draw(keys, np.zeros_like(keys))
@@ -59,18 +61,18 @@ def permute_batch(data: DataNode, /, *, indices: Wholes) -> DataNode:
     return Node(_permute, (data,), {"indices": indices}, mixes=True).outputs()[0]
 
 
-def _permute(stage: Stage, data: Batch, *, indices: Option) -> Batch:
-    if not len(stage):
+def _permute(context: OpContext, data: Batch, *, indices: Option) -> Batch:
+    if not len(context):
         return data
     if isinstance(indices, Batch):
-        order = coordinates(stage, "indices", indices, 1, np.int64)[:, 0]
-    elif len(order := np.array(indices, np.int64)) != len(stage):
-        raise ValueError(f"expected {len(stage)} indices, one for each sample, got {len(order)}")
-    stage.require(
-        (order >= 0) & (order < len(stage)),
-        lambda row: f"expected an index below the batch's {len(stage)}, got {order[row]}",
+        order = coordinates(context, "indices", indices, 1, np.int64)[:, 0]
+    elif len(order := np.array(indices, np.int64)) != len(context):
+        raise ValueError(f"expected {len(context)} indices, one for each sample, got {len(order)}")
+    context.require(
+        (order >= 0) & (order < len(context)),
+        lambda row: f"expected an index below the batch's {len(context)}, got {order[row]}",
     )
-    stage.reorder(order)
+    context.reorder(order)
     return data.take(order)
 
 
@@ -123,47 +125,59 @@ def cutmix(
 
 
 def _blended(
-    stage: Stage, data: Batch, order: Array, kept: float
-) -> Steps[tuple[Expression, float]]:
-    own, other = (Expression.of(stage, one).converted(_FLOAT) for one in (data, data.take(order)))
-    own = yield from apply(stage, "mul", own, np.float32(kept))
-    other = yield from apply(stage, "mul", other, np.float32(1 - kept))
-    return (yield from apply(stage, "add", own, other)).converted(data.dtype), kept
+    context: OpContext, data: Batch, order: Array, kept: float
+) -> SetUp[tuple[Expression, float]]:
+    own, other = (Expression.of(context, one).converted(_FLOAT) for one in (data, data.take(order)))
+    own = yield from apply(context, "mul", own, np.float32(kept))
+    other = yield from apply(context, "mul", other, np.float32(1 - kept))
+    return (yield from apply(context, "add", own, other)).converted(data.dtype), kept
 
 
-def _patched(stage: Stage, images: Batch, order: Array, kept: float) -> Steps[tuple[Batch, float]]:
+def _patched(
+    context: OpContext, images: Batch, order: Array, kept: float
+) -> SetUp[tuple[Batch, float]]:
     axes = list(map(layout_of(images, ("HW", *SEQUENCES_FIRST)).index, "HW"))
     sides, box = images.shapes[0, axes], Box.whole(images.shapes)
-    units = seeds.draw(~stage.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
+    units = seeds.draw(~context.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
     halves = (np.sqrt(1 - kept) * sides / 2).astype(np.int64)
     box.anchor[:, axes], box.shape[:, axes] = (units * sides).astype(np.int64) - halves, 2 * halves
     box, output = (
         box.trimmed(images.shapes),
-        stage.allocate(images.shapes, images.dtype, images.layout),
+        context.allocate(images.shapes, images.dtype, images.layout),
     )
     patch = box_copy(box.shape, images.take(order), box.anchor, output, box.anchor)
-    yield Table(copying(images, output), patch, cost=images.sizes, nanoseconds=0.2 * images.total)
+    yield KernelWork(
+        copying(images, output), patch, cost=images.sizes, nanoseconds=0.2 * images.total
+    )
     return output, 1 - box.shape[0].prod() / max(images.largest, 1)
 
 
 def _mix(
-    stage: Stage, data: Batch, labels: Batch, *, combine: Any, alpha: float, classes: int | None
-) -> Steps[tuple[Any, Expression]]:
+    context: OpContext,
+    data: Batch,
+    labels: Batch,
+    *,
+    combine: Any,
+    alpha: float,
+    classes: int | None,
+) -> SetUp[tuple[Any, Expression]]:
     if classes is not None:
-        stage.require(labels.sizes == 1, lambda _: "expected one class a sample, with num_classes")
+        context.require(
+            labels.sizes == 1, lambda _: "expected one class a sample, with num_classes"
+        )
         numbers = labels.flat()
-        stage.require(
+        context.require(
             (numbers >= 0) & (numbers < classes),
             lambda row: f"expected a class below num_classes={classes}, got {numbers[row]}",
         )
-        labels = yield from one_hot_batch(stage, Batch.of(numbers), classes=classes)
+        labels = yield from one_hot_batch(context, Batch.of(numbers), classes=classes)
     elif labels.dtype.kind != "f":
         raise TypeError(f"expected num_classes for labels of {labels.dtype}")
-    if not len(stage):
-        return data, Expression.of(stage, labels).converted(_FLOAT)
+    if not len(context):
+        return data, Expression.of(context, labels).converted(_FLOAT)
     data.require_uniform()
     labels.require_uniform()
-    shares, order = Batch.of(np.empty(len(stage))), np.arange(-1, len(stage) - 1)
-    yield from drawn(stage, BETA, shares, np.full((len(stage), 1), alpha))
-    mixed, kept = yield from combine(stage, data, order, shares.flat()[0])
-    return mixed, (yield from _blended(stage, labels, order, kept))[0].converted(_FLOAT)
+    shares, order = Batch.of(np.empty(len(context))), np.arange(-1, len(context) - 1)
+    yield from drawn(context, BETA, shares, np.full((len(context), 1), alpha))
+    mixed, kept = yield from combine(context, data, order, shares.flat()[0])
+    return mixed, (yield from _blended(context, labels, order, kept))[0].converted(_FLOAT)

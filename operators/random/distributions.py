@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, FLOAT64, INT32, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number, Numbers, Wholes
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import (
     Option,
-    Wholes,
     coordinates,
     exclusive,
     lacks_length,
@@ -17,43 +21,40 @@ from dalilite.arguments import (
     reals,
     untyped,
 )
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, FLOAT64, INT32, DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.stages.context import OpContext
 
 from ..tensor.frames import items
 from .laws import BETA, CHOICE, COIN, NORMAL, RANGE, drawn
 
 
-def parameters(stage: Stage, **options: Option) -> Array:
+def parameters(context: OpContext, **options: Option) -> Array:
     """A float64 column for each option."""
-    return np.hstack([reals(stage, name, one, 1, np.float64) for name, one in options.items()])
+    return np.hstack([reals(context, name, one, 1, np.float64) for name, one in options.items()])
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     like: Batch | None = None,
     *,
     law: int,
     shape: Option,
     dtype: np.dtype[Any],
     **options: Option,
-) -> Steps[Batch]:
-    if lacks_length(stage, shape):
+) -> SetUp[Batch]:
+    if lacks_length(context, shape):
         return untyped()
-    shapes = coordinates(stage, "shape", shape, dtype=np.int64) if like is None else like.shapes
-    output = stage.allocate(shapes, dtype)
+    shapes = coordinates(context, "shape", shape, dtype=np.int64) if like is None else like.shapes
+    output = context.allocate(shapes, dtype)
     if law == CHOICE:
-        values, counts = ragged(stage, options["values"], np.float64)
-        return (yield from drawn(stage, law, output, counts[:, None], Batch.of(values)))
+        values, counts = ragged(context, options["values"], np.float64)
+        return (yield from drawn(context, law, output, counts[:, None], Batch.of(values)))
     if law == RANGE:
         return (
-            yield from drawn(stage, law, output, reals(stage, "range", options["range"], 2, float))
+            yield from drawn(
+                context, law, output, reals(context, "range", options["range"], 2, float)
+            )
         )
-    return (yield from drawn(stage, law, output, parameters(stage, **options)))
+    return (yield from drawn(context, law, output, parameters(context, **options)))
 
 
 def _random(
@@ -176,23 +177,23 @@ def choice(
     return node(_choose, options, units, chances=p)
 
 
-def _choose(stage: Stage, options: Batch, units: Batch, *, chances: Option) -> Batch:
+def _choose(context: OpContext, options: Batch, units: Batch, *, chances: Option) -> Batch:
     if not options.ndim and options.dtype.kind not in "iu":
         raise TypeError(f"expected an array, or a whole number, got a scalar of {options.dtype}")
     counts = options.shapes[:, 0] if options.ndim else options.flat().astype(np.int64)
-    stage.require(counts > 0, lambda _: "expected at least one item to choose from")
-    rows = np.arange(len(stage)).repeat(units.sizes)
+    context.require(counts > 0, lambda _: "expected at least one item to choose from")
+    rows = np.arange(len(context)).repeat(units.sizes)
     if chances is None:
         numbers = (units.flat() * counts[rows]).astype(np.int64)
     else:
-        shares, lengths = ragged(stage, chances, np.float64)
+        shares, lengths = ragged(context, chances, np.float64)
         sums = shares.cumsum(axis=1)
-        stage.require(
+        context.require(
             (lengths == counts) & (shares >= 0).all(axis=1) & (abs(shares.sum(axis=1) - 1) < 1e-3),
             lambda row: f"expected {counts[row]} chances that add up to 1, got p={shares[row]}",
         )
         # Each row's sums lie above all of the row before, so one search serves them all.
-        ladder = (sums / sums[:, -1:] + 2 * np.arange(len(stage))[:, None]).ravel()
+        ladder = (sums / sums[:, -1:] + 2 * np.arange(len(context))[:, None]).ravel()
         numbers = ladder.searchsorted(units.flat() + 2 * rows, "right") - rows * shares.shape[1]
         numbers = np.minimum(numbers, counts[rows] - 1)
     if not options.ndim:

@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.convert import convert, put
-from dalilite.jit.functions import logarithm, polynomial
-from dalilite.jit.machine import copy, pointer
-from dalilite.jit.vector import counting, interleave, intrinsic, load_first, store_first
-from dalilite.seeds import draw, unit
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.sampling.seeds import draw, unit
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.convert import convert, put
+from dalilite._jit.functions import logarithm, polynomial
+from dalilite._jit.machine import copy, pointer
+from dalilite._jit.vector import counting, interleave, intrinsic, load_first, store_first
 
 RANGE, CHOICE, COIN, NORMAL, BETA, NOISE, SHOT, SPECKS = range(8)
 _VALID = {
@@ -39,17 +41,17 @@ def _rounds_up_to(value: Value, limit: Value, dtype: np.dtype[Any]) -> Value:
     return stored >= limit
 
 
-@entry(*_FIELDS)
-def _uniform(job: Any, worker: Any, form: _Form) -> int:
-    target, key, first, second = pointer(job.target, form.dtype), job.key, job.first, job.second
-    if form.law == RANGE and -math.inf < first < second < math.inf:
+@pool_kernel(*_FIELDS)
+def _uniform(job: Any, thread: Any, variant: _Form) -> int:
+    target, key, first, second = pointer(job.target, variant.dtype), job.key, job.first, job.second
+    if variant.law == RANGE and -math.inf < first < second < math.inf:
         for index in range(job.count):
             value = first + (second - first) * unit(key, index)
-            put(target + index, first if _rounds_up_to(value, second, form.dtype) else value)
-    elif form.law == CHOICE and first >= 1:
+            put(target + index, first if _rounds_up_to(value, second, variant.dtype) else value)
+    elif variant.law == CHOICE and first >= 1:
         for index in range(job.count):
             put(target + index, pointer(job.source, np.float64)[int(unit(key, index) * first)])
-    elif form.law == COIN and 0 <= first <= 1:
+    elif variant.law == COIN and 0 <= first <= 1:
         for index in range(job.count):
             put(target + index, 1.0 if unit(key, index) < first else 0.0)
     else:
@@ -59,7 +61,7 @@ def _uniform(job: Any, worker: Any, form: _Form) -> int:
 
 @fragment
 def _put_normal(
-    places: list[Pointer], key: Value, index: Value, count: Value, law: list[Value], form: _Form
+    places: list[Pointer], key: Value, index: Value, count: Value, law: list[Value], variant: _Form
 ) -> None:
     # The Box-Muller transform, in one quadrant, with two more bits for the signs.
     bits = draw(key.broadcast(LANES), counting(np.uint64, LANES) + (index >> 1))
@@ -70,21 +72,23 @@ def _put_normal(
         terms = [(-1) ** n / math.factorial(2 * n + odd) for n in range(7)]
         value = polynomial(angle * angle, terms) * (radius * angle if odd else radius)
         pair.append((value.view(np.uint32) ^ (low >> odd) << 31).view(np.float32))
-    working = np.float32 if form.dtype.itemsize < 4 or form.dtype == np.float32 else np.float64
+    working = (
+        np.float32 if variant.dtype.itemsize < 4 or variant.dtype == np.float32 else np.float64
+    )
     values = interleave(pair).astype(working) * law[1] + law[0]
-    if form.law == NOISE:
+    if variant.law == NOISE:
         values += convert(load_first(places[0] + index, count, _PAIRS), working)
-    stored = convert(values, form.dtype)
-    stored = stored.astype(np.uint8) if form.dtype.kind == "b" else stored
+    stored = convert(values, variant.dtype)
+    stored = stored.astype(np.uint8) if variant.dtype.kind == "b" else stored
     store_first((places[1] + index).view(stored.dtype), stored, count)
 
 
-@entry(*_FIELDS)
-def _normal(job: Any, worker: Any, form: _Form) -> int:
-    places = pointer(job.source, form.dtype), pointer(job.target, form.dtype)
+@pool_kernel(*_FIELDS)
+def _normal(job: Any, thread: Any, variant: _Form) -> int:
+    places = pointer(job.source, variant.dtype), pointer(job.target, variant.dtype)
     key, count, law = job.key, job.count, (job.first, job.second)
     for index in range(0, count, _PAIRS):
-        _put_normal(places, key, index, count - index, law, form)
+        _put_normal(places, key, index, count - index, law, variant)
     return 0
 
 
@@ -108,14 +112,14 @@ def _log_gamma_variate(key: np.uint64, counter: int, shape: float) -> float:
     return math.log(scale) + boost
 
 
-@entry(*_FIELDS)
-def _beta(job: Any, worker: Any, form: _Form) -> int:
+@pool_kernel(*_FIELDS)
+def _beta(job: Any, thread: Any, variant: _Form) -> int:
     if not (0 < job.first < math.inf and 0 < job.second < math.inf):
         return 1
     for index in range(job.count):
         first = _log_gamma_variate(job.key, 512 * index, job.first)
         second = _log_gamma_variate(job.key, 512 * index + 256, job.second)
-        put(pointer(job.target, form.dtype) + index, 1 / (1 + math.exp(second - first)))
+        put(pointer(job.target, variant.dtype) + index, 1 / (1 + math.exp(second - first)))
     return 0
 
 
@@ -148,9 +152,9 @@ def _real(source: Pointer) -> Value:
     return convert(source.load(), np.float64)
 
 
-@entry(*_FIELDS)
-def _shot(job: Any, worker: Any, form: _Form) -> int:
-    source, target = pointer(job.source, form.dtype), pointer(job.target, form.dtype)
+@pool_kernel(*_FIELDS)
+def _shot(job: Any, thread: Any, variant: _Form) -> int:
+    source, target = pointer(job.source, variant.dtype), pointer(job.target, variant.dtype)
     if job.first == 0:
         copy(target, source, job.count)
         return 0
@@ -160,13 +164,13 @@ def _shot(job: Any, worker: Any, form: _Form) -> int:
     return 0
 
 
-@entry(*_FIELDS, salt="f8", pepper="f8", channels="i8", inner="i8")
-def _specks(job: Any, worker: Any, form: _Form) -> int:
+@pool_kernel(*_FIELDS, salt="f8", pepper="f8", channels="i8", inner="i8")
+def _specks(job: Any, thread: Any, variant: _Form) -> int:
     # A pixel is `channels` elements that lie `inner` apart. The gaps between specks are geometric.
-    target, channels, inner = pointer(job.target, form.dtype), job.channels, job.inner
+    target, channels, inner = pointer(job.target, variant.dtype), job.channels, job.inner
     if not (0 <= job.first <= 1 and 0 <= job.second <= 1):
         return 1
-    copy(target, pointer(job.source, form.dtype), job.count)
+    copy(target, pointer(job.source, variant.dtype), job.count)
     rate, pixel, pixels = math.log1p(-job.first), -1.0, job.count // max(channels, 1)
     for counter in range(0, 2 * pixels if job.first else 0, 2):
         pixel += 1 + np.floor(math.log(_open_unit(job.key, counter)) / rate)
@@ -183,16 +187,21 @@ _KERNELS = {NORMAL: _normal, NOISE: _normal, BETA: _beta, SHOT: _shot, SPECKS: _
 
 
 def drawn(
-    stage: Stage, law: int, output: Batch, given: Array, source: Batch | None = None, **fields: Any
-) -> Steps[Batch]:
+    context: OpContext,
+    law: int,
+    output: Batch,
+    given: Array,
+    source: Batch | None = None,
+    **fields: Any,
+) -> SetUp[Batch]:
     """Fill `output`. `given` has the law's one or two parameters for each sample.
 
     `source` has the samples that noise is added to, or the float64 values to choose from.
     """
     chosen = _KERNELS.get(law, _uniform)
     jobs = chosen.jobs(
-        len(stage),
-        key=stage.random_keys(),
+        len(context),
+        key=context.random_keys(),
         source=0 if source is None else source.addresses,
         target=output.addresses,
         count=output.sizes,
@@ -200,10 +209,10 @@ def drawn(
         second=given[:, -1],
         **fields,
     )
-    call = Call(chosen, jobs, _Form(output.dtype, law), holds=(source, output))
+    call = KernelCall(chosen, jobs, _Form(output.dtype, law), holds=(source, output))
     nanoseconds = {BETA: 100, SHOT: 30}.get(law, 2) * output.total
-    yield (table := Table(call, cost=output.sizes, nanoseconds=nanoseconds))
-    stage.require(
+    yield (table := KernelWork(call, cost=output.sizes, nanoseconds=nanoseconds))
+    context.require(
         table.status == 0, lambda row: f"expected {_VALID[law]}, got {given[row].tolist()}"
     )
     return output

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dalilite.arguments import Number, Option, first_given
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, first_given
+from dalilite._engine.stages.context import OpContext
 
 from .distributions import parameters
 from .laws import NOISE, SHOT, SPECKS, drawn
@@ -32,15 +33,15 @@ def shot(data: DataNode, /, *, factor: Number = 12.0, seed: int = -1) -> DataNod
     return node(_set_up, data, seed=seed, law=SHOT, factor=factor)
 
 
-def _output(stage: Stage, data: Batch) -> Batch:
+def _output(context: OpContext, data: Batch) -> Batch:
     if data.dtype.kind == "b":
         raise TypeError("expected numbers, got bool")
-    return stage.allocate(data.shapes, data.dtype, data.layout)
+    return context.allocate(data.shapes, data.dtype, data.layout)
 
 
-def _set_up(stage: Stage, data: Batch, *, law: int, **options: Option) -> Steps[Batch]:
-    given = parameters(stage, **options)
-    return drawn(stage, law, _output(stage, data), given, data)
+def _set_up(context: OpContext, data: Batch, *, law: int, **options: Option) -> SetUp[Batch]:
+    given = parameters(context, **options)
+    return drawn(context, law, _output(context, data), given, data)
 
 
 @_noise
@@ -70,7 +71,7 @@ def salt_and_pepper(
 
 
 def _sprinkle(
-    stage: Stage,
+    context: OpContext,
     data: Batch,
     *,
     prob: Option,
@@ -78,20 +79,20 @@ def _sprinkle(
     salt: Option,
     pepper: Option,
     apart: bool,
-) -> Steps[Batch]:
-    output, axis = _output(stage, data), data.layout.find("C") if data.layout else data.ndim - 1
+) -> SetUp[Batch]:
+    output, axis = _output(context, data), data.layout.find("C") if data.layout else data.ndim - 1
     limits = None if data.dtype.kind == "f" else np.iinfo(data.dtype)
     values = parameters(
-        stage,
+        context,
         salt_val=first_given(salt, limits.max if limits else 1),
         pepper_val=first_given(pepper, limits.min if limits else -1),
     )
     whole = axis >= 0 and not apart
     return drawn(
-        stage,
+        context,
         SPECKS,
         output,
-        parameters(stage, prob=prob, salt_vs_pepper=share),
+        parameters(context, prob=prob, salt_vs_pepper=share),
         data,
         salt=values[:, 0],
         pepper=values[:, 1],

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arrays import plain
-from dalilite.batch import Array, Batch
-from dalilite.dataset import Dataset
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.processes import Processes, Workers
-from dalilite.sampling import Sampling
-from dalilite.stage import Outcomes, Stage
-from dalilite.work import Awaited, Jobs, Steps, in_sequence
+from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.processes import Processes, ProcessOptions
+from dalilite._engine.pool.work import FutureWork, PythonWork, SetUp, in_sequence
+from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext, Outcomes
 
-from .file_list import fingerprint_of
+from .io.file_list import fingerprint_of
 
 _Fields = tuple[str | int, ...] | None
 
@@ -61,24 +61,24 @@ class _Indexed(Dataset):
     def fingerprint(self) -> str:
         return fingerprint_of(b"" if self.labels is None else self.labels)
 
-    def start(self, workers: Workers) -> None:
+    def start(self, workers: ProcessOptions) -> None:
         self._processes = Processes(self._read, workers) if self._parallel else None
         self._turn = threading.Lock()
 
-    def read(self, stage: Stage, rows: Array) -> Steps[Outcomes]:
-        indices = stage.indices.tolist()
+    def read(self, context: OpContext, rows: Array) -> SetUp[Outcomes]:
+        indices = context.indices.tolist()
         if self._processes is None:
 
             def read_alone(row: int) -> list[Array]:
                 with self._turn:  # A dataset that shares one open file would give wrong items.
                     return self._read(indices[row])
 
-            jobs = Jobs(read_alone, in_sequence(len(stage)), rows, serial=True)
+            jobs = PythonWork(read_alone, in_sequence(len(context)), rows, serial=True)
             yield jobs
             return jobs.results, jobs.errors
-        keys = stage.random_keys().tolist()
+        keys = context.random_keys().tolist()
         futures = self._processes.spread([(indices[row], keys[row]) for row in rows.tolist()])
-        yield Awaited(futures)
+        yield FutureWork(futures)
         outcomes = dict(
             zip(rows.tolist(), (one for future in futures for one in future.result()), strict=True)
         )
@@ -133,8 +133,8 @@ def dataset(
     return dict(zip(keys, outputs, strict=True)) if isinstance(first, Mapping) else outputs
 
 
-def _set_up(stage: Stage, *, layouts: list[str]) -> Steps[list[Batch]]:
-    items = yield from stage.once(functools.partial(stage.state.read, stage))
+def _set_up(context: OpContext, *, layouts: list[str]) -> SetUp[list[Batch]]:
+    items = yield from context.once(functools.partial(context.state.read, context))
     return [
         Batch.borrow([item[index] for item in items], layout)
         for index, layout in enumerate(layouts)

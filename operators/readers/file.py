@@ -5,21 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.sample_cache import Unread
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.sample_cache import Unread
 
-from .archives import Archives
-from .file_list import HINTS, FileList, PathName, file_lister
-from .inputs import Input
-from .listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
-from .reading import read_files, whole_files
-from .storage import Options, Storage
-from .urls import URL
+from .io.archives import Archives
+from .io.file_list import HINTS, FileList, PathName, file_lister
+from .io.inputs import Input
+from .io.listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
+from .io.reading import read_files, whole_files
+from .io.storage import Options, Storage
+from .io.urls import URL
 
 
 @operator(family="fn.readers", hints=HINTS)
@@ -67,11 +67,11 @@ def file(
     return Node(_set_up, num_outputs=2, reader=(listed, sampling)).outputs()
 
 
-def _set_up(stage: Stage) -> Steps[tuple[Batch | Unread, Batch]]:
-    files, labels = stage.state, Batch.of(stage.state.labels[stage.indices, None])
+def _set_up(context: OpContext) -> SetUp[tuple[Batch | Unread, Batch]]:
+    files, labels = context.state, Batch.of(context.state.labels[context.indices, None])
     if isinstance(files, Archives):
-        return (yield from files.read(stage))[0], labels
-    return (yield from whole_files(stage)), labels
+        return (yield from files.read(context))[0], labels
+    return (yield from whole_files(context)), labels
 
 
 @operator(family="fn.io.file", hints=["dont_use_mmap", "use_o_direct"])
@@ -80,14 +80,14 @@ def read(paths: DataNode, /) -> DataNode:
     return node(_read, paths, usual=[0.0])
 
 
-def _read(stage: Stage, paths: Batch, *, usual: list[float]) -> Steps[Batch]:
+def _read(context: OpContext, paths: Batch, *, usual: list[float]) -> SetUp[Batch]:
     """`usual` carries the guess at a file's size from batch to batch."""
     if paths.dtype != np.uint8 or paths.ndim != 1:
         raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
     if not paths.flat().all():  # Paths in one array are padded with zeros.
         paths = Batch.borrow([np.trim_zeros(paths[row], "b") for row in range(len(paths))])
     names, ends = paths.flat(), np.append(0, paths.sizes.cumsum())
-    stage.require(paths.sizes > 0, lambda _: "expected a path, got no bytes")
+    context.require(paths.sizes > 0, lambda _: "expected a path, got no bytes")
     if not names.all():
         raise ValueError("expected no zero byte inside a path")
     files = FileList("", Listing(names, ends, np.zeros(len(paths), np.int32)), Storage(None))
@@ -95,6 +95,6 @@ def _read(stage: Stage, paths: Batch, *, usual: list[float]) -> Steps[Batch]:
         url = next(filter(URL.match, map(files.name, range(len(files)))))
         raise ValueError(f"expected the path of a local file, got {url}")
     files.usual_size = usual[0]
-    contents = yield from read_files(stage, files, np.arange(len(paths)))
+    contents = yield from read_files(context, files, np.arange(len(paths)))
     usual[0] = files.usual_size
     return contents

@@ -13,21 +13,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.memory import address_of
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Jobs, Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
 
 from ..decoders.waveform.decoding import Segments, Wanted, decode
 from ..decoders.waveform.sndfile import Segment
-from .file_list import HINTS, FileList, PathName, fingerprint_of
-from .listing import Listing
-from .reading import read_files
-from .storage import Storage
+from .io.file_list import HINTS, FileList, PathName, fingerprint_of
+from .io.listing import Listing
+from .io.reading import read_files
+from .io.storage import Storage
 
 _HEADER_BYTES = 1 << 16
 
@@ -178,13 +180,15 @@ class _Manifests(FileList):
         text = self._other_texts.get(index) or self._own_text(index)
         return _transcript(text) if isinstance(text, Path) else text
 
-    def texts(self, stage: Stage) -> Steps[Batch]:
-        indices = stage.indices
-        if self._other_texts and len(stage):
-            jobs = Jobs(lambda row: self._text(indices[row]), np.zeros(len(stage)), serial=True)
+    def texts(self, context: OpContext) -> SetUp[Batch]:
+        indices = context.indices
+        if self._other_texts and len(context):
+            jobs = PythonWork(
+                lambda row: self._text(indices[row]), np.zeros(len(context)), serial=True
+            )
             yield jobs
-            stage.reject(jobs.errors)
-            texts = (jobs.results[row] for row in range(len(stage)))
+            context.reject(jobs.errors)
+            texts = (jobs.results[row] for row in range(len(context)))
             return Batch.borrow([np.frombuffer(bytearray(text), np.uint8) for text in texts])
         starts = self._text_ends[indices]
         sizes = self._text_ends[indices + 1] - starts
@@ -233,23 +237,25 @@ def nemo_asr(
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[Batch | Deferred]]:
-    manifests: _Manifests = stage.state
-    indices, times = stage.indices, manifests.times[stage.indices]
+def _set_up(
+    context: OpContext, *, wanted: Wanted, chosen: list[bool]
+) -> SetUp[list[Batch | Deferred]]:
+    manifests: _Manifests = context.state
+    indices, times = context.indices, manifests.times[context.indices]
     _, _, reads_text, _ = chosen
-    texts = yield from manifests.texts(stage if reads_text else stage.take(indices[:0]))
+    texts = yield from manifests.texts(context if reads_text else context.take(indices[:0]))
     rows = np.flatnonzero(times[:, 0] == 0)
-    whole = yield from read_files(stage.take(rows), manifests, indices[rows])
+    whole = yield from read_files(context.take(rows), manifests, indices[rows])
 
     # Many entries may lie in one long recording, which must not be read in full for each.
     def read_start(row: int) -> tuple[Array, int]:
         with open(manifests.path(indices[row]), "rb") as file:
             return np.frombuffer(file.read(_HEADER_BYTES), np.uint8), file.seek(0, os.SEEK_END)
 
-    starts = Jobs(read_start, np.zeros(len(stage)), np.flatnonzero(times[:, 0]))
+    starts = PythonWork(read_start, np.zeros(len(context)), np.flatnonzero(times[:, 0]))
     yield starts
-    stage.reject(starts.errors)
-    addresses, held, sizes = np.zeros((3, len(stage)), np.int64)
+    context.reject(starts.errors)
+    addresses, held, sizes = np.zeros((3, len(context)), np.int64)
     addresses[times[:, 0] == 0] = whole.addresses
     held[times[:, 0] == 0] = sizes[times[:, 0] == 0] = whole.sizes
     for row, (start, size) in starts.results.items():
@@ -257,6 +263,6 @@ def _set_up(stage: Stage, *, wanted: Wanted, chosen: list[bool]) -> Steps[list[B
     content = Batch(held[:, None], np.uint8, "", addresses, (whole, starts.results))
     parts = list(map(Segment._make, times.tolist()))
     segments = Segments(parts, sizes, lambda row: manifests.path(indices[row]))
-    audio, rates = yield from decode(stage, content, wanted, segments)
+    audio, rates = yield from decode(context, content, wanted, segments)
     outputs = audio, rates, texts, Batch.of(indices[:, None].copy())
     return [output for output, is_chosen in zip(outputs, chosen, strict=True) if is_chosen]

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
 
 from ..decoders.numpy import arrays_in
 from ..tensor.slice import Slicing, sliced
-from .file_list import HINTS, PathName, file_lister
-from .listing import Listing, Tree, matcher
-from .reading import read_files
-from .storage import Options
+from .io.file_list import HINTS, PathName, file_lister
+from .io.listing import Listing, Tree, matcher
+from .io.reading import read_files
+from .io.storage import Options
 
 _Whole = Sequence[int] | DataNode | None
 _Relative = Sequence[float] | DataNode | None
@@ -72,11 +72,11 @@ def numpy(
     return node(_cut, arrays, slicing=slicing, policy=out_of_bounds_policy, fill=(fill_value,))
 
 
-def _cut(stage: Stage, arrays: Batch, *, slicing: Slicing, **options: Any) -> Any:
+def _cut(context: OpContext, arrays: Batch, *, slicing: Slicing, **options: Any) -> Any:
     axes = tuple(range(arrays.ndim)) if slicing.axes is None else slicing.axes
-    return sliced(stage, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
+    return sliced(context, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
 
 
-def _set_up(stage: Stage) -> Steps[Batch]:
-    contents = yield from read_files(stage, stage.state, stage.indices)
-    return (yield from arrays_in(stage, contents))
+def _set_up(context: OpContext) -> SetUp[Batch]:
+    contents = yield from read_files(context, context.state, context.indices)
+    return (yield from arrays_in(context, contents))

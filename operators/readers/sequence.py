@@ -4,20 +4,20 @@ import itertools
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.dataset import Dataset
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.types import RGB, DALIImageType
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import RGB, DALIImageType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
 
-from ..decoders.decoding import Decoding, inspect
+from ..decoders.raster.decoding import Decoding, inspect
 from ..tensor.frames import stacked
-from .file_list import HINTS, FileList, PathName, file_lister, fingerprint_of
-from .listing import IMAGE_FILTERS, Listing, Tree, in_folder
-from .reading import read_files
+from .io.file_list import HINTS, FileList, PathName, file_lister, fingerprint_of
+from .io.listing import IMAGE_FILTERS, Listing, Tree, in_folder
+from .io.reading import read_files
 
 
 class _Sequences(Dataset):
@@ -80,12 +80,12 @@ def sequence(
     return Node(_set_up, (), {"space": image_type}, reader=reader).outputs()[0]
 
 
-def _set_up(stage: Stage, *, space: DALIImageType) -> Steps[Batch]:
-    sequences: _Sequences = stage.state
-    counts = np.full(len(stage), len(sequences.offsets))
-    indices = (sequences.firsts[stage.indices, None] + sequences.offsets).ravel()
-    frames = stage.take(np.arange(len(stage)).repeat(counts))
+def _set_up(context: OpContext, *, space: DALIImageType) -> SetUp[Batch]:
+    sequences: _Sequences = context.state
+    counts = np.full(len(context), len(sequences.offsets))
+    indices = (sequences.firsts[context.indices, None] + sequences.offsets).ravel()
+    frames = context.take(np.arange(len(context)).repeat(counts))
     content = yield from read_files(frames, sequences.frames, indices)
     files = yield from inspect(frames, content, space, True)
     images = yield from Decoding.whole(frames, files, np.dtype(np.uint8)).compute()
-    return (yield from stacked(stage, images, counts, "F"))
+    return (yield from stacked(context, images, counts, "F"))

@@ -8,21 +8,23 @@ from typing import IO
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.memory import address_of, row_addresses
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of, row_addresses
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
 from dalilite.tfrecord import Feature, float32, int64, string
-from dalilite.work import Call, Steps, Table
 
-from . import example
-from .archives import UNCHECKED, Archives, Contents, compression_of
-from .file_list import HINTS, PathName
-from .indexes import record_index
-from .listing import Listing
-from .storage import Options, Storage
+from .io import example
+from .io.archives import UNCHECKED, Archives, Contents, compression_of
+from .io.file_list import HINTS, PathName
+from .io.indexes import record_index
+from .io.listing import Listing
+from .io.storage import Options, Storage
 
 _KINDS = {string: example.BYTES, float32: example.FLOATS, int64: example.INTEGERS}
 _KIND_NAMES = {example.BYTES: "strings", example.FLOATS: "floats", example.INTEGERS: "integers"}
@@ -120,36 +122,36 @@ def tfrecord(
 
 
 def _set_up(
-    stage: Stage, *, features: dict[str, Feature], names: tuple[Array, Array]
-) -> Steps[list[Batch]]:
-    (records,) = yield from stage.state.read(stage)
-    found = np.zeros((len(stage), len(features)), example.FOUND)
+    context: OpContext, *, features: dict[str, Feature], names: tuple[Array, Array]
+) -> SetUp[list[Batch]]:
+    (records,) = yield from context.state.read(context)
+    found = np.zeros((len(context), len(features)), example.FOUND)
     jobs = example.find_features.jobs(
-        len(stage),
+        len(context),
         source=records.addresses,
         size=records.sizes,
-        checksum=stage.state.checksums[stage.indices, 0],
+        checksum=context.state.checksums[context.indices, 0],
         names=address_of(names[0]),
         name_ends=address_of(names[1]),
         count=len(features),
         found=row_addresses(found),
     )
-    call = Call(example.find_features, jobs, holds=(records, *names, found))
-    table = Table(call, cost=records.sizes, nanoseconds=0.2 * records.total)
+    call = KernelCall(example.find_features, jobs, holds=(records, *names, found))
+    table = KernelWork(call, cost=records.sizes, nanoseconds=0.2 * records.total)
     yield table
     errors: dict[int, Exception] = {}
     for row in np.flatnonzero(table.status).tolist():
         is_stale = table.status[row] == example.NOT_AS_LISTED
-        errors[row] = stage.state.changed() if is_stale else ValueError(_FLAWS[table.status[row]])
-    stage.reject(errors)
+        errors[row] = context.state.changed() if is_stale else ValueError(_FLAWS[table.status[row]])
+    context.reject(errors)
     outputs = []
     for column, (name, feature) in zip(found.T, features.items(), strict=True):
-        _require_fit(stage, column, name, feature)
-        outputs.append((yield from _values(stage, records, column, feature)))
+        _require_fit(context, column, name, feature)
+        outputs.append((yield from _values(context, records, column, feature)))
     return outputs
 
 
-def _require_fit(stage: Stage, found: Array, name: str, feature: Feature) -> None:
+def _require_fit(context: OpContext, found: Array, name: str, feature: Feature) -> None:
     kind, counts, size = _KINDS[feature.dtype], found["count"], math.prod(feature.shape)
     if kind == example.BYTES:
         fits, expected = counts == 1, "one string"
@@ -161,31 +163,31 @@ def _require_fit(stage: Stage, found: Array, name: str, feature: Feature) -> Non
     for row in np.flatnonzero((counts > 0) & ~(fits & (found["kind"] == kind))).tolist():
         got = f"{counts[row]} {_KIND_NAMES[found['kind'][row]]}"
         errors[row] = ValueError(f"expected {name!r} to be {expected}, got {got}")
-    stage.reject(errors)
+    context.reject(errors)
 
 
-def _values(stage: Stage, records: Batch, found: Array, feature: Feature) -> Steps[Batch]:
+def _values(context: OpContext, records: Batch, found: Array, feature: Feature) -> SetUp[Batch]:
     kind, counts, default = _KINDS[feature.dtype], found["count"], feature.default
     if kind == example.BYTES:
         default = np.empty(0, np.uint8) if default is None else default
         lengths = np.where(counts, found["end"] - found["start"], len(default))
         starts = np.where(counts, records.addresses + found["start"], address_of(default))
         return Batch(lengths[:, None], np.uint8, "", starts, (records, default))
-    shapes = np.full((len(stage), 1 + len(feature.shape)), (0, *feature.shape))
+    shapes = np.full((len(context), 1 + len(feature.shape)), (0, *feature.shape))
     shapes[:, 0] = counts // math.prod(feature.shape)
     dtype = np.float32 if kind == example.FLOATS else np.int64
-    output = stage.allocate(shapes if default is None else shapes[:, 1:], dtype)
-    if default is not None and len(stage):
+    output = context.allocate(shapes if default is None else shapes[:, 1:], dtype)
+    if default is not None and len(context):
         output.array()[counts == 0] = default
     jobs = example.read_numbers.jobs(
-        len(stage),
+        len(context),
         source=records.addresses,
         start=found["start"],
         end=found["end"],
         since=found["since"],
         target=output.addresses,
     )
-    call = Call(example.read_numbers, jobs, holds=(records, output))
+    call = KernelCall(example.read_numbers, jobs, holds=(records, output))
     rows = np.flatnonzero(counts)
-    yield Table(call, cost=counts, rows=rows, nanoseconds=2 * output.total)
+    yield KernelWork(call, cost=counts, rows=rows, nanoseconds=2 * output.total)
     return output

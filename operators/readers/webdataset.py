@@ -7,22 +7,23 @@ from typing import IO, Literal
 
 import numpy as np
 
-from dalilite.arguments import output_dtype
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.types import UINT8, DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import UINT8, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.arguments import output_dtype
+from dalilite._engine.stages.context import OpContext
 
-from . import tar
-from .archives import UNCHECKED, Contents
-from .file_list import HINTS, PathName
-from .indexes import tar_index
-from .listing import is_litter
-from .storage import Options, Storage
-from .tar_archives import TarArchives, name_checksum
+from .io import tar
+from .io.archives import UNCHECKED, Contents
+from .io.file_list import HINTS, PathName
+from .io.indexes import tar_index
+from .io.listing import is_litter
+from .io.storage import Options, Storage
+from .io.tar_archives import TarArchives, name_checksum
 
 _Part = tuple[int, int, int]
 """The offset, the size and the checksum of a `tar.Member`. Plain tuples are faster to list."""
@@ -167,11 +168,11 @@ def webdataset(
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _set_up(stage: Stage, *, dtypes: list[np.dtype[np.generic]]) -> Steps[list[Batch]]:
+def _set_up(context: OpContext, *, dtypes: list[np.dtype[np.generic]]) -> SetUp[list[Batch]]:
     outputs = []
-    for part, dtype in zip((yield from stage.state.read(stage)), dtypes, strict=True):
+    for part, dtype in zip((yield from context.state.read(context)), dtypes, strict=True):
         odd = np.flatnonzero(part.sizes % dtype.itemsize).tolist()
-        stage.reject(
+        context.reject(
             {
                 row: ValueError(f"{part.sizes[row]} bytes are no whole number of {dtype}")
                 for row in odd

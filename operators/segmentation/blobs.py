@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import MAX_AXES
-from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.machine import carve, copy, pointer
-from dalilite.jit.vector import first_true
-from dalilite.seeds import unit
+from dalilite._engine.batches.batch import MAX_AXES
+from dalilite._engine.sampling.seeds import unit
+from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.machine import copy, pointer, take_scratch
+from dalilite._jit.vector import first_true
 
 NO_ROOM = 1
 _START, _END, _LABEL, _PARENT, RUN_WORDS = range(5)
@@ -130,7 +130,7 @@ def _choose_object(job: Any, objects: Any, end: int, words: int) -> None:
             return
 
 
-@entry(
+@pool_kernel(
     *((name, ADDRESS) for name in ("source", "classes", "weights")),
     *((name, "i8") for name in ("ndim", "along", "lines", "room", "background", "label")),
     class_count="i8",
@@ -142,7 +142,7 @@ def _choose_object(job: Any, objects: Any, end: int, words: int) -> None:
     threshold=_AXES,
     box=("i8", 2 * MAX_AXES),
 )
-def pick_object(job: Any, worker: Any, form: np.dtype[Any]) -> int:
+def pick_object(job: Any, thread: Any, variant: np.dtype[Any]) -> int:
     """Put an object into `box` and `label`, or leave them.
 
     Lines run `along` the last axis of an extent above 1. If there are more runs than `room`, that
@@ -150,9 +150,9 @@ def pick_object(job: Any, worker: Any, form: np.dtype[Any]) -> int:
     """
     if unit(job.key, 0) >= job.chance:
         return 0
-    line, width, count = pointer(job.source, form), job.shape[job.along], 0
-    firsts, free = carve(worker.scratch, np.int64, job.lines + 1)
-    runs, free = carve(free, np.int64, job.room * RUN_WORDS)
+    line, width, count = pointer(job.source, variant), job.shape[job.along], 0
+    firsts, free = take_scratch(thread.scratch, np.int64, job.lines + 1)
+    runs, free = take_scratch(free, np.int64, job.room * RUN_WORDS)
     for number in range(job.lines):
         firsts[number], start = count, 0
         while start < width:
@@ -172,7 +172,7 @@ def pick_object(job: Any, worker: Any, form: np.dtype[Any]) -> int:
             if number // stride % job.shape[axis]:
                 _join(runs, firsts + number, firsts + number - stride)
             stride *= job.shape[axis]
-    objects, words = carve(free, np.int64, 0)[0], _BOX + 2 * job.ndim
+    objects, words = take_scratch(free, np.int64, 0)[0], _BOX + 2 * job.ndim
     end = _measure(job, runs, firsts, objects) * words
     if job.by_class:
         _choose_class(job, objects, end, words)

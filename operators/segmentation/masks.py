@@ -4,12 +4,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dalilite.arguments import (
-    Number,
-    Numbers,
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, spread, strides_of
+from dalilite._engine.batches.memory import row_addresses
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Number, Numbers, Whole, Wholes
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.sampling.seeds import unit
+from dalilite._engine.stages.arguments import (
     Option,
-    Whole,
-    Wholes,
     coordinates,
     exclusive,
     first_given,
@@ -19,16 +24,11 @@ from dalilite.arguments import (
     require_int32,
     saturated,
 )
-from dalilite.batch import Array, Batch, spread, strides_of
-from dalilite.declare import operator
-from dalilite.fusion import resolve, run_on
-from dalilite.graph import DataNode, Node, node
-from dalilite.jit import ADDRESS, entry, inlined
-from dalilite.jit.machine import pointer
-from dalilite.memory import row_addresses
-from dalilite.seeds import unit
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import run_on
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, inlined, pool_kernel
+from dalilite._jit.machine import pointer
 
 from ..expressions.expression import apply
 from .blobs import pick_object, scratch_bytes
@@ -46,9 +46,9 @@ def _count(marks: Any, size: int) -> int:
     return int(count)
 
 
-@entry(source=ADDRESS, size="i8", key="u8", chosen="i8")
-def _pick_marked(job: Any, worker: Any, form: None) -> int:
-    marks, size, total = pointer(resolve(job.source, worker), np.uint8), job.size, 0
+@pool_kernel(source=ADDRESS, size="i8", key="u8", chosen="i8")
+def _pick_marked(job: Any, thread: Any, variant: None) -> int:
+    marks, size, total = pointer(resolve(job.source, thread), np.uint8), job.size, 0
     for start in range(0, size, _RUN):
         total += _count(marks + start, size - start)
     rank, start = int(unit(job.key, 0) * total), 0
@@ -86,22 +86,22 @@ def random_mask_pixel(
 
 
 def _pixel(
-    stage: Stage, masks: Batch, *, foreground: Option, level: Option, is_exact: bool
-) -> Steps[Batch]:
-    stage.require(masks.sizes > 0, lambda _: "an empty mask has no element to choose")
-    keys = stage.random_keys()
+    context: OpContext, masks: Batch, *, foreground: Option, level: Option, is_exact: bool
+) -> SetUp[Batch]:
+    context.require(masks.sizes > 0, lambda _: "an empty mask has no element to choose")
+    keys = context.random_keys()
     chosen = (keys % masks.sizes.astype(np.uint64)).astype(np.int64)
-    if len(rows := np.flatnonzero(flags(stage, "foreground", foreground))):
+    if len(rows := np.flatnonzero(flags(context, "foreground", foreground))):
         if is_exact:
-            levels = coordinates(stage, "value", level, 1, np.int32)
+            levels = coordinates(context, "value", level, 1, np.int32)
         else:
-            levels = reals(stage, "threshold", level, 1)
+            levels = reals(context, "threshold", level, 1)
         comparison = "eq" if is_exact else "lt", Batch.of(levels[rows, 0]), masks.take(rows)
-        marks = yield from (yield from apply(stage.take(rows), *comparison)).staged()
+        marks = yield from (yield from apply(context.take(rows), *comparison)).staged()
         jobs = _pick_marked.jobs(
             len(rows), source=marks.addresses, size=marks.sizes, key=keys[rows], chosen=chosen[rows]
         )
-        call = Call(_pick_marked, jobs, holds=(marks,))
+        call = KernelCall(_pick_marked, jobs, holds=(marks,))
         yield from run_on(marks, call, cost=marks.sizes, nanoseconds=marks.total / 8)
         chosen[rows] = jobs["chosen"]
     return Batch.of(chosen[:, None] // strides_of(masks.shapes) % masks.shapes)
@@ -162,18 +162,18 @@ def random_object_bbox(
 
 
 def _classes(
-    stage: Stage, background: Option, classes: Option, weights: Option
+    context: OpContext, background: Option, classes: Option, weights: Option
 ) -> tuple[Array, Array, Array, Array]:
     """Each sample's background, labels, their weights, and their number or -1."""
-    ground = coordinates(stage, "background", first_given(background, 0), 1, np.int64)
-    shares, counts = ragged(stage, first_given(weights, classes, ()), np.float64)
+    ground = coordinates(context, "background", first_given(background, 0), 1, np.int64)
+    shares, counts = ragged(context, first_given(weights, classes, ()), np.float64)
     if classes is None:
         numbers = np.arange(shares.shape[1])
         labels: Array = numbers + ((numbers >= ground) & (ground >= 0))
         return ground[:, 0], labels, shares, counts if weights is not None else counts - 1
-    labels, lengths = ragged(stage, classes, np.int64)
+    labels, lengths = ragged(context, classes, np.int64)
     clashes = ((labels == ground) & (np.arange(labels.shape[1]) < lengths[:, None])).any(axis=1)
-    stage.require(
+    context.require(
         (lengths == counts) & (~clashes | (background is None)),
         lambda _: "expected a weight for each of classes, and the background not among them",
     )
@@ -182,7 +182,7 @@ def _classes(
 
 
 def _object(
-    stage: Stage,
+    context: OpContext,
     masks: Batch,
     *,
     chance: Option,
@@ -191,40 +191,40 @@ def _object(
     format: str,
     tells_class: bool,
     **choice: Option,
-) -> Steps[list[Batch]]:
+) -> SetUp[list[Batch]]:
     if masks.dtype.kind not in "iub" or not masks.ndim:
         raise TypeError(f"expected integers with some axes, got {masks.dtype} with {masks.ndim}")
-    (ground, labels, weights, counts), shapes = _classes(stage, **choice), masks.shapes
+    (ground, labels, weights, counts), shapes = _classes(context, **choice), masks.shapes
     along = ((shapes > 1) * np.arange(masks.ndim)).max(axis=1)
-    lines = masks.sizes // np.maximum(shapes[np.arange(len(stage)), along], 1)
+    lines = masks.sizes // np.maximum(shapes[np.arange(len(context)), along], 1)
     jobs = pick_object.jobs(
-        len(stage),
-        key=stage.random_keys(),
+        len(context),
+        key=context.random_keys(),
         source=masks.addresses,
         ndim=masks.ndim,
         shape=shapes,
         along=along,
         lines=lines,
         room=np.minimum(4 * lines + 1024, masks.sizes),
-        chance=reals(stage, "foreground_prob", chance, 1)[:, 0],
+        chance=reals(context, "foreground_prob", chance, 1)[:, 0],
         background=ground,
         classes=row_addresses(labels),
         weights=row_addresses(weights),
         class_count=counts,
-        threshold=coordinates(stage, "threshold", threshold, masks.ndim, np.int64),
+        threshold=coordinates(context, "threshold", threshold, masks.ndim, np.int64),
         label=ground,
         box=np.hstack([shapes * 0, shapes]),
         **job,
     )
-    rows = np.arange(len(stage))
+    rows = np.arange(len(context))
     while len(rows):
-        call = Call(
+        call = KernelCall(
             pick_object, jobs, masks.dtype, scratch_bytes(jobs), holds=(masks, labels, weights)
         )
-        yield (table := Table(call, cost=masks.sizes, rows=rows, nanoseconds=masks.total / 2))
+        yield (table := KernelWork(call, cost=masks.sizes, rows=rows, nanoseconds=masks.total / 2))
         rows = np.flatnonzero(table.status)
     if tells_class:
-        require_int32(stage, "a class", jobs["label"])
+        require_int32(context, "a class", jobs["label"])
     box = jobs["box"][:, : 2 * masks.ndim].astype(np.int32)
     start, end = box[:, : masks.ndim], box[:, masks.ndim :]
     outputs = [box] if format == "box" else [start, end - start * (format == "anchor_shape")]
@@ -249,7 +249,7 @@ def select_masks(
 
 
 def _select(
-    stage: Stage, ids: Batch, polygons: Batch, vertices: Batch, *, renumbers: bool
+    context: OpContext, ids: Batch, polygons: Batch, vertices: Batch, *, renumbers: bool
 ) -> list[Batch]:
     if polygons.ndim != 2 or (polygons.shapes[:, 1] != 3).any() or vertices.ndim != 2:
         raise ValueError("expected polygons of shape (count, 3), and vertices with two axes")
@@ -259,29 +259,29 @@ def _select(
     owners, _ = spread(polygons.shapes[:, 0])
     (asking, places), wanted = spread(ids.sizes), saturated(ids.flat(), _LONG)
     # A key is a row and a mask's number, which must leave the row's bits alone.
-    require_int32(stage.take(owners), "a mask's number", table[:, 0])
-    require_int32(stage.take(asking), "a mask's number", wanted)
+    require_int32(context.take(owners), "a mask's number", table[:, 0])
+    require_int32(context.take(asking), "a mask's number", wanted)
     keys, sought = (owners << 32) + table[:, 0], (asking << 32) + wanted
     order = keys.argsort(kind="stable")
     firsts, lasts = (keys[order].searchsorted(sought, side) for side in ("left", "right"))
-    stage.take(asking).require(
+    context.take(asking).require(
         firsts < lasts, lambda at: f"there is no polygon of mask {wanted[at]}"
     )
     masks, numbers = spread(lasts - firsts)
     (_, starts, ends), rows = table[order[firsts[masks] + numbers]].T, asking[masks]
-    stage.take(rows).require(
+    context.take(rows).require(
         (starts >= 0) & (starts <= ends) & (ends <= vertices.shapes[rows, 0]),
         lambda at: f"there are no vertices {starts[at]} to {ends[at]}",
     )
     lengths, width = (ends - starts).astype(np.int64), vertices.shapes[rows, 1]
-    shapes = np.column_stack([np.bincount(rows, lengths, len(stage)), vertices.shapes[:, 1]])
+    shapes = np.column_stack([np.bincount(rows, lengths, len(context)), vertices.shapes[:, 1]])
     shapes = shapes.astype(np.int64)
     ends = lengths.cumsum() - (shapes[:, 0].cumsum() - shapes[:, 0])[rows]
     addresses = vertices.addresses[rows] + starts * width * vertices.dtype.itemsize
     parts = Batch((lengths * width)[:, None], vertices.dtype, "", addresses, vertices.owner)
     kept = np.column_stack([(places if renumbers else wanted)[masks], ends - lengths, ends])
-    counts = np.column_stack([np.bincount(rows, minlength=len(stage)), polygons.shapes[:, 1]])
-    stage.take(rows).require(
+    counts = np.column_stack([np.bincount(rows, minlength=len(context)), polygons.shapes[:, 1]])
+    context.take(rows).require(
         kept <= np.iinfo(polygons.dtype).max,
         lambda at: f"polygons of {polygons.dtype} cannot hold {kept[at].tolist()}",
     )

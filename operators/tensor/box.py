@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit.routines import IntTable, routine
-from dalilite.stage import Stage
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit.batch_helpers import IntTable, batch_helper
 
 
-@routine
+@batch_helper
 def _all_inside(anchor: IntTable, shape: IntTable, extents: IntTable) -> bool:
     for row in range(len(extents)):
         for axis in range(extents.shape[1]):
@@ -39,10 +39,10 @@ class Box(NamedTuple):
         end = np.maximum(np.minimum(self.anchor + self.shape, extents), start)
         return Box(start, end - start)
 
-    def obeying(self, stage: Stage, extents: Array, policy: str) -> "Box":
+    def obeying(self, context: OpContext, extents: Array, policy: str) -> "Box":
         """The windows after an out-of-bounds policy has refused or trimmed them."""
         if policy == "error" and not self.inside(extents):
-            stage.require(
+            context.require(
                 (self.anchor >= 0) & (self.anchor + self.shape <= extents),
                 lambda row: (
                     f"a window of shape {self.shape[row].tolist()} at {self.anchor[row].tolist()} "

@@ -1,12 +1,12 @@
 """`fn.cast` and `cast_like`."""
 
-from dalilite.arguments import output_dtype
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType, to_dali_type
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import output_dtype
+from dalilite._engine.stages.context import OpContext
 
 from ..expressions.expression import Expression
 
@@ -28,24 +28,26 @@ def cast_like(data: DataNode, model: DataNode, /) -> DataNode:
     return node(_like, data, absorbs=(Expression,), model=model)
 
 
-def _like(stage: Stage, data: Batch | Expression, *, model: Batch) -> Steps[Batch | Expression]:
-    return _set_up(stage, data, dtype=to_dali_type(model.dtype))
+def _like(
+    context: OpContext, data: Batch | Expression, *, model: Batch
+) -> SetUp[Batch | Expression]:
+    return _set_up(context, data, dtype=to_dali_type(model.dtype))
 
 
 def _set_up(
-    stage: Stage, data: Batch | Expression, *, dtype: DALIDataType
-) -> Steps[Batch | Expression]:
+    context: OpContext, data: Batch | Expression, *, dtype: DALIDataType
+) -> SetUp[Batch | Expression]:
     target = output_dtype(dtype, data.dtype)
     if target == data.dtype:
         return data
     if isinstance(data, Expression) and data.is_full:
         data = yield from data.compute()
-    return Expression.of(stage, data).converted(target)
+    return Expression.of(context, data).converted(target)
 
 
-def cast_batch(stage: Stage, data: Batch, *, dtype: DALIDataType | None) -> Steps[Batch]:
+def cast_batch(context: OpContext, data: Batch, *, dtype: DALIDataType | None) -> SetUp[Batch]:
     """Convert `data`, unless `dtype` is None or already its type."""
     target = output_dtype(dtype, data.dtype)
     if target == data.dtype or not data.has_type:
         return data
-    return (yield from Expression.of(stage, data).converted(target).compute())
+    return (yield from Expression.of(context, data).converted(target).compute())

@@ -4,16 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, all_valid, exact, exclusive, find_axes, ragged, reals
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.jit.routines import Flags, IntTable, RealTable, routine
-from dalilite.packing import copying
-from dalilite.stage import Stage
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.stages.arguments import (
+    Option,
+    all_valid,
+    exact,
+    exclusive,
+    find_axes,
+    ragged,
+    reals,
+)
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.stages.packing import copying
+from dalilite._jit.batch_helpers import Flags, IntTable, RealTable, batch_helper
 
-from .window import WindowJobs, fill_values, filling
+from .kernels.window import WindowJobs, fill_values, filling
 
 
 @operator
@@ -62,7 +70,7 @@ def erase(
     )
 
 
-@routine
+@batch_helper
 def _narrow(
     jobs: WindowJobs,
     axes: IntTable,
@@ -102,7 +110,7 @@ def _narrow(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged,
     *,
     anchor: Option,
@@ -121,10 +129,10 @@ def _set_up(
     if not chosen:
         raise ValueError("expected an axis to erase along besides the channels; name it with axes")
     # A sample with fewer boxes than the others gets empty ones.
-    (starts, lengths), (sizes, size_lengths) = ragged(stage, anchor), ragged(stage, shape)
+    (starts, lengths), (sizes, size_lengths) = ragged(context, anchor), ragged(context, shape)
     if starts.shape[1] == 0:
         starts, lengths = np.zeros_like(sizes), size_lengths
-    stage.require(
+    context.require(
         (lengths == size_lengths) & (lengths % len(chosen) == 0),
         lambda row: (
             f"expected {len(chosen)} numbers a box in both anchor and shape, got {lengths[row]} "
@@ -134,16 +142,16 @@ def _set_up(
     if isinstance(data, Staged):
         output = data
     else:
-        output = Staged(stage, data, data.shapes, data.dtype, data.layout)
+        output = Staged(context, data, data.shapes, data.dtype, data.layout)
         output.calls.append(copying(data, output))
-    fill = fill_values(stage, exact(stage, "fill_value", fill_value), output)
-    table = reals(stage, "axes", tuple(chosen), dtype=np.int64)
-    valid = all_valid(stage)
-    for first in range(0, sizes.shape[1] if len(stage) else 0, len(chosen)):
+    fill = fill_values(context, exact(context, "fill_value", fill_value), output)
+    table = reals(context, "axes", tuple(chosen), dtype=np.int64)
+    valid = all_valid(context)
+    for first in range(0, sizes.shape[1] if len(context) else 0, len(chosen)):
         output.calls.append(call := filling(output, *fill))
         box = starts[:, first:], sizes[:, first:]
         _narrow(call.jobs, table, *box, relative_anchor, relative_shape, centered, valid)
-    stage.require(
+    context.require(
         valid, lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}"
     )
     return output

@@ -5,10 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite import graph
-from dalilite.arguments import (
+from dalilite._engine.batches.batch import Batch, strides_of
+from dalilite._engine.batches.enums import INT32, DALIDataType, to_dali_type
+from dalilite._engine.declaring.declare import Operator, operator
+from dalilite._engine.graph import nodes as graph
+from dalilite._engine.graph.nodes import SITE, DataNode, node
+from dalilite._engine.graph.option_types import Wholes
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import (
     Option,
-    Wholes,
     coordinates,
     exclusive,
     first_given,
@@ -17,41 +22,38 @@ from dalilite.arguments import (
     saturated,
     untyped,
 )
-from dalilite.batch import Batch, strides_of
-from dalilite.declare import Operator, operator
-from dalilite.graph import SITE, DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import INT32, DALIDataType, to_dali_type
-from dalilite.work import Steps, Table
+from dalilite._engine.stages.context import OpContext
 
 from .cast import cast_batch
-from .strided import Strided, strided_copy
-from .window import filling
+from .kernels.strided import Strided, strided_copy
+from .kernels.window import filling
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     like: Batch | None = None,
     *,
     value: Batch | int,
     shape: Option = None,
     layout: str = "",
     dtype: DALIDataType | None = None,
-) -> Steps[Batch]:
-    if lacks_length(stage, shape):
+) -> SetUp[Batch]:
+    if lacks_length(context, shape):
         return untyped()
     if isinstance(value, int):
         value = Batch.of(
-            np.full(len(stage), value, output_dtype(dtype, "i4" if like is None else like.dtype))
+            np.full(len(context), value, output_dtype(dtype, "i4" if like is None else like.dtype))
         )
     elif like is not None:
-        value = yield from cast_batch(stage, value, dtype=to_dali_type(like.dtype))
-    shapes = like.shapes if like is not None else coordinates(stage, "shape", shape, dtype=np.int64)
-    output = stage.allocate(shapes, value.dtype, layout if like is None else like.layout)
+        value = yield from cast_batch(context, value, dtype=to_dali_type(like.dtype))
+    shapes = (
+        like.shapes if like is not None else coordinates(context, "shape", shape, dtype=np.int64)
+    )
+    output = context.allocate(shapes, value.dtype, layout if like is None else like.layout)
     spare = max(value.ndim - output.ndim, 0)
-    extents = np.ones((len(stage), output.ndim + spare), np.int64)
+    extents = np.ones((len(context), output.ndim + spare), np.int64)
     extents[:, extents.shape[1] - value.ndim :] = value.shapes
-    stage.require(
+    context.require(
         ((extents[:, spare:] == 1) | (extents[:, spare:] == shapes)).all(axis=1)
         & (extents[:, :spare] == 1).all(axis=1),
         lambda row: f"cannot broadcast a value of shape {value.shapes[row]} to {shapes[row]}",
@@ -61,7 +63,7 @@ def _set_up(
     else:
         strides = (strides_of(extents) * (extents > 1))[:, spare:]
         call = strided_copy(shapes, Strided(value, strides), Strided(output, strides_of(shapes)))
-    yield Table(call, cost=output.sizes, nanoseconds=0.1 * output.total)
+    yield KernelWork(call, cost=output.sizes, nanoseconds=0.1 * output.total)
     return output
 
 

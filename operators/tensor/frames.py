@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array, Batch, Deferred, Samples, spread
-from dalilite.packing import pack
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec, spread
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.stages.packing import pack
 
-SetUp = Callable[..., Any]
+SetUpFunction = Callable[..., Any]
 
 
-def computed(result: Any) -> Steps[Batch]:
+def computed(result: Any) -> SetUp[Batch]:
     """What a set-up function returned, as a batch in memory."""
     if isinstance(result, GeneratorType):
         result = yield from result
@@ -30,13 +32,13 @@ def items(data: Batch, rows: Array, numbers: Array) -> Batch:
     return Batch(shapes, data.dtype, layout, addresses, data.owner)
 
 
-def stacked(stage: Stage, parts: Batch, counts: Array, letter: str) -> Steps[Batch]:
+def stacked(context: OpContext, parts: Batch, counts: Array, letter: str) -> SetUp[Batch]:
     """Samples of so many consecutive `parts` each, along a new first axis."""
-    parts = yield from pack(parts, stage.memory)
+    parts = yield from pack(parts, context.memory)
     shapes = np.zeros((len(counts), 1 + parts.ndim), np.int64)
     shapes[:, 0], (rows, _) = counts, spread(counts)
     shapes[rows, 1:] = parts.shapes
-    stage.take(rows).require(
+    context.take(rows).require(
         shapes[rows, 1:] == parts.shapes,
         lambda part: f"expected frames of one shape, got {parts.shapes[part]} among others",
     )
@@ -44,8 +46,12 @@ def stacked(stage: Stage, parts: Batch, counts: Array, letter: str) -> Steps[Bat
 
 
 def _by_part(
-    set_up: SetUp, stage: Stage, lead: Samples, inputs: tuple[Any, ...], options: dict[str, Any]
-) -> Steps[Batch]:
+    set_up: SetUpFunction,
+    context: OpContext,
+    lead: BatchSpec,
+    inputs: tuple[Any, ...],
+    options: dict[str, Any],
+) -> SetUp[Batch]:
     letter, counts = lead.layout[0], lead.shapes[:, 0]
     rows, numbers = spread(counts)
 
@@ -53,7 +59,7 @@ def _by_part(
         if not isinstance(value, Batch) or not value.layout.startswith(letter):
             return value.take(rows) if isinstance(value, Batch) else value
         own = value.shapes[:, 0]
-        stage.require(
+        context.require(
             (own == counts) | (own == 1),
             lambda row: f"expected 1 value or {counts[row]} along {letter}, got {own[row]}",
         )
@@ -63,27 +69,29 @@ def _by_part(
     for one in inputs:
         whole.append((yield from computed(one)))
     parts = set_up(
-        stage.take(rows), *map(split, whole), **{name: split(one) for name, one in options.items()}
+        context.take(rows),
+        *map(split, whole),
+        **{name: split(one) for name, one in options.items()},
     )
-    return (yield from stacked(stage, (yield from computed(parts)), counts, letter))
+    return (yield from stacked(context, (yield from computed(parts)), counts, letter))
 
 
-def framewise(set_up: SetUp, letters: str = "F") -> SetUp:
+def framewise(set_up: SetUpFunction, letters: str = "F") -> SetUpFunction:
     """Let a set-up function see each frame as a sample, with its own options from `per_frame`."""
 
     @functools.wraps(set_up)
-    def whole(stage: Stage, *inputs: Any, **options: Any) -> Any:
+    def whole(context: OpContext, *inputs: Any, **options: Any) -> Any:
         for lead in inputs or options.values():
-            if isinstance(lead, Samples) and lead.layout.startswith(tuple(letters)):
-                return _by_part(whole, stage, lead, inputs, options)
+            if isinstance(lead, BatchSpec) and lead.layout.startswith(tuple(letters)):
+                return _by_part(whole, context, lead, inputs, options)
         for lead in options.values():
-            if isinstance(lead, Samples) and lead.layout.startswith("F"):
-                return _by_part(whole, stage, lead, inputs, options)
-        return set_up(stage, *inputs, **options)
+            if isinstance(lead, BatchSpec) and lead.layout.startswith("F"):
+                return _by_part(whole, context, lead, inputs, options)
+        return set_up(context, *inputs, **options)
 
     return whole
 
 
-def planewise(set_up: SetUp) -> SetUp:
+def planewise(set_up: SetUpFunction) -> SetUpFunction:
     """As `framewise`; each plane of a channel-first image is a sample too."""
     return framewise(set_up, "FC")

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import reals
-from dalilite.batch import Array, Batch, strides_of
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.syntax import MEANINGS, NewAxis
-from dalilite.work import Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, strides_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.syntax import MEANINGS, NewAxis
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import reals
+from dalilite._engine.stages.context import OpContext
 
-from .strided import Strided, strided_copy
+from .kernels.strided import Strided, strided_copy
 
 _FAR = 1 << 62
 
@@ -54,10 +55,12 @@ def indexing(*inputs: DataNode, items: Any) -> DataNode:
     return node(_set_up, *inputs, items=items)
 
 
-def _range(stage: Stage, extents: Array, start: Any, stop: Any, step: Any) -> tuple[Array, ...]:
+def _range(
+    context: OpContext, extents: Array, start: Any, stop: Any, step: Any
+) -> tuple[Array, ...]:
     """The first index, the count and the step of a slice, by Python's rules."""
     step = np.ones_like(extents) * (1 if step is None else step)
-    stage.require(step != 0, lambda _: "a slice's step cannot be 0")
+    context.require(step != 0, lambda _: "a slice's step cannot be 0")
     back = (step < 0).astype(np.int64)
 
     def placed(bound: Any, default: Array) -> Array:
@@ -70,14 +73,16 @@ def _range(stage: Stage, extents: Array, start: Any, stop: Any, step: Any) -> tu
     return first * (count > 0), count, np.where(count > 1, step, 1)
 
 
-def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Steps[Batch]:
+def _set_up(context: OpContext, data: Batch, *indices: Batch, items: list[Any]) -> SetUp[Batch]:
     def value(bound: int | _Input | None) -> Any:
         if not isinstance(bound, _Input):
             return bound
         if (given := indices[bound.number]).dtype.kind not in "iu":
             raise TypeError(f"expected integers as indices, got {given.dtype}")
         return (
-            reals(stage, "an index", given, 1, np.float64)[:, 0].clip(-_FAR, _FAR).astype(np.int64)
+            reals(context, "an index", given, 1, np.float64)[:, 0]
+            .clip(-_FAR, _FAR)
+            .astype(np.int64)
         )
 
     consumed = sum(item is not ... and not isinstance(item, NewAxis) for item in items)
@@ -89,7 +94,7 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
     axes = zip(
         data.shapes.T, strides_of(data.shapes).T, data.layout or [""] * data.ndim, strict=True
     )
-    offsets, ones = np.zeros(len(stage), np.int64), np.ones(len(stage), np.int64)
+    offsets, ones = np.zeros(len(context), np.int64), np.ones(len(context), np.int64)
     kept: list[tuple[Array, Array, str]] = []
     for item in items:
         if isinstance(item, NewAxis):
@@ -98,7 +103,7 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
         extents, strides, letter = next(axes)
         if isinstance(item, slice):
             bounds = map(value, (item.start, item.stop, item.step))
-            first, count, step = _range(stage, extents, *bounds)
+            first, count, step = _range(context, extents, *bounds)
             kept.append((count, strides * step, letter))
         else:
             first = ones * value(item)
@@ -108,12 +113,12 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
                 )
                 for row in np.flatnonzero((first < -extents) | (first >= extents)).tolist()
             }
-            stage.reject(errors)
+            context.reject(errors)
             first = first % np.maximum(extents, 1)
         offsets += first * strides
 
     shapes, steps = (
-        np.array([axis[part] for axis in kept], np.int64).reshape(len(kept), len(stage)).T
+        np.array([axis[part] for axis in kept], np.int64).reshape(len(kept), len(context)).T
         for part in (0, 1)
     )
     layout = "".join(letter for *_, letter in kept)
@@ -121,9 +126,9 @@ def _set_up(stage: Stage, data: Batch, *indices: Batch, items: list[Any]) -> Ste
     addresses, packed = data.addresses + offsets * data.dtype.itemsize, strides_of(shapes)
     if ((steps == packed) | (shapes == 1)).all():
         return Batch(shapes, data.dtype, layout, addresses, data.owner)
-    output = stage.allocate(shapes, data.dtype, layout)
+    output = context.allocate(shapes, data.dtype, layout)
     call = strided_copy(shapes, Strided(data, steps, offsets), Strided(output, packed))
-    yield Table(call, cost=output.sizes, nanoseconds=0.3 * output.total)
+    yield KernelWork(call, cost=output.sizes, nanoseconds=0.3 * output.total)
     return output
 
 

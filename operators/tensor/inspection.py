@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite.arguments import require_type
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.stage import Stage
-from dalilite.syntax import MEANINGS
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.syntax import MEANINGS
+from dalilite._engine.stages.arguments import require_type
+from dalilite._engine.stages.context import OpContext
 
 
 @operator
@@ -19,7 +19,7 @@ def copy(data: DataNode, /) -> DataNode:
     return node(_same, data)
 
 
-def _same(stage: Stage, data: Batch) -> Batch:
+def _same(context: OpContext, data: Batch) -> Batch:
     return data
 
 
@@ -29,9 +29,11 @@ def get_property(data: DataNode, /, *, key: Literal["source_info", "layout"]) ->
     return node(_property, data, key=key)
 
 
-def _property(stage: Stage, data: Batch, *, key: str) -> Batch:
+def _property(context: OpContext, data: Batch, *, key: str) -> Batch:
     texts = (
-        [data.layout] * len(data) if key == "layout" else map(stage.rows.source, range(len(data)))
+        [data.layout] * len(data)
+        if key == "layout"
+        else map(context.provenance.source, range(len(data)))
     )
     encoded = [text.encode(errors="surrogateescape") for text in texts]
     shapes = np.fromiter(map(len, encoded), np.int64)[:, None]
@@ -50,7 +52,7 @@ def dump_image(
     return Node(_dump, (images,), {"suffix": suffix}, ordered=True).outputs()[0]
 
 
-def _dump(stage: Stage, images: Batch, *, suffix: str) -> Batch:
+def _dump(context: OpContext, images: Batch, *, suffix: str) -> Batch:
     require_type(images, "uint8")
     if images.ndim != 3 or not np.isin(images.shapes[:, 2], [1, 3]).all():
         raise ValueError("expected HWC images of 1 or 3 channels")

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, find_axes, output_dtype
-from dalilite.batch import Array, Batch, Samples
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.jit import ADDRESS, entry, inlined
-from dalilite.jit.machine import pointer
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import Option, exclusive, find_axes, output_dtype
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._jit import ADDRESS, inlined, pool_kernel
+from dalilite._jit.machine import pointer
 
 from ..expressions.expression import Expression
-from .affine import MAX_CHANNELS, AffineForm, affine
-from .moments import MOMENTS, Grouping, measuring, per_position, squares_around
+from .kernels.affine import MAX_CHANNELS, AffineVariant, affine
+from .kernels.moments import MOMENTS, Grouping, measuring, per_position, squares_around
 
 
 @operator
@@ -82,7 +84,7 @@ def normalize(
     )
 
 
-def _reduced_axes(data: Samples, given: Sequence[Option]) -> list[int]:
+def _reduced_axes(data: BatchSpec, given: Sequence[Option]) -> list[int]:
     for value in given:
         if isinstance(value, Batch) and value.ndim == data.ndim:
             return np.flatnonzero((value.shapes == 1).all(axis=0)).tolist()
@@ -92,7 +94,7 @@ def _reduced_axes(data: Samples, given: Sequence[Option]) -> list[int]:
 _squares_around = inlined(squares_around)
 
 
-@entry(
+@pool_kernel(
     statistics=ADDRESS,
     stride="i8",
     size="i8",
@@ -104,7 +106,7 @@ _squares_around = inlined(squares_around)
     epsilon="f8",
     scale="f8",
 )
-def _find_factors(job: Any, worker: Any, form: None) -> int:
+def _find_factors(job: Any, thread: Any, variant: None) -> int:
     # Turns a sample's `size` moments into float32 means and multipliers. Rows are `stride` apart.
     # `means` and `deviations` are the addresses of the user's, or 0.
     moments, factors = pointer(job.statistics, np.float64), pointer(job.factors, np.float32)
@@ -137,12 +139,12 @@ def _pool(moments: Array, counts: Array) -> None:
 
 def _applying(
     data: Batch | Staged, output: Staged, grouping: Grouping, factors: Array, shift: float
-) -> Call:
-    channels = Samples(grouping.shapes, data.dtype).extent(-1)
+) -> KernelCall:
+    channels = BatchSpec(grouping.shapes, data.dtype).extent(-1)
     if channels and channels <= MAX_CHANNELS:
-        form = AffineForm(data.dtype, output.dtype, channels, channels, False, False)
+        variant = AffineVariant(data.dtype, output.dtype, channels, channels, False, False)
     else:
-        form = AffineForm(data.dtype, output.dtype, varying=True)
+        variant = AffineVariant(data.dtype, output.dtype, varying=True)
     means = address_of(factors) + 4 * grouping.offsets
     jobs = affine.jobs(
         len(data),
@@ -150,7 +152,7 @@ def _applying(
         target=output.addresses,
         mean=means,
         scale=means + 4 * grouping.total,
-        ndim=grouping.shapes.shape[1] - (not form.varying),
+        ndim=grouping.shapes.shape[1] - (not variant.varying),
         shape=grouping.shapes,
         source_strides=grouping.strides,
         target_strides=grouping.strides,
@@ -159,11 +161,11 @@ def _applying(
         target_channel=1,
         shift=shift,
     )
-    return Call(affine, jobs, form, holds=(data, factors))
+    return KernelCall(affine, jobs, variant, holds=(data, factors))
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged | Expression,
     *,
     axes: Sequence[int] | None,
@@ -176,14 +178,14 @@ def _set_up(
     scale: float,
     shift: float,
     dtype: DALIDataType,
-) -> Steps[Staged]:
+) -> SetUp[Staged]:
     if isinstance(data, Expression):
         data = yield from data.staged()
     reduced = find_axes(data, axes, axis_names) or _reduced_axes(data, [mean, stddev])
     kept_shapes = data.shapes.copy()
     kept_shapes[:, reduced] = 1
     if across:
-        stage.require(
+        context.require(
             kept_shapes == kept_shapes[:1],
             lambda row: (
                 f"batch=True needs equal extents on the axes that are kept, got shapes "
@@ -194,7 +196,7 @@ def _set_up(
     factors = np.empty((2, grouping.total), np.float32)
     measurement, moments = measuring(data, grouping, MOMENTS)
     jobs = _find_factors.jobs(
-        len(stage),
+        len(context),
         statistics=measurement.jobs["pivots"],
         stride=grouping.total,
         size=grouping.kept_sizes,
@@ -204,16 +206,16 @@ def _set_up(
         epsilon=epsilon,
         scale=scale,
     )
-    output = Staged(stage, data, data.shapes, output_dtype(dtype, np.float32), data.layout)
-    finding = Call(_find_factors, jobs, holds=(moments, factors))
+    output = Staged(context, data, data.shapes, output_dtype(dtype, np.float32), data.layout)
+    finding = KernelCall(_find_factors, jobs, holds=(moments, factors))
     for field, name, value in ("means", "mean", mean), ("deviations", "stddev", stddev):
         if value is not None:
-            given = per_position(stage, name, value, kept_shapes, grouping.kept_sizes)
+            given = per_position(context, name, value, kept_shapes, grouping.kept_sizes)
             jobs[field] = address_of(given) + 8 * grouping.offsets
             finding = finding.holding(given)
     if mean is None or stddev is None:
         if across and grouping.total:
-            yield Table(measurement, cost=data.sizes, nanoseconds=0.1 * data.total)
+            yield KernelWork(measurement, cost=data.sizes, nanoseconds=0.1 * data.total)
             _pool(moments, grouping.counts)
         else:
             output.calls.append(measurement)

@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import output_dtype, saturated, untyped
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment
-from dalilite.jit.convert import convert
-from dalilite.jit.machine import pointer
-from dalilite.stage import Stage
-from dalilite.types import FLOAT, DALIDataType
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import FLOAT, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import output_dtype, saturated, untyped
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, Pointer, Value, fragment, pool_kernel
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import pointer
 
 _RUN = 1 << 12
 
@@ -28,10 +29,12 @@ def _class_at(source: Pointer) -> Value:
     return convert(source.load(), np.float64)
 
 
-@entry(source=ADDRESS, target=ADDRESS, outer="i8", inner="i8", classes="i8", on="i8", off="i8")
-def _encode(job: Any, worker: Any, form: _Form) -> int:
+@pool_kernel(
+    source=ADDRESS, target=ADDRESS, outer="i8", inner="i8", classes="i8", on="i8", off="i8"
+)
+def _encode(job: Any, thread: Any, variant: _Form) -> int:
     # Runs of whole blocks of `classes` by `inner` are filled, and marked while they are cached.
-    source, target = pointer(job.source, form.source), pointer(job.target, form.unit)
+    source, target = pointer(job.source, variant.source), pointer(job.target, variant.unit)
     inner, classes, on, off = job.inner, job.classes, job.on, job.off
     step = max(_RUN // max(classes * inner, 1), 1)
     for start in range(0, job.outer, step):
@@ -77,7 +80,7 @@ def one_hot(
 
 
 def one_hot_batch(
-    stage: Stage,
+    context: OpContext,
     labels: Batch,
     *,
     classes: int,
@@ -85,9 +88,9 @@ def one_hot_batch(
     name: str = "",
     values: tuple[float, float] = (1, 0),
     dtype: DALIDataType = FLOAT,
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     """The set-up function of `one_hot`."""
-    if axis is None and labels.ndim and not len(stage):
+    if axis is None and labels.ndim and not len(context):
         return untyped()  # Only a sample would tell whether it counts as a scalar.
     if axis is None and (labels.sizes == 1).all():
         labels = labels.reshaped(labels.shapes[:, :0])
@@ -97,11 +100,11 @@ def one_hot_batch(
     axis, target = axis % (labels.ndim + 1), output_dtype(dtype, np.float32)
     layout = name and labels.layout[:axis] + name + labels.layout[axis:]
     before, after = labels.shapes[:, :axis], labels.shapes[:, axis:]
-    shapes = np.hstack([before, np.full((len(stage), 1), classes), after])
-    output = stage.allocate(shapes, target, layout)
+    shapes = np.hstack([before, np.full((len(context), 1), classes), after])
+    output = context.allocate(shapes, target, layout)
     on, off = saturated(np.array(values), target).view(f"i{target.itemsize}")
     jobs = _encode.jobs(
-        len(stage),
+        len(context),
         source=labels.addresses,
         target=output.addresses,
         outer=before.prod(axis=1),
@@ -110,6 +113,6 @@ def one_hot_batch(
         on=on,
         off=off,
     )
-    call = Call(_encode, jobs, _Form(labels.dtype, on.dtype), holds=(labels, output))
-    yield Table(call, cost=output.sizes, nanoseconds=0.2 * output.total + labels.total)
+    call = KernelCall(_encode, jobs, _Form(labels.dtype, on.dtype), holds=(labels, output))
+    yield KernelWork(call, cost=output.sizes, nanoseconds=0.2 * output.total + labels.total)
     return output

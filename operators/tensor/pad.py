@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, exact, exclusive, or_default
-from dalilite.batch import Batch
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.jit.routines import Ints, IntTable, routine
-from dalilite.stage import Stage
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.stages.arguments import Option, exact, exclusive, or_default
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.fusion import Staged
+from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 
 from .axes import ChosenAxes
 from .box import Box
-from .window import copy_window
+from .kernels.window import copy_window
 
 
 @operator
@@ -52,7 +52,7 @@ def pad(
     )
 
 
-@routine
+@batch_helper
 def _extend(
     shapes: IntTable, axes: IntTable, least: IntTable, largest: Ints, steps: IntTable
 ) -> None:
@@ -65,7 +65,7 @@ def _extend(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Staged,
     *,
     fill_value: Option,
@@ -74,11 +74,11 @@ def _set_up(
     shape: Option,
     align: Option,
 ) -> Batch | Staged:
-    chosen = ChosenAxes(stage, data, axes, axis_names, range(data.ndim))
+    chosen = ChosenAxes(context, data, axes, axis_names, range(data.ndim))
     steps = chosen.read("align", align, np.int64)
-    stage.require(steps > 0, lambda row: f"expected a positive align, got {steps[row].tolist()}")
+    context.require(steps > 0, lambda row: f"expected a positive align, got {steps[row].tolist()}")
     padded = data.shapes.copy()
     largest = data.shapes.max(axis=0, initial=0)
     _extend(padded, chosen.table, chosen.read("shape", shape, np.int64), largest, steps)
-    fill = exact(stage, "fill_value", fill_value, 1)
-    return copy_window(stage, data, Box.whole(padded), fill=fill) if data.ndim else data
+    fill = exact(context, "fill_value", fill_value, 1)
+    return copy_window(context, data, Box.whole(padded), fill=fill) if data.ndim else data

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import exclusive, find_axes
-from dalilite.batch import Batch, strides_of
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.work import Steps, Table
+from dalilite._engine.batches.batch import Batch, strides_of
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.arguments import exclusive, find_axes
+from dalilite._engine.stages.context import OpContext
 
-from .strided import Strided, strided_copy
+from .kernels.strided import Strided, strided_copy
 
 
 @operator
@@ -35,24 +35,29 @@ def transpose(
 
 
 def _transpose(
-    stage: Stage, data: Batch, *, perm: Sequence[int] | None, layout: str | None, follows: bool
-) -> Steps[Batch]:
+    context: OpContext,
+    data: Batch,
+    *,
+    perm: Sequence[int] | None,
+    layout: str | None,
+    follows: bool,
+) -> SetUp[Batch]:
     order = find_axes(data, range(data.ndim)[::-1] if perm is None else perm, None) or []
     if len(order) != data.ndim:
         raise ValueError(f"expected an order of all {data.ndim} axes, got perm={perm}")
     if not layout:
         reordered = data.layout and "".join(data.layout[axis] for axis in order)
         layout = reordered if follows else data.layout
-    return transposed(stage, data, order, layout)
+    return transposed(context, data, order, layout)
 
 
-def transposed(stage: Stage, data: Batch, order: Sequence[int], layout: str) -> Steps[Batch]:
+def transposed(context: OpContext, data: Batch, order: Sequence[int], layout: str) -> SetUp[Batch]:
     """A copy with the axes of each sample in `order`."""
-    output = stage.allocate(data.shapes.take(order, axis=1), data.dtype, layout)
+    output = context.allocate(data.shapes.take(order, axis=1), data.dtype, layout)
     source = Strided(data, strides_of(data.shapes).take(order, axis=1))
     target = Strided(output, strides_of(output.shapes))
     call = strided_copy(output.shapes, source, target)
-    yield Table(call, cost=output.sizes, nanoseconds=0.5 * output.total)
+    yield KernelWork(call, cost=output.sizes, nanoseconds=0.5 * output.total)
     return output
 
 
@@ -94,31 +99,31 @@ def _first_with_layout(inputs: Sequence[Batch]) -> Batch:
     return next((one for one in inputs if one.layout), inputs[0])
 
 
-def _cat(stage: Stage, *inputs: Batch, axis: int, name: str | None) -> Steps[Batch]:
+def _cat(context: OpContext, *inputs: Batch, axis: int, name: str | None) -> SetUp[Batch]:
     model = _first_with_layout(inputs)
     (axis,) = find_axes(model, [axis], name) or []
-    return _join(stage, inputs, axis, model.layout)
+    return _join(context, inputs, axis, model.layout)
 
 
-def _stack(stage: Stage, *inputs: Batch, axis: int, name: str | None) -> Steps[Batch]:
+def _stack(context: OpContext, *inputs: Batch, axis: int, name: str | None) -> SetUp[Batch]:
     model = _first_with_layout(inputs)
     if not -model.ndim - 1 <= axis <= model.ndim:
         raise ValueError(f"expected a place among {model.ndim} axes, got axis={axis}")
     axis %= model.ndim + 1
     layout = model.layout[:axis] + name + model.layout[axis:] if name else ""
     widened = [one.reshaped(np.insert(one.shapes, axis, 1, axis=1)) for one in inputs]
-    return _join(stage, widened, axis, layout)
+    return _join(context, widened, axis, layout)
 
 
-def _join(stage: Stage, inputs: Sequence[Batch], axis: int, layout: str) -> Steps[Batch]:
+def _join(context: OpContext, inputs: Sequence[Batch], axis: int, layout: str) -> SetUp[Batch]:
     every = np.stack([one.shapes for one in inputs], axis=1)
-    stage.require(
+    context.require(
         (every == every[:, :1]) | (np.arange(every.shape[2]) == axis),
         lambda row: f"expected shapes that differ only on axis {axis}, got {every[row].tolist()}",
     )
     shapes, ends = every[:, 0].copy(), every[:, :, axis].cumsum(axis=1)
     shapes[:, axis] = ends[:, -1]
-    output = stage.allocate(shapes, inputs[0].dtype, layout)
+    output = context.allocate(shapes, inputs[0].dtype, layout)
     strides = strides_of(shapes)
     offsets = (ends - every[:, :, axis]).T * strides[:, axis]
     calls = [
@@ -127,5 +132,5 @@ def _join(stage: Stage, inputs: Sequence[Batch], axis: int, layout: str) -> Step
         )
         for one, offset in zip(inputs, offsets, strict=True)
     ]
-    yield Table(*calls, cost=output.sizes, nanoseconds=0.2 * output.total)
+    yield KernelWork(*calls, cost=output.sizes, nanoseconds=0.2 * output.total)
     return output

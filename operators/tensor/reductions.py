@@ -5,16 +5,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import exclusive, find_axes, output_dtype
-from dalilite.batch import Array, Batch
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType, to_dali_type
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import exclusive, find_axes, output_dtype
+from dalilite._engine.stages.context import OpContext
 
 from .cast import cast_batch
-from .moments import EXTREMES, MOMENTS, WHOLE_SUMS, Grouping, measure, per_position, squares_around
+from .kernels.moments import (
+    EXTREMES,
+    MOMENTS,
+    WHOLE_SUMS,
+    Grouping,
+    measure,
+    per_position,
+    squares_around,
+)
 
 _reduction = operator(family="fn.reductions")
 
@@ -36,7 +45,7 @@ class _Over(NamedTuple):
 class _Job(NamedTuple):
     """What a reduction works on. `counts` has the number of values behind each result."""
 
-    stage: Stage
+    context: OpContext
     data: Batch
     grouping: Grouping
     counts: Array
@@ -44,7 +53,7 @@ class _Job(NamedTuple):
 
 
 def _record(
-    how: Callable[..., Steps[Array]], over: _Over, *inputs: DataNode, **options: Any
+    how: Callable[..., SetUp[Array]], over: _Over, *inputs: DataNode, **options: Any
 ) -> DataNode:
     exclusive(axes=over.axes, axis_names=over.axis_names)
     dtype = options.pop("dtype", None)
@@ -52,19 +61,19 @@ def _record(
 
 
 def _set_up(
-    stage: Stage,
+    context: OpContext,
     data: Batch,
     *others: Batch,
-    how: Callable[..., Steps[Array]],
+    how: Callable[..., SetUp[Array]],
     over: _Over,
     dtype: DALIDataType | None,
     options: dict[str, Any],
-) -> Steps[Batch]:
+) -> SetUp[Batch]:
     reduced = find_axes(data, () if over.axis_names == "" else over.axes, over.axis_names)
     reduced = list(range(data.ndim)) if reduced is None else reduced
     grouping, kept_shapes = Grouping(data.shapes, reduced), data.shapes.copy()
     kept_shapes[:, reduced] = 1
-    job = _Job(stage, data, grouping, grouping.counts.repeat(grouping.kept_sizes), kept_shapes)
+    job = _Job(context, data, grouping, grouping.counts.repeat(grouping.kept_sizes), kept_shapes)
     results = yield from how(job, *others, **options)
 
     kept = [axis for axis in range(data.ndim) if over.keep_dims or axis not in reduced]
@@ -73,13 +82,13 @@ def _set_up(
     target = output_dtype(dtype, np.float32 if inexact else results.dtype)
     # A sum of integers wraps around in a narrower type. A float is rounded, and saturates.
     stored = results.dtype if results.dtype.kind == "f" and target.kind != "f" else target
-    output = stage.allocate(kept_shapes.take(kept, axis=1), stored, layout)
+    output = context.allocate(kept_shapes.take(kept, axis=1), stored, layout)
     with np.errstate(over="ignore"):
         output.flat()[:] = results
-    return (yield from cast_batch(stage, output, dtype=to_dali_type(target)))
+    return (yield from cast_batch(context, output, dtype=to_dali_type(target)))
 
 
-def _sum(job: _Job) -> Steps[Array]:
+def _sum(job: _Job) -> SetUp[Array]:
     if job.data.dtype.kind == "f":
         measured = yield from measure(job.data, job.grouping, MOMENTS)
         return measured.first + job.counts * measured.pivots
@@ -87,23 +96,23 @@ def _sum(job: _Job) -> Steps[Array]:
     return measured.first.view(np.uint64 if job.data.dtype.kind == "u" else np.int64)
 
 
-def _extreme(job: _Job, *, largest: bool) -> Steps[Array]:
+def _extreme(job: _Job, *, largest: bool) -> SetUp[Array]:
     if not job.counts.all():
         raise ValueError("an empty sample has no smallest or largest value")
     measured = yield from measure(job.data, job.grouping, EXTREMES)
     return measured.second if largest else measured.first
 
 
-def _mean(job: _Job) -> Steps[Array]:
+def _mean(job: _Job) -> SetUp[Array]:
     measured = yield from measure(job.data, job.grouping, MOMENTS)
     with np.errstate(invalid="ignore"):
         return measured.pivots + measured.first / job.counts
 
 
-def _spread(job: _Job, centre: Batch | None = None, *, ddof: int = 0, root: bool) -> Steps[Array]:
+def _spread(job: _Job, centre: Batch | None = None, *, ddof: int = 0, root: bool) -> SetUp[Array]:
     kept = job.grouping.kept_sizes
     means = (
-        0.0 if centre is None else per_position(job.stage, "mean", centre, job.kept_shapes, kept)
+        0.0 if centre is None else per_position(job.context, "mean", centre, job.kept_shapes, kept)
     )
     measured = yield from measure(job.data, job.grouping, MOMENTS)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):

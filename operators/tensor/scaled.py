@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dalilite.batch import Batch, Deferred
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
 
 from ..expressions.expression import apply
 
@@ -12,15 +13,15 @@ from ..expressions.expression import apply
 class Scaled(Deferred):
     """`values` times `gain`, a power of two. Kernels that read `values` move half the memory."""
 
-    def __init__(self, stage: Stage, values: Batch, gain: float) -> None:
+    def __init__(self, context: OpContext, values: Batch, gain: float) -> None:
         super().__init__(values.shapes, np.float32, values.layout)
-        self.stage, self.values, self.gain = stage, values, gain
+        self.context, self.values, self.gain = context, values, gain
 
-    def compute(self) -> Steps[Batch]:
-        product = yield from apply(self.stage, "mul", self.values, np.float32(self.gain))
+    def compute(self) -> SetUp[Batch]:
+        product = yield from apply(self.context, "mul", self.values, np.float32(self.gain))
         return (yield from product.compute())
 
-    def shared(self) -> Steps["Scaled"]:
+    def shared(self) -> SetUp["Scaled"]:
         yield from ()
         return self
 

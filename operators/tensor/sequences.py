@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.arguments import Option, Wholes, ragged
-from dalilite.batch import Array, Batch, spread
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node, node
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, spread
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.option_types import Wholes
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, ragged
+from dalilite._engine.stages.context import OpContext
 
 from .frames import items, stacked
 
@@ -24,7 +26,7 @@ def per_frame(data: DataNode, /, *, replace: bool = False) -> DataNode:
     return node(_mark, data, replaces=replace)
 
 
-def _mark(stage: Stage, data: Batch, *, replaces: bool) -> Batch:
+def _mark(context: OpContext, data: Batch, *, replaces: bool) -> Batch:
     if not replaces or not data.ndim:
         _require_frames(data)
     return data.reshaped(data.shapes, "F" + (data.layout or "*" * data.ndim)[1:])
@@ -35,9 +37,9 @@ def _require_frames(data: Batch) -> None:
         raise ValueError(f"expected frames first, got {data.ndim} axes of layout {data.layout!r}")
 
 
-def _frames(stage: Stage, data: Batch, rows: Array, numbers: Array) -> Batch:
+def _frames(context: OpContext, data: Batch, rows: Array, numbers: Array) -> Batch:
     _require_frames(data)
-    stage.take(rows).require(
+    context.take(rows).require(
         (numbers >= 0) & (numbers < data.shapes[rows, 0]),
         lambda at: f"there is no frame {numbers[at]} among {data.shapes[rows[at], 0]}",
     )
@@ -53,8 +55,10 @@ def element_extract(data: DataNode, /, *, element_map: Sequence[int]) -> DataNod
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _extract(stage: Stage, data: Batch, *, numbers: Sequence[int]) -> list[Batch]:
-    return [_frames(stage, data, np.arange(len(data)), np.full(len(data), one)) for one in numbers]
+def _extract(context: OpContext, data: Batch, *, numbers: Sequence[int]) -> list[Batch]:
+    return [
+        _frames(context, data, np.arange(len(data)), np.full(len(data), one)) for one in numbers
+    ]
 
 
 @operator
@@ -63,9 +67,11 @@ def sequence_rearrange(data: DataNode, /, *, new_order: Wholes) -> DataNode:
     return node(_rearrange, data, order=new_order)
 
 
-def _rearrange(stage: Stage, data: Batch, *, order: Option) -> Steps[Batch]:
-    table, counts = ragged(stage, order, np.int64)
-    stage.require(counts > 0, lambda _: "expected at least one frame in new_order")
+def _rearrange(context: OpContext, data: Batch, *, order: Option) -> SetUp[Batch]:
+    table, counts = ragged(context, order, np.int64)
+    context.require(counts > 0, lambda _: "expected at least one frame in new_order")
     rows, places = spread(counts)
-    output = yield from stacked(stage, _frames(stage, data, rows, table[rows, places]), counts, "F")
+    output = yield from stacked(
+        context, _frames(context, data, rows, table[rows, places]), counts, "F"
+    )
     return output.reshaped(output.shapes, data.layout)

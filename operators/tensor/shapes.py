@@ -6,10 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import (
-    Numbers,
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import INT64, DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Numbers, Wholes
+from dalilite._engine.graph.syntax import MEANINGS
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import (
     Option,
-    Wholes,
     coordinates,
     exclusive,
     find_axes,
@@ -18,13 +24,7 @@ from dalilite.arguments import (
     output_dtype,
     untyped,
 )
-from dalilite.batch import Array, Batch, Samples
-from dalilite.declare import operator
-from dalilite.graph import DataNode, node
-from dalilite.stage import Stage
-from dalilite.syntax import MEANINGS
-from dalilite.types import INT64, DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.stages.context import OpContext
 
 from .axes import ChosenAxes
 from .cast import cast_batch
@@ -73,12 +73,12 @@ def reinterpret(
     return node(_reshape, data, how=how.given(new_shape), dtype=dtype)
 
 
-def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Array:
+def _scaled(context: OpContext, data: Batch, factors: Option, sources: Option) -> Array:
     """The extents that `rel_shape` and `src_dims` ask for; -1 where one is to be inferred."""
     extents = np.pad(data.shapes, [(0, 0), (0, 1)], constant_values=1)
     if sources is not None:
-        axes = coordinates(stage, "src_dims", sources, dtype=np.int64)
-        stage.require(
+        axes = coordinates(context, "src_dims", sources, dtype=np.int64)
+        context.require(
             (axes >= -1) & (axes < data.ndim),
             lambda row: (
                 f"expected axes below {data.ndim}, or -1, got src_dims={axes[row].tolist()}"
@@ -87,7 +87,9 @@ def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Arra
         extents = np.take_along_axis(extents, axes, axis=1)
     if factors is None:
         return data.shapes if sources is None else extents
-    relative = coordinates(stage, "rel_shape", factors, None if sources is None else axes.shape[1])
+    relative = coordinates(
+        context, "rel_shape", factors, None if sources is None else axes.shape[1]
+    )
     if relative.shape[1] > extents.shape[1]:
         raise ValueError(
             f"expected at most one new axis in rel_shape; name the {data.ndim} by src_dims"
@@ -96,22 +98,24 @@ def _scaled(stage: Stage, data: Batch, factors: Option, sources: Option) -> Arra
     return np.where(relative < 0, -1, scaled.astype(np.int64))
 
 
-def _reshape(stage: Stage, data: Batch, *, how: _Reshaping, dtype: DALIDataType | None) -> Batch:
+def _reshape(
+    context: OpContext, data: Batch, *, how: _Reshaping, dtype: DALIDataType | None
+) -> Batch:
     shape, factors, sources, layout = how
-    if lacks_length(stage, shape, factors, sources):
+    if lacks_length(context, shape, factors, sources):
         return untyped()
     target = output_dtype(dtype, data.dtype)
     sizes = data.sizes * data.dtype.itemsize / target.itemsize
     if shape is not None:
-        asked = coordinates(stage, "shape", shape, dtype=np.int64)
+        asked = coordinates(context, "shape", shape, dtype=np.int64)
     else:
-        asked = _scaled(stage, data, factors, sources).copy()
+        asked = _scaled(context, data, factors, sources).copy()
         if factors is None and target.itemsize != data.dtype.itemsize:
             asked[:, -1:] = asked[:, -1:] * data.dtype.itemsize // target.itemsize
     free = asked < 0
     known = np.where(free, 1.0, asked).prod(axis=1)
     shapes = np.where(free, (sizes // np.maximum(known, 1)).astype(np.int64)[:, None], asked)
-    stage.require(
+    context.require(
         (free.sum(axis=1) <= 1) & (shapes.prod(axis=1, dtype=np.float64) == sizes),
         lambda row: (
             f"cannot reshape {data.shapes[row].tolist()} to {asked[row].tolist()} of {target}"
@@ -145,25 +149,27 @@ def squeeze(
     return node(_squeeze, data, axes=axes, names=axis_names)
 
 
-def _squeeze(stage: Stage, data: Batch, *, axes: Option, names: str | None) -> Batch:
-    if lacks_length(stage, axes):
+def _squeeze(context: OpContext, data: Batch, *, axes: Option, names: str | None) -> Batch:
+    if lacks_length(context, axes):
         return untyped()
-    chosen = ChosenAxes(stage, data, axes, names, ())
+    chosen = ChosenAxes(context, data, axes, names, ())
     kept = ~(chosen.table[:, :, None] == np.arange(data.ndim)).any(axis=1)
     ndim = (
         data.ndim - (chosen.table[:1] >= 0).sum()
-        if len(stage)
+        if len(context)
         else data.ndim - chosen.table.shape[1]
     )
-    stage.require(kept.sum(axis=1) == ndim, lambda _: "expected equally many axes for every sample")
-    shapes = data.shapes[kept].reshape(len(stage), ndim)
-    stage.require(
+    context.require(
+        kept.sum(axis=1) == ndim, lambda _: "expected equally many axes for every sample"
+    )
+    shapes = data.shapes[kept].reshape(len(context), ndim)
+    context.require(
         shapes.prod(axis=1) == data.sizes,
         lambda row: (
             f"expected extents of 1 on axes {chosen.table[row]} of {data.shapes[row].tolist()}"
         ),
     )
-    if not len(stage):  # The axes are a constant, so any one row would tell which letters stay.
+    if not len(context):  # The axes are a constant, so any one row would tell which letters stay.
         removed = find_axes(data, axes or None, names) or []
         kept = ~np.isin(np.arange(data.ndim), removed)[None]
     same = (kept == kept[0]).all()
@@ -184,9 +190,9 @@ def expand_dims(data: DataNode, /, *, axes: Sequence[int], new_axis_names: str =
     return node(_expand, data, axes=axes, names=new_axis_names)
 
 
-def _expand(stage: Stage, data: Batch, *, axes: Sequence[int], names: str) -> Batch:
-    shapes = np.ones((len(stage), data.ndim + len(axes)), np.int64)
-    new = find_axes(Samples(shapes, data.dtype), axes, None) or []
+def _expand(context: OpContext, data: Batch, *, axes: Sequence[int], names: str) -> Batch:
+    shapes = np.ones((len(context), data.ndim + len(axes)), np.int64)
+    new = find_axes(BatchSpec(shapes, data.dtype), axes, None) or []
     old = [axis for axis in range(shapes.shape[1]) if axis not in new]
     shapes[:, old] = data.shapes
     if names and len(data.layout) < data.ndim:
@@ -206,8 +212,8 @@ def shapes(data: DataNode, /, *, dtype: DALIDataType = INT64) -> DataNode:
     return node(_shapes, data, dtype=dtype)
 
 
-def _shapes(stage: Stage, data: Batch, *, dtype: DALIDataType) -> Steps[Batch]:
-    return cast_batch(stage, Batch.of(data.shapes.copy()), dtype=dtype)
+def _shapes(context: OpContext, data: Batch, *, dtype: DALIDataType) -> SetUp[Batch]:
+    return cast_batch(context, Batch.of(data.shapes.copy()), dtype=dtype)
 
 
 MEANINGS["shape"] = lambda data, dtype=None, device="cpu": shapes(data, dtype=dtype, device=device)

@@ -5,21 +5,22 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, exclusive, output_dtype, reals, round_away
-from dalilite.batch import Batch, Deferred, Samples
-from dalilite.declare import operator
-from dalilite.fusion import Staged
-from dalilite.graph import DataNode, node
-from dalilite.jit import inlined
-from dalilite.jit.routines import DoubleTable, Flags, IntTable, routine
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
-from dalilite.work import Steps
+from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Option, exclusive, output_dtype, reals, round_away
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.stages.fusion import Staged
+from dalilite._jit import inlined
+from dalilite._jit.batch_helpers import DoubleTable, Flags, IntTable, batch_helper
 
-from . import window
 from .axes import ChosenAxes
 from .box import Box
 from .cast import cast_batch
+from .kernels import window
 from .scaled import Scaled, unscaled
 
 Policy = Literal[
@@ -43,7 +44,7 @@ def _scaled(fraction: float, extent: int, precise: bool) -> float:
     return product if precise else np.float64(np.float32(product))
 
 
-@routine
+@batch_helper
 def _place(
     axes: IntTable,
     starts: DoubleTable,
@@ -111,11 +112,11 @@ class Slicing(NamedTuple):
         exclusive(**{"a shape input": self.extent}, **ends)
         return self
 
-    def box(self, stage: Stage, data: Samples) -> Box:
+    def box(self, context: OpContext, data: BatchSpec) -> Box:
         """The slice of each sample. Its start and its end are rounded, not its length."""
         named = "W" in data.layout and "H" in data.layout
         default = [data.layout.index("W"), data.layout.index("H")] if named else [1, 0]
-        chosen = ChosenAxes(stage, data, self.axes, self.axis_names, default)
+        chosen = ChosenAxes(context, data, self.axes, self.axis_names, default)
         start_name, start, relative_start = self._pick(
             "anchor", self.anchor, self.normalized_anchor, ("start", "rel_start"), 0
         )
@@ -128,9 +129,9 @@ class Slicing(NamedTuple):
         is_length = end_name.endswith("shape")
         precise = self.anchor is not None or (start_name, end_name) == ("rel_start", "rel_shape")
         rules = relative_start, relative_end, is_length, precise
-        valid = np.empty(len(stage), np.bool_)
+        valid = np.empty(len(context), np.bool_)
         _place(chosen.table, starts, ends, *rules, *box, valid)
-        stage.require(
+        context.require(
             valid,
             lambda row: (
                 f"expected the slice to end after it starts, got {start_name}="
@@ -188,46 +189,46 @@ def slice(
 
 
 def sliced(
-    stage: Stage,
+    context: OpContext,
     data: Batch | Scaled,
     *,
     slicing: Slicing,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> Steps[Batch | Deferred]:
-    box = slicing.box(stage, data).obeying(stage, data.shapes, policy)
+) -> SetUp[Batch | Deferred]:
+    box = slicing.box(context, data).obeying(context, data.shapes, policy)
     if dtype is None and data.ndim == 1 and box.inside(data.shapes):
         values, gain = unscaled(data)
         starts = values.addresses + box.anchor[:, 0] * values.dtype.itemsize
         view = Batch(box.shape, values.dtype, data.layout, starts, values.owner)
-        return Scaled(stage, view, gain) if isinstance(data, Scaled) else view
+        return Scaled(context, view, gain) if isinstance(data, Scaled) else view
     if isinstance(data, Scaled):
         data = yield from data.compute()
-    return (yield from cut(stage, data, box, policy, fill, dtype, data.layout))
+    return (yield from cut(context, data, box, policy, fill, dtype, data.layout))
 
 
 def cut(
-    stage: Stage,
+    context: OpContext,
     data: Batch,
     box: Box,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
     layout: str,
-) -> Steps[Batch | Staged]:
+) -> SetUp[Batch | Staged]:
     """Copy `box`, which obeys `policy` already, out of each sample, as `dtype`."""
     pads = policy in ("pad", "constant")
     converts = output_dtype(dtype, data.dtype) != data.dtype
     if pads and converts:
         # The fill values are of the output's type, so convert what is kept, and then pad.
         kept = box.trimmed(data.shapes)
-        data = yield from window.copy_window(stage, data, kept).compute()
-        data = yield from cast_batch(stage, data, dtype=dtype)
+        data = yield from window.copy_window(context, data, kept).compute()
+        data = yield from cast_batch(context, data, dtype=dtype)
         box, converts = Box(box.anchor - kept.anchor, box.shape), False
     border = window.BORDERS.get(policy, window.CONSTANT)
-    values = reals(stage, "fill_values", fill, dtype=np.float64) if pads else None
-    output = window.copy_window(stage, data, box, border=border, fill=values, layout=layout)
+    values = reals(context, "fill_values", fill, dtype=np.float64) if pads else None
+    output = window.copy_window(context, data, box, border=border, fill=values, layout=layout)
     if not converts:
         return output
-    return (yield from cast_batch(stage, (yield from output.compute()), dtype=dtype))
+    return (yield from cast_batch(context, (yield from output.compute()), dtype=dtype))

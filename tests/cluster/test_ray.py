@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from dalilite.cli.cluster import confined
-from tests.commands import COMMAND, command, contents, photos, user_pipeline
+from tests.helpers.commands import COMMAND, command, contents, photos, user_pipeline
 
 # Every Python process of a test refuses to look up another host, and notes the attempt.
 GUARD = """import os, sys

@@ -7,7 +7,7 @@ import nvidia.dali
 import nvidia.dali.math
 
 import dalilite
-from tests.support import run, samples
+from tests.helpers.support import run, samples
 
 
 def library_of(fn):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dalilite import types
+from tests.helpers.sounds import tone, write
+from tests.helpers.support import noise
 from tests.peers.oracle import compare, compare_graph, translated
-from tests.sounds import tone, write
-from tests.support import noise
 
 f32 = np.float32
 

@@ -5,8 +5,8 @@ import nvidia.dali
 import pytest
 
 import dalilite
+from tests.helpers.support import picture, run, samples
 from tests.peers.oracle import assert_alike, assert_close
-from tests.support import picture, run, samples
 
 LIBRARIES = dalilite, nvidia.dali
 IMAGES = [picture(30, 41), picture(25, 20, seed=1) // 2 + 30, np.full((4, 5, 3), 90, np.uint8)]

@@ -5,8 +5,8 @@ import nvidia.dali
 import pytest
 
 import dalilite
+from tests.helpers.support import corners, noise, run, samples
 from tests.peers.oracle import assert_alike, compare, compare_graph
-from tests.support import corners, noise, run, samples
 
 BOXES = [corners(5), corners(0), corners(40, seed=1)]
 SIZED = [np.hstack([one[:, :2], one[:, 2:] - one[:, :2]]) for one in BOXES]

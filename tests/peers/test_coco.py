@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 import dalilite
-from tests.coco import write_coco
+from tests.helpers.coco import write_coco
+from tests.helpers.support import noise, picture
 from tests.peers.oracle import compare_graph
-from tests.support import noise, picture
 
 FOUR = [noise(1)] * 9
 

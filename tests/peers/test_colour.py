@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dalilite import types
+from tests.helpers.support import noise, picture
 from tests.peers.oracle import compare, compare_graph
-from tests.support import noise, picture
 
 IMAGES = [picture(37, 50), noise((20, 71, 3)), picture(3, 2)]
 SEQUENCES = [np.stack([picture(9, 21, seed=seed) for seed in range(count)]) for count in (3, 2)]

@@ -16,9 +16,9 @@ from PIL import Image
 
 import dalilite
 from dalilite import fn, pipeline_def
-from tests.fuzz_tfrecord import EXAMPLES, features_of
+from tests.helpers.support import encode, noise, picture, samples
 from tests.peers.oracle import compare_graph, library_of, translated
-from tests.support import encode, noise, picture, samples
+from tests.readers.fuzz_tfrecord import EXAMPLES, features_of
 
 THREE = [np.zeros(1)] * 3
 """An input that only gives the batch its size."""

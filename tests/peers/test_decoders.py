@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from dalilite import types
+from tests.helpers.support import encode, noise, oriented, picture, png16
 from tests.peers.oracle import compare
-from tests.support import encode, noise, oriented, picture, png16
 
 f32, i32 = np.float32, np.int32
 

@@ -10,8 +10,8 @@ import torch
 import transformers
 
 from examples import classify, train_depthwise, train_pytorch, whisper
-from tests.sounds import tone, write
-from tests.support import encode, picture, samples
+from tests.helpers.sounds import tone, write
+from tests.helpers.support import encode, picture, samples
 
 
 def test_whisper_features_match_the_transformers_extractor(tmp_path):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from dalilite import math, types
+from tests.helpers.support import noise
 from tests.peers.oracle import compare, compare_graph, library_of
-from tests.support import noise
 
 f32, i32 = np.float32, np.int32
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dalilite import types
+from tests.helpers.support import noise
 from tests.peers.oracle import compare
-from tests.support import noise
 
 SHAPES = {
     "HWC": [(30, 41, 3), (2, 5, 3)],

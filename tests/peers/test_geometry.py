@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from dalilite import types
+from tests.helpers.support import noise, picture
 from tests.peers.oracle import compare, compare_graph, translated
-from tests.support import noise, picture
 
 IMAGES = [picture(37, 50), picture(20, 301, seed=1), picture(3, 2)]
 VOLUMES = [noise((7, 9, 20, 2)), noise((4, 3, 5, 2))]

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dalilite import types
+from tests.helpers.support import encode, noise, picture
 from tests.peers.oracle import compare, compare_graph, translated
-from tests.support import encode, noise, picture
 
 f32, i32 = np.float32, np.int32
 LAYOUTS = ["HWC", "CHW", "FHWC", "FCHW", "CFHW", "DHWC", "CDHW", "FDHWC", "FCDHW", "CFDHW"]

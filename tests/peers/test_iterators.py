@@ -21,8 +21,8 @@ from dalilite.plugin.pytorch import (
     DALIRaggedIterator,
     Loader,
 )
-from tests.support import numbered_files
-from tests.test_epochs import flat
+from tests.engine.test_epochs import flat
+from tests.helpers.support import numbered_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:Please set `reader_name`")
 POLICIES = st.sampled_from(list(LastBatchPolicy))

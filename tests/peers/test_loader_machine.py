@@ -3,7 +3,7 @@
 from hypothesis.stateful import run_state_machine_as_test
 
 from dalilite.plugin.pytorch import Loader
-from tests import test_state_machine as plain
+from tests.engine import test_state_machine as plain
 
 
 class LoaderMachine(plain.Machine):

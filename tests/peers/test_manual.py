@@ -1,6 +1,6 @@
 import pytest
 
-from tests.manual import pages, run_page
+from tests.helpers.manual import pages, run_page
 
 
 @pytest.mark.parametrize("page", pages(with_torch=True))

@@ -7,8 +7,8 @@ from torch.nn import functional
 
 from dalilite import nn
 from dalilite.plugin.pytorch import conv2d
-from tests.guards import guarded
-from tests.layers import LAYOUTS, assert_close, convolutions, laid_out, normal, pairs
+from tests.helpers.guards import guarded
+from tests.helpers.layers import LAYOUTS, assert_close, convolutions, laid_out, normal, pairs
 
 pytestmark = pytest.mark.usefixtures("guard_pages")
 CHANNELS = st.sampled_from([3, 1, 6, 16, 35])

@@ -6,8 +6,8 @@ import pytest
 
 import dalilite
 from dalilite import types
+from tests.helpers.support import encode, run, samples
 from tests.peers.oracle import assert_alike, translated
-from tests.support import encode, run, samples
 
 
 def both(graph, *inputs):

@@ -2,7 +2,7 @@ import nvidia.dali
 import pytest
 
 import dalilite
-from tests.support import numbered_files, numbers
+from tests.helpers.support import numbered_files, numbers
 
 
 @pytest.mark.parametrize("pad_last_batch", [False, True])

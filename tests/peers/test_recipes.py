@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.commands import photos
+from tests.helpers.commands import photos
+from tests.helpers.recipes import annotate, on_library, write_volumes
 from tests.peers.oracle import assert_alike
-from tests.recipes import annotate, on_library, write_volumes
 
 
 @pytest.mark.parametrize("name", ["ssd", "efficientnet", "simclr", "nnunet"])

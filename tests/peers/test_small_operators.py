@@ -6,8 +6,8 @@ import torch
 from torch.utils import dlpack
 
 from dalilite import types
+from tests.helpers.support import as_bytes, noise
 from tests.peers.oracle import compare, compare_graph, translated
-from tests.support import as_bytes, noise
 
 DATA = [noise((4, 3, 8), "int16"), noise((3, 2, 4), "int16")]
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dalilite import types
+from tests.helpers.support import noise
 from tests.peers.oracle import compare
-from tests.support import noise
 
 f32, i32 = np.float32, np.int32
 ALL_TYPES = [kind for kind in types.DALIDataType if kind is not types.NO_TYPE]

@@ -4,7 +4,7 @@ from torchvision.transforms import v2
 
 from dalilite import fn, pipeline_def
 from dalilite.plugin import pytorch
-from tests.support import encode, noise, picture, pillow_pixels
+from tests.helpers.support import encode, noise, picture, pillow_pixels
 
 
 def test_tensors_come_in_and_go_out_without_a_copy():

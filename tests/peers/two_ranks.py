@@ -12,7 +12,7 @@ from torch import distributed
 
 from dalilite import fn, pipeline_def
 from dalilite.plugin.pytorch import Loader
-from tests.support import encode, picture
+from tests.helpers.support import encode, picture
 
 FILES, BAD = [Path(sys.argv[1], f"{index}.jpg") for index in range(25)], [3, 17]
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from dalilite import fn, pipeline_def, tfrecord
-from dalilite.operators.readers import storage
-from tests.archives import example, write_records, write_tar
+from dalilite.operators.readers.io import storage
+from tests.engine.test_resume import as_bytes
+from tests.helpers.archives import example, write_records, write_tar
+from tests.helpers.support import numbered_files
 from tests.remote.proxy import proxy
 from tests.remote.server import options_for, s3_server
-from tests.support import numbered_files
-from tests.test_resume import as_bytes
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_retries_are_bounded_off_the_pool_and_never_skipped(port):
         return READERS["npy"]("s3://data", storage_options=options_for(port))
 
     pipe = pipeline_def(graph, batch_size=1, on_error="skip", exec_async=False)()
-    system = pipe._built().plan.lead.dataset.storage.remote("s3://data").system
+    system = pipe._built().plan.epoch_sampler.dataset.storage.remote("s3://data").system
     with (
         mock.patch.object(system, "cat_ranges", fail),
         mock.patch.object(storage, "_PAUSES", (0, 0, 0)),

@@ -11,11 +11,11 @@ from fsspec.implementations.dirfs import DirFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from dalilite import fn, pipeline_def, tfrecord
-from dalilite.operators.readers import storage, urls
-from tests.archives import example, write_records, write_tar
+from dalilite.operators.readers.io import storage, urls
+from tests.helpers.archives import example, write_records, write_tar
+from tests.helpers.support import numbered_files, numbers
 from tests.remote.server import options_for
 from tests.remote.web import web_server
-from tests.support import numbered_files, numbers
 
 NAMES = [f"class000/{number:05}.jpg" for number in range(20)]
 EXPECTED = [(number, number // 20) for number in range(60)]

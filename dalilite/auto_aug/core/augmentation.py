@@ -8,8 +8,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from dalilite import branches, fn
-from dalilite.graph import DataNode, constant
+from dalilite import fn
+from dalilite._engine.declaring import branches
+from dalilite._engine.graph.nodes import DataNode, constant
 from dalilite.operators.colour.lookup import row_of
 from dalilite.pipeline import with_conditionals
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from dalilite import fn
-from dalilite.declare import operator
-from dalilite.graph import DataNode
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode
 
 
 def _tensors(given: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from dalilite._engine.execution.plan import Outputs
 from dalilite.pipeline import Pipeline
-from dalilite.plan import Outputs
 from dalilite.plugin.base_iterator import LastBatchPolicy, _DaliBaseIterator
 from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
 from dalilite.tensors import TensorListCPU

@@ -8,10 +8,10 @@ from typing import Any, Self
 import torch
 from torch import distributed
 
+from dalilite._engine.execution.checkpoint import State
+from dalilite._engine.execution.plan import Outputs
 from dalilite.pipeline import Pipeline
-from dalilite.plan import Outputs
 from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
-from dalilite.state import State
 
 
 def _rank() -> tuple[int, int] | None:
@@ -45,13 +45,18 @@ class Loader:
             if _rank() is None and int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 raise RuntimeError("shard=True needs torch.distributed.init_process_group() first")
             pipe._take_shard(*_rank() or (0, 1))
-            if pipe._built().plan.lead is None:
+            if pipe._built().plan.epoch_sampler is None:
                 raise ValueError("shard=True needs a reader; an external_source must shard itself")
         self._require_choice()
 
     def _require_choice(self) -> None:
         ranks, plan = (_rank() or (0, 1))[1], self.pipeline._built().plan
-        if self._shard is None and ranks > 1 and plan.lead and plan.lead.options.num_shards == 1:
+        if (
+            self._shard is None
+            and ranks > 1
+            and plan.epoch_sampler
+            and plan.epoch_sampler.options.num_shards == 1
+        ):
             raise ValueError(
                 f"there are {ranks} ranks, and the reader names no shards; pass shard=True to "
                 "split the samples among them, or shard=False to give each all of them"
@@ -76,7 +81,7 @@ class Loader:
     @property
     def dataset(self) -> Sized:
         """The first reader's listing, whose length counts the samples of all shards."""
-        if (lead := self.pipeline._built().plan.lead) is None:
+        if (lead := self.pipeline._built().plan.epoch_sampler) is None:
             raise AttributeError("this pipeline has no reader, and so no dataset")
         return lead.dataset
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment, kernel
-from dalilite.jit.fixed import WORDS, narrow, scale, weigh_pairs, zip_halves
-from dalilite.jit.machine import copy
-from dalilite.jit.vector import interleave, shuffle, where
+from dalilite._jit import Pointer, Value, fragment, kernel
+from dalilite._jit.fixed import WORDS, madd_pairs, narrow, scale, zip_halves
+from dalilite._jit.machine import copy
+from dalilite._jit.vector import interleave, shuffle, where
 
 STEP = 2 * WORDS
 """Pixels that are handled at once. Rows need this much slack on both sides."""
@@ -51,7 +51,7 @@ def _rgb(planes: list[Pointer], x: Value) -> list[Value]:
     luma, blue, red = ((plane + x).load(WORDS).astype(np.int16) for plane in planes)
     blue, red = blue - 128, red - 128
     weights = -round(0.34414 * 65536), 65536 - round(0.71414 * 65536)
-    green = narrow(*(weigh_pairs(one, weights) + 32768 >> 16 for one in zip_halves(blue, red)))
+    green = narrow(*(madd_pairs(one, weights) + 32768 >> 16 for one in zip_halves(blue, red)))
     return [
         luma + red + scale(red, 0.402),
         luma - red + green,

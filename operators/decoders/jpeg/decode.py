@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.fusion import resolve
-from dalilite.jit import ADDRESS, entry, inlined, kernel
-from dalilite.jit.machine import address, carve, clear, local, pointer, record_at
-from dalilite.jit.vector import any_set, zeros
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
+from dalilite._jit.machine import address, clear, local, pointer, record_at, take_scratch
+from dalilite._jit.vector import any_set, zeros
 
-from ..orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
+from ..raster.orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
 from .colour import STEP, convert_row, upsample
 from .header import read_header
 from .huffman import INVALID, TABLE_WORDS, build_table
@@ -143,9 +143,9 @@ def _prepare_tables(header: Any, reader: Any, window: Any, free: int) -> tuple[A
         of an MCU at most; and the next free address.
     """
     data, places = pointer(header.source, np.uint8), pointer(PLACES, np.uint8)
-    tables, free = carve(free, np.int64, 7 * TABLE_WORDS)
-    quantization, free = carve(free, np.int16, 3 * GROUP_SIZE)
-    coefficients, free = carve(free, np.int16, 4 * _PER_PIXEL * window.stride)
+    tables, free = take_scratch(free, np.int64, 7 * TABLE_WORDS)
+    quantization, free = take_scratch(free, np.int16, 3 * GROUP_SIZE)
+    coefficients, free = take_scratch(free, np.int16, 4 * _PER_PIXEL * window.stride)
     clear(coefficients, 4 * _PER_PIXEL * window.stride)
     block, row, count = pointer(reader.blocks, np.int64), coefficients, 0
     dc = ac = tables
@@ -192,7 +192,7 @@ def _transform_row(
     return not any_set(overflow)
 
 
-@entry(
+@pool_kernel(
     header=ADDRESS,
     target=ADDRESS,
     top="i8",
@@ -203,7 +203,7 @@ def _transform_row(
     channels="i8",
     swap="?",
 )
-def decode(job: Any, worker: Any, form: None) -> int:
+def decode(job: Any, thread: Any, variant: None) -> int:
     """Decode a non-empty window, inside the image as `orientation` turns it, to HWC pixels.
 
     `header` is the address of a `NATIVE` job of `read_header`. `channels` is 3 for RGB, or for
@@ -212,15 +212,15 @@ def decode(job: Any, worker: Any, form: None) -> int:
     header = _header_at(job.header)
     reader = _reader_at(local(np.int64, _READER_WORDS))
     window = _window_at(local(np.int64, _WINDOW_WORDS))
-    _place_window(job, header, resolve(job.target, worker), window)
+    _place_window(job, header, resolve(job.target, thread), window)
     mcu_height = 8 * header.down
     mcus_across = -(-header.width // (8 * header.across))
     total = mcus_across * -(-header.height // mcu_height)
     reader.interval = header.restart_interval if header.restart_interval else total
     intervals, size = -(-total // reader.interval), header.size - header.scan
 
-    starts, free = carve(worker.scratch, np.int64, min(intervals, size) + 2)
-    bits, free = carve(free, np.uint8, size + SLACK)
+    starts, free = take_scratch(thread.scratch, np.int64, min(intervals, size) + 2)
+    bits, free = take_scratch(free, np.uint8, size + SLACK)
     scan = pointer(header.source, np.uint8) + header.scan
     ending, found = unstuff(scan, size, bits, starts, intervals)
     failure = CUT_OFF if ending == UNENDED else DECLINED
@@ -236,7 +236,7 @@ def decode(job: Any, worker: Any, form: None) -> int:
     # An odd number of cache lines, so that the rows of a block do not compete for one cache set.
     window.stride = (8 * header.across * window.mcus + 4 * STEP + 63) & -64 | 64
     tables, quantization, coefficients, free = _prepare_tables(header, reader, window, free)
-    window.planes = address(carve(free, np.uint8, 0)[0])
+    window.planes = address(take_scratch(free, np.uint8, 0)[0])
     window.chroma = window.planes + 3 * _RING * window.stride
     window.staging = window.chroma + 2 * window.stride
 

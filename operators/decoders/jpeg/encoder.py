@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dalilite.batch import Array, Batch
-from dalilite.jit import ADDRESS, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.fixed import WORDS
-from dalilite.jit.machine import address, carve, clear, copy, local, pointer, rarely, record_at
-from dalilite.jit.vector import as_bits, leading_zeros, swap_bytes
-from dalilite.memory import Recycler, row_addresses
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import Recycler, row_addresses
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.fixed import WORDS
+from dalilite._jit.machine import (
+    address,
+    clear,
+    copy,
+    local,
+    pointer,
+    record_at,
+    take_scratch,
+    unlikely,
+)
+from dalilite._jit.vector import as_bits, leading_zeros, swap_bytes
 
 from .forward import forward_dct, split_colour
 from .header import LARGEST_SIDE, read_header
@@ -73,7 +84,7 @@ def _put_block(bits: Bits, codes: Any, block: Any, change: int) -> Bits:
     while left:
         run = leading_zeros(left)
         left, done = left << run << 1, done + run + 1
-        while rarely(run > 15):
+        while unlikely(run > 15):
             bits, run = _put(bits, codes[ZERO_RUN]), run - 16
         bits = _put_value(bits, codes + 16 * run, block[pointer(_NATURAL, np.uint8)[done]])
     return _put(bits, codes[0]) if done < 63 else bits
@@ -134,8 +145,8 @@ def _put_mcus(job: Any, top: int, bits: Bits, blocks: Any, stride: int, tables: 
     return bits
 
 
-@entry(header=ADDRESS, source=ADDRESS, height="i8", width="i8", target=ADDRESS, size="i8")
-def _encode(job: Any, worker: Any, form: None) -> int:
+@pool_kernel(header=ADDRESS, source=ADDRESS, height="i8", width="i8", target=ADDRESS, size="i8")
+def _encode(job: Any, thread: Any, variant: None) -> int:
     # `header` is `read_header`'s job on a `_template`. `size` is the target's, and then the file's.
     header = _header_at(job.header)
     template, target = pointer(header.source, np.uint8), pointer(job.target, np.uint8)
@@ -153,10 +164,10 @@ def _encode(job: Any, worker: Any, form: None) -> int:
     frame = target + header.frame
     frame[1], frame[2], frame[3], frame[4] = job.height >> 8, job.height, job.width >> 8, job.width
 
-    planes, free = carve(worker.scratch, np.int16, 24 * stride)
-    blocks, free = carve(free, np.int16, 24 * stride)
-    lines, free = carve(free, np.uint8, 6 * stride)
-    raw, written = carve(free, np.uint8, 0)[0], header.scan
+    planes, free = take_scratch(thread.scratch, np.int16, 24 * stride)
+    blocks, free = take_scratch(free, np.int16, 24 * stride)
+    lines, free = take_scratch(free, np.uint8, 6 * stride)
+    raw, written = take_scratch(free, np.uint8, 0)[0], header.scan
     word = count = np.int64(0)
     for top in range(0, job.height, 8 * side):
         _fill_planes(job, top, planes, stride, lines, components)
@@ -187,7 +198,7 @@ def _template(channels: int, quality: int) -> Array:
     return np.frombuffer(stream.getvalue(), np.uint8)
 
 
-def encode(images: Batch, qualities: list[int], memory: Recycler) -> Steps[Batch]:
+def encode(images: Batch, qualities: list[int], memory: Recycler) -> SetUp[Batch]:
     """The files of uint8 HWC images of 1 or 3 channels, with chroma at half the resolution."""
     heights, widths, channels = images.shapes.T
     if not ((images.shapes > 0) & (images.shapes <= LARGEST_SIDE)).all():
@@ -203,15 +214,15 @@ def encode(images: Batch, qualities: list[int], memory: Recycler) -> Steps[Batch
     )
     # An MCU of 256 pixels has 6 blocks.
     scratch = (widths.max(initial=0) + 31) * (102 + 6 * MOST_BLOCK_BYTES // 16) + 512
-    reading = Call(read_header, headers, holds=(templates,))
-    encoding = Call(_encode, jobs, scratch=scratch, holds=(templates, headers, images))
+    reading = KernelCall(read_header, headers, holds=(templates,))
+    encoding = KernelCall(_encode, jobs, scratch=scratch, holds=(templates, headers, images))
     rows, owners = np.arange(len(images)), []
     for most_block_bytes in 24, 2 * MOST_BLOCK_BYTES:
         mcus = (heights[rows] + 15) // 16 * ((widths[rows] + 15) // 16)
         owners.append(Batch.allocate(memory, (6 * most_block_bytes * mcus + 2048)[:, None], "u1"))
         jobs["target"][rows], jobs["size"][rows] = owners[-1].addresses, owners[-1].sizes
         calls = reading, encoding.holding(owners[-1])
-        yield (table := Table(*calls, cost=images.sizes, rows=rows, nanoseconds=images.total))
+        yield (table := KernelWork(*calls, cost=images.sizes, rows=rows, nanoseconds=images.total))
         if not len(rows := np.flatnonzero(table.status)):
             break
     return Batch(jobs["size"][:, None].copy(), np.uint8, "", jobs["target"].copy(), owners)

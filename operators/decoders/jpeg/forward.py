@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment
-from dalilite.jit.fixed import WORDS, narrow, weigh_pairs, zip_halves
-from dalilite.jit.values import constant
-from dalilite.jit.vector import counting, deinterleave, intrinsic, round_to_even, shuffle, transpose
+from dalilite._jit import Pointer, Value, fragment
+from dalilite._jit.fixed import WORDS, madd_pairs, narrow, zip_halves
+from dalilite._jit.values import constant
+from dalilite._jit.vector import (
+    counting,
+    deinterleave,
+    intrinsic,
+    round_to_even,
+    shuffle,
+    transpose,
+)
 
 from .idct import EXTRA, MATRIX, PRECISION
 
@@ -48,7 +55,7 @@ def _transform(x: Sequence[Value], shift: int) -> list[list[Value]]:
     pairs = [(zip_halves(*one[:2]), zip_halves(*one[2:])) for one in (sums, differences)]
     return [
         [
-            weigh_pairs(outer, weights[:2]) + weigh_pairs(inner, weights[2:]) + (1 << shift - 1)
+            madd_pairs(outer, weights[:2]) + madd_pairs(inner, weights[2:]) + (1 << shift - 1)
             >> shift
             for outer, inner in zip(*pairs[frequency % 2], strict=True)
         ]

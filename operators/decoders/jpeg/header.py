@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import ADDRESS, entry, kernel
-from dalilite.jit.machine import clear, local, pointer
+from dalilite._engine.batches.arrays import Array
+from dalilite._jit import ADDRESS, kernel, pool_kernel
+from dalilite._jit.machine import clear, local, pointer
 
 from ..bits import big, number
 
@@ -94,7 +94,7 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
     return count == 1 or (frame[6] != frame[12] and (job.across == 1 or job.width > 4))
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     size="i8",
     kind="i8",
@@ -111,7 +111,7 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
     dc=("i8", 3),
     ac=("i8", 3),
 )
-def read_header(job: Any, worker: Any, form: None) -> int:
+def read_header(job: Any, thread: Any, variant: None) -> int:
     """Fill in the job from the `size` bytes at `source`.
 
     `across` and `down` count the luma blocks of an MCU. `frame`, `scan` and each component's tables

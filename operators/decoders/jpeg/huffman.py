@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import Pointer, Value, fragment, inlined, kernel
-from dalilite.jit.machine import address, choose, clear, pointer, rarely
-from dalilite.jit.vector import first_true
+from dalilite._jit import Pointer, Value, fragment, inlined, kernel
+from dalilite._jit.machine import address, choose, clear, pointer, unlikely
+from dalilite._jit.vector import first_true
 
 from ..bits import after, peek, top
 from .idct import NOWHERE
@@ -110,7 +110,7 @@ def long_entry(table: Any, window: int, is_ac: bool) -> tuple[int, bool]:
 def _look_up(table: Any, leading: int, window: int, is_ac: bool) -> int:
     # `leading` starts with the same bits as `window`, but is ready sooner: it needs no load.
     entry = table[top(leading, BITS)]
-    if rarely(entry == 0):
+    if unlikely(entry == 0):
         entry, is_valid = long_entry(table, window, is_ac)
         table[INVALID] |= not is_valid
     return entry

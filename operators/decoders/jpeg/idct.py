@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import Pointer, Value, fragment
-from dalilite.jit.fixed import WORDS, by_halves, narrow, weigh_pairs, zip_halves
-from dalilite.jit.values import constant
-from dalilite.jit.vector import shuffle
+from dalilite._engine.batches.arrays import Array
+from dalilite._jit import Pointer, Value, fragment
+from dalilite._jit.fixed import WORDS, by_halves, madd_pairs, narrow, zip_halves
+from dalilite._jit.values import constant
+from dalilite._jit.vector import shuffle
 
 GROUP = 2
 """How many neighbouring blocks are transformed at once, each in one half of the vectors."""
@@ -75,10 +75,10 @@ _EVEN, _ODD = MATRIX[:2, _ORDER[:4]].tolist(), MATRIX[:, _ORDER[4:]].tolist()
 def _transform(pairs: Sequence[Value], shift: int, offset: int = 0) -> list[Value]:
     """One 8-point pass, from four vectors of pairs, with `offset` added to each result."""
     half = (2 * offset + 1) << shift - 1
-    centres = [weigh_pairs(pairs[0], one[:2]) + half for one in _EVEN]
-    turns = [weigh_pairs(pairs[1], one[2:]) for one in _EVEN]
+    centres = [madd_pairs(pairs[0], one[:2]) + half for one in _EVEN]
+    turns = [madd_pairs(pairs[1], one[2:]) for one in _EVEN]
     even = [*map(operator.add, centres, turns), *map(operator.sub, centres[::-1], turns[::-1])]
-    odd = [weigh_pairs(pairs[2], one[:2]) + weigh_pairs(pairs[3], one[2:]) for one in _ODD]
+    odd = [madd_pairs(pairs[2], one[:2]) + madd_pairs(pairs[3], one[2:]) for one in _ODD]
     parts = list(zip(even, odd, strict=True))
     return [(a + b) >> shift for a, b in parts] + [(a - b) >> shift for a, b in reversed(parts)]
 

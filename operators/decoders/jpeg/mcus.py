@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import inlined, kernel
-from dalilite.jit.machine import address, clear, local, pointer
+from dalilite._jit import inlined, kernel
+from dalilite._jit.machine import address, clear, local, pointer
 
 from ..bits import peek
 from . import tape as tapes

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dalilite.jit import Pointer, Value, fragment, kernel
-from dalilite.jit.vector import first_true
+from dalilite._jit import Pointer, Value, fragment, kernel
+from dalilite._jit.vector import first_true
 
 ENDED, UNENDED, IRREGULAR = range(3)
 """How a scan stops: at the end marker, at the end of the file, or in any other way."""

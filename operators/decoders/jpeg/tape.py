@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import inlined, kernel
-from dalilite.jit.machine import address, carve, local, pointer, rarely, record_at
+from dalilite._jit import inlined, kernel
+from dalilite._jit.machine import address, local, pointer, record_at, take_scratch, unlikely
 
 from ..bits import peek, top
 from .huffman import BITS, ENTRIES, long_entry
@@ -64,10 +64,10 @@ def _shorten(target: Any, table: Any, longest_first: int) -> None:
 @kernel
 def prepare(tape: Any, dc: Any, ac: Any, count: int, free: int) -> None:
     """Take `SCRATCH_BYTES`. `dc` and `ac` have the tables of each of an MCU's `count` blocks."""
-    states, free = carve(free, np.int64, _STREAMS * _ROOM)
-    changes, free = carve(free, np.int64, 2 * _CONTEXTS)
-    sources, free = carve(free, np.int64, _CONTEXTS)
-    short, tables = carve(free, np.uint16, 9 * ENTRIES)[0], changes + _CONTEXTS
+    states, free = take_scratch(free, np.int64, _STREAMS * _ROOM)
+    changes, free = take_scratch(free, np.int64, 2 * _CONTEXTS)
+    sources, free = take_scratch(free, np.int64, _CONTEXTS)
+    short, tables = take_scratch(free, np.uint16, 9 * ENTRIES)[0], changes + _CONTEXTS
     tape.states, tape.changes, tape.sources = address(states), address(changes), address(sources)
     tape.blocks = tape.next = 0
     for block in range(count):
@@ -98,7 +98,7 @@ def _step(state: int, noted: Any, bits: Any, changes: Any, tape: Any) -> int:
     noted[state >> _NOTED] = state  # The next state overwrites it, unless a block starts here.
     context, window = state & _CONTEXTS - 1, peek(bits, (state & _UNNUMBERED) >> POSITION)
     moves = pointer(changes[context + _CONTEXTS], np.uint16)[top(window, BITS)]
-    if rarely(moves == 0):
+    if unlikely(moves == 0):
         moves = _long_step(tape, context, window)
     return state + changes[context] + moves
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.arguments import Option, output_dtype, reals
-from dalilite.batch import Array, Batch
-from dalilite.memory import row_addresses
-from dalilite.stage import Stage
-from dalilite.types import DALIDataType
-from dalilite.work import Call, Jobs, Steps, Table, equal_chunks, in_sequence
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.batches.memory import row_addresses
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, PythonWork, SetUp, equal_chunks, in_sequence
+from dalilite._engine.stages.arguments import Option, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
 
 from ...audio.resample import lobes_for, resample, rescaled
 from ...tensor.scaled import Scaled
@@ -70,19 +72,19 @@ class _Clips:
 
 
 def decode(
-    stage: Stage, content: Batch, wanted: Wanted, segments: Segments | None = None
-) -> Steps[tuple[Batch | Scaled, Batch]]:
+    context: OpContext, content: Batch, wanted: Wanted, segments: Segments | None = None
+) -> SetUp[tuple[Batch | Scaled, Batch]]:
     """Decode, mix down, resample and convert. Returns the waveforms and their rates."""
-    headers, lengths = yield from _inspect(stage, content, segments)
-    asked = reals(stage, "sample_rate", wanted.sample_rate, 1)[:, 0].astype(np.float64)
+    headers, lengths = yield from _inspect(context, content, segments)
+    asked = reals(context, "sample_rate", wanted.sample_rate, 1)[:, 0].astype(np.float64)
     processed = (asked > 0) & (asked != headers["rate"]) | wanted.downmix & (
         headers["channels"] > 1
     )
     is_pcm16 = (headers["kind"] == WAV) & (headers["bits"] == 16) & ~processed
-    if wanted.dtype != np.int32 and np.count_nonzero(is_pcm16) == len(stage):
+    if wanted.dtype != np.int32 and np.count_nonzero(is_pcm16) == len(context):
         shapes = np.array([lengths] if wanted.downmix else [lengths, headers["channels"]]).T
         values = Batch(shapes, np.int16, "", content.addresses + headers["start"], content)
-        audio = Scaled(stage, values, 2.0**-15) if wanted.dtype == _FLOAT else values
+        audio = Scaled(context, values, 2.0**-15) if wanted.dtype == _FLOAT else values
         return audio, Batch.of(headers["rate"].astype(np.float32))
 
     clips, as_float = _Clips(headers["rate"]), processed | (wanted.dtype == _FLOAT)
@@ -90,7 +92,7 @@ def decode(
         for kind, run in (WAV, _decode_wav), (FLAC, _decode_flac):
             if len(rows := np.flatnonzero(chosen & (headers["kind"] == kind))):
                 channels = np.ones_like(rows) if wanted.downmix else headers["channels"][rows]
-                output = stage.allocate(np.array([lengths[rows], channels]).T, dtype)
+                output = context.allocate(np.array([lengths[rows], channels]).T, dtype)
                 clips.put(rows, output)
                 clips.is_done[rows] = yield from run(content, headers[rows], output, wanted.downmix)
 
@@ -100,21 +102,27 @@ def decode(
         return sndfile.read(file, part, wanted.dtype, max(asked[row], 0), wanted.downmix)
 
     if not clips.is_done.all():
-        jobs = Jobs(read, content.sizes, np.flatnonzero(~clips.is_done))
+        jobs = PythonWork(read, content.sizes, np.flatnonzero(~clips.is_done))
         yield jobs
-        stage.reject(jobs.errors)
+        context.reject(jobs.errors)
         for row, (decoded, clips.rates[row]) in jobs.results.items():
             clips.put(np.array([row]), Batch.of(decoded[None]))
-    return (yield from _finish(stage, clips, np.where(asked > 0, asked, clips.rates), wanted))
+    return (yield from _finish(context, clips, np.where(asked > 0, asked, clips.rates), wanted))
 
 
-def _inspect(stage: Stage, content: Batch, segments: Segments | None) -> Steps[tuple[Array, Array]]:
+def _inspect(
+    context: OpContext, content: Batch, segments: Segments | None
+) -> SetUp[tuple[Array, Array]]:
     """Each file's header, whose `kind` says who decodes it, and for ours the frames wanted."""
     require_files(content)
     sizes = segments.sizes if segments else content.sizes
-    headers = read_header.jobs(len(stage), source=content.addresses, held=content.sizes, size=sizes)
-    call = Call(read_header, headers, holds=(content,))
-    yield Table(call, cost=in_sequence(len(stage)), nanoseconds=200 * len(stage), ahead=True)
+    headers = read_header.jobs(
+        len(context), source=content.addresses, held=content.sizes, size=sizes
+    )
+    call = KernelCall(read_header, headers, holds=(content,))
+    yield KernelWork(
+        call, cost=in_sequence(len(context)), nanoseconds=200 * len(context), ahead=True
+    )
     kinds, lengths = headers["kind"], headers["frames"].copy()
     for row, part in enumerate(segments.parts if segments else ()):
         if part.offset:
@@ -125,27 +133,27 @@ def _inspect(stage: Stage, content: Batch, segments: Segments | None) -> Steps[t
     is_ours = kinds != OTHER
     values = lengths * headers["channels"] * is_ours
     claims = whole.Claim(values=values, sample_rate=headers["rate"] * is_ours)
-    stage.reject(whole.refusals(claims, sizes))
+    context.reject(whole.refusals(claims, sizes))
     kinds[values > whole.credible_audio_values(sizes)] = OTHER
     return headers, lengths
 
 
 def _finish(
-    stage: Stage, clips: _Clips, rates: Array, wanted: Wanted
-) -> Steps[tuple[Batch, Batch]]:
+    context: OpContext, clips: _Clips, rates: Array, wanted: Wanted
+) -> SetUp[tuple[Batch, Batch]]:
     if len(rows := np.flatnonzero(rates != clips.rates)):
         part, change = clips.get(rows, _FLOAT), (clips.rates[rows], rates[rows])
-        stage.take(rows).reject(whole.resampling_refusals(part.sizes, *change))
-        clips.put(rows, (yield from resample(stage.take(rows), part, change, wanted.lobes)))
+        context.take(rows).reject(whole.resampling_refusals(part.sizes, *change))
+        clips.put(rows, (yield from resample(context.take(rows), part, change, wanted.lobes)))
     if wanted.dtype != _FLOAT and len(rows := np.flatnonzero(clips.is_float)):
         part = clips.get(rows, _FLOAT)
-        clips.put(rows, (yield from rescaled(stage.take(rows), part, wanted.dtype)))
+        clips.put(rows, (yield from rescaled(context.take(rows), part, wanted.dtype)))
     audio = clips.get(slice(None), wanted.dtype)
     audio = audio.reshaped(audio.shapes[:, :1]) if wanted.downmix else audio
     return audio, Batch.of(rates.astype(np.float32))
 
 
-def _decode_wav(content: Batch, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+def _decode_wav(content: Batch, headers: Array, output: Batch, downmix: bool) -> SetUp[Array]:
     rows, firsts, counts = equal_chunks(output.shapes[:, 0], _WAV_PART)
     channels, bits = headers["channels"][rows], headers["bits"][rows]
     jobs = wav.decode.jobs(
@@ -157,12 +165,12 @@ def _decode_wav(content: Batch, headers: Array, output: Batch, downmix: bool) ->
         bits=bits,
         downmix=downmix,
     )
-    call = Call(wav.decode, jobs, Output(output.dtype), wav.SCRATCH_BYTES, (content, output))
-    yield Table(call, cost=headers["size"][rows], nanoseconds=0.2 * output.total)
+    call = KernelCall(wav.decode, jobs, Output(output.dtype), wav.SCRATCH_BYTES, (content, output))
+    yield KernelWork(call, cost=headers["size"][rows], nanoseconds=0.2 * output.total)
     return np.ones(len(output), np.bool_)
 
 
-def _decode_flac(content: Batch, headers: Array, output: Batch, downmix: bool) -> Steps[Array]:
+def _decode_flac(content: Batch, headers: Array, output: Batch, downmix: bool) -> SetUp[Array]:
     """Returns which files were decoded in full."""
     sizes, limits = headers["end"] - headers["start"], output.shapes[:, 0]
     # The last part takes the remainder, so that a frame starts in it. Where only the beginning of
@@ -181,8 +189,8 @@ def _decode_flac(content: Batch, headers: Array, output: Batch, downmix: bool) -
         end=np.where(is_last, headers["end"][rows], begins + _FLAC_PART),
     )
     scratch = flac.scratch_bytes(headers["block"].max())
-    call = Call(flac.decode, jobs, Output(output.dtype), scratch, (content, headers, output))
-    table = Table(call, cost=sizes[rows], nanoseconds=3 * output.total)
+    call = KernelCall(flac.decode, jobs, Output(output.dtype), scratch, (content, headers, output))
+    table = KernelWork(call, cost=sizes[rows], nanoseconds=3 * output.total)
     yield table
     follows = (jobs["end"][:-1] == jobs["begin"][1:]) & (jobs["stop"][:-1] == jobs["first"][1:])
     # Frames beyond the stated length may mean that the length is wrong.

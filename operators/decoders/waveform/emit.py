@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, Value, fragment, kernel
-from dalilite.jit.vector import interleave, load, store, zeros
+from dalilite._jit import LANES, Pointer, Value, fragment, kernel
+from dalilite._jit.vector import interleave, load, store, zeros
 
 
 class Output(NamedTuple):
@@ -39,7 +39,7 @@ def _write_mean(target: Pointer, total: Value, count: Value) -> None:
 
 
 @kernel
-def emit(target: Any, rows: Any, count: int, stream: Any, downmix: bool, form: Any) -> None:
+def emit(target: Any, rows: Any, count: int, stream: Any, downmix: bool, variant: Any) -> None:
     """Write `count` frames. `rows` is the first channel's int32 values, and a stride to the next.
 
     `stream` is the number of channels and of bits. Only float32 can be mixed down.
@@ -48,7 +48,7 @@ def emit(target: Any, rows: Any, count: int, stream: Any, downmix: bool, form: A
     whole = count & -LANES if channels <= 2 or downmix else 0
     for index in range(0, whole, LANES):
         if channels == 1:
-            store(target + index, _scaled(load(first + index, LANES), bits, form.target))
+            store(target + index, _scaled(load(first + index, LANES), bits, variant.target))
         elif downmix:
             total = zeros(np.float32, LANES)
             for channel in range(channels):
@@ -63,7 +63,8 @@ def emit(target: Any, rows: Any, count: int, stream: Any, downmix: bool, form: A
             single = _mixed(single, value, bits)
             if channels == 1 or not downmix:
                 store(
-                    target + index * channels + channel, _scaled(load(value, 1), bits, form.target)
+                    target + index * channels + channel,
+                    _scaled(load(value, 1), bits, variant.target),
                 )
         if channels > 1 and downmix:
             _write_mean(target + index, single, channels)

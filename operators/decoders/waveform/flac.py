@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import ADDRESS, LANES, Pointer, Value, entry, fragment, inlined, kernel
-from dalilite.jit.machine import carve, clear, copy, local, pointer, record_at
-from dalilite.jit.vector import any_set, load, where, zeros
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.machine import clear, copy, local, pointer, record_at, take_scratch
+from dalilite._jit.vector import any_set, load, where, zeros
 
-from ...tensor.strips import transpose_square
+from ...tensor.kernels.strips import transpose_square
 from ..bits import big
 from .emit import Output, emit
 from .frames import LEFT_SIDE, MID_SIDE, SIDE_RIGHT, crc16, frame_header
@@ -124,7 +124,7 @@ def _read_frame(stream: Any, start: int, rows: Any, stride: int, frame: Any, lan
     return end if crc16(data + start, end - start) == 0 else 0
 
 
-@entry(
+@pool_kernel(
     header=ADDRESS,
     target=ADDRESS,
     limit="i8",
@@ -134,16 +134,16 @@ def _read_frame(stream: Any, start: int, rows: Any, stride: int, frame: Any, lan
     first="i8",
     stop="i8",
 )
-def decode(job: Any, worker: Any, form: Output) -> int:
+def decode(job: Any, thread: Any, variant: Output) -> int:
     """Decode the FLAC frames that start between the bytes `begin` and `end`.
 
     `header` is the address of a `FLAC` job of `read_header`. Audio frames from `limit` on are not
     written. `begin` and `end` become the bytes that were really used, and `first` and `stop` the
     audio frames that they held, so that the caller can see whether the parts of a file join up.
     """
-    stream, target = _header_at(job.header), pointer(job.target, form.target)
+    stream, target = _header_at(job.header), pointer(job.target, variant.target)
     channels, stride = stream.channels, row_stride(stream.block)
-    rows, _ = carve(worker.scratch, np.int32, LANES * stride)
+    rows, _ = take_scratch(thread.scratch, np.int32, LANES * stride)
     predictors, frames = local(np.int32, PREDICTOR_WORDS), local(np.int64, _FRAME_WORDS)
     position, guesses = job.begin, 0
     while position > stream.start and not _read_frame(
@@ -178,7 +178,7 @@ def decode(job: Any, worker: Any, form: Output) -> int:
                 min(frame[1], job.limit - frame[0]),
             )
             planes = rows + lane * stride, stride
-            emit(target + place, planes, count, (channels, stream.bits), job.downmix, form)
+            emit(target + place, planes, count, (channels, stream.bits), job.downmix, variant)
     job.end = position
     return 0
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import ADDRESS, entry
-from dalilite.jit.machine import pointer, record_at
-from dalilite.memory import address_of
-from dalilite.work import Call, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork
+from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._jit.machine import pointer, record_at
 
 from .. import whole
 from . import flac
@@ -32,8 +33,8 @@ _MOST_STRAY_HEADERS = 16
 _header_at = record_at(read_header.fields)
 
 
-@entry(header=ADDRESS, frames="i8", restarts="?", has_gap="?", ends_whole="?", strays="i8")
-def _walk(job: Any, worker: Any, form: None) -> int:
+@pool_kernel(header=ADDRESS, frames="i8", restarts="?", has_gap="?", ends_whole="?", strays="i8")
+def _walk(job: Any, thread: Any, variant: None) -> int:
     """Follow the frames of a stream that `read_header` described.
 
     A header counts if the checksum of the frame before it matches. `frames` becomes the sum of
@@ -91,8 +92,8 @@ def _stream(data: memoryview, start: int) -> Stream:
             f"cannot decode the audio: FLAC of {header['bits']} bits, and not up to 24"
         )
     jobs = _walk.jobs(1, header=address_of(headers))
-    call = Call(_walk, jobs, holds=(headers, np.frombuffer(data, np.uint8)))
-    Table(call, cost=np.ones(1), nanoseconds=2 * len(data)).run_here()
+    call = KernelCall(_walk, jobs, holds=(headers, np.frombuffer(data, np.uint8)))
+    KernelWork(call, cost=np.ones(1), nanoseconds=2 * len(data)).run_here()
     walk = jobs[0]
 
     field = int.from_bytes(data[FLAC_LENGTH_OFFSET : FLAC_LENGTH_OFFSET + 5])
@@ -130,8 +131,8 @@ def decode_start(headers: Array, content: Array, frames: int, dtype: np.dtype[An
         end=header["end"],
     )
     scratch = flac.scratch_bytes(header["block"])
-    call = Call(flac.decode, jobs, Output(dtype), scratch, holds=(headers, content, values))
-    table = Table(call, cost=np.ones(1), nanoseconds=3 * values.size)
+    call = KernelCall(flac.decode, jobs, Output(dtype), scratch, holds=(headers, content, values))
+    table = KernelWork(call, cost=np.ones(1), nanoseconds=3 * values.size)
     table.run_here()
     if table.status[0] or jobs["stop"][0] < frames:
         raise whole.cut_off(f"its FLAC frames of {header['bits']} bits do not decode in order")

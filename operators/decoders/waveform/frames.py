@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import kernel
-from dalilite.jit.machine import pointer
-from dalilite.jit.vector import leading_zeros
+from dalilite._jit import kernel
+from dalilite._jit.machine import pointer
+from dalilite._jit.vector import leading_zeros
 
 from ..bits import big
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
-from dalilite.jit import ADDRESS, entry, inlined, kernel
-from dalilite.jit.machine import pointer
-from dalilite.memory import address_of
-from dalilite.work import Call, Table
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork
+from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
+from dalilite._jit.machine import pointer
 
 from ..bits import big, number
 from .frames import crc16, frame_header
@@ -166,7 +167,7 @@ def _read_flac(job: Any, data: Any, start: int, held: int) -> int:
     return FLAC if plain else OTHER
 
 
-@entry(
+@pool_kernel(
     source=ADDRESS,
     held="i8",
     size="i8",
@@ -183,7 +184,7 @@ def _read_flac(job: Any, data: Any, start: int, held: int) -> int:
     tag="i8",
     least_bytes="i8",
 )
-def read_header(job: Any, worker: Any, form: None) -> int:
+def read_header(job: Any, thread: Any, variant: None) -> int:
     """Fill in the job from the first `held` of a file's `size` bytes.
 
     The audio lies from byte `start` up to `end`, for FLAC in blocks of at most `block` frames.
@@ -208,5 +209,7 @@ def header_of(start: bytes | memoryview, size: int | None = None) -> Array:
     content = np.frombuffer(start, np.uint8)
     size = len(content) if size is None else size
     jobs = read_header.jobs(1, source=address_of(content), held=len(content), size=size)
-    Table(Call(read_header, jobs, holds=(content,)), cost=np.ones(1), nanoseconds=200).run_here()
+    KernelWork(
+        KernelCall(read_header, jobs, holds=(content,)), cost=np.ones(1), nanoseconds=200
+    ).run_here()
     return jobs

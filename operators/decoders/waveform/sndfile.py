@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
 
 from .. import whole
 from . import flac_streams

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import LANES, Pointer, Value, fragment, inlined, kernel
-from dalilite.jit.machine import pointer, rarely
-from dalilite.jit.vector import leading_zeros, minimum, swap_bytes
+from dalilite._jit import LANES, Pointer, Value, fragment, inlined, kernel
+from dalilite._jit.machine import pointer, unlikely
+from dalilite._jit.vector import leading_zeros, minimum, swap_bytes
 
 from ..bits import after, top
 
@@ -62,7 +62,7 @@ def _read_rice(stream: Any, position: int, target: Any, count: int, parameter: i
         # `leading` starts like `window`, but is ready sooner: it needs no load.
         window, zeros = _peek(stream, position), leading_zeros(leading)
         length = zeros + 1 + parameter
-        if rarely(length > _SHORT_CODE):
+        if unlikely(length > _SHORT_CODE):
             zeros = _unary(stream, position)
             length = zeros + 1 + parameter
             folded = zeros << parameter | _unsigned(stream, position + zeros + 1, parameter)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.jit import ADDRESS, LANES, Pointer, entry, fragment, inlined
-from dalilite.jit.machine import carve, pointer
-from dalilite.jit.vector import deinterleave, shuffle
+from dalilite._jit import ADDRESS, LANES, Pointer, fragment, inlined, pool_kernel
+from dalilite._jit.machine import pointer, take_scratch
+from dalilite._jit.vector import deinterleave, shuffle
 
 from .emit import Output, emit
 
@@ -43,21 +43,21 @@ def _widener(lanes: int) -> Any:
             else:
                 _widen(target + index, source + index, 1, lanes)
 
-    return inlined(widen, variant=lanes)
+    return inlined(widen, suffix=lanes)
 
 
 _widen_vectors, _widen_singly = _widener(LANES), _widener(1)
 
 
-@entry(source=ADDRESS, target=ADDRESS, frames="i8", channels="i8", bits="i8", downmix="?")
-def decode(job: Any, worker: Any, form: Output) -> int:
+@pool_kernel(source=ADDRESS, target=ADDRESS, frames="i8", channels="i8", bits="i8", downmix="?")
+def decode(job: Any, thread: Any, variant: Output) -> int:
     """Decode `frames` frames of at most 255 channels, which start at `source`."""
-    source, target = pointer(job.source, np.uint8), pointer(job.target, form.target)
+    source, target = pointer(job.source, np.uint8), pointer(job.target, variant.target)
     # Unless channels are mixed, they are just one longer run of values.
     channels = job.channels if job.downmix else 1
     total, size, at_once = job.frames * job.channels // channels, job.bits // 8, _TILE // channels
-    values, free = carve(worker.scratch, np.int32, _TILE + 2 * LANES)
-    rows, stride = carve(free, np.int32, 0)[0], at_once + LANES * (channels == 2)
+    values, free = take_scratch(thread.scratch, np.int32, _TILE + 2 * LANES)
+    rows, stride = take_scratch(free, np.int32, 0)[0], at_once + LANES * (channels == 2)
     for start in range(0, total, at_once):
         count, data = min(at_once, total - start), source + start * channels * size
         whole = count * channels & -LANES
@@ -69,5 +69,5 @@ def decode(job: Any, worker: Any, form: Output) -> int:
             for index in range(count):
                 rows[channel * stride + index] = values[index * channels + channel]
         planes = rows if channels > 1 else values, stride
-        emit(target + start, planes, count, (channels, job.bits), job.downmix, form)
+        emit(target + start, planes, count, (channels, job.bits), job.downmix, variant)
     return 0

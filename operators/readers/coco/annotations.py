@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite.batch import Array, Batch
-from dalilite.memory import address_of
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of
 
-from ..storage import Storage
+from ..io.storage import Storage
 
 _FARTHEST_VERTEX = 1e6
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Batch
-from dalilite.jit import ADDRESS, entry, inlined, kernel
-from dalilite.jit.machine import clear, pointer
-from dalilite.memory import address_of
-from dalilite.stage import Stage
-from dalilite.work import Call, Steps, Table
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.context import OpContext
+from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
+from dalilite._jit.machine import clear, pointer
 
 from ...decoders.whole import MAX_PIXELS
 from .annotations import Annotations
@@ -43,7 +44,7 @@ def _trace(start: Any, end: Any, toggles: Any, height: int, width: int) -> None:
         last_u, last_v = u, v
 
 
-@entry(
+@pool_kernel(
     target=ADDRESS,
     height="i8",
     width="i8",
@@ -57,10 +58,10 @@ def _trace(start: Any, end: Any, toggles: Any, height: int, width: int) -> None:
     starts=ADDRESS,
     counts=ADDRESS,
 )
-def _paint(job: Any, worker: Any, form: None) -> int:
+def _paint(job: Any, thread: Any, variant: None) -> int:
     # Where objects overlap, the higher label wins.
     target, labels = pointer(job.target, np.int32), pointer(job.labels, np.int32)
-    toggles, height, width = pointer(worker.scratch, np.uint8), job.height, job.width
+    toggles, height, width = pointer(thread.scratch, np.uint8), job.height, job.width
     clear(target, height * width)
     clear(toggles, (height + 1) * width)
     for number in range(job.polygon_count):
@@ -91,18 +92,18 @@ def _paint(job: Any, worker: Any, form: None) -> int:
     return 0
 
 
-def painted(stage: Stage, annotations: Annotations) -> Steps[Batch]:
+def painted(context: OpContext, annotations: Annotations) -> SetUp[Batch]:
     """An int32 HWC mask for each row."""
-    images, runs = stage.indices, annotations.runs
+    images, runs = context.indices, annotations.runs
     sizes = annotations.sizes[images].astype(np.int64)
-    stage.require(
+    context.require(
         sizes.prod(axis=1) <= MAX_PIXELS,
         lambda row: f"expected at most {MAX_PIXELS:,} pixels, got {sizes[row].tolist()}",
     )
-    output = stage.allocate(np.insert(sizes, 2, 1, axis=1), np.int32, "HWC")
+    output = context.allocate(np.insert(sizes, 2, 1, axis=1), np.int32, "HWC")
     tables = "labels", "polygons", "vertices", "coded"
     jobs = _paint.jobs(
-        len(stage),
+        len(context),
         target=output.addresses,
         height=sizes[:, 0],
         width=sizes[:, 1],
@@ -114,6 +115,8 @@ def painted(stage: Stage, annotations: Annotations) -> Steps[Batch]:
         **{name: getattr(annotations, name).batch(images).addresses for name in tables},
     )
     holds = output, *runs, *(getattr(annotations, name).values for name in tables)
-    call = Call(_paint, jobs, scratch=(output.sizes + sizes[:, 1]).max(initial=0), holds=holds)
-    yield Table(call, cost=output.sizes, nanoseconds=output.total)
+    call = KernelCall(
+        _paint, jobs, scratch=(output.sizes + sizes[:, 1]).max(initial=0), holds=holds
+    )
+    yield KernelWork(call, cost=output.sizes, nanoseconds=output.total)
     return output

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite.batch import Array
+from dalilite._engine.batches.arrays import Array
 
 from .annotations import Annotations, Groups
 

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from dalilite.arguments import exclusive
-from dalilite.batch import Array, Batch, Deferred
-from dalilite.declare import operator
-from dalilite.graph import DataNode, Node
-from dalilite.sampling import Sampling
-from dalilite.stage import Stage
-from dalilite.work import Steps
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.declaring.declare import operator
+from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.arguments import exclusive
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.deferred import Deferred
 
-from ...decoders.orientation import FIRST_TRANSPOSED
-from ..file_list import HINTS, FileList, PathName, fingerprint_of
-from ..listing import Listing
-from ..reading import whole_files
-from ..storage import Options, Storage
+from ...decoders.raster.orientation import FIRST_TRANSPOSED
+from ..io.file_list import HINTS, FileList, PathName, fingerprint_of
+from ..io.listing import Listing
+from ..io.reading import whole_files
+from ..io.storage import Options, Storage
 from . import preprocessed
 from .annotations import Annotations, Choice, from_json
 from .painting import painted
@@ -124,16 +126,16 @@ def coco(
 
 
 def _set_up(
-    stage: Stage, *, kind: str, step: int, tells_ids: bool
-) -> Steps[list[Batch | Deferred]]:
-    found, images = stage.state.annotations, stage.indices
+    context: OpContext, *, kind: str, step: int, tells_ids: bool
+) -> SetUp[list[Batch | Deferred]]:
+    found, images = context.state.annotations, context.indices
     outputs = [
-        (yield from whole_files(stage)),
+        (yield from whole_files(context)),
         found.boxes.batch(images),
         found.labels.batch(images),
     ]
     if kind == "pixels":
-        outputs.append((yield from painted(stage, found)))
+        outputs.append((yield from painted(context, found)))
     elif kind:
         polygons = found.polygons.batch(images)
         scaled = polygons.flat().reshape(-1, 3) * np.array([1, step, step], np.int32)

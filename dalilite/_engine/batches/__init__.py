@@ -1,0 +1,1 @@
+"""Samples in memory: their types, their shapes and their buffers."""

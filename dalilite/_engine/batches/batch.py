@@ -1,0 +1,247 @@
+"""Batches, as operators see them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dalilite._engine.batches.arrays import Array as Array
+from dalilite._engine.batches.arrays import plain as plain
+from dalilite._engine.batches.enums import to_dali_type
+from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
+from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
+from dalilite._jit.machine import copy, pointer
+
+if TYPE_CHECKING:
+    pass
+
+MAX_AXES = 8
+MAX_BATCH_BYTES = 1 << 40
+_NOWHERE = np.empty(0, np.int64)
+
+
+@batch_helper
+def _lay_out(shapes: IntTable, itemsize: int, sizes: Ints, offsets: Ints) -> tuple[int, int, bool]:
+    """Put samples end to end. Returns `total`, or -1 if it is absurd, `largest` and `uniform`."""
+    total, largest, uniform = 0, 0, True
+    for row in range(len(shapes)):
+        size = 1.0  # As an integer, the product of absurd extents would wrap around.
+        for axis in range(shapes.shape[1]):
+            size *= shapes[row, axis] if shapes[row, axis] >= 0 else np.nan
+            uniform &= shapes[row, axis] == shapes[0, axis]
+        if not 0 <= (total + size) * itemsize <= MAX_BATCH_BYTES:
+            return -1, 0, False
+        sizes[row], offsets[row] = int(size), total * itemsize
+        total, largest = total + int(size), max(largest, int(size))
+    return total, largest, uniform
+
+
+@batch_helper
+def _gather(addresses: Ints, sizes: Ints, itemsize: int, target: int) -> None:
+    for row, size in enumerate(sizes):
+        copy(pointer(target, np.uint8), pointer(addresses[row], np.uint8), size * itemsize)
+        target += size * itemsize
+
+
+class BatchSpec:
+    """The shapes, one row for each sample, and the common dtype and layout of a batch.
+
+    Attributes:
+        ndim: The number of axes of each sample.
+        sizes: The number of elements of each sample.
+        total: The number of elements of all samples.
+        offsets: Where each would start, in bytes, if they lay end to end.
+        largest: The number of elements of the largest sample.
+        uniform: Whether all samples have one shape.
+        has_type: False where there is no sample to take the dtype and the axes from.
+    """
+
+    has_type = True
+
+    def __init__(self, shapes: Array, dtype: DTypeLike, layout: str = "") -> None:
+        count, self.ndim = shapes.shape
+        if self.ndim > MAX_AXES:
+            raise ValueError(f"expected samples of at most {MAX_AXES} axes, got {self.ndim}")
+        if layout and len(layout) != self.ndim:
+            raise ValueError(f"layout {layout!r} does not fit samples of {self.ndim} axes")
+        self.shapes, self.layout = shapes, layout
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.sizes, self.offsets = np.empty(count, np.int64), np.empty(count, np.int64)
+        self.total, self.largest, self.uniform = _lay_out(
+            shapes, self.dtype.itemsize, self.sizes, self.offsets
+        )
+        if self.total < 0:
+            raise ValueError(
+                f"expected no negative extent and at most 1 TiB, got shapes from {shapes.min(0)} "
+                f"to {shapes.max(0)}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def require_uniform(self) -> None:
+        """Raise unless all samples have one shape."""
+        if not self.uniform:
+            other = self.shapes[(self.shapes != self.shapes[0]).any(axis=1)][0]
+            raise ValueError(
+                f"expected samples of one shape, got {tuple(self.shapes[0].tolist())} and "
+                f"{tuple(other.tolist())}; use pad or resize, or take the samples one by one"
+            )
+
+    def extent(self, axis: int) -> int | None:
+        """The extent that all samples have on `axis`, or None if they differ or there are none."""
+        extents = self.shapes[:, axis]
+        if len(self) and (self.uniform or (extents == extents[0]).all()):
+            return int(extents[0])
+        return None
+
+
+class Batch(BatchSpec):
+    """Samples in memory. Each is C-contiguous, at its own address.
+
+    Attributes:
+        owner: Whatever keeps the memory alive.
+        packed: Whether the samples lie end to end, in a buffer that no other step shares.
+        read_only: Whether any of the memory is, in which case all views of it are.
+    """
+
+    read_only = False
+
+    def __init__(
+        self,
+        shapes: Array,
+        dtype: DTypeLike,
+        layout: str,
+        addresses: Array,
+        owner: object,
+        *,
+        packed: bool = False,
+    ) -> None:
+        super().__init__(shapes, dtype, layout)
+        self.addresses, self.owner, self.packed = addresses, owner, packed
+        self._elements: Array | None = None
+        self._shape_if_empty = (0,) * self.ndim
+
+    @classmethod
+    def allocate(cls, memory: Recycler, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
+        """Uninitialized samples, end to end."""
+        batch = cls(shapes, dtype, layout, _NOWHERE, None, packed=True)
+        batch._elements = batch.owner = memory.take(batch.total * batch.dtype.itemsize).view(dtype)
+        batch.addresses = batch.offsets + address_of(batch._elements)
+        return batch
+
+    @classmethod
+    def of(cls, array: Array, layout: str = "", *, packed: bool = True) -> Batch:
+        """The samples along an array's first axis, without a copy if it is contiguous."""
+        array = plain(array)
+        to_dali_type(array.dtype)
+        shapes = np.empty((len(array), array.ndim - 1), np.int64)
+        shapes[:] = array.shape[1:]
+        batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
+        batch._elements, batch._shape_if_empty = array.reshape(-1), array.shape[1:]
+        batch.read_only = not array.flags.writeable
+        return batch
+
+    @classmethod
+    def cut_from(cls, elements: Array, shapes: Array, layout: str = "") -> Batch:
+        """Samples that lie end to end in an array which nothing else uses."""
+        elements = plain(elements).reshape(-1)
+        batch = cls(shapes, elements.dtype, layout, _NOWHERE, elements, packed=True)
+        assert batch.total == len(elements)
+        batch._elements, batch.addresses = elements, batch.offsets + address_of(elements)
+        batch.read_only = not elements.flags.writeable
+        return batch
+
+    @classmethod
+    def borrow(cls, samples: Sequence[Array], layout: str = "") -> Batch:
+        """Separate arrays, without copying those that are contiguous."""
+        samples = [plain(sample) for sample in samples]
+        shapes, dtype = describe(samples)
+        addresses = np.array([address_of(sample) for sample in samples], np.int64)
+        batch = cls(shapes, dtype, layout if samples else "", addresses, samples)
+        batch.has_type = bool(samples)
+        batch.read_only = not all(sample.flags.writeable for sample in samples)
+        return batch
+
+    def take(self, rows: Array | slice) -> Batch:
+        """Any selection of the rows, without a copy."""
+        batch = Batch(self.shapes[rows], self.dtype, self.layout, self.addresses[rows], self.owner)
+        batch.read_only = self.read_only
+        return batch
+
+    def reshaped(self, shapes: Array, layout: str = "") -> Batch:
+        """The same elements in other shapes of the same sizes, without a copy."""
+        batch = Batch(shapes, self.dtype, layout, self.addresses, self.owner, packed=self.packed)
+        batch._elements, batch.read_only = self._elements, self.read_only
+        return batch
+
+    def shared(self, layout: str) -> Batch:
+        """A view that is not `packed`, so that it is copied before it is handed out."""
+        batch = (
+            self.reshaped(self.shapes, layout) if layout != self.layout else object.__new__(Batch)
+        )
+        vars(batch).update(vars(self), layout=layout, packed=False)
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Bare addresses mean nothing in a copy or in another process.
+        return Batch.cut_from, (self.flat().copy(), self.shapes, self.layout)
+
+    def __getitem__(self, row: int) -> Array:
+        if self._elements is not None:
+            start = self.offsets[row] // self.dtype.itemsize
+            return self._elements[start : start + self.sizes[row]].reshape(self.shapes[row])
+        return self._view(self.addresses[row], self.shapes[row].tolist())
+
+    def array(self) -> Array:
+        """A uniform batch's samples along a new first axis; a view if they were allocated so."""
+        self.require_uniform()
+        shape = self.shapes[0].tolist() if len(self) else self._shape_if_empty
+        return self.flat().reshape(len(self), *shape)
+
+    def flat(self) -> Array:
+        """All elements of all samples in one axis; a view if they were allocated so."""
+        if self._elements is not None:
+            return self._elements.view()
+        elements = np.empty(self.total, self.dtype)
+        _gather(self.addresses, self.sizes, self.dtype.itemsize, address_of(elements))
+        return elements
+
+    def _view(self, address: int, shape: list[int]) -> Array:
+        interface = {
+            "data": (int(address), self.read_only),
+            "shape": tuple(shape),
+            "typestr": self.dtype.str,
+            "version": 3,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+
+
+def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:
+    """The shapes and the dtype of arrays that are to form one batch."""
+    kinds = {(sample.dtype, sample.ndim) for sample in samples} or {(np.dtype(np.uint8), 0)}
+    if len(kinds) > 1:
+        found = ", ".join(sorted(f"{dtype} with {ndim} axes" for dtype, ndim in kinds))
+        raise TypeError(f"expected samples of one dtype and one number of axes, got {found}")
+    dtype, ndim = kinds.pop()
+    to_dali_type(dtype)
+    shapes = np.array([sample.shape for sample in samples], np.int64)
+    return shapes.reshape(len(samples), ndim), dtype
+
+
+def spread(counts: Array) -> tuple[Array, Array]:
+    """For rows that have so many items each: every item's row, and its number within that."""
+    rows = np.arange(len(counts)).repeat(counts)
+    return rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
+
+
+def strides_of(shapes: Array) -> Array:
+    """The C-order strides, in elements, for each row of `shapes`."""
+    strides = np.ones_like(shapes)
+    for axis in reversed(range(1, shapes.shape[1])):
+        strides[:, axis - 1] = strides[:, axis] * shapes[:, axis]
+    return strides

@@ -1,0 +1,86 @@
+"""DALI's enumerations, and what a source is told about the data it is asked for."""
+
+from enum import IntEnum
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+class DALIDataType(IntEnum):
+    """The type of a sample's elements."""
+
+    NO_TYPE = -1
+    UINT8 = 0
+    UINT16 = 1
+    UINT32 = 2
+    UINT64 = 3
+    INT8 = 4
+    INT16 = 5
+    INT32 = 6
+    INT64 = 7
+    FLOAT16 = 8
+    FLOAT = 9
+    FLOAT64 = 10
+    BOOL = 11
+
+
+class DALIInterpType(IntEnum):
+    """A resampling filter."""
+
+    INTERP_NN = 0
+    INTERP_LINEAR = 1
+    INTERP_CUBIC = 2
+    INTERP_LANCZOS3 = 3
+    INTERP_TRIANGULAR = 4
+    INTERP_GAUSSIAN = 5
+
+
+class DALIImageType(IntEnum):
+    """A colour space."""
+
+    RGB = 0
+    BGR = 1
+    GRAY = 2
+    YCbCr = 3
+    ANY_DATA = 4
+
+
+NO_TYPE, UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64 = list(DALIDataType)[:9]
+FLOAT16, FLOAT, FLOAT64, BOOL = list(DALIDataType)[9:]
+INTERP_NN, INTERP_LINEAR, INTERP_CUBIC = list(DALIInterpType)[:3]
+INTERP_LANCZOS3, INTERP_TRIANGULAR, INTERP_GAUSSIAN = list(DALIInterpType)[3:]
+RGB, BGR, GRAY, YCbCr, ANY_DATA = DALIImageType
+NCHW, NHWC, NFCHW, NFHWC, SAME = "CHW", "HWC", "FCHW", "FHWC", ""
+TensorLayout = str
+CPU_ONLY_DEVICE_ID = -99999
+
+_NUMPY_TYPES: dict[DALIDataType, np.dtype[Any]] = {
+    member: np.dtype("float32" if member is FLOAT else member.name.lower())
+    for member in DALIDataType
+    if member is not NO_TYPE
+}
+_DALI_TYPES = {dtype: member for member, dtype in _NUMPY_TYPES.items()}
+
+
+def to_numpy_type(dali_type: DALIDataType) -> Any:
+    """The NumPy scalar type for a DALI type."""
+    if dali_type not in _NUMPY_TYPES:
+        raise TypeError(f"expected a numeric type such as types.FLOAT, got {dali_type!r}")
+    return _NUMPY_TYPES[dali_type].type
+
+
+def to_dali_type(dtype: DTypeLike) -> DALIDataType:
+    """The DALI type for a NumPy dtype."""
+    if np.dtype(dtype) not in _DALI_TYPES:
+        raise TypeError(f"expected integers, floats or booleans, got {np.dtype(dtype)}")
+    return _DALI_TYPES[np.dtype(dtype)]
+
+
+def __getattr__(name: str) -> Any:
+    # These make nodes, and the graph in turn needs the types above.
+    if name in ("Constant", "ScalarConstant"):
+        import_module("dalilite.fn")  # Gives nodes their arithmetic.
+        return getattr(import_module("dalilite._engine.declaring.constants"), name)
+    raise AttributeError(f"module 'dalilite.types' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""How functions become operators, and Python's conditionals become branches."""

@@ -1,0 +1,1 @@
+"""From a graph to its batches: planning, scheduling, interpreting and checkpoints."""

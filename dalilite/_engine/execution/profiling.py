@@ -1,0 +1,190 @@
+"""Where a pipeline's time goes."""
+
+import json
+import os
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any, Self
+
+from dalilite._engine.graph.nodes import Node
+from dalilite._engine.pool.thread_state import ThreadState
+from dalilite._engine.pool.work import Work
+
+Chain = tuple[Node, ...]
+"""A stage, after the earlier ones that were fused into it."""
+
+_SET_UP, _SOURCES, _ELSEWHERE = (
+    "set-up, in Python",
+    "external sources",
+    "network or worker processes",
+)
+_MOST_EVENTS = 200_000
+
+
+def _label(part: Chain | str) -> str:
+    if isinstance(part, str):
+        return part
+    return (
+        " + ".join(node.site.operator.removeprefix("fn.") for node in part)
+        or "gathering the outputs"
+    )
+
+
+class Profile:
+    """Totals over the batches that were handed out. Printing it gives a report.
+
+    In a ``with`` block it starts again from zero, and also traces each job, which slows them a
+    little. `save` writes that trace.
+
+    Attributes:
+        batches: How many were handed out, and `samples` how many those had.
+        elapsed: The seconds from asking for the first to receiving the last.
+        waited: How many of those the caller spent waiting for batches.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self.is_tracing = threads, False
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all batches so far."""
+        self.batches = self.samples = 0
+        self.elapsed = self.waited = self._start = 0.0
+        self._seconds = Counter[Chain | str]()
+        self._events: list[dict[str, Any]] = []
+
+    def __enter__(self) -> Self:
+        self.restart()
+        self.is_tracing = True
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.is_tracing = False
+
+    def count(self, watch: "BatchTimings", samples: int, asked: float) -> None:
+        """Add a batch that was asked for at the time `asked`."""
+        now, self._start = time.perf_counter(), self._start or asked
+        self.batches, self.samples = self.batches + 1, self.samples + samples
+        self.elapsed, self.waited = now - self._start, self.waited + now - asked
+        for part, seconds in watch.times:
+            self._seconds[part] += seconds  # type: ignore[assignment]
+        if self.is_tracing:
+            self.trace("waiting for a batch", asked, now, None)
+
+    def trace(
+        self, part: Chain | str, start: float, end: float, thread: int | None, **facts: Any
+    ) -> None:
+        """Add a span to the trace, if one is being taken. Thread None is the caller's."""
+        if self.is_tracing and len(self._events) < _MOST_EVENTS:
+            span = {
+                "ts": start * 1e6,
+                "dur": (end - start) * 1e6,
+                "tid": 0 if thread is None else thread + 1,
+            }
+            self._events.append({"name": _label(part), "ph": "X", "pid": 1, **span, "args": facts})
+
+    @property
+    def stages(self) -> list[tuple[str, float]]:
+        """Each stage, with those fused into it, and its seconds on all threads; longest first."""
+        return [(_label(part), seconds) for part, seconds in self._seconds.most_common()]
+
+    @property
+    def busy(self) -> float:
+        """The share of the time in which the pool's threads worked."""
+        working = sum(
+            seconds for part, seconds in self._seconds.items() if part not in (_SOURCES, _ELSEWHERE)
+        )
+        return min(working / (self.threads * self.elapsed), 1) if self.elapsed else 0
+
+    @property
+    def bottleneck(self) -> str:
+        """What sets the pace."""
+        if self.waited < 0.1 * self.elapsed:
+            return "the loop that takes the batches"
+        outside = (_SOURCES, _ELSEWHERE)
+        return next(
+            (name for name, _ in self.stages if self.busy < 0.8 or name not in outside), "unknown"
+        )
+
+    def __repr__(self) -> str:
+        if not self.batches:
+            return "No batch has been taken yet."
+        total = sum(self._seconds.values())
+        rate, waiting = self.samples / self.elapsed, self.waited / self.elapsed
+        lines = [f"{'ms a batch':>10}  {'share':>5}  stage (+ joins those that were fused)"]
+        lines += [
+            f"{1e3 * seconds / self.batches:10.2f}  {seconds / total:5.0%}  {name}"
+            for name, seconds in self.stages
+        ]
+        lines += [
+            f"{self.batches:,} batches in {self.elapsed:.2f} s: {rate:,.0f} samples a second.",
+            f"The {self.threads} threads were busy {self.busy:.0%} of the time.",
+            f"The loop waited for {self.waited:.2f} s, {waiting:.0%} of its time.",
+            f"Bottleneck: {self.bottleneck}.",
+        ]
+        return "\n".join(lines)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the trace of the latest ``with`` block, for https://ui.perfetto.dev."""
+        if not self._events:
+            raise ValueError("there is no trace; take batches inside `with pipe.profile():`")
+        names = ["loop", *(f"worker {index}" for index in range(self.threads))]
+        threads = [
+            {"name": "thread_name", "ph": "M", "pid": 1, "tid": tid, "args": {"name": name}}
+            for tid, name in enumerate(names)
+        ]
+        Path(path).write_text(json.dumps({"traceEvents": threads + self._events}))
+
+
+class BatchTimings:
+    """The times of one batch.
+
+    Attributes:
+        chain: The stage that is being computed.
+    """
+
+    def __init__(self, profile: Profile, number: int) -> None:
+        self._profile, self._number = profile, number
+        self.chain: Chain = ()
+        self.times: list[tuple[Chain | str, float]] = []
+
+    @property
+    def seconds(self) -> float:
+        """All time that its stages took."""
+        return sum([seconds for part, seconds in self.times if part is not _SOURCES])
+
+    def _add(self, part: Chain | str, start: float, **facts: Any) -> None:
+        end = time.perf_counter()
+        self.times.append((part, end - start))
+        if self._profile.is_tracing:
+            self._profile.trace(
+                part, start, end, ThreadState.current().index, batch=self._number, **facts
+            )
+
+    def set_up(self, start: float) -> None:
+        """Note the time since `start` as Python's."""
+        self._add(_SET_UP, start)
+
+    def pulled(self, start: float) -> None:
+        """Note it as the feeds'."""
+        self._add(_SOURCES, start)
+
+    def awaited(self, start: float) -> None:
+        """Note it as spent outside this process, where it takes no thread's time."""
+        self.times.append((_ELSEWHERE, time.perf_counter() - start))
+
+    def drain(self, work: Work, worker: ThreadState, *, interruptible: bool) -> bool:
+        """As `Work.drain`."""
+        while self._profile.is_tracing:
+            worker.interrupted = True  # That makes it stop after one job.
+            start = time.perf_counter()
+            is_done = work.drain(worker, interruptible=True)
+            worker.interrupted = False
+            if is_done:
+                return True
+            self._add(self.chain, start, job=worker.row, priority=work.cost[worker.row].item())
+        start = time.perf_counter()
+        is_done = work.drain(worker, interruptible=interruptible)
+        self.times.append((self.chain, time.perf_counter() - start))
+        return is_done

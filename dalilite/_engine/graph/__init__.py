@@ -1,0 +1,1 @@
+"""The graph that calls of operators record."""

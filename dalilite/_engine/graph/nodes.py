@@ -1,0 +1,195 @@
+"""The graph that `fn.*` calls record."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.digest import digest
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.graph.syntax import MEANINGS, Syntax
+from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.feeding import Feed
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.stages.errors import CallSite
+
+_serials = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """Those rows of `parent`, or of the batch, whose `choice` is `number`."""
+
+    choice: DataNode
+    number: int
+    parent: Branch | None
+
+    def lineage(self) -> list[Branch]:
+        """This one, and then those that it lies in."""
+        return [self, *(self.parent.lineage() if self.parent else [])]
+
+
+BRANCH: ContextVar[Branch | None] = ContextVar("the branch being recorded", default=None)
+SITE: ContextVar[CallSite] = ContextVar("the operator call being recorded")
+PIPELINE: ContextVar[Any] = ContextVar("the pipeline being defined", default=None)
+
+
+@dataclass(eq=False)
+class Node:
+    """One stage of a pipeline.
+
+    Attributes:
+        set_up: Called for each batch as ``set_up(stage, *inputs, **options)``, with a batch in
+            place of every `DataNode`. It returns its outputs, or is `Steps` that do.
+        options: Constants, nodes, and named tuples of both.
+        absorbs: The fusion rule: the kinds of `Deferred` that `set_up` takes as inputs.
+        seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
+        ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
+        reader: For a reader, how to list its dataset, and how to go through that.
+        feed: For a stage that the user's code feeds.
+        caches: Whether the stage can use the pipeline's cache.
+        undo: For a picture of a normalized output, each channel's factor and then its offset.
+        mixes: Whether a row of its output holds data of other rows.
+        branch: The rows that it runs on, if not all. Sources and constants always have all.
+        sides: For a merge, the branch whose rows each input brings.
+    """
+
+    set_up: Callable[..., Any]
+    inputs: tuple[DataNode, ...] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    num_outputs: int = 1
+    absorbs: tuple[type[Deferred], ...] = ()
+    seed: int | None = None
+    ordered: bool = False
+    reader: tuple[Callable[[], Dataset], Sampling] | None = None
+    feed: Feed | None = None
+    caches: bool = False
+    undo: tuple[Array, Array] | None = None
+    mixes: bool = False
+    branch: Branch | None = field(default_factory=BRANCH.get)
+    sides: tuple[Branch, ...] = ()
+    site: CallSite = field(default_factory=lambda: SITE.get(CallSite()))
+    serial: int = field(default_factory=lambda: next(_serials))
+
+    def __post_init__(self) -> None:
+        if self.reader or self.feed or self.set_up is _repeat:
+            self.branch = None
+        for place, source in enumerate(self.dependencies()):
+            own, theirs = self.side(place), source.node.branch
+            if theirs and theirs not in (own.lineage() if own else []):
+                raise ValueError(f"{source!r} was made in a branch, and is used outside it")
+        if self.site.preserve:
+            self.preserve()
+
+    def preserve(self) -> None:
+        """Run this stage even if no output needs it."""
+        if (pipeline := PIPELINE.get()) is None:
+            raise RuntimeError("an operator that runs for its side effects needs a pipeline")
+        pipeline.add_sink(DataNode(self))
+
+    def outputs(self) -> list[DataNode]:
+        """A handle on each output."""
+        return [DataNode(self, index, self.site.device) for index in range(self.num_outputs)]
+
+    def dependencies(self) -> Iterator[DataNode]:
+        """The inputs, then the per-sample options, then what chooses its branch."""
+        yield from self.inputs
+        for option in self.options.values():
+            yield from nodes_in(option)
+        if self.branch:
+            yield from (branch.choice for branch in self.branch.lineage())
+
+    def side(self, place: int) -> Branch | None:
+        """The rows that it needs of one of its `dependencies`."""
+        return self.sides[place] if place < len(self.sides) else self.branch
+
+
+@dataclass(frozen=True, eq=False)
+class DataNode(Syntax):
+    """Stands for a batch that the pipeline will compute."""
+
+    node: Node
+    index: int = 0
+    device: str = "cpu"
+
+    def gpu(self) -> DataNode:
+        """The same data, marked as meant for the GPU. It is still computed on the CPU."""
+        return replace(self, device="gpu")
+
+    def cpu(self) -> DataNode:
+        """The same data, marked as meant for the CPU."""
+        return replace(self, device="cpu")
+
+    @property
+    def constant(self) -> Batch | None:
+        """If this is the same in every row, a batch of that one sample."""
+        return self.node.options["sample"] if self.node.set_up is _repeat else None
+
+    @property
+    def name(self) -> str | None:
+        """The name given to the operator."""
+        return self.node.site.name
+
+    def property(self, key: str, *, device: str = "cpu") -> DataNode:
+        """As `fn.get_property`."""
+        return MEANINGS["property"](self, key=key, device=device)
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a DataNode has no value yet, so it cannot decide an if, and, or or not; use "
+            "pipeline_def(enable_conditionals=True), on a function whose source is in a file"
+        )
+
+    def __repr__(self) -> str:
+        return f"DataNode({self.node.site})"
+
+
+def nodes_in(option: Any) -> list[DataNode]:
+    """The nodes that an option is or, if it is a named tuple, holds."""
+    parts = option if hasattr(option, "_fields") else [option]
+    return [part for part in parts if isinstance(part, DataNode)]
+
+
+def node(
+    set_up: Callable[..., Any],
+    /,
+    *inputs: DataNode,
+    absorbs: tuple[type[Deferred], ...] = (),
+    seed: int | None = None,
+    **options: Any,
+) -> DataNode:
+    """Record a stage with one output. See `Node`."""
+    return Node(set_up, inputs, options, absorbs=absorbs, seed=seed).outputs()[0]
+
+
+def _repeat(stage: Any, *, sample: Batch) -> Batch:
+    if sample.sizes[0] <= 64:
+        # Small constants are usually arguments, which are read as one array.
+        return Batch.of(sample.array().repeat(len(stage), axis=0), sample.layout)
+    return sample.take(np.zeros(len(stage), np.int64))
+
+
+def narrowed(value: Any) -> Array:
+    """A copy as an array. As in DALI, 64-bit numbers narrow to 32 bits, if integers fit there."""
+    array = plain(value).copy()
+    if array.dtype.kind in "iuf" and array.dtype.itemsize == 8:
+        narrow = array.astype(f"{array.dtype.kind}4")
+        return narrow if array.dtype.kind == "f" or (narrow == array).all() else array
+    return array
+
+
+def constant(value: Any, layout: str = "", site: CallSite | None = None) -> DataNode:
+    """The same sample in every row. It is `narrowed`, unless it states a type of DALI's."""
+    typed = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
+    array = plain(value).copy() if typed else narrowed(value)
+    options = {"sample": Batch.of(array[None], layout)}
+    site = (site or CallSite())._replace(digest=digest(array))
+    return Node(_repeat, options=options, site=site).outputs()[0]

@@ -1,0 +1,14 @@
+from collections.abc import Sequence
+
+from dalilite._engine.graph.nodes import DataNode
+
+Number = float | DataNode
+
+
+Whole = int | DataNode
+
+
+Numbers = Sequence[float] | DataNode
+
+
+Wholes = Sequence[int] | DataNode

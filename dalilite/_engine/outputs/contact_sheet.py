@@ -1,0 +1,131 @@
+"""Samples as pictures: images, spectrograms and waveforms, on a contact sheet."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from dalilite._engine.batches.arrays import Array
+
+if TYPE_CHECKING:
+    from dalilite._engine.outputs.tensors import TensorListCPU
+
+_CELL, _GAP, _CAPTION, _COLUMNS, _MOST = 224, 6, 14, 6, 24
+_HEAT = np.array([[0, 0, 8], [70, 16, 110], [180, 50, 90], [248, 140, 30], [252, 252, 170]])
+
+
+def _stretched(values: Array) -> Array:
+    """The finite values spread from 0 to 1."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
+    return np.nan_to_num((values - low) / (high - low or 1), posinf=1, neginf=0)
+
+
+def _image(sample: Array, layout: str, undo: tuple[Array, Array] | None) -> Array:
+    """Of a volume or a sequence, the middle plane."""
+    if not layout:
+        layout = "?" * (sample.ndim - 3) + ("CHW" if sample.shape[-1] > 4 else "HWC")
+    middle = tuple(
+        slice(None) if axis in "HWC" else size // 2
+        for axis, size in zip(layout, sample.shape, strict=True)
+    )
+    plane, layout = sample[middle], "".join(axis for axis in layout if axis in "HWC")
+    plane = plane.transpose([layout.index(axis) for axis in "HWC" if axis in layout])
+    plane = np.atleast_3d(plane)[
+        ..., : 3 if layout.count("C") and plane.shape[-1] >= 3 else 1
+    ].astype(float)
+    if undo:
+        scale, offset = (np.resize(one, plane.shape[-1]) for one in undo)
+        plane = np.nan_to_num(plane * scale + offset)
+    if sample.dtype != np.uint8 and not (undo and plane.max() > 1.5):
+        plane = 255 * _stretched(plane)
+    return np.broadcast_to(np.rint(plane).clip(0, 255), (*plane.shape[:2], 3))
+
+
+def _heat_map(sample: Array, layout: str) -> Array:
+    values = (sample.T if layout == "tf" else sample).astype(float)
+    if "f" in layout:
+        values = values[::-1]  # Low frequencies at the bottom.
+        if values.min() >= 0 < values.max():  # Powers, not decibels yet.
+            values = np.log(np.maximum(values, 1e-8 * values.max()))
+    steps = np.linspace(0, 1, len(_HEAT))
+    return np.stack([np.interp(_stretched(values), steps, colour) for colour in _HEAT.T], axis=-1)
+
+
+def _waveform(sample: Array) -> Array:
+    values = sample.reshape(len(sample), -1)[:, 0].astype(float)
+    starts = np.arange(_CELL) * len(values) // _CELL
+    bounds = np.array([one.reduceat(values, starts) for one in (np.minimum, np.maximum)])
+    low, high = np.rint(_stretched(bounds) * (_CELL // 2 - 1))
+    levels = np.arange(_CELL // 2)[::-1, None]
+    return np.where(((low <= levels) & (levels <= high))[..., None], [30, 80, 160], 240)
+
+
+def _picture(batch: "TensorListCPU", row: int) -> tuple[Image.Image, bool]:
+    """A sample's picture, and whether its proportions matter."""
+    sample, layout = batch.at(row), batch.layout()
+    is_image = ("H" in layout and "W" in layout) or (not layout and sample.ndim > 2)
+    if not sample.size or (sample.ndim > 2 and not is_image):
+        pixels = np.full((1, 1, 3), 240)
+    elif is_image:
+        pixels = _image(sample, layout, batch.undo)
+    elif sample.ndim == 2 and (layout or sample.shape[1] > 8):
+        pixels = _heat_map(sample, layout)
+    else:
+        pixels = _waveform(np.atleast_1d(sample))
+    return Image.fromarray(pixels.astype(np.uint8)), is_image
+
+
+def _are_boxes(batch: "TensorListCPU") -> bool:
+    return (
+        batch.ndim() == 2 and not batch.layout() and all(shape[1] == 4 for shape in batch.shape())
+    )
+
+
+def can_show(batch: "TensorListCPU") -> bool:
+    """Whether a batch holds more than labels or boxes."""
+    return bool(len(batch)) and batch.batch.largest > 4 and not _are_boxes(batch)
+
+
+def _cell(batch: "TensorListCPU", row: int, boxes: Array | None) -> Image.Image:
+    picture, is_image = _picture(batch, row)
+    smoothing = (
+        Image.Resampling.NEAREST if max(picture.size) < _CELL / 2 else Image.Resampling.BILINEAR
+    )
+    if not is_image:
+        return picture.resize((_CELL, _CELL // 2), smoothing)
+    share = _CELL / max(picture.size)
+    cell = picture.resize([max(round(side * share), 1) for side in picture.size], smoothing)
+    if boxes is not None and boxes.size:
+        # Left, top, right and bottom: as shares of the image, as DALI has them, or else in pixels.
+        corners = np.nan_to_num(
+            boxes * (np.tile(cell.size, 2) if boxes.max() <= 1.5 else share)
+        ).clip(-1, _CELL)
+        for box in np.sort(corners.reshape(-1, 2, 2), axis=1):
+            ImageDraw.Draw(cell).rectangle(box.ravel().tolist(), outline="lime", width=2)
+    return cell
+
+
+def contact_sheet(outputs: Sequence["TensorListCPU"], count: int = _MOST) -> Image.Image:
+    """The first samples of each output that `can_show`, with the boxes of another drawn on them."""
+    boxes = next((one for one in outputs if len(one) and _are_boxes(one)), None)
+    cells = [
+        (_cell(batch, row, boxes.at(row) if boxes else None), batch.source_info(row))
+        for row in range(min(count, len(outputs[0])))
+        for batch in filter(can_show, outputs)
+    ]
+    if not cells:
+        raise ValueError(
+            "there is nothing to show: no output has images, spectrograms or waveforms"
+        )
+    across, down = _CELL + _GAP, max(cell.height for cell, _ in cells) + _CAPTION + _GAP
+    size = min(len(cells), _COLUMNS) * across + _GAP, -(-len(cells) // _COLUMNS) * down + _GAP
+    sheet = Image.new("RGB", size, "white")
+    for index, (cell, name) in enumerate(cells):
+        left, top = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down
+        sheet.paste(cell, (left, top))
+        caption = "".join(one if one.isprintable() else "?" for one in name)
+        caption = caption if len(caption) <= 36 else f"...{caption[-33:]}"
+        ImageDraw.Draw(sheet).text((left, top + cell.height + 1), caption, "black")
+    return sheet

@@ -1,0 +1,259 @@
+"""Batches and samples, as users see them. The names are DALI's."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dalilite._engine.batches.arrays import DLPACK_CPU, Array, plain
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.batches.memory import address_of
+from dalilite._engine.outputs import contact_sheet
+from dalilite._engine.sampling.provenance import Provenance
+
+
+class _ArrayLike(ABC):
+    """Converts to NumPy, and through DLPack to any framework, without a copy.
+
+    Attributes:
+        device: ``"gpu"`` if the pipeline marked the output as meant for one, else ``"cpu"``.
+    """
+
+    device = "cpu"
+
+    @abstractmethod
+    def _as_numpy(self) -> Array: ...
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self._as_numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._as_numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU
+
+    def data_ptr(self) -> int:
+        """The address of the elements, in the host's memory."""
+        if self.device == "gpu":
+            raise TypeError(
+                "this output is marked for the GPU, but lies in the host's memory, where a device "
+                "pointer means nothing; use plugin.pytorch.feed_ndarray, DLPack or as_cpu()"
+            )
+        return address_of(self._as_numpy())
+
+    def copy_to_external(self, ptr: int | ctypes.c_void_p, *stream: Any, **options: Any) -> None:
+        """Copy the elements to an address in the host's memory. Refused if marked for the GPU."""
+        source = self.data_ptr()
+        if any(option is not None for option in (*stream, *options.values())):
+            raise TypeError("a stream goes with a device pointer, and dalilite writes to none")
+        if (size := self._as_numpy().nbytes) and not getattr(ptr, "value", ptr):
+            raise ValueError("expected an address, got a null pointer")
+        ctypes.memmove(ptr, source, size)
+
+
+class TensorCPU(_ArrayLike):
+    """One sample, or a whole uniform batch, with its layout."""
+
+    def __init__(self, array: Any, layout: str | None = "", source_info: str = "") -> None:
+        self._array, self._layout, self._source = plain(array), layout or "", source_info
+        to_dali_type(self._array.dtype)
+
+    def _as_numpy(self) -> Array:
+        return self._array
+
+    @property
+    def dtype(self) -> DALIDataType:
+        """The type of the elements."""
+        return to_dali_type(self._array.dtype)
+
+    def shape(self) -> list[int]:
+        """The extent of each axis."""
+        return list(self._array.shape)
+
+    def ndim(self) -> int:
+        """The number of axes."""
+        return self._array.ndim
+
+    def layout(self) -> str:
+        """A letter for each axis, such as ``"HWC"``, or nothing."""
+        return self._layout
+
+    def source_info(self) -> str:
+        """Where the sample was read from, such as a file's path, or nothing."""
+        return self._source
+
+    def as_cpu(self) -> TensorCPU:
+        """The same data, without the mark for the GPU."""
+        return TensorCPU(self._array, self._layout, self._source)
+
+    def set_layout(self, layout: str | None) -> None:
+        """Give the axes other letters."""
+        if layout and len(layout) != self.ndim():
+            raise ValueError(f"layout {layout!r} does not fit {self.ndim()} axes")
+        self._layout = layout or ""
+
+    def squeeze(self, dim: int | None = None) -> bool:
+        """Remove all axes of extent 1, or only `dim`. Returns whether there was one."""
+        axes = range(self.ndim())
+        gone = [at for at in (axes if dim is None else [axes[dim]]) if self._array.shape[at] == 1]
+        self._array = self._array.squeeze(tuple(gone))
+        self._layout = "".join(one for at, one in enumerate(self._layout) if at not in gone)
+        return bool(gone)
+
+    def __repr__(self) -> str:
+        return f"TensorCPU({self._array!r}, layout={self._layout!r})"
+
+
+class TensorGPU(TensorCPU):
+    """One that is marked for the GPU. It lies in the host's memory all the same."""
+
+    device = "gpu"
+
+
+class TensorListCPU(_ArrayLike):
+    """A batch. Index it for samples; a uniform one is also a single array.
+
+    Args:
+        samples: An array whose first axis counts samples, or a list of arrays.
+        layout: A letter for each axis of a sample.
+
+    Attributes:
+        undo: As `Node.undo`.
+    """
+
+    undo: tuple[Array, Array] | None = None
+    _sample = TensorCPU
+
+    def __init__(self, samples: Any, layout: str | None = "") -> None:
+        self.batch = as_batch(samples, layout)
+        self._rows: Provenance | None = None
+
+    @classmethod
+    def wrap(cls, batch: Batch, rows: Provenance | None, device: str) -> TensorListCPU:
+        """A pipeline's output."""
+        wrapped = object.__new__(TensorListGPU if device == "gpu" else TensorListCPU)
+        wrapped.batch, wrapped._rows = batch, rows
+        return wrapped
+
+    @classmethod
+    def broadcast(cls, tensor: TensorCPU, num_samples: int) -> TensorListCPU:
+        """One sample, so many times."""
+        return cls([tensor] * num_samples)
+
+    def as_cpu(self) -> TensorListCPU:
+        """The same data, without the mark for the GPU."""
+        return self.wrap(self.batch, self._rows, "cpu") if self.device == "gpu" else self
+
+    def set_layout(self, layout: str | None) -> None:
+        """Give the axes of a sample other letters."""
+        self.batch = self.batch.reshaped(self.batch.shapes, layout or "")
+
+    def as_reshaped_tensor(self, shape: Sequence[int]) -> TensorCPU:
+        """All elements of all samples in one shape."""
+        return self._sample(self.batch.flat().reshape(shape))
+
+    def _as_numpy(self) -> Array:
+        return self.batch.array()
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, index: int) -> TensorCPU:
+        return self._sample(self.at(index), self.batch.layout, self.source_info(index))
+
+    def __iter__(self) -> Iterator[TensorCPU]:
+        return (self[index] for index in range(len(self)))
+
+    def at(self, index: int) -> Array:
+        """One sample as an array, without a copy."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"there is no sample {index} in a batch of {len(self)}")
+        return self.batch[index]
+
+    def head(self, count: int) -> TensorListCPU:
+        """The first samples, up to `count`."""
+        rows = np.arange(min(count, len(self)))
+        batch = (
+            Batch.of(self.as_array()[:count], self.layout())
+            if self.batch.uniform
+            else self.batch.take(rows)
+        )
+        return self.wrap(batch, self._rows and self._rows.take(rows), self.device)
+
+    def source_info(self, index: int) -> str:
+        """Where a sample was read from, such as a file's path, or nothing."""
+        return self._rows.source(index) if self._rows else ""
+
+    def as_array(self) -> Array:
+        """A uniform batch as one array, without a copy."""
+        return self.batch.array()
+
+    def as_tensor(self) -> TensorCPU:
+        """A uniform batch as one tensor, without a copy."""
+        return self._sample(self.batch.array(), self.batch.layout and f"N{self.batch.layout}")
+
+    def is_dense_tensor(self) -> bool:
+        """Whether all samples have one shape."""
+        return self.batch.uniform
+
+    @property
+    def dtype(self) -> DALIDataType:
+        """The type of the elements."""
+        return to_dali_type(self.batch.dtype)
+
+    def shape(self) -> list[tuple[int, ...]]:
+        """The shape of each sample."""
+        return [tuple(shape) for shape in self.batch.shapes.tolist()]
+
+    def ndim(self) -> int:
+        """The number of axes of each sample."""
+        return self.batch.ndim
+
+    def layout(self) -> str:
+        """A letter for each axis of a sample, such as ``"HWC"``, or nothing."""
+        return self.batch.layout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the dataset that names its rows.
+        return self.wrap, (self.batch, None, self.device)
+
+    def _repr_png_(self) -> bytes | None:
+        """In a notebook, a contact sheet."""
+        if not contact_sheet.can_show(self):
+            return None
+        contact_sheet.contact_sheet([self]).save(stream := io.BytesIO(), "PNG")
+        return stream.getvalue()
+
+    def __repr__(self) -> str:
+        shapes = self.shape()
+        shape = f"shape={shapes[0]}" if shapes and self.batch.uniform else f"shapes={shapes}"
+        return f"TensorListCPU({len(self)} x {self.batch.dtype}, {shape}, layout={self.layout()!r})"
+
+
+class TensorListGPU(TensorListCPU):
+    """One that is marked for the GPU. It lies in the host's memory all the same."""
+
+    device, _sample = "gpu", TensorGPU
+
+
+def as_batch(data: Any, layout: str | None = None) -> Batch:
+    """View a user's batch, in any of its forms, without a copy where it is contiguous."""
+    if isinstance(data, TensorListCPU):
+        batch = data.batch
+        return batch.shared(layout or batch.layout)
+    if isinstance(data, list | tuple):
+        own = data[0].layout() if data and isinstance(data[0], TensorCPU) else ""
+        return Batch.borrow(data, layout or own)
+    array = plain(data)
+    if not array.ndim:
+        raise TypeError(f"expected a batch as an array or a list of arrays, got {data!r:.60}")
+    return Batch.of(array, layout or "", packed=False)

@@ -1,0 +1,1 @@
+"""Threads and processes, and the work that they are given."""

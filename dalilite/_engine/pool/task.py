@@ -1,0 +1,171 @@
+"""Drives one batch through its stages."""
+
+import contextlib
+import functools
+import threading
+import time
+from typing import Generic, TypeVar
+
+from dalilite._engine.execution.profiling import BatchTimings
+from dalilite._engine.pool.locks import POLL_SECONDS
+from dalilite._engine.pool.relay import Relay
+from dalilite._engine.pool.thread_state import ThreadState
+from dalilite._engine.pool.work import FutureWork, SetUp, Work
+from dalilite._engine.pool.work_queue import WorkQueue
+
+T = TypeVar("T")
+_AHEAD = -(1 << 62)
+
+
+class Task(Generic[T]):
+    """Runs `SetUp` on a pool. No thread waits for a stage: whichever ends it sets up the next.
+
+    Args:
+        steps: What to run.
+        queue: Where to share work; None runs all of it on the thread that calls `advance`.
+        age: Tasks with a lower number go first.
+        relay: For a caller outside the pool, what shares brief work with it.
+        watch: Where to note the times.
+    """
+
+    def __init__(
+        self,
+        steps: SetUp[T],
+        queue: WorkQueue | None,
+        age: int = 0,
+        relay: Relay | None = None,
+        watch: BatchTimings | None = None,
+    ) -> None:
+        self._steps, self._queue, self._age, self._relay = steps, queue, age, relay
+        self._watch = watch
+        self._turn = queue.setting_up if queue else contextlib.nullcontext()
+        self._work: Work | None = None
+        self._drainers = 0
+        self._lock = threading.Lock()
+        self._cancelled = self._finished = False
+        self._running = threading.Lock()  # An event would do, at several times the cost.
+        self._running.acquire()
+        self._error: BaseException | None = None
+        self._result: T
+        self._follower: Task[T] | None = None
+
+    def start(self, after: "Task[T] | None" = None) -> None:
+        """Begin on the pool, at once or when another task has ended."""
+        if after is not None:
+            with after._lock:
+                if not after._finished:
+                    after._follower = self
+                    return
+        self._resume()
+
+    def start_here(self) -> None:
+        """Begin on the calling thread, which goes on up to work that is worth sharing."""
+        self.advance()
+        if self._error is not None and not isinstance(self._error, Exception):
+            raise self._error
+
+    def _resume(self) -> None:
+        assert self._queue is not None
+        # Setting up goes before older batches' computation, so that the pool has compiled work
+        # in hand whenever the training loop takes the GIL.
+        self._queue.put([(0, lambda _: self.advance())], _AHEAD + self._age)
+        self._queue.make_way(_AHEAD + self._age)
+
+    def advance(self) -> None:
+        """Go on, on this thread, up to the end or to work that is worth sharing."""
+        try:
+            while not (self._cancelled or self._error):
+                work = self._work = self._set_up()
+                if (
+                    self._cancelled
+                    or not len(work.order)
+                    or (self._relay and self._relay.run(work))
+                ):
+                    continue
+                if self._queue is not None and isinstance(work, FutureWork):
+                    self._relay = None
+                    work.then(functools.partial(self._arrived, time.perf_counter()))
+                    return
+                if self._queue is not None and work.threads:
+                    self._drainers = min(work.threads, self._queue.num_threads)
+                    self._relay = None  # One of the pool's threads goes on from here.
+                    self._share(work, self._drainers)
+                    return
+                self._drain(work, interruptible=False)
+        except StopIteration as end:
+            self._result = end.value
+        except BaseException as error:
+            self._error = error
+        self._finish()
+
+    def _set_up(self) -> Work:
+        with self._turn:
+            start = time.perf_counter()
+            try:
+                return next(self._steps)
+            finally:
+                if self._watch:
+                    self._watch.set_up(start)
+
+    def _arrived(self, start: float) -> None:
+        if self._watch:
+            self._watch.awaited(start)
+        self._resume()
+
+    def _drain(self, work: Work, *, interruptible: bool) -> bool:
+        if self._watch:
+            return self._watch.drain(work, ThreadState.current(), interruptible=interruptible)
+        return work.drain(ThreadState.current(), interruptible=interruptible)
+
+    def _share(self, work: Work, threads: int) -> None:
+        def drain(_: int) -> None:
+            try:
+                if not self._drain(work, interruptible=True):
+                    self._share(work, 1)
+                    return
+            except BaseException as error:
+                self._error = error
+                work.cancel()
+            with self._lock:
+                self._drainers -= 1
+                last = not self._drainers
+            if last:
+                self.advance()
+
+        assert self._queue is not None
+        self._queue.put([(0, drain)] * threads, self._age + _AHEAD * work.ahead)
+
+    def _finish(self) -> None:
+        self._steps.close()
+        self._work = None
+        with self._lock:
+            # Ctrl-C can end a task on the caller's thread just after its work went to the pool.
+            if self._finished:
+                return
+            self._finished = True
+        self._running.release()
+        if self._follower is not None:
+            self._follower.start()
+            self._follower = None
+
+    def cancel(self) -> None:
+        """Stop after the samples that are running."""
+        self._cancelled = True
+        work = self._work
+        if isinstance(work, FutureWork) and self._queue is not None:
+            # Futures take locks that Ctrl-C could leave held, and it never hits the pool.
+            self._queue.put([(0, lambda _: work.cancel())], 2 * _AHEAD)
+        elif work is not None:
+            work.cancel()
+
+    def wait(self) -> None:
+        """Block until the task has ended, well or not."""
+        while not self._finished:
+            self._running.acquire(timeout=POLL_SECONDS)
+
+    def result(self) -> T:
+        """Wait, then return what the steps returned or raise what they raised."""
+        self.wait()
+        if self._error is not None:
+            raise self._error
+        return self._result

@@ -1,0 +1,90 @@
+"""What a reader lists: numbered samples, and what each is called.
+
+A reader gives each sample's `name`, and the `segment` of it if several samples share one file.
+Error messages, the manifest and the names of outputs all derive from those two.
+"""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.pool.processes import ProcessOptions
+
+
+def composed(name: str) -> str:
+    """A name with its accents in one form (NFC), whether or not macOS has decomposed them."""
+    return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    """What is equal for names that a disk may confuse: it may ignore case and accents' forms."""
+    return composed(name.upper().casefold())
+
+
+class Dataset(ABC):
+    """Numbered samples. A reader adds only the way from an index to a sample.
+
+    Attributes:
+        labels: Each sample's class, if that is known without reading it.
+        home: Where the dataset is, which tells two of equal `fingerprint` apart.
+        has_own_names: Whether the names come from the data, and do not only count the samples.
+        lead_time: How many more samples should be in flight, because reading them takes long.
+        passed_over: By suffix, how many files of the command line's INPUT are not of a wanted kind.
+    """
+
+    labels: Array | None = None
+    home: object = None
+    has_own_names = True
+    lead_time = 0
+    passed_over: Mapping[str, int] = MappingProxyType({})
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """A sample's name within the dataset, which is its `source_info`."""
+
+    def segment(self, index: int) -> str:
+        """What tells a sample from others of the same file, such as ``"@1.5-3"``; mostly empty."""
+        return ""
+
+    def full_name(self, index: int) -> str:
+        """A sample's name in a list of all of them, such as the manifest."""
+        return self.name(index) + self.segment(index)
+
+    def locate(self, index: int) -> str:
+        """Where the user finds a sample."""
+        return self.full_name(index)
+
+    def output_name(self, index: int) -> str:
+        """A path for what is made from a sample."""
+        return self.full_name(index)
+
+    def orientations(self, indices: Array, stated: Array, stored_sizes: Array) -> Array:
+        """The EXIF orientation to decode some samples' images with, so that their annotations fit.
+
+        Args:
+            indices: The samples.
+            stated: The orientation in each file.
+            stored_sizes: Each file's height and width, before it is turned.
+        """
+        return stated
+
+    def stamp(self, index: int) -> object:
+        """Plain values that change when a sample does."""
+        return self.name(index)
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the listing, which stays the same when the dataset is moved."""
+
+    def is_twin_of(self, other: "Dataset") -> bool:
+        """Whether both list the very same samples."""
+        return self.home == other.home and self.fingerprint == other.fingerprint
+
+    def start(self, workers: ProcessOptions) -> None:  # noqa: B027
+        """Start any processes that it needs. This is called again after a fork."""

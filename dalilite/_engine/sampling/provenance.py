@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from dalilite._engine.batches.arrays import Array
+
+
+class Provenance(NamedTuple):
+    """Which samples the rows of a batch are. This stays with them from stage to stage."""
+
+    epochs: Array
+    positions: Array
+    """Where each sample stands in its epoch's order, counted over all shards."""
+    indices: Array | None = None
+    """Each sample's index in the dataset that it was read from."""
+    dataset: Dataset | None = None
+    origins: Array | None = None
+    """After a permutation, the member of the batch that each row's data came from."""
+
+    def source(self, row: int) -> str:
+        """A row's name in its dataset, such as a file's; empty if no reader made it."""
+        if self.dataset is None or self.indices is None:
+            return ""
+        return self.dataset.name(int(self.indices[row]))
+
+    def describe(self, row: int) -> str:
+        """A row as an error message names it."""
+        if self.dataset is None or self.indices is None:
+            return f"sample {self.positions[row]} of epoch {self.epochs[row]}"
+        return self.dataset.locate(int(self.indices[row]))
+
+    def take(self, rows: Array) -> Provenance:
+        """The same for a subset of the rows."""
+        indices, origins = (
+            None if one is None else one[rows] for one in (self.indices, self.origins)
+        )
+        return Provenance(self.epochs[rows], self.positions[rows], indices, self.dataset, origins)

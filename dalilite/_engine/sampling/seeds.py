@@ -1,0 +1,55 @@
+"""Randomness as a pure function of a seed and a counter (the SplitMix64 generator)."""
+
+import hashlib
+import secrets
+from typing import Any
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._jit import inlined
+from dalilite._jit.batch_helpers import Ints, batch_helper
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+def fresh_seed() -> int:
+    """A seed for a pipeline that was given none."""
+    return secrets.randbits(31)
+
+
+def derive(*parts: int | str) -> np.uint64:
+    """A key that depends on every part."""
+    digest = hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest()
+    return np.uint64(int.from_bytes(digest, "little"))
+
+
+def draw(key: Any, counter: Any) -> Any:
+    """The 64 random bits at `counter` in the stream of `key`; both are uint64, or arrays of it."""
+    bits = key + (counter + np.uint64(1)) * _STEP
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    return bits ^ (bits >> np.uint64(31))
+
+
+_draw = inlined(draw)
+
+
+@inlined
+def unit(key: np.uint64, counter: int) -> float:
+    """For kernels: the number in ``[0, 1)`` at `counter` in the stream of `key`."""
+    return float(np.int64(_draw(key, np.uint64(counter)) >> np.uint64(11))) * 2.0**-53
+
+
+@batch_helper
+def fill_keys(key: np.uint64, epochs: Ints, positions: Ints, keys: Ints) -> None:
+    """Derive a key for each sample of a batch."""
+    for row in range(len(keys)):
+        keys[row] = _draw(key, np.uint64(epochs[row] << 40 | positions[row]))
+
+
+def permutation(key: np.uint64, count: int) -> Array:
+    """A random order of ``range(count)`` that no NumPy release can change."""
+    # One stream never repeats a value, so every sorting algorithm agrees.
+    return np.argsort(draw(key, np.arange(count, dtype=np.uint64)))

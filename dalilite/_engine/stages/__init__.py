@@ -1,0 +1,1 @@
+"""What an operator's set-up works with: its context, its options and its errors."""

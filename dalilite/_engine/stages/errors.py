@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class CallSite(NamedTuple):
+    """One call of an operator in the user's code, with a `digest` of its constant options.
+
+    Random stages with the same `call` draw alike. `contents` is the options' `contents_digest`.
+    """
+
+    operator: str = "constant"
+    line: str = ""
+    name: str | None = None
+    device: str = "cpu"
+    preserve: bool = False
+    digest: str = ""
+    call: int = 0
+    contents: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.operator} at {self.line}" if self.line else self.operator
+
+
+def explain(error: BaseException, place: object) -> BaseException:
+    """Say in `error`, once, where it happened. Its type stays."""
+    if not isinstance(error, Exception) or hasattr(error, "_explained"):
+        return error
+    vars(error)["_explained"] = True
+    if isinstance(error, OSError) and error.strerror:
+        error.strerror = f"{place}: {error.strerror}"
+    elif type(error).__str__ in (BaseException.__str__, OSError.__str__) and len(error.args) == 1:
+        error.args = (f"{place}: {error}",)
+    else:
+        error.add_note(f"In {place}")
+    return error
+
+
+class blaming:
+    """Explains whatever its ``with`` block raises as coming from an operator."""
+
+    def __init__(self, site: CallSite) -> None:
+        self._site = site
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            explain(error, self._site)

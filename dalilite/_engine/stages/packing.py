@@ -1,0 +1,37 @@
+"""Gathering scattered samples into one buffer."""
+
+from typing import Any
+
+import numpy as np
+
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.stages.handover import Streamed, in_memory, resolve
+from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._jit.machine import copy, pointer
+
+
+@pool_kernel(source=ADDRESS, target=ADDRESS, size="i8")
+def _copy_bytes(job: Any, thread: Any, variant: None) -> int:
+    copy(pointer(resolve(job.target, thread), np.uint8), pointer(job.source, np.uint8), job.size)
+    return 0
+
+
+def copying(source: Batch, target: Batch | Streamed) -> KernelCall:
+    """The call that copies each sample to a target of the same size."""
+    sizes = source.sizes * source.dtype.itemsize
+    jobs = _copy_bytes.jobs(
+        len(source), source=source.addresses, target=target.addresses, size=sizes
+    )
+    return KernelCall(_copy_bytes, jobs, holds=(source, in_memory(target)))
+
+
+def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:
+    """`batch` with its samples end to end in memory of its own, copied only if they are not."""
+    if batch.packed:
+        return batch
+    packed = Batch.allocate(memory, batch.shapes, batch.dtype, batch.layout)
+    yield KernelWork(copying(batch, packed), cost=batch.sizes, nanoseconds=0.1 * batch.total)
+    return packed

@@ -1,0 +1,1 @@
+"""From the files of images to pixels, whatever their format."""

@@ -1,0 +1,215 @@
+"""The resampling kernel, which can also normalize and change the layout as it writes.
+
+It works on strips of `LANES` output rows. The vertical pass blends source rows, a vector of
+columns at a time. The strip is then transposed, so that a vector holds one column of all its rows
+and the horizontal pass is the same plain blend. In that form, mirroring and reordering channels
+are only a matter of where a vector is put. A second transposition writes the rows.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.stages.handover import resolve
+from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit.batch_helpers import Ints, batch_helper
+from dalilite._jit.convert import convert
+from dalilite._jit.machine import local, pointer, record_at, take_scratch
+from dalilite._jit.vector import clip, multiply_add, round_to_even, store, zeros
+
+from ..tensor.kernels.affine import MAX_CHANNELS, normalized
+from ..tensor.kernels.strips import transpose_square, write_rows
+from .filters import AXIS, weigh
+
+_BLOCK = 4 * LANES
+"""Source columns that are blended at once."""
+_STRIP_BLOCK = LANES * _BLOCK
+_TILE = 256
+"""Output pixels that are made at once, which bounds a strip's size in the cache."""
+_axis_at, _AXIS_BYTES = record_at(AXIS), AXIS.itemsize
+
+
+class ResampleVariant(NamedTuple):
+    """The types read, that the resized image has, and written; and whether to normalize."""
+
+    source: np.dtype[Any]
+    resized: np.dtype[Any]
+    target: np.dtype[Any]
+    normalizes: bool
+
+
+@fragment
+def _blend(total: Value, source: Pointer, weight: Value) -> Value:
+    return multiply_add(convert(source.load(total.lanes), np.float32), weight, total)
+
+
+@fragment
+def _finish(value: Value, job: list[Any], channel: Value, variant: ResampleVariant) -> Value:
+    if variant.resized.kind != "f":
+        limits = np.iinfo(variant.resized)
+        value = round_to_even(clip(value, limits.min, limits.max))
+    if not variant.normalizes:
+        return value
+    mean, scale, shift = job
+    return normalized(value, mean[channel], scale[channel], shift)
+
+
+@kernel
+def _vertical(
+    columns: Any, source: Any, offsets: Any, weights: Any, taps: int, start: int, stop: int
+) -> None:
+    """Blend source columns `start` to `stop` for each row of a strip, and transpose them."""
+    if stop - start < _BLOCK:
+        for row in range(LANES):
+            for column in range(start, stop):
+                single = zeros(np.float32, 1)
+                for tap in range(row * taps, (row + 1) * taps):
+                    single = _blend(single, source + offsets[tap] + column, weights[tap])
+                store(columns + (column - start) * LANES + row, single)
+        return
+    block = local(np.float32, _STRIP_BLOCK)
+    for step in range(start, stop, _BLOCK):
+        column = min(step, stop - _BLOCK)
+        for row in range(LANES):
+            total = zeros(np.float32, _BLOCK)
+            for tap in range(row * taps, (row + 1) * taps):
+                total = _blend(total, source + offsets[tap] + column, weights[tap])
+            store(block + row * _BLOCK, total)
+        for part in range(0, _BLOCK, LANES):
+            transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK, LANES)
+
+
+@inlined
+def _horizontal(
+    job: Any,
+    pixels: Any,
+    columns: Any,
+    starts: Any,
+    weights: Any,
+    taps: int,
+    count: int,
+    variant: Any,
+) -> None:
+    """Blend `count` output pixels of a transposed strip, in the order that they are written."""
+    channels, planar = job.channels, job.plane != 0
+    pixel_step = LANES if planar else LANES * job.padded
+    channel_step = LANES * count if planar else LANES
+    factors = pointer(job.mean, np.float32), pointer(job.scale, np.float32), job.shift
+    grouped = channels - channels % 3
+    for channel in range(0, grouped, 3):
+        for x in range(count):
+            source = columns + (starts[x] * channels + channel) * LANES
+            red = green = blue = zeros(np.float32, LANES)
+            for tap in range(x * taps, (x + 1) * taps):
+                red = _blend(red, source, weights[tap])
+                green = _blend(green, source + LANES, weights[tap])
+                blue = _blend(blue, source + 2 * LANES, weights[tap])
+                source += channels * LANES
+            target = pixels + x * pixel_step + channel * channel_step
+            store(target, _finish(red, factors, channel, variant))
+            store(target + channel_step, _finish(green, factors, channel + 1, variant))
+            store(target + 2 * channel_step, _finish(blue, factors, channel + 2, variant))
+    for channel in range(grouped, job.padded):
+        for x in range(count):
+            total = zeros(np.float32, LANES)
+            if channel < channels:
+                source = columns + (starts[x] * channels + channel) * LANES
+                for tap in range(x * taps, (x + 1) * taps):
+                    total = _blend(total, source, weights[tap])
+                    source += channels * LANES
+                total = _finish(total, factors, channel, variant)
+            else:
+                total += job.fill[channel]
+            store(pixels + x * pixel_step + channel * channel_step, total)
+
+
+@pool_kernel(
+    source=ADDRESS,
+    target=ADDRESS,
+    axes=ADDRESS,
+    frames="i8",
+    channels="i8",
+    padded="i8",
+    plane="i8",
+    mean=("f4", MAX_CHANNELS),
+    scale=("f4", MAX_CHANNELS),
+    fill=("f4", MAX_CHANNELS),
+    shift="f4",
+    streams="?",
+)
+def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
+    """Resample `frames` volumes of interleaved channels.
+
+    `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
+    channels, which are `plane` elements apart, or interleaved if that is 0. With `streams`, which
+    is only for float32, aligned rows are written past the caches.
+    """
+    axes = pointer(job.axes, np.uint8)
+    depth, height = _axis_at(axes), _axis_at(axes + _AXIS_BYTES)
+    width = _axis_at(axes + 2 * _AXIS_BYTES)
+    lines, channels = job.frames * depth.size * height.size, job.channels
+    if lines == 0 or width.size == 0 or channels == 0:
+        return 0
+    source = pointer(resolve(job.source, thread), variant.source)
+    z_starts, z_weights, z_taps, free = weigh(depth, False, thread.scratch)
+    y_starts, y_weights, y_taps, free = weigh(height, False, free)
+    x_starts, x_weights, x_taps, free = weigh(width, True, free)
+    taps, row_length = z_taps * y_taps, width.held * channels
+    offsets, free = take_scratch(free, np.int64, LANES * taps)
+    weights, free = take_scratch(free, np.float32, LANES * taps)
+    pixels, free = take_scratch(free, np.float32, LANES * _TILE * job.padded)
+    columns, free = take_scratch(free, np.float32, LANES * row_length)
+    segments, per_pixel = (job.padded, 1) if job.plane else (1, job.padded)
+    stride = width.size * per_pixel
+
+    for top in range(0, lines, LANES):
+        rows, tap = min(LANES, lines - top), 0
+        for row in range(LANES):
+            slab, y = divmod(top + min(row, rows - 1), height.size)
+            frame, z = divmod(slab, depth.size)
+            for dz in range(z_taps):
+                first_row = (frame * depth.held + z_starts[z] + dz) * height.held + y_starts[y]
+                for dy in range(y_taps):
+                    offsets[tap] = (first_row + dy) * row_length
+                    weights[tap] = z_weights[z * z_taps + dz] * y_weights[y * y_taps + dy]
+                    tap += 1
+        for left in range(0, width.size, _TILE):
+            count, starts = min(_TILE, width.size - left), x_starts + left
+            stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
+            start = min(starts[0], starts[count - 1]) * channels
+            # Blend a few columns more than needed, if that makes a whole block.
+            start = max(min(start, stop - _BLOCK), 0)
+            stop = min(max(stop, start + _BLOCK), row_length)
+            _vertical(columns, source, offsets, weights, taps, start, stop)
+            shifted = columns - start * LANES
+            _horizontal(
+                job, pixels, shifted, starts, x_weights + left * x_taps, x_taps, count, variant
+            )
+            target = pointer(job.target, variant.target) + top * stride + left * per_pixel
+            for segment in range(segments):
+                vectors = pixels + segment * count * LANES
+                write_rows(
+                    target + segment * job.plane,
+                    stride,
+                    rows,
+                    vectors,
+                    count * per_pixel,
+                    job.streams,
+                )
+    return 0
+
+
+@batch_helper
+def scratch_bytes(axes: Annotated[Array, AXIS, 2], padded: Ints) -> int:
+    """The most scratch that `resample` carves for any of these jobs."""
+    most = 0
+    for row in range(len(axes)):
+        weights, line_taps = 0, 1
+        for at in range(3):
+            taps = min(int(axes[row, at].width) + 2, axes[row, at].held)
+            weights += axes[row, at].size * (8 + 4 * taps)
+            line_taps *= taps if at < 2 else 1
+        strip = 12 * line_taps + 4 * padded[row] * (_TILE + axes[row, 2].held)
+        most = max(most, weights + LANES * strip)
+    return most + 1024

@@ -1,0 +1,1 @@
+"""What all layers are made of: tiles, blocks, the micro-kernel and formulas by channel."""

@@ -1,0 +1,1 @@
+"""Each layer, forward and backward: its checks, and its choice of an algorithm."""

@@ -1,0 +1,1 @@
+"""Listing and reading folders, archives and remote files, for all readers."""

@@ -1,0 +1,129 @@
+"""A list of files, and what all readers of files share."""
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.stages.arguments import exclusive
+
+from . import urls
+from .listing import Listing, Tree, in_list
+from .storage import Options, Storage
+from .urls import URL
+
+PathName = str | os.PathLike[str]
+HINTS = (
+    "dont_use_mmap",
+    "initial_fill",
+    "lazy_init",
+    "prefetch_queue_depth",
+    "read_ahead",
+    "skip_cached_images",
+    "tensor_init_bytes",
+)
+_REMOTE_LEAD_TIME = 256
+_SPREAD = 16
+
+
+class FileList(Dataset):
+    """File names below one folder or URL, and their labels, in arrays and not in Python objects.
+
+    Attributes:
+        folder: Absolute and with a final separator, so that a later change of the working folder
+            cannot swap the files.
+        usual_size: A running guess at the mean size of a file.
+    """
+
+    def __init__(self, folder: str, listing: Listing, storage: Storage) -> None:
+        self._shown, self.listing, self.storage = folder, listing, storage
+        self.labels, self.usual_size = listing.labels, 0.0
+        self.is_remote = bool(URL.match(folder)) or self._names_a_url()
+        absolute = folder if URL.match(folder) else Path(folder).absolute()
+        self.folder = os.fsencode(urls.join(str(absolute), ""))
+        self.home = self.folder if self.is_remote else os.path.realpath(self.folder)
+        self.lead_time = _REMOTE_LEAD_TIME * self.is_remote
+
+    def _names_a_url(self) -> bool:
+        marks = re.finditer(b"://", self.listing.names.data)
+        holders = (self.listing.ends.searchsorted(mark.start(), "right") - 1 for mark in marks)
+        return any(URL.match(self.name(int(index))) for index in holders)
+
+    def __len__(self) -> int:
+        return len(self.listing.labels)
+
+    def name(self, index: int) -> str:
+        return self.listing.name(index)
+
+    def locate(self, index: int) -> str:
+        path = self.path(index) if self.is_remote else os.path.join(self._shown, self.name(index))
+        return path + self.segment(index)
+
+    def path(self, index: int) -> str:
+        """A file's absolute path, or its URL."""
+        return urls.join(os.fsdecode(self.folder), self.name(index))
+
+    def spread_paths(self) -> Iterator[str]:
+        """The paths of a few files from all over the list."""
+        return map(self.path, range(0, len(self), 1 + len(self) // _SPREAD))
+
+    def stamp(self, index: int) -> object:
+        try:
+            facts = os.stat(self.path(index))
+        except OSError:
+            return self.name(index)
+        label = int(self.listing.labels[index])
+        return self.name(index), label, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return fingerprint_of(*self.listing.without_common_folder())
+
+
+def file_lister(
+    file_root: PathName | None,
+    file_list: PathName | None,
+    files: Sequence[PathName] | None,
+    labels: Sequence[int] | None,
+    storage_options: Options,
+    search: Callable[[Tree], Listing],
+    *,
+    labelled: bool = True,
+) -> Callable[[], FileList]:
+    """Check the three ways to name a reader's files, and return what lists them."""
+    exclusive(file_list=file_list, files=files)
+    if file_root is None and file_list is None and files is None:
+        raise ValueError("expected file_root, file_list or files")
+    if labels is not None and (files is None or len(labels) != len(files)):
+        raise ValueError(f"expected as many files as labels, of which there are {len(labels)}")
+
+    def listed() -> FileList:
+        root, storage = os.fspath(file_root or ""), Storage(storage_options)
+        if files is not None:
+            pairs = zip(map(os.fsencode, files), labels or range(len(files)), strict=True)
+            listing, where = Listing.of(pairs), "files"
+        elif file_list is not None:
+            where = os.fspath(file_list)
+            listing, root = (
+                in_list(where, storage, labelled=labelled),
+                root or urls.parent(where),
+            )
+        else:
+            listing, where = search(Tree(root, storage)), f"{root} that match the filters"
+        if not len(listing.labels):
+            raise ValueError(f"found no files in {where}")
+        return FileList(root, listing, storage)
+
+    return listed
+
+
+def fingerprint_of(*arrays: Any) -> str:
+    """A digest of some contiguous arrays."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(array)
+    return digest.hexdigest()[:16]

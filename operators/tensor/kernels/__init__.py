@@ -1,0 +1,1 @@
+"""The kernels that copy, transform and reduce samples of any shape."""

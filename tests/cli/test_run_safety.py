@@ -1,0 +1,164 @@
+"""`dalilite run` after kills, full disks and changes, and among other people's files."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.helpers.commands import (
+    COMMAND,
+    command,
+    contents,
+    manifest,
+    photos,
+    refusal,
+    user_pipeline,
+)
+
+FORMATS = [["npy"], ["webdataset", "--shard-size", 8], ["memmap"]]
+MORTAL = """calls = iter(range(int(os.environ.get("LIFE", 10**9))))
+def live(image):
+    if next(calls, None) is None:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return image
+images = fn.resize(fn.decoders.image_random_crop(files), size=[40, 40])
+return fn.python_function(images, function=live), labels"""
+
+
+@pytest.fixture
+def data(tmp_path):
+    return photos(tmp_path / "data", 40)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def small(data, out, *options):
+    return "run", "imagenet-train", data, "-o", out, "--set", "size=40", "--batch-size", 4, *options
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_killed_run_ends_with_the_same_files(tmp_path, data, out, form):
+    start = "run", user_pipeline(tmp_path, MORTAL), data, "--batch-size", 2, "--format", *form, "-o"
+    command(*start, tmp_path / "whole")
+    whole = contents(tmp_path / "whole")
+    killed = subprocess.run([*COMMAND, *map(str, start), out], env=os.environ | {"LIFE": "39"})
+    assert killed.returncode == -9
+    assert contents(out).items() < whole.items()
+    assert "manifest.csv" not in contents(out)
+    assert " 0 up to date" not in command(*start, out).stdout
+    assert contents(out) == whole
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_run_that_ran_out_of_room_ends_with_the_same_files(tmp_path, data, out, form):
+    resource = pytest.importorskip("resource")
+    command(*small(data, tmp_path / "whole", "--format", *form))
+    failed = subprocess.run(
+        [*COMMAND, *map(str, small(data, out, "--format", *form))],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10000, 10000)),
+        capture_output=True,
+        text=True,
+    )
+    (line,) = failed.stderr.splitlines()
+    assert (failed.returncode, "too large" in line, contents(out)) == (1, True, {})
+    command(*small(data, out, "--format", *form))
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("change", ["replace", "add", "remove", "lose a result"])
+def test_after_a_change_the_files_are_those_of_a_fresh_run(tmp_path, data, out, form, change):
+    command(*small(data, out, "--format", *form))
+    assert "0 written, 40 up to date" in command(*small(data, out, "--format", *form)).stdout
+    if change == "remove":
+        shutil.rmtree(data / "dog/old")
+    elif change == "lose a result":
+        os.truncate(out / min(contents(out)), 100)
+    else:
+        shutil.copy(data / "dog/001.jpg", data / f"cat/00{int(change == 'add')}.jpg")
+    command(*small(data, out, "--format", *form))
+    command(*small(data, tmp_path / "fresh", "--format", *form))
+    assert contents(out) == contents(tmp_path / "fresh")
+
+
+def test_only_the_batch_of_a_changed_input_is_redone(data, out):
+    command(*small(data, out))
+    shutil.copy(data / "dog/001.jpg", data / "cat/000.jpg")
+    assert "4 written, 36 up to date" in command(*small(data, out)).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (["--set", "size=8"], "pipeline"),
+        (["--seed", 2], "seed"),
+        (["--format", "memmap"], "format"),
+    ],
+)
+def test_other_settings_are_refused(data, out, options, name):
+    command(*small(data, out))
+    before = contents(out)
+    assert f"another {name}" in refusal(*small(data, out, *options))
+    assert contents(out) == before
+
+
+def test_the_folder_has_a_version(data, out):
+    command(*small(data, out))
+    path = out / ".dalilite/settings.json"
+    settings = json.loads(path.read_text())
+    assert settings["version"] == 1
+    path.write_text(json.dumps(settings | {"version": 2}))
+    assert "another version" in refusal(*small(data, out))
+
+
+@pytest.mark.parametrize("name", ["manifest.csv", "dog/001.jpg.npy"])
+def test_other_peoples_files_are_never_overwritten(data, out, name):
+    (out / "dog").mkdir(parents=True)
+    (out / name).write_text("mine")
+    for _ in range(2):
+        assert "is in the way" in command(*small(data, out), status=1).stderr
+        assert (out / name).read_text() == "mine"
+
+
+def test_nothing_is_written_outside(tmp_path, data, out):
+    (data / "cat/list.txt").write_text(f"../dog/001.jpg\n{data}/cat/000.jpg\n")
+    before = contents(tmp_path)
+    command(*small(data / "cat/list.txt", out))
+    assert {name for name in contents(tmp_path) if not name.startswith("out/")} == before.keys()
+    assert len(contents(out)) == 3
+
+
+def test_a_link_that_leads_outside_is_refused(tmp_path, data, out):
+    out.mkdir()
+    (out / "cat").symlink_to(data / "cat")
+    assert "leads out" in refusal(*small(data, out))
+    assert "inside the input" in refusal(*small(data, data / "out"))
+    assert not list(data.rglob("*.npy"))
+
+
+def test_bad_files_are_named_and_the_rest_is_written(data, out):
+    good = (data / "cat/000.jpg").read_bytes()
+    bad = {"cat/000.jpg": good[:700], "dog/001.jpg": b"", "dog/004.jpg": b"<html>"}
+    for name, content in bad.items():
+        (data / name).write_bytes(content)
+    for _ in range(2):
+        errors = command(*small(data, out), status=1).stderr
+        assert all(f"dalilite: {name}: " in errors for name in bad)
+        assert {row["input"] for row in manifest(out) if row["error"]} == bad.keys()
+        assert len(contents(out)) == 38
+    for name in bad:
+        (data / name).write_bytes(good)
+    command(*small(data, out))
+    assert np.load(out / "dog/001.jpg.npy").shape == (3, 40, 40)
+
+
+def test_a_file_that_an_option_does_not_fit_is_a_bad_file(tmp_path, data, out):
+    mine = user_pipeline(tmp_path, "return fn.crop(fn.decoders.image(files), crop=[41, 9])")
+    assert "cat/000.jpg: " in command("run", mine, data, "-o", out, status=1).stderr
+    assert sum(row["status"] == "ok" for row in manifest(out)) == 35

@@ -1,0 +1,46 @@
+"""Running the code of the README and the manual, as a reader would, a page at a time."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+from tests.helpers.commands import clips, command, photos
+from tests.helpers.support import picture
+
+ROOT = Path(__file__).parents[2]
+_BLOCK = re.compile(r'^```(python|sh)(?: title="(.+)")?\n((?:.*\n)*?)```', re.MULTILINE)
+
+
+def _blocks(page):
+    return _BLOCK.findall((ROOT / page).read_text(encoding="utf-8"))
+
+
+def pages(*, with_torch):
+    names = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+    code = {name: "".join(text for *_, text in _blocks(name)) for name in names}
+    return [name for name in names if code[name] and ("plugin" in code[name]) == with_torch]
+
+
+def run_page(page):
+    """In the working folder. A block with a title is a file. `.ci/run` covers the `make` lines."""
+    for part in "train", "val":
+        for path in photos(Path("data", part)).rglob("*.jpg"):
+            Image.fromarray(picture(240, 260)).save(path)
+    clips(Path("data/speech"))
+    program = []
+    for language, title, text in _blocks(page):
+        if title:
+            Path(title).write_text(text)
+        elif language == "python":
+            program.append(text)
+        for line in text.splitlines() if language == "sh" else ():
+            name, *arguments = shlex.split(line, comments=True)
+            if name != "make":
+                assert name == "dalilite"
+                command(*arguments)
+    Path("page.py").write_text("\n".join(program), encoding="utf-8")
+    subprocess.run([sys.executable, "page.py"], check=True)
