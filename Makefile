@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo test test-generic test-oldest test-peers test-remote test-ray test-install
+.PHONY: demo test test-all test-matrix test-generic test-oldest test-peers test-remote test-ray test-install
 .PHONY: lint docs bench bench-operators
 
 demo: $(VENV)/.with-core
@@ -13,6 +13,13 @@ demo: $(VENV)/.with-core
 test: $(VENV)/.with-test
 	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install \
 		--ignore tests/cluster
+
+# All tests, with the matrices that .ci/run leaves out for their length. It takes over an hour.
+test-all: test test-peers test-install test-matrix test-generic test-oldest test-ray test-remote
+
+# Every operator with every type and choice of options, in guarded memory.
+test-matrix: $(VENV)/.with-test
+	$(PYTEST) tests/operators/test_every_operator.py --full-matrix --timeout 0
 
 # The same tests, on kernels for a baseline CPU, each of which is also compiled for AArch64.
 test-generic:

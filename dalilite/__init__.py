@@ -42,8 +42,8 @@ __all__ = [
 _HOMES = {
     "Pipeline": "pipeline",
     "pipeline_def": "pipeline",
-    "ThreadPool": "pool",
-    "newaxis": "syntax",
+    "ThreadPool": "_engine.pool.thread_pool",
+    "newaxis": "_engine.graph.syntax",
 }
 
 

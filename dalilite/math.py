@@ -3,8 +3,39 @@
 `abs`, `min`, `max`, `pow` and `clamp` keep integers whole. The rest compute them in float32.
 """
 
-from dalilite.operators.expressions.arithmetic import binary, unary
-from dalilite.operators.expressions.arithmetic import clamp as clamp
+from dalilite.operators.expressions.arithmetic import binary, clamp, unary
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cbrt",
+    "ceil",
+    "clamp",
+    "cos",
+    "cosh",
+    "exp",
+    "fabs",
+    "floor",
+    "fpow",
+    "log",
+    "log2",
+    "log10",
+    "max",
+    "min",
+    "pow",
+    "rsqrt",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+]
 
 abs = unary("abs", "The absolute value.")
 fabs = unary("fabs", "The absolute value, as a float.")

@@ -28,7 +28,7 @@ class _Operator:
     _function: Operator
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        if hasattr(self._function, "is_missing"):
+        if self._function in catalogue.MISSING:
             self._function()
         names = _BY_POSITION.get(self._function.__name__, ("device",))
         if len(arguments) > len(names):
@@ -61,17 +61,27 @@ class Compose:
         return result
 
 
+def _class_path(path: str) -> str:
+    """The name within `ops` for a name within `fn`."""
+    family, dot, name = path.rpartition(".")
+    return (
+        family + dot + "".join(_SPELLINGS.get(word, word.capitalize()) for word in name.split("_"))
+    )
+
+
 def class_for(function: Operator, name: str, module: str) -> type:
     """The class of an operator, named as DALI spells the function `name`."""
-    title = "".join(_SPELLINGS.get(word, word.capitalize()) for word in name.split("_"))
     members = {"_function": staticmethod(function), "__doc__": function.__doc__}
-    return type(title, (_Operator,), members | {"__module__": module})
+    return type(_class_path(name), (_Operator,), members | {"__module__": module})
 
 
 for _path, _function in catalogue.listed(fn):
     _family, _dot, _name = _path.rpartition(".")
     _class = class_for(_function, _name, f"{__name__}{_dot}{_family}")
-    catalogue.install(sys.modules[__name__], _family + _dot + _class.__name__, _class)
+    catalogue.install(sys.modules[__name__], _class_path(_path), _class)
+
+__all__ = ["Compose"]
+__all__ += sorted({_class_path(path).partition(".")[0] for path, _ in catalogue.listed(fn)})
 
 if TYPE_CHECKING:
 

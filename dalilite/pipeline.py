@@ -10,16 +10,20 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar, Token
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import cloudpickle
 
+from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.batches.memory import Recycler
-from dalilite._engine.execution import checkpoint as state
-from dalilite._engine.execution.plan import Outputs, Plan, reachable
+from dalilite._engine.declaring.conditionals import with_conditionals
+from dalilite._engine.declaring.exempt import do_not_convert
+from dalilite._engine.execution.checkpoint import State, save
+from dalilite._engine.execution.driver import Driver
+from dalilite._engine.execution.interpreter import Outputs
+from dalilite._engine.execution.plan import Plan, reachable
 from dalilite._engine.execution.profiling import Profile
 from dalilite._engine.execution.schedule import Schedule
 from dalilite._engine.graph import schema
@@ -28,13 +32,11 @@ from dalilite._engine.pool.cores import usable_cores
 from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.pool.processes import ProcessOptions, StartMethod
 from dalilite._engine.sampling import seeds
-from dalilite._engine.sampling.feeding import Cursor, Fed, Feed
-from dalilite._engine.sampling.sampler import LastBatch, Sampler
+from dalilite._engine.sampling.feeding import Cursor
+from dalilite._engine.sampling.sampler import Sampler
 from dalilite._engine.stages.context import Resources
-from dalilite._engine.stages.errors import blaming
 from dalilite._engine.stages.sample_cache import SampleCache, byte_count
 from dalilite._engine.stages.skipping import Skipped
-from dalilite.types import DALIDataType
 
 __all__ = ["DataNode", "Pipeline", "do_not_convert", "experimental", "pipeline_def"]
 
@@ -137,17 +139,14 @@ class Pipeline:
             schema.check("py_start_method", StartMethod | None, py_start_method),
             self._batch_size,
         )
-        self._saved: state.State | None = None if checkpoint is None else json.loads(checkpoint)
+        self._saved: State | None = None if checkpoint is None else json.loads(checkpoint)
         self.is_restored_from_checkpoint = checkpoint is not None
         self._shard: tuple[int, int] | None = None
         self._outputs: list[DataNode] | None = None
         self._sinks: list[DataNode] = []
-        self._schedule: Schedule | None = None
-        self._stream_ended = False
+        self._driver: Driver | None = None
         self._scheduled = False
-        self._loop: weakref.ref[_Epoch] | None = None
-        self._next_loops_epoch: int | None = None
-        self._building, self._taking = ProcessLock(), ProcessLock()
+        self._building = ProcessLock()
 
     # Read-only, as in DALI, where subclasses keep attributes of their own beside them.
     batch_size = max_batch_size = property(operator.attrgetter("_batch_size"))
@@ -155,24 +154,25 @@ class Pipeline:
     device_id = property(operator.attrgetter("_device_id"))
     prefetch_queue_depth = property(operator.attrgetter("_prefetch_queue_depth"))
     exec_async = exec_pipelined = property(operator.attrgetter("_prefetches"))
+    enable_conditionals = property(operator.attrgetter("_conditionals"))
     py_num_workers = property(lambda self: self._workers[0])
     num_outputs = property(lambda self: len(self._built().plan.outputs))
 
     @property
     def seed(self) -> int:
         """The seed in use, also when none was given. Loading a state brings its seed along."""
-        return self._built().plan.seed if self._schedule or self._saved else self._seed
+        return self._built().plan.seed if self._driver or self._saved else self._seed
 
     @property
     def skipped(self) -> list[Skipped]:
         """The source and the reason of each sample that was left out so far, once each."""
-        return list(self._schedule.skip_counter.skipped.values()) if self._schedule else []
+        return list(self._driver.schedule.skip_counter.skipped.values()) if self._driver else []
 
     @staticmethod
     def current() -> Pipeline | None:
         """The pipeline that is being defined, if any."""
-        pipeline: Pipeline | None = PIPELINE.get()
-        return pipeline
+        owner = PIPELINE.get()
+        return owner if isinstance(owner, Pipeline) else None
 
     def __enter__(self) -> Pipeline:
         self.push_current(self)
@@ -202,7 +202,7 @@ class Pipeline:
 
     def set_outputs(self, *outputs: Any) -> None:
         """Choose what each step returns: nodes, or constants."""
-        if self._schedule is not None:
+        if self._driver is not None:
             raise RuntimeError("the outputs cannot change once the pipeline is built")
         for index, output in enumerate(outputs):
             nested = isinstance(output, list | tuple) and any(
@@ -225,83 +225,46 @@ class Pipeline:
 
     start_py_workers = build
 
-    def _built(self) -> Schedule:
-        if self._schedule is not None:
-            return self._schedule
-        with self._building.get():
-            if self._schedule is not None:
-                return self._schedule
-            if self._outputs is None:
-                _define(self, self.define_graph)
-            plan = Plan(self._outputs or [], self._sinks, self._batch_size, self._seed)
-            if self._cache_bytes and not any(node.caches for node in plan.nodes):
-                raise ValueError("cache needs a decoder that reads straight from a reader")
-            cache = SampleCache(self._cache_bytes) if self._cache_bytes else None
-            resources = Resources(Recycler(), self._num_threads, self._skips, cache)
-            depth = self._prefetch_queue_depth if self._prefetches else 0
-            if self._shard:
-                plan.shard(*self._shard)
-            schedule = Schedule(plan, resources, self._workers, depth)
-            if type(self).iter_setup is not Pipeline.iter_setup:
-                schedule.refill = weakref.WeakMethod(self.iter_setup)
-            if self._saved is not None:
-                state.load(schedule, self._saved)
-            self._schedule = schedule
-        return self._schedule
+    def _built(self) -> Driver:
+        if self._driver is None:
+            with self._building.get():
+                self._driver = self._driver or self._new_driver()
+        return self._driver
 
-    def _take_shard(self, shard_id: int, num_shards: int) -> None:
-        """Make every reader read one shard, before any batch is taken."""
-        if self._schedule is not None and self._shard != (shard_id, num_shards):
-            if self._schedule.position.cursor != Cursor():
-                raise RuntimeError(
-                    "a pipeline cannot be sharded after it has given batches, or loaded a state"
-                )
-            self._schedule.drop_prefetched()
-            self._schedule.plan.shard(shard_id, num_shards)
-        self._shard = shard_id, num_shards
+    def _new_driver(self) -> Driver:
+        if self._outputs is None:
+            _define(self, self.define_graph)
+        plan = Plan(self._outputs or [], self._sinks, self._batch_size, self._seed)
+        if self._cache_bytes and not any(node.caches for node in plan.nodes):
+            raise ValueError("cache needs a decoder that reads straight from a reader")
+        if self._shard:
+            plan.shard(*self._shard)
+        cache = SampleCache(self._cache_bytes) if self._cache_bytes else None
+        resources = Resources(Recycler(), self._num_threads, self._skips, cache)
+        depth = self._prefetch_queue_depth if self._prefetches else 0
+        schedule = Schedule(plan, resources, self._workers, depth)
+        if type(self).iter_setup is not Pipeline.iter_setup:
+            schedule.refill = weakref.WeakMethod(self.iter_setup)
+        driver = Driver(schedule, self._expected)
+        if self._saved is not None:
+            driver.load(self._saved)
+        return driver
 
     def profile(self) -> Profile:
         """Where the time has gone so far. Print it; or use it in a ``with`` block, for a trace."""
-        return self._built().profile
+        return self._built().schedule.profile
 
-    def state_dict(self) -> state.State:
+    def state_dict(self) -> State:
         """The position after the last batch that was handed out, as a small dict for JSON."""
-        return state.save(self._built())
+        return save(self._built().schedule)
 
-    def load_state_dict(self, state_dict: state.State) -> None:
+    def load_state_dict(self, state_dict: State) -> None:
         """Make the next loop, or `run`, go on from a `state_dict` with the very same batches.
 
         Raises:
             ValueError: The dataset, the graph, the batch size or the number of shards has changed.
         """
-        with self._taking.get():
-            state.load(self._built(), state_dict)
-            self._stream_ended, self._saved = False, state_dict
-            if self._is_in_loop:  # One that has given no batch yet goes on from the state.
-                self._loop = None
-            self._next_loops_epoch = None
-
-    @property
-    def _is_in_loop(self) -> bool:
-        """Whether a loop has given batches, and may ask for more."""
-        loop = self._loop() if self._loop else None
-        return loop is not None and loop.has_begun
-
-    def _set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next loop that gives a batch. One under way goes on as it is."""
-        with self._taking.get():
-            self._next_loops_epoch = epoch
-            if not self._is_in_loop:
-                self._enter_chosen_epoch()
-
-    def _enter_chosen_epoch(self) -> None:
-        if self._next_loops_epoch is not None:
-            self._built().set_epoch(self._next_loops_epoch)
-            self._next_loops_epoch = None
-
-    def _leave_loop(self) -> None:
-        self._loop = None
-        self._enter_chosen_epoch()
+        self._built().load(state_dict)
 
     def checkpoint(self, filename: str | os.PathLike[str] | None = None) -> bytes:
         """`state_dict` as JSON, for the option ``checkpoint``. With a name, it is saved too."""
@@ -314,8 +277,8 @@ class Pipeline:
         return content
 
     def __getstate__(self) -> bytes:
-        saved = self.state_dict() if self._schedule else self._saved
-        own: dict[str, Any] = vars(self) | {"_schedule": None, "_saved": saved, "_loop": None}
+        saved = self.state_dict() if self._driver else self._saved
+        own: dict[str, Any] = vars(self) | {"_driver": None, "_saved": saved}
         # Each node comes after those that it reads, so that a deep graph needs no deep recursion.
         return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), own))
 
@@ -332,22 +295,7 @@ class Pipeline:
         Raises:
             StopIteration: An external source has ended; `reset` starts its next epoch.
         """
-        pushed = []
-        with self._taking.get():
-            try:
-                for name, data in pipeline_inputs.items():
-                    pushed.append(self._push(name, data, None))
-                self._leave_loop()
-                if not self._stream_ended:
-                    if (outputs := self._take(LastBatch.NONE)) is not None:
-                        return outputs
-                    self._stream_ended = True
-            except BaseException:
-                # Or the next call would get the results for this one's inputs.
-                for feed, fed in pushed:
-                    feed.withdraw(fed)
-                raise
-        raise StopIteration
+        return self._built().run(pipeline_inputs)
 
     def schedule_run(self) -> None:
         """Let `outputs` hand out batches."""
@@ -366,20 +314,16 @@ class Pipeline:
 
     def empty(self) -> bool:
         """Whether no batch is scheduled."""
-        return not self._scheduled or self._stream_ended
+        return not self._scheduled or self._built().stream_ended
 
     def reset(self) -> None:
         """Let `run` go on after an external source has ended. Otherwise, do nothing."""
-        self._stream_ended = False
+        if self._driver is not None:
+            self._driver.stream_ended = False
 
     def __iter__(self) -> Iterator[Outputs]:
         """Start the next epoch: every sample once, the last batch short."""
-        with self._taking.get():
-            self._leave_loop()
-            self._built().start_epoch()
-            self._stream_ended = False
-            self._loop = weakref.ref(loop := _Epoch(self))
-        return loop
+        return self._built().start_loop(self)
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -398,30 +342,6 @@ class Pipeline:
     def __bool__(self) -> bool:
         return True
 
-    def _take(self, ending: LastBatch) -> Outputs | None:
-        """The next batch, or None at the end of an epoch."""
-        result = self._built().take(ending)
-        if isinstance(result, Exception):
-            try:
-                raise result
-            finally:
-                del result  # Or the error and this frame would keep each other, and the threads.
-        if result is None:
-            return None
-        for name, expected in self._expected.items():
-            if expected is None or not len(result[0]):
-                continue
-            wanted = expected if isinstance(expected, list | tuple) else [expected] * len(result)
-            if len(wanted) != len(result):
-                raise ValueError(f"output_{name} lists {len(wanted)} outputs of {len(result)}")
-            for index, (output, want) in enumerate(zip(result, wanted, strict=True)):
-                got = output.dtype if name == "dtype" else getattr(output, name)()
-                if want is not None and got != want:
-                    raise ValueError(
-                        f"expected output {index} to have {name} {want!r}, got {got!r}"
-                    )
-        return result
-
     def feed_input(
         self,
         data_node: DataNode | str,
@@ -431,19 +351,7 @@ class Pipeline:
         use_copy_kernel: bool = False,
     ) -> None:
         """Queue a batch for an `external_source` that has no source, given as a node or by name."""
-        self._push(data_node, data, layout)
-
-    def _push(self, data_node: DataNode | str, data: Any, layout: str | None) -> tuple[Feed, Fed]:
-        schedule = self._built()
-        for node, feed in schedule.plan.feeds.items():
-            if (
-                data_node.node is node
-                if isinstance(data_node, DataNode)
-                else (data_node == node.site.name)
-            ):
-                with blaming(node.site):
-                    return feed, feed.push(data, layout, schedule.resources.memory)
-        raise KeyError(f"the outputs of this pipeline use no external_source {data_node!r}")
+        self._built().push(data_node, data, layout)
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         """The size and sharding of the reader called `name`, or of each named reader."""
@@ -479,36 +387,22 @@ def _meta(sampler: Sampler) -> dict[str, Any]:
     }
 
 
-class _Epoch(Iterator[Outputs]):
-    """One loop over a pipeline. Unlike a generator, it can go on after a batch has raised."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        self.has_begun = self._is_over = False
-
-    def __next__(self) -> Outputs:
-        pipeline = self._pipeline
-        with pipeline._taking.get():
-            if self._is_over:
-                raise StopIteration
-            if pipeline._loop is None or pipeline._loop() is not self:
-                raise RuntimeError(
-                    "this epoch was abandoned, because another loop, run() or a loaded state took "
-                    "over the pipeline"
-                )
-            self.has_begun = True
-            if (outputs := pipeline._take(LastBatch.EXACT)) is not None:
-                return outputs
-            self._is_over = True
-            pipeline._leave_loop()
-        raise StopIteration
+def driver_of(pipeline: Pipeline) -> Driver:
+    """For the plugins and the command line: what runs a pipeline, which is built if need be."""
+    return pipeline._built()
 
 
-def with_conditionals(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function whose ``if`` decides by sample, if the pipeline being defined allows that."""
-    if getattr(PIPELINE.get(), "_conditionals", False):
-        return import_module("dalilite._engine.declaring.autograph").converted(function)
-    return function
+def give_shard(pipeline: Pipeline, shard_id: int, num_shards: int) -> None:
+    """Make every reader of a pipeline read one shard, before any batch is taken."""
+    driver = pipeline._driver
+    if driver is not None and pipeline._shard != (shard_id, num_shards):
+        if driver.schedule.position.cursor != Cursor():
+            raise RuntimeError(
+                "a pipeline cannot be sharded after it has given batches, or loaded a state"
+            )
+        driver.schedule.drop_prefetched()
+        driver.plan.shard(shard_id, num_shards)
+    pipeline._shard = shard_id, num_shards
 
 
 def _define(pipeline: Pipeline, graph: Callable[..., Any], /, *given: Any, **named: Any) -> None:
@@ -520,6 +414,17 @@ def _define(pipeline: Pipeline, graph: Callable[..., Any], /, *given: Any, **nam
 
 
 OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS) - {"hints"}
+
+
+class Definition(NamedTuple):
+    """What `pipeline_def` was given."""
+
+    function: Callable[..., Any]
+    options: dict[str, Any]
+
+
+DEFINITIONS = weakref.WeakKeyDictionary[Callable[..., Any], Definition]()
+"""That of each function that `pipeline_def` has made."""
 
 
 def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
@@ -539,14 +444,8 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
         _define(pipeline, fn, *arguments, **keywords)
         return pipeline
 
-    vars(create)["pipeline_options"] = options
+    DEFINITIONS[create] = Definition(fn, options)
     return create
-
-
-def do_not_convert(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep ``enable_conditionals`` from rewriting a function."""
-    vars(function)["not_converted"] = True
-    return function
 
 
 experimental = SimpleNamespace(pipeline_def=pipeline_def)

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from dalilite import fn, pipeline_def
+from dalilite import fn
 from dalilite._engine.graph.nodes import DataNode
 from dalilite.operators.readers.io.listing import AUDIO_FILTERS, IMAGE_FILTERS
+from dalilite.pipeline import pipeline_def
+
+__all__ = ["MEAN", "RECIPES", "STD", "imagenet_train", "imagenet_val", "logmel", "mfcc", "resize"]
 
 Labelled = tuple[DataNode, DataNode]
 MEAN = 0.485 * 255, 0.456 * 255, 0.406 * 255

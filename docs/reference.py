@@ -7,6 +7,7 @@ import re
 from mkdocs.structure.files import File
 
 from dalilite import fn
+from dalilite._engine.declaring.declare import DECLARATIONS
 from dalilite.fn import _aliases as aliases
 from dalilite.fn import _catalogue as catalogue
 
@@ -39,7 +40,8 @@ def _entry(path, operator):
         text = re.sub(r"^    ", "", text, flags=re.MULTILINE)
         listed = re.sub(r"^(\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
         parts.append(listed if title == "Args" else f"{title}: {text}")
-    parts.append(f"Accepted, with no effect: {', '.join(f'`{one}`' for one in operator.hints)}.")
+    hints = ", ".join(f"`{one}`" for one in sorted(DECLARATIONS[operator].hints))
+    parts.append(f"Accepted, with no effect: {hints}.")
     if older := [f"`{old}`" for old, new in aliases.OPERATORS.items() if new == path]:
         parts.append(f"Older names: {', '.join(older)}.")
     return "\n\n".join(parts)

@@ -20,13 +20,13 @@ from dalilite._jit.values import Pointer, Value
 __all__ = [
     "ADDRESS",
     "LANES",
-    "PoolKernel",
     "Pointer",
+    "PoolKernel",
     "Value",
-    "pool_kernel",
+    "batch_helper",
     "fragment",
     "inlined",
     "kernel",
-    "batch_helper",
     "linked_kernel",
+    "pool_kernel",
 ]

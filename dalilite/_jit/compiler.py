@@ -62,9 +62,9 @@ def inlined(function: Callable[..., Any], suffix: object = "") -> Callable[..., 
 class PoolKernel:
     """A kernel ``(job, worker, form) -> status`` that handles one row of a job table.
 
-    `job` is a record of this entry's fields, and `worker` one of `THREAD_STATE`. `variant` is a named
-    tuple of compile-time constants, such as dtypes: each distinct form is compiled separately.
-    Status 0 means done.
+    `job` is a record of this entry's fields, and `worker` one of `THREAD_STATE`. `variant` is a
+    named tuple of compile-time constants, such as dtypes: each distinct form is compiled
+    separately. Status 0 means done.
 
     Attributes:
         address_fields: The names of the fields that were declared as `ADDRESS`.

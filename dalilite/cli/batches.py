@@ -5,11 +5,11 @@ from collections.abc import Generator, Iterable
 from typing import NamedTuple, TypeVar
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.execution.plan import BatchRequest, Outputs
+from dalilite._engine.execution.interpreter import BatchRequest, Interpreter, Outputs
 from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.feeding import Cursor
-from dalilite.pipeline import Pipeline
+from dalilite.pipeline import Pipeline, driver_of
 
 T = TypeVar("T")
 _IN_FLIGHT = 3
@@ -28,7 +28,7 @@ class Batches:
     """The batches of a pipeline whose reader gives every input once."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._schedule = pipeline._built()
+        self._schedule = driver_of(pipeline).schedule
         self.plan, self.size = self._schedule.plan, pipeline.batch_size
         if (lead := self.plan.epoch_sampler) is None or self.plan.feeds:
             raise ValueError("expected a pipeline that has a reader, and no external_source")
@@ -53,7 +53,7 @@ class Batches:
         """One batch, or `only` some of its members."""
         indices, start = self.indices(number).tolist(), number * self.size
         step = BatchRequest(Cursor(start, 0, number, start), len(indices), {}, only=only)
-        outputs, skipped = yield from self.plan.run(step, self.resources)
+        outputs, skipped = yield from Interpreter(self.plan).run(step, self.resources)
         asked = range(len(indices)) if only is None else only.tolist()
         members = [member for member in asked if member not in skipped]
         errors = {

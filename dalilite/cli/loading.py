@@ -10,7 +10,7 @@ from typing import Any
 from dalilite.cli.console import USER_MODULE
 from dalilite.cli.options import Job
 from dalilite.operators.readers.io.inputs import Input
-from dalilite.pipeline import OPTIONS, Pipeline, pipeline_def
+from dalilite.pipeline import DEFINITIONS, OPTIONS, Pipeline, pipeline_def
 from dalilite.recipes import RECIPES
 
 _DEFAULTS = {"batch_size": 32, "seed": 0}
@@ -35,8 +35,7 @@ def _function(job: Job) -> Callable[..., Any]:
 def load(job: Job) -> Pipeline:
     """The pipeline, which skips bad files. A function without `pipeline_def` gets it here."""
     function = _function(job)
-    if not hasattr(function, "pipeline_options"):
-        function = pipeline_def(function)
+    function, declared = DEFINITIONS.get(function, (function, {}))
     parameters = list(inspect.signature(function).parameters.values())
     if not parameters:
         raise ValueError(f"expected {job.name} to take INPUT as its first argument")
@@ -46,13 +45,7 @@ def load(job: Job) -> Pipeline:
         raise ValueError(
             f"{job.name} has no parameter {unknown.pop()!r}; it has {', '.join(names) or 'none'}"
         )
-    own = {
-        name: value
-        for name, value in vars(function)["pipeline_options"].items()
-        if value not in (None, -1)
-    }
+    own = {name: value for name, value in declared.items() if value not in (None, -1)}
     options = {name: value for name, value in job.parameters.items() if name in OPTIONS}
-    create = pipeline_def(
-        vars(function)["__wrapped__"], **_DEFAULTS | own | options | {"on_error": "skip"}
-    )
+    create = pipeline_def(function, **_DEFAULTS | own | options | {"on_error": "skip"})
     return create(Input.of(job.paths), **job.parameters)

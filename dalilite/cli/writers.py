@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.execution.plan import Outputs
+from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.faults import Unstorable, is_bad_output
 from dalilite.cli.batches import Batches, Computed

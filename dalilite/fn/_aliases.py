@@ -18,15 +18,6 @@ OPERATORS = {
 }
 """Names within `fn`."""
 
-ARGUMENTS = {
-    "dump_meta_files": "save_preprocessed_annotations",
-    "dump_meta_files_path": "save_preprocessed_annotations_dir",
-    "meta_files_path": "preprocessed_annotations",
-    "output_dtype": "dtype",
-    "save_img_ids": "image_ids",
-    "type": "dtype",
-}
-
 MISSING = {
     "it reads no video": (
         *("readers.video", "readers.video_resize", "video_reader", "video_reader_resize"),

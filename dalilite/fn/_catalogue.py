@@ -3,11 +3,15 @@
 import functools
 import sys
 from collections.abc import Iterator
+from inspect import isfunction
 from types import ModuleType
 from typing import Any, NoReturn
 
-from dalilite._engine.declaring.declare import Operator
+from dalilite._engine.declaring.declare import DECLARATIONS, Operator
 from dalilite.fn import _aliases as aliases
+
+MISSING: set[Operator] = set()
+"""The stand-ins that only say why an operator is missing."""
 
 
 def listed(family: ModuleType, prefix: str = "") -> Iterator[tuple[str, Operator]]:
@@ -15,7 +19,11 @@ def listed(family: ModuleType, prefix: str = "") -> Iterator[tuple[str, Operator
     for name, member in sorted(vars(family).items()):
         if isinstance(member, ModuleType) and member.__name__ == f"{family.__name__}.{name}":
             yield from listed(member, f"{prefix}{name}.")
-        elif hasattr(member, "hints") and not name.startswith("_"):
+        elif (
+            isfunction(member)
+            and (member in DECLARATIONS or member in MISSING)
+            and not name.startswith("_")
+        ):
             yield prefix + name, member
 
 
@@ -24,7 +32,7 @@ def current(fn: ModuleType) -> dict[str, Operator]:
     return {
         path: operator
         for path, operator in listed(fn)
-        if path not in aliases.OPERATORS and not hasattr(operator, "is_missing")
+        if path not in aliases.OPERATORS and operator not in MISSING
     }
 
 
@@ -41,7 +49,7 @@ def _missing(path: str, reason: str) -> Operator:
     def refuse(*inputs: Any, **options: Any) -> NoReturn:
         raise NotImplementedError(f"dalilite has no {path}: {reason}")
 
-    vars(refuse).update(hints=[], is_missing=True)
+    MISSING.add(refuse)
     return refuse
 
 

@@ -1,5 +1,9 @@
 """Operators on masks."""
 
-from dalilite.operators.segmentation.masks import random_mask_pixel as random_mask_pixel
-from dalilite.operators.segmentation.masks import random_object_bbox as random_object_bbox
-from dalilite.operators.segmentation.masks import select_masks as select_masks
+from dalilite.operators.segmentation.masks import (
+    random_mask_pixel,
+    random_object_bbox,
+    select_masks,
+)
+
+__all__ = ["random_mask_pixel", "random_object_bbox", "select_masks"]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any, Self
 
-from dalilite._engine.execution.plan import Outputs
+from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.sampling.sampler import LastBatch
-from dalilite.pipeline import Pipeline
+from dalilite.pipeline import Pipeline, driver_of
 
 
 class LastBatchPolicy(Enum):
@@ -70,17 +70,18 @@ class _DaliBaseIterator(ABC):
         self.batch_size: int = self._pipes[0].batch_size
         self._num_gpus, self._given_size = len(self._pipes), int(size)
         self._auto_reset, self._last_batch_padded = auto_reset in (True, "yes"), last_batch_padded
+        self._drivers = [driver_of(pipe) for pipe in self._pipes]
         self._ending = self._choose_ending(reader_name, last_batch_policy)
         self._last_batch_policy = last_batch_policy or LastBatchPolicy.FILL
-        saved = self._pipes[0]._saved or {}
+        saved = self._drivers[0].loaded_state or {}
         self._counter = int(saved.get("iterator_samples", 0))
         self._has_begun = self._ended = False
-        for pipe in self._pipes if prepare_first_batch and self._pipes[0]._prefetches else ():
-            if all(feed.ready() for feed in pipe._built().plan.feeds.values()):
-                pipe._built().prepare(self._ending)
+        for driver in self._drivers if prepare_first_batch and self._pipes[0].exec_async else ():
+            if all(feed.ready() for feed in driver.plan.feeds.values()):
+                driver.schedule.prepare(self._ending)
 
     def _choose_ending(self, reader_name: str | None, policy: LastBatchPolicy | None) -> LastBatch:
-        plans = [pipe._built().plan for pipe in self._pipes]
+        plans = [driver.plan for driver in self._drivers]
         for pipe, plan in zip(self._pipes, plans, strict=True) if reader_name else ():
             pipe.reader_meta(reader_name)
             plan.epoch_reader = next(
@@ -119,7 +120,7 @@ class _DaliBaseIterator(ABC):
         return self
 
     def __next__(self) -> list[Any]:
-        with self._pipes[0]._taking.get():
+        with self._drivers[0].lock.get():
             return self._next_step()
 
     def _next_step(self) -> list[Any]:
@@ -140,9 +141,9 @@ class _DaliBaseIterator(ABC):
     def _from_all(self) -> list[Outputs]:
         """Every pipeline's next batch, or nothing at an end. An error leaves them in step."""
         taken, errors = [], []
-        for pipe in self._pipes:
+        for driver in self._drivers:
             try:
-                taken.append(pipe._take(self._ending))
+                taken.append(driver.take(self._ending))
             except Exception as error:
                 errors.append(error)
         if errors:
@@ -177,22 +178,22 @@ class _DaliBaseIterator(ABC):
     @property
     def _is_cut_short(self) -> bool:
         """Whether a source, where no `size` counts its samples, has just given a short batch."""
-        return self._given_size < 0 and self._pipes[0]._built().planned_size < self.batch_size
+        return self._given_size < 0 and self._drivers[0].schedule.planned_size < self.batch_size
 
     @property
     def _is_spent(self) -> bool:
         """Whether the epoch's last batch was handed out."""
         if self._ending is LastBatch.NONE:
             return 0 < self._given_size <= self._counter
-        schedule = self._pipes[0]._built()
+        schedule = self._drivers[0].schedule
         return schedule.position.closing and not schedule.resumed
 
     def reset(self) -> None:
         """Go on to the next epoch. As in DALI, this does nothing in the middle of one."""
         if self._ended or self._is_spent:
             self._counter, self._has_begun, self._ended = self._carried, False, False
-            for pipe in self._pipes if self._ending is not LastBatch.NONE else ():
-                pipe._built().start_epoch()
+            for driver in self._drivers if self._ending is not LastBatch.NONE else ():
+                driver.schedule.start_epoch()
         elif self._has_begun:
             logging.getLogger("dalilite").warning("reset() is ignored until the epoch has ended")
 
@@ -209,7 +210,7 @@ class _DaliBaseIterator(ABC):
     @property
     def size(self) -> int:
         """The samples of an epoch, as DALI counts them: with a reader, those of one shard."""
-        lead = self._pipes[0]._built().plan.epoch_sampler
+        lead = self._drivers[0].schedule.plan.epoch_sampler
         if lead is None or self._ending is LastBatch.NONE:
             return self._given_size
         size, shards = len(lead.dataset), lead.options.num_shards
@@ -221,7 +222,7 @@ class _DaliBaseIterator(ABC):
 
     def __len__(self) -> int:
         """The number of batches in this epoch."""
-        schedule, step = self._pipes[0]._built(), self._num_gpus * self.batch_size
+        schedule, step = self._drivers[0].schedule, self._num_gpus * self.batch_size
         (cursor, _, _, _), lead = schedule.position, schedule.plan.epoch_sampler
         if lead and self._ending is not LastBatch.NONE:
             return lead.steps_for(self._ending, cursor.place - cursor.sample)

@@ -14,7 +14,10 @@ from .parallel import Parallel
 from .sources import open_source
 
 
-@operator(hints=["cuda_stream", "use_copy_kernel"])
+@operator(
+    hints=["cuda_stream", "use_copy_kernel"],
+    locating=["source", "parallel", "prefetch_queue_depth"],
+)
 def external_source(
     source: Any = None,
     num_outputs: int | None = None,

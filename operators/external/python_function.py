@@ -7,7 +7,7 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array, plain
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.declaring.declare import operator
+from dalilite._engine.declaring.declare import DECLARATIONS, operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext, Outcomes
@@ -67,7 +67,7 @@ def dl_tensor_python_function(
 
     It is called once a batch unless `batch_processing` is False.
     """
-    return vars(python_function)["__wrapped__"](
+    return DECLARATIONS[python_function].function(
         *inputs,
         function=lambda *given: function(*map(_capsules, given)),
         num_outputs=num_outputs,

@@ -1,5 +1,6 @@
 """`fn.crop_mirror_normalize`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -80,8 +81,14 @@ def crop_mirror_normalize(
     )
     if scale and not (isinstance(mean, DataNode) or isinstance(std, DataNode)):
         factor = np.resize(std, MAX_CHANNELS) / scale
-        output.node.undo = factor, np.resize(mean, MAX_CHANNELS) - shift * factor
+        offset = np.resize(mean, MAX_CHANNELS) - shift * factor
+        output.node.to_pixels = functools.partial(_denormalized, factor, offset)
     return output
+
+
+def _denormalized(factor: Array, offset: Array, values: Array) -> Array:
+    channels = values.shape[-1]
+    return values * factor[:channels] + offset[:channels]
 
 
 def _factors(context: OpContext, mean: Option, std: Option, scale: float, channels: Array) -> Array:

@@ -86,7 +86,7 @@ class _Indexed(Dataset):
         return {row: item for row, (item, _) in outcomes.items() if row not in errors}, errors
 
 
-@operator(family="fn.readers")
+@operator(family="fn.readers", locating=["source", "labels", "parallel"])
 def dataset(
     source: Any,
     *,

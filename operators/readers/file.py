@@ -22,7 +22,7 @@ from .io.storage import Options, Storage
 from .io.urls import URL
 
 
-@operator(family="fn.readers", hints=HINTS)
+@operator(family="fn.readers", hints=HINTS, locating=["labels", "storage_options"])
 def file(
     *,
     file_root: PathName | None = None,

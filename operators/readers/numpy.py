@@ -22,6 +22,7 @@ _Relative = Sequence[float] | DataNode | None
 
 
 @operator(
+    locating=["storage_options"],
     family="fn.readers",
     hints=[*HINTS, "cache_header_information", "register_buffers", "use_o_direct"],
 )

@@ -17,8 +17,8 @@ from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
-from dalilite.tfrecord import Feature, float32, int64, string
 
+from .features import Feature, float32, int64, string
 from .io import example
 from .io.archives import UNCHECKED, Archives, Contents, compression_of
 from .io.file_list import HINTS, PathName
@@ -82,7 +82,7 @@ def _parse(content: bytes, file: IO[bytes]) -> Contents:
     return Contents(parts[:, None], np.full((len(parts), 1), UNCHECKED))
 
 
-@operator(family="fn.readers", hints=[*HINTS, "use_o_direct"])
+@operator(family="fn.readers", hints=[*HINTS, "use_o_direct"], locating=["storage_options"])
 def tfrecord(
     *,
     path: Sequence[PathName],

@@ -41,16 +41,30 @@ def _split(name: bytes) -> tuple[bytes, bytes] | None:
     return (folder + slash + stem, extension) if stem and extension and not hidden else None
 
 
-def _grouped(members: Iterable[tar.Member]) -> list[_Sample]:
+def _grouped(
+    members: Iterable[tar.Member], rivals: Callable[[bytes, bytes], bool]
+) -> list[_Sample]:
+    """A member joins the latest sample of its key, unless that has its extension already.
+
+    A member that comes apart from that sample also starts a new one if it `rivals` one of its
+    files, as a PNG does a JPEG for the output ``"jpg;png"``.
+    """
     samples: list[_Sample] = []
     latest: dict[bytes, dict[bytes, _Part]] = {}
+    previous_key = None
     for member in members:
         if split := _split(member.name):
             key, extension = split
-            if key not in latest or extension in latest[key]:
-                latest[key] = {}
-                samples.append((key, latest[key]))
-            latest[key][extension] = member.offset, member.size, member.checksum
+            files = latest.get(key)
+            if (
+                files is None
+                or extension in files
+                or (key != previous_key and any(rivals(extension, other) for other in files))
+            ):
+                files = latest[key] = {}
+                samples.append((key, files))
+            files[extension] = member.offset, member.size, member.checksum
+            previous_key = key
     return samples
 
 
@@ -98,7 +112,7 @@ def _first(
     return _MISSING
 
 
-@operator(family="fn.readers", hints=HINTS)
+@operator(family="fn.readers", hints=HINTS, locating=["storage_options"])
 def webdataset(
     *,
     paths: Sequence[PathName],
@@ -134,6 +148,9 @@ def webdataset(
     fold = (lambda name: name) if case_sensitive_extensions else bytes.lower
     choices = [set(fold(os.fsencode(one)).split(b";")) for one in ext]
 
+    def rivals(first: bytes, second: bytes) -> bool:
+        return any({fold(first), fold(second)} <= choice for choice in choices)
+
     def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[_Part]]]:
         for sample in samples:
             key, files = sample
@@ -159,7 +176,7 @@ def webdataset(
             paths,
             index_paths,
             Storage(storage_options),
-            lambda archive: chosen(_grouped(tar.members(archive))),
+            lambda archive: chosen(_grouped(tar.members(archive), rivals)),
             lambda content, archive: chosen(_indexed(content, archive)),
         )
 

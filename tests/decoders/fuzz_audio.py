@@ -1,4 +1,4 @@
-"""Fuzz the WAV and FLAC decoders against soundfile: ``python -m tests.decoders.fuzz_audio SEED COUNT``."""
+"""Fuzz WAV and FLAC against soundfile: ``python -m tests.decoders.fuzz_audio SEED COUNT``."""
 
 import sys
 from unittest import mock

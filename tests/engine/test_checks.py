@@ -176,7 +176,7 @@ def test_a_chain_of_kernels_leaves_no_memory_to_the_garbage_collector():
 
 def test_the_mode_is_on_in_tests_and_their_processes_and_otherwise_off():
     def is_on(environment):
-        script = "from dalilite import checks; print(checks.enabled)"
+        script = "from dalilite._engine.pool import checks; print(checks.enabled)"
         root = Path(__file__).parents[2]
         return subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=root)
 

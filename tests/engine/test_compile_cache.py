@@ -59,7 +59,7 @@ def test_only_a_cold_start_says_that_it_is_compiling(start):
 
 def test_a_change_in_the_vector_layer_makes_old_code_stale(start, tmp_path):
     assert output(start()) == "[3 3]"
-    vector = tmp_path / "dalilite/jit/vector.py"
+    vector = tmp_path / "dalilite/_jit/vector.py"
     vector.write_text(vector.read_text().replace('intrinsic("round"', 'intrinsic("rint"'))
     assert output(start()) == "[2 2]"
 
@@ -67,10 +67,10 @@ def test_a_change_in_the_vector_layer_makes_old_code_stale(start, tmp_path):
 OWN_KERNEL = """
 import helpers
 import numpy as np
-from dalilite.jit import routine
+from dalilite._jit import batch_helper
 from helpers import OFFSETS
 
-@routine
+@batch_helper
 def answer(x: int) -> int:
     return helpers.scaled(x) + OFFSETS[1]
 

@@ -103,5 +103,5 @@ def test_a_dlpack_function_gets_whole_batches():
 def test_choosing_the_same_epoch_again_starts_a_list_again():
     pipe = pipeline_def(lambda: fn.external_source(list(np.arange(3)), batch=False), batch_size=2)()
     for _ in range(2):
-        pipe._set_epoch(0)
+        pipe._built().set_epoch(0)
         assert [np.asarray(batch).tolist() for (batch,) in pipe] == [[0, 1], [2]]

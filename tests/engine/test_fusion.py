@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from dalilite import fn, types
 from dalilite._engine.batches.memory import Recycler
-from dalilite._engine.execution.plan import BatchRequest, Plan
+from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
+from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import constant
 from dalilite._engine.pool import work
 from dalilite._engine.pool.task import Task
@@ -83,7 +84,9 @@ def test_every_stage_takes_a_batch_of_no_rows(chain):
         fn.slice(images[0], start=1, dtype=types.INT32),
     )
     plan = Plan([images[-1], *extras], [], 4, 0)
-    task = Task(plan.run(BatchRequest(Cursor(), 0, {}), Resources(Recycler(), 1)), None)
+    task = Task(
+        Interpreter(plan).run(BatchRequest(Cursor(), 0, {}), Resources(Recycler(), 1)), None
+    )
     task.advance()
     assert [len(batch) for batch in task.result().outputs] == [0, 0, 0]
 
@@ -92,7 +95,7 @@ def test_the_training_chain_is_one_table():
     tables, create = set(), work.KernelWork.__init__
 
     def record(table, *calls, **options):
-        tables.add(tuple(call.entry.function.__name__ for call in calls))
+        tables.add(tuple(call.kernel.function.__name__ for call in calls))
         create(table, *calls, **options)
 
     with mock.patch.object(work.KernelWork, "__init__", record):

@@ -144,7 +144,7 @@ def compiled_table(kernel, graph, *inputs):
 
     def record(table, *calls, **options):
         create(table, *calls, **options)
-        if calls[0].entry.function.__name__ == kernel:
+        if calls[0].kernel.function.__name__ == kernel:
             tables.append(table)
 
     with mock.patch.object(work.KernelWork, "__init__", record):

@@ -98,7 +98,7 @@ class Machine(RuleBasedStateMachine):
         return pipe
 
     def set_epoch_on(self, epoch):
-        self.pipe._set_epoch(epoch)
+        self.pipe._built().set_epoch(epoch)
 
     @initialize(
         size=st.integers(4, 9),

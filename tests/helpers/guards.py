@@ -38,7 +38,8 @@ def guarded(array, **how):
 def guarded_engine(*, poison=0xA5, side="end"):
     """Give every output and every thread's block exactly the size asked for, and a guard.
 
-    Only the allocation changes. `ThreadState.reserve` and the relay's helpers run as they always do.
+    Only the allocation changes. `ThreadState.reserve` and the relay's helpers run as they always
+    do.
     """
     allocate = functools.partial(guarded_bytes, poison=poison, side=side)
     was_enabled, earlier_poison = checks.enabled, POISON[0]

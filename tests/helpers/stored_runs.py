@@ -1,8 +1,8 @@
 """What release 0.1.0 (commit 8b6cfee) stored about some small inputs: output folders and states.
 
 ``tests/stored/runs-1.zip`` holds both, with the inputs. It must never be written again by a later
-commit. It came from ``python tests/helpers/stored_runs.py ZIP``, with that commit on the ``PYTHONPATH``, so
-this file uses only the public API.
+commit. It came from ``python tests/helpers/stored_runs.py ZIP``, with that commit on the
+``PYTHONPATH``, so this file uses only the public API.
 """
 
 import contextlib

@@ -1,7 +1,7 @@
 """Pipelines whose states a release has stored, in ``stored/states-VERSION.json``.
 
-With that release installed, ``python tests/helpers/stored_states.py FILE`` writes such a file. It has some
-states of each pipeline, and a checksum of each batch that then followed.
+With that release installed, ``python tests/helpers/stored_states.py FILE`` writes such a file. It
+has some states of each pipeline, and a checksum of each batch that then followed.
 """
 
 import json

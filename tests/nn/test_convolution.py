@@ -142,7 +142,7 @@ def kernels_run(function):
 
     def record(table, *calls, **options):
         create(table, *calls, **options)
-        found.append((calls[0].entry.function.__module__.split(".")[-1], len(table.order)))
+        found.append((calls[0].kernel.function.__module__.split(".")[-1], len(table.order)))
 
     with mock.patch.object(work.KernelWork, "__init__", record):
         return function(), found

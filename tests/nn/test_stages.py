@@ -3,7 +3,8 @@ import pytest
 
 from dalilite import fn, pipeline_def
 from dalilite._engine.execution.eager import execute
-from dalilite._engine.execution.plan import BatchRequest, Plan
+from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
+from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import constant
 from dalilite._engine.sampling.feeding import Cursor
 from tests.helpers.layers import assert_close, convolve, laid_out, normal
@@ -135,7 +136,7 @@ def test_a_chain_takes_a_batch_of_no_rows():
     x = constant(X[0], "CHW")
     plan = Plan([fn.nn.linear(residual_block(x), normal(2, 17))], [], 4, 0)
     (output,) = execute(
-        lambda resources: plan.run(BatchRequest(Cursor(), 0, {}), resources)
+        lambda resources: Interpreter(plan).run(BatchRequest(Cursor(), 0, {}), resources)
     ).outputs
     assert (len(output), output.ndim()) == (0, 3)
 

@@ -221,8 +221,10 @@ def numbers(loader):
 
 def test_a_loader_hands_over_the_pipelines_own_memory(files, monkeypatch):
     pipe, taken = labels(files, 7), []
-    take = pipe._take
-    monkeypatch.setattr(pipe, "_take", lambda ending: taken.append(take(ending)) or taken[-1])
+    take = pipe._built().take
+    monkeypatch.setattr(
+        pipe._built(), "take", lambda ending: taken.append(take(ending)) or taken[-1]
+    )
     loader = Loader(pipe, device="cpu")
     (tensor,) = next(iter(loader))
     assert tensor.data_ptr() == np.asarray(taken[0][0]).ctypes.data

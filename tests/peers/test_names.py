@@ -1,13 +1,16 @@
 """Every name that DALI has on the CPU is here too."""
 
+import ast
 import functools
-import inspect
 
+import numpy as np
 import nvidia.dali.plugin.pytorch
 import pytest
 from nvidia.dali import backend
 
 import dalilite.plugin.pytorch
+from dalilite._engine.declaring.declare import DECLARATIONS
+from dalilite.fn._catalogue import MISSING
 
 SCHEMAS = [
     name
@@ -20,7 +23,28 @@ SCHEMAS = [
 def test_each_operator_has_a_class_with_all_its_options(name):
     home = dalilite.plugin.pytorch if name.startswith("Torch") else dalilite.ops
     function = functools.reduce(getattr, name.split("__"), home)._function
-    if not hasattr(function, "is_missing"):
-        known = {*inspect.signature(function).parameters, *function.hints, "preserve"}
+    if function not in MISSING:
+        declared = DECLARATIONS[function]
+        known = {*declared.signature.parameters, *declared.hints, *declared.older_names, "preserve"}
         theirs = backend.GetSchema(name).GetArgumentNames()
-        assert {dalilite.aliases.ARGUMENTS.get(one, one) for one in theirs} <= known
+        assert set(theirs) <= known
+
+
+# DALI's Python classes override their schemas' defaults for these; tests/engine has their tests.
+OVERRIDDEN = {"batch_processing"}
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_defaults_that_are_numbers_are_those_of_dali(name):
+    home = dalilite.plugin.pytorch if name.startswith("Torch") else dalilite.ops
+    function = functools.reduce(getattr, name.split("__"), home)._function
+    schema = backend.GetSchema(name)
+    ours = {} if function in MISSING else DECLARATIONS[function].signature.parameters
+    differences = {}
+    for option in set(schema.GetArgumentNames()).intersection(ours) - OVERRIDDEN:
+        default = ours[option].default
+        if type(default) in (bool, int, float) and schema.HasArgumentDefaultValue(option):
+            theirs = ast.literal_eval(schema.GetArgumentDefaultValueString(option))
+            if np.ravel(theirs).tolist() != pytest.approx([default], rel=1e-5):
+                differences[option] = default, theirs
+    assert differences == {}

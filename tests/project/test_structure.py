@@ -1,4 +1,4 @@
-"""Which folder may import which, and what each operator must come with."""
+"""Which layer may import which, and what each module and operator must come with."""
 
 import ast
 import graphlib
@@ -6,17 +6,16 @@ import importlib.util
 import sys
 from pathlib import Path
 
-import pytest
-
 from bench.catalogue import CASES
 from dalilite import fn
 from dalilite.fn import _catalogue as catalogue
 
 ROOT = Path(__file__).parents[2]
-ANYWHERE = sys.stdlib_module_names | {"numpy"}
+ENGINE = ["batches", "pool", "sampling", "stages", "outputs", "graph", "execution", "declaring"]
+LAYERS = ["_jit", *(f"_engine.{name}" for name in ENGINE), "operators", "public", "plugin", "cli"]
 
-# An operator's folder may also import the engine, and whatever those that it lists may import.
-OPERATORS = {
+# An operator's folder may also import whatever those that it lists may import.
+DOMAINS = {
     "expressions": set(),
     "external": set(),
     "tensor": {"expressions"},
@@ -24,53 +23,118 @@ OPERATORS = {
     "segmentation": {"tensor"},
     "random": {"image"},
     "boxes": {"geometry", "random"},
-    "decoders": {"audio", "colour", "image", "imagecodecs", "isal", "PIL", "soundfile", "tifffile"},
-    "readers": {"decoders", "fsspec"},
+    "decoders": {"audio", "colour", "image"},
+    "readers": {"decoders"},
 }
-ALLOWED = OPERATORS | {
-    "jit": {"llvmlite", "numba"},
-    "engine": {"jit", "cloudpickle", "malt", "PIL"},
-    "api": {"engine", *OPERATORS},
-    "plugin": {"api", "torch"},
-    "cli": {"api", "PIL", "ray", "rich", "soundfile", "typer"},
+# Besides NumPy, each library is for the packages that are named here alone.
+LIBRARIES = {
+    "cloudpickle": ["_engine.pool", "pipeline"],
+    "fsspec": ["operators.readers"],
+    "imagecodecs": ["operators.decoders"],
+    "isal": ["operators.decoders"],
+    "llvmlite": ["_jit"],
+    "malt": ["_engine.declaring"],
+    "numba": ["_jit"],
+    "PIL": ["_engine.outputs", "operators.decoders", "cli"],
+    "ray": ["cli"],
+    "rich": ["cli"],
+    "soundfile": ["operators.decoders", "cli"],
+    "tifffile": ["operators.decoders"],
+    "torch": ["plugin"],
+    "typer": ["cli"],
 }
-API = {"__init__", "auto_aug", "fn", "math", "nn", "operators", "ops", "pipeline_def", "recipes"}
 
 
-def _part(module):
-    top, first, second, *_ = *module.split("."), "", ""
-    if top != "dalilite":
-        return "api" if top == "operators" else top
-    if first == "operators" and second in OPERATORS:
-        return second
-    return "api" if first in API else first if first in ("jit", "plugin", "cli") else "engine"
+def _name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    name = ".".join(parts).removesuffix(".__init__")
+    return name if parts[0] == "dalilite" else f"dalilite.{name}"
 
 
-def _reach(part):
-    direct = ALLOWED.get(part, set()) | ({"engine"} if part in OPERATORS else set())
-    # A library is for the part that names it alone.
-    return {part, *direct, *(far for one in direct for far in _reach(one) if far in ALLOWED)}
+# In a checkout, dalilite/operators.py only mounts the folder of that name.
+MODULES = {
+    _name(path): path for top in ("dalilite", "operators") for path in ROOT.glob(f"{top}/**/*.py")
+}
+TREES = {name: ast.parse(path.read_bytes()) for name, path in MODULES.items()}
 
 
-def _imports(path, package):
-    for statement in ast.walk(ast.parse(path.read_bytes())):
+def _imports(module):
+    """All modules that one imports: also inside functions, by name, and for type checking."""
+    package = module if MODULES[module].name == "__init__.py" else module.rpartition(".")[0]
+    for statement in ast.walk(TREES[module]):
         if isinstance(statement, ast.Import):
             yield from (alias.name for alias in statement.names)
         elif isinstance(statement, ast.ImportFrom):
-            name = "." * statement.level + (statement.module or "")
-            base = importlib.util.resolve_name(name, package)
-            yield from (f"{base}.{alias.name}" for alias in statement.names)
+            relative = "." * statement.level + (statement.module or "")
+            base = importlib.util.resolve_name(relative, package)
+            members = (f"{base}.{alias.name}" for alias in statement.names)
+            yield from (member if member in MODULES else base for member in members)
+        elif isinstance(statement, ast.Call) and "import_module" in ast.unparse(statement.func):
+            # The top package's names are computed, and it lists them for type checkers too.
+            yield from () if module == "dalilite" else [ast.literal_eval(statement.args[0])]
 
 
-@pytest.mark.parametrize(("folder", "prefix"), [("dalilite", ""), ("operators", "dalilite.")])
-def test_folders_import_only_those_below_them(folder, prefix):
-    graphlib.TopologicalSorter(ALLOWED).prepare()
+def _is_in(module, package):
+    return f"{module}.".startswith(f"dalilite.{package}.")
+
+
+def _layer(module):
+    found = [layer for layer in LAYERS if _is_in(module, layer)]
+    return LAYERS.index(found[0] if found else "public")
+
+
+def _reach(domain):
+    return {domain}.union(*map(_reach, DOMAINS[domain]))
+
+
+def _may_import(module, target):
+    library = target.partition(".")[0]
+    if library != "dalilite":
+        homes = LIBRARIES.get(library, [])
+        return library in {*sys.stdlib_module_names, "numpy"} or any(
+            _is_in(module, one) for one in homes
+        )
+    if _is_in(module, "operators") and _is_in(target, "operators"):
+        return target.split(".")[2] in _reach(module.split(".")[2])
+    return _layer(target) <= _layer(module)
+
+
+def test_modules_import_only_their_own_layer_and_those_below():
+    pairs = [(module, target) for module in MODULES for target in _imports(module)]
+    assert [pair for pair in pairs if not _may_import(*pair)] == []
+
+
+def test_no_imports_form_a_cycle():
+    graph = {module: set(_imports(module)) - {module} for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(MODULES)
+
+
+def test_each_public_module_lists_its_names():
+    public = [name for name in MODULES if LAYERS[_layer(name)] == "public" and "._" not in name]
+    fronts = [name for name in public if name.count(".") < 2 or _is_in(name, "fn")]
+    names = {name: {getattr(one, "id", "") for one in ast.walk(TREES[name])} for name in fronts}
+    unlisted = [name for name in fronts if "__all__" not in names[name]]
+    assert unlisted == ["dalilite.experimental"]  # Importing it raises.
+
+
+def test_the_plugins_and_the_command_line_use_no_private_attribute_of_another_package():
+    def private(tree):
+        return [
+            one for one in ast.walk(tree) if isinstance(one, ast.Attribute) and one.attr[0] == "_"
+        ]
+
     faults = []
-    for path in (ROOT / folder).rglob("*.py"):
-        module = prefix + ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        allowed = ANYWHERE | _reach(_part(module))
-        names = _imports(path, module.rpartition(".")[0])
-        faults += [(module, name) for name in names if _part(name) not in allowed]
+    for package in "plugin", "cli":
+        trees = {name: tree for name, tree in TREES.items() if _is_in(name, package)}
+        own = {
+            one.attr
+            for tree in trees.values()
+            for one in private(tree)
+            if ast.unparse(one.value) == "self"
+        }
+        allowed = own | {"_asdict", "_fields", "_make", "_replace"}
+        used = [(name, one.attr) for name, tree in trees.items() for one in private(tree)]
+        faults += [(name, attr) for name, attr in used if attr not in allowed and attr[:2] != "__"]
     assert faults == []
 
 

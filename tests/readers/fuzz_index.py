@@ -1,4 +1,4 @@
-"""Fuzz indexes against a plain reading of them: ``python -m tests.readers.fuzz_index SEED COUNT``."""
+"""Fuzz indexes against a plain reader: ``python -m tests.readers.fuzz_index SEED COUNT``."""
 
 import re
 import sys

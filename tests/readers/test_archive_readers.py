@@ -260,3 +260,23 @@ def test_nothing_is_unpickled_and_a_cut_array_is_an_error(tmp_path):
         read(lambda: fn.readers.numpy(file_root=tmp_path))
     assert ["cut off" in str(other) for other in caught.value.others] == [True, False]
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_key_that_comes_again_with_other_extensions_is_a_sample_of_its_own(tmp_path):
+    path = write_tar(
+        tmp_path / "a.tar", named("a.jpg", "a.cls", "b.jpg", "b.cls", "a.png", "a.cls")
+    )
+    assert texts(path, ["jpg;png", "cls"]) == [
+        ("a.jpg", "a.cls"),
+        ("b.jpg", "b.cls"),
+        ("a.png", "a.cls"),
+    ]
+
+
+def test_records_have_no_names_to_pair_them_by(tmp_path):
+    paths = [write_records(tmp_path / f"{count}", [example(n=[1])] * count) for count in (5, 6)]
+    features = {"n": tfrecord.FixedLenFeature([1], tfrecord.int64, 0)}
+    graph = pipeline_def(
+        lambda: [fn.readers.tfrecord(path=one, features=features)["n"] for one in paths]
+    )
+    assert len(graph(batch_size=2).run()[1]) == 2

@@ -246,7 +246,7 @@ def test_joined_examples_are_merged(guard_pages, tmp_path):
 @pytest.mark.parametrize("format", ["tar", "index", "tfrecord"])
 def test_mutated_files_are_refused_or_read_as_a_reference_reads_them(format):
     command, root = (
-        [sys.executable, "-m", f"tests.fuzz_{format}", "0", "600"],
+        [sys.executable, "-m", f"tests.readers.fuzz_{format}", "0", "600"],
         Path(__file__).parents[2],
     )
     result = subprocess.run(command, cwd=root, capture_output=True, text=True)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite._engine.batches.arrays import Array as Array
-from dalilite._engine.batches.arrays import plain as plain
+from dalilite._engine.batches.arrays import Array, plain
 from dalilite._engine.batches.enums import to_dali_type
 from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper

@@ -1,7 +1,6 @@
-"""DALI's enumerations, and what a source is told about the data it is asked for."""
+"""DALI's enumerations."""
 
 from enum import IntEnum
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -76,11 +75,3 @@ def to_dali_type(dtype: DTypeLike) -> DALIDataType:
     if np.dtype(dtype) not in _DALI_TYPES:
         raise TypeError(f"expected integers, floats or booleans, got {np.dtype(dtype)}")
     return _DALI_TYPES[np.dtype(dtype)]
-
-
-def __getattr__(name: str) -> Any:
-    # These make nodes, and the graph in turn needs the types above.
-    if name in ("Constant", "ScalarConstant"):
-        import_module("dalilite.fn")  # Gives nodes their arithmetic.
-        return getattr(import_module("dalilite._engine.declaring.constants"), name)
-    raise AttributeError(f"module 'dalilite.types' has no attribute {name!r}")

@@ -18,8 +18,8 @@ from malt.pyct import errors
 
 from dalilite._engine.declaring import branches
 from dalilite._engine.declaring.declare import ORIGINS
-from dalilite._engine.graph.nodes import DataNode
-from dalilite.pipeline import with_conditionals
+from dalilite._engine.declaring.exempt import is_left_alone
+from dalilite._engine.graph.nodes import PIPELINE, DataNode
 
 Function = Callable[..., Any]
 _LEFT_ALONE = sys.stdlib_module_names | {"dalilite", "malt", "numpy", "scipy", "PIL", "torch"}
@@ -85,7 +85,9 @@ def _call(function: Function, arguments: Sequence[Any], keywords: Any, scope: An
         return py_builtins.eval_in_original_context(function, arguments, scope)
     if function is locals or function is globals:
         return getattr(py_builtins, f"{function.__name__}_in_original_context")(scope)
-    return with_conditionals(function)(*arguments, **keywords or {})
+    owner = PIPELINE.get()
+    is_rewritten = owner is not None and owner.enable_conditionals
+    return (converted(function) if is_rewritten else function)(*arguments, **keywords or {})
 
 
 class _Rewriter(api.PyToPy):
@@ -104,7 +106,7 @@ def converted(function: Function) -> Function:
 
     What has no source, or is a generator, stays as it is; a node in its ``if`` then raises.
     """
-    if hasattr(function, "not_converted"):
+    if is_left_alone(function):
         return function
     if isinstance(function, functools.partial):
         return functools.partial(converted(function.func), *function.args, **function.keywords)

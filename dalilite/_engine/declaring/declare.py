@@ -7,6 +7,7 @@ import itertools
 import re
 import sys
 import typing
+import weakref
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -18,7 +19,6 @@ from dalilite._engine.graph import schema
 from dalilite._engine.graph.nodes import PIPELINE, SITE, DataNode, constant
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU
 from dalilite._engine.stages.errors import CallSite, blaming
-from dalilite.fn import _aliases as aliases
 
 Operator = Callable[..., Any]
 ORIGINS: dict[str, str] = {}
@@ -27,16 +27,8 @@ ORIGINS: dict[str, str] = {}
 _OURS = re.compile(r"dalilite\.(?!cli)|malt\.")
 _calls = itertools.count(1)
 _COMMON_HINTS = ("bytes_per_sample_hint", "seed")
-_CHECKED_APART = (
-    "source",
-    "labels",
-    "shard_id",
-    "num_shards",
-    "storage_options",
-    "parallel",
-    "prefetch_queue_depth",
-)
-"""Options that, like paths, say where the data is. A saved state has the listing in their place."""
+_OLDER_NAMES = {"output_dtype": "dtype", "type": "dtype"}
+"""Those that DALI 2.4 still accepts, on every operator that has the option."""
 
 
 def _site(label: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> CallSite:
@@ -94,11 +86,22 @@ def _input_sets(inputs: tuple[Any, ...]) -> list[tuple[Any, ...]]:
     return list(zip(*columns, strict=True))
 
 
-class _Declaration:
-    """What a function's signature says about its operator."""
+class Declaration:
+    """What a function's signature says about its operator. `operator` describes the arguments.
+
+    Attributes:
+        function: The body, which takes checked options and records nodes.
+        signature: As users call it, with each group of options spelled out.
+        hints: The options that are accepted and have no effect.
+    """
 
     def __init__(
-        self, function: Operator, hints: Collection[str], stored_defaults: Mapping[str, Any]
+        self,
+        function: Operator,
+        hints: Collection[str],
+        stored_defaults: Mapping[str, Any],
+        locating: Collection[str],
+        older_names: Mapping[str, str],
     ) -> None:
         self.stored_defaults = dict(stored_defaults)
         self.function, own = function, inspect.signature(function)
@@ -114,6 +117,14 @@ class _Declaration:
             parameters += [one.replace(kind=one.KEYWORD_ONLY) for one in fields]
         self.signature = own.replace(parameters=parameters)
         self.hints = {*hints, *_COMMON_HINTS} - set(self.signature.parameters)
+        self.locating = {*locating}.union(
+            *(getattr(one, "LOCATING", ()) for one in self.groups.values())
+        )
+        self.older_names = {
+            old: new
+            for old, new in (_OLDER_NAMES | dict(older_names)).items()
+            if new in self.signature.parameters
+        }
 
     @functools.cached_property
     def annotations(self) -> dict[str, Any]:
@@ -141,12 +152,11 @@ class _Declaration:
     def _decisive(self, options: dict[str, Any]) -> dict[str, Any]:
         """The options that a saved state depends on; not defaults, so that more can be added."""
         defaults = {name: one.default for name, one in self.signature.parameters.items()}
-        options = {name: defaults[name] for name in self.stored_defaults} | options
         defaults |= self.stored_defaults
         return {
             name: value
             for name, value in options.items()
-            if name not in _CHECKED_APART
+            if name not in self.locating
             and "PathLike" not in str(self.annotations[name])
             and not (np.isscalar(value) and value == defaults[name])
         }
@@ -171,6 +181,10 @@ class _Declaration:
         return arguments[:start] if names else arguments
 
 
+DECLARATIONS = weakref.WeakKeyDictionary[Operator, Declaration]()
+"""That of each function that `operator` has made."""
+
+
 def operator(
     function: Operator | None = None,
     /,
@@ -178,6 +192,8 @@ def operator(
     family: str = "fn",
     hints: Collection[str] = (),
     stored_defaults: Mapping[str, Any] | None = None,
+    locating: Collection[str] = (),
+    older_names: Mapping[str, str] | None = None,
 ) -> Operator:
     """Declare an operator. Its signature is its schema, and its docstring its reference.
 
@@ -192,22 +208,32 @@ def operator(
         function: The operator.
         family: The module that users find it in, such as ``"fn.readers"``.
         hints: DALI's tuning options, which are accepted and have no effect.
-        stored_defaults: For an option whose default has changed, the one that digests leave out.
+        stored_defaults: For an option whose default has changed, the earlier one, which
+            digests go on leaving out.
+        locating: Options that, like paths, say where the data is or how it is fetched. Digests
+            leave them out, so that a saved state still fits when they change. A group of options
+            lists its own in ``LOCATING``.
+        older_names: For each name that DALI still accepts for an option, the current one.
     """
     if function is None:
         return functools.partial(
-            operator, family=family, hints=hints, stored_defaults=stored_defaults
+            operator,
+            family=family,
+            hints=hints,
+            stored_defaults=stored_defaults,
+            locating=locating,
+            older_names=older_names,
         )
-    declaration = _Declaration(function, hints, stored_defaults or {})
+    declaration = Declaration(function, hints, stored_defaults or {}, locating, older_names or {})
     label = f"{family}.{function.__name__}" if family else function.__name__
-    known = declaration.signature.parameters
-    renamed = {old: new for old, new in aliases.ARGUMENTS.items() if new in known}
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         inputs = declaration.split(arguments, options)
         options = {
-            renamed.get(name, name): value for name, value in options.items() if value is not None
+            declaration.older_names.get(name, name): value
+            for name, value in options.items()
+            if value is not None
         }
         if not any(map(_is_set, inputs)):
             return apply(inputs, _site(label, inputs, options), options)
@@ -244,7 +270,8 @@ def operator(
             return eager.run([outputs], like)[0]
         return eager.run(outputs, like)
 
-    vars(call).update(hints=sorted(declaration.hints), __signature__=declaration.signature)
+    DECLARATIONS[call] = declaration
+    call.__signature__ = declaration.signature  # type: ignore[attr-defined]
     for group in declaration.groups.values():
         shared = inspect.getdoc(group) or ""
         call.__doc__ = f"{inspect.getdoc(call)}\n\nOther Args:{shared.partition('Args:')[2]}"

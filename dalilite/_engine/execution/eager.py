@@ -9,7 +9,8 @@ import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
-from dalilite._engine.execution.plan import BatchRequest, Plan
+from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
+from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU, as_batch
 from dalilite._engine.pool.cores import thread_count
@@ -79,7 +80,9 @@ def run(outputs: Sequence[DataNode], like: Any) -> list[Any]:
     """Compute `outputs`, each in the form that the input `like` came in."""
     size = len(like) if is_batch(like) else 1
     plan = Plan(outputs, [], size, seeds.fresh_seed())
-    results = execute(functools.partial(plan.run, BatchRequest(Cursor(), size, {}))).outputs
+    results = execute(
+        functools.partial(Interpreter(plan).run, BatchRequest(Cursor(), size, {}))
+    ).outputs
     if isinstance(like, TensorListCPU):
         return list(results)
     if is_batch(like):

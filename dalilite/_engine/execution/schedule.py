@@ -14,7 +14,8 @@ import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
-from dalilite._engine.execution.plan import BatchRequest, Outputs, Plan, Result
+from dalilite._engine.execution.interpreter import BatchRequest, Interpreter, Outputs, Result
+from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.profiling import BatchTimings, Profile
 from dalilite._engine.graph.nodes import Node
 from dalilite._engine.pool.processes import ProcessOptions
@@ -315,14 +316,16 @@ class Schedule:
             fills = ending is LastBatch.FILL
             moved = Cursor(moved.place, cursor.epoch + 1) if fills else self._next_epoch(moved)
         ahead.after, ahead.size, ahead.ends_epoch = moved, pulled, last
-        steps = self.plan.run(BatchRequest(cursor, pulled, dict(ahead.fed), watch), self.resources)
+        steps = Interpreter(self.plan).run(
+            BatchRequest(cursor, pulled, dict(ahead.fed), watch), self.resources
+        )
         ahead.task, ahead.watch = self.launch(steps, after, watch), watch
 
     def launch(
         self, steps: SetUp[T], before: Task[T] | None, watch: BatchTimings | None = None
     ) -> Task[T]:
         """Start some steps on the pool; if the plan has state, only once the task `before` ends."""
-        task = Task(steps, self._pool.queue, next(self._ages), watch=watch)
+        task = Task(steps, self._pool.queue, next(self._ages), timer=watch)
         if self._is_light and not self.plan.ordered:
             task.start_here()
         else:

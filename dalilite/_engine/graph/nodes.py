@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -37,9 +37,20 @@ class Branch:
         return [self, *(self.parent.lineage() if self.parent else [])]
 
 
+class GraphOwner(Protocol):
+    """What a graph is being defined for, such as a pipeline."""
+
+    @property
+    def enable_conditionals(self) -> bool:
+        """Whether Python's ``if`` on a node decides sample by sample."""
+
+    def add_sink(self, edge: DataNode) -> None:
+        """Keep a node running although no output needs it."""
+
+
 BRANCH: ContextVar[Branch | None] = ContextVar("the branch being recorded", default=None)
 SITE: ContextVar[CallSite] = ContextVar("the operator call being recorded")
-PIPELINE: ContextVar[Any] = ContextVar("the pipeline being defined", default=None)
+PIPELINE: ContextVar[GraphOwner | None] = ContextVar("the pipeline being defined", default=None)
 
 
 @dataclass(eq=False)
@@ -56,7 +67,7 @@ class Node:
         reader: For a reader, how to list its dataset, and how to go through that.
         feed: For a stage that the user's code feeds.
         caches: Whether the stage can use the pipeline's cache.
-        undo: For a picture of a normalized output, each channel's factor and then its offset.
+        to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
         mixes: Whether a row of its output holds data of other rows.
         branch: The rows that it runs on, if not all. Sources and constants always have all.
         sides: For a merge, the branch whose rows each input brings.
@@ -72,7 +83,7 @@ class Node:
     reader: tuple[Callable[[], Dataset], Sampling] | None = None
     feed: Feed | None = None
     caches: bool = False
-    undo: tuple[Array, Array] | None = None
+    to_pixels: Callable[[Array], Array] | None = None
     mixes: bool = False
     branch: Branch | None = field(default_factory=BRANCH.get)
     sides: tuple[Branch, ...] = ()

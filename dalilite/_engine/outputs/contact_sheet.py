@@ -1,18 +1,28 @@
 """Samples as pictures: images, spectrograms and waveforms, on a contact sheet."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from dalilite._engine.batches.arrays import Array
-
-if TYPE_CHECKING:
-    from dalilite._engine.outputs.tensors import TensorListCPU
+from dalilite._engine.batches.batch import Batch
 
 _CELL, _GAP, _CAPTION, _COLUMNS, _MOST = 224, 6, 14, 6, 24
 _HEAT = np.array([[0, 0, 8], [70, 16, 110], [180, 50, 90], [248, 140, 30], [252, 252, 170]])
+
+
+class Shown(Protocol):
+    """A pipeline's output."""
+
+    batch: Batch
+    to_pixels: Callable[[Array], Array] | None
+
+    def __len__(self) -> int: ...
+
+    def source_info(self, index: int) -> str:
+        """Where a sample was read from."""
 
 
 def _stretched(values: Array) -> Array:
@@ -22,7 +32,7 @@ def _stretched(values: Array) -> Array:
     return np.nan_to_num((values - low) / (high - low or 1), posinf=1, neginf=0)
 
 
-def _image(sample: Array, layout: str, undo: tuple[Array, Array] | None) -> Array:
+def _image(sample: Array, layout: str, to_pixels: Callable[[Array], Array] | None) -> Array:
     """Of a volume or a sequence, the middle plane."""
     if not layout:
         layout = "?" * (sample.ndim - 3) + ("CHW" if sample.shape[-1] > 4 else "HWC")
@@ -35,10 +45,9 @@ def _image(sample: Array, layout: str, undo: tuple[Array, Array] | None) -> Arra
     plane = np.atleast_3d(plane)[
         ..., : 3 if layout.count("C") and plane.shape[-1] >= 3 else 1
     ].astype(float)
-    if undo:
-        scale, offset = (np.resize(one, plane.shape[-1]) for one in undo)
-        plane = np.nan_to_num(plane * scale + offset)
-    if sample.dtype != np.uint8 and not (undo and plane.max() > 1.5):
+    if to_pixels:
+        plane = np.nan_to_num(to_pixels(plane))
+    if sample.dtype != np.uint8 and not (to_pixels and plane.max() > 1.5):
         plane = 255 * _stretched(plane)
     return np.broadcast_to(np.rint(plane).clip(0, 255), (*plane.shape[:2], 3))
 
@@ -62,14 +71,14 @@ def _waveform(sample: Array) -> Array:
     return np.where(((low <= levels) & (levels <= high))[..., None], [30, 80, 160], 240)
 
 
-def _picture(batch: "TensorListCPU", row: int) -> tuple[Image.Image, bool]:
+def _picture(batch: Shown, row: int) -> tuple[Image.Image, bool]:
     """A sample's picture, and whether its proportions matter."""
-    sample, layout = batch.at(row), batch.layout()
+    sample, layout = batch.batch[row], batch.batch.layout
     is_image = ("H" in layout and "W" in layout) or (not layout and sample.ndim > 2)
     if not sample.size or (sample.ndim > 2 and not is_image):
         pixels = np.full((1, 1, 3), 240)
     elif is_image:
-        pixels = _image(sample, layout, batch.undo)
+        pixels = _image(sample, layout, batch.to_pixels)
     elif sample.ndim == 2 and (layout or sample.shape[1] > 8):
         pixels = _heat_map(sample, layout)
     else:
@@ -77,18 +86,16 @@ def _picture(batch: "TensorListCPU", row: int) -> tuple[Image.Image, bool]:
     return Image.fromarray(pixels.astype(np.uint8)), is_image
 
 
-def _are_boxes(batch: "TensorListCPU") -> bool:
-    return (
-        batch.ndim() == 2 and not batch.layout() and all(shape[1] == 4 for shape in batch.shape())
-    )
+def _are_boxes(batch: Shown) -> bool:
+    return batch.batch.ndim == 2 and not batch.batch.layout and batch.batch.extent(1) == 4
 
 
-def can_show(batch: "TensorListCPU") -> bool:
+def can_show(batch: Shown) -> bool:
     """Whether a batch holds more than labels or boxes."""
     return bool(len(batch)) and batch.batch.largest > 4 and not _are_boxes(batch)
 
 
-def _cell(batch: "TensorListCPU", row: int, boxes: Array | None) -> Image.Image:
+def _cell(batch: Shown, row: int, boxes: Array | None) -> Image.Image:
     picture, is_image = _picture(batch, row)
     smoothing = (
         Image.Resampling.NEAREST if max(picture.size) < _CELL / 2 else Image.Resampling.BILINEAR
@@ -107,11 +114,11 @@ def _cell(batch: "TensorListCPU", row: int, boxes: Array | None) -> Image.Image:
     return cell
 
 
-def contact_sheet(outputs: Sequence["TensorListCPU"], count: int = _MOST) -> Image.Image:
+def contact_sheet(outputs: Sequence[Shown], count: int = _MOST) -> Image.Image:
     """The first samples of each output that `can_show`, with the boxes of another drawn on them."""
     boxes = next((one for one in outputs if len(one) and _are_boxes(one)), None)
     cells = [
-        (_cell(batch, row, boxes.at(row) if boxes else None), batch.source_info(row))
+        (_cell(batch, row, boxes.batch[row] if boxes else None), batch.source_info(row))
         for row in range(min(count, len(outputs[0])))
         for batch in filter(can_show, outputs)
     ]

@@ -6,7 +6,7 @@ import ctypes
 import io
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -127,10 +127,10 @@ class TensorListCPU(_ArrayLike):
         layout: A letter for each axis of a sample.
 
     Attributes:
-        undo: As `Node.undo`.
+        to_pixels: For a picture, how values in HWC order become ordinary pixels, if that is known.
     """
 
-    undo: tuple[Array, Array] | None = None
+    to_pixels: Callable[[Array], Array] | None = None
     _sample = TensorCPU
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -23,12 +23,10 @@ from numpy.lib.array_utils import byte_bounds
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE
 from dalilite._jit import PoolKernel, inlined, pool_kernel
 from dalilite._jit.machine import POISON, call_kernel, pointer, set_bytes
-
-if TYPE_CHECKING:
-    from dalilite._engine.pool.kernel_call import KernelCall
 
 enabled = False
 
@@ -83,7 +81,7 @@ def _check_addresses(call: KernelCall, jobs: Array) -> None:
         is_held = addresses <= reach[starts[order].searchsorted(addresses, "right")]
         if not is_held.all():
             raise AssertionError(
-                f"a job of {_name(call.entry)} has a `{field}` outside the memory that its call "
+                f"a job of {_name(call.kernel)} has a `{field}` outside the memory that its call "
                 "holds"
             )
 
@@ -180,4 +178,4 @@ class TableCheck:
         for call, watch in zip(self._calls, self._watches, strict=True):
             if fault := watch["fault"]:
                 complaint = _FAULTS[fault].format(scratch=call.scratch, handover=watch["handover"])
-                raise AssertionError(f"{_name(call.entry)} {complaint}")
+                raise AssertionError(f"{_name(call.kernel)} {complaint}")

@@ -1,3 +1,5 @@
+"""A compiled kernel, together with its jobs."""
+
 from collections.abc import Hashable
 from typing import NamedTuple
 

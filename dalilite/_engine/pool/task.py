@@ -4,9 +4,8 @@ import contextlib
 import functools
 import threading
 import time
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-from dalilite._engine.execution.profiling import BatchTimings
 from dalilite._engine.pool.locks import POLL_SECONDS
 from dalilite._engine.pool.relay import Relay
 from dalilite._engine.pool.thread_state import ThreadState
@@ -17,6 +16,19 @@ T = TypeVar("T")
 _AHEAD = -(1 << 62)
 
 
+class Timer(Protocol):
+    """Notes where a task's time goes. Each `start` is a `time.perf_counter` value."""
+
+    def set_up(self, start: float) -> None:
+        """Note the time since `start` as spent in Python."""
+
+    def awaited(self, start: float) -> None:
+        """Note it as spent outside this process."""
+
+    def drain(self, work: Work, thread: ThreadState, *, interruptible: bool) -> bool:
+        """Call `Work.drain`, and note its time."""
+
+
 class Task(Generic[T]):
     """Runs `SetUp` on a pool. No thread waits for a stage: whichever ends it sets up the next.
 
@@ -25,7 +37,7 @@ class Task(Generic[T]):
         queue: Where to share work; None runs all of it on the thread that calls `advance`.
         age: Tasks with a lower number go first.
         relay: For a caller outside the pool, what shares brief work with it.
-        watch: Where to note the times.
+        timer: Where to note the times.
     """
 
     def __init__(
@@ -34,10 +46,10 @@ class Task(Generic[T]):
         queue: WorkQueue | None,
         age: int = 0,
         relay: Relay | None = None,
-        watch: BatchTimings | None = None,
+        timer: Timer | None = None,
     ) -> None:
         self._steps, self._queue, self._age, self._relay = steps, queue, age, relay
-        self._watch = watch
+        self._timer = timer
         self._turn = queue.setting_up if queue else contextlib.nullcontext()
         self._work: Work | None = None
         self._drainers = 0
@@ -104,17 +116,17 @@ class Task(Generic[T]):
             try:
                 return next(self._steps)
             finally:
-                if self._watch:
-                    self._watch.set_up(start)
+                if self._timer:
+                    self._timer.set_up(start)
 
     def _arrived(self, start: float) -> None:
-        if self._watch:
-            self._watch.awaited(start)
+        if self._timer:
+            self._timer.awaited(start)
         self._resume()
 
     def _drain(self, work: Work, *, interruptible: bool) -> bool:
-        if self._watch:
-            return self._watch.drain(work, ThreadState.current(), interruptible=interruptible)
+        if self._timer:
+            return self._timer.drain(work, ThreadState.current(), interruptible=interruptible)
         return work.drain(ThreadState.current(), interruptible=interruptible)
 
     def _share(self, work: Work, threads: int) -> None:

@@ -1,3 +1,5 @@
+"""The pool as users see it: for their own jobs, with their errors."""
+
 from __future__ import annotations
 
 import operator
@@ -43,7 +45,7 @@ class _Run:
 
 def with_others(first: BaseException, others: list[BaseException]) -> BaseException:
     """Attach further failures to `first`, as notes and as its attribute `others`."""
-    vars(first)["others"] = others
+    first.others = others  # type: ignore[attr-defined]  # The manual promises it, on any type.
     for other in others[:10]:
         first.add_note(f"Also failed: {type(other).__name__}: {other}")
     if len(others) > 10:

@@ -1,4 +1,4 @@
-"""The priority thread pool."""
+"""The threads of the priority pool, and the queue that they serve."""
 
 from __future__ import annotations
 

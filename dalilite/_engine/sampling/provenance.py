@@ -1,8 +1,11 @@
+"""Where the rows of a batch came from."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.sampling.dataset import Dataset
 
 
 class Provenance(NamedTuple):

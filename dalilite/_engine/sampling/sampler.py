@@ -4,7 +4,7 @@ import bisect
 import functools
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Sampling:
         class_balanced: Whether to draw like that, with every label equally likely.
         seed: Decides the order within a shard, or the draws. -1 derives it from the pipeline's.
     """
+
+    LOCATING: ClassVar = ("shard_id", "num_shards")
 
     random_shuffle: bool = False
     shuffle_after_epoch: bool = False

@@ -17,7 +17,6 @@ from dalilite._jit import inlined
 Option = Any
 """A number, a tuple of numbers, or a `Batch` with one of those for each sample."""
 
-"""Annotations for options that may vary by sample."""
 
 MAX_COORDINATE = 2**31 - 1
 

@@ -1,8 +1,8 @@
-"""What a set-up function is given besides its inputs, and how its errors are explained."""
+"""What a set-up function is given besides its inputs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,10 +16,8 @@ from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.provenance import Provenance
 from dalilite._engine.stages.errors import CallSite, explain
 from dalilite._engine.stages.faults import is_bad_data
+from dalilite._engine.stages.sample_cache import SampleCache
 from dalilite._engine.stages.skipping import Skip, Skipped
-
-if TYPE_CHECKING:
-    from dalilite._engine.stages.sample_cache import SampleCache
 
 Outcomes = tuple[Mapping[int, Any], Mapping[int, BaseException]]
 
@@ -37,7 +35,7 @@ class Resources(NamedTuple):
     memory: Recycler
     threads: int
     skips: bool = False
-    cache: "SampleCache | None" = None
+    cache: SampleCache | None = None
     skips_misfits: bool = False
 
 

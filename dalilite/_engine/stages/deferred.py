@@ -1,8 +1,11 @@
+"""Batches that are planned but not computed."""
+
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
 from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.pool.work import SetUp
 
 
 class Deferred(BatchSpec, ABC):
@@ -12,9 +15,9 @@ class Deferred(BatchSpec, ABC):
     """
 
     @abstractmethod
-    def compute(self) -> Steps[Batch]:
+    def compute(self) -> SetUp[Batch]:
         """Produce the samples."""
 
-    def shared(self) -> Steps[Batch | Deferred]:
+    def shared(self) -> SetUp[Batch | Deferred]:
         """What to give several consumers, all of which absorb this kind."""
         return self.compute()

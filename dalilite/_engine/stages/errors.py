@@ -1,6 +1,11 @@
+"""Saying in an error which operator raised it, and at which line of the user's code."""
+
 from __future__ import annotations
 
 from typing import NamedTuple
+
+_EXPLAINED = "dalilite_explained"
+"""Marks an error whose message names its place. Errors keep their own types, so no class can."""
 
 
 class CallSite(NamedTuple):
@@ -24,9 +29,9 @@ class CallSite(NamedTuple):
 
 def explain(error: BaseException, place: object) -> BaseException:
     """Say in `error`, once, where it happened. Its type stays."""
-    if not isinstance(error, Exception) or hasattr(error, "_explained"):
+    if not isinstance(error, Exception) or hasattr(error, _EXPLAINED):
         return error
-    vars(error)["_explained"] = True
+    setattr(error, _EXPLAINED, True)
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{place}: {error.strerror}"
     elif type(error).__str__ in (BaseException.__str__, OSError.__str__) and len(error.args) == 1:

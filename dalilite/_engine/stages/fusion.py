@@ -11,8 +11,6 @@ from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.handover import HANDOVER, Streamed
 
-"""In a job, this stands for the address of the running worker's handover area."""
-
 SHORT = 1 << 19
 """A sample of up to this many elements need not be cut into chunks for several threads."""
 

@@ -1,3 +1,5 @@
+"""The handover area, where one kernel leaves a sample for the next."""
+
 from abc import abstractmethod
 from typing import Any
 
@@ -11,6 +13,7 @@ from dalilite._engine.stages.deferred import Deferred
 from dalilite._jit import inlined
 
 HANDOVER = -(1 << 62)
+"""In a job, this stands for the address of the running thread's handover area."""
 
 
 @inlined

@@ -10,9 +10,9 @@ import numpy as np
 
 from dalilite import fn
 from dalilite._engine.declaring import branches
+from dalilite._engine.declaring.conditionals import with_conditionals
 from dalilite._engine.graph.nodes import DataNode, constant
 from dalilite.operators.colour.lookup import row_of
-from dalilite.pipeline import with_conditionals
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
 """Operators that read what their input names."""
 
-from dalilite.fn.io import file as file
+from dalilite.fn.io import file
+
+__all__ = ["file"]

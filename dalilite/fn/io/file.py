@@ -1,3 +1,5 @@
 """Reading local files."""
 
-from dalilite.operators.readers.file import read as read
+from dalilite.operators.readers.file import read
+
+__all__ = ["read"]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from dalilite import fn
-from dalilite._engine.declaring.declare import operator
+from dalilite._engine.declaring.declare import DECLARATIONS, operator
 from dalilite._engine.graph.nodes import DataNode
 
 
@@ -23,7 +23,7 @@ def torch_python_function(
     output_layouts: Sequence[str] = (),
 ) -> DataNode | list[DataNode] | None:
     """As `fn.python_function`, with tensors in the host's memory in place of arrays."""
-    return vars(fn.python_function)["__wrapped__"](
+    return DECLARATIONS[fn.python_function].function(
         *inputs,
         function=lambda *given: function(*map(_tensors, given)),
         num_outputs=num_outputs,

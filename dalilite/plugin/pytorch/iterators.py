@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dalilite._engine.execution.plan import Outputs
+from dalilite._engine.execution.interpreter import Outputs
 from dalilite.pipeline import Pipeline
 from dalilite.plugin.base_iterator import LastBatchPolicy, _DaliBaseIterator
 from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
@@ -37,7 +37,7 @@ class DALIGenericIterator(_DaliBaseIterator):
         self.output_map = list(output_map)
         last_batch = fill_last_batch, last_batch_padded, last_batch_policy
         super().__init__(pipelines, size, reader_name, auto_reset, *last_batch, prepare_first_batch)
-        counts = {len(pipe._built().plan.outputs) for pipe in self._pipes}
+        counts = {pipe.num_outputs for pipe in self._pipes}
         if counts != {len(set(output_map))} or len(set(output_map)) < len(output_map):
             raise ValueError(
                 f"expected {max(counts)} distinct names, one an output, got output_map={output_map}"

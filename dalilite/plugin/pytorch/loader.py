@@ -9,8 +9,8 @@ import torch
 from torch import distributed
 
 from dalilite._engine.execution.checkpoint import State
-from dalilite._engine.execution.plan import Outputs
-from dalilite.pipeline import Pipeline
+from dalilite._engine.execution.interpreter import Outputs
+from dalilite.pipeline import Pipeline, driver_of, give_shard
 from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
 
 
@@ -44,13 +44,13 @@ class Loader:
         if shard:
             if _rank() is None and int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 raise RuntimeError("shard=True needs torch.distributed.init_process_group() first")
-            pipe._take_shard(*_rank() or (0, 1))
-            if pipe._built().plan.epoch_sampler is None:
+            give_shard(pipe, *_rank() or (0, 1))
+            if driver_of(pipe).plan.epoch_sampler is None:
                 raise ValueError("shard=True needs a reader; an external_source must shard itself")
         self._require_choice()
 
     def _require_choice(self) -> None:
-        ranks, plan = (_rank() or (0, 1))[1], self.pipeline._built().plan
+        ranks, plan = (_rank() or (0, 1))[1], driver_of(self.pipeline).plan
         if (
             self._shard is None
             and ranks > 1
@@ -81,7 +81,7 @@ class Loader:
     @property
     def dataset(self) -> Sized:
         """The first reader's listing, whose length counts the samples of all shards."""
-        if (lead := self.pipeline._built().plan.epoch_sampler) is None:
+        if (lead := driver_of(self.pipeline).plan.epoch_sampler) is None:
             raise AttributeError("this pipeline has no reader, and so no dataset")
         return lead.dataset
 
@@ -98,7 +98,7 @@ class Loader:
         """
         if operator.index(epoch) < 0:
             raise ValueError(f"expected an epoch from 0, got {epoch}")
-        self.pipeline._set_epoch(operator.index(epoch))
+        driver_of(self.pipeline).set_epoch(operator.index(epoch))
 
     def state_dict(self) -> State:
         """As `Pipeline.state_dict`."""

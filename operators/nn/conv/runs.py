@@ -134,9 +134,9 @@ def traversal(visit: Callable[..., None]) -> Callable[..., None]:
     It takes the job; the tile's corner and extents; room for the source's blocks; where the tile's
     target is, its pitches, and its height and width; the weights; and the form.
 
-    `visit` takes the job; a row for `RunVariant.pairs`; the rows, as `inside` takes them; the weights;
-    where the run's target is, its stride, the pixels left in its row and the cells of it that the
-    run before has done; the first channel's number; and the form.
+    `visit` takes the job; a row for `RunVariant.pairs`; the rows, as `inside` takes them; the
+    weights; where the run's target is, its stride, the pixels left in its row and the cells of it
+    that the run before has done; the first channel's number; and the form.
     """
 
     def traverse(

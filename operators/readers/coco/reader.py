@@ -51,7 +51,15 @@ class _Images(FileList):
         return super().stamp(index), fingerprint_of(*tables)
 
 
-@operator(family="fn.readers", hints=HINTS)
+_OLDER_NAMES = {
+    "dump_meta_files": "save_preprocessed_annotations",
+    "dump_meta_files_path": "save_preprocessed_annotations_dir",
+    "meta_files_path": "preprocessed_annotations",
+    "save_img_ids": "image_ids",
+}
+
+
+@operator(family="fn.readers", hints=HINTS, locating=["storage_options"], older_names=_OLDER_NAMES)
 def coco(
     *,
     file_root: PathName,

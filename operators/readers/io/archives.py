@@ -101,6 +101,7 @@ class Archives(Dataset):
             tables.append(contents.parts)
             checksums.append(contents.checksums)
             self._keys.append(Listing.of((key or b"?", 0) for key in contents.keys))
+        self.has_own_names = any(len(keys.labels) for keys in self._keys)
         self._starts = np.cumsum([0, *map(len, tables)])
         if not len(self):
             raise ValueError(f"found no samples in {list(paths)!r:.200}")

@@ -1,0 +1,5 @@
+"""Batches and samples, as users see them. The names are DALI's."""
+
+from dalilite._engine.outputs.tensors import TensorCPU, TensorGPU, TensorListCPU, TensorListGPU
+
+__all__ = ["TensorCPU", "TensorGPU", "TensorListCPU", "TensorListGPU"]
