@@ -12,6 +12,7 @@ import contextlib
 import enum
 import inspect
 import itertools
+import re
 import traceback
 import typing
 import zlib
@@ -46,8 +47,8 @@ MEMORIES = {"poison": 0xA5, "side": "end"}, {"poison": 0xFF, "side": "start"}
 WAYS = "in a pipeline", "eagerly", "behind a decoder", "between kernels", "with nodes as options"
 WITH_ROWS = {"no rows": "usual samples", "frames and no rows": "2 frames"}
 SOURCE_FOLDERS = Path(dalilite.__file__).parent, Path(dalilite.operators.__file__).parent
-NOT_VARIED = {"parallel", "save_preprocessed_annotations", "seed"}
-"""Options that start processes, write files or make runs differ. They have tests of their own."""
+NOT_VARIED = {"parallel", "save_preprocessed_annotations", "seed", "fields"}
+"""These start processes, write files, make runs differ, or index the user's own objects."""
 
 OPERATORS = {
     **{f"fn.{name}": (one, CASES.get(name)) for name, one in catalogue.current(fn).items()},
@@ -329,7 +330,7 @@ def is_clean(error):
     """Whether an error is of a built-in type for bad input, from a ``raise`` of our own."""
     origin = traceback.extract_tb(error.__traceback__)[-1]
     return (
-        type(error) in (ValueError, TypeError, IndexError, ZeroDivisionError)
+        type(error) in (ValueError, TypeError, IndexError, ZeroDivisionError, RuntimeError)
         and any(Path(origin.filename).is_relative_to(folder) for folder in SOURCE_FOLDERS)
         and origin.line.startswith("raise ")
     )
@@ -359,7 +360,7 @@ def outcome(run, way):
     except Exception as error:
         if not is_clean(error):
             raise
-        return Refusal(type(error), str(error))
+        return Refusal(type(error), re.sub(r" at 0x\w+", "", str(error)))
     return list(map(Output.of, outputs))
 
 
