@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from dalilite._engine.graph.syntax import newaxis
     from dalilite._engine.pool.thread_pool import ThreadPool
+    from dalilite.compiling import compile
     from dalilite.pipeline import Pipeline, pipeline_def
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "ThreadPool",
     "auto_aug",
     "backend",
+    "compile",
     "data_node",
     "fn",
     "math",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "compile": "compiling",
     "Pipeline": "pipeline",
     "pipeline_def": "pipeline",
     "ThreadPool": "_engine.pool.thread_pool",

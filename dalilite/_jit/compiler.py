@@ -96,7 +96,7 @@ class PoolKernel:
             name = fingerprint(self, variant)
             with global_compiler_lock:
                 self._addresses[variant] = machine_code(
-                    name, self.function, lambda: self._signature(variant)
+                    name, lambda: (self.function, self._signature(variant))
                 )
         return self._addresses[variant]
 

@@ -22,7 +22,8 @@ _INT, _LONG = np.dtype(np.int32), np.dtype(np.int64)
 _SIZE = _INT if _WINDOWS else _LONG
 
 
-def _c_function(name: str, windows_name: str, result: np.dtype[Any], *kinds: np.dtype[Any]) -> Any:
+def c_function(name: str, windows_name: str, result: np.dtype[Any], *kinds: np.dtype[Any]) -> Any:
+    """Make a fragment that calls a function of the C library, and gives its result as int64."""
     # Code calls a symbol, not an address, so that it stays valid in the compile cache.
     library = ctypes.CDLL("ucrtbase" if _WINDOWS else None)
     function = getattr(library, windows_name if _WINDOWS else name)
@@ -36,10 +37,10 @@ def _c_function(name: str, windows_name: str, result: np.dtype[Any], *kinds: np.
     return invoke
 
 
-_open = _c_function("open", "_open", _INT, _LONG, _INT)
-_seek = _c_function("lseek", "_lseeki64", _LONG, _INT, _LONG, _INT)
-_read = _c_function("read", "_read", _SIZE, _INT, _LONG, _SIZE)
-_close = _c_function("close", "_close", _INT, _INT)
+_open = c_function("open", "_open", _INT, _LONG, _INT)
+_seek = c_function("lseek", "_lseeki64", _LONG, _INT, _LONG, _INT)
+_read = c_function("read", "_read", _SIZE, _INT, _LONG, _SIZE)
+_close = c_function("close", "_close", _INT, _INT)
 
 
 @pool_kernel(

@@ -49,11 +49,15 @@ def _find(name: str) -> bool:
     return name in _loaded
 
 
-def machine_code(name: str, function: Callable[..., Any], signature: Callable[[], Any]) -> int:
-    """The address of a function's code. The caller holds Numba's compiler lock."""
+def machine_code(name: str, source: Callable[[], tuple[Callable[..., Any], Any]]) -> int:
+    """The address of some code. `source` gives its function and signature, if it must be compiled.
+
+    The caller holds Numba's compiler lock.
+    """
     if not _find(name):
         announce()
-        compiled = numba.cfunc(signature(), **OPTIONS)(function)
+        function, signature = source()
+        compiled = numba.cfunc(signature, **OPTIONS)(function)
         library = compiled._library
         callees = [
             one.name for one in library._final_module.functions if one.name.startswith(_PREFIX)
@@ -84,7 +88,7 @@ def linked_kernel(function: Callable[..., None], suffix: object = "") -> Callabl
     def emit(context: Any, builder: Any, call: Any, values: Sequence[Any]) -> Any:
         forms = [kind.value for kind in call.args if isinstance(kind, StaticType)]
         name = _PREFIX + fingerprint(function, str(call), forms)[:32]
-        machine_code(name, function, lambda: call)
+        machine_code(name, lambda: (function, call))
         kind = ir.FunctionType(context.get_value_type(numba.void), [one.type for one in values])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 

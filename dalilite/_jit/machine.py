@@ -51,7 +51,8 @@ def local(dtype: np.dtype[Any], count: int) -> Pointer:
     return Pointer(slot, dtype)
 
 
-def _load_poison() -> Value:
+@fragment
+def poison_byte() -> Value:
     """Read `POISON` at run time, so that the checked mode needs no machine code of its own."""
     module = BUILDER.get().module
     if _POISON_SYMBOL not in module.globals:
@@ -70,7 +71,7 @@ def take_scratch(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Point
     size = count * np.dtype(dtype).itemsize
     # In the checked mode, fill all that is taken. If that is more than the call reserved, it then
     # overwrites the red zone even for an input on which the kernel itself would stop short of it.
-    poison = _load_poison()
+    poison = poison_byte()
     with BUILDER.get().if_then(poison.differs(0).ir, likely=False):
         set_bytes(pointer(start, np.uint8), poison, size)
     return pointer(start, dtype), start + size
@@ -160,9 +161,15 @@ def choose_pointer(condition: Value, chosen: Pointer, otherwise: Pointer) -> Poi
 
 
 @fragment
-def call_kernel(function: Value, job: Value, thread: Pointer) -> Value:
-    """Call a compiled `Entry` by its address, and return its status."""
+def call_address(function: Value, first: Value, second: Value) -> Value:
+    """Call machine code of the signature ``(first, second, 0) -> status``, all int64."""
     builder = BUILDER.get()
     signature = ir.FunctionType(_INT64, [_INT64] * 3)
     target = builder.inttoptr(function.ir, signature.as_pointer())
-    return Value(builder.call(target, [job.ir, address(thread).ir, _INT64(0)]), np.int64)
+    return Value(builder.call(target, [first.ir, second.ir, _INT64(0)]), np.int64)
+
+
+@fragment
+def call_kernel(function: Value, job: Value, thread: Pointer) -> Value:
+    """Call a compiled `PoolKernel` by its address, and return its status."""
+    return call_address(function, job, address(thread))

@@ -1,12 +1,11 @@
 """`fn.external_source`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
-from dalilite._engine.sampling.feeding import Fed
 from dalilite._engine.stages.context import OpContext
 
 from .feeds import BatchSource, Expected, Intake, PushedInput, SampleSource
@@ -85,5 +84,5 @@ def _each(values: Sequence[Any], count: int) -> list[Any]:
     return list(values) * count if len(values) == 1 else [*values, *[None] * (count - len(values))]
 
 
-def _set_up(context: OpContext) -> Fed:
-    return context.state
+def _set_up(context: OpContext) -> NoReturn:
+    raise AssertionError("the outputs of a fed stage come with the batch's request")

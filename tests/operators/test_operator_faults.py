@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from dalilite import fn, math, types
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.execution import interpreter
 from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import node
@@ -140,10 +141,9 @@ def test_one_attempt_finds_all_the_bad_rows_of_a_stage(apply, good, bad):
     rows = [np.array(one) for one in [good, bad, bad] * 5]
     source = node(lambda stage: Batch.borrow(rows).take(stage.members))
     plan = Plan([apply(source)], [], len(rows), 0)
-    interpreter = Interpreter(plan)
-    with mock.patch.object(interpreter, "_attempt", wraps=interpreter._attempt) as attempt:
+    with mock.patch.object(interpreter, "_Attempt", wraps=interpreter._Attempt) as attempt:
         resources = Resources(Recycler(), 1, skips=True, skips_misfits=True)
-        task = Task(interpreter.run(BatchRequest(Cursor(), len(rows), {}), resources), None)
+        task = Task(Interpreter(plan).run(BatchRequest(Cursor(), len(rows), {}), resources), None)
         task.advance()
     assert list(task.result().skipped) == [row for row in range(15) if row % 3]
     assert attempt.call_count == 2

@@ -11,7 +11,17 @@ from dalilite import fn
 from dalilite.fn import _catalogue as catalogue
 
 ROOT = Path(__file__).parents[2]
-ENGINE = ["batches", "pool", "sampling", "stages", "outputs", "graph", "execution", "declaring"]
+ENGINE = [
+    "batches",
+    "pool",
+    "sampling",
+    "stages",
+    "rows",
+    "outputs",
+    "graph",
+    "execution",
+    "declaring",
+]
 LAYERS = ["_jit", *(f"_engine.{name}" for name in ENGINE), "operators", "public", "plugin", "cli"]
 
 # An operator's folder may also import whatever those that it lists may import.
@@ -28,14 +38,14 @@ DOMAINS = {
 }
 # Besides NumPy, each library is for the packages that are named here alone.
 LIBRARIES = {
-    "cloudpickle": ["_engine.pool", "pipeline"],
+    "cloudpickle": ["_engine.pool", "_engine.declaring", "pipeline"],
     "fsspec": ["operators.readers"],
     "imagecodecs": ["operators.decoders"],
     "isal": ["operators.decoders"],
     "llvmlite": ["_jit"],
     "malt": ["_engine.declaring"],
     "numba": ["_jit"],
-    "PIL": ["_engine.outputs", "operators.decoders", "cli"],
+    "PIL": ["_engine.outputs", "_engine.declaring", "operators.decoders", "cli"],
     "ray": ["cli"],
     "rich": ["cli"],
     "soundfile": ["operators.decoders", "cli"],

@@ -1,6 +1,7 @@
 """The user's data as NumPy arrays, with every value as it was."""
 
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class _Capsule(NamedTuple):
 
 
 def plain(data: Any) -> Array:
-    """Anything array-like, or DLPack, as a C-contiguous array in this machine's byte order."""
+    """Anything array-like, bytes or DLPack as a C-contiguous array in this machine's byte order."""
     if type(data) is not np.ndarray:
         data = _converted(data)
     array = np.asarray(data, order="C")
@@ -34,6 +35,8 @@ def plain(data: Any) -> Array:
 
 
 def _converted(data: Any) -> Array:
+    if isinstance(data, bytes | bytearray):
+        return np.frombuffer(data, np.uint8)
     if type(data).__name__ == "PyCapsule":
         data = _Capsule(data)
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
@@ -56,3 +59,21 @@ def _integers_in(data: Any) -> Iterator[int]:
             yield from _integers_in(item)
     elif (array := np.asarray(data)).dtype.kind in "iu":
         yield from array.ravel().tolist()
+
+
+def array_at(
+    address: int,
+    shape: Sequence[int],
+    dtype: np.dtype[Any],
+    owner: object,
+    *,
+    read_only: bool = False,
+) -> Array:
+    """A C-contiguous view of raw memory, which keeps `owner` alive."""
+    interface = {
+        "data": (address, read_only),
+        "shape": tuple(shape),
+        "typestr": dtype.str,
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

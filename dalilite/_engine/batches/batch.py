@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.arrays import Array, array_at, plain
 from dalilite._engine.batches.enums import to_dali_type
 from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
@@ -194,7 +193,10 @@ class Batch(BatchSpec):
         if self._elements is not None:
             start = self.offsets[row] // self.dtype.itemsize
             return self._elements[start : start + self.sizes[row]].reshape(self.shapes[row])
-        return self._view(self.addresses[row], self.shapes[row].tolist())
+        shape = self.shapes[row].tolist()
+        return array_at(
+            int(self.addresses[row]), shape, self.dtype, self.owner, read_only=self.read_only
+        )
 
     def array(self) -> Array:
         """A uniform batch's samples along a new first axis; a view if they were allocated so."""
@@ -209,15 +211,6 @@ class Batch(BatchSpec):
         elements = np.empty(self.total, self.dtype)
         _gather(self.addresses, self.sizes, self.dtype.itemsize, address_of(elements))
         return elements
-
-    def _view(self, address: int, shape: list[int]) -> Array:
-        interface = {
-            "data": (int(address), self.read_only),
-            "shape": tuple(shape),
-            "typestr": self.dtype.str,
-            "version": 3,
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
 
 
 def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:

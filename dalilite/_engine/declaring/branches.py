@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import calling_site
 from dalilite._engine.graph.nodes import BRANCH, Branch, DataNode, Node, constant
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Out, row_step
 
 
 @contextmanager
@@ -28,17 +30,24 @@ def split(selector: DataNode, cases: Sequence[int]) -> list[Branch]:
     """A branch for each of `cases`, which are True and False, or else count from 0."""
     site = calling_site("a conditional")
     choice = Node(_choose, (selector,), {"cases": tuple(cases)}, site=site).outputs()[0]
-    return [Branch(choice, number, BRANCH.get()) for number in range(len(cases))]
+    return [Branch(choice, case, BRANCH.get()) for case in range(len(cases))]
 
 
-def _choose(context: OpContext, selector: Batch, *, cases: tuple[int, ...]) -> Batch:
-    context.require(
-        selector.sizes == 1,
-        lambda row: f"expected one value a sample, got shape {selector.shapes[row].tolist()}",
-    )
-    values = selector.flat()
-    numbers = values == 0 if cases[0] is True else np.nan_to_num(values).clip(0, len(cases) - 1)
-    return Batch.of(numbers.astype(np.int64))
+@row_step
+def _number_case(value: float, is_condition: bool, count: int, case: Out[Ints]) -> int:
+    if is_condition:
+        case[0] = value == 0  # True comes first.
+    else:
+        case[0] = min(value, count - 1) if value > 0 else 0
+    return 0
+
+
+@by_row
+def _choose(row: RowBuilder, selector: Slot, *, cases: tuple[int, ...]) -> Slot:
+    case = row.cells()
+    value = number(row, "a condition", selector, np.float64)
+    row.step(_number_case, value, cases[0] is True, len(cases), case)
+    return row.from_cells(case, ())
 
 
 def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
@@ -64,22 +73,16 @@ def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
     return Node(_merge, inputs, options, sides=tuple(branches), site=site).outputs()[0]
 
 
-def _merge(context: OpContext, *parts: Batch | None, choice: Batch, name: str) -> Batch:
-    taken = {number: part for number, part in enumerate(parts) if part is not None}
-    first, *others = taken.values()
-    if not others:
-        return first
-    kinds = {(part.dtype.name, part.ndim) for part in taken.values()}
-    layouts = {part.layout for part in taken.values()}
+@by_row
+def _merge(row: RowBuilder, *sides: tuple[Cells, Slot], choice: Slot, name: str) -> Slot:
+    kinds = {(slot.dtype.name, slot.ndim) for _, slot in sides}
+    layouts = {slot.layout for _, slot in sides}
     if len(kinds) > 1 or len(layouts - {""}) > 1:
         raise TypeError(
             f"expected one type, number of axes and layout for {name} from every branch, got "
             f"{sorted(kinds)} and {sorted(layouts)}"
         )
-    places: Array = choice.flat().argsort(kind="stable").argsort()
-    shapes = np.concatenate([part.shapes for part in taken.values()])[places]
-    addresses = np.concatenate([part.addresses for part in taken.values()])[places]
-    return Batch(shapes, first.dtype, max(layouts), addresses, parts)
+    return row.merged(sides, max(layouts))
 
 
 def select(selector: DataNode, cases: Mapping[int, Callable[[], Any]]) -> Any:

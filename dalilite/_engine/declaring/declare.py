@@ -8,13 +8,15 @@ import re
 import sys
 import typing
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.digest import contents_digest, digest
 from dalilite._engine.execution import eager
+from dalilite._engine.execution.subgraph import Subgraph, parameter
 from dalilite._engine.graph import schema
 from dalilite._engine.graph.nodes import PIPELINE, SITE, DataNode, constant
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU
@@ -181,6 +183,83 @@ class Declaration:
         return arguments[:start] if names else arguments
 
 
+@contextmanager
+def _recording(site: CallSite) -> Iterator[None]:
+    """Have the nodes that a block records, and its errors, belong to one call of an operator."""
+    token = SITE.set(site)
+    try:
+        with blaming(site):
+            yield
+    finally:
+        SITE.reset(token)
+
+
+_GIVEN = object()
+"""In the key of an eager call, this stands for an input or an option that is the user's data."""
+
+_EAGER_CALLS: dict[Hashable, tuple[Subgraph, bool]] = {}
+"""The graphs of recent eager calls, and whether each has a single output."""
+_MOST_EAGER_CALLS = 256
+
+
+def _as_key(value: Any) -> Hashable:
+    """A constant with its type, since 1, 1.0 and True are equal. Raises TypeError for others."""
+    if value is _GIVEN or isinstance(value, str | int | float | np.generic):
+        return type(value), value
+    if type(value) in (tuple, list):
+        return tuple(map(_as_key, value))
+    raise TypeError
+
+
+def _run_at_once(
+    declaration: Declaration, inputs: tuple[Any, ...], site: CallSite, options: dict[str, Any]
+) -> Any:
+    """An eager call. Its graph, and so its program, serves later calls with the same constants."""
+    like = next(filter(eager.is_batch, inputs), inputs[0])
+    data = [one for one in inputs if one is not None and not isinstance(one, int | float)]
+    data += [one for one in options.values() if isinstance(one, TensorListCPU)]
+    operands = [one if one is None or isinstance(one, int | float) else _GIVEN for one in inputs]
+    options = {
+        name: _GIVEN if isinstance(one, TensorListCPU) else one for name, one in options.items()
+    }
+    try:
+        constants = _as_key(
+            [["" if one is None else one for one in operands], list(options.items())]
+        )
+        key = declaration, site.line, site.device, constants
+    except TypeError:
+        key = None
+    if (recorded := _EAGER_CALLS.get(key)) is None:
+        recorded = _record_call(declaration, operands, site, options)
+        if key is not None:
+            if len(_EAGER_CALLS) >= _MOST_EAGER_CALLS:
+                _EAGER_CALLS.clear()
+            _EAGER_CALLS[key] = recorded
+    subgraph, is_single = recorded
+    with blaming(site):
+        results = eager.run(subgraph, data, like, is_seeded=options.get("seed", -1) != -1)
+    return results[0] if is_single else results
+
+
+def _record_call(
+    declaration: Declaration, operands: list[Any], site: CallSite, options: dict[str, Any]
+) -> tuple[Subgraph, bool]:
+    parameters: list[DataNode] = []
+
+    def bound(value: Any) -> Any:
+        if value is not _GIVEN:
+            return value
+        parameters.append(parameter(site))
+        return parameters[-1]
+
+    with _recording(site):
+        nodes = [_as_node(bound(one)) for one in operands]
+        options = {name: bound(one) for name, one in options.items()}
+        outputs = declaration.record(nodes, options, lasts=False)
+    is_single = isinstance(outputs, DataNode)
+    return Subgraph(parameters, [outputs] if is_single else outputs), is_single
+
+
 DECLARATIONS = weakref.WeakKeyDictionary[Operator, Declaration]()
 """That of each function that `operator` has made."""
 
@@ -245,30 +324,11 @@ def operator(
         return results if len(results) > 1 else results[0]
 
     def apply(inputs: tuple[Any, ...], site: CallSite, options: dict[str, Any]) -> Any:
-        symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
-        at_once = inputs and not symbolic and PIPELINE.get() is None
-        token = SITE.set(site)
-        try:
-            with blaming(site):
-                if at_once:
-                    nodes = [
-                        constant(one) if isinstance(one, int | float) else eager.given(one, site)
-                        for one in inputs
-                    ]
-                    for name, value in options.items():
-                        if isinstance(value, TensorListCPU):
-                            options[name] = eager.given(value, site)
-                else:
-                    nodes = list(map(_as_node, inputs))
-                outputs = declaration.record(nodes, options, lasts=not at_once)
-        finally:
-            SITE.reset(token)
-        if not at_once:
-            return outputs
-        like = next(filter(eager.is_batch, inputs), inputs[0])
-        if isinstance(outputs, DataNode):
-            return eager.run([outputs], like)[0]
-        return eager.run(outputs, like)
+        is_symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
+        if inputs and not is_symbolic and PIPELINE.get() is None:
+            return _run_at_once(declaration, inputs, site, options)
+        with _recording(site):
+            return declaration.record(list(map(_as_node, inputs)), options, lasts=True)
 
     DECLARATIONS[call] = declaration
     call.__signature__ = declaration.signature  # type: ignore[attr-defined]

@@ -8,6 +8,7 @@ from typing import Any
 
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.schedule import Position, Schedule
+from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.sampling.sampler import LastBatch
 from dalilite._engine.stages.errors import blaming
@@ -16,29 +17,46 @@ VERSION = 2
 State = dict[str, Any]
 
 
+def _saved_nodes(plan: Plan) -> list[Node]:
+    return [node for node in plan.nodes if not node.is_auxiliary]
+
+
+def _sources(node: Node) -> list[DataNode]:
+    """What a stage reads. An auxiliary stage stands for what it reads, unless that is listed."""
+    sources: list[DataNode] = []
+    for source in node.dependencies():
+        if not source.node.is_auxiliary:
+            sources.append(source)
+            continue
+        listed = {(one.node, one.index) for one in (*sources, *node.dependencies())}
+        sources += [one for one in _sources(source.node) if (one.node, one.index) not in listed]
+    return sources
+
+
 def _stages(plan: Plan) -> list[str]:
     """Each stage's operator, the digest of its options, and which stages it reads."""
-    numbers = {node: number for number, node in enumerate(plan.nodes)}
+    numbers = {node: number for number, node in enumerate(_saved_nodes(plan))}
     return [
         " ".join(
             [
                 node.site.operator,
                 node.site.digest,
-                *(f"{numbers[one.node]}.{one.index}" for one in node.dependencies()),
+                *(f"{numbers[one.node]}.{one.index}" for one in _sources(node)),
             ]
         )
-        for node in plan.nodes
+        for node in numbers
     ]
 
 
 def _contents(plan: Plan) -> dict[str, str]:
     """By each stage's number, a digest of the options that `_stages` does not cover."""
-    contents = (node.site.contents for node in plan.nodes)
+    contents = (node.site.contents for node in _saved_nodes(plan))
     return {str(number): digest for number, digest in enumerate(contents) if digest}
 
 
 def _outputs(plan: Plan) -> list[str]:
-    return [f"{plan.nodes.index(one.node)}.{one.index}" for one in plan.outputs]
+    nodes = _saved_nodes(plan)
+    return [f"{nodes.index(one.node)}.{one.index}" for one in plan.outputs]
 
 
 def describe_graph(plan: Plan) -> list[list[str]]:
@@ -101,13 +119,15 @@ def _require_same(state: State, plan: Plan) -> None:
                 f"the dataset of {node.site} has changed: the state is for another listing, of "
                 f"{then['samples']} samples, and this one has {now['samples']}"
             )
-    for stage, old, new in itertools.zip_longest(plan.nodes, state["stages"], _stages(plan)):
+    for stage, old, new in itertools.zip_longest(
+        _saved_nodes(plan), state["stages"], _stages(plan)
+    ):
         if old != new:
             here = stage.site if stage else "its end"
             there = f"{old.split()[0]} with its own options and inputs" if old else "nothing"
             raise ValueError(f"the graph has changed: in place of {here}, the state has {there}")
     contents = _contents(plan)
-    for number, node in enumerate(plan.nodes):
+    for number, node in enumerate(_saved_nodes(plan)):
         if state["contents"].get(str(number)) != contents.get(str(number)):
             raise ValueError(f"the graph has changed: the state has other options for {node.site}")
     if state["outputs"] != _outputs(plan):

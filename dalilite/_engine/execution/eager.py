@@ -7,11 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
-from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
-from dalilite._engine.execution.plan import Plan
-from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.execution.subgraph import Names, Subgraph, fresh_position
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU, as_batch
 from dalilite._engine.pool.cores import thread_count
 from dalilite._engine.pool.relay import Relay
@@ -19,10 +16,7 @@ from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.thread_state import ThreadState
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling import seeds
-from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.stages.context import Resources
-from dalilite._engine.stages.errors import CallSite
 
 T = TypeVar("T")
 
@@ -42,11 +36,10 @@ def _memory(process: int) -> Recycler:
 def execute(set_up: Callable[[Resources], SetUp[T]], num_threads: int | None = None) -> T:
     """Run a set-up function to its end. Inside a pool's job, all of it runs on that thread."""
     threads, process = thread_count(num_threads), os.getpid()
-    if ThreadState.current().index is None:
-        pool, relay = _pool(process, threads)
-        task = Task(set_up(Resources(_memory(process), threads)), pool.queue, relay=relay)
-    else:
-        task = Task(set_up(Resources(_memory(process), 1)), None)
+    if ThreadState.current().index is not None:
+        return execute_here(set_up)
+    pool, relay = _pool(process, threads)
+    task = Task(set_up(Resources(_memory(process), threads)), pool.queue, relay=relay)
     try:
         task.advance()
         return task.result()
@@ -54,37 +47,41 @@ def execute(set_up: Callable[[Resources], SetUp[T]], num_threads: int | None = N
         task.cancel()
 
 
+def execute_here(set_up: Callable[[Resources], SetUp[T]]) -> T:
+    """Run a set-up function to its end, all of it on the calling thread."""
+    steps = set_up(Resources(_memory(os.getpid()), 1))
+    try:
+        while True:
+            next(steps).run_here()
+    except StopIteration as end:
+        return end.value
+
+
 def is_batch(data: Any) -> bool:
     """Whether an eager input holds several samples. A bare array is one."""
     if isinstance(data, list) and data:
-        return all(hasattr(item, "__array__") and not np.isscalar(item) for item in data)
+        return all(isinstance(item, bytes) or _is_array(item) for item in data)
     return isinstance(data, TensorListCPU)
 
 
-def _given(stage: Any, *, batch: Batch, single: bool) -> Batch:
-    if single:
-        return batch.take(np.zeros(len(stage), np.int64))
-    if len(batch) != len(stage):
-        raise ValueError(f"expected {len(stage)} samples, as in the first input, got {len(batch)}")
-    return batch
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "__array__") and not np.isscalar(item)
 
 
-def given(data: Any, site: CallSite) -> DataNode:
-    """A node for the user's sample or batch, without a copy."""
-    single = not is_batch(data)
-    options = {"batch": as_batch([data] if single else data), "single": single}
-    return Node(_given, options=options, site=site).outputs()[0]
-
-
-def run(outputs: Sequence[DataNode], like: Any) -> list[Any]:
-    """Compute `outputs`, each in the form that the input `like` came in."""
-    size = len(like) if is_batch(like) else 1
-    plan = Plan(outputs, [], size, seeds.fresh_seed())
+def run(subgraph: Subgraph, arguments: Sequence[Any], like: Any, *, is_seeded: bool) -> list[Any]:
+    """Call a subgraph on samples or batches. Each output has the form that `like` came in."""
+    is_many = is_batch(like)
+    size = len(like) if is_many else 1
+    batches = [as_batch(one if is_batch(one) else [one] * size) for one in arguments]
+    for batch in batches:
+        if len(batch) != size:
+            raise ValueError(f"expected {size} samples, as in the first input, got {len(batch)}")
+    position = fresh_position() if subgraph.is_random and not is_seeded else 0
     results = execute(
-        functools.partial(Interpreter(plan).run, BatchRequest(Cursor(), size, {}))
+        functools.partial(subgraph.run, batches, Names([None] * size), position)
     ).outputs
     if isinstance(like, TensorListCPU):
         return list(results)
-    if is_batch(like):
-        return [[result.at(row) for row in range(size)] for result in results]
-    return [result[0] if isinstance(like, TensorCPU) else result.at(0) for result in results]
+    if is_many:
+        return [[result.batch[row] for row in range(size)] for result in results]
+    return [result[0] if isinstance(like, TensorCPU) else result.batch[0] for result in results]

@@ -1,7 +1,6 @@
 """Computing one batch of a plan, stage after stage."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from types import GeneratorType
 from typing import Any, NamedTuple
 
@@ -11,9 +10,11 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.profiling import BatchTimings, Chain
+from dalilite._engine.execution.segments import Edge, Segment
 from dalilite._engine.graph.nodes import Branch, DataNode, Node
 from dalilite._engine.outputs.tensors import TensorListCPU
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.program import Input
 from dalilite._engine.sampling.feeding import Cursor, Fed
 from dalilite._engine.sampling.provenance import Provenance
 from dalilite._engine.stages.context import OpContext, Resources
@@ -31,14 +32,17 @@ class BatchRequest(NamedTuple):
     """The members of one batch, fixed before anything is read.
 
     Attributes:
+        fed: The outputs of the stages that are fed.
         only: Those to compute, if not all.
+        provenance: That of all rows, where no reader or cursor tells it.
     """
 
     cursor: Cursor
     size: int
     fed: dict[Node, Fed]
-    watch: BatchTimings | None = None
+    timings: BatchTimings | None = None
     only: Array | None = None
+    provenance: Provenance | None = None
 
 
 class Result(NamedTuple):
@@ -48,44 +52,40 @@ class Result(NamedTuple):
     skipped: dict[int, Skipped]
 
 
-class _Values(dict[Node, Sequence[Any]]):
+class _Values(dict[Edge, Any]):
     """The outputs of the stages so far. A stage that was left out, for lack of rows, gives None."""
 
     def __init__(self, size: int) -> None:
-        self._rows: dict[Branch | None, Array] = {None: np.arange(size)}
+        self._size = size
+        self._rows: dict[Branch, Array] = {}
 
     def rows(self, branch: Branch | None) -> Array:
-        """Which of the batch's a branch has."""
-        if branch and branch not in self._rows:
+        """The indices of the rows that take `branch`."""
+        if branch is None:
+            return np.arange(self._size)
+        if branch not in self._rows:
             rows = self.rows(branch.parent)
-            choice = self[branch.choice.node][0]
+            choice = self[branch.choice.node, 0]
             self._rows[branch] = rows[choice.flat() == branch.number] if len(rows) else rows
         return self._rows[branch]
 
     def lack_a_type(self, node: Node) -> bool:
         """Whether a stage reads a batch of no rows, and nothing tells what they would be."""
-        batches = (self[one.node][one.index] for one in node.dependencies())
+        batches = (self[one.node, one.index] for one in node.dependencies())
         return any(batch is None or not batch.has_type for batch in batches)
-
-    def inputs(self, node: Node) -> list[Any]:
-        """Those of a stage."""
-        if node.branch or node.sides:
-            return [self.resolve(one, node.side(at)) for at, one in enumerate(node.inputs)]
-        return [self[one.node][one.index] for one in node.inputs]
 
     def resolve(self, option: Any, branch: Branch | None) -> Any:
         """A node, or a named tuple that holds some, with a branch's rows in place of each node."""
         if not isinstance(option, DataNode):
-            return option._make(
+            parts = (
                 self.resolve(part, branch) if isinstance(part, DataNode) else part
                 for part in option
             )
-        batch = self[option.node][option.index]
+            return option._make(parts)
+        batch = self[option.node, option.index]
         if option.node.branch is branch:
             return batch
-        if not len(rows := self.rows(branch)):
-            return None
-        return batch.take(self.rows(option.node.branch).searchsorted(rows))
+        return batch.take(self.rows(option.node.branch).searchsorted(self.rows(branch)))
 
 
 class Interpreter:
@@ -94,15 +94,15 @@ class Interpreter:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
-    def run(self, step: BatchRequest, resources: Resources) -> SetUp[Result]:
+    def run(self, request: BatchRequest, resources: Resources) -> SetUp[Result]:
         """Compute one batch. When samples are skipped, it starts again without them."""
-        members = np.arange(step.size) if step.only is None else step.only
+        members = np.arange(request.size) if request.only is None else request.only
         skipped: dict[int, Skipped] = {}
         misfits: list[Exception] = []
         memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
         while True:
             try:
-                outputs = yield from self._attempt(step, members, resources, memos)
+                outputs = yield from _Attempt(self._plan, request, members, resources, memos).run()
             except Skip as skip:
                 skipped |= skip.members
                 members = members[~np.isin(members, list(skip.members))]
@@ -112,96 +112,154 @@ class Interpreter:
                 continue
             return Result(outputs, dict(sorted(skipped.items())))
 
-    def _attempt(
+
+class _Attempt:
+    """One go at a batch, on the members that have not been skipped.
+
+    Attributes:
+        provenances: Those of the readers and the mixing stages so far. Under None stands that of
+            stages which follow neither.
+        chains: For each stage with a deferred output, its name after those that were fused into it.
+    """
+
+    def __init__(
         self,
-        step: BatchRequest,
+        plan: Plan,
+        request: BatchRequest,
         members: Array,
         resources: Resources,
         memos: dict[Node, dict[Any, Any]],
-    ) -> SetUp[Outputs]:
-        def kept(some: Any) -> Any:
-            return some if len(members) == step.size else some.take(members)
-
-        place, epoch = step.cursor.place, step.cursor.epoch
-        if lead := self._plan.epoch_sampler:
-            leading = kept(lead.rows(place, step.size))
-            anonymous = Provenance(leading.epochs, leading.positions)
+    ) -> None:
+        self.plan = plan
+        self.request = request
+        self.members = members
+        self.resources = resources
+        self.memos = memos
+        self.values = _Values(len(members))
+        self.chains: dict[Node, Chain] = {}
+        place, epoch = request.cursor.place, request.cursor.epoch
+        self.provenances: dict[Node | None, Provenance] = {
+            node: self._kept(sampler.rows(place, request.size))
+            for node, sampler in plan.samplers.items()
+        }
+        if request.provenance is not None:
+            self.provenances[None] = request.provenance
+        elif plan.epoch_reader is None:
+            self.provenances[None] = Provenance(members * 0 + epoch, place + members)
         else:
-            anonymous = Provenance(members * 0 + epoch, place + members)
-        values, watch = _Values(len(members)), step.watch
-        rows: dict[Node, Provenance] = {}
-        chains: dict[Node, Chain] = {}
-        for node, needs, varying, spent in self._plan.turns:
-            own, chain = anonymous, _NO_CHAIN
-            state: object = None
-            if node.reader:
-                sampler = self._plan.samplers[node]
-                own = leading if sampler is lead else kept(sampler.rows(place, step.size))
-                state = sampler.dataset
-            elif node.feed:
-                state = tuple(map(kept, step.fed[node]))
-            for needed in needs:
-                if own is anonymous:
-                    own = rows[needed]
-            memo = memos[node] if resources.skips and node not in self._plan.mixed else {}
-            context = OpContext(
-                node.site, own, members, resources, self._plan.keys.get(node), state, memo
-            )
-            if node.branch:
-                context = context.take(values.rows(node.branch))
-            if not len(context) and (node.branch or values.lack_a_type(node)):
-                values[node] = [None] * node.num_outputs
+            self.provenances[None] = Provenance(*self.provenances[plan.epoch_reader][:2])
+
+    def _kept(self, rows: Any) -> Any:
+        return rows if len(self.members) == self.request.size else rows.take(self.members)
+
+    def _provenance_of(self, node: Node) -> Provenance:
+        """That of a stage's output, once it has run."""
+        return self.provenances.get(node) or self.provenances[self.plan.source_of[node]]
+
+    def run(self) -> SetUp[Outputs]:
+        values = self.values
+        for stages, varying, spent in self.plan.turns:
+            if isinstance(stages, Segment):
+                yield from self._run_segment(stages)
+            elif stages in self.request.fed:
+                for index, batch in enumerate(self.request.fed[stages]):
+                    values[stages, index] = self._kept(batch)
             else:
-                inputs = values.inputs(node)
-                for source, given in zip(node.inputs, inputs, strict=True):
-                    if type(given) is not Batch and given is not None:
-                        chain = chains[source.node][-_LONGEST_CHAIN:]
-                chain = chains[node] = (*chain, node)
-                if watch:
-                    watch.chain = chain
-                options = node.options
-                if varying:
-                    options = options | {
-                        name: values.resolve(options[name], node.branch) for name in varying
-                    }
-                try:
-                    result = node.set_up(context, *inputs, **options)
-                    if type(result) is GeneratorType:
-                        result = yield from result
-                    if type(result) is Batch:
-                        values[node] = (result,)
-                    else:
-                        values[node] = yield from self._settled(node, result)
-                except Exception as error:
-                    explain(error, node.site)
-                    raise
-                del inputs, options, result
-            rows[node] = own if node.branch else context.provenance
-            for needed in spent:
-                del values[needed]
-        if step.watch:
-            step.watch.chain = ()
+                yield from self._run_stage(stages, varying)
+            for edge in spent:
+                del values[edge]
+        if self.request.timings:
+            self.request.timings.part = _NO_CHAIN
         outputs: list[TensorListCPU] = []
-        for output in self._plan.outputs:
-            batch = values[output.node][output.index]
+        for output in self.plan.outputs:
+            batch = values[output.node, output.index]
             if batch is None:
                 batch = Batch.of(np.empty(0, np.uint8))
             # Two outputs must not be views of one buffer, since users may change them in place.
             if outputs and any(batch.owner is other.batch.owner for other in outputs):
                 batch = batch.shared(batch.layout)
             if not batch.packed:
-                batch = yield from pack(batch, resources.memory)
-            outputs.append(TensorListCPU.wrap(batch, rows[output.node], output.device))
+                batch = yield from pack(batch, self.resources.memory)
+            outputs.append(
+                TensorListCPU.wrap(batch, self._provenance_of(output.node), output.device)
+            )
             outputs[-1].to_pixels = output.node.to_pixels
         return tuple(outputs)
+
+    def _run_segment(self, segment: Segment) -> SetUp[None]:
+        values, members = self.values, self.members
+        batches = [values[edge] for edge in segment.inputs]
+        program, taken, given = segment.built_for(
+            batches,
+            self.plan.keys,
+            has_rows=bool(len(members)),
+            has_cache=self.resources.cache is not None,
+        )
+        inputs: list[Input | None] = []
+        for number in taken:
+            batch, branch = batches[number], segment.inputs[number][0].branch
+            has_rows = batch is not None and len(batch)
+            inputs.append(
+                Input(batch, values.rows(branch) if branch else None) if has_rows else None
+            )
+        if self.request.timings:
+            self.request.timings.part = program
+        provenances = [self.provenances[source] for source in segment.sources]
+        results = yield from program.run(inputs, provenances, members, self.resources)
+        values.update(dict.fromkeys(segment.outputs))
+        values.update(zip(given, results, strict=True))
+
+    def _run_stage(self, node: Node, varying: list[str]) -> SetUp[None]:
+        plan, values, resources = self.plan, self.values, self.resources
+        state = plan.samplers[node].dataset if node.reader else None
+        memo = self.memos[node] if resources.skips and node not in plan.mixed else {}
+        provenance = self._provenance_of(node)
+        context = OpContext(
+            node.site, provenance, self.members, resources, plan.keys.get(node), state, memo
+        )
+        if node.branch:
+            context = context.take(values.rows(node.branch))
+        if not len(context) and (node.branch or values.lack_a_type(node)):
+            results: Any = [None] * node.num_outputs
+        else:
+            inputs = [values.resolve(one, node.branch) for one in node.inputs]
+            options = node.options | {
+                name: values.resolve(node.options[name], node.branch) for name in varying
+            }
+            if self.request.timings:
+                self.request.timings.part = self._chain(node, inputs)
+            try:
+                results = node.set_up(context, *inputs, **options)
+                if type(results) is GeneratorType:
+                    results = yield from results
+                results = (
+                    (results,)
+                    if type(results) is Batch
+                    else (yield from self._settled(node, results))
+                )
+            except Exception as error:
+                explain(error, node.site)
+                raise
+        for index, result in enumerate(results):
+            values[node, index] = result
+        if node.mixes:
+            self.provenances[node] = provenance if node.branch else context.provenance
+
+    def _chain(self, node: Node, inputs: list[Any]) -> Chain:
+        earlier = _NO_CHAIN
+        for source, given in zip(node.inputs, inputs, strict=True):
+            if isinstance(given, Deferred):
+                earlier = self.chains[source.node][-_LONGEST_CHAIN:]
+        self.chains[node] = (*earlier, node)
+        return self.chains[node]
 
     def _settled(self, node: Node, result: Any) -> SetUp[list[Batch | Deferred]]:
         """A stage's outputs, computed unless their consumers absorb them."""
         results = list(result) if isinstance(result, tuple | list) else [result]
         for index, one in enumerate(results):
             if isinstance(one, Deferred):
-                takers = self._plan.takers.get((node, index), [()])
-                if not all(isinstance(one, kinds) for kinds in takers):
+                takers = self.plan.takers.get((node, index))
+                if not (takers and all(isinstance(one, taker.absorbs) for taker in takers)):
                     results[index] = yield from one.compute()
                 elif len(takers) > 1:
                     results[index] = yield from one.shared()

@@ -6,12 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dalilite._engine.execution.pairing import require_in_step
+from dalilite._engine.execution.segments import Edge, Segment, Taker, in_segments
 from dalilite._engine.graph.nodes import DataNode, Node, nodes_in
+from dalilite._engine.rows.builder import ROW_SET_UPS
 from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.feeding import Feed
 from dalilite._engine.sampling.sampler import Sampler, Sampling
-from dalilite._engine.stages.deferred import Deferred
 from dalilite._engine.stages.errors import blaming
 
 
@@ -27,12 +28,11 @@ def reachable(roots: Sequence[DataNode]) -> list[Node]:
 
 
 class Turn(NamedTuple):
-    """A stage, those that it reads, its options that vary, and those that no later one reads."""
+    """A stage or a segment, the names of its options that vary, and what no later one reads."""
 
-    node: Node
-    needs: list[Node]
+    stages: Node | Segment
     varying: list[str]
-    spent: set[Node]
+    spent: list[Edge]
 
 
 class Plan:
@@ -54,35 +54,62 @@ class Plan:
                     self._readers[node] = node.reader[0](), node.reader[1]
         self.epoch_reader = next(iter(self._readers), None)
         """The reader that defines the epoch; by default, the first."""
+        self.turns: list[Turn] = []
         self.reseed(seed)
         require_in_step(self.samplers)
-        needs = {node: [source.node for source in node.dependencies()] for node in self.nodes}
         self.mixed: set[Node] = set()
         """The stages whose results for a sample may change when another is skipped."""
-        last_use: dict[Node, Node | None] = {}
+        self.source_of: dict[Node, Node | None] = {}
+        """For each stage, the reader or the mixing stage that says which samples its rows are."""
+        self.takers: dict[Edge, list[Taker]] = defaultdict(list)
         for node in self.nodes:
-            if node.mixes or self.mixed.intersection(needs[node]):
-                self.mixed.add(node)
-            last_use.update(dict.fromkeys(needs[node], node))
-        last_use.update(dict.fromkeys(output.node for output in outputs))
-        self.turns = [
-            Turn(
-                node,
-                needs[node],
-                [name for name, option in node.options.items() if nodes_in(option)],
-                {one for one in needs[node] if last_use[one] is node},
-            )
-            for node in self.nodes
-        ]
-        # For each output of each stage, what each of its consumers absorbs.
-        self.takers: dict[tuple[Node, int], list[tuple[type[Deferred], ...]]] = defaultdict(list)
-        for node in self.nodes:
-            for place, source in enumerate(node.dependencies()):
-                joins = place < len(node.inputs) and source.node.branch is node.branch
-                absorbs = node.absorbs if joins else ()
-                self.takers[source.node, source.index].append(absorbs)
+            self._link(node)
         for output in outputs:
-            self.takers[output.node, output.index].append(())
+            self.takers[output.node, output.index].append(Taker(None, ()))
+        self.turns = self._turns()
+
+    def _link(self, node: Node) -> None:
+        sources = []
+        for place, source in enumerate(node.dependencies()):
+            joins = place < len(node.inputs) and source.node.branch is node.branch
+            self.takers[source.node, source.index].append(
+                Taker(node, node.absorbs if joins else ())
+            )
+            sources.append(
+                source.node
+                if source.node.reader or source.node.mixes
+                else self.source_of[source.node]
+            )
+            if source.node in self.mixed:
+                self.mixed.add(node)
+        if node.mixes:
+            self.mixed.add(node)
+        self.source_of[node] = next(filter(None, sources), None)
+
+    def _turns(self) -> list[Turn]:
+        def runs(node: Node) -> bool:
+            """Programs hold the constants that they read."""
+            takers = self.takers[node, 0]
+            return DataNode(node).constant is None or not all(
+                taker.node and taker.node.set_up in ROW_SET_UPS for taker in takers
+            )
+
+        turns = []
+        last_use: dict[Edge, Turn] = {}
+        for stages in in_segments(list(filter(runs, self.nodes))):
+            if isinstance(stages, Node):
+                varying = [name for name, option in stages.options.items() if nodes_in(option)]
+                turns.append(Turn(stages, varying, []))
+                needs = [(one.node, one.index) for one in stages.dependencies()]
+            else:
+                turns.append(Turn(segment := Segment(stages, self.takers, self.source_of), [], []))
+                needs = segment.inputs
+            last_use.update(dict.fromkeys(needs, turns[-1]))
+        kept = {(output.node, output.index) for output in self.outputs}
+        for edge, turn in last_use.items():
+            if edge not in kept:
+                turn.spent.append(edge)
+        return turns
 
     @property
     def epoch_sampler(self) -> Sampler | None:
@@ -108,6 +135,9 @@ class Plan:
             for node in random
         }
         self.seed, self.samplers = seed, samplers
+        for turn in self.turns:
+            if isinstance(turn.stages, Segment):
+                turn.stages.forget_programs()
 
     def shard(self, shard_id: int, num_shards: int) -> None:
         """Give every reader this shard."""

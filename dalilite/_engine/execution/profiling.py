@@ -3,16 +3,20 @@
 import json
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any, Self
 
 from dalilite._engine.graph.nodes import Node
 from dalilite._engine.pool.thread_state import ThreadState
 from dalilite._engine.pool.work import Work
+from dalilite._engine.rows.program import Program
 
 Chain = tuple[Node, ...]
 """A stage, after the earlier ones that were fused into it."""
+
+Part = Chain | Program | str
+"""What time is spent on."""
 
 _SET_UP, _SOURCES, _ELSEWHERE = (
     "set-up, in Python",
@@ -22,9 +26,11 @@ _SET_UP, _SOURCES, _ELSEWHERE = (
 _MOST_EVENTS = 200_000
 
 
-def _label(part: Chain | str) -> str:
+def _label(part: Part) -> str:
     if isinstance(part, str):
         return part
+    if isinstance(part, Program):
+        return ", ".join(part.time_shares())
     return (
         " + ".join(node.site.operator.removeprefix("fn.") for node in part)
         or "gathering the outputs"
@@ -51,7 +57,7 @@ class Profile:
         """Forget all batches so far."""
         self.batches = self.samples = 0
         self.elapsed = self.waited = self._start = 0.0
-        self._seconds = Counter[Chain | str]()
+        self._seconds = Counter[Part]()
         self._events: list[dict[str, Any]] = []
 
     def __enter__(self) -> Self:
@@ -72,9 +78,7 @@ class Profile:
         if self.is_tracing:
             self.trace("waiting for a batch", asked, now, None)
 
-    def trace(
-        self, part: Chain | str, start: float, end: float, thread: int | None, **facts: Any
-    ) -> None:
+    def trace(self, part: Part, start: float, end: float, thread: int | None, **facts: Any) -> None:
         """Add a span to the trace, if one is being taken. Thread None is the caller's."""
         if self.is_tracing and len(self._events) < _MOST_EVENTS:
             span = {
@@ -87,7 +91,12 @@ class Profile:
     @property
     def stages(self) -> list[tuple[str, float]]:
         """Each stage, with those fused into it, and its seconds on all threads; longest first."""
-        return [(_label(part), seconds) for part, seconds in self._seconds.most_common()]
+        totals: dict[str, float] = defaultdict(float)
+        for part, seconds in self._seconds.items():
+            shares = part.time_shares() if isinstance(part, Program) else {_label(part): 1.0}
+            for label, share in shares.items():
+                totals[label] += share * seconds
+        return sorted(totals.items(), key=lambda item: -item[1])
 
     @property
     def busy(self) -> float:
@@ -141,20 +150,20 @@ class BatchTimings:
     """The times of one batch.
 
     Attributes:
-        chain: The stage that is being computed.
+        part: What is being computed.
     """
 
     def __init__(self, profile: Profile, number: int) -> None:
         self._profile, self._number = profile, number
-        self.chain: Chain = ()
-        self.times: list[tuple[Chain | str, float]] = []
+        self.part: Part = ()
+        self.times: list[tuple[Part, float]] = []
 
     @property
     def seconds(self) -> float:
         """All time that its stages took."""
         return sum([seconds for part, seconds in self.times if part is not _SOURCES])
 
-    def _add(self, part: Chain | str, start: float, **facts: Any) -> None:
+    def _add(self, part: Part, start: float, **facts: Any) -> None:
         end = time.perf_counter()
         self.times.append((part, end - start))
         if self._profile.is_tracing:
@@ -183,8 +192,8 @@ class BatchTimings:
             worker.interrupted = False
             if is_done:
                 return True
-            self._add(self.chain, start, job=worker.row, priority=work.cost[worker.row].item())
+            self._add(self.part, start, job=worker.row, priority=work.cost[worker.row].item())
         start = time.perf_counter()
         is_done = work.drain(worker, interruptible=interruptible)
-        self.times.append((self.chain, time.perf_counter() - start))
+        self.times.append((self.part, time.perf_counter() - start))
         return is_done

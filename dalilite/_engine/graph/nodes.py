@@ -18,7 +18,6 @@ from dalilite._engine.graph.syntax import MEANINGS, Syntax
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.feeding import Feed
 from dalilite._engine.sampling.sampler import Sampling
-from dalilite._engine.stages.deferred import Deferred
 from dalilite._engine.stages.errors import CallSite
 
 _serials = itertools.count()
@@ -60,8 +59,9 @@ class Node:
     Attributes:
         set_up: Called for each batch as ``set_up(stage, *inputs, **options)``, with a batch in
             place of every `DataNode`. It returns its outputs, or is `Steps` that do.
+            If it was declared `by_row`, it is called once instead, to emit part of a program.
         options: Constants, nodes, and named tuples of both.
-        absorbs: The fusion rule: the kinds of `Deferred` that `set_up` takes as inputs.
+        absorbs: The fusion rule: the kinds of `Deferred` or `Lazy` that `set_up` takes.
         seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
         ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
         reader: For a reader, how to list its dataset, and how to go through that.
@@ -69,6 +69,8 @@ class Node:
         caches: Whether the stage can use the pipeline's cache.
         to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
         mixes: Whether a row of its output holds data of other rows.
+        is_auxiliary: Whether it only prepares inputs for another stage of the same operator. Saved
+            states leave it out, so an operator can be split into stages without outdating them.
         branch: The rows that it runs on, if not all. Sources and constants always have all.
         sides: For a merge, the branch whose rows each input brings.
     """
@@ -77,7 +79,7 @@ class Node:
     inputs: tuple[DataNode, ...] = ()
     options: dict[str, Any] = field(default_factory=dict)
     num_outputs: int = 1
-    absorbs: tuple[type[Deferred], ...] = ()
+    absorbs: tuple[type, ...] = ()
     seed: int | None = None
     ordered: bool = False
     reader: tuple[Callable[[], Dataset], Sampling] | None = None
@@ -85,6 +87,7 @@ class Node:
     caches: bool = False
     to_pixels: Callable[[Array], Array] | None = None
     mixes: bool = False
+    is_auxiliary: bool = False
     branch: Branch | None = field(default_factory=BRANCH.get)
     sides: tuple[Branch, ...] = ()
     site: CallSite = field(default_factory=lambda: SITE.get(CallSite()))
@@ -173,7 +176,7 @@ def node(
     set_up: Callable[..., Any],
     /,
     *inputs: DataNode,
-    absorbs: tuple[type[Deferred], ...] = (),
+    absorbs: tuple[type, ...] = (),
     seed: int | None = None,
     **options: Any,
 ) -> DataNode:

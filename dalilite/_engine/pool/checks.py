@@ -100,7 +100,14 @@ def _check_jobs(call: KernelCall, count: int, rows: Array) -> None:
 
 
 @inlined
-def _is_intact(red_zone: Any) -> bool:
+def mark_red_zone(red_zone: Any) -> None:
+    """Fill the bytes that follow an area, before a kernel runs."""
+    set_bytes(red_zone, _CANARY, RED_ZONE)
+
+
+@inlined
+def is_intact(red_zone: Any) -> bool:
+    """Whether a marked red zone is still as it was."""
     intact = True
     for index in range(RED_ZONE):
         intact &= red_zone[index] == _CANARY
@@ -128,14 +135,14 @@ def _call_watched(watch: Any, thread: Any, variant: None) -> int:
     if watch.starts_row:
         set_bytes(pointer(thread.handover, np.uint8), watch.poison, watch.handover)
     set_bytes(pointer(thread.scratch, np.uint8), watch.poison, watch.scratch)
-    set_bytes(pointer(handover_end, np.uint8), _CANARY, RED_ZONE)
-    set_bytes(pointer(scratch_end, np.uint8), _CANARY, RED_ZONE)
+    mark_red_zone(pointer(handover_end, np.uint8))
+    mark_red_zone(pointer(scratch_end, np.uint8))
 
     status = call_kernel(watch.function, watch.first_job + thread.row * watch.job_size, thread)
 
-    if not _is_intact(pointer(scratch_end, np.uint8)):
+    if not is_intact(pointer(scratch_end, np.uint8)):
         watch.fault = _SCRATCH_OVERRUN
-    if not _is_intact(pointer(handover_end, np.uint8)):
+    if not is_intact(pointer(handover_end, np.uint8)):
         watch.fault = _HANDOVER_OVERRUN
     return status
 

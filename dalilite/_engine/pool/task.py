@@ -98,7 +98,8 @@ class Task(Generic[T]):
                     self._relay = None
                     work.then(functools.partial(self._arrived, time.perf_counter()))
                     return
-                if self._queue is not None and work.threads:
+                # A caller who waits anyway is as good as one of the pool's threads.
+                if self._queue is not None and work.threads > bool(self._relay):
                     self._drainers = min(work.threads, self._queue.num_threads)
                     self._relay = None  # One of the pool's threads goes on from here.
                     self._share(work, self._drainers)

@@ -27,6 +27,18 @@ _WORTH_SHARING_NANOSECONDS = 400_000
 _WORTH_RELEASING_GIL_NANOSECONDS = 20_000
 
 
+def threads_worth_waking(nanoseconds: float, rows: int) -> int:
+    """How many threads gain more from some work than it costs to wake them; perhaps none."""
+    if nanoseconds <= _WORTH_SHARING_NANOSECONDS:
+        return 0
+    return min(int(nanoseconds // _WORTH_SHARING_NANOSECONDS) + 1, rows)
+
+
+def is_worth_releasing_gil(nanoseconds: float) -> bool:
+    """Whether compiled work takes long enough for other threads to have the GIL meanwhile."""
+    return bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS)
+
+
 def by_priority(cost: Array) -> Array:
     """The rows in the order they start: the highest cost first, and ties as they stand."""
     return (-cost).argsort(kind="stable")
@@ -232,9 +244,8 @@ class KernelWork(Work):
         super().__init__(cost, rows)
         self.calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
         self.status, self.turn = np.zeros(len(cost), _INT), np.zeros(len(cost), _INT)
-        if nanoseconds > _WORTH_SHARING_NANOSECONDS:
-            self.threads = min(int(nanoseconds // _WORTH_SHARING_NANOSECONDS) + 1, len(self.order))
-        self._run = native(drain_table, bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS))
+        self.threads = threads_worth_waking(nanoseconds, len(self.order))
+        self._run = native(drain_table, is_worth_releasing_gil(nanoseconds))
         arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
         call_words: list[int] = []
         most_scratch = 0

@@ -42,11 +42,17 @@ def unit(key: np.uint64, counter: int) -> float:
     return float(np.int64(_draw(key, np.uint64(counter)) >> np.uint64(11))) * 2.0**-53
 
 
+@inlined
+def row_key(key: np.uint64, epoch: int, position: int) -> np.uint64:
+    """For compiled code: the key of one sample, in the stream of `key`."""
+    return _draw(key, np.uint64((epoch << 40) | position))
+
+
 @batch_helper
 def fill_keys(key: np.uint64, epochs: Ints, positions: Ints, keys: Ints) -> None:
     """Derive a key for each sample of a batch."""
     for row in range(len(keys)):
-        keys[row] = _draw(key, np.uint64(epochs[row] << 40 | positions[row]))
+        keys[row] = row_key(key, epochs[row], positions[row])
 
 
 def permutation(key: np.uint64, count: int) -> Array:

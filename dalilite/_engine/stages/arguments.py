@@ -3,28 +3,47 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import DALIDataType, to_numpy_type
 from dalilite._engine.stages.context import OpContext
 from dalilite._jit import inlined
 
+
+class Typed(Protocol):
+    """A batch, or the sample of a row program, as far as its type goes."""
+
+    dtype: np.dtype[Any]
+    layout: str
+    ndim: int
+
+
 Option = Any
-"""A number, a tuple of numbers, or a `Batch` with one of those for each sample."""
+"""A number, a tuple of numbers, or a `Batch` or a `Slot` with one of those for each sample."""
 
 
 MAX_COORDINATE = 2**31 - 1
 
 
+def count_complaint(name: str, count: int, length: int, *, repeats: bool) -> str:
+    """What to say of an option that has `count` values, and should have `length`."""
+    expected = "1 value" if length == 1 else f"{'1 or ' * repeats}{length} values"
+    return f"expected {expected} of {name}, got {count}"
+
+
+def require_count(name: str, count: int, length: int | None, *, repeats: bool) -> None:
+    """Raise unless an option has `length` values, if that is given; or one, which `repeats`."""
+    if length is not None and count != length and not (repeats and count == 1):
+        raise ValueError(count_complaint(name, count, length, repeats=repeats))
+
+
 def _table(values: Array, count: int, name: str, length: int | None, dtype: DTypeLike) -> Array:
-    if length is not None and values.shape[1] not in (1, length):
-        expected = "1 value" if length == 1 else f"1 or {length} values"
-        raise ValueError(f"expected {expected} of {name}, got {values.shape[1]}")
+    require_count(name, values.shape[1], length, repeats=True)
     if values.shape == (count, length or values.shape[1]):
         return values.astype(dtype)
     table = np.empty((count, values.shape[1] if length is None else length), dtype)
@@ -39,18 +58,20 @@ def _are_coordinates(values: Array, dtype: DTypeLike) -> Array:
     return valid
 
 
-def _complaint(name: str, values: Array, dtype: DTypeLike) -> str:
+def coordinate_complaint(name: str, values: Array, dtype: DTypeLike) -> str:
+    """What to say of values that are no sizes or positions."""
     kind = "numbers" if np.dtype(dtype).kind == "f" else "whole numbers"
     return f"expected {kind} below 2**31, got {name}={values.tolist()}"
 
 
 @functools.lru_cache(256)
-def _constant(
-    value: Option, count: int, name: str, length: int | None, dtype: type, bounded: bool
+def constant_table(
+    value: Option, count: int, name: str, length: int | None, dtype: DTypeLike, bounded: bool
 ) -> Array:
+    """A constant option's values, in a row for each of `count` samples. It must not be changed."""
     values = np.array(value, ndmin=2)
     if bounded and not _are_coordinates(values, dtype).all():
-        raise ValueError(_complaint(name, values[0], dtype))
+        raise ValueError(coordinate_complaint(name, values[0], dtype))
     return _table(values, count, name, length, dtype)
 
 
@@ -70,17 +91,16 @@ def reals(
     """
     if not repeats and len(context):
         given = reals(context, name, value, dtype=dtype)
-        if given.shape[1] != length:
-            raise ValueError(f"expected {length} values of {name}, got {given.shape[1]}")
+        require_count(name, given.shape[1], length, repeats=False)
         return given
     if not isinstance(value, Batch):
-        return _constant(value, len(context), name, length, dtype, bounded)
+        return constant_table(value, len(context), name, length, dtype, bounded)
     if not value.uniform:
         raise ValueError(f"expected equally many values of {name} for every sample")
     values = value.flat().reshape(len(context), -1 if len(context) else length or 1)
     if bounded and not (values.dtype.kind == "i" and values.itemsize <= 4):
         valid = _are_coordinates(values, dtype)
-        context.require(valid, lambda row: _complaint(name, values[row], dtype))
+        context.require(valid, lambda row: coordinate_complaint(name, values[row], dtype))
     return _table(values, len(context), name, length, dtype)
 
 
@@ -194,7 +214,7 @@ def exclusive(**options: object) -> None:
         raise ValueError(f"expected only one of {' and '.join(given)}")
 
 
-def require_type(samples: BatchSpec, *names: str) -> None:
+def require_type(samples: Typed, *names: str) -> None:
     """Raise unless the dtype is one of these."""
     if samples.dtype.name not in names:
         raise TypeError(f"expected {' or '.join(names)}, got {samples.dtype}")
@@ -209,7 +229,7 @@ def require_int32(context: OpContext, name: str, values: Array) -> None:
         )
 
 
-def layout_of(samples: BatchSpec, allowed: Sequence[str]) -> str:
+def layout_of(samples: Typed, allowed: Sequence[str]) -> str:
     """The input's layout; without one, the first of `allowed` that has its number of axes."""
     for layout in allowed:
         if layout == samples.layout or (not samples.layout and len(layout) == samples.ndim):
@@ -218,9 +238,7 @@ def layout_of(samples: BatchSpec, allowed: Sequence[str]) -> str:
     raise ValueError(f"expected one of the layouts {', '.join(allowed)}, got {got}")
 
 
-def find_axes(
-    samples: BatchSpec, axes: Sequence[int] | None, names: str | None
-) -> list[int] | None:
+def find_axes(samples: Typed, axes: Sequence[int] | None, names: str | None) -> list[int] | None:
     """The axes chosen by number, negative from the end, or by name; None if by neither."""
     if names:
         # A bare array of two or three axes is taken for an image.

@@ -46,7 +46,7 @@ class OpContext:
     Attributes:
         provenance: Which samples these are.
         members: Each row's number in the batch as it was planned, before anything was skipped.
-        state: A reader's dataset, or what was pulled from a feed.
+        state: A reader's dataset.
         memo: Outlasts the attempts that a batch takes when samples are skipped.
     """
 
@@ -101,14 +101,14 @@ class OpContext:
         """Raise ValueError for the rows in which anything of `valid` is false."""
         if np.count_nonzero(valid) < valid.size:
             misfits = np.flatnonzero(~valid.reshape(len(valid), -1).all(axis=1))
-            self._refuse(misfits.tolist(), complaint)
+            self.refuse(misfits.tolist(), complaint)
 
     def complain(self, row: int, complaint: Callable[[int], str]) -> None:
         """Raise ValueError for `row`, unless it is -1, by which routines say that all is well."""
         if row >= 0:
-            self._refuse([row], complaint)
+            self.refuse([row], complaint)
 
-    def _refuse(self, rows: list[int], complaint: Callable[[int], str]) -> NoReturn:
+    def refuse(self, rows: list[int], complaint: Callable[[int], str]) -> NoReturn:
         """An option does not fit some rows. Skip all of them, or else name the first."""
         if not self.resources.skips_misfits:
             self._fail({rows[0]: ValueError(complaint(rows[0]))})

@@ -13,19 +13,24 @@ from dalilite._jit import ADDRESS, pool_kernel
 from dalilite._jit.machine import copy, pointer
 
 
-@pool_kernel(source=ADDRESS, target=ADDRESS, size="i8")
-def _copy_bytes(job: Any, thread: Any, variant: None) -> int:
-    copy(pointer(resolve(job.target, thread), np.uint8), pointer(job.source, np.uint8), job.size)
+@pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", itemsize="i8")
+def copy_bytes(job: Any, thread: Any, variant: None) -> int:
+    """Copy `count` elements of `itemsize` bytes."""
+    target = pointer(resolve(job.target, thread), np.uint8)
+    copy(target, pointer(job.source, np.uint8), job.count * job.itemsize)
     return 0
 
 
 def copying(source: Batch, target: Batch | Streamed) -> KernelCall:
     """The call that copies each sample to a target of the same size."""
-    sizes = source.sizes * source.dtype.itemsize
-    jobs = _copy_bytes.jobs(
-        len(source), source=source.addresses, target=target.addresses, size=sizes
+    jobs = copy_bytes.jobs(
+        len(source),
+        source=source.addresses,
+        target=target.addresses,
+        count=source.sizes,
+        itemsize=source.dtype.itemsize,
     )
-    return KernelCall(_copy_bytes, jobs, holds=(source, in_memory(target)))
+    return KernelCall(copy_bytes, jobs, holds=(source, in_memory(target)))
 
 
 def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:

@@ -1,0 +1,236 @@
+"""Segments: the stages with row set-ups that run together, as one program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.graph.nodes import Branch, DataNode, Node, nodes_in
+from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, Origin, RowBuilder
+from dalilite._engine.rows.options import UnknownLength, number
+from dalilite._engine.rows.program import Program, Signature, signature_of
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.errors import explain
+
+Edge = tuple[Node, int]
+"""One output of a stage."""
+
+
+class Taker(NamedTuple):
+    """A consumer of an edge, or None for a pipeline's output, and the kinds that it absorbs."""
+
+    node: Node | None
+    absorbs: tuple[type, ...]
+
+
+Takers = Mapping[Edge, Sequence[Taker]]
+_MOST_PROGRAMS = 64
+
+
+def in_segments(nodes: Sequence[Node]) -> list[Node | list[Node]]:
+    """The order to run stages in, with those that have row set-ups in groups.
+
+    The others keep their order. A stage with a row set-up waits until one of those needs it, so
+    that it shares a group with as many of its consumers as it can.
+    """
+    order: list[Node | list[Node]] = []
+    waiting: dict[Node, None] = {}
+    for node in nodes:
+        if node.set_up in ROW_SET_UPS:
+            waiting[node] = None
+            continue
+        needed, frontier = [], [node]
+        while frontier:
+            for source in frontier.pop().dependencies():
+                if source.node in waiting:
+                    del waiting[source.node]
+                    needed.append(source.node)
+                    frontier.append(source.node)
+        if needed:
+            order.append(sorted(needed, key=lambda one: one.serial))
+        order.append(node)
+    return [*order, list(waiting)] if waiting else order
+
+
+class Built(NamedTuple):
+    """A segment's program, which of the segment's inputs it takes, and which outputs it gives."""
+
+    program: Program
+    inputs: list[int]
+    outputs: list[Edge]
+
+
+class Segment:
+    """Some stages, and their program for each set of input signatures that has come.
+
+    Args:
+        nodes: The stages, each after those that it reads.
+        takers: Those of the whole plan.
+        source_of: For each stage of the plan, the one that decides its provenance, if any.
+
+    Attributes:
+        inputs: What they read of other stages, but for constants.
+        outputs: What other stages, and the pipeline, read of them.
+        sources: Those of their provenances.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], takers: Takers, source_of: Mapping[Node, Node | None]
+    ) -> None:
+        self.nodes = nodes
+        self._takers = takers
+        self._members = members = set(nodes)
+        outside = (one for node in nodes for one in node.dependencies() if one.node not in members)
+        self.inputs = list({(one.node, one.index): None for one in outside if one.constant is None})
+        edges = ((node, index) for node in nodes for index in range(node.num_outputs))
+        self.outputs = [edge for edge in edges if not self._stays_inside(edge)]
+        self.sources = list({source_of[node]: None for node in nodes})
+        self._source_numbers = {node: self.sources.index(source_of[node]) for node in nodes}
+        self._latest: list[Signature | None] = [None] * len(self.inputs)
+        self._built: dict[tuple[Any, ...], Built] = {}
+
+    def _stays_inside(self, edge: Edge) -> bool:
+        return all(taker in self._members for taker, _ in self._takers.get(edge, ()))
+
+    def forget_programs(self) -> None:
+        """Build them again, as other random keys need."""
+        self._built = {}
+
+    def built_for(
+        self,
+        batches: Sequence[Batch | None],
+        keys: Mapping[Node, np.uint64],
+        *,
+        has_rows: bool,
+        has_cache: bool,
+    ) -> Built:
+        """The program for some inputs. One that is None, or has no type, has no rows."""
+        signatures = self._latest.copy()
+        for place, batch in enumerate(batches):
+            # For an input whose branch no row takes, any earlier program's idea of it will do.
+            if batch is not None and batch.has_type and (len(batch) or not signatures[place]):
+                signatures[place] = signature_of(batch)
+        self._latest = signatures
+        key = *signatures, has_rows, has_cache
+        if (built := self._built.get(key)) is None:
+            if len(self._built) >= _MOST_PROGRAMS:
+                self.forget_programs()
+            assembly = _Assembly(RowBuilder(has_cache=has_cache), has_rows)
+            built = self._built[key] = self._build(assembly, signatures, keys)
+        return built
+
+    def _build(
+        self,
+        assembly: _Assembly,
+        signatures: Sequence[Signature | None],
+        keys: Mapping[Node, np.uint64],
+    ) -> Built:
+        row, values = assembly.row, assembly.values
+        inputs = {place: row.given(*one) for place, one in enumerate(signatures) if one}
+        values.update((self.inputs[place], slot) for place, slot in inputs.items())
+        origins = {}
+        for node in self.nodes:
+            row.origin = origins[node] = Origin(
+                node.site, self._source_numbers[node], keys.get(node)
+            )
+            assembly.add(node, self._takers, self._members)
+        edges = [edge for edge in self.outputs if edge in values]
+        outputs = [
+            (row.computed(values[edge]), assembly.guard_of(edge[0].branch), origins[edge[0]])
+            for edge in edges
+        ]
+        return Built(Program(row, list(inputs.values()), outputs), list(inputs), edges)
+
+
+class _Assembly:
+    """Calls the row set-ups of a segment, each for the rows of its branch.
+
+    Attributes:
+        values: The outputs so far. Those of a stage that no row can complete are missing.
+    """
+
+    def __init__(self, row: RowBuilder, has_rows: bool) -> None:
+        self.row = row
+        self.values: dict[Edge, Slot | Lazy] = {}
+        self._has_rows = has_rows
+        self._guards: dict[Branch | None, Cells] = {None: row.always}
+
+    def guard_of(self, branch: Branch | None) -> Cells:
+        """The cell that is set in a branch's rows."""
+        if branch is not None and branch not in self._guards:
+            with self.row.guarded(self.guard_of(branch.parent)):
+                choice = number(self.row, "", self._value(branch.choice), np.int64)
+                self._guards[branch] = self.row.equals(choice, branch.number)
+        return self._guards[branch]
+
+    def add(self, node: Node, takers: Takers, members: set[Node]) -> None:
+        """Emit one stage."""
+        needed = list(node.dependencies())[len(node.sides) :]
+        if not all(map(self._exists, needed)):
+            return
+        if node.sides and not any(map(self._exists, node.inputs)):
+            return
+        row = self.row
+        with row.guarded(self.guard_of(node.branch)):
+            try:
+                result = node.set_up(row, *self._inputs(node), **self._options(node))
+                results = result if isinstance(result, tuple | list) else [result]
+                edges = [(node, index) for index in range(len(results))]
+                settled = [
+                    self._settled(one, takers.get(edge, ()), members)
+                    for edge, one in zip(edges, results, strict=True)
+                ]
+                self.values.update(zip(edges, settled, strict=True))
+            except (TypeError, ValueError) as error:
+                if isinstance(error, UnknownLength) and not self._has_rows:
+                    return
+                if node.branch is None:
+                    raise explain(error, node.site)  # noqa: B904
+                # A branch may be there for other kinds of sample than these.
+                row.fail(error)
+
+    def _exists(self, source: DataNode) -> bool:
+        return (source.node, source.index) in self.values or source.constant is not None
+
+    def _value(self, source: DataNode) -> Slot | Lazy:
+        if (constant := source.constant) is not None:
+            return self.row.fixed(constant[0], constant.layout)
+        return self.values[source.node, source.index]
+
+    def _inputs(self, node: Node) -> Iterable[Any]:
+        """A merge gets each input that exists together with the guard of its side."""
+        if not node.sides:
+            return map(self._value, node.inputs)
+        sides = zip(node.sides, node.inputs, strict=True)
+        return [(self.guard_of(side), self._value(one)) for side, one in sides if self._exists(one)]
+
+    def _options(self, node: Node) -> dict[str, Any]:
+        def resolved(option: Any) -> Any:
+            if isinstance(option, DataNode):
+                return self._value(option)
+            return option._make(map(resolved_part, option)) if nodes_in(option) else option
+
+        def resolved_part(part: Any) -> Any:
+            return self._value(part) if isinstance(part, DataNode) else part
+
+        return {name: resolved(option) for name, option in node.options.items()}
+
+    def _settled(
+        self,
+        value: Slot | Lazy,
+        takers: Sequence[Taker],
+        members: set[Node],
+    ) -> Slot | Lazy:
+        """An output, computed unless its consumers absorb it."""
+        if isinstance(value, Lazy):
+            is_absorbed = all(one in members and isinstance(value, kinds) for one, kinds in takers)
+            if is_absorbed and takers and (len(takers) == 1 or value.is_shareable):
+                return value
+            value = self.row.computed(value)
+        if len(takers) > 1:
+            for storage in value.storage, *value.storage.bases:
+                storage.is_shared = True
+        return value

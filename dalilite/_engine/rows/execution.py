@@ -1,0 +1,265 @@
+"""Running a row program's instructions on the frames of one batch.
+
+Any number of threads drain a `_Rows` together. Each touches only the frames of the rows that it
+took, and its own buffers. What they share is written atomically: the tickets, the arena's fill
+level and the times. `Run.holds` and `Run.errors` are only appended to, under the GIL.
+"""
+
+from __future__ import annotations
+
+import array
+import threading
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import Recycler, address_of
+from dalilite._engine.pool import checks
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
+from dalilite._engine.pool.work import (
+    KernelWork,
+    SetUp,
+    Work,
+    equal_chunks,
+    in_sequence,
+    is_worth_releasing_gil,
+    threads_worth_waking,
+)
+from dalilite._engine.rows import machine
+from dalilite._engine.rows.builder import Emitted, RowBuilder
+from dalilite._engine.rows.machine import ARENA, HEADER, INSTRUCTION, run_rows
+from dalilite._engine.stages.context import Resources
+from dalilite._jit.compiler import native
+
+_NANOSECONDS_PER_INSTRUCTION = 5
+_WORTH_SPLITTING_NANOSECONDS = 1_000_000
+_PARTS_PER_THREAD = 8
+_LARGEST_KEPT_BYTES = 32 << 20
+_threads = threading.local()
+
+
+class Code:
+    """A program's instructions and constants, as the machine takes them.
+
+    Attributes:
+        early_count: How many of `emitted` make up the early pass.
+        times: For each instruction, the nanoseconds that it took in the rows that are timed.
+        arena_bytes: A guess at what a row claims from the arena, from the latest batch.
+    """
+
+    def __init__(
+        self, builder: RowBuilder, emitted: list[Emitted], early_count: int, buffer_count: int
+    ) -> None:
+        self.emitted = emitted
+        self.early_count = early_count
+        self.buffer_count = buffer_count
+        self.has_late_pass = len(emitted) > early_count
+        self.template = np.frombuffer(builder.template, np.int64)
+        self.holds = builder.holds
+        self.instructions = np.array([one.instruction for one in emitted], np.int64)
+        self.arguments = np.array(builder.arguments, np.int64)
+        self.times = np.zeros(len(emitted), np.int64)
+        self.splittable = [number for number, one in enumerate(emitted) if one.grain]
+        self.claims = any(one.instruction.opcode == machine.CLAIM for one in emitted)
+        self.arena_bytes = 0
+        assert not emitted or self.instructions.strides[0] == INSTRUCTION.itemsize
+
+
+class _Buffers:
+    """Memory for intermediate samples: one thread's, or that of each row of a batch."""
+
+    def __init__(self, count: int) -> None:
+        self.table = np.zeros((count, 2), np.int64)  # As `machine.BUFFER` records.
+        self.table[:, 1] = -1
+        self.address = address_of(self.table)
+        self.memory: dict[int, Array] = {}
+        self.has_giant = False
+
+    @staticmethod
+    def of_this_thread(count: int) -> _Buffers:
+        buffers = getattr(_threads, "buffers", None)
+        if buffers is None or len(buffers.table) < count:
+            buffers = _threads.buffers = _Buffers(max(count, 4))
+        return buffers
+
+    def grow(self, number: int, size: int, memory: Recycler) -> None:
+        capacity = size if checks.enabled or size > _LARGEST_KEPT_BYTES else size + size // 2
+        # In this order, the table never claims freed memory, wherever Ctrl-C strikes.
+        self.table[number, 1] = -1
+        self.memory.pop(number, None)
+        self.memory[number] = block = memory.take(capacity)
+        self.table[number] = address_of(block), capacity
+        self.has_giant |= size > _LARGEST_KEPT_BYTES
+
+    def drop_giants(self) -> None:
+        """Hand them back to the recycler, so that one sample does not pin them for ever."""
+        for number in np.flatnonzero(self.table[:, 1] > _LARGEST_KEPT_BYTES).tolist():
+            self.table[number, 1] = -1
+            del self.memory[number]
+        self.has_giant = False
+
+
+class Run:
+    """One batch's frames, on their way through a program.
+
+    Attributes:
+        words: The frames as int64, a row each. `frames` and `headers` are views of them.
+        holds: All memory that the frames point into, but for the threads' buffers.
+        errors: What a Python step raised, by row.
+    """
+
+    def __init__(self, code: Code, count: int, resources: Resources) -> None:
+        self.code = code
+        self.resources = resources
+        self.frames = resources.memory.take(count * code.template.nbytes)
+        self.frames = self.frames.reshape(count, code.template.nbytes)
+        self.words = self.frames.view(np.int64)
+        self.words[:] = code.template
+        self.headers = self.frames[:, : HEADER.itemsize].view(HEADER)[:, 0]
+        self.holds: list[object] = [code.holds]
+        self.errors: dict[int, Exception] = {}
+        self.arena = _NO_ARENA
+        self.row_buffers: _Buffers | None = None
+
+    def early_pass(self) -> SetUp[None]:
+        """Run the early instructions, on one thread."""
+        count, stop = len(self.words), self.code.early_count
+        if stop:
+            nanoseconds = _NANOSECONDS_PER_INSTRUCTION * stop * count
+            yield _Rows(self, stop, in_sequence(count), nanoseconds, is_shared=False)
+
+    def late_pass(self) -> SetUp[None]:
+        """Run the late instructions, the costliest row first."""
+        code, count = self.code, len(self.words)
+        cost = self.headers["picoseconds"] // 1000
+        nanoseconds = int(np.add.reduce(cost))
+        if code.claims:
+            self.holds.append(block := self.resources.memory.take(2 * code.arena_bytes * count))
+            self.arena = np.array([(0, address_of(block), len(block))], ARENA)
+        if code.splittable and self._is_lopsided(cost, nanoseconds):
+            # A row now moves from thread to thread, so it needs buffers of its own.
+            self.row_buffers = _Buffers(count * code.buffer_count)
+            share = nanoseconds / len(code.splittable)
+            for number in code.splittable:
+                yield _Rows(self, number, cost, share)
+                yield from self._in_parts(number, share)
+        yield _Rows(self, len(code.emitted), cost, nanoseconds)
+        if code.claims and count:
+            code.arena_bytes = int(self.arena["used"][0, 0]) // count
+
+    def _is_lopsided(self, cost: Array, total: int) -> bool:
+        """Whether the costliest row would keep one thread busy long after the others are done."""
+        if total < _WORTH_SPLITTING_NANOSECONDS or self.resources.threads == 1:
+            return False
+        return bool(
+            cost.max() > max(1.5 * total / self.resources.threads, _WORTH_SPLITTING_NANOSECONDS / 2)
+        )
+
+    def _in_parts(self, number: int, nanoseconds: float) -> SetUp[None]:
+        """Run one kernel for all rows, which wait before it, as parts that any thread may take."""
+        emitted, headers = self.code.emitted[number], self.headers
+        instruction, job = emitted.instruction, emitted.job
+        assert job is not None
+        waiting = headers["status"] == 0
+        rows = np.flatnonzero(waiting & (self.words[:, instruction.guard // 8] != 0))
+        whole = job.view(self.frames)[rows]
+        lengths = whole["stop"] - whole["start"]
+        grains = int(lengths.sum()) // (emitted.grain * _PARTS_PER_THREAD * self.resources.threads)
+        owners, starts, counts = equal_chunks(lengths, emitted.grain * max(grains, 1))
+        parts = whole[owners]
+        parts["start"] += starts
+        parts["stop"] = parts["start"] + counts
+        scratch = self.words[rows, instruction.source // 8].max(initial=0)
+        assert self.row_buffers is not None
+        holds = *self.holds, *self.code.holds, *self.row_buffers.memory.values(), self.frames
+        call = KernelCall(job.kernel, parts, emitted.variant, scratch, holds)
+        start = time.perf_counter_ns()
+        yield (work := KernelWork(call, cost=in_sequence(len(parts)), nanoseconds=nanoseconds))
+        self.code.times[number] += time.perf_counter_ns() - start
+        statuses = (
+            self.words[:, instruction.status // 8] if instruction.status else headers["status"]
+        )
+        np.maximum.at(statuses, rows[owners], work.status)
+        headers["next"][headers["status"] == 0] = number + 1
+
+    def serve(self, row: int, thread: ThreadState, buffers: _Buffers) -> None:
+        """Do what a row left the machine for."""
+        header, words = self.headers[row], self.words[row]
+        emitted = self.code.emitted[header["next"]]
+        instruction = emitted.instruction
+        amount = int(words[instruction.source // 8])
+        if instruction.opcode == machine.KERNEL:
+            thread.reserve(amount + RED_ZONE)
+        elif instruction.opcode == machine.ALLOCATE:
+            first = row * self.code.buffer_count if buffers is self.row_buffers else 0
+            buffers.grow(
+                first + instruction.constant, amount * instruction.itemsize, self.resources.memory
+            )
+        elif instruction.opcode == machine.CLAIM:
+            self.holds.append(block := self.resources.memory.take(amount * instruction.itemsize))
+            words[instruction.target // 8] = address_of(block)
+            header["next"] += 1
+        elif emitted.action is None:
+            header["status"] = 1
+        else:
+            start = time.perf_counter_ns()
+            try:
+                emitted.action(self.frames[row])
+            except Exception as error:
+                self.errors[row], header["status"] = error, 1
+            else:
+                elapsed = time.perf_counter_ns() - start
+                self.code.times[header["next"]] += elapsed * machine.row_timing_share(row)
+                header["next"] += 1
+
+
+_NO_ARENA = np.zeros(1, ARENA)
+
+
+class _Rows(Work):
+    """Bringing all rows of a run up to the instruction `stop`."""
+
+    def __init__(
+        self, run: Run, stop: int, cost: Array, nanoseconds: float, *, is_shared: bool = True
+    ) -> None:
+        super().__init__(cost, None)
+        code = run.code
+        if is_shared:
+            self.threads = threads_worth_waking(nanoseconds, len(cost))
+        self._run = run
+        self._machine = native(run_rows, is_worth_releasing_gil(nanoseconds))
+        self._tickets = array.array("q", [0])
+        self._shared_words: Sequence[int] = (  # The fields of `run_rows`, from `tickets` on.
+            self._tickets.buffer_info()[0],
+            len(cost),
+            address_of(self.order),
+            address_of(run.words),
+            code.template.nbytes,
+            address_of(code.instructions),
+            address_of(code.arguments),
+            stop,
+            address_of(run.arena),
+            address_of(code.times),
+        )
+
+    def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
+        run = self._run
+        buffers = run.row_buffers or _Buffers.of_this_thread(run.code.buffer_count)
+        stride = run.code.buffer_count * machine.BUFFER.itemsize if run.row_buffers else 0
+        words = array.array("q", (0, buffers.address, stride, *self._shared_words))
+        while True:
+            outcome = self._machine(words.buffer_info()[0], thread.address, 0)
+            if outcome == machine.SUSPENDED:
+                row = thread.row
+                run.serve(row, thread, buffers)
+                thread.row = row  # A Python step may have run other work on this thread.
+            elif outcome == machine.DRAINED or interruptible:
+                if buffers.has_giant and buffers is not run.row_buffers:
+                    buffers.drop_giants()
+                return outcome == machine.DRAINED
+
+    def cancel(self) -> None:
+        self._tickets[0] = len(self.order)

@@ -1,0 +1,222 @@
+"""The instructions of row programs, and the compiled loop that runs them.
+
+Threads take rows by a shared ticket, and only the thread that took a row touches its frame. Where a
+row needs Python, to get memory or to run a Python step, its thread leaves the loop with the row's
+place in the frame, does that, and enters the loop again on the same row.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.batch import MAX_BATCH_BYTES
+from dalilite._engine.pool.checks import is_intact, mark_red_zone
+from dalilite._engine.pool.thread_state import RED_ZONE
+from dalilite._engine.sampling.seeds import row_key
+from dalilite._jit import inlined, pool_kernel
+from dalilite._jit.clock import nanoseconds_now
+from dalilite._jit.machine import (
+    call_address,
+    call_kernel,
+    copy,
+    fetch_add,
+    load_shared,
+    pointer,
+    poison_byte,
+    record_at,
+    set_bytes,
+)
+from dalilite._jit.row_steps import OUT_OF_BOUNDS
+
+STEP, KERNEL, PYTHON, ADD, COPY, LOCATE, TEST, KEY, SIZE, COST, ALLOCATE, CLAIM = range(12)
+
+
+class Instruction(NamedTuple):
+    """One instruction. `guard`, `target`, `source` and `status` are offsets in the frame.
+
+    It is passed over in rows whose `guard` is 0. Otherwise, by its `opcode`:
+
+    * STEP calls the row step `function` on the argument words from number `constant` on.
+    * KERNEL calls the kernel `function` on the job at `target`, with `source` bytes of scratch.
+      Its status goes to `status`, if that is given, and else fails the row unless it is 0.
+    * PYTHON leaves the loop.
+    * ADD adds `source` to `target`, and COPY copies `constant` bytes from `source` to `target`.
+    * LOCATE sets `target` to the address of `source`.
+    * TEST sets `target` to whether `source` equals `constant`.
+    * KEY sets `target` to the row's random key, for the stream `constant` and the epoch and the
+      position at `source`.
+    * SIZE sets `target` to the product of `constant` extents at `source`. It fails the row if the
+      sample would be absurd.
+    * COST adds `source` times `constant` picoseconds to the row's cost.
+    * ALLOCATE sets `target` to the address of buffer number `constant`, which must hold `source`
+      elements. CLAIM takes that room from the batch's arena, for a sample that outlasts the row.
+    """
+
+    opcode: int
+    guard: int
+    target: int = 0
+    source: int = 0
+    constant: int = 0
+    itemsize: int = 0
+    function: int = 0
+    status: int = 0
+
+
+INSTRUCTION = np.dtype([(name, np.int64) for name in Instruction._fields])
+
+HEADER = np.dtype([("always", "i8"), ("next", "i8"), ("status", "i8"), ("picoseconds", "i8")])
+"""The start of each frame: the guard of unconditional instructions, which is 1; the number of the
+next instruction; the status with which that one failed, or 0; and an estimate of the late pass."""
+
+BUFFER = np.dtype([("address", "i8"), ("capacity", "i8")])
+ARENA = np.dtype([("used", "i8", (1,)), ("address", "i8"), ("capacity", "i8")])
+
+INTERRUPTED, DRAINED, SUSPENDED = range(3)
+"""Why `run_rows` returned."""
+
+TOO_LARGE, SCRATCH_OVERRUN, _NEEDS_PYTHON = -2, -3, -4
+"""Statuses of the machine's own. `OUT_OF_BOUNDS` is one more."""
+
+_TIMED_EVERY = 8
+"""Kernels are timed in one row of so many, since the clock would slow the smallest samples."""
+_INSTRUCTION_BYTES, _BUFFER_BYTES = INSTRUCTION.itemsize, BUFFER.itemsize
+_instruction_at, _header_at = record_at(INSTRUCTION), record_at(HEADER)
+_buffer_at, _arena_at = record_at(BUFFER), record_at(ARENA)
+
+
+@inlined
+def _run_kernel(instruction: Any, frame: int, scratch: int, thread: Any) -> int:
+    if scratch + RED_ZONE > thread.capacity:
+        return _NEEDS_PYTHON
+    thread.scratch = thread.handover
+    scratch_end = pointer(thread.scratch + scratch, np.uint8)
+    poison = poison_byte()
+    if poison:  # The checked mode.
+        set_bytes(pointer(thread.scratch, np.uint8), poison, scratch)
+        mark_red_zone(scratch_end)
+    status = call_kernel(instruction.function, frame + instruction.target, thread)
+    if poison and not is_intact(scratch_end):
+        return SCRATCH_OVERRUN
+    if instruction.status:
+        pointer(frame + instruction.status, np.int64)[0] = status
+        return 0
+    return status
+
+
+@inlined
+def _multiply_extents(instruction: Any, target: Any, extents: Any) -> int:
+    size = 1.0  # As an integer, the product of absurd extents would wrap around.
+    for axis in range(instruction.constant):
+        size *= extents[axis] if extents[axis] >= 0 else np.nan
+    if not size * instruction.itemsize <= MAX_BATCH_BYTES:
+        return TOO_LARGE
+    target[0] = int(size)
+    return 0
+
+
+@inlined
+def _allocate(instruction: Any, target: Any, size: int, buffers: int, arena: Any) -> int:
+    poison = poison_byte()
+    if instruction.opcode == ALLOCATE:
+        buffer = _buffer_at(buffers + instruction.constant * _BUFFER_BYTES)
+        # In the checked mode, a buffer ends where its sample does.
+        if size > buffer.capacity or (poison and size != buffer.capacity):
+            return _NEEDS_PYTHON
+        target[0] = buffer.address
+    else:
+        start = fetch_add(pointer(arena.used, np.int64), (size + 63) & -64)
+        if start + size >= arena.capacity:
+            return _NEEDS_PYTHON
+        target[0] = arena.address + start
+    if poison:
+        set_bytes(pointer(target[0], np.uint8), poison, size)
+    return 0
+
+
+@inlined
+def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) -> int:
+    """Returns a status."""
+    opcode = instruction.opcode
+    target = pointer(frame + instruction.target, np.int64)
+    source = pointer(frame + instruction.source, np.int64)
+    if opcode == STEP:
+        words = run.arguments + 8 * instruction.constant
+        return call_address(instruction.function, words, frame) + OUT_OF_BOUNDS
+    if opcode == KERNEL:
+        return _run_kernel(instruction, frame, source[0], thread)
+    if opcode == SIZE:
+        return _multiply_extents(instruction, target, source)
+    if opcode in (ALLOCATE, CLAIM):
+        size = source[0] * instruction.itemsize
+        return _allocate(instruction, target, size, buffers, _arena_at(run.arena))
+    if opcode == ADD:
+        target[0] += source[0]
+    elif opcode == COPY:
+        copy(pointer(target, np.uint8), pointer(source, np.uint8), instruction.constant)
+    elif opcode == LOCATE:
+        target[0] = frame + instruction.source
+    elif opcode == TEST:
+        target[0] = source[0] == instruction.constant
+    elif opcode == KEY:
+        target[0] = row_key(np.uint64(instruction.constant), source[0], source[1])
+    elif opcode == COST:
+        _header_at(frame).picoseconds += source[0] * instruction.constant
+    else:
+        return _NEEDS_PYTHON
+    return 0
+
+
+@pool_kernel(
+    suspended="i8",
+    buffers="i8",
+    buffers_stride="i8",
+    tickets="i8",
+    count="i8",
+    order="i8",
+    frames="i8",
+    frame_bytes="i8",
+    instructions="i8",
+    arguments="i8",
+    stop="i8",
+    arena="i8",
+    times="i8",
+)
+def run_rows(run: Any, thread: Any, variant: None) -> int:
+    """Bring rows up to the instruction `stop`, until none is left or the thread is interrupted.
+
+    Each thread has its own `run`. With `suspended`, it first goes on with the thread's latest row.
+    The `BUFFER` records of a row are at ``buffers + row * buffers_stride``. `times` is the address
+    of a sum of nanoseconds for each instruction.
+    """
+    order, times = pointer(run.order, np.int64), pointer(run.times, np.int64)
+    while True:
+        if not run.suspended:
+            ticket = fetch_add(pointer(run.tickets, np.int64), 1)
+            if ticket >= run.count:
+                return DRAINED
+            thread.row = order[ticket]
+        run.suspended = 0
+        frame = run.frames + thread.row * run.frame_bytes
+        buffers = run.buffers + thread.row * run.buffers_stride
+        header = _header_at(frame)
+        while header.next < run.stop and not header.status:
+            instruction = _instruction_at(run.instructions + header.next * _INSTRUCTION_BYTES)
+            if pointer(frame + instruction.guard, np.int64)[0]:
+                is_timed = instruction.opcode == KERNEL and thread.row % _TIMED_EVERY == 0
+                start = nanoseconds_now() if is_timed else 0
+                status = _execute(run, instruction, frame, buffers, thread)
+                if is_timed:
+                    fetch_add(times + header.next, max(nanoseconds_now() - start, 0))
+                if status == _NEEDS_PYTHON:
+                    run.suspended = 1
+                    return SUSPENDED
+                header.status = status
+            if not header.status:
+                header.next += 1
+        if load_shared(pointer(thread.interrupted, np.int64)):
+            return INTERRUPTED
+
+
+def row_timing_share(row: int) -> int:
+    """1 for the rows whose kernels are timed, and 0 for the others."""
+    return int(row % _TIMED_EVERY == 0)

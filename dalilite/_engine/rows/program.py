@@ -1,0 +1,278 @@
+"""A finished row program, and how it runs on one batch."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool import checks
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows import machine
+from dalilite._engine.rows.builder import Emitted, Failure, Origin, RowBuilder
+from dalilite._engine.rows.execution import Code, Run
+from dalilite._engine.rows.values import Cells, Extents, Slot, Storage
+from dalilite._engine.sampling.provenance import Provenance
+from dalilite._engine.stages.context import OpContext, Resources
+from dalilite._engine.stages.errors import explain
+from dalilite._jit.row_steps import OUT_OF_BOUNDS
+
+_LARGEST_FIXED_SIZE = 64
+_MOST_FIXED_CHANNELS = 8
+_FAULTS = {
+    OUT_OF_BOUNDS: "a step indexed outside an array",
+    machine.SCRATCH_OVERRUN: "a kernel used more scratch than was reserved for it",
+}
+
+
+class Signature(NamedTuple):
+    """What a program assumes of one input."""
+
+    dtype: np.dtype
+    extents: Extents
+    layout: str
+
+
+def signature_of(batch: Batch) -> Signature:
+    """A batch's type. Extents are fixed for small samples, such as options, and for channels."""
+    extents: list[int | None] = [None] * batch.ndim
+    if len(batch) and batch.uniform and batch.largest <= _LARGEST_FIXED_SIZE:
+        extents = batch.shapes[0].tolist()
+    elif batch.ndim > 1:
+        # Without a letter for them, the channels or coordinates come last.
+        axis = batch.layout.find("C")
+        channels = batch.extent(axis)
+        extents[axis] = channels if (channels or 0) <= _MOST_FIXED_CHANNELS else None
+    return Signature(batch.dtype, tuple(extents), batch.layout)
+
+
+class _Placement(Enum):
+    """Where the rows of an output are written."""
+
+    INLINE = auto()
+    """In the frames, from which they are gathered."""
+    PACKED = auto()
+    """End to end in a new batch, since the early pass tells their shapes."""
+    SCATTERED = auto()
+    """In the arena, or wherever an input or an earlier output lies."""
+
+
+class _Output(NamedTuple):
+    slot: Slot
+    guard: Cells | None
+    placement: _Placement
+
+
+class Input(NamedTuple):
+    """A batch for one input, and which of the program's rows it has, if not all."""
+
+    batch: Batch
+    rows: Array | None = None
+
+
+class Program:
+    """Instructions that turn batches of some signatures into others.
+
+    Args:
+        builder: What the set-ups have emitted. It is used up.
+        inputs: The samples that are `RowBuilder.given`.
+        outputs: The samples to hand out, each with the guard of the rows that have it, and the
+            operator that makes it.
+    """
+
+    def __init__(
+        self,
+        builder: RowBuilder,
+        inputs: Sequence[Slot],
+        outputs: Sequence[tuple[Slot, Cells, Origin]],
+    ) -> None:
+        self._inputs = inputs
+        self._counters = builder.counters
+        placements: dict[Storage, _Placement] = {}
+        self._outputs = []
+        for slot, guard, origin in outputs:
+            with builder.guarded(guard), builder.on_behalf_of(origin):
+                self._outputs.append(_placed(builder, slot, placements))
+        late, buffer_count = _with_buffers(builder.late, placements)
+        self._code = Code(builder, [*builder.early, *late], len(builder.early), buffer_count)
+
+    def time_shares(self) -> dict[str, float]:
+        """Each operator's share of the time so far, named with those that were fused into it."""
+        times = Counter[str]()
+        for emitted, nanoseconds in zip(self._code.emitted, self._code.times.tolist(), strict=True):
+            if nanoseconds:
+                times[label_of(emitted.origin)] += nanoseconds
+        if not times:
+            return {label_of(one.origin): 1.0 for one in self._code.emitted[-1:]}
+        return {label: nanoseconds / times.total() for label, nanoseconds in times.items()}
+
+    def run(
+        self,
+        inputs: Sequence[Input | None],
+        provenances: Sequence[Provenance],
+        members: Array,
+        resources: Resources,
+    ) -> SetUp[list[Batch]]:
+        """Compute the outputs. An input is None if no row has it."""
+        run = Run(self._code, len(members), resources)
+        frames = run.words
+        for slot, given in zip(self._inputs, inputs, strict=True):
+            if given is not None:
+                rows = slice(None) if given.rows is None else given.rows
+                frames[rows, slot.storage.address.offset // 8] = given.batch.addresses
+                frames[rows, _columns(slot.shape)] = given.batch.shapes
+                run.holds.append(given.batch)
+        for source, counters in self._counters.items():
+            frames[:, counters.offset // 8] = provenances[source].epochs
+            frames[:, counters.offset // 8 + 1] = provenances[source].positions
+
+        yield from run.early_pass()
+        self._report_failures(run, provenances, members, resources)
+        packed = [
+            self._allocated(output, run, resources)
+            if output.placement is _Placement.PACKED
+            else None
+            for output in self._outputs
+        ]
+        if self._code.has_late_pass:
+            yield from run.late_pass()
+            self._report_failures(run, provenances, members, resources)
+        if checks.enabled:
+            self._check_extents(run)
+        return [
+            self._gathered(output, run) if batch is None else batch
+            for output, batch in zip(self._outputs, packed, strict=True)
+        ]
+
+    def _allocated(self, output: _Output, run: Run, resources: Resources) -> Batch:
+        slot, rows = output.slot, _rows_of(output, run)
+        batch = Batch.allocate(resources.memory, _shapes(slot, run, rows), slot.dtype, slot.layout)
+        run.words[rows, slot.storage.address.offset // 8] = batch.addresses
+        run.holds.append(batch)
+        return batch
+
+    def _gathered(self, output: _Output, run: Run) -> Batch:
+        slot, rows = output.slot, _rows_of(output, run)
+        if output.placement is _Placement.INLINE:
+            assert slot.storage.inline is not None
+            values = slot.storage.inline.as_bytes().view(run.frames)[rows].copy().view(slot.dtype)
+            return Batch.of(values.reshape(len(values), *slot.extents), slot.layout)
+        addresses = run.words[rows, slot.storage.address.offset // 8].copy()
+        return Batch(_shapes(slot, run, rows), slot.dtype, slot.layout, addresses, run.holds)
+
+    def _check_extents(self, run: Run) -> None:
+        for output in self._outputs:
+            slot = output.slot
+            shapes = run.words[_rows_of(output, run), _columns(slot.shape)]
+            for extent, column in zip(slot.extents, shapes.T, strict=True):
+                if extent is not None and (column != extent).any():
+                    raise AssertionError(f"a step gave {slot.extents} the shapes {shapes.tolist()}")
+
+    def _report_failures(
+        self, run: Run, provenances: Sequence[Provenance], members: Array, resources: Resources
+    ) -> None:
+        """Raise for the earliest instruction that failed any rows, or skip those."""
+        headers = run.headers
+        if not np.count_nonzero(headers["status"]):
+            return
+        failed = np.flatnonzero(headers["status"])
+        first = self._code.emitted[headers["next"][failed].min()]
+        faults: dict[int, str | Exception] = {}
+        for row in failed.tolist():
+            emitted = self._code.emitted[headers["next"][row]]
+            if emitted.origin.site is first.origin.site:
+                faults[row] = run.errors.get(row) or _fault(emitted, run, row)
+        origin = first.origin
+        context = OpContext(
+            origin.site, provenances[origin.source], members, resources, None, None, {}
+        )
+        context.reject({row: one for row, one in faults.items() if isinstance(one, Exception)})
+        context.refuse(list(faults), lambda row: str(faults[row]))
+
+
+def label_of(origin: Origin) -> str:
+    """An operator's name in a profile."""
+    names = origin.site.operator, *origin.fused
+    return " + ".join(name.removeprefix("fn.") for name in dict.fromkeys(names))
+
+
+def _fault(emitted: Emitted, run: Run, row: int) -> str | Exception:
+    status = int(run.headers["status"][row])
+    if status in _FAULTS or emitted.complaint is None:
+        reason = _FAULTS.get(status, f"an instruction failed with status {status}")
+        raise explain(AssertionError(reason), emitted.origin.site)
+    fault = emitted.complaint(Failure(run.frames[row], status))
+    if emitted.instruction.opcode == machine.PYTHON and isinstance(fault, Exception):
+        # It is from `RowBuilder.fail`, and so is the program's fault.
+        raise explain(copy.copy(fault), emitted.origin.site)
+    return fault
+
+
+def _columns(cells: Cells) -> slice:
+    return slice(cells.offset // 8, cells.offset // 8 + len(cells))
+
+
+def _rows_of(output: _Output, run: Run) -> Array | slice:
+    if output.guard is None:
+        return slice(None)
+    return np.flatnonzero(run.words[:, output.guard.offset // 8])
+
+
+def _shapes(slot: Slot, run: Run, rows: Array | slice) -> Array:
+    if None in slot.extents:
+        return run.words[rows, _columns(slot.shape)].copy()
+    # A late step may be the one to write the cells, although their values are known.
+    shapes = np.empty((len(run.words[rows, 0]), slot.ndim), np.int64)
+    shapes[:] = np.array(slot.extents, np.int64)
+    return shapes
+
+
+def _placed(builder: RowBuilder, slot: Slot, placements: dict[Storage, _Placement]) -> _Output:
+    """Decide where an output is written. Memory that outlasts its row goes into `placements`."""
+    guard = None if builder.guard is builder.always else builder.guard
+    storage = slot.storage
+    if storage.inline is not None and slot.fixed_size is not None:
+        return _Output(slot, guard, _Placement.INLINE)
+
+    def outlasts_row(owner: Storage) -> bool:
+        return owner.inline is None and (owner.guard is None or owner in placements)
+
+    if all(map(outlasts_row, storage.owners())):
+        return _Output(slot, guard, _Placement.SCATTERED)
+    if storage.guard is not builder.guard or not storage.is_allocated:
+        # It is a view, or other rows than the output's have it too.
+        builder.copy_sample(own := builder.like(slot), slot)
+        return _placed(builder, own, placements)
+    is_shape_late = None in slot.extents and slot.shape.timing.is_late
+    is_late = is_shape_late or builder.guard.timing.is_late
+    placements[storage] = _Placement.SCATTERED if is_late else _Placement.PACKED
+    return _Output(slot, guard, placements[storage])
+
+
+def _with_buffers(
+    late: Sequence[Emitted], placements: dict[Storage, _Placement]
+) -> tuple[list[Emitted], int]:
+    """The late instructions, with a buffer for each intermediate sample; and the number of buffers.
+
+    A buffer is used again once its sample is dead, so a chain takes turns with two, in the cache.
+    """
+    occupants: list[Storage] = []
+    result = []
+    for number, emitted in enumerate(late):
+        storage, instruction = emitted.storage, emitted.instruction
+        if storage is None:
+            result.append(emitted)
+        elif storage not in placements:
+            dead = (index for index, one in enumerate(occupants) if one.last_use < number)
+            buffer = next(dead, len(occupants))
+            occupants[buffer : buffer + 1] = [storage]
+            result.append(emitted._replace(instruction=instruction._replace(constant=buffer)))
+        elif placements[storage] is _Placement.SCATTERED:
+            result.append(emitted._replace(instruction=instruction._replace(opcode=machine.CLAIM)))
+    return result, len(occupants)
