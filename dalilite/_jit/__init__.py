@@ -13,17 +13,46 @@ There are five kinds of compiled function:
 from dalilite._jit.batch_helpers import batch_helper
 from dalilite._jit.compiler import ADDRESS, PoolKernel, inlined, kernel, pool_kernel
 from dalilite._jit.fragments import fragment
+from dalilite._jit.integers import align_up, ceil_div
 from dalilite._jit.linker import linked_kernel
+from dalilite._jit.parameter_types import (
+    Address,
+    BytePtr,
+    FloatPtr,
+    IntPtr,
+    JobRecord,
+    KernelArray,
+    Ptr,
+    Record,
+    Scalar,
+    Thread,
+    Variant,
+    Vector,
+)
 from dalilite._jit.target import LANES
 from dalilite._jit.values import Pointer, Value
 
 __all__ = [
     "ADDRESS",
     "LANES",
+    "Address",
+    "BytePtr",
+    "FloatPtr",
+    "IntPtr",
+    "JobRecord",
+    "KernelArray",
     "Pointer",
     "PoolKernel",
+    "Ptr",
+    "Record",
+    "Scalar",
+    "Thread",
     "Value",
+    "Variant",
+    "Vector",
+    "align_up",
     "batch_helper",
+    "ceil_div",
     "fragment",
     "inlined",
     "kernel",

@@ -23,14 +23,12 @@ from numpy.typing import NDArray
 from dalilite._jit.fingerprint import fingerprint
 from dalilite._jit.fragments import JobType
 from dalilite._jit.linker import OPTIONS, machine_code
+from dalilite._jit.parameter_types import Record as Record
 from dalilite._jit.values import BUILDER, Pointer, Value, constant
 from dalilite._jit.vector import where
 
 T = TypeVar("T")
 _WRITTEN = "written"
-
-Record = Any
-"""A NumPy record, whose fields compiled code reads and writes as attributes."""
 
 Doubles = Annotated[NDArray[Any], np.float64, 1]
 Bytes = Annotated[NDArray[Any], np.uint8, 1]
