@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._jit import inlined
 
 from ..audio.resample import MAX_RATIO, MAX_VALUES
 
@@ -51,7 +52,7 @@ class Claim(NamedTuple):
 def require(claim: Claim, size: int) -> None:
     """Raise unless a file of `size` bytes can be what it claims."""
     if _is_ruled_out(claim, size):
-        raise _refusal(claim, size)
+        raise refusal(claim, size)
 
 
 def refusals(claims: Claim, sizes: Array) -> dict[int, ValueError]:
@@ -59,20 +60,29 @@ def refusals(claims: Claim, sizes: Array) -> dict[int, ValueError]:
     errors = {}
     for row in np.flatnonzero(_is_ruled_out(claims, sizes)).tolist():
         claim = Claim._make(int(np.broadcast_to(field, sizes.shape)[row]) for field in claims)
-        errors[row] = _refusal(claim, int(sizes[row]))
+        errors[row] = refusal(claim, int(sizes[row]))
     return errors
 
 
 def _is_ruled_out(claim: Claim, size: Any) -> Any:
+    return _exceeds(size, *claim)
+
+
+def _exceeds(size: Any, least_bytes: Any, pixels: Any, values: Any, sample_rate: Any) -> Any:
     return (
-        (claim.least_bytes > size)
-        | (claim.pixels > MAX_PIXELS)
-        | (claim.values > MAX_VALUES)
-        | (claim.sample_rate > MAX_SAMPLE_RATE)
+        (least_bytes > size)
+        | (pixels > MAX_PIXELS)
+        | (values > MAX_VALUES)
+        | (sample_rate > MAX_SAMPLE_RATE)
     )
 
 
-def _refusal(claim: Claim, size: int) -> ValueError:
+rules_out = inlined(_exceeds)
+"""For compiled code: whether `require` would raise, for a size and the fields of a `Claim`."""
+
+
+def refusal(claim: Claim, size: int) -> ValueError:
+    """The verdict on a file that `rules_out`."""
     if claim.pixels > MAX_PIXELS:
         return ValueError(f"expected at most {MAX_PIXELS:,} pixels, got {claim.pixels:,}")
     if claim.values > MAX_VALUES:

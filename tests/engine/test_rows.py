@@ -12,7 +12,7 @@ from dalilite._engine.pool import checks
 from dalilite._engine.rows import execution
 from dalilite._engine.rows.bridge import run_by_row
 from dalilite._engine.rows.builder import by_row
-from dalilite._engine.rows.options import listed, number
+from dalilite._engine.rows.options import listed, number, numbers
 from dalilite._engine.sampling.seeds import unit
 from dalilite._jit import ADDRESS, pool_kernel
 from dalilite._jit.batch_helpers import Ints
@@ -264,3 +264,16 @@ def test_the_checked_mode_sees_scratch_that_was_not_reserved(guard_pages):
     checks.enable()
     with pytest.raises(AssertionError, match="more scratch than was reserved"):
         run(lambda _, values: node(add, values, amount=1, scratch=0), [np.int64([1])])
+
+
+def test_a_program_is_cut_where_a_stage_needs_a_length_that_only_the_batch_shows():
+    @by_row
+    def count(row, *, values):
+        return row.from_cells(row.constant(len(numbers(row, "values", values))), ())
+
+    def graph(_, values):
+        return node(count, values=node(head, values))
+
+    assert lists(run(graph, [np.int64([2, 5, 6]), np.int64([2, 7])])[0]) == [2, 2]
+    with pytest.raises(ValueError, match="equally many values of values"):
+        run(graph, [np.int64([3, 5, 6]), np.int64([2, 7])])

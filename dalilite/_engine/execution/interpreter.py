@@ -189,12 +189,13 @@ class _Attempt:
     def _run_segment(self, segment: Segment) -> SetUp[None]:
         values, members = self.values, self.members
         batches = [values[edge] for edge in segment.inputs]
-        program, taken, given = segment.built_for(
-            batches,
-            self.plan.keys,
-            has_rows=bool(len(members)),
-            has_cache=self.resources.cache is not None,
-        )
+        state = {"has_rows": bool(len(members)), "has_cache": self.resources.cache is not None}
+        built = None if segment.parts else segment.built_for(batches, self.plan.keys, **state)
+        if built is None:
+            for part in segment.parts:
+                yield from self._run_segment(part)
+            return
+        program, taken, given = built
         inputs: list[Input | None] = []
         for number in taken:
             batch, branch = batches[number], segment.inputs[number][0].branch

@@ -55,6 +55,13 @@ def in_segments(nodes: Sequence[Node]) -> list[Node | list[Node]]:
     return [*order, list(waiting)] if waiting else order
 
 
+class _Cut(Exception):
+    """A stage needs to see, as a batch, what the stages before it make."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
 class Built(NamedTuple):
     """A segment's program, which of the segment's inputs it takes, and which outputs it gives."""
 
@@ -75,13 +82,16 @@ class Segment:
         inputs: What they read of other stages, but for constants.
         outputs: What other stages, and the pipeline, read of them.
         sources: Those of their provenances.
+        parts: Once it has turned out that they cannot be one program, the segments to run instead.
     """
 
     def __init__(
         self, nodes: Sequence[Node], takers: Takers, source_of: Mapping[Node, Node | None]
     ) -> None:
         self.nodes = nodes
+        self.parts: list[Segment] = []
         self._takers = takers
+        self._source_of = source_of
         self._members = members = set(nodes)
         outside = (one for node in nodes for one in node.dependencies() if one.node not in members)
         self.inputs = list({(one.node, one.index): None for one in outside if one.constant is None})
@@ -98,6 +108,8 @@ class Segment:
     def forget_programs(self) -> None:
         """Build them again, as other random keys need."""
         self._built = {}
+        for part in self.parts:
+            part.forget_programs()
 
     def built_for(
         self,
@@ -106,8 +118,11 @@ class Segment:
         *,
         has_rows: bool,
         has_cache: bool,
-    ) -> Built:
-        """The program for some inputs. One that is None, or has no type, has no rows."""
+    ) -> Built | None:
+        """The program for some inputs, or None if the segment has fallen into `parts`.
+
+        An input that is None, or has no type, has no rows.
+        """
         signatures = self._latest.copy()
         for place, batch in enumerate(batches):
             # For an input whose branch no row takes, any earlier program's idea of it will do.
@@ -119,7 +134,12 @@ class Segment:
             if len(self._built) >= _MOST_PROGRAMS:
                 self.forget_programs()
             assembly = _Assembly(RowBuilder(has_cache=has_cache), has_rows)
-            built = self._built[key] = self._build(assembly, signatures, keys)
+            try:
+                built = self._built[key] = self._build(assembly, signatures, keys)
+            except _Cut as cut:
+                place = self.nodes.index(cut.node)
+                halves = self.nodes[:place], self.nodes[place:]
+                self.parts = [Segment(half, self._takers, self._source_of) for half in halves]
         return built
 
     def _build(
@@ -145,6 +165,11 @@ class Segment:
         return Built(Program(row, list(inputs.values()), outputs), list(inputs), edges)
 
 
+def _is_optional(source: DataNode) -> bool:
+    """An auxiliary stage may give None for any output but its first, if it always does."""
+    return source.node.is_auxiliary and source.index > 0
+
+
 class _Assembly:
     """Calls the row set-ups of a segment, each for the rows of its branch.
 
@@ -168,7 +193,9 @@ class _Assembly:
 
     def add(self, node: Node, takers: Takers, members: set[Node]) -> None:
         """Emit one stage."""
-        needed = list(node.dependencies())[len(node.sides) :]
+        needed = [
+            one for one in list(node.dependencies())[len(node.sides) :] if not _is_optional(one)
+        ]
         if not all(map(self._exists, needed)):
             return
         if node.sides and not any(map(self._exists, node.inputs)):
@@ -187,10 +214,15 @@ class _Assembly:
             except (TypeError, ValueError) as error:
                 if isinstance(error, UnknownLength) and not self._has_rows:
                     return
+                if isinstance(error, UnknownLength) and self._is_made_here(error.slot, members):
+                    raise _Cut(node) from None
                 if node.branch is None:
                     raise explain(error, node.site)  # noqa: B904
                 # A branch may be there for other kinds of sample than these.
                 row.fail(error)
+
+    def _is_made_here(self, slot: Slot, members: set[Node]) -> bool:
+        return any(value is slot and edge[0] in members for edge, value in self.values.items())
 
     def _exists(self, source: DataNode) -> bool:
         return (source.node, source.index) in self.values or source.constant is not None
@@ -203,7 +235,7 @@ class _Assembly:
     def _inputs(self, node: Node) -> Iterable[Any]:
         """A merge gets each input that exists together with the guard of its side."""
         if not node.sides:
-            return map(self._value, node.inputs)
+            return [self._value(one) if self._exists(one) else None for one in node.inputs]
         sides = zip(node.sides, node.inputs, strict=True)
         return [(self.guard_of(side), self._value(one)) for side, one in sides if self._exists(one)]
 

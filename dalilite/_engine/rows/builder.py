@@ -186,6 +186,12 @@ class RowBuilder:
             raise AssertionError(f"cannot copy {source} to {target}")
         self._emit_plain(machine.COPY, target, source, size)
 
+    def add(self, target: Cells, source: Cells) -> None:
+        """Add int64 cells to as many others."""
+        assert target.dtype == source.dtype == _INT
+        for index in range(len(source)):
+            self._emit_plain(machine.ADD, target[index], source[index])
+
     def copy_of(self, source: Cells) -> Cells:
         """New cells with the same values, for a step to change."""
         if source.known is not None:
@@ -222,6 +228,13 @@ class RowBuilder:
         )
         self._emit(Emitted(instruction, self.origin, complaint), [sample.shape], [size])
         return size
+
+    def batch_total(self, slot: Slot) -> Cells:
+        """The elements of all rows if a sample is written straight into an output batch, or 0."""
+        if slot.storage.batch_total is None:
+            slot.storage.batch_total = self.cells()
+            slot.storage.batch_total.timing.is_late = True
+        return slot.storage.batch_total
 
     # Samples
 

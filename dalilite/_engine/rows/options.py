@@ -97,7 +97,15 @@ def _convert_numbers(job: Any, thread: Any, variant: None) -> int:
 
 
 class UnknownLength(ValueError):
-    """An option's number of values differs between rows, or there is no row to tell it."""
+    """A set-up needs a sample's size or extents, and they are not fixed.
+
+    If an earlier stage of the program makes `slot`, the program is cut before this stage. The
+    sample then comes as a batch, whose rows may well agree.
+    """
+
+    def __init__(self, slot: Slot, complaint: str) -> None:
+        super().__init__(complaint)
+        self.slot = slot
 
 
 def numbers(
@@ -125,7 +133,7 @@ def numbers(
     if not isinstance(value, Slot):
         return row.constant(constant_table(value, 1, name, length, dtype, bounded)[0], dtype)
     if (length := count if length is None else length) is None:
-        raise UnknownLength(f"expected equally many values of {name} for every sample")
+        raise UnknownLength(value, f"expected equally many values of {name} for every sample")
     inline = value.storage.inline
     if inline is not None and not bounded and (inline.dtype, len(inline)) == (dtype, length):
         return inline

@@ -154,6 +154,8 @@ class Program:
         slot, rows = output.slot, _rows_of(output, run)
         batch = Batch.allocate(resources.memory, _shapes(slot, run, rows), slot.dtype, slot.layout)
         run.words[rows, slot.storage.address.offset // 8] = batch.addresses
+        if slot.storage.batch_total is not None:
+            run.words[:, slot.storage.batch_total.offset // 8] = batch.total
         run.holds.append(batch)
         return batch
 

@@ -99,6 +99,7 @@ class Storage:
         is_allocated: Whether the instruction for that has been emitted.
         is_shared: Whether more than one operator reads it, so that none may overwrite it.
         bases: For a view, the storages that it may point into.
+        batch_total: As `RowBuilder.batch_total` gave it.
         last_use: The number of the last late instruction that reads or writes it.
     """
 
@@ -109,6 +110,7 @@ class Storage:
     is_allocated: bool = False
     is_shared: bool = False
     bases: list[Storage] = field(default_factory=list)
+    batch_total: Cells | None = None
     last_use: int = 0
 
     def owners(self) -> list[Storage]:
