@@ -12,16 +12,19 @@ from dalilite._engine.stages.context import OpContext
 
 
 def run_by_row(
-    context: OpContext, set_up: Callable[..., Any], *inputs: Batch, **options: Hashable
+    context: OpContext, set_up: Callable[..., Any], *inputs: Batch, **options: Hashable | Batch
 ) -> SetUp[list[Batch]]:
     """The outputs of a row set-up on some batches, as a program of its own.
 
-    Pass whatever varies by row as an input. The options are constants, by which programs are kept.
+    An option is a batch or else a constant, by which programs are kept.
     """
-    signatures = tuple(map(signature_of, inputs))
+    varying = {name: one for name, one in options.items() if isinstance(one, Batch)}
+    constants = tuple((name, one) for name, one in options.items() if name not in varying)
+    batches = [*inputs, *varying.values()]
+    signatures = tuple(map(signature_of, batches))
     origin = Origin(context.site, key=context.key)
-    program = _program(set_up, origin, signatures, tuple(options.items()))
-    given = [Input(batch) for batch in inputs]
+    program = _program(set_up, origin, signatures, tuple(varying), constants)
+    given = [Input(batch) for batch in batches]
     return program.run(given, [context.provenance], context.members, context.resources)
 
 
@@ -30,11 +33,15 @@ def _program(
     set_up: Callable[..., Any],
     origin: Origin,
     signatures: tuple[Signature, ...],
-    options: tuple[tuple[str, Hashable], ...],
+    varying: tuple[str, ...],
+    constants: tuple[tuple[str, Hashable], ...],
 ) -> Program:
+    """The last of `signatures` are those of the options that `varying` names."""
     row = RowBuilder()
     row.origin = origin
     inputs = [row.given(*signature) for signature in signatures]
-    result = set_up(row, *inputs, **dict(options))
+    count = len(inputs) - len(varying)
+    options = dict(constants) | dict(zip(varying, inputs[count:], strict=True))
+    result = set_up(row, *inputs[:count], **options)
     results = result if isinstance(result, tuple | list) else [result]
     return Program(row, inputs, [(row.computed(one), row.always, origin) for one in results])

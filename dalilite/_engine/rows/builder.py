@@ -76,6 +76,7 @@ class Emitted(NamedTuple):
         storage: What an ALLOCATE allocates.
         action: What a PYTHON calls, on a row's frame.
         job: That of a KERNEL. With a `grain`, the kernel can be run in parts.
+        picoseconds: If the kernel, or the loop that starts here, can be run in parts: its cost.
     """
 
     instruction: Instruction
@@ -86,6 +87,14 @@ class Emitted(NamedTuple):
     job: Job | None = None
     variant: Hashable = None
     grain: int = 0
+    picoseconds: Cells | None = None
+
+
+class _Loop(NamedTuple):
+    """The loop that instructions are emitted for: its number of iterations, and its cost."""
+
+    iterations: Cells
+    picoseconds: Cells
 
 
 class Lazy(SampleSpec, ABC):
@@ -147,6 +156,7 @@ class RowBuilder:
         self.always = self.guard = Cells(0, _INT, None, Timing())
         self._constants: dict[tuple[bytes, np.dtype[Any], int], Cells] = {}
         self._latest_cost = self.constant(0)
+        self._loop: _Loop | None = None
 
     # Cells
 
@@ -385,7 +395,8 @@ class RowBuilder:
     def _located(self, cells: Cells) -> Cells:
         address = self.cells()
         instruction = Instruction(machine.LOCATE, self.guard.offset, address.offset, cells.offset)
-        self._emit(Emitted(instruction, self.origin), [], [address])
+        # A loop's iterations may run in copies of the frame, where the early pass was not.
+        self._emit(Emitted(instruction, self.origin), [], [address], is_cheap=self._loop is None)
         return address
 
     # Work
@@ -470,9 +481,11 @@ class RowBuilder:
                 self._emit_plain(machine.ADD, field, address)
                 used[is_written].append(_memory_of(memory))
                 used[False].append(field)
+        # In a loop, it is the iterations that threads share.
+        picoseconds = self.cells() if grain and not (is_cheap or self._loop) else None
         if not is_cheap:
             written = [one for one in writes.values() if isinstance(one, Slot)]
-            self.add_cost(per or self.size(written[0]), nanoseconds)
+            self.add_cost(per or self.size(written[0]), nanoseconds, picoseconds)
         scratch = scratch if isinstance(scratch, Cells) else self.constant(scratch)
         instruction = Instruction(
             machine.KERNEL,
@@ -483,16 +496,32 @@ class RowBuilder:
             status=status.offset if status else 0,
         )
         emitted = Emitted(instruction, self.origin, fails, job=job, variant=variant, grain=grain)
+        emitted = emitted._replace(picoseconds=picoseconds)
         used[True] += [status] if status else []
         self._emit(emitted, [scratch, *used[False]], used[True], is_cheap=is_cheap)
 
-    def add_cost(self, count: Cells, nanoseconds: float) -> None:
-        """Note that the row will take so long for each of `count`, such as a number of elements."""
+    def add_cost(self, count: Cells, nanoseconds: float, subtotal: Cells | None = None) -> None:
+        """Note that the row will take so long for each of `count`, such as a number of elements.
+
+        `subtotal` gets the same cost, in picoseconds.
+        """
         # What only the late pass will know is taken to be as much as the latest that was known.
         count = self._latest_cost = self._latest_cost if count.timing.is_late else count
         guard = self.always if self.guard.timing.is_late else self.guard
         picoseconds = max(round(1000 * nanoseconds), 1)
-        instruction = Instruction(machine.COST, guard.offset, 0, count.offset, picoseconds)
+        times = self.always
+        if self._loop:
+            subtotal = self._loop.picoseconds
+            if not self._loop.iterations.timing.is_late:
+                times = self._loop.iterations
+        instruction = Instruction(
+            machine.COST,
+            guard.offset,
+            times.offset,
+            count.offset,
+            picoseconds,
+            status=subtotal.offset if subtotal else 0,
+        )
         self.early.append(Emitted(instruction, self.origin))
 
     def python(
@@ -557,6 +586,48 @@ class RowBuilder:
     def when(self, number: Cells, value: int = 1) -> Any:
         """In a ``with`` statement: emit the block for the rows whose int64 `number` is `value`."""
         return self.guarded(self.equals(number, value))
+
+    @contextmanager
+    def repeated(self, count: Cells, outputs: Sequence[Slot]) -> Iterator[Cells]:
+        """Emit a loop over the block, which gets the index: int64, from 0 to below `count`.
+
+        The block may write only its own cells and samples, which start afresh in each iteration,
+        and its own part of `outputs`. Several threads may share the iterations. Loops do not nest.
+        """
+        assert self._loop is None
+        for output in outputs:
+            self._address(output)
+        self.assign((bounds := self.cells(2))[1], count)
+        bounds.timing.is_late = True
+        with self.when(self.equals(count, 0), 0):
+            self._loop = loop = _Loop(count, self.cells())
+            first_instruction = len(self.late)
+            first_cell = len(self.template)
+            # This stands in for the instruction that saves the block's cells.
+            self.late.append(Emitted(Instruction(machine.COPY, self.guard.offset), self.origin))
+            try:
+                yield bounds[0]
+            finally:
+                self._loop = None
+                self._close_loop(bounds, first_instruction, first_cell)
+        # What lies in a copy of the frame would be lost.
+        if all(output.storage.inline is None for output in outputs):
+            opening = self.late[first_instruction]
+            self.late[first_instruction] = opening._replace(picoseconds=loop.picoseconds)
+
+    def _close_loop(self, bounds: Cells, first_instruction: int, first_cell: int) -> None:
+        guard, size = self.guard.offset, len(self.template) - first_cell
+        saved = self.cells(size, np.uint8).offset
+        saving = Instruction(machine.COPY, guard, saved, first_cell, size)
+        self.late[first_instruction] = Emitted(saving, self.origin)
+        last_instruction = len(self.late)
+        # An earlier sample that the block uses must keep its buffer for the next iteration.
+        for earlier in self.late[:first_instruction]:
+            if earlier.storage and earlier.storage.last_use >= first_instruction:
+                earlier.storage.last_use = last_instruction
+        distance = last_instruction - first_instruction
+        repeating = Instruction(machine.REPEAT, guard, bounds.offset, saved, distance, size)
+        self.late.append(Emitted(repeating, self.origin))
 
     @contextmanager
     def on_behalf_of(self, origin: Origin) -> Iterator[None]:

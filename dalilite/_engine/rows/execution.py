@@ -8,6 +8,7 @@ level and the times. `Run.holds` and `Run.errors` are only appended to, under th
 from __future__ import annotations
 
 import array
+import copy
 import threading
 import time
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ from dalilite._jit.compiler import native
 
 _NANOSECONDS_PER_INSTRUCTION = 5
 _WORTH_SPLITTING_NANOSECONDS = 1_000_000
+_LEAST_SPLIT_PICOSECONDS = 200_000_000
 _PARTS_PER_THREAD = 8
 _LARGEST_KEPT_BYTES = 32 << 20
 _threads = threading.local()
@@ -47,6 +49,8 @@ class Code:
     Attributes:
         early_count: How many of `emitted` make up the early pass.
         times: For each instruction, the nanoseconds that it took in the rows that are timed.
+        splittable: The kernels and the loops that can be run in parts, by their first instructions.
+        split_costs: For each of those, the word of the frame that has its cost.
         arena_bytes: A guess at what a row claims from the arena, from the latest batch.
     """
 
@@ -62,7 +66,9 @@ class Code:
         self.instructions = np.array([one.instruction for one in emitted], np.int64)
         self.arguments = np.array(builder.arguments, np.int64)
         self.times = np.zeros(len(emitted), np.int64)
-        self.splittable = [number for number, one in enumerate(emitted) if one.grain]
+        costs = {number: one.picoseconds for number, one in enumerate(emitted) if one.picoseconds}
+        self.splittable = list(costs)
+        self.split_costs = [cost.offset // 8 for cost in costs.values()]
         self.claims = any(one.instruction.opcode == machine.CLAIM for one in emitted)
         self.arena_bytes = 0
         assert not emitted or self.instructions.strides[0] == INSTRUCTION.itemsize
@@ -114,15 +120,18 @@ class Run:
     def __init__(self, code: Code, count: int, resources: Resources) -> None:
         self.code = code
         self.resources = resources
-        self.frames = resources.memory.take(count * code.template.nbytes)
-        self.frames = self.frames.reshape(count, code.template.nbytes)
-        self.words = self.frames.view(np.int64)
+        frames = resources.memory.take(count * code.template.nbytes)
+        self._use_frames(frames.reshape(count, code.template.nbytes))
         self.words[:] = code.template
-        self.headers = self.frames[:, : HEADER.itemsize].view(HEADER)[:, 0]
         self.holds: list[object] = [code.holds]
         self.errors: dict[int, Exception] = {}
         self.arena = _NO_ARENA
         self.row_buffers: _Buffers | None = None
+
+    def _use_frames(self, frames: Array) -> None:
+        self.frames = frames
+        self.words = frames.view(np.int64)
+        self.headers = frames[:, : HEADER.itemsize].view(HEADER)[:, 0]
 
     def early_pass(self) -> SetUp[None]:
         """Run the early instructions, on one thread."""
@@ -140,12 +149,17 @@ class Run:
             self.holds.append(block := self.resources.memory.take(2 * code.arena_bytes * count))
             self.arena = np.array([(0, address_of(block), len(block))], ARENA)
         if code.splittable and self._is_lopsided(cost, nanoseconds):
+            costs = self.words[:, code.split_costs]
+            chosen = np.flatnonzero(costs.max(axis=0) > _LEAST_SPLIT_PICOSECONDS).tolist()
+            shares = (costs.sum(axis=0)[chosen] // 1000).tolist()
+            nanoseconds -= sum(shares)
             # A row now moves from thread to thread, so it needs buffers of its own.
-            self.row_buffers = _Buffers(count * code.buffer_count)
-            share = nanoseconds / len(code.splittable)
-            for number in code.splittable:
-                yield _Rows(self, number, cost, share)
-                yield from self._in_parts(number, share)
+            self.row_buffers = _Buffers(count * code.buffer_count) if chosen else None
+            for place, share in zip(chosen, shares, strict=True):
+                number = code.splittable[place]
+                yield _Rows(self, number, cost, nanoseconds)
+                in_parts = self._in_parts if code.emitted[number].job else self._loop_in_parts
+                yield from in_parts(number, share)
         yield _Rows(self, len(code.emitted), cost, nanoseconds)
         if code.claims and count:
             code.arena_bytes = int(self.arena["used"][0, 0]) // count
@@ -184,6 +198,33 @@ class Run:
         )
         np.maximum.at(statuses, rows[owners], work.status)
         headers["next"][headers["status"] == 0] = number + 1
+
+    def _loop_in_parts(self, number: int, nanoseconds: float) -> SetUp[None]:
+        """As `_in_parts`, for a loop: each run of its iterations gets a copy of its row's frame."""
+        last = number
+        while (repeat := self.code.emitted[last].instruction).opcode != machine.REPEAT:
+            last += 1
+        index, stop = repeat.target // 8, repeat.target // 8 + 1
+        waiting = self.headers["status"] == 0
+        rows = np.flatnonzero(waiting & (self.words[:, repeat.guard // 8] != 0))
+        lengths = self.words[rows, stop]
+        chunk = int(lengths.sum()) // (_PARTS_PER_THREAD * self.resources.threads)
+        owners, starts, counts = equal_chunks(lengths, max(chunk, 1))
+        parts = copy.copy(self)
+        parts._use_frames(self.frames[rows[owners]])
+        parts.words[:, index] = starts
+        parts.words[:, stop] = starts + counts
+        parts.errors = {}
+        parts.row_buffers = None  # The loop's own samples last for one iteration, on one thread.
+        yield _Rows(parts, last + 1, in_sequence(len(owners)), nanoseconds)
+        self.headers["next"][waiting] = last + 1
+        # Backwards, so that a row is left with its first failure.
+        for part in np.flatnonzero(parts.headers["status"])[::-1].tolist():
+            row = int(rows[owners[part]])
+            self.frames[row] = parts.frames[part]
+            self.errors.pop(row, None)
+            if part in parts.errors:
+                self.errors[row] = parts.errors[part]
 
     def serve(self, row: int, thread: ThreadState, buffers: _Buffers) -> None:
         """Do what a row left the machine for."""

@@ -28,7 +28,7 @@ from dalilite._jit.machine import (
 )
 from dalilite._jit.row_steps import OUT_OF_BOUNDS
 
-STEP, KERNEL, PYTHON, ADD, COPY, LOCATE, TEST, KEY, SIZE, COST, ALLOCATE, CLAIM = range(12)
+STEP, KERNEL, PYTHON, ADD, COPY, LOCATE, TEST, KEY, SIZE, COST, ALLOCATE, CLAIM, REPEAT = range(13)
 
 
 class Instruction(NamedTuple):
@@ -47,9 +47,13 @@ class Instruction(NamedTuple):
       position at `source`.
     * SIZE sets `target` to the product of `constant` extents at `source`. It fails the row if the
       sample would be absurd.
-    * COST adds `source` times `constant` picoseconds to the row's cost.
+    * COST adds `source` times `target` times `constant` picoseconds to the row's cost, and also to
+      `status`, if that is given.
     * ALLOCATE sets `target` to the address of buffer number `constant`, which must hold `source`
       elements. CLAIM takes that room from the batch's arena, for a sample that outlasts the row.
+    * REPEAT ends a loop, whose index and stop are at `target`. If there is another iteration, it
+      goes back by `constant` instructions, and resets the loop's cells: they are the `itemsize`
+      bytes before `source`, where their first values were saved.
     """
 
     opcode: int
@@ -134,6 +138,15 @@ def _allocate(instruction: Any, target: Any, size: int, buffers: int, arena: Any
 
 
 @inlined
+def _repeat(instruction: Any, bounds: Any, frame: int) -> None:
+    bounds[0] += 1
+    if bounds[0] < bounds[1]:
+        saved = pointer(frame + instruction.source, np.uint8)
+        copy(saved - instruction.itemsize, saved, instruction.itemsize)
+        _header_at(frame).next -= instruction.constant
+
+
+@inlined
 def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) -> int:
     """Returns a status."""
     opcode = instruction.opcode
@@ -160,7 +173,12 @@ def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) 
     elif opcode == KEY:
         target[0] = row_key(np.uint64(instruction.constant), source[0], source[1])
     elif opcode == COST:
-        _header_at(frame).picoseconds += source[0] * instruction.constant
+        picoseconds = source[0] * target[0] * instruction.constant
+        _header_at(frame).picoseconds += picoseconds
+        if instruction.status:
+            pointer(frame + instruction.status, np.int64)[0] += picoseconds
+    elif opcode == REPEAT:
+        _repeat(instruction, target, frame)
     else:
         return _NEEDS_PYTHON
     return 0
