@@ -10,6 +10,7 @@ import numpy as np
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.graph.nodes import Branch, DataNode, Node, nodes_in
 from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, Origin, RowBuilder
+from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.options import UnknownLength, number
 from dalilite._engine.rows.program import Program, Signature, signature_of
 from dalilite._engine.rows.values import Cells, Slot
@@ -101,6 +102,15 @@ class Segment:
         self._source_numbers = {node: self.sources.index(source_of[node]) for node in nodes}
         self._latest: list[Signature | None] = [None] * len(self.inputs)
         self._built: dict[tuple[Any, ...], Built] = {}
+        for node in reversed(nodes):
+            for demand in _demands_of(node):
+                consumers = takers.get((node, 0), ())
+                demand.is_partial = all(self._uses_part(one, demand.kind) for one in consumers)
+
+    def _uses_part(self, taker: Taker, kind: type[Lazy]) -> bool:
+        if taker.node not in self._members or not issubclass(kind, taker.absorbs):
+            return False
+        return all(demand.is_partial for demand in _demands_of(taker.node))
 
     def _stays_inside(self, edge: Edge) -> bool:
         return all(taker in self._members for taker, _ in self._takers.get(edge, ()))
@@ -163,6 +173,10 @@ class Segment:
             for edge in edges
         ]
         return Built(Program(row, list(inputs.values()), outputs), list(inputs), edges)
+
+
+def _demands_of(node: Node) -> list[Demand]:
+    return [option for option in node.options.values() if isinstance(option, Demand)]
 
 
 def _is_optional(source: DataNode) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -75,6 +76,7 @@ class Emitted(NamedTuple):
     Attributes:
         storage: What an ALLOCATE allocates.
         action: What a PYTHON calls, on a row's frame.
+        code: Gives the address of a STEP's or a KERNEL's machine code, and compiles it if need be.
         job: That of a KERNEL. With a `grain`, the kernel can be run in parts.
         picoseconds: If the kernel, or the loop that starts here, can be run in parts: its cost.
     """
@@ -83,7 +85,8 @@ class Emitted(NamedTuple):
     origin: Origin
     complaint: Complaint | None = None
     storage: Storage | None = None
-    action: Callable[[Array], None] | None = None
+    action: Callable[[Array], object] | None = None
+    code: Callable[[], int] | None = None
     job: Job | None = None
     variant: Hashable = None
     grain: int = 0
@@ -157,6 +160,7 @@ class RowBuilder:
         self._constants: dict[tuple[bytes, np.dtype[Any], int], Cells] = {}
         self._latest_cost = self.constant(0)
         self._loop: _Loop | None = None
+        self._compiles_on_demand = False
 
     # Cells
 
@@ -417,11 +421,9 @@ class RowBuilder:
                 raise AssertionError(f"{step.function} takes {parameter}, got {argument.dtype}")
             words += self._words_for(argument, parameter, reads)
             (writes if parameter.is_written else reads).append(_memory_of(argument))
-        instruction = Instruction(
-            machine.STEP, self.guard.offset, constant=len(self.arguments), function=step.address()
-        )
+        instruction = Instruction(machine.STEP, self.guard.offset, constant=len(self.arguments))
         self.arguments += words
-        self._emit(Emitted(instruction, self.origin, fails), reads, writes)
+        self._emit(Emitted(instruction, self.origin, fails, code=step.address), reads, writes)
 
     def _words_for(
         self, argument: Cells | Slot, parameter: Parameter, reads: list[Cells | Storage]
@@ -492,11 +494,11 @@ class RowBuilder:
             self.guard.offset,
             job.offset,
             scratch.offset,
-            function=job.kernel.address(variant),
             status=status.offset if status else 0,
         )
         emitted = Emitted(instruction, self.origin, fails, job=job, variant=variant, grain=grain)
-        emitted = emitted._replace(picoseconds=picoseconds)
+        code = functools.partial(job.kernel.address, variant)
+        emitted = emitted._replace(picoseconds=picoseconds, code=code)
         used[True] += [status] if status else []
         self._emit(emitted, [scratch, *used[False]], used[True], is_cheap=is_cheap)
 
@@ -526,7 +528,7 @@ class RowBuilder:
 
     def python(
         self,
-        function: Callable[..., None],
+        function: Callable[..., object],
         reads: Sequence[Slot | Cells] = (),
         writes: Sequence[Slot | Cells] = (),
         *,
@@ -535,14 +537,15 @@ class RowBuilder:
         """Call ``function(*reads, *writes)`` on NumPy views. What it raises fails the row.
 
         It takes the GIL, so it is for rare rows, under `when`, and for libraries that release it.
+        What it returns is kept for as long as the batch, so it may write that array's address.
         """
         viewers = [self._viewer(one) for one in (*reads, *writes)]
         read: list[Cells | Storage] = [cells for _, some in viewers for cells in some]
         read += map(_memory_of, reads)
         written = list(map(_memory_of, writes))
 
-        def action(frame: Array) -> None:
-            function(*[view(frame) for view, _ in viewers])
+        def action(frame: Array) -> object:
+            return function(*[view(frame) for view, _ in viewers])
 
         instruction = Instruction(machine.PYTHON, self.guard.offset)
         self._emit(
@@ -630,6 +633,15 @@ class RowBuilder:
         self.late.append(Emitted(repeating, self.origin))
 
     @contextmanager
+    def on_demand(self) -> Iterator[None]:
+        """Compile each of the block's steps and kernels only when a row first gets to it."""
+        outer, self._compiles_on_demand = self._compiles_on_demand, True
+        try:
+            yield
+        finally:
+            self._compiles_on_demand = outer
+
+    @contextmanager
     def on_behalf_of(self, origin: Origin) -> Iterator[None]:
         """Emit the block's instructions as another operator's."""
         outer, self.origin = self.origin, origin
@@ -652,6 +664,9 @@ class RowBuilder:
         *,
         is_cheap: bool = True,
     ) -> None:
+        if emitted.code and not self._compiles_on_demand:
+            compiled = emitted.instruction._replace(function=emitted.code())
+            emitted = emitted._replace(instruction=compiled, code=None)
         read = [self.guard.timing, *map(_timing, reads)]
         written = list(map(_timing, writes))
         must_wait = any(one.is_late for one in read + written)

@@ -3,6 +3,7 @@
 Any number of threads drain a `_Rows` together. Each touches only the frames of the rows that it
 took, and its own buffers. What they share is written atomically: the tickets, the arena's fill
 level and the times. `Run.holds` and `Run.errors` are only appended to, under the GIL.
+Threads that compile one instruction on demand all store the same address in it.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ _WORTH_SPLITTING_NANOSECONDS = 1_000_000
 _LEAST_SPLIT_PICOSECONDS = 200_000_000
 _PARTS_PER_THREAD = 8
 _LARGEST_KEPT_BYTES = 32 << 20
+_FUNCTION = machine.Instruction._fields.index("function")
 _threads = threading.local()
 
 
@@ -232,6 +234,10 @@ class Run:
         emitted = self.code.emitted[header["next"]]
         instruction = emitted.instruction
         amount = int(words[instruction.source // 8])
+        if emitted.code:
+            self.code.instructions[header["next"], _FUNCTION] = emitted.code()
+        if instruction.opcode == machine.STEP:
+            return
         if instruction.opcode == machine.KERNEL:
             thread.reserve(amount + RED_ZONE)
         elif instruction.opcode == machine.ALLOCATE:
@@ -248,7 +254,7 @@ class Run:
         else:
             start = time.perf_counter_ns()
             try:
-                emitted.action(self.frames[row])
+                self.holds.append(emitted.action(self.frames[row]))
             except Exception as error:
                 self.errors[row], header["status"] = error, 1
             else:

@@ -39,7 +39,7 @@ class Instruction(NamedTuple):
     * STEP calls the row step `function` on the argument words from number `constant` on.
     * KERNEL calls the kernel `function` on the job at `target`, with `source` bytes of scratch.
       Its status goes to `status`, if that is given, and else fails the row unless it is 0.
-    * PYTHON leaves the loop.
+    * PYTHON leaves the loop. So does a STEP or a KERNEL whose `function` is 0, to have it compiled.
     * ADD adds `source` to `target`, and COPY copies `constant` bytes from `source` to `target`.
     * LOCATE sets `target` to the address of `source`.
     * TEST sets `target` to whether `source` equals `constant`.
@@ -152,6 +152,8 @@ def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) 
     opcode = instruction.opcode
     target = pointer(frame + instruction.target, np.int64)
     source = pointer(frame + instruction.source, np.int64)
+    if opcode in (STEP, KERNEL) and not instruction.function:
+        return _NEEDS_PYTHON
     if opcode == STEP:
         words = run.arguments + 8 * instruction.constant
         return call_address(instruction.function, words, frame) + OUT_OF_BOUNDS
