@@ -39,20 +39,21 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def _cross_compiling(request):
     """LLVM ends the process if it cannot translate a kernel. Cached kernels are not seen."""
-    keep, triple = linker._keep, request.config.getoption("--also-compile-for")
+    register = linker._register
+    triple = request.config.getoption("--also-compile-for")
 
-    def compile_and_keep(name, symbol, library):
-        module = library._final_module.clone()
+    def compile_and_register(name, code):
+        module = code.llvm_module.clone()
         machine = binding.Target.from_triple(triple).create_target_machine()
         module.triple, module.data_layout = triple, str(machine.target_data)
         assert machine.emit_object(module)
-        keep(name, symbol, library)
+        register(name, code)
 
     with pytest.MonkeyPatch.context() as patch:
         if triple:
             binding.initialize_all_targets()
             binding.initialize_all_asmprinters()
-            patch.setattr(linker, "_keep", compile_and_keep)
+            patch.setattr(linker, "_register", compile_and_register)
         yield
 
 

@@ -1,13 +1,23 @@
 """Compiled code: the JIT decorators, the vector layer and the compile cache.
 
-There are five kinds of compiled function:
+Python calls three kinds of compiled function, directly or through the pool:
 
+* a ``@pool_kernel`` does one job, which is usually one sample. Threads call it without the GIL.
+  Nothing checks its bounds;
+* a ``@row_step`` works out one row's shapes and fills in that row's job, inside a row program.
+  Its indexing is checked;
+* a ``@batch_helper`` is called by a set-up function on whole-batch arrays, with the GIL held.
+  Its indexing is checked too.
+
+Those are built from three more kinds, which only compiled code calls:
+
+* a ``@kernel`` holds loops and branches. With ``@inlined`` it is merged into its caller's loop;
+* a ``@linked_kernel`` is a large kernel that is compiled and cached apart from its callers;
 * a ``@fragment`` is straight-line vector code. It is ordinary Python that runs while its caller
-  compiles, so its loops unroll and its lists cost nothing;
-* a ``@kernel`` holds loops and branches, and is compiled by Numba;
-* a ``@subroutine`` is a kernel that is compiled and cached apart from its callers;
-* an ``@entry`` is a kernel that the pool can call, once for each row of a job table;
-* a ``@routine`` is called by a set-up function, on whole-batch arrays.
+  compiles, so its loops unroll and its lists cost nothing.
+
+Nothing is compiled before its first use. Every file in this folder is part of each cache key, so
+any edit here compiles everything again.
 """
 
 from dalilite._jit.batch_helpers import batch_helper

@@ -5,8 +5,9 @@ a way that two processes can race on. Here a file's name is a hash of everything
 depends on, and its content carries a checksum. A stale file is never found, a damaged one is
 ignored, and writers replace whole files. Any failure only means compiling again.
 
-A file's time of change says when it was last used. A process that adds files first removes those
-that went unused for a month, and then the least recently used, down to a size limit.
+A file's modification time says when it was last used. Before a process adds its first file, it
+removes the files that went unused for a month, and then the least recently used, down to a size
+limit.
 """
 
 import contextlib
@@ -28,6 +29,7 @@ import numpy as np
 _DAY_SECONDS = 24 * 60 * 60
 _LONGEST_UNUSED_SECONDS = 30 * _DAY_SECONDS
 _MOST_BYTES = 1 << 30
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OUR_FILES = re.compile(r"[0-9a-f]{40}\.(bin|[0-9a-f]{32}\.partial)")
 _NOT_ABOUT_CODE = re.compile(r"^_|CACHE|CUDA|THREAD")
 """Numba's settings that differ between machines which can share machine code."""
@@ -80,13 +82,14 @@ def load(key: object) -> Any:
     with contextlib.suppress(OSError):
         if path.stat().st_mtime < time.time() - _DAY_SECONDS:
             os.utime(path)
-    checksum, content = stored[:32], stored[32:]
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return pickle.loads(content) if checksum == _checksum(path, content) else None
 
 
 def save(key: object, value: object) -> None:
     """Keep `value` for later processes, if the folder can be written."""
-    path, content = _path(key), pickle.dumps(value)
+    path = _path(key)
+    content = pickle.dumps(value)
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

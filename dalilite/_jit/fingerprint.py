@@ -16,6 +16,8 @@ from types import CodeType, FunctionType, ModuleType
 import numpy as np
 from numba.extending import is_jitted
 
+from dalilite._jit.numba_internals import source_of
+
 _TOOLCHAIN = sys.stdlib_module_names | {"llvmlite", "numba", "numpy"}
 _PLAIN = type(None), int, float, complex, str, bytes, range, slice, np.dtype, np.generic, enum.Enum
 _LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
@@ -43,6 +45,7 @@ def global_names(code: CodeType) -> list[str]:
     """The globals that some code reads. `dis` would take most of a warm start to tell."""
     if len(code.co_names) > _NAMES_IN_ONE_BYTE:
         return list(code.co_names)
+    # Each instruction is an opcode and one byte of argument.
     instructions = zip(code.co_code[::2], code.co_code[1::2], strict=True)
     # The lowest bit of the argument is a flag, and the rest is the name's index.
     return [code.co_names[arg >> 1] for opcode, arg in instructions if opcode == _LOAD_GLOBAL]
@@ -83,7 +86,7 @@ class _Walk:
         elif isinstance(value, dict):
             yield from value.items()
         elif is_jitted(value):
-            yield from (vars(value)["py_func"], vars(value)["targetoptions"])
+            yield from source_of(value)
         elif isinstance(value, functools.partial):
             yield from (value.func, value.args, value.keywords)
         elif isinstance(value, property):
@@ -101,16 +104,17 @@ def _function_parts(function: FunctionType) -> Iterator[object]:
     if _is_toolchain(function.__globals__.get("__name__")):
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    yield str(function.__annotations__)  # Fragments and routines are typed by theirs.
+    yield str(function.__annotations__)  # They type fragments, steps and batch helpers.
     codes = list(_nested(function.__code__))
     names = dict.fromkeys(name for code in codes for name in global_names(code))
     values = [function.__globals__.get(name) for name in names]
     values += [cell.cell_contents for cell in function.__closure__ or ()]
     attributes = dict.fromkeys(name for code in codes for name in code.co_names)
-    for value in values:  # The list grows, by what the function may read from modules.
+    # The list grows while it is read: a module of ours adds the members that the function names.
+    for value in values:
         if isinstance(value, ModuleType) and not _is_toolchain(value.__name__):
             members = (vars(value)[name] for name in attributes if name in vars(value))
-            values += [one for one in members if not any(one is other for other in values)]
+            values += [member for member in members if not any(member is known for known in values)]
     yield from values
 
 

@@ -1,6 +1,7 @@
 """16-bit fixed-point arithmetic, on vectors of 32 bytes.
 
-Each is one instruction on x86, where LLVM does not reliably find it in the portable form.
+Each operation is one AVX2 instruction, which LLVM does not reliably find in the portable form. Like
+those instructions, packing and shuffling work on each 16-byte half of a vector apart.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,10 @@ def _x86(name: str, dtype: DTypeLike, left: Value, right: Value) -> Value:
 
 
 def madd_pairs(pairs: Value, weights: Sequence[int] | Value) -> Value:
-    """``a * first + b * second`` as int32, for each two neighbouring int16 lanes."""
+    """Multiply int16 lanes by weights, and add each two neighbouring products as int32.
+
+    `weights` is a vector, or two numbers that are repeated for each pair.
+    """
     if not isinstance(weights, Value):
         repeated = ir.Constant(pairs.ir.type, list(weights) * (WORDS // 2))
         weights = Value(repeated, np.int16)
@@ -34,31 +38,38 @@ def madd_pairs(pairs: Value, weights: Sequence[int] | Value) -> Value:
 
 
 def scale(words: Value, factor: float) -> Value:
-    """Multiply int16 lanes by a factor between -1 and 1, in 15 bits. Halves round up."""
-    weight = constant(round(factor * 32768), np.int16, WORDS)
+    """Multiply int16 lanes by a factor between -1 and 1, in Q15 format. Ties round up."""
+    weight = constant(round(factor * (1 << 15)), np.int16, WORDS)
     if VECTOR_REGISTER:
         return _x86("pmul.hr.sw", np.int16, words, weight)
-    return (words.astype(np.int32) * weight.astype(np.int32) + 16384 >> 15).astype(np.int16)
+    product = words.astype(np.int32) * weight.astype(np.int32)
+    return ((product + (1 << 14)) >> 15).astype(np.int16)
 
 
 def narrow(left: Value, right: Value) -> Value:
     """int32 as int16, or int16 as uint8, saturating.
 
-    The result has the first half of `left`, that of `right`, and then their second halves.
+    The result has the first half of `left`, the first half of `right`, and then their second
+    halves.
     """
-    is_long, lanes = left.dtype == np.int32, left.lanes or 1
-    dtype = np.int16 if is_long else np.uint8
+    is_int32 = left.dtype == np.int32
+    dtype = np.int16 if is_int32 else np.uint8
     if VECTOR_REGISTER:
-        return _x86("packssdw" if is_long else "packuswb", dtype, left, right)
-    half, limits = lanes // 2, np.iinfo(dtype)
+        return _x86("packssdw" if is_int32 else "packuswb", dtype, left, right)
+    lanes = left.lanes or 1
+    half = lanes // 2
     order = [start + at for start in (0, lanes, half, lanes + half) for at in range(half)]
+    limits = np.iinfo(dtype)
     return clip(shuffle([left, right], order), limits.min, limits.max).astype(dtype)
 
 
 def by_halves(left: Value, right: Value, lanes: Sequence[int]) -> Value:
-    """Pick `lanes` from the first halves of two vectors, and the same from their second halves."""
+    """Shuffle the first halves of two vectors, and their second halves in the same way.
+
+    `lanes` index the half of `left` and the half of `right`, laid end to end.
+    """
     half = len(lanes)
-    firsts = [at + half * (at >= half) for at in lanes]
+    firsts = [at if at < half else at + half for at in lanes]
     return shuffle([left, right], firsts + [at + half for at in firsts])
 
 

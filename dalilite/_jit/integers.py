@@ -12,6 +12,8 @@ from numba import int64, types
 from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
+from dalilite._jit.numba_internals import Builder, Context, IrValue, NumbaSignature, NumbaType
+
 Integers = TypeVar("Integers", int, NDArray[Any])
 
 
@@ -25,26 +27,30 @@ def align_up(count: Integers, multiple: int | NDArray[Any]) -> Integers:
     return ceil_div(count, multiple) * multiple
 
 
-def _emit_ceil_div(context: Any, builder: Any, count: Any, size: Any) -> Any:
+def _emit_ceil_div(context: Context, builder: Builder, count: IrValue, size: IrValue) -> IrValue:
     floor_div = context.get_function(operator.floordiv, int64(int64, int64))
     return builder.neg(floor_div(builder, (builder.neg(count), size)))
 
 
-def _emit_align_up(context: Any, builder: Any, count: Any, multiple: Any) -> Any:
+def _emit_align_up(
+    context: Context, builder: Builder, count: IrValue, multiple: IrValue
+) -> IrValue:
     return builder.mul(_emit_ceil_div(context, builder, count, multiple), multiple)
 
 
 def _expose(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
     """Make a kernel's call of `function` emit instructions in place, which costs no compilation."""
 
-    def result_type(left: Any, right: Any) -> Any:
+    def result_type(left: NumbaType, right: NumbaType) -> NumbaType:
         are_integers = isinstance(left, types.Integer) and isinstance(right, types.Integer)
         return int64 if are_integers else None
 
-    def lower(context: Any, builder: Any, call: Any, values: Sequence[Any]) -> Any:
+    def lower(
+        context: Context, builder: Builder, signature: NumbaSignature, values: Sequence[IrValue]
+    ) -> IrValue:
         operands = [
             context.cast(builder, value, kind, int64)
-            for value, kind in zip(values, call.args, strict=True)
+            for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(context, builder, *operands)
 

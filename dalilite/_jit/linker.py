@@ -1,97 +1,107 @@
-"""Turning a function into machine code, or finding that in the cache."""
+"""Turning a function into machine code, or finding that code in the cache.
+
+Machine code is known by a name that holds its fingerprint. Once loaded, it stays for the life of
+the process. Whoever calls `machine_code` holds `COMPILER_LOCK`, which also guards `_loaded`.
+"""
 
 import functools
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numba
-from llvmlite import binding, ir
-from numba.core import cgutils
-from numba.core.imputils import lower_builtin
-from numba.core.registry import cpu_target
-from numba.core.typing import templates
+from llvmlite import binding
+from numba import types
+from numba.extending import lower_builtin
 
 from dalilite._jit import cache
 from dalilite._jit.fingerprint import fingerprint
 from dalilite._jit.fragments import StaticType
+from dalilite._jit.numba_internals import (
+    Builder,
+    Context,
+    IrValue,
+    NativeFunction,
+    NumbaSignature,
+    NumbaType,
+    cpu_identity,
+    emit_call,
+    type_calls,
+)
 
-# Compiled code never allocates, and Python never calls a kernel directly.
-OPTIONS = {"error_model": "numpy", "_nrt": False}
-_PREFIX = "dalilite_subroutine_"
-_loaded: dict[Hashable, tuple[int, object]] = {}
+_LINKED_PREFIX = "dalilite_linked_"
+"""Starts the symbol of a `linked_kernel`."""
+
+_loaded: dict[str, NativeFunction] = {}
 
 
 @functools.cache
-def announce() -> None:
+def announce_compiling() -> None:
     """Tell a person at a terminal, once, why nothing happens for a few seconds."""
     if sys.stderr is not None and sys.stderr.isatty():
         print(f"dalilite: compiling kernels, once, into {cache.folder()} ...", file=sys.stderr)
 
 
-def cache_key(name: Hashable) -> Hashable:
-    """What machine code depends on, besides its fingerprint: above all the CPU."""
-    return name, cpu_target.target_context.codegen().magic_tuple()
+def cache_key(name: str) -> Hashable:
+    """What machine code is cached under: its fingerprint, and the CPU that it was compiled for."""
+    return name, cpu_identity()
 
 
-def _keep(name: str, symbol: str, library: Any) -> None:
-    _loaded[name] = library.get_pointer_to_function(symbol), library
-    if name.startswith(_PREFIX):
-        binding.add_symbol(name, _loaded[name][0])
+def _register(name: str, code: NativeFunction) -> None:
+    _loaded[name] = code
+    if name.startswith(_LINKED_PREFIX):
+        binding.add_symbol(name, code.address)
 
 
-def _find(name: str) -> bool:
-    """Load cached code, after the subroutines that it calls. Returns whether it is there."""
+def _load(name: str) -> bool:
+    """Load cached code, after the linked kernels that it calls. Returns whether it is loaded."""
     if name not in _loaded and (cached := cache.load(cache_key(name))):
-        symbol, code, callees = cached
-        if all(map(_find, callees)):
-            _keep(name, symbol, cpu_target.target_context.codegen().unserialize_library(code))
+        serialized, callees = cached
+        if all(map(_load, callees)):
+            _register(name, NativeFunction.deserialize(serialized))
     return name in _loaded
 
 
-def machine_code(name: str, source: Callable[[], tuple[Callable[..., Any], Any]]) -> int:
-    """The address of some code. `source` gives its function and signature, if it must be compiled.
-
-    The caller holds Numba's compiler lock.
-    """
-    if not _find(name):
-        announce()
-        function, signature = source()
-        compiled = numba.cfunc(signature, **OPTIONS)(function)
-        library = compiled._library
-        callees = [
-            one.name for one in library._final_module.functions if one.name.startswith(_PREFIX)
-        ]
-        code = library.serialize_using_object_code()
-        cache.save(cache_key(name), (compiled.native_name, code, callees))
-        _keep(name, compiled.native_name, library)
-    return _loaded[name][0]
+def machine_code(name: str, source: Callable[[], tuple[Callable[..., Any], NumbaSignature]]) -> int:
+    """The address of some code. `source` gives its function and signature, if it is not cached."""
+    if not _load(name):
+        announce_compiling()
+        code = NativeFunction.compile(*source())
+        symbols = [function.name for function in code.llvm_module.functions]
+        callees = [symbol for symbol in symbols if symbol.startswith(_LINKED_PREFIX)]
+        cache.save(cache_key(name), (code.serialize(), callees))
+        _register(name, code)
+    return _loaded[name].address
 
 
-def _plain(kind: Any) -> Any:
-    """A type without the values of literals, so that calls which differ in those share code."""
-    if isinstance(kind, numba.types.BaseTuple):
-        return numba.types.BaseTuple.from_types([_plain(part) for part in kind])
-    return numba.types.unliteral(kind)
+def _without_literals(kind: NumbaType) -> NumbaType:
+    """A type without the values of constants, so that calls which differ in those share code."""
+    if isinstance(kind, types.BaseTuple):
+        return types.BaseTuple.from_types([_without_literals(member) for member in kind])
+    return types.unliteral(kind)
 
 
 def linked_kernel(function: Callable[..., None], suffix: object = "") -> Callable[..., None]:
-    """Declare a large kernel that returns nothing, and is compiled once for all of its callers."""
+    """Declare a large kernel that returns nothing, and is compiled once for all of its callers.
+
+    Numba optimizes a `kernel` again, and generates its machine code again, inside each caller. A
+    linked kernel is called by its symbol instead. With plain kernels in their place, the first run
+    of examples/train_depthwise.py compiles for 54 s and not 18 s.
+
+    Closures of one function must each have their own `suffix`, as for `inlined`.
+    """
     function.__qualname__ += str(suffix)
 
-    class Template(templates.AbstractTemplate):
-        key = staticmethod(function)
+    def resolve(kinds: Sequence[NumbaType], keywords: dict[str, NumbaType]) -> NumbaSignature:
+        return types.void(*map(_without_literals, kinds))
 
-        def generic(self, kinds: Sequence[Any], keywords: dict[str, Any]) -> Any:
-            return numba.void(*map(_plain, kinds))
+    def lower(
+        context: Context, builder: Builder, signature: NumbaSignature, values: Sequence[IrValue]
+    ) -> IrValue:
+        variants = [kind.value for kind in signature.args if isinstance(kind, StaticType)]
+        name = _LINKED_PREFIX + fingerprint(function, str(signature), variants)[:32]
+        machine_code(name, lambda: (function, signature))
+        return emit_call(builder, name, context.get_value_type(types.void), list(values))
 
-    def emit(context: Any, builder: Any, call: Any, values: Sequence[Any]) -> Any:
-        forms = [kind.value for kind in call.args if isinstance(kind, StaticType)]
-        name = _PREFIX + fingerprint(function, str(call), forms)[:32]
-        machine_code(name, lambda: (function, call))
-        kind = ir.FunctionType(context.get_value_type(numba.void), [one.type for one in values])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-    templates.infer_global(function, numba.types.Function(Template))
-    lower_builtin(function, numba.types.VarArg(numba.types.Any))(emit)
+    type_calls(function, resolve, keeps_literals=False)
+    lower_builtin(function, types.VarArg(types.Any))(lower)
     return function

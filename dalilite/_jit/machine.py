@@ -1,17 +1,18 @@
 """Raw memory, atomics, branch hints and indirect calls, for kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils
 
-from dalilite._jit.fragments import Record, fragment
+from dalilite._jit.fragments import RecordPointer, fragment
+from dalilite._jit.numba_internals import emit_alloca, emit_memcpy, emit_memset
 from dalilite._jit.target import VECTOR_REGISTER
-from dalilite._jit.values import BUILDER, Pointer, Value, call, constant, llvm_type
+from dalilite._jit.values import BUILDER, BYTE_POINTER, Pointer, Value, call, constant, llvm_type
 
 _INT64 = ir.IntType(64)
+_CACHE_LINE = 64
 
 POISON = np.zeros(1, np.uint8)
 """In the checked mode, the byte that fills scratch before a kernel uses it; otherwise 0."""
@@ -24,7 +25,7 @@ def pointer(place: Value | Pointer, dtype: np.dtype[Any]) -> Pointer:
     """Elements of `dtype` at an address, at another pointer or in an array."""
     if isinstance(place, Pointer):
         return place.view(dtype)
-    return Pointer(BUILDER.get().inttoptr(place.ir, ir.IntType(8).as_pointer()), dtype)
+    return Pointer(BUILDER.get().inttoptr(place.ir, BYTE_POINTER), dtype)
 
 
 @fragment
@@ -33,12 +34,12 @@ def address(place: Pointer) -> Value:
     return Value(BUILDER.get().ptrtoint(place.ir, _INT64), np.int64)
 
 
-def record_at(dtype: np.dtype[Any]) -> Any:
+def record_at(dtype: np.dtype[Any]) -> Callable[..., Any]:
     """Make a fragment that views an address, or a pointer, as a record of `dtype`."""
 
     @fragment
-    def view(place: Value | Pointer) -> Record:
-        return Record(pointer(place, np.uint8), dtype)
+    def view(place: Value | Pointer) -> RecordPointer:
+        return RecordPointer(pointer(place, np.uint8), dtype)
 
     return view
 
@@ -46,8 +47,8 @@ def record_at(dtype: np.dtype[Any]) -> Any:
 @fragment
 def local(dtype: np.dtype[Any], count: int) -> Pointer:
     """Uninitialized elements on the stack, valid until the calling kernel returns."""
-    slot = cgutils.alloca_once(BUILDER.get(), llvm_type(np.dtype(dtype)), size=count)
-    slot.align = 64
+    slot = emit_alloca(BUILDER.get(), llvm_type(np.dtype(dtype)), count)
+    slot.align = _CACHE_LINE
     return Pointer(slot, dtype)
 
 
@@ -67,10 +68,10 @@ def take_scratch(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Point
     Returns:
         The elements, and the next free address.
     """
-    start = (free + 63) & -64
+    start = (free + (_CACHE_LINE - 1)) & -_CACHE_LINE
     size = count * np.dtype(dtype).itemsize
-    # In the checked mode, fill all that is taken. If that is more than the call reserved, it then
-    # overwrites the red zone even for an input on which the kernel itself would stop short of it.
+    # In the checked mode, fill all that is taken. Taking more than the call reserved then always
+    # overwrites the red zone, even for an input on which the kernel itself would stop short of it.
     poison = poison_byte()
     with BUILDER.get().if_then(poison.differs(0).ir, likely=False):
         set_bytes(pointer(start, np.uint8), poison, size)
@@ -81,15 +82,13 @@ def take_scratch(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Point
 def copy(target: Pointer, source: Pointer, count: Value) -> None:
     """Copy `count` elements between areas that do not overlap."""
     size = count * target.dtype.itemsize
-    cgutils.raw_memcpy(
-        BUILDER.get(), target.view(np.uint8).ir, source.view(np.uint8).ir, size.ir, 1
-    )
+    emit_memcpy(BUILDER.get(), target.view(np.uint8).ir, source.view(np.uint8).ir, size.ir)
 
 
 @fragment
 def set_bytes(target: Pointer, value: Value, count: Value) -> None:
     """Set `count` bytes."""
-    cgutils.memset(BUILDER.get(), target.view(np.uint8).ir, count.ir, value.astype(np.uint8).ir)
+    emit_memset(BUILDER.get(), target.view(np.uint8).ir, value.astype(np.uint8).ir, count.ir)
 
 
 @fragment
@@ -100,43 +99,46 @@ def clear(target: Pointer, count: Value) -> None:
 
 @fragment
 def fetch_add(counter: Pointer, amount: Value) -> Value:
-    """Add atomically, and return the value before."""
+    """Add atomically, and return the value before. It is a full memory fence."""
     return Value(BUILDER.get().atomic_rmw("add", counter.ir, amount.ir, "seq_cst"), counter.dtype)
 
 
 @fragment
 def load_shared(flag: Pointer) -> Value:
-    """Read an element that another thread may be writing."""
+    """Read an element that another thread may be writing. It orders no other access."""
     loaded = BUILDER.get().load_atomic(flag.ir, "monotonic", flag.dtype.itemsize)
     return Value(loaded, flag.dtype)
 
 
-def _prefetch(place: Pointer, *, writes: bool, nearness: int) -> None:
-    options = [constant(flag, np.int32).ir for flag in (writes, nearness, 1)]
+def _prefetch(place: Pointer, *, writes: bool, locality: int) -> None:
+    is_data = True  # And not instructions.
+    options = [constant(flag, np.int32).ir for flag in (writes, locality, is_data)]
     call("llvm.prefetch.p0", ir.VoidType(), place.view(np.uint8).ir, *options)
 
 
 @fragment
 def prefetch(place: Pointer) -> None:
     """Start fetching a cache line that is about to be written. Any address is safe."""
-    _prefetch(place, writes=True, nearness=3)
+    _prefetch(place, writes=True, locality=3)
 
 
 @fragment
 def read_ahead(place: Pointer) -> None:
-    """Start fetching a line that will be read later, into the second cache. Any address is safe."""
-    _prefetch(place, writes=False, nearness=2)
+    """Start fetching a line that will be read later, into the L2 cache. Any address is safe."""
+    _prefetch(place, writes=False, locality=2)
 
 
 def barrier(vectors: Sequence[Value]) -> None:
-    """Have some vectors of one register each computed before any later load, and not unrolled.
+    """A compiler barrier: LLVM may not hoist later loads above it, nor unroll the loop around it.
 
-    LLVM would otherwise start loads early, and run out of registers in a loop that is full of sums.
+    It prevents spills in an inner loop whose accumulators fill the registers. `vectors`, which must
+    be one register each, are computed before it.
     """
-    held = [vector.ir for vector in vectors if VECTOR_REGISTER]
-    kind = ir.FunctionType(ir.VoidType(), [vector.type for vector in held])
+    held = [vector.ir for vector in vectors] if VECTOR_REGISTER else []
+    signature = ir.FunctionType(ir.VoidType(), [vector.type for vector in held])
     constraints = ",".join([VECTOR_REGISTER] * len(held) + ["~{memory}"])
-    BUILDER.get().asm(kind, "", constraints, held, True).attributes.add("convergent")
+    empty_assembly = BUILDER.get().asm(signature, "", constraints, held, side_effect=True)
+    empty_assembly.attributes.add("convergent")  # This keeps the loop from being unrolled.
 
 
 @fragment
@@ -148,7 +150,7 @@ def unlikely(condition: Value) -> Value:
 
 @fragment
 def choose(condition: Value, chosen: Value, otherwise: Value) -> Value:
-    """One of two scalars, by a condition that is too random to be worth a branch."""
+    """Select one of two scalars without a branch, for a condition that cannot be predicted."""
     builder = BUILDER.get()
     result = builder.select(condition.ir, chosen.ir, otherwise.ir)
     result.set_metadata("unpredictable", builder.module.add_metadata([]))

@@ -2,7 +2,7 @@
 
 A step's parameters are numbers, small arrays and records. Their values lie in the row's *frame*, a
 block of memory that the row program owns. The program calls a step with the address of the frame,
-and that of two words for each parameter:
+and the address of two int64 words for each parameter:
 
 * the parameter's offset in the frame, and its length;
 * or, for an array that lies elsewhere, the offset of its address, and the bitwise complement of the
@@ -15,16 +15,25 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 from numpy.typing import NDArray
 
 from dalilite._jit.fingerprint import fingerprint
-from dalilite._jit.fragments import JobType
-from dalilite._jit.linker import OPTIONS, machine_code
+from dalilite._jit.linker import machine_code
+from dalilite._jit.numba_internals import (
+    COMPILER_LOCK,
+    OPTIONS,
+    WITHOUT_WRAPPERS,
+    Builder,
+    Context,
+    IrValue,
+    JobType,
+    NumbaSignature,
+    NumbaType,
+    emit_array_at,
+)
 from dalilite._jit.parameter_types import Record as Record
-from dalilite._jit.values import BUILDER, Pointer, Value, constant
+from dalilite._jit.values import BUILDER, BYTE_POINTER, Pointer, Value, emitting_with
 from dalilite._jit.vector import where
 
 T = TypeVar("T")
@@ -55,24 +64,26 @@ class RowStep:
     def __init__(self, function: Callable[..., int]) -> None:
         self.function = function
         hints = typing.get_type_hints(function, include_extras=True)
-        self.parameters = [_parameter(*hint) for hint in hints.items() if hint[0] != "return"]
+        self.parameters = [
+            _parameter(name, annotation) for name, annotation in hints.items() if name != "return"
+        ]
         self._address = 0
 
     def address(self) -> int:
         """The machine code, for ``(words, frame, 0) -> status - OUT_OF_BOUNDS``."""
         if not self._address:
             name = fingerprint(self.function, self.parameters)
-            with global_compiler_lock:
+            with COMPILER_LOCK:
                 self._address = machine_code(name, self._entry_point)
         return self._address
 
-    def _entry_point(self) -> tuple[Callable[..., int], Any]:
-        helper = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        body = numba.njit(boundscheck=True, forceinline=True, **helper, **OPTIONS)(self.function)
+    def _entry_point(self) -> tuple[Callable[..., int], NumbaSignature]:
+        checked = numba.njit(boundscheck=True, forceinline=True, **OPTIONS, **WITHOUT_WRAPPERS)
+        body = checked(self.function)
         unpack = _unpacker(self.parameters)
 
         def entry_point(words: int, frame: int, _: int) -> int:
-            # Numba returns 0 from here if the body raises.
+            # If the body raises, Numba returns 0 from here, which then reads as `OUT_OF_BOUNDS`.
             return body(*unpack(words, frame)) - OUT_OF_BOUNDS
 
         entry_point.__qualname__ = f"{self.function.__module__}.{self.function.__qualname__}.entry"
@@ -97,7 +108,7 @@ def _parameter(name: str, annotation: Any) -> Parameter:
     return Parameter(name, np.dtype(dtype), ndim, _WRITTEN in marks)
 
 
-def _numba_type(parameter: Parameter) -> Any:
+def _numba_type(parameter: Parameter) -> NumbaType:
     dtype = parameter.dtype
     element = JobType(dtype) if dtype.names else numba.from_dtype(dtype)
     if not parameter.ndim:
@@ -109,44 +120,43 @@ def _unpacker(parameters: list[Parameter]) -> Any:
     """Make the intrinsic that finds a step's arguments, as a tuple."""
     kinds = numba.types.Tuple([_numba_type(parameter) for parameter in parameters])
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        token = BUILDER.set(builder)
-        try:
-            bytes_type = context.get_value_type(numba.types.voidptr)
-            words = Pointer(builder.inttoptr(values[0], bytes_type), np.int64)
-            frame = Pointer(builder.inttoptr(values[1], bytes_type), np.uint8)
+    def lower(
+        context: Context, builder: Builder, _: NumbaSignature, values: list[IrValue]
+    ) -> IrValue:
+        words_address, frame_address = values
+        with emitting_with(builder):
+            words = Pointer(builder.inttoptr(words_address, BYTE_POINTER), np.int64)
+            frame = Pointer(builder.inttoptr(frame_address, BYTE_POINTER), np.uint8)
             arguments = [
                 _argument(context, parameter, kind, words + 2 * index, frame)
                 for index, (parameter, kind) in enumerate(zip(parameters, kinds, strict=True))
             ]
             return context.make_tuple(builder, kinds, arguments)
-        finally:
-            BUILDER.reset(token)
 
-    def typed(_: Any, words: Any, frame: Any) -> Any:
-        return kinds(numba.int64, numba.int64), emit
+    def typed(_: Any, words: NumbaType, frame: NumbaType) -> Any:
+        return kinds(numba.int64, numba.int64), lower
 
     return intrinsic(typed)
 
 
-def _argument(context: Any, parameter: Parameter, kind: Any, words: Pointer, frame: Pointer) -> Any:
+def _argument(
+    context: Context, parameter: Parameter, kind: NumbaType, words: Pointer, frame: Pointer
+) -> IrValue:
+    """Emit the code that finds one argument, by its two `words`."""
     builder = BUILDER.get()
-    place = frame + words[0]
+    offset = words[0]
+    place = frame + offset
     if not parameter.ndim and parameter.dtype.names:
         return builder.bitcast(place.ir, context.get_value_type(kind))
     if not parameter.ndim:
         return place.view(parameter.dtype).load().ir
 
-    is_elsewhere = words[1] < 0
+    length_word = words[1]
+    is_elsewhere = length_word < 0
     # For an array in the frame, both loads read the frame's first word, and are not used.
-    address = (frame + where(is_elsewhere, words[0], 0)).view(np.int64).load()
-    stored_length = (frame + where(is_elsewhere, words[1] ^ -1, 0)).view(np.int64).load()
-    start = where(
-        is_elsewhere, address, Value(builder.ptrtoint(place.ir, address.ir.type), np.int64)
-    )
-    length = where(is_elsewhere, stored_length, words[1])
-    itemsize = constant(parameter.dtype.itemsize, np.int64).ir
-    array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(start.ir, array.data.type)
-    populate_array(array, data, [length.ir], [itemsize], itemsize, meminfo=None)
-    return array._getvalue()
+    stored_address = (frame + where(is_elsewhere, offset, 0)).view(np.int64).load()
+    stored_length = (frame + where(is_elsewhere, length_word ^ -1, 0)).view(np.int64).load()
+    address_in_frame = Value(builder.ptrtoint(place.ir, stored_address.ir.type), np.int64)
+    start = where(is_elsewhere, stored_address, address_in_frame)
+    length = where(is_elsewhere, stored_length, length_word)
+    return emit_array_at(context, builder, kind, start.ir, length.ir)

@@ -1,13 +1,11 @@
 """What the CPU that kernels are compiled for is good at."""
 
-import numba
-from numba.core.codegen import get_host_cpu_features
+from dalilite._jit.numba_internals import cpu_features
 
-_CHOSEN = numba.config.CPU_FEATURES
-_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
+_FEATURES = cpu_features()
 
 IS_WIDE = "+avx512f" in _FEATURES
-"""Whether there are 32 registers of 64 bytes, with masks that cost nothing."""
+"""Whether there is AVX-512: 32 registers of 64 bytes, with masks that cost nothing."""
 
 LANES = 16 if IS_WIDE else 8
 """How many float32 values a kernel should work on at once."""
@@ -19,4 +17,4 @@ CONVERTS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES
 """Whether there are instructions that convert between float16 and float32."""
 
 HAS_CRC32C = "+crc32" in _FEATURES and "+64bit" in _FEATURES
-"""Whether there is x86's instruction for that checksum."""
+"""Whether there is x86's instruction for the CRC-32C checksum."""

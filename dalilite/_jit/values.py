@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-BUILDER: ContextVar[Any] = ContextVar("the LLVM builder of the fragment being compiled")
+from dalilite._jit.numba_internals import Builder, IrType, IrValue, emit_call
+
+BUILDER: ContextVar[Builder] = ContextVar("the LLVM builder of the fragment being compiled")
+BYTE_POINTER = ir.IntType(8).as_pointer()
 _BOOL = np.dtype(np.bool_)
 
 
-def llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> Any:
+@contextlib.contextmanager
+def emitting_with(builder: Builder) -> Iterator[None]:
+    """Have operations on values emit their instructions through `builder`."""
+    token = BUILDER.set(builder)
+    try:
+        yield
+    finally:
+        BUILDER.reset(token)
+
+
+def llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> IrType:
     """The type of `dtype` in a register. float16 is held as its bits."""
     if dtype in (np.float32, np.float64):
         element = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
@@ -24,11 +37,9 @@ def llvm_type(dtype: np.dtype[Any], lanes: int | None = None) -> Any:
     return element if lanes is None else ir.VectorType(element, lanes)
 
 
-def call(name: str, result: Any, *arguments: Any) -> Any:
+def call(name: str, result: IrType, *arguments: IrValue) -> IrValue:
     """Call an LLVM intrinsic or an external symbol with LLVM values."""
-    builder = BUILDER.get()
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+    return emit_call(BUILDER.get(), name, result, list(arguments))
 
 
 def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Value:
@@ -43,8 +54,8 @@ def constant(number: float, dtype: DTypeLike, lanes: int | None = None) -> Value
     return Value(ir.Constant(llvm_type(kind, lanes), [element] * lanes), kind)
 
 
-def align(left: Value | float, right: Value | float) -> tuple[Value, Value]:
-    """Give two operands one type: numbers follow values, and scalars follow vectors."""
+def unify(left: Value | float, right: Value | float) -> tuple[Value, Value]:
+    """Give two operands one type: a Python number takes a `Value`'s, and a scalar a vector's."""
     if not isinstance(left, Value):
         assert isinstance(right, Value)
         return constant(left, right.dtype, right.lanes), right
@@ -63,8 +74,10 @@ _Operator = Callable[["Value", "Value | float"], "Value"]
 
 
 def _arithmetic(signed: str, unsigned: str, real: str = "", *, swap: bool = False) -> _Operator:
+    """An operator, from the names of its LLVM instruction for each kind of dtype."""
+
     def apply(self: Value, other: Value | float) -> Value:
-        left, right = align(other, self) if swap else align(self, other)
+        left, right = unify(other, self) if swap else unify(self, other)
         name = {"i": signed, "f": real}.get(left.dtype.kind, unsigned)
         return Value(getattr(BUILDER.get(), name)(left.ir, right.ir), left.dtype)
 
@@ -73,7 +86,7 @@ def _arithmetic(signed: str, unsigned: str, real: str = "", *, swap: bool = Fals
 
 def _comparison(symbol: str) -> _Operator:
     def apply(self: Value, other: Value | float) -> Value:
-        left, right = align(self, other)
+        left, right = unify(self, other)
         real = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
         name = {"i": "icmp_signed", "f": real}.get(left.dtype.kind, "icmp_unsigned")
         return Value(getattr(BUILDER.get(), name)(symbol, left.ir, right.ir), _BOOL)
@@ -88,7 +101,7 @@ class Value:
     LLVM splits a vector over as many registers as the target needs.
     """
 
-    def __init__(self, value: Any, dtype: DTypeLike) -> None:
+    def __init__(self, value: IrValue, dtype: DTypeLike) -> None:
         self.ir = value
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.lanes: int | None = value.type.count if isinstance(value.type, ir.VectorType) else None
@@ -145,7 +158,8 @@ class Value:
 
     def broadcast(self, lanes: int) -> Value:
         """This scalar in every lane."""
-        builder, index = BUILDER.get(), ir.IntType(32)
+        builder = BUILDER.get()
+        index = ir.IntType(32)
         first = builder.insert_element(constant(0, self.dtype, lanes).ir, self.ir, index(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(index, lanes)(None))
         return Value(spread, self.dtype)
@@ -154,7 +168,7 @@ class Value:
 class Pointer:
     """The address of elements of one dtype. Nothing checks bounds or needs alignment."""
 
-    def __init__(self, value: Any, dtype: DTypeLike) -> None:
+    def __init__(self, value: IrValue, dtype: DTypeLike) -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.ir = BUILDER.get().bitcast(value, llvm_type(self._stored).as_pointer())
 
@@ -162,7 +176,7 @@ class Pointer:
     def _stored(self) -> np.dtype[Any]:
         return np.dtype(np.uint8) if self.dtype == _BOOL else self.dtype
 
-    def _typed(self, lanes: int | None) -> Any:
+    def _typed(self, lanes: int | None) -> IrValue:
         return BUILDER.get().bitcast(self.ir, llvm_type(self._stored, lanes).as_pointer())
 
     def __add__(self, count: Value | int) -> Pointer:
@@ -197,7 +211,8 @@ class Pointer:
         BUILDER.get().store(value.astype(self._stored).ir, self._typed(value.lanes), align=1)
 
     def stream(self, vector: Value) -> None:
-        """Write past the caches, without first reading the memory. It must be aligned in full."""
-        builder, size = BUILDER.get(), (vector.lanes or 1) * self.dtype.itemsize
+        """A non-temporal store, past the caches. The address must be a multiple of the size."""
+        builder = BUILDER.get()
+        size = (vector.lanes or 1) * self.dtype.itemsize
         written = builder.store(vector.ir, self._typed(vector.lanes), align=size)
         written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))

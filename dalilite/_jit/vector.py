@@ -8,18 +8,22 @@ from llvmlite import ir
 from numpy.typing import DTypeLike
 
 from dalilite._jit.fragments import fragment
+from dalilite._jit.numba_internals import IrType, IrValue
 from dalilite._jit.target import IS_WIDE, LANES, VECTOR_REGISTER
-from dalilite._jit.values import BUILDER, Pointer, Value, align, call, constant, llvm_type
+from dalilite._jit.values import BUILDER, Pointer, Value, call, constant, llvm_type, unify
+
+_BYTE_ALIGNED = ir.IntType(32)(1)
 
 
 def _suffix(value: Value) -> str:
-    """How the names of LLVM's operations spell a type."""
-    element = f"{'f' if value.dtype in (np.float32, np.float64) else 'i'}{8 * value.dtype.itemsize}"
+    """How the names of LLVM's intrinsics spell a type, such as ``v8f32``."""
+    letter = "f" if value.dtype in (np.float32, np.float64) else "i"
+    element = f"{letter}{8 * value.dtype.itemsize}"
     return f"v{value.lanes}{element}" if value.lanes else element
 
 
 def intrinsic(name: str, *operands: Value) -> Value:
-    """One of LLVM's operations whose result has the type of its operands, such as ``"sqrt"``."""
+    """One of LLVM's intrinsics whose result has the type of its operands, such as ``"sqrt"``."""
     first = operands[0]
     result = call(f"llvm.{name}.{_suffix(first)}", first.ir.type, *(one.ir for one in operands))
     return Value(result, first.dtype)
@@ -48,56 +52,70 @@ def counting(dtype: DTypeLike, lanes: int) -> Value:
     return Value(ir.Constant(llvm_type(np.dtype(dtype), lanes), list(range(lanes))), dtype)
 
 
-def _partly(count: Value, lanes: int, whole: Callable[[], Any], masked: Callable[..., Any]) -> Any:
-    """Emit `masked` for the first `count` lanes; where masks are slow, `whole` if that is all."""
+def _access_first(
+    count: Value, lanes: int, whole: Callable[[], IrValue], masked: Callable[[IrValue], IrValue]
+) -> IrValue:
+    """Emit a load or a store of the first `count` lanes. Returns the loaded vector, if any.
+
+    Args:
+        count: May be more than `lanes`.
+        lanes: The vector's length.
+        whole: Emits the access to all lanes.
+        masked: Emits the access to the lanes of a mask.
+    """
     mask = (counting(np.int32, lanes) < minimum(count, lanes)).ir
     if IS_WIDE:
         return masked(mask)
-    builder, results = BUILDER.get(), []
-    emitters: list[Callable[[], Any]] = [whole, lambda: masked(mask)]
-    with builder.if_else((count >= lanes).ir, likely=True) as branches:
-        for branch, emit in zip(branches, emitters, strict=True):
-            with branch:
-                results.append((emit(), builder.block))
-    if results[0][0] is None:
+    # Without AVX-512 a masked access is slow, so branch around it for whole vectors.
+    builder = BUILDER.get()
+    with builder.if_else((count >= lanes).ir, likely=True) as (if_whole, if_partial):
+        with if_whole:
+            whole_result = whole()
+            whole_block = builder.block
+        with if_partial:
+            masked_result = masked(mask)
+            masked_block = builder.block
+    if whole_result is None:
         return None
-    merged = builder.phi(results[0][0].type)
-    for result in results:
-        merged.add_incoming(*result)
+    merged = builder.phi(whole_result.type)
+    merged.add_incoming(whole_result, whole_block)
+    merged.add_incoming(masked_result, masked_block)
     return merged
 
 
-def _masked(name: str, result: Any, vector: Value, place: Pointer, *operands: Any) -> Any:
-    typed = BUILDER.get().bitcast(place.ir, vector.ir.type.as_pointer())
-    before = [] if name == "load" else [vector.ir]
-    symbol = f"llvm.masked.{name}.{_suffix(vector)}.p0"
-    return call(symbol, result, *before, typed, ir.IntType(32)(1), *operands)
+def _vector_pointer(place: Pointer, vector_type: IrType) -> IrValue:
+    return BUILDER.get().bitcast(place.ir, vector_type.as_pointer())
 
 
 @fragment
 def load_first(source: Pointer, count: Value, lanes: int) -> Value:
     """Read at most `count` elements, and no memory past them. The other lanes are 0."""
-    rest = Value(llvm_type(source.dtype, lanes)(None), source.dtype)
+    vector_type = llvm_type(source.dtype, lanes)
+    zero = Value(vector_type(None), source.dtype)
 
-    def masked(mask: Any) -> Any:
-        return _masked("load", rest.ir.type, rest, source, mask, rest.ir)
+    def masked(mask: IrValue) -> IrValue:
+        place = _vector_pointer(source, vector_type)
+        name = f"llvm.masked.load.{_suffix(zero)}.p0"
+        return call(name, vector_type, place, _BYTE_ALIGNED, mask, zero.ir)
 
-    return Value(_partly(count, lanes, lambda: source.load(lanes).ir, masked), source.dtype)
+    return Value(_access_first(count, lanes, lambda: source.load(lanes).ir, masked), source.dtype)
 
 
 @fragment
 def store_first(target: Pointer, value: Value, count: Value) -> None:
     """Write at most the first `count` lanes."""
 
-    def masked(mask: Any) -> None:
-        _masked("store", ir.VoidType(), value, target, mask)
+    def masked(mask: IrValue) -> None:
+        place = _vector_pointer(target, value.ir.type)
+        name = f"llvm.masked.store.{_suffix(value)}.p0"
+        call(name, ir.VoidType(), value.ir, place, _BYTE_ALIGNED, mask)
 
-    _partly(count, value.lanes or 1, lambda: target.store(value), masked)
+    _access_first(count, value.lanes or 1, lambda: target.store(value), masked)
 
 
 def where(condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
     """Choose lane by lane, without a branch."""
-    left, right = align(chosen, otherwise)
+    left, right = unify(chosen, otherwise)
     return Value(BUILDER.get().select(condition.ir, left.ir, right.ir), left.dtype)
 
 
@@ -124,11 +142,13 @@ def clamp(value: Value, low: Value, high: Value) -> Value:
 
 def multiply_add(value: Value, factor: Value | float, addend: Value | float) -> Value:
     """``value * factor + addend``, fused where the CPU can."""
-    return intrinsic("fmuladd", value, align(value, factor)[1], align(value, addend)[1])
+    _, factor = unify(value, factor)
+    _, addend = unify(value, addend)
+    return intrinsic("fmuladd", value, factor, addend)
 
 
 def round_to_even(value: Value) -> Value:
-    """The nearest whole number, as a float; halves go to the even one."""
+    """The nearest whole number, as a float; ties go to the even one."""
     return intrinsic("rint", value)
 
 
@@ -138,7 +158,7 @@ def floor(value: Value) -> Value:
 
 
 def round_away(value: Value) -> Value:
-    """The nearest whole number, as a float; halves go away from zero."""
+    """The nearest whole number, as a float; ties go away from zero."""
     return intrinsic("round", value)
 
 
@@ -206,7 +226,8 @@ def permute(vector: Value, indices: Value) -> Value:
         # LLVM does not find x86's one instruction for this in the portable form below.
         name = "llvm.x86.avx512.permvar.sf.512" if IS_WIDE else "llvm.x86.avx2.permps"
         return Value(call(name, vector.ir.type, vector.ir, indices.ir), vector.dtype)
-    builder, result = BUILDER.get(), vector.ir
+    builder = BUILDER.get()
+    result = vector.ir
     for index in range(vector.lanes or 1):
         chosen = builder.extract_element(vector.ir, lane(indices, index).ir)
         result = builder.insert_element(result, chosen, ir.IntType(32)(index))
@@ -215,7 +236,8 @@ def permute(vector: Value, indices: Value) -> Value:
 
 def interleave(vectors: Sequence[Value]) -> Value:
     """``a0 b0 c0 a1 b1 c1 ...`` from ``a``, ``b`` and ``c``."""
-    count, lanes = len(vectors), vectors[0].lanes or 1
+    count = len(vectors)
+    lanes = vectors[0].lanes or 1
     return shuffle(vectors, [part * lanes + at for at in range(lanes) for part in range(count)])
 
 
@@ -225,8 +247,12 @@ def deinterleave(vector: Value, count: int) -> list[Value]:
 
 
 def transpose(rows: Sequence[Value]) -> list[Value]:
-    """Transpose each square of ``len(rows)`` lanes, a power of two, in place along the rows."""
-    rows, lanes = list(rows), rows[0].lanes or 1
+    """Transpose a matrix of `n` vectors, a power of two. Longer rows hold several `n` x `n` blocks.
+
+    Each block is transposed where it stands.
+    """
+    rows = list(rows)
+    lanes = rows[0].lanes or 1
     step = 1
     while step < len(rows):
         # Exchange the off-diagonal blocks of every 2x2 grid of step-by-step blocks.

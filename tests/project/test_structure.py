@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.util
+import re
 import sys
 from pathlib import Path
 
@@ -119,6 +120,34 @@ def test_no_imports_form_a_cycle():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(MODULES)
 
 
+def _private_attributes(tree):
+    attributes = [one for one in ast.walk(tree) if isinstance(one, ast.Attribute)]
+    return [one for one in attributes if one.attr[0] == "_" and one.attr[:2] != "__"]
+
+
+def _numba_internals(tree):
+    """What a module takes from Numba besides its top level, its types and its extension API."""
+    public = {"numba", "numba.types", "numba.extending"}
+    for one in ast.walk(tree):
+        if isinstance(one, ast.Import):
+            paths = [alias.name for alias in one.names]
+        elif isinstance(one, ast.ImportFrom) and one.module in public:
+            paths = [f"{one.module}.{alias.name}" for alias in one.names]
+        elif isinstance(one, ast.ImportFrom):
+            paths = [one.module or ""]
+        else:
+            paths = [ast.unparse(one)] if isinstance(one, ast.Attribute) else []
+        yield from (path for path in paths if re.match(r"numba\.(core|np|cpython|misc)\b", path))
+    owners_and_names = [(ast.unparse(one.value), one.attr) for one in _private_attributes(tree)]
+    yield from (name for owner, name in owners_and_names if owner != "self")
+
+
+def test_one_file_has_all_use_of_numbas_private_api():
+    jit = [name for name in MODULES if _is_in(name, "_jit")]
+    users = [name for name in jit if list(_numba_internals(TREES[name]))]
+    assert users == ["dalilite._jit.numba_internals"]
+
+
 def test_each_public_module_lists_its_names():
     public = [name for name in MODULES if LAYERS[_layer(name)] == "public" and "._" not in name]
     fronts = [name for name in public if name.count(".") < 2 or _is_in(name, "fn")]
@@ -128,23 +157,20 @@ def test_each_public_module_lists_its_names():
 
 
 def test_the_plugins_and_the_command_line_use_no_private_attribute_of_another_package():
-    def private(tree):
-        return [
-            one for one in ast.walk(tree) if isinstance(one, ast.Attribute) and one.attr[0] == "_"
-        ]
-
     faults = []
     for package in "plugin", "cli":
         trees = {name: tree for name, tree in TREES.items() if _is_in(name, package)}
         own = {
             one.attr
             for tree in trees.values()
-            for one in private(tree)
+            for one in _private_attributes(tree)
             if ast.unparse(one.value) == "self"
         }
         allowed = own | {"_asdict", "_fields", "_make", "_replace"}
-        used = [(name, one.attr) for name, tree in trees.items() for one in private(tree)]
-        faults += [(name, attr) for name, attr in used if attr not in allowed and attr[:2] != "__"]
+        used = [
+            (name, one.attr) for name, tree in trees.items() for one in _private_attributes(tree)
+        ]
+        faults += [(name, attr) for name, attr in used if attr not in allowed]
     assert faults == []
 
 
