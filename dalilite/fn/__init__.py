@@ -58,7 +58,7 @@ from dalilite.operators.image.crop_mirror_normalize import (
 )
 from dalilite.operators.image.flip import flip
 from dalilite.operators.image.random_crop import random_crop_generator, random_resized_crop
-from dalilite.operators.image.resize import resize, resize_crop_mirror
+from dalilite.operators.image.resize import fast_resize_crop_mirror, resize, resize_crop_mirror
 from dalilite.operators.image.tensor_resize import tensor_resize
 from dalilite.operators.random.batches import batch_permutation, cutmix, mixup, permute_batch
 from dalilite.operators.tensor import indexing as _indexing  # noqa: F401  (node[...])
@@ -115,6 +115,7 @@ __all__ = [
     "expand_dims",
     "experimental",
     "external_source",
+    "fast_resize_crop_mirror",
     "filter",
     "flip",
     "full",

@@ -56,7 +56,8 @@ def _missing(path: str, reason: str) -> Operator:
 def complete(fn: ModuleType) -> None:
     """Add the older names, and those that only say why they are missing."""
     for old, new in aliases.OPERATORS.items():
-        install(fn, old, functools.reduce(getattr, new.split("."), fn))
+        if not hasattr(fn, old):  # One that has other defaults is an operator of its own.
+            install(fn, old, functools.reduce(getattr, new.split("."), fn))
     for reason, paths in aliases.MISSING.items():
         for path in paths:
             install(fn, path, _missing(path, reason))

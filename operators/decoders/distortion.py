@@ -13,7 +13,8 @@ from dalilite._engine.stages.context import OpContext
 
 from ..tensor.frames import framewise
 from . import jpeg
-from .raster.decoding import Decoding, inspect
+from .raster.decoding import decode_batch
+from .raster.headers import Reading
 
 
 @operator
@@ -28,7 +29,7 @@ def jpeg_compression_distortion(images: DataNode, /, *, quality: Whole = 50) -> 
 
 
 @framewise
-def _set_up(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Decoding]:
+def _set_up(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Batch]:
     require_type(images, "uint8")
     layout_of(images, ["HWC"])
     context.require(
@@ -37,4 +38,4 @@ def _set_up(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Deco
     )
     qualities = coordinates(context, "quality", quality, 1, np.int64)[:, 0].clip(1, 100).tolist()
     content = yield from jpeg.encode(images, qualities, context.memory)
-    return Decoding.whole(context, (yield from inspect(context, content, RGB, False)), images.dtype)
+    return (yield from decode_batch(context, content, Reading(RGB, turns=False)))

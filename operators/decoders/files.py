@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.stages.arguments import Typed
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Store, Unread
 
 Encoded = Batch | Unread
 
 
-def require_files(content: BatchSpec) -> None:
+def require_files(content: Typed) -> None:
     """Raise unless each sample can be the bytes of a file."""
     if content.dtype != np.uint8 or content.ndim != 1:
         raise TypeError(

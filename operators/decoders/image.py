@@ -1,25 +1,25 @@
 """`fn.decoders.image`, its three cropping forms, and `fn.peek_image_shape`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch, BatchSpec
 from dalilite._engine.batches.enums import INT64, RGB, UINT8, DALIDataType, DALIImageType
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.values import SampleSpec, Slot
 from dalilite._engine.stages.arguments import output_dtype
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.sample_cache import Unread
 
 from ..image.crop import Cropping
 from ..image.random_crop import RandomWindows
-from ..tensor.box import Box
-from ..tensor.cast import cast_batch
 from ..tensor.slice import Slicing
-from .files import Encoded, contents, decoder_node, store_for
-from .raster.cached import inspect_with_cache
-from .raster.decoding import Decoding, inspect, read_headers
+from ..tensor.slot_cast import cast_slot
+from ..tensor.windows import Box
+from .raster.cached import fetch_images
+from .raster.decoding import Decoding
+from .raster.headers import Reading, decoded_shape
 
 HINTS = (
     *("affine", "hw_decoder_load", "hybrid_huffman_threshold", "memory_stats", "split_stages"),
@@ -54,37 +54,47 @@ def _decode(
 ) -> DataNode:
     if (dtype := output_dtype(wanted.dtype, np.uint8)).name not in _TYPES:
         raise TypeError(f"expected dtype to be one of {', '.join(_TYPES)}, got {dtype}")
-    options = {"wanted": wanted, "window": window and window.checked()}
-    return decoder_node(_set_up, encoded, wanted, options=options, seed=seed).outputs()[0]
+    reading = Reading(wanted.output_type, wanted.adjust_orientation)
+    inputs = _fetched(encoded, reading, dtype, caches=True)
+    options = {"reading": reading, "dtype": dtype, "window": window and window.checked()}
+    return node(_set_up, *inputs, absorbs=(Unread,), seed=seed, **options)
 
 
+def _fetched(
+    encoded: DataNode, reading: Reading, dtype: np.dtype[Any], *, caches: bool
+) -> list[DataNode]:
+    """The inputs of `Decoding`. Only the files of a reader have annotations, or can be cached."""
+    if encoded.node.reader is None:
+        return [encoded]
+    key = (encoded.node, encoded.index, reading, dtype) if caches else None
+    options = {"key": key, "reading": reading, "dtype": dtype}
+    absorbs = (Unread,) if caches else ()
+    return Node(
+        fetch_images, (encoded,), options, 3, absorbs, caches=caches, is_auxiliary=True
+    ).outputs()
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    encoded: Encoded,
-    *,
-    key: object,
-    wanted: _Format,
+    row: RowBuilder,
+    *inputs: Slot,
+    reading: Reading,
+    dtype: np.dtype[Any],
     window: Cropping | Slicing | RandomWindows | None,
-) -> SetUp[Decoding]:
-    dtype, how = (
-        output_dtype(wanted.dtype, np.uint8),
-        (wanted.output_type, wanted.adjust_orientation),
-    )
-    if store := store_for(context, key, 3):
-        files = yield from inspect_with_cache(context, encoded, *how, dtype, store)
-    else:
-        files = yield from inspect(context, (yield from contents(encoded)), *how)
-    images = Decoding.whole(context, files, dtype)
+) -> Decoding:
+    image = Decoding(row, *inputs, reading=reading, dtype=dtype)
     if window is None:
-        return images
-    planes = BatchSpec(files.shapes[:, :2], np.uint8, "HW")
+        return image
+    plane = SampleSpec(dtype, image.extents[:2], "HW", image.shape[:2])
     if isinstance(window, RandomWindows):
-        part = yield from window.draw(context, planes.shapes)
+        part = window.box(row, plane, "HW")
+    elif isinstance(window, Cropping):
+        part = window.box(row, plane, "HW").obeying(row, plane, "error")
     else:
-        part = window.box(context, planes).obeying(context, planes.shapes, "error")
-    box = Box.whole(files.shapes)
-    box.anchor[:, :2], box.shape[:, :2] = part
-    return images.cropped(box)
+        part = window.box(row, plane).obeying(row, plane, "error")
+    anchor = row.joined([part.anchor, row.constant(0)])
+    shape = row.joined([part.shape, image.shape[2]])
+    return image.cropped(row, Box(anchor, shape, (*part.extents, image.extents[2]), part.axes))
 
 
 @_decoder
@@ -144,10 +154,14 @@ def peek_image_shape(
         dtype: The output's type.
         adjust_orientation: Whether it would be turned upright.
     """
-    return node(_peek, encoded, wanted=_Format(image_type, dtype, adjust_orientation))
+    reading, target = (
+        Reading(image_type, adjust_orientation, judges=False),
+        output_dtype(dtype, np.int64),
+    )
+    inputs = _fetched(encoded, reading, target, caches=False)[:2]
+    return node(_peek, *inputs, reading=reading, dtype=target)
 
 
-def _peek(context: OpContext, encoded: Batch, *, wanted: _Format) -> SetUp[Batch]:
-    how = wanted.output_type, wanted.adjust_orientation
-    files, _ = yield from read_headers(context, encoded, *how)
-    return (yield from cast_batch(context, Batch.of(files.shapes), dtype=wanted.dtype))
+@by_row
+def _peek(row: RowBuilder, *inputs: Slot, reading: Reading, dtype: np.dtype[Any]) -> Slot | Lazy:
+    return cast_slot(row, decoded_shape(row, *inputs, reading=reading), dtype)

@@ -5,45 +5,48 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch, BatchSpec
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Numbers
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder, by_row
+from dalilite._engine.rows.options import number, numbers
+from dalilite._engine.rows.values import SampleSpec, Slot
 from dalilite._engine.stages.arguments import (
-    coordinates,
     exclusive,
     layout_of,
-    output_dtype,
-    reals,
     round_away,
 )
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.deferred import Deferred
-from dalilite._jit.batch_helpers import IntTable, Reals, RealTable, batch_helper
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.box import Box
 from ..tensor.slice import Policy, cut
+from ..tensor.windows import Box, Windowed
 from .layouts import VOLUMES_FIRST
-from .lazy import LazyImages
 
-_POSITIONS = "crop_pos_x", "crop_pos_y", "crop_pos_z"
+_POSITIONS = "crop_pos_z", "crop_pos_y", "crop_pos_x"
 
 
-@batch_helper
+_BAD_POSITION, _NO_DEPTH = 1, 2
+
+
+@row_step
 def _place(
-    sizes: Reals, places: RealTable, axis: int, rounds: bool, anchor: IntTable, shape: IntTable
-) -> bool:
-    """Narrow a box of whole samples along one axis. Returns False if any place is not in 0 to 1."""
-    for row in range(len(sizes)):
-        if not 0 <= places[row, 0] <= 1:
-            return False
-        if sizes[row] >= 1:
-            start = np.float64(places[row, 0]) * (shape[row, axis] - int(sizes[row]))
-            anchor[row, axis] = round_away(start) if rounds else int(start)
-            shape[row, axis] = int(sizes[row])
-    return True
+    axes: Ints, sizes: Reals, places: Reals, rounds: bool, anchor: Out[Ints], shape: Out[Ints]
+) -> int:
+    """Narrow a box of the whole sample along some axes. An axis that the sample lacks is -1."""
+    for index in range(len(axes)):
+        axis, size = axes[index], sizes[index]
+        if axis < 0:
+            if size > 1:
+                return _NO_DEPTH
+        elif not 0 <= places[index] <= 1:
+            return _BAD_POSITION
+        elif size >= 1:
+            start = np.float64(places[index]) * (shape[axis] - int(size))
+            anchor[axis] = round_away(start) if rounds else int(start)
+            shape[axis] = int(size)
+    return 0
 
 
 class Cropping(NamedTuple):
@@ -78,33 +81,40 @@ class Cropping(NamedTuple):
             raise ValueError("expected crop_h and crop_w together, and crop_d only with both")
         return self
 
-    def box(self, context: OpContext, data: BatchSpec, layout: str = "") -> Box:
-        """The window in each sample. `layout` stands in for a missing one."""
-        layout = data.layout or layout
-        box = Box.whole(data.shapes)
+    def box(self, row: RowBuilder, data: SampleSpec, layout: str) -> Box:
+        """The window in a sample of some layout."""
         if self.crop is not None:
-            sizes = coordinates(context, "crop", self.crop)
-            if len(context) and sizes.shape[1] not in (2, 3):
-                raise ValueError(f"expected 2 or 3 values of crop, got {sizes.shape[1]}")
-            columns = list(sizes.T[::-1])
+            sizes = numbers(row, "crop", self.crop, bounded=True)
+            if len(sizes) not in (2, 3):
+                raise ValueError(f"expected 2 or 3 values of crop, got {len(sizes)}")
+        elif self.crop_w is not None:
+            names = ["crop_h", "crop_w"] if self.crop_d is None else ["crop_d", "crop_h", "crop_w"]
+            sizes = row.joined(
+                [number(row, name, getattr(self, name), bounded=True) for name in names]
+            )
         else:
-            apart = {"crop_w": self.crop_w, "crop_h": self.crop_h, "crop_d": self.crop_d}
-            given = {name: size for name, size in apart.items() if size is not None}
-            columns = [coordinates(context, name, size, 1)[:, 0] for name, size in given.items()]
+            return Box.whole(row, data)
         # A third size cuts the depth, or the frames of a sequence that has none.
-        letters = "WH" + ("D" if "D" in layout else "F")
-        for letter, name, sizes in zip(letters, _POSITIONS, columns, strict=False):
-            if letter in layout:
-                places, axis = reals(context, name, getattr(self, name), 1), layout.index(letter)
-                if not _place(sizes, places, axis, self.rounding == "round", *box):
-                    context.require(
-                        (places >= 0) & (places <= 1),
-                        lambda row: f"expected {', '.join(_POSITIONS)} to be from 0 to 1",
-                    )
-            elif (sizes > 1).any():
-                raise ValueError(
-                    f"a crop's depth needs volumes or sequences, got layout {layout!r}"
-                )
+        letters = ("DHW" if "D" in layout else "FHW")[-len(sizes) :]
+        axes = [layout.find(letter) for letter in letters]
+        places = [number(row, name, getattr(self, name)) for name in _POSITIONS[-len(sizes) :]]
+        known = [0] * len(axes) if sizes.known is None else sizes.known.tolist()
+        lengths = {
+            axis: int(size) if size >= 1 else None
+            for axis, size in zip(axes, known, strict=True)
+            if axis >= 0
+        }
+        box = Box.along(row, data, lengths)
+
+        def complaint(at: Failure) -> str:
+            if at.status == _NO_DEPTH:
+                return f"a crop's depth needs volumes or sequences, got layout {layout!r}"
+            return f"expected {', '.join(reversed(_POSITIONS))} to be from 0 to 1"
+
+        rounds = self.rounding == "round"
+        row.step(
+            _place, axes, sizes, row.joined(places), rounds, box.anchor, box.shape, fails=complaint
+        )
         return box
 
 
@@ -129,7 +139,7 @@ def crop(
     return node(
         _set_up,
         images,
-        absorbs=(LazyImages,),
+        absorbs=(Windowed,),
         cropping=cropping.checked(),
         policy=out_of_bounds_policy,
         fill=fill_values,
@@ -137,24 +147,16 @@ def crop(
     )
 
 
-def narrows(images: LazyImages, box: Box) -> bool:
-    """Whether `images.cropped` can take the box."""
-    return images.ndim == 3 and box.inside(images.shapes) and bool(box.shape.all())
-
-
+@by_row
 def _set_up(
-    context: OpContext,
-    images: Batch | LazyImages,
+    row: RowBuilder,
+    images: Slot | Windowed,
     *,
     cropping: Cropping,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> SetUp[Batch | Deferred]:
+) -> Slot | Lazy:
     layout = layout_of(images, VOLUMES_FIRST)
-    box = cropping.box(context, images, layout).obeying(context, images.shapes, policy)
-    if isinstance(images, LazyImages):
-        if narrows(images, box) and output_dtype(dtype, images.dtype) == images.dtype:
-            return images.cropped(box)
-        images = yield from images.compute()
-    return (yield from cut(context, images, box, policy, fill, dtype, layout))
+    box = cropping.box(row, images, layout).obeying(row, images, policy)
+    return cut(row, images, box, policy, fill, dtype, layout)

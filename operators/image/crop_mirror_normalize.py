@@ -7,25 +7,22 @@ from typing import Annotated, Literal
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, BatchSpec
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
-from dalilite._engine.batches.memory import row_addresses
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, flags, layout_of, output_dtype, reals
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import run_on
-from dalilite._engine.stages.handover import Streamed
-from dalilite._jit.batch_helpers import Flags, Ints, IntTable, RealTable, batch_helper
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.options import flag, numbers
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
+from dalilite._engine.stages.arguments import Option, layout_of, output_dtype
+from dalilite._jit import Record, inlined
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.box import Box
 from ..tensor.kernels.affine import MAX_CHANNELS, AffineVariant, affine
-from ..tensor.kernels.window import fill_values, filling
-from .crop import Cropping, narrows
+from ..tensor.windows import Box, Fill, Windowed, fill_values, filling, narrowed
+from .crop import Cropping
+from .flip import flips_along
 from .layouts import IMAGES, VOLUMES_FIRST
-from .lazy import LazyImages
 from .resample_plan import Normalization, Resampling
 
 
@@ -66,7 +63,7 @@ def crop_mirror_normalize(
     output = node(
         _set_up,
         images,
-        absorbs=(LazyImages, Streamed),
+        absorbs=(Windowed,),
         cropping=cropping.checked(),
         policy=out_of_bounds_policy,
         fill=tuple(fill_values) if out_of_bounds_policy in ("pad", "constant") else (),
@@ -91,47 +88,85 @@ def _denormalized(factor: Array, offset: Array, values: Array) -> Array:
     return values * factor[:channels] + offset[:channels]
 
 
-def _factors(context: OpContext, mean: Option, std: Option, scale: float, channels: Array) -> Array:
-    """Each sample's mean and multiplier for each channel, as (sample, 2, channel)."""
-    means, deviations = reals(context, "mean", mean), reals(context, "std", std)
-    factors = np.empty((len(context), 2, channels.max(initial=1)), np.float32)
-    valid = np.empty(len(context), np.bool_)
-    _fill_factors(factors, means, deviations, scale, channels, valid)
-    context.require(
-        valid,
-        lambda row: (
-            f"expected 1 value or {channels[row]}, one a channel, of mean and of std, and no 0 in "
-            f"std; got mean={means[row].tolist()} and std={deviations[row].tolist()}"
-        ),
+@row_step
+def _find_factors(
+    means: Reals, deviations: Reals, scale: float, channel_means: Out[Reals], factors: Out[Reals]
+) -> int:
+    channels = len(factors)
+    if len(means) not in (1, channels) or len(deviations) not in (1, channels):
+        return 1
+    for channel in range(channels):
+        deviation = deviations[min(channel, len(deviations) - 1)]
+        if deviation == 0:
+            return 1
+        channel_means[channel] = means[min(channel, len(means) - 1)]
+        factors[channel] = scale / deviation
+    return 0
+
+
+def _by_channel(
+    row: RowBuilder, images: SampleSpec, axis: int, mean: Option, std: Option, scale: float
+) -> tuple[Slot, Slot]:
+    """A float32 mean and multiplier for each channel."""
+    means, deviations = numbers(row, "mean", mean), numbers(row, "std", std)
+    channels = slice(axis, axis + 1)
+    first, second = (
+        row.sample(np.float32, images.extents[channels], "", images.shape[channels])
+        for _ in range(2)
     )
-    return factors
+
+    def complaint(at: Failure) -> str:
+        return (
+            f"expected 1 value or {at(images.shape[axis])}, one a channel, of mean and of std, and "
+            f"no 0 in std; got mean={at(means)} and std={at(deviations)}"
+        )
+
+    row.step(_find_factors, means, deviations, scale, first, second, fails=complaint)
+    return first, second
 
 
-@batch_helper
-def _fill_factors(
-    factors: Annotated[Array, np.float32, 3],
-    means: RealTable,
-    deviations: RealTable,
-    scale: float,
-    channels: Ints,
-    valid: Flags,
-) -> None:
-    for row in range(len(factors)):
-        lengths = 1, channels[row]
-        valid[row] = means.shape[1] in lengths and deviations.shape[1] in lengths
-        if not valid[row]:
-            continue
-        for channel in range(channels[row]):
-            deviation = deviations[row, min(channel, deviations.shape[1] - 1)]
-            if deviation == 0:
-                valid[row] = False
-            factors[row, 0, channel] = means[row, min(channel, means.shape[1] - 1)]
-            factors[row, 1, channel] = scale / deviation
+@row_step
+def _permute_shape(shape: Ints, order: Ints, padded_axis: int, permuted: Out[Ints]) -> int:
+    """Reorder a shape, and grow one axis of the result, unless that is -1, to a power of two."""
+    for place in range(len(order)):
+        permuted[place] = shape[order[place]]
+    if padded_axis >= 0:
+        permuted[padded_axis] = _power_of_two_from(permuted[padded_axis])
+    return 0
 
 
+def _next_power_of_two(count: int) -> int:
+    power = 1
+    while power < count:
+        power *= 2
+    return power
+
+
+_power_of_two_from = inlined(_next_power_of_two)
+
+
+def _new_output(
+    row: RowBuilder,
+    box: Box,
+    layout: str,
+    output_layout: str,
+    dtype: DALIDataType,
+    pads_channels: bool,
+) -> Slot:
+    order = [layout.index(letter) for letter in output_layout]
+    extents = [box.extents[axis] for axis in order]
+    padded_axis = output_layout.index("C") if pads_channels else -1
+    if pads_channels and (channels := extents[padded_axis]) is not None:
+        extents[padded_axis] = _next_power_of_two(channels)
+    output = row.sample(output_dtype(dtype, np.float32), tuple(extents), output_layout)
+    row.step(_permute_shape, box.shape, order, padded_axis, output.shape)
+    return output
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    images: Batch | LazyImages | Streamed,
+    row: RowBuilder,
+    images: Slot | Windowed,
     *,
     cropping: Cropping,
     policy: Literal["error", "pad", "constant", "trim_to_shape"],
@@ -144,126 +179,119 @@ def _set_up(
     dtype: DALIDataType,
     output_layout: str,
     pad_output: bool,
-) -> SetUp[Batch]:
+) -> Slot:
     layout = layout_of(images, VOLUMES_FIRST)
     output_layout = output_layout or layout
     if sorted(output_layout) != sorted(layout):
         raise ValueError(f"expected an order of {layout!r}, got output_layout={output_layout!r}")
-    box = cropping.box(context, images, layout).obeying(context, images.shapes, policy)
-    channels = images.shapes[:, layout.index("C")]
-    order = tuple(map(layout.index, output_layout))
-    shapes = box.shape.take(order, axis=1)
-    padded = shapes[:, output_layout.index("C")]
-    if pad_output:
-        padded[:] = 2 ** np.ceil(np.log2(np.maximum(channels, 1)))
-        if len(fill) > 1 and (channels == len(fill)).all():
-            fill += (0.0,) * int(padded.max(initial=0) - len(fill))
-    output = context.allocate(shapes, output_dtype(dtype, np.float32), output_layout)
-    outside = fill_values(context, reals(context, "fill_values", fill, dtype=np.float64), output)
-    added = tuple(outside[0][0].tolist() * MAX_CHANNELS if fill and len(context) else ())[
-        :MAX_CHANNELS
-    ]
-    how = Normalization(_factors(context, mean, std, scale, channels), shift, added)
-    mirrored = flags(context, "mirror", mirror)
+    box = cropping.box(row, images, layout).obeying(row, images, policy)
+    output = _new_output(row, box, layout, output_layout, dtype, pad_output)
+    channels = images.extents[layout.index("C")]
+    if pad_output and len(fill) > 1 and channels in (len(fill), None):
+        fill += (0.0,) * (_next_power_of_two(len(fill)) - len(fill))
+    outside = fill_values(row, "fill_values", fill, output)
+    means, factors = _by_channel(row, images, layout.index("C"), mean, std, scale)
+    mirrored = flag(row, "mirror", mirror)
+    padded = output.extents[output_layout.index("C")]
+    has_few_channels = bool(channels and padded and padded <= MAX_CHANNELS)
+    # The kernels put values into added channels before they convert to the output's type.
+    added = _as_reals(row, outside) if fill and has_few_channels else row.constant([0], np.float32)
 
-    if isinstance(images, LazyImages) and narrows(images, box):
-        images, box = images.cropped(box), Box.whole(box.shape)
-        fits = layout == "HWC" and output_layout in IMAGES and (padded <= MAX_CHANNELS).all()
-        if isinstance(images, Resampling) and fits:
-            yield from images.flipped(mirrored[:, None] & [False, True, False]).into(output, how)
-            return output
-    if not isinstance(images, Batch | Streamed):
-        images = yield from images.compute()
+    images, box = narrowed(row, images, box, policy)
+    is_image = layout == "HWC" and output_layout in IMAGES
+    if isinstance(images, Resampling) and not box.axes and is_image and has_few_channels:
+        assert means.storage.inline and factors.storage.inline  # noqa: PT018
+        images = images.cropped(row, box, flips_along(row, layout, {"W": mirrored}))
+        images.write(
+            row, output, Normalization(means.storage.inline, factors.storage.inline, shift, added)
+        )
+        return output
 
-    variant = _form(images, output, layout)
-    jobs = affine.jobs(
-        len(context),
-        source=images.addresses,
-        target=output.addresses,
-        mean=row_addresses(how.factors),
-        scale=row_addresses(how.factors[:, 1]),
-        shift=shift,
-    )
-    if added:
-        jobs["fill"] = added
-    covered = _describe(
-        jobs,
-        reals(context, "", order, dtype=np.int64),
-        images.shapes,
-        output.shapes,
-        *box,
-        mirrored,
-        layout.index("W"),
-        layout.index("C"),
+    pixels = row.computed(images)
+    variant = _variant(pixels, output, layout, has_few_channels)
+    job, is_covered = row.job(affine, shift=shift, fill=added), row.cells()
+    row.step(
+        _describe,
+        *([layout.index(letter) for letter in output_layout], pixels.shape, output.shape),
+        *(box.anchor, box.shape, mirrored, layout.index("W"), layout.index("C")),
         not (variant.source_planar and variant.target_planar),
-        images.dtype.itemsize,
-        output.dtype.itemsize,
+        *(pixels.dtype.itemsize, output.dtype.itemsize, job, is_covered),
     )
-    calls = [] if covered else [filling(output, *outside)]
-    calls.append(KernelCall(affine, jobs, variant, holds=(images, output, how.factors)))
-    yield from run_on(images, *calls, cost=output.sizes, nanoseconds=0.15 * output.total)
+    if pad_output or policy in ("pad", "constant"):
+        with row.when(is_covered, 0):
+            filling(row, output, outside)
+    reads = {"source": pixels, "mean": means, "scale": factors}
+    row.run(job, variant, reads=reads, writes={"target": output}, nanoseconds=0.15)
     return output
 
 
-def _form(images: BatchSpec, output: Batch, layout: str) -> AffineVariant:
+def _as_reals(row: RowBuilder, fill: Fill) -> Cells:
+    """A fill value of any type for each of `MAX_CHANNELS` channels, as float32."""
+    values = row.from_cells(fill.values, [len(fill.values)])
+    return numbers(row, "fill_values", values, MAX_CHANNELS if len(fill.values) == 1 else None)
+
+
+def _variant(images: Slot, output: Slot, layout: str, has_few_channels: bool) -> AffineVariant:
     """Treat channels together if they are few, and interleaved on either side."""
-    planar = layout[-1] != "C", output.layout[-1] != "C"
-    if all(planar):
+    source_planar, target_planar = layout[-1] != "C", output.layout[-1] != "C"
+    if source_planar and target_planar:
         return AffineVariant(images.dtype, output.dtype)
-    channels, padded = images.extent(layout.index("C")), output.extent(output.layout.index("C"))
-    if channels and padded and padded <= MAX_CHANNELS:
-        return AffineVariant(images.dtype, output.dtype, channels, padded, *planar)
-    return AffineVariant(images.dtype, output.dtype, varying=not planar[1])
+    if not has_few_channels:
+        return AffineVariant(images.dtype, output.dtype, varying=not target_planar)
+    channels = images.extents[layout.index("C")] or 1
+    padded = output.extents[output.layout.index("C")] or 1
+    return AffineVariant(images.dtype, output.dtype, channels, padded, source_planar, target_planar)
 
 
-@batch_helper
+@row_step
 def _describe(
-    jobs: Annotated[Array, affine.fields, 1],
-    order: IntTable,
-    extents: IntTable,
-    outputs: IntTable,
-    anchor: IntTable,
-    shape: IntTable,
-    mirrored: Flags,
+    order: Ints,
+    extents: Ints,
+    output_shape: Ints,
+    anchor: Ints,
+    shape: Ints,
+    mirrored: bool,
     width_axis: int,
     channel_axis: int,
     whole_pixels: bool,
     source_itemsize: int,
     target_itemsize: int,
-) -> bool:
-    """Aim each job at the part of its window that lies inside the image.
+    job: Out[Annotated[Record, affine.fields, 0]],
+    is_covered: Out[Ints],
+) -> int:
+    """Aim a job at the part of the window that lies inside the image.
 
-    `order` has the input's axis for each of the output's. With `whole_pixels`, channels are no
-    axis of the job. Returns whether the jobs write all of the output.
+    `order` has the input's axis for each of the output's. With `whole_pixels`, the channels are no
+    axis of the job. `is_covered` tells whether the job writes all of the output.
     """
-    covered, ndim = True, extents.shape[1]
-    for row in range(len(jobs)):
-        job, target_stride = jobs[row], 1
-        slot = job.ndim = ndim - whole_pixels
-        is_empty = False
-        for axis in range(ndim):
-            is_empty |= extents[row, axis] == 0 or shape[row, axis] == 0
-        for place in range(ndim - 1, -1, -1):
-            axis, source_stride = order[row, place], 1
-            for inner in range(axis + 1, ndim):
-                source_stride *= extents[row, inner]
-            first = max(anchor[row, axis], 0)
-            count = max(min(anchor[row, axis] + shape[row, axis], extents[row, axis]) - first, 0)
-            margin = first - anchor[row, axis]
-            if axis == width_axis and mirrored[row]:
-                first, margin = first + count - 1, shape[row, axis] - count - margin
-            if is_empty:
-                first = margin = 0
-            job.source += first * source_stride * source_itemsize
-            job.target += margin * target_stride * target_itemsize
-            if axis == channel_axis and whole_pixels:
-                job.source_channel, job.target_channel = source_stride, target_stride
-            else:
-                slot -= 1
-                backward = axis == width_axis and mirrored[row]
-                job.source_strides[slot] = -source_stride if backward else source_stride
-                job.shape[slot], job.target_strides[slot] = count, target_stride
-                job.parameter_strides[slot] = axis == channel_axis
-                covered &= count == outputs[row, place]
-            target_stride *= outputs[row, place]
-    return covered
+    ndim = len(extents)
+    job_axis = job.ndim = ndim - whole_pixels
+    is_covered[0] = True
+    target_stride = 1
+    for place in range(ndim - 1, -1, -1):
+        axis = order[place]
+        source_stride = 1
+        for inner in range(axis + 1, ndim):
+            source_stride *= extents[inner]
+        # `count` elements from `first` on are inside, and go to the output from `margin` on.
+        first = max(anchor[axis], 0)
+        count = max(min(anchor[axis] + shape[axis], extents[axis]) - first, 0)
+        margin = first - anchor[axis]
+        is_backward = mirrored and axis == width_axis
+        if is_backward:
+            first += count - 1
+            margin = shape[axis] - count - margin
+        job.source += first * source_stride * source_itemsize
+        job.target += margin * target_stride * target_itemsize
+        if axis == channel_axis and whole_pixels:
+            job.source_channel = source_stride
+            job.target_channel = target_stride
+        else:
+            job_axis -= 1
+            job.shape[job_axis] = count
+            job.source_strides[job_axis] = -source_stride if is_backward else source_stride
+            job.target_strides[job_axis] = target_stride
+            job.parameter_strides[job_axis] = axis == channel_axis
+            is_covered[0] &= count == output_shape[place]
+        target_stride *= output_shape[place]
+    return 0

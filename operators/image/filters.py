@@ -26,6 +26,7 @@ def _tabulate() -> list[Any]:
 _TABLES = _tabulate()
 TABLES = np.array([(address_of(table), len(table) - 1) for table in _TABLES])
 """The address and length of each filter's table. A zero follows each."""
+FILTER_COUNT = len(TABLES)
 _RADII = np.array([0, 1, 2, 3, 1, 0.5 / math.sqrt(2)])
 _DIAMETERS = np.array([2, 2, 2, 2, 2, 4 * math.sqrt(2)], np.float32)
 
@@ -45,7 +46,8 @@ AXIS = np.dtype(
         ("step", "i8"),
         ("held_from", "i8"),
         ("held", "i8"),
-        ("table", "i8", 2),
+        ("table", "i8"),
+        ("table_length", "i8"),
         ("origin", "f4"),
         ("scale", "f4"),
         ("width", "f4"),
@@ -94,7 +96,7 @@ def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
             weights[index] = 1
         return starts, weights, 1, free
 
-    table, last, half = pointer(axis.table[0], np.float32), axis.table[1] - 1, np.float32(0.5)
+    table, last, half = pointer(axis.table, np.float32), axis.table_length - 1, np.float32(0.5)
     density = np.float32(last) / axis.width
     support = math.ceil(np.float32(last) / density)
     held, taps = axis.held, min(support, axis.held)

@@ -1,16 +1,17 @@
 """`fn.flip`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.stages.arguments import Option, flags, layout_of
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.options import flag
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.arguments import Option, layout_of
 
-from ..tensor.box import Box
-from ..tensor.kernels.window import copy_window
+from ..tensor.windows import Box, copy_window
 from .layouts import SEQUENCES_FIRST
 from .resample_plan import Resampling
 
@@ -42,15 +43,17 @@ def flip(
     )
 
 
-def _set_up(
-    context: OpContext, images: Batch | Resampling, **choices: Option
-) -> Staged | Resampling:
+def flips_along(row: RowBuilder, layout: str, by_letter: Mapping[str, Cells]) -> Cells:
+    """For each axis of a layout, the bool for its letter, or False."""
+    return row.joined([by_letter.get(letter) or row.constant(False, np.bool_) for letter in layout])
+
+
+@by_row
+def _set_up(row: RowBuilder, images: Slot | Resampling, **choices: Option) -> Slot | Resampling:
     layout = layout_of(images, SEQUENCES_FIRST)
-    reverse = np.zeros(images.shapes.shape, np.bool_)
-    for letter, (name, choice) in zip("WHD", choices.items(), strict=True):
-        if letter in layout:
-            reverse[:, layout.index(letter)] = flags(context, name, choice)
+    named = zip("WHD", choices.items(), strict=True)
+    by_letter = {letter: flag(row, *choice) for letter, choice in named if letter in layout}
+    reverse, whole = flips_along(row, layout, by_letter), Box.whole(row, images)
     if isinstance(images, Resampling):
-        return images.flipped(reverse)
-    whole = Box.whole(images.shapes)
-    return copy_window(context, images, whole, flip=reverse, layout=layout)
+        return images.cropped(row, whole, reverse)
+    return copy_window(row, images, whole, flip=reverse, layout=layout)

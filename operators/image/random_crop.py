@@ -2,56 +2,66 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp, in_sequence
+from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder, by_row
+from dalilite._engine.rows.options import numbers
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.sampling.seeds import unit
-from dalilite._engine.stages.arguments import coordinates, layout_of
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.handover import Streamed
-from dalilite._jit import pool_kernel
+from dalilite._engine.stages.arguments import layout_of
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from ..tensor.box import Box
+from ..tensor.slot_cast import cast_slot
+from ..tensor.windows import Box, Windowed
 from .layouts import IMAGES, SEQUENCES
-from .resample_plan import HINTS, Filtering, Resampling, spatial_axes
+from .resample_plan import HINTS, Filtering, Region, Resampling, spatial_axes
 
 
-@pool_kernel(
-    key="u8",
-    extents=("i8", 2),
-    area=("f8", 2),
-    ratio=("f8", 2),
-    attempts="i8",
-    anchor=("i8", 2),
-    shape=("i8", 2),
-)
-def _draw_window(job: Any, thread: Any, variant: None) -> int:
-    full_height, full_width = job.extents[0], job.extents[1]
+@row_step
+def _draw_window(
+    key: np.uint64,
+    area_range: Doubles,
+    ratio_range: Doubles,
+    attempts: int,
+    anchor: Out[Ints],
+    shape: Out[Ints],
+) -> int:
+    """Narrow the height and the width of a whole image to a random window."""
+    full_height, full_width = shape[0], shape[1]
+    if full_height < 0 or full_width < 0:
+        return 1
     if full_height == 0 or full_width == 0:
+        shape[0] = shape[1] = 0
         return 0
-    least, most, full_area = job.ratio[0], job.ratio[1], full_height * full_width
+    full_area = full_height * full_width
+    least_share, most_share = area_range[0], area_range[-1]
+    least_ratio, most_ratio = ratio_range[0], ratio_range[-1]
+
     # If no draw fits, take the largest window of an allowed ratio, within the largest area.
-    tall, wide = min(full_height, full_width / least), min(full_width, full_height * most)
-    shrink = math.sqrt(min(1.0, job.area[1] * full_area / (tall * wide)))
-    height, width = max(int(tall * shrink), 1), max(int(wide * shrink), 1)
-    for attempt in range(job.attempts):
-        share = job.area[0] + (job.area[1] - job.area[0]) * unit(job.key, 2 * attempt + 2)
-        ratio = least * math.exp(math.log(most / least) * unit(job.key, 2 * attempt + 3))
+    tall = min(full_height, full_width / least_ratio)
+    wide = min(full_width, full_height * most_ratio)
+    shrink = math.sqrt(min(1.0, most_share * full_area / (tall * wide)))
+    height = max(int(tall * shrink), 1)
+    width = max(int(wide * shrink), 1)
+
+    for attempt in range(attempts):
+        share = least_share + (most_share - least_share) * unit(key, 2 * attempt + 2)
+        ratio = least_ratio * math.exp(
+            math.log(most_ratio / least_ratio) * unit(key, 2 * attempt + 3)
+        )
         tall = max(np.floor(math.sqrt(share * full_area / ratio) + 0.5), 1.0)
         wide = max(np.floor(math.sqrt(share * full_area * ratio) + 0.5), 1.0)
-        if tall <= full_height and wide <= full_width and least <= wide / tall <= most:
+        if tall <= full_height and wide <= full_width and least_ratio <= wide / tall <= most_ratio:
             height, width = int(tall), int(wide)
             break
-    job.shape[0], job.shape[1] = height, width
-    job.anchor[0] = int(unit(job.key, 0) * (full_height - height + 1))
-    job.anchor[1] = int(unit(job.key, 1) * (full_width - width + 1))
+    shape[0], shape[1] = height, width
+    anchor[0] = int(unit(key, 0) * (full_height - height + 1))
+    anchor[1] = int(unit(key, 1) * (full_width - width + 1))
     return 0
 
 
@@ -77,19 +87,21 @@ class RandomWindows(NamedTuple):
                 raise ValueError(f"expected a positive range [low, high], got {name}={span}")
         return self
 
-    def draw(self, context: OpContext, extents: Array) -> SetUp[Box]:
-        """A window inside each (height, width)."""
-        jobs = _draw_window.jobs(
-            len(context),
-            key=context.random_keys(),
-            extents=extents,
-            area=[self.random_area[0], self.random_area[-1]],
-            ratio=[self.random_aspect_ratio[0], self.random_aspect_ratio[-1]],
-            attempts=self.num_attempts,
-        )
-        call = KernelCall(_draw_window, jobs)
-        yield KernelWork(call, cost=in_sequence(len(context)), nanoseconds=50 * len(context))
-        return Box(jobs["anchor"], jobs["shape"])
+    def draw(self, row: RowBuilder, anchor: Cells, shape: Cells) -> None:
+        """Draw a window. `shape` comes as the image's height and width."""
+        choices = self.random_area, self.random_aspect_ratio, self.num_attempts
+
+        def complaint(at: Failure) -> str:
+            return f"expected a height and a width, got {at(shape)}"
+
+        row.step(_draw_window, row.key(), *choices, anchor, shape, fails=complaint)
+
+    def box(self, row: RowBuilder, image: SampleSpec, layout: str) -> Box:
+        """A random window of an image, or of each frame of a sequence."""
+        spatial = spatial_axes(layout)
+        box = Box.along(row, image, dict.fromkeys(range(image.ndim)[spatial]))
+        self.draw(row, box.anchor[spatial], box.shape[spatial])
+        return box
 
 
 @operator(hints=HINTS)
@@ -114,7 +126,7 @@ def random_resized_crop(
     return node(
         _set_up,
         images,
-        absorbs=(Streamed,),
+        absorbs=(Windowed,),
         seed=seed,
         size=size,
         windows=windows.checked(),
@@ -122,19 +134,29 @@ def random_resized_crop(
     )
 
 
+@row_step
+def _region_of(anchor: Ints, shape: Ints, start: Out[Reals], end: Out[Reals]) -> int:
+    for axis in range(len(anchor)):
+        start[axis] = anchor[axis]
+        end[axis] = anchor[axis] + shape[axis]
+    return 0
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    images: Batch | Streamed,
+    row: RowBuilder,
+    images: Slot | Windowed,
     *,
     size: Sequence[int],
     windows: RandomWindows,
     filtering: Filtering,
-) -> SetUp[Resampling]:
+) -> Resampling:
     layout = layout_of(images, IMAGES + SEQUENCES)
-    box = yield from windows.draw(context, images.shapes[:, spatial_axes(layout)])
-    region = box.anchor.astype(np.float32), (box.anchor + box.shape).astype(np.float32)
-    sizes = coordinates(context, "size", size, 2, np.int64)
-    return Resampling.plan(context, images, layout, region, sizes, filtering)
+    box, spatial = windows.box(row, images, layout), spatial_axes(layout)
+    sizes = numbers(row, "size", size, 2, np.int64, bounded=True)
+    region = Region(row.cells(2, np.float32), row.cells(2, np.float32), sizes)
+    row.step(_region_of, box.anchor[spatial], box.shape[spatial], region.start, region.end)
+    return Resampling(row, images, layout, region, filtering)
 
 
 @operator
@@ -149,12 +171,13 @@ def random_crop_generator(
     return Node(_generate, (shapes,), {"windows": windows.checked()}, 2, seed=seed).outputs()
 
 
-def _generate(context: OpContext, shapes: Batch, *, windows: RandomWindows) -> SetUp[list[Batch]]:
-    # With no rows, nothing tells how many values a shape has.
-    extents = coordinates(context, "shapes", shapes, None if len(context) else 2, np.int64)
-    if extents.shape[1] < 2 or (extents < 0).any():
-        raise ValueError(f"expected a height and a width, got {extents[:1].tolist()}")
+@by_row
+def _generate(row: RowBuilder, shapes: Slot, *, windows: RandomWindows) -> list[Slot | Lazy]:
+    extents = numbers(row, "shapes", shapes, dtype=np.int64, bounded=True)
+    if len(extents) < 2:
+        raise ValueError(f"expected a height and a width, got {len(extents)} values")
+    anchor, shape = row.cells(2), row.copy_of(extents[:2])
+    windows.draw(row, anchor, shape)
     return [
-        Batch.of(part.astype(np.int32))
-        for part in (yield from windows.draw(context, extents[:, :2]))
+        cast_slot(row, row.from_cells(part, [2]), np.dtype(np.int32)) for part in (anchor, shape)
     ]

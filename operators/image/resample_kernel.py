@@ -6,14 +6,11 @@ and the horizontal pass is the same plain blend. In that form, mirroring and reo
 are only a matter of where a vector is put. A second transposition writes the rows.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.stages.handover import resolve
 from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
-from dalilite._jit.batch_helpers import Ints, batch_helper
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import local, pointer, record_at, take_scratch
 from dalilite._jit.vector import clip, multiply_add, round_to_even, store, zeros
@@ -27,6 +24,8 @@ _BLOCK = 4 * LANES
 _STRIP_BLOCK = LANES * _BLOCK
 _TILE = 256
 """Output pixels that are made at once, which bounds a strip's size in the cache."""
+_BEYOND_CACHES = 4 << 20
+"""A batch of more floats would leave the caches before it is read, so it is written past them."""
 _axis_at, _AXIS_BYTES = record_at(AXIS), AXIS.itemsize
 
 
@@ -136,14 +135,14 @@ def _horizontal(
     scale=("f4", MAX_CHANNELS),
     fill=("f4", MAX_CHANNELS),
     shift="f4",
-    streams="?",
+    batch_total="i8",
 )
 def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
     """Resample `frames` volumes of interleaved channels.
 
     `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
-    channels, which are `plane` elements apart, or interleaved if that is 0. With `streams`, which
-    is only for float32, aligned rows are written past the caches.
+    channels, which are `plane` elements apart, or interleaved if that is 0. `batch_total`, which is
+    only for float32, is the number of elements of the batch that the output is part of.
     """
     axes = pointer(job.axes, np.uint8)
     depth, height = _axis_at(axes), _axis_at(axes + _AXIS_BYTES)
@@ -151,7 +150,7 @@ def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
     lines, channels = job.frames * depth.size * height.size, job.channels
     if lines == 0 or width.size == 0 or channels == 0:
         return 0
-    source = pointer(resolve(job.source, thread), variant.source)
+    source = pointer(job.source, variant.source)
     z_starts, z_weights, z_taps, free = weigh(depth, False, thread.scratch)
     y_starts, y_weights, y_taps, free = weigh(height, False, free)
     x_starts, x_weights, x_taps, free = weigh(width, True, free)
@@ -162,6 +161,7 @@ def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
     columns, free = take_scratch(free, np.float32, LANES * row_length)
     segments, per_pixel = (job.padded, 1) if job.plane else (1, job.padded)
     stride = width.size * per_pixel
+    streams = job.batch_total > _BEYOND_CACHES
 
     for top in range(0, lines, LANES):
         rows, tap = min(LANES, lines - top), 0
@@ -195,21 +195,20 @@ def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
                     rows,
                     vectors,
                     count * per_pixel,
-                    job.streams,
+                    streams,
                 )
     return 0
 
 
-@batch_helper
-def scratch_bytes(axes: Annotated[Array, AXIS, 2], padded: Ints) -> int:
-    """The most scratch that `resample` carves for any of these jobs."""
-    most = 0
-    for row in range(len(axes)):
-        weights, line_taps = 0, 1
-        for at in range(3):
-            taps = min(int(axes[row, at].width) + 2, axes[row, at].held)
-            weights += axes[row, at].size * (8 + 4 * taps)
-            line_taps *= taps if at < 2 else 1
-        strip = 12 * line_taps + 4 * padded[row] * (_TILE + axes[row, 2].held)
-        most = max(most, weights + LANES * strip)
-    return most + 1024
+@inlined
+def scratch_bytes(axes: Any, padded: int) -> int:
+    """The most scratch that `resample` takes, for its three axes and the output's channels."""
+    weight_bytes = 0
+    line_taps = 1
+    for at in range(3):
+        taps = min(int(axes[at].width) + 2, axes[at].held)
+        weight_bytes += axes[at].size * (8 + 4 * taps)
+        if at < 2:
+            line_taps *= taps
+    lane_bytes = 12 * line_taps + 4 * padded * (_TILE + axes[2].held)
+    return weight_bytes + LANES * lane_bytes + 1024

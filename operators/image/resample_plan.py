@@ -1,48 +1,58 @@
 """A planned resize, which later crops, flips and normalization can still join."""
 
-from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import INTERP_LINEAR, DALIDataType, DALIInterpType
-from dalilite._engine.batches.memory import row_addresses
 from dalilite._engine.graph.nodes import DataNode
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import coordinates, first_given, same_or_float
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import run_on
-from dalilite._engine.stages.handover import Streamed
-from dalilite._jit.batch_helpers import Flags, IntTable, RealTable, batch_helper
+from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.arguments import first_given, same_or_float
+from dalilite._jit import Record, inlined
+from dalilite._jit.batch_helpers import Flags, Ints, Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.box import Box
-from .filters import AXIS, TABLES, width_of
-from .lazy import LazyImages
+from ..tensor.windows import Box, Windowed
+from .filters import AXIS, FILTER_COUNT, TABLES, width_of
 from .resample_kernel import ResampleVariant, resample, scratch_bytes
 
 HINTS = ("minibatch_size", "temp_buffer_hint")
 MAX_REGION = 1 << 24
 """Source coordinates are float32, which counts whole pixels only this far."""
 
-_BEYOND_CACHES = 4 << 20
-"""A batch of more floats would leave the CPU's caches before it is read anyway."""
 _TYPES = [np.dtype(name) for name in ("uint8", "int16", "uint16", "float32")]
+_Axes = Annotated[Array, AXIS, 1]
+"""Three `AXIS` records: depth, height and width. Images use the last two."""
+
+
+class Region(NamedTuple):
+    """What a resize shows of its source, and at which size: cells for each spatial axis.
+
+    Attributes:
+        start: In source pixels, as float32.
+        end: Likewise. Before the start, it flips the axis.
+        sizes: The output's extents, as int64.
+    """
+
+    start: Cells
+    end: Cells
+    sizes: Cells
 
 
 class Normalization(NamedTuple):
-    """``(x - mean) * scale + shift``.
+    """``(x - mean) * scale + shift``, with float32 cells of a mean and a scale for each channel.
 
     Attributes:
-        factors: Mean and scale, as (sample, 2, channel).
-        fill: A value for each of `MAX_CHANNELS` channels, for those that the input lacks.
+        fill: For channels that the input lacks, a value for each channel of the output.
     """
 
-    factors: Array
+    mean: Cells
+    scale: Cells
     shift: float
-    fill: tuple[float, ...]
+    fill: Cells
 
 
 class Filtering(NamedTuple):
@@ -62,186 +72,200 @@ class Filtering(NamedTuple):
     antialias: bool = True
     dtype: DALIDataType | None = None
 
-    def filters(self, context: OpContext) -> tuple[Array, Array]:
-        """Each sample's `DALIInterpType` for shrinking, and for enlarging."""
+    def filters(self, row: RowBuilder) -> tuple[Cells, Cells]:
+        """The `DALIInterpType` for shrinking, and that for enlarging."""
         given = (first_given(one, self.interp_type) for one in (self.min_filter, self.mag_filter))
-        smaller, larger = (coordinates(context, "a filter", one, 1, np.int64) for one in given)
+        smaller, larger = (number(row, "a filter", one, np.int64, bounded=True) for one in given)
         return smaller, larger
 
 
-_Axes = Annotated[Array, AXIS, 2]
-
-
-@batch_helper
-def _describe(
-    axes: _Axes,
-    extents: IntTable,
-    sizes: IntTable,
-    start: RealTable,
-    end: RealTable,
-    smaller: IntTable,
-    larger: IntTable,
-    tables: IntTable,
+@row_step
+def _describe_axes(
+    extents: Ints,
+    start: Reals,
+    end: Reals,
+    sizes: Ints,
+    shrinking_filter: int,
+    enlarging_filter: int,
+    tables: Ints,
     widens: bool,
-    valid: Flags,
-) -> None:
-    """Fill in `valid` and the last of the axes, and let the other axes pass."""
-    unused = 3 - sizes.shape[1]
-    for row in range(len(axes)):
-        valid[row] = True
-        is_empty, has_output = False, True
-        for place in range(3):
-            axis, at = axes[row, place], place - unused
-            axis.size = axis.held = axis.step = 1
-            if at >= 0:
-                size, span = sizes[row, at], end[row, at] - start[row, at]
-                kind = smaller[row, 0] if abs(span) > size else larger[row, 0]
-                reach = max(abs(start[row, at]), abs(end[row, at]), size)
-                if not (reach <= MAX_REGION and 0 <= kind < len(tables)):
-                    valid[row] = False
-                    break
-                axis.size, axis.held, axis.origin = size, extents[row, at], start[row, at]
-                axis.scale = span / np.float32(max(size, 1))
-                axis.table[0], axis.table[1] = tables[kind, 0], tables[kind, 1]
-                axis.width = width_of(kind, max(abs(axis.scale), 1) if widens else 1)
-                is_empty, has_output = is_empty or not axis.held, has_output and size > 0
-        if is_empty and has_output:
-            valid[row] = False
+    axes: Out[_Axes],
+) -> int:
+    """Map the region onto the output. The depth of an image is one pixel, which passes as it is."""
+    unused = 3 - len(sizes)
+    is_source_empty = False
+    is_output_empty = False
+    for place in range(3):
+        axis = axes[place]
+        axis.size = axis.held = axis.step = 1
+        at = place - unused
+        if at < 0:
+            continue
+        size = sizes[at]
+        span = end[at] - start[at]
+        kind = shrinking_filter if abs(span) > size else enlarging_filter
+        if not (max(abs(start[at]), abs(end[at]), size) <= MAX_REGION and 0 <= kind < FILTER_COUNT):
+            return 1
+        axis.size = size
+        axis.held = extents[at]
+        axis.origin = start[at]
+        axis.scale = span / np.float32(max(size, 1))
+        axis.table = tables[2 * kind]
+        axis.table_length = tables[2 * kind + 1]
+        axis.width = width_of(kind, max(abs(axis.scale), 1) if widens else 1)
+        is_source_empty |= axis.held == 0
+        is_output_empty |= size <= 0
+    return int(is_source_empty and not is_output_empty)
 
 
-@batch_helper
-def _narrow(axes: _Axes, first_axis: int, anchor: IntTable, shape: IntTable) -> None:
+@row_step
+def _crop_and_flip(anchor: Ints, shape: Ints, reverse: Flags, axes: Out[_Axes]) -> int:
+    for at in range(len(axes)):
+        axis = axes[at]
+        axis.first += axis.step * anchor[at]
+        axis.size = shape[at]
+        if reverse[at]:
+            axis.first += axis.step * (axis.size - 1)
+            axis.step = -axis.step
+    return 0
+
+
+@inlined
+def _hold_only_reach(axis: Record) -> None:
     """Hold only the source pixels that any tap can reach, with a margin for rounding."""
-    for row in range(len(axes)):
-        for at in range(axes.shape[1]):
-            axis = axes[row, at]
-            last = axis.first + axis.step * (axis.size - 1)
-            near, far = (
-                axis.origin + (axis.first + 0.5) * axis.scale,
-                axis.origin + (last + 0.5) * axis.scale,
-            )
-            # The nearest filter adds up float32 steps, each of which can be off by half a unit.
-            drift = max(abs(near), abs(far)) * (max(axis.first, last) + 4) * 2.0**-23
-            reach = axis.width / 2 + 2 + drift
-            axis.held_from = int(min(max(min(near, far) - reach, 0), axis.held - 1))
-            stop = int(min(max(max(near, far) + reach, axis.held_from + 1), axis.held))
-            axis.held = shape[row, first_axis + at] = stop - axis.held_from
-            anchor[row, first_axis + at] = axis.held_from
+    last = axis.first + axis.step * (axis.size - 1)
+    near = axis.origin + (axis.first + 0.5) * axis.scale
+    far = axis.origin + (last + 0.5) * axis.scale
+    # The nearest filter adds up float32 steps, each of which can be off by half a unit.
+    drift = max(abs(near), abs(far)) * (max(axis.first, last) + 4) * 2.0**-23
+    reach = axis.width / 2 + 2 + drift
+    axis.held_from = int(min(max(min(near, far) - reach, 0), axis.held - 1))
+    stop = int(min(max(max(near, far) + reach, axis.held_from + 1), axis.held))
+    axis.held = stop - axis.held_from
 
 
-@batch_helper
-def _crop(axes: _Axes, anchor: IntTable, shape: IntTable) -> None:
-    for row in range(len(axes)):
-        for at in range(axes.shape[1]):
-            axes[row, at].first += axes[row, at].step * anchor[row, at]
-            axes[row, at].size = shape[row, at]
+@row_step
+def _fill_job(
+    shape: Ints,
+    first_spatial: int,
+    narrows: bool,
+    padded_channels: int,
+    is_planar: bool,
+    axes: Out[_Axes],
+    source_anchor: Out[Ints],
+    source_shape: Out[Ints],
+    job: Out[Annotated[Record, resample.fields, 0]],
+    scratch: Out[Ints],
+) -> int:
+    """Describe an output of `shape`; and with `narrows`, the window of the source that it needs."""
+    spatial_count = len(source_anchor)
+    job.frames = job.channels = 1
+    is_empty = False
+    for axis in range(len(shape)):
+        is_empty |= shape[axis] == 0
+        if axis < first_spatial:
+            job.frames *= shape[axis]
+        elif axis >= first_spatial + spatial_count:
+            job.channels *= shape[axis]
+    job.padded = max(padded_channels, job.channels)
+    job.plane = axes[1].size * axes[2].size if is_planar else 0
+    for at in range(spatial_count if narrows and not is_empty else 0):
+        axis = axes[3 - spatial_count + at]
+        _hold_only_reach(axis)
+        source_anchor[at] = axis.held_from
+        source_shape[at] = axis.held
+    scratch[0] = scratch_bytes(axes, job.padded)
+    return 0
 
 
-@batch_helper
-def _flip(axes: _Axes, reverse: Annotated[Array, np.bool_, 2]) -> None:
-    for row in range(len(axes)):
-        for at in range(axes.shape[1]):
-            if reverse[row, at]:
-                axis = axes[row, at]
-                axis.first, axis.step = axis.first + axis.step * (axis.size - 1), -axis.step
+def spatial_axes(layout: str) -> slice:
+    """The axes that are resized. In every image layout they are neighbours: D, then H, then W."""
+    return slice(layout.index("D" if "D" in layout else "H"), layout.index("W") + 1)
 
 
-def spatial_axes(layout: str) -> list[int]:
-    """The axes that are resized. In every image layout they are neighbours, in this order."""
-    return [layout.index(letter) for letter in "DHW" if letter in layout]
-
-
-class Resampling(LazyImages):
-    """Samples that are `source` resampled along `axes`: an `AXIS` for depth, height and width."""
+class Resampling(Windowed):
+    """A sample that is a region of `source`, resampled."""
 
     def __init__(
         self,
-        context: OpContext,
-        source: Batch | Streamed,
-        axes: Array,
-        dtype: np.dtype,
+        row: RowBuilder,
+        source: Slot | Windowed,
         layout: str,
-    ) -> None:
-        self._spatial = spatial = spatial_axes(layout)
-        self._context, self._source, self._axes = context, source, axes
-        shapes = source.shapes.copy()
-        shapes[:, spatial] = axes["size"][:, -len(spatial) :]
-        super().__init__(shapes, dtype, layout)
-
-    @classmethod
-    def plan(
-        cls,
-        context: OpContext,
-        source: Batch | Streamed,
-        layout: str,
-        region: Sequence[Array],
-        sizes: Array,
+        region: Region,
         filtering: Filtering,
-    ) -> Self:
-        """Map the float32 `region`, a start and an end on each spatial axis, onto `sizes`."""
+    ) -> None:
         dtype = same_or_float(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
-        (start, end), extents = region, source.shapes[:, spatial_axes(layout)]
-        axes, filters = np.zeros((len(context), 3), AXIS), filtering.filters(context)
-        valid = np.empty(len(context), np.bool_)
-        _describe(axes, extents, sizes, start, end, *filters, TABLES, filtering.antialias, valid)
-        context.require(
-            valid,
-            lambda row: (
+        self._source = source
+        self._spatial = spatial = spatial_axes(layout)
+        self.window_axes = frozenset(range(source.ndim)[spatial])
+        self._axes = row.cells(3, AXIS)
+        filters = filtering.filters(row)
+
+        def complaint(at: Failure) -> str:
+            return (
                 "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and "
-                f"no empty image; got filters {[int(one[row, 0]) for one in filters]}, and a "
-                f"region from {start[row].tolist()} to {end[row].tolist()} of shape "
-                f"{source.shapes[row].tolist()} for size {sizes[row].tolist()}"
-            ),
+                f"no empty image; got filters {[at(one) for one in filters]}, and a region from "
+                f"{at(region.start)} to {at(region.end)} of shape {at(source.shape)} for size "
+                f"{at(region.sizes)}"
+            )
+
+        filter_options = *filters, TABLES, filtering.antialias
+        row.step(
+            _describe_axes,
+            source.shape[spatial],
+            *region,
+            *filter_options,
+            self._axes,
+            fails=complaint,
         )
-        return cls(context, source, axes, dtype, layout)
+        resized = Box.along(row, source, dict.fromkeys(self.window_axes))
+        row.assign(resized.shape[spatial], region.sizes)
+        super().__init__(row, dtype, resized.extents, layout, resized.shape)
 
-    def _changed(self, change: Callable[..., None], *columns: Array) -> Self:
-        axes, spatial = self._axes.copy(), slice(self._spatial[0], self._spatial[-1] + 1)
-        change(axes[:, -len(self._spatial) :], *(one[:, spatial] for one in columns))
-        return type(self)(self._context, self._source, axes, self.dtype, self.layout)
+    def cropped(self, row: RowBuilder, box: Box, reverse: Cells | None = None) -> Self:
+        """The window may also reach outside. `reverse` has a bool for each axis, to flip it."""
+        axes, spatial = row.copy_of(self._axes), self._spatial
+        reverse = reverse or row.constant([False] * self.ndim, np.bool_)
+        window = box.anchor[spatial], box.shape[spatial], reverse[spatial]
+        row.step(_crop_and_flip, *window, axes[3 - len(self.window_axes) :])
+        return self.changed(row, _axes=axes, shape=box.shape, extents=box.extents)
 
-    def cropped(self, box: Box) -> Self:
-        return self._changed(_crop, *box)
-
-    def flipped(self, reverse: Array) -> Self:
-        """The plan with some spatial axes reversed; `reverse` has a column for every axis."""
-        return self._changed(_flip, reverse)
-
-    def compute(self) -> SetUp[Batch]:
-        output = self._context.allocate(self.shapes, self.dtype, self.layout)
-        yield from self.into(output, None)
+    def compute(self, row: RowBuilder) -> Slot:
+        output = row.like(self)
+        self.write(row, output, None)
         return output
 
-    def into(self, output: Batch, normalization: Normalization | None) -> SetUp[None]:
+    def write(self, row: RowBuilder, output: Slot, normalization: Normalization | None) -> None:
         """Write the result. With `normalization`, HWC images may change type, and become CHW."""
-        source, axes, spatial = self._source, self._axes, self._spatial
-        if isinstance(source, LazyImages) and self.sizes.all():
-            box, axes = Box.whole(source.shapes), axes.copy()
-            _narrow(axes[:, -len(spatial) :], spatial[0], *box)
-            source = source.cropped(box)
-        channels = self.shapes[:, spatial[-1] + 1 :].prod(axis=1)
-        jobs = resample.jobs(
-            len(self),
-            source=source.addresses,
-            target=output.addresses,
-            axes=row_addresses(axes),
-            frames=self.shapes[:, : spatial[0]].prod(axis=1),
-            channels=channels,
-            padded=channels,
-            streams=output.dtype == np.float32 and output.total > _BEYOND_CACHES,
+        source, spatial = self._source, self._spatial
+        job = row.job(resample, **(normalization._asdict() if normalization else {}))
+        padded_channels = output.extents[output.layout.index("C")] if normalization else 0
+        is_planar = normalization is not None and output.layout == "CHW"
+        narrows = isinstance(source, Windowed) and self.window_axes <= source.window_axes
+        needed = Box.along(row, source, dict.fromkeys(self.window_axes))
+        axes, scratch = row.copy_of(self._axes), row.cells()
+        row.step(
+            _fill_job,
+            *(self.shape, spatial.start, narrows, padded_channels, is_planar),
+            *(axes, needed.anchor[spatial], needed.shape[spatial], job, scratch),
         )
-        if normalization is not None:
-            mean, scale = normalization.factors.swapaxes(0, 1)
-            jobs["mean"][:, : mean.shape[1]], jobs["scale"][:, : mean.shape[1]] = mean, scale
-            jobs["shift"] = normalization.shift
-            jobs["fill"] = normalization.fill or 0
-            jobs["padded"] = output.shapes[:, output.layout.index("C")]
-            if output.layout == "CHW":
-                jobs["plane"] = output.shapes[:, 1] * output.shapes[:, 2]
+        if isinstance(source, Windowed) and narrows:
+            # The producer's work is its own, and is not named after the operators that follow.
+            with row.on_behalf_of(source.origin):
+                source = source.cropped(row, needed)
+        pixels = row.computed(source)
+        if output.dtype == np.float32:
+            row.assign(job.field("batch_total"), row.batch_total(output))
         variant = ResampleVariant(source.dtype, self.dtype, output.dtype, normalization is not None)
-        scratch = scratch_bytes(axes, jobs["padded"])
-        call = KernelCall(resample, jobs, variant, scratch, holds=(source, output, axes))
-        cost = source.sizes + output.sizes
-        yield from run_on(source, call, cost=cost, nanoseconds=0.25 * (source.total + output.total))
+        row.add_cost(row.size(pixels), 0.25)
+        with row.on_behalf_of(self.origin):
+            row.run(
+                job,
+                variant,
+                reads={"source": pixels, "axes": axes},
+                writes={"target": output},
+                scratch=scratch,
+                nanoseconds=0.25,
+            )

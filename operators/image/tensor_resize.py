@@ -5,16 +5,17 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, coordinates, exclusive, find_axes
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Option, exclusive, find_axes
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from .resample_plan import HINTS, Filtering, Resampling
-from .resize import Mode, Sizing
+from .resample_plan import HINTS, Filtering, Region, Resampling
+from .sizing import Mode, Sizing
 
 
 @operator(hints=HINTS)
@@ -74,9 +75,51 @@ def tensor_resize(
     )
 
 
+@row_step
+def _as_volumes(
+    shape: Ints,
+    chosen: Ints,
+    chosen_start: Reals,
+    chosen_end: Reals,
+    chosen_sizes: Ints,
+    resized: Out[Ints],
+    volumes: Out[Ints],
+    start: Out[Reals],
+    end: Out[Reals],
+    sizes: Out[Ints],
+) -> int:
+    """See a sample as FDHWC: axes before those that change are frames, and later ones channels."""
+    first, last = len(shape), -1
+    for index in range(len(chosen)):
+        axis, size = chosen[index], chosen_sizes[index]
+        resized[axis] = size
+        if size != shape[axis] or chosen_start[index] != 0 or chosen_end[index] != size:
+            first, last = min(first, axis), max(last, axis)
+    if last < 0:
+        first = last = 0
+    if last - first > 2:
+        return 1
+    for axis in range(len(shape)):
+        if axis < first:
+            volumes[0] *= shape[axis]
+        elif axis > last:
+            volumes[4] *= shape[axis]
+        else:
+            place = axis - last + 2
+            volumes[1 + place] = shape[axis]
+            end[place] = shape[axis]
+            sizes[place] = resized[axis]
+    for index in range(len(chosen)):
+        if first <= chosen[index] <= last:
+            start[chosen[index] - last + 2] = chosen_start[index]
+            end[chosen[index] - last + 2] = chosen_end[index]
+    return 0
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    data: Batch,
+    row: RowBuilder,
+    data: Slot,
     *,
     sizing: Sizing,
     is_scaled: bool,
@@ -85,35 +128,24 @@ def _set_up(
     rounding: str,
     alignment: Option,
     filtering: Filtering,
-) -> SetUp[Batch]:
+) -> Slot:
+    if not data.ndim:
+        raise ValueError("expected samples with at least one axis, got scalars")
     chosen = find_axes(data, axes, names) or list(range(data.ndim))
-    extents = data.shapes[:, chosen]
-    if is_scaled:
-        asked = coordinates(context, "scales", sizing.size, len(chosen)) * extents.astype(
-            np.float32
-        )
-        sizing = sizing._replace(size=Batch.of(asked))  # type: ignore[arg-type]
-    region, sizes = sizing.resolve(context, extents, rounding, alignment)
-    shapes, start, end = (
-        data.shapes.copy(),
-        np.zeros(data.shapes.shape, "f4"),
-        data.shapes.astype("f4"),
+    extents = row.joined([data.shape[axis] for axis in chosen])
+    asked = sizing.region(row, extents, rounding, alignment, is_scaled=is_scaled)
+    shape, volumes = row.copy_of(data.shape), row.variable([1] * 5, np.int64)
+    region = Region(
+        row.cells(3, np.float32), row.variable([1] * 3, np.float32), row.variable([1] * 3, np.int64)
     )
-    shapes[:, chosen], start[:, chosen], end[:, chosen] = sizes, *region
-    changed = np.flatnonzero(((shapes != data.shapes) | (start != 0) | (end != shapes)).any(axis=0))
-    first, last = changed[[0, -1]] if len(changed) else (0, 0)
-    if last - first > 2 or not data.ndim:
-        raise ValueError(
-            f"expected up to three neighbouring axes to change, got {changed.tolist()}"
+
+    def complaint(at: Failure) -> str:
+        return (
+            f"expected up to three neighbouring axes to change, got {at(data.shape)} to {at(shape)}"
         )
-    # As sequences of volumes: axes before those that change are frames, and later ones channels.
-    inner, missing = slice(first, last + 1), [(0, 0), (2 - last + first, 0)]
-    spatial = np.pad(data.shapes[:, inner], missing, constant_values=1)
-    frames, channels = data.shapes[:, :first].prod(axis=1), data.shapes[:, last + 1 :].prod(axis=1)
-    volumes = data.reshaped(np.column_stack([frames, spatial, channels]))
-    region = np.pad(start[:, inner], missing), np.pad(end[:, inner], missing, constant_values=1)
-    sizes = np.pad(shapes[:, inner], missing, constant_values=1)
-    resized = yield from Resampling.plan(
-        context, volumes, "FDHWC", region, sizes, filtering
-    ).compute()
-    return resized.reshaped(shapes, data.layout)
+
+    row.step(_as_volumes, data.shape, chosen, *asked, shape, volumes, *region, fails=complaint)
+    source = row.reshaped(data, (None,) * 5, "FDHWC", volumes)
+    resized = row.computed(Resampling(row, source, "FDHWC", region, filtering))
+    kept = tuple(None if axis in chosen else extent for axis, extent in enumerate(data.extents))
+    return row.reshaped(resized, kept, data.layout, shape)

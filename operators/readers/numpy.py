@@ -7,6 +7,8 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
 
@@ -73,9 +75,10 @@ def numpy(
     return node(_cut, arrays, slicing=slicing, policy=out_of_bounds_policy, fill=(fill_value,))
 
 
-def _cut(context: OpContext, arrays: Batch, *, slicing: Slicing, **options: Any) -> Any:
+@by_row
+def _cut(row: RowBuilder, arrays: Slot, *, slicing: Slicing, **options: Any) -> Any:
     axes = tuple(range(arrays.ndim)) if slicing.axes is None else slicing.axes
-    return sliced(context, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
+    return sliced(row, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
 
 
 def _set_up(context: OpContext) -> SetUp[Batch]:

@@ -13,7 +13,8 @@ from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
 
-from ..decoders.raster.decoding import Decoding, inspect
+from ..decoders.raster.decoding import decode_batch
+from ..decoders.raster.headers import Reading
 from ..tensor.frames import stacked
 from .io.file_list import HINTS, FileList, PathName, file_lister, fingerprint_of
 from .io.listing import IMAGE_FILTERS, Listing, Tree, in_folder
@@ -86,6 +87,5 @@ def _set_up(context: OpContext, *, space: DALIImageType) -> SetUp[Batch]:
     indices = (sequences.firsts[context.indices, None] + sequences.offsets).ravel()
     frames = context.take(np.arange(len(context)).repeat(counts))
     content = yield from read_files(frames, sequences.frames, indices)
-    files = yield from inspect(frames, content, space, True)
-    images = yield from Decoding.whole(frames, files, np.dtype(np.uint8)).compute()
+    images = yield from decode_batch(frames, content, Reading(space, turns=True))
     return (yield from stacked(context, images, counts, "F"))

@@ -4,24 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.batch import MAX_AXES
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.options import listed
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import (
     Option,
-    all_valid,
-    exact,
     exclusive,
     find_axes,
-    ragged,
-    reals,
 )
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._engine.stages.packing import copying
-from dalilite._jit.batch_helpers import Flags, IntTable, RealTable, batch_helper
+from dalilite._jit import ADDRESS, JobRecord, Thread, inlined, pool_kernel
+from dalilite._jit.machine import address, call_kernel, copy, local, pointer, record_at
 
-from .kernels.window import WindowJobs, fill_values, filling
+from .kernels import window
+from .windows import fill_values, filling_job, scratch_for
 
 
 @operator
@@ -58,7 +56,6 @@ def erase(
     return node(
         _set_up,
         data,
-        absorbs=(Staged,),
         anchor=anchor,
         shape=shape,
         axes=axes,
@@ -70,48 +67,77 @@ def erase(
     )
 
 
-@batch_helper
-def _narrow(
-    jobs: WindowJobs,
-    axes: IntTable,
-    starts: RealTable,
-    sizes: RealTable,
-    relative_start: bool,
-    relative_size: bool,
-    centered: bool,
-    valid: Flags,
-) -> None:
-    """Narrow jobs that fill whole samples to one box, and clear `valid` for a bad one."""
-    for row in range(len(jobs)):
-        job = jobs[row]
-        target_offset = fill_offset = 0
-        is_empty = False
-        for axis in range(job.ndim):
-            is_empty |= job.shape[axis] == 0
-        for index, axis in enumerate(axes[row]):
-            extent, start, size = job.shape[axis], starts[row, index], sizes[row, index]
-            start = start * np.float32(extent) if relative_start else start
-            size = size * np.float32(extent) if relative_size else size
-            start = start - size * np.float32(0.5) if centered else start
-            if not abs(start) + abs(size) < 2.0**60:
-                valid[row] = False
-                break
-            first = min(max(int(start), 0), extent)
-            job.shape[axis] = min(int(start + size), extent) - first
-            step = job.itemsize
-            for inner in range(axis + 1, job.ndim):
-                step *= job.target_shape[inner]
-            target_offset += first * step
-            fill_offset += first * job.itemsize if axis == job.channel_axis else 0
-            is_empty |= job.shape[axis] <= 0
-        if not is_empty:  # The corner of an empty box may lie outside the sample.
-            job.target += target_offset
-            job.fill += fill_offset
+_UNEQUAL_COUNTS, _NOT_FINITE = 1, 2
+_window_job_at = record_at(window.copy_or_fill.fields)
+_WINDOW_JOB_WORDS = window.copy_or_fill.fields.itemsize // 8
 
 
+@inlined
+def _narrow(job: JobRecord, box: int, fill: JobRecord) -> bool:
+    """Narrow a job that fills the whole sample to one box. False if the box is not finite.
+
+    An empty box gets an extent of 0, and the window kernel then touches no memory.
+    """
+    for index in range(job.axis_count):
+        axis = job.axes[index]
+        extent = fill.shape[axis]
+        at = box * job.axis_count + index
+        start = pointer(job.starts, np.float32)[at] if job.start_count else np.float32(0)
+        size = pointer(job.sizes, np.float32)[at]
+        if job.relative_start:
+            start *= np.float32(extent)
+        if job.relative_size:
+            size *= np.float32(extent)
+        if job.centered:
+            start -= size * np.float32(0.5)
+        if not abs(start) + abs(size) < 2.0**60:
+            return False
+        first = min(max(int(start), 0), extent)
+        fill.shape[axis] = max(min(int(start + size), extent) - first, 0)
+        stride = fill.itemsize
+        for inner in range(axis + 1, fill.ndim):
+            stride *= fill.target_shape[inner]
+        fill.target += first * stride
+        if axis == fill.channel_axis:
+            fill.fill += first * fill.itemsize
+    return True
+
+
+@pool_kernel(
+    window_kernel="i8",
+    whole=ADDRESS,
+    target=ADDRESS,
+    fill=ADDRESS,
+    starts=ADDRESS,
+    start_count="i8",
+    sizes=ADDRESS,
+    size_count="i8",
+    axes=("i8", MAX_AXES),
+    axis_count="i8",
+    relative_start="?",
+    relative_size="?",
+    centered="?",
+)
+def _erase_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
+    # `whole` is a job of the window kernel for all of the sample. With no starts, all are 0.
+    if job.start_count not in (0, job.size_count) or job.size_count % job.axis_count:
+        return _UNEQUAL_COUNTS
+    words = local(np.int64, _WINDOW_JOB_WORDS)
+    fill = _window_job_at(words)
+    for box in range(job.size_count // job.axis_count):
+        copy(words, pointer(job.whole, np.int64), _WINDOW_JOB_WORDS)
+        fill.target = job.target
+        fill.fill = job.fill
+        if not _narrow(job, box, fill):
+            return _NOT_FINITE
+        call_kernel(job.window_kernel, address(words), thread)
+    return 0
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    data: Batch | Staged,
+    row: RowBuilder,
+    data: Slot,
     *,
     anchor: Option,
     shape: Option,
@@ -121,37 +147,46 @@ def _set_up(
     centered: bool,
     relative_anchor: bool,
     relative_shape: bool,
-) -> Staged:
+) -> Slot:
     layout = data.layout or ("HWC" if data.ndim == 3 else "?" * data.ndim)
-    chosen = find_axes(data, axes, axis_names) or [
-        i for i, name in enumerate(layout) if name != "C"
-    ]
+    spatial = [axis for axis, name in enumerate(layout) if name != "C"]
+    chosen = find_axes(data, axes, axis_names) or spatial
     if not chosen:
         raise ValueError("expected an axis to erase along besides the channels; name it with axes")
-    # A sample with fewer boxes than the others gets empty ones.
-    (starts, lengths), (sizes, size_lengths) = ragged(context, anchor), ragged(context, shape)
-    if starts.shape[1] == 0:
-        starts, lengths = np.zeros_like(sizes), size_lengths
-    context.require(
-        (lengths == size_lengths) & (lengths % len(chosen) == 0),
-        lambda row: (
-            f"expected {len(chosen)} numbers a box in both anchor and shape, got {lengths[row]} "
-            f"and {size_lengths[row]}; name the axes with axis_names"
-        ),
+    starts, sizes = listed(row, "anchor", anchor), listed(row, "shape", shape)
+    counts = [
+        row.size(one) if isinstance(one, Slot) else row.constant(len(one))
+        for one in (starts, sizes)
+    ]
+    fill = fill_values(row, "fill_value", fill_value, data)
+    job = row.job(
+        _erase_boxes,
+        window_kernel=window.copy_or_fill.address(),
+        start_count=counts[0],
+        size_count=counts[1],
+        axes=chosen,
+        axis_count=len(chosen),
+        relative_start=relative_anchor,
+        relative_size=relative_shape,
+        centered=centered,
     )
-    if isinstance(data, Staged):
-        output = data
-    else:
-        output = Staged(context, data, data.shapes, data.dtype, data.layout)
-        output.calls.append(copying(data, output))
-    fill = fill_values(context, exact(context, "fill_value", fill_value), output)
-    table = reals(context, "axes", tuple(chosen), dtype=np.int64)
-    valid = all_valid(context)
-    for first in range(0, sizes.shape[1] if len(context) else 0, len(chosen)):
-        output.calls.append(call := filling(output, *fill))
-        box = starts[:, first:], sizes[:, first:]
-        _narrow(call.jobs, table, *box, relative_anchor, relative_shape, centered, valid)
-    context.require(
-        valid, lambda row: f"expected finite boxes, got anchor={starts[row]} and shape={sizes[row]}"
+
+    def complaint(at: Failure) -> str:
+        if at.status == _NOT_FINITE:
+            return "expected finite boxes in anchor and shape"
+        return (
+            f"expected {len(chosen)} numbers a box in both anchor and shape, got {at(counts[0])} "
+            f"and {at(counts[1])}; name the axes with axis_names"
+        )
+
+    output = row.writable(data)
+    whole = filling_job(row, output, fill)
+    row.run(
+        job,
+        reads={"whole": whole, "fill": fill.values, "starts": starts, "sizes": sizes},
+        writes={"target": output},
+        scratch=scratch_for(fill),
+        nanoseconds=0.01,
+        fails=complaint,
     )
     return output

@@ -6,15 +6,18 @@ import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.stages.arguments import Option, exact, exclusive, or_default
+from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Option, exclusive, or_default
 from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
+from dalilite._jit import align_up
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from .axes import ChosenAxes
-from .box import Box
-from .kernels.window import copy_window
+from .chosen_axes import ChosenAxes
+from .windows import Box, copy_window
 
 
 @operator
@@ -40,45 +43,69 @@ def pad(
         align: Rounds each padded extent up to a multiple of this, after `shape`.
     """
     exclusive(axes=axes, axis_names=axis_names)
+    shape = or_default(shape, -1)
+    inputs = [data]
+    if isinstance(shape, DataNode) or np.min(shape) <= 0:
+        inputs += Node(_largest_extents, (data,), is_auxiliary=True).outputs()
     return node(
         _set_up,
-        data,
-        absorbs=(Staged,),
+        *inputs,
         fill_value=fill_value,
         axes=axes,
         axis_names=axis_names,
-        shape=or_default(shape, -1),
+        shape=shape,
         align=or_default(align, 1),
     )
 
 
-@batch_helper
-def _extend(
-    shapes: IntTable, axes: IntTable, least: IntTable, largest: Ints, steps: IntTable
-) -> None:
-    for row in range(len(shapes)):
-        for index, axis in enumerate(axes[row]):
-            if axis >= 0:
-                wanted = least[row, index] if least[row, index] > 0 else largest[axis]
-                extent = max(shapes[row, axis], wanted)
-                shapes[row, axis] = extent + -extent % steps[row, index]
+def _largest_extents(context: OpContext, data: Batch) -> Batch:
+    largest = np.empty_like(data.shapes)
+    largest[:] = data.shapes.max(axis=0, initial=0)
+    return Batch.of(largest)
 
 
+@row_step
+def _extend(axes: Ints, least: Doubles, largest: Ints, multiples: Doubles, shape: Out[Ints]) -> int:
+    for index in range(len(axes)):
+        axis = axes[index]
+        if axis < 0:
+            continue
+        if multiples[index] <= 0:
+            return 1
+        wanted = int(least[index]) if least[index] > 0 else largest[axis]
+        shape[axis] = align_up(max(shape[axis], wanted), int(multiples[index]))
+    return 0
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    data: Batch | Staged,
+    row: RowBuilder,
+    data: Slot,
+    largest: Slot | None = None,
     *,
     fill_value: Option,
     axes: Option,
     axis_names: str | None,
     shape: Option,
     align: Option,
-) -> Batch | Staged:
-    chosen = ChosenAxes(context, data, axes, axis_names, range(data.ndim))
-    steps = chosen.read("align", align, np.int64)
-    context.require(steps > 0, lambda row: f"expected a positive align, got {steps[row].tolist()}")
-    padded = data.shapes.copy()
-    largest = data.shapes.max(axis=0, initial=0)
-    _extend(padded, chosen.table, chosen.read("shape", shape, np.int64), largest, steps)
-    fill = exact(context, "fill_value", fill_value, 1)
-    return copy_window(context, data, Box.whole(padded), fill=fill) if data.ndim else data
+) -> Slot:
+    chosen = ChosenAxes(row, data, axes, axis_names, range(data.ndim))
+    multiples = chosen.read("align", align, is_whole=True)
+    least = chosen.read("shape", shape, is_whole=True)
+    padded = Box.along(row, data, dict.fromkeys(chosen.possible))
+
+    def complaint(at: Failure) -> str:
+        return f"expected a positive align, got {list(map(int, at(multiples)))}"
+
+    row.step(
+        _extend,
+        chosen.table,
+        least,
+        largest or data.shape,
+        multiples,
+        padded.shape,
+        fails=complaint,
+    )
+    if isinstance(fill_value, Slot) and fill_value.fixed_size != 1:
+        fill_value = row.from_cells(number(row, "fill_value", fill_value, np.float64), ())
+    return copy_window(row, data, padded, fill=fill_value) if data.ndim else data

@@ -5,23 +5,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch, BatchSpec
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, exclusive, output_dtype, reals, round_away
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.deferred import Deferred
-from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder, by_row
+from dalilite._engine.rows.values import SampleSpec, Slot
+from dalilite._engine.stages.arguments import Option, exclusive, output_dtype, round_away
 from dalilite._jit import inlined
-from dalilite._jit.batch_helpers import DoubleTable, Flags, IntTable, batch_helper
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from .axes import ChosenAxes
-from .box import Box
-from .cast import cast_batch
+from .chosen_axes import ChosenAxes
 from .kernels import window
-from .scaled import Scaled, unscaled
+from .slot_cast import cast_slot
+from .windows import Box, Windowed, copy_window, narrowed
 
 Policy = Literal[
     "error",
@@ -44,33 +41,32 @@ def _scaled(fraction: float, extent: int, precise: bool) -> float:
     return product if precise else np.float64(np.float32(product))
 
 
-@batch_helper
+@row_step
 def _place(
-    axes: IntTable,
-    starts: DoubleTable,
-    ends: DoubleTable,
+    axes: Ints,
+    starts: Doubles,
+    ends: Doubles,
     relative_start: bool,
     relative_end: bool,
     end_is_length: bool,
     precise: bool,
-    anchor: IntTable,
-    shape: IntTable,
-    valid: Flags,
-) -> None:
-    """Narrow a box of whole samples to the slices. `valid` tells which rows have one."""
-    for row in range(len(axes)):
-        valid[row] = True
-        for index, axis in enumerate(axes[row]):
-            if axis >= 0:
-                start, end, extent = starts[row, index], ends[row, index], shape[row, axis]
-                start = _scaled(start, extent, precise) if relative_start else start
-                end = _scaled(end, extent, precise) if relative_end else end
-                end += start if end_is_length else 0
-                if not -(2.0**60) < start <= end < 2.0**60:
-                    valid[row] = False
-                    break
-                anchor[row, axis] = round_away(start)
-                shape[row, axis] = round_away(end) - anchor[row, axis]
+    anchor: Out[Ints],
+    shape: Out[Ints],
+) -> int:
+    """Narrow a box of the whole sample to the slice. An axis of -1 is passed over."""
+    for index in range(len(axes)):
+        axis = axes[index]
+        if axis < 0:
+            continue
+        start = _scaled(starts[index], shape[axis], precise) if relative_start else starts[index]
+        end = _scaled(ends[index], shape[axis], precise) if relative_end else ends[index]
+        if end_is_length:
+            end += start
+        if not -(2.0**60) < start <= end < 2.0**60:
+            return 1
+        anchor[axis] = round_away(start)
+        shape[axis] = round_away(end) - anchor[axis]
+    return 0
 
 
 class Slicing(NamedTuple):
@@ -112,36 +108,33 @@ class Slicing(NamedTuple):
         exclusive(**{"a shape input": self.extent}, **ends)
         return self
 
-    def box(self, context: OpContext, data: BatchSpec) -> Box:
-        """The slice of each sample. Its start and its end are rounded, not its length."""
+    def box(self, row: RowBuilder, data: SampleSpec) -> Box:
+        """The slice of a sample. Its start and its end are rounded, not its length."""
         named = "W" in data.layout and "H" in data.layout
         default = [data.layout.index("W"), data.layout.index("H")] if named else [1, 0]
-        chosen = ChosenAxes(context, data, self.axes, self.axis_names, default)
+        chosen = ChosenAxes(row, data, self.axes, self.axis_names, default)
         start_name, start, relative_start = self._pick(
             "anchor", self.anchor, self.normalized_anchor, ("start", "rel_start"), 0
         )
         end_name, end, relative_end = self._pick(
             "shape", self.extent, self.normalized_shape, ("rel_end", "end", "shape", "rel_shape"), 1
         )
-        starts = chosen.read(start_name, start, np.float64)
-        ends = chosen.read(end_name, end, np.float64)
-        box = Box.whole(data.shapes)
+        starts = chosen.read(start_name, start)
+        ends = chosen.read(end_name, end)
+        box = Box.along(row, data, dict.fromkeys(chosen.possible))
         is_length = end_name.endswith("shape")
         precise = self.anchor is not None or (start_name, end_name) == ("rel_start", "rel_shape")
         rules = relative_start, relative_end, is_length, precise
-        valid = np.empty(len(context), np.bool_)
-        _place(chosen.table, starts, ends, *rules, *box, valid)
-        context.require(
-            valid,
-            lambda row: (
-                f"expected the slice to end after it starts, got {start_name}="
-                f"{starts[row].tolist()} and {end_name}={ends[row].tolist()}"
-            ),
-        )
+
+        def complaint(at: Failure) -> str:
+            given = f"{start_name}={at(starts)} and {end_name}={at(ends)}"
+            return f"expected the slice to end after it starts, got {given}"
+
+        row.step(_place, chosen.table, starts, ends, *rules, box.anchor, box.shape, fails=complaint)
         return box
 
     def _pick(
-        self, label: str, given: Batch | None, normalized: bool, names: Sequence[str], default: int
+        self, label: str, given: Slot | None, normalized: bool, names: Sequence[str], default: int
     ) -> tuple[str, Option, bool]:
         """Which input or option was given for one side, its value, and if it is a fraction."""
         if given is not None:
@@ -180,7 +173,7 @@ def slice(
     return node(
         sliced,
         data,
-        absorbs=(Scaled,),
+        absorbs=(Windowed,),
         slicing=slicing._replace(anchor=anchor, extent=extent).checked(),
         policy=out_of_bounds_policy,
         fill=fill_values,
@@ -188,47 +181,60 @@ def slice(
     )
 
 
+@by_row
 def sliced(
-    context: OpContext,
-    data: Batch | Scaled,
+    row: RowBuilder,
+    data: Slot | Windowed,
     *,
     slicing: Slicing,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
-) -> SetUp[Batch | Deferred]:
-    box = slicing.box(context, data).obeying(context, data.shapes, policy)
-    if dtype is None and data.ndim == 1 and box.inside(data.shapes):
-        values, gain = unscaled(data)
-        starts = values.addresses + box.anchor[:, 0] * values.dtype.itemsize
-        view = Batch(box.shape, values.dtype, data.layout, starts, values.owner)
-        return Scaled(context, view, gain) if isinstance(data, Scaled) else view
-    if isinstance(data, Scaled):
-        data = yield from data.compute()
-    return (yield from cut(context, data, box, policy, fill, dtype, data.layout))
+) -> Slot | Lazy:
+    """The row set-up of `slice`."""
+    box = slicing.box(row, data).obeying(row, data, policy)
+    return cut(row, data, box, policy, fill, dtype, data.layout)
+
+
+@row_step
+def _offset_of(first: int, shape: Ints, itemsize: int, offset: Out[Ints]) -> int:
+    offset[0] = first * itemsize
+    for axis in range(1, len(shape)):
+        offset[0] *= shape[axis]
+    return 0
 
 
 def cut(
-    context: OpContext,
-    data: Batch,
+    row: RowBuilder,
+    data: Slot | Windowed,
     box: Box,
     policy: Policy,
     fill: Sequence[float],
     dtype: DALIDataType | None,
     layout: str,
-) -> SetUp[Batch | Staged]:
-    """Copy `box`, which obeys `policy` already, out of each sample, as `dtype`."""
+) -> Slot | Lazy:
+    """Take `box`, which obeys `policy` already, out of a sample, as `dtype`."""
+    target = output_dtype(dtype, data.dtype)
+    data, box = narrowed(row, data, box, policy)
+    if (
+        not box.axes
+        and isinstance(data, Windowed)
+        and (target, layout) == (data.dtype, data.layout)
+    ):
+        return data
+    sample = row.computed(data)
+    if box.axes <= {0} and sample.ndim and policy in ("error", "trim_to_shape"):
+        # The window is one run of elements.
+        row.step(
+            _offset_of, box.anchor[0], sample.shape, sample.dtype.itemsize, offset := row.cells()
+        )
+        return cast_slot(row, row.view(sample, offset, box.extents, layout, box.shape), target)
     pads = policy in ("pad", "constant")
-    converts = output_dtype(dtype, data.dtype) != data.dtype
-    if pads and converts:
+    if pads and target != sample.dtype:
         # The fill values are of the output's type, so convert what is kept, and then pad.
-        kept = box.trimmed(data.shapes)
-        data = yield from window.copy_window(context, data, kept).compute()
-        data = yield from cast_batch(context, data, dtype=dtype)
-        box, converts = Box(box.anchor - kept.anchor, box.shape), False
+        inside = box.trimmed(row, sample)
+        sample = row.computed(cast_slot(row, copy_window(row, sample, inside), target))
+        box = box.seen_from(row, inside)
     border = window.BORDERS.get(policy, window.CONSTANT)
-    values = reals(context, "fill_values", fill, dtype=np.float64) if pads else None
-    output = window.copy_window(context, data, box, border=border, fill=values, layout=layout)
-    if not converts:
-        return output
-    return (yield from cast_batch(context, (yield from output.compute()), dtype=dtype))
+    output = copy_window(row, sample, box, border=border, fill=fill if pads else (), layout=layout)
+    return cast_slot(row, output, target)

@@ -1,17 +1,14 @@
 """A fused chain gives the very bytes of its operators run one by one."""
 
-from unittest import mock
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dalilite import fn, types
+from dalilite import fn, pipeline_def, types
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import constant
-from dalilite._engine.pool import work
 from dalilite._engine.pool.task import Task
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.stages.context import Resources
@@ -91,15 +88,12 @@ def test_every_stage_takes_a_batch_of_no_rows(chain):
     assert [len(batch) for batch in task.result().outputs] == [0, 0, 0]
 
 
-def test_the_training_chain_is_one_table():
-    tables, create = set(), work.KernelWork.__init__
+def test_the_training_chain_is_two_kernels_in_one_program():
+    @pipeline_def(batch_size=2)
+    def pipeline():
+        return stages(fn.external_source([FILES[:2]]), DECODERS[1], MIDDLE[:1], LAST[1])[-1]
 
-    def record(table, *calls, **options):
-        tables.add(tuple(call.kernel.function.__name__ for call in calls))
-        create(table, *calls, **options)
-
-    with mock.patch.object(work.KernelWork, "__init__", record):
-        run(lambda _, files: stages(files, DECODERS[1], MIDDLE[:1], LAST[1])[-1], FILES[:2])
-
-    assert ("decode", "resample") in tables
-    assert not tables & {("affine",), ("decode",)}
+    (pipe := pipeline()).run()
+    ((program, _, _),) = pipe._built().plan.turns[-1].stages._built.values()
+    late = program._code.emitted[program._code.early_count :]
+    assert [one.job.kernel.function.__name__ for one in late if one.job] == ["decode", "resample"]

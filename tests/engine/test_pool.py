@@ -1,5 +1,6 @@
 import _thread
 import gc
+import json
 import threading
 from unittest import mock
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dalilite import ThreadPool, fn, types
+from dalilite import ThreadPool, fn, pipeline_def, types
 from dalilite._engine.pool import work
 from tests.helpers.support import noise, run, samples
 
@@ -152,16 +153,21 @@ def compiled_table(kernel, graph, *inputs):
     return tables[0], outputs
 
 
-def test_pad_starts_with_the_largest_output():
+def test_pad_starts_with_the_largest_output(tmp_path):
     inputs = [noise(size) for size in (900, 10, 500, 20, 30)]
     lengths = [np.int32([size]) for size in (1000, 9_000_000, 700, 5000, 5000)]
 
-    table, _ = compiled_table(
-        "_copy_window", lambda fn, data, shape: fn.pad(data, shape=shape), inputs, lengths
-    )
+    @pipeline_def(batch_size=5, num_threads=1)
+    def pipeline():
+        return fn.pad(fn.external_source([inputs]), shape=fn.external_source([lengths]))
 
-    assert table.threads > 1
-    assert np.argsort(table.turn).tolist() == [1, 3, 4, 0, 2]
+    with (pipe := pipeline()).profile() as profile:
+        pipe.run()
+    profile.save(tmp_path / "trace.json")
+
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    jobs = [event["args"]["job"] for event in events if "job" in event["args"]]
+    assert jobs[-5:] == [1, 3, 4, 0, 2]
 
 
 def test_equal_chunks_run_in_order():

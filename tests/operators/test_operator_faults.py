@@ -17,7 +17,6 @@ from dalilite._engine.execution import interpreter
 from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import node
-from dalilite._engine.pool import work
 from dalilite._engine.pool.task import Task
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.stages.arguments import saturated
@@ -82,22 +81,21 @@ def test_a_thousand_functions_in_a_row(step, expected):
     assert_same(run(graph, [np.float32([1, -2])])[0].at(0), np.float32(expected))
 
 
-def test_a_long_chain_of_kernels_reuses_its_handover_area():
-    image, sizes, create = noise((30, 50, 3), np.float32), [], work.KernelWork.__init__
+def test_a_long_chain_of_kernels_needs_the_memory_of_a_few_samples():
+    image = noise((300, 50, 3), np.float32)
 
     def graph(fn, data):
         for step in range(300):
-            data = fn.pad(data, axes=[0], shape=31 + step // 10) if step % 2 else fn.contrast(data)
+            data = fn.pad(data, axes=[0], shape=301 + step // 10) if step % 2 else fn.flip(data)
         return data
 
-    def record(table, *calls, **options):
-        sizes.append(options.get("handover", 0))
-        create(table, *calls, **options)
-
-    with mock.patch.object(work.KernelWork, "__init__", record):
-        (actual,) = run(graph, [image])
+    run(graph, [image])  # Compiles.
+    tracemalloc.start()
+    (actual,) = run(graph, [image], threads=1, exec_async=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert_same(actual.at(0), np.pad(image, [(0, 30), (0, 0), (0, 0)]))
-    assert image.nbytes < max(sizes) <= 3 * actual.at(0).nbytes
+    assert peak < 50 * image.nbytes
 
 
 @pytest.mark.parametrize("shapes", [[(2001, 1)], [(2001, 1), (1, 2001), (3, 4)], [(45, 45, 1)]])

@@ -214,6 +214,17 @@ class RowBuilder:
         self.assign(target, source)
         return target
 
+    def joined(self, parts: Sequence[Cells]) -> Cells:
+        """Cells of one type, end to end. They must not be changed."""
+        known = [part.known for part in parts if part.known is not None]
+        if len(known) == len(parts):
+            return self.constant(np.hstack(known), parts[0].dtype)
+        whole, first = self.cells(sum(map(len, parts)), parts[0].dtype), 0
+        for part in parts:
+            self.assign(whole[first:], part)
+            first += len(part)
+        return whole
+
     def key(self) -> Cells:
         """The row's uint64 key for `seeds.unit`, from only the seed, the epoch and the position."""
         assert self.origin.key is not None, "the node needs a seed"

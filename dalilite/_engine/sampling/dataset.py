@@ -63,15 +63,9 @@ class Dataset(ABC):
         """A path for what is made from a sample."""
         return self.full_name(index)
 
-    def orientations(self, indices: Array, stated: Array, stored_sizes: Array) -> Array:
-        """The EXIF orientation to decode some samples' images with, so that their annotations fit.
-
-        Args:
-            indices: The samples.
-            stated: The orientation in each file.
-            stored_sizes: Each file's height and width, before it is turned.
-        """
-        return stated
+    def annotated_sizes(self, indices: Array) -> Array | None:
+        """The height and width that some samples' annotations state for their images, if any do."""
+        return None
 
     def stamp(self, index: int) -> object:
         """Plain values that change when a sample does."""

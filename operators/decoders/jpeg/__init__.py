@@ -5,12 +5,13 @@ declines whatever it is not sure of, and Pillow decodes that. The input is untru
 read outside it, and every loop is bounded by its length or by the size in its header.
 """
 
-from .decode import CUT_OFF, decode, scratch_bytes
+from .decode import CUT_OFF, DECLINED, decode, scratch_bytes
 from .encoder import encode
 from .header import NATIVE, UNKNOWN, least_bytes, read_header
 
 __all__ = [
     "CUT_OFF",
+    "DECLINED",
     "NATIVE",
     "UNKNOWN",
     "decode",

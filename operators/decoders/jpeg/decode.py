@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.stages.handover import resolve
 from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
 from dalilite._jit.machine import address, clear, local, pointer, record_at, take_scratch
 from dalilite._jit.vector import any_set, zeros
@@ -212,7 +210,7 @@ def decode(job: Any, thread: Any, variant: None) -> int:
     header = _header_at(job.header)
     reader = _reader_at(local(np.int64, _READER_WORDS))
     window = _window_at(local(np.int64, _WINDOW_WORDS))
-    _place_window(job, header, resolve(job.target, thread), window)
+    _place_window(job, header, job.target, window)
     mcu_height = 8 * header.down
     mcus_across = -(-header.width // (8 * header.across))
     total = mcus_across * -(-header.height // mcu_height)
@@ -287,10 +285,11 @@ def decode(job: Any, thread: Any, variant: None) -> int:
     return 0
 
 
-def scratch_bytes(headers: Array) -> int:
-    """The most scratch that `decode` carves for any window of these files."""
-    sizes = headers["size"] * np.where(headers["restart_interval"], 9, 1)
-    stride = headers["width"].max() + 4 * STEP + 144
+@inlined
+def scratch_bytes(header: Any) -> int:
+    """The most scratch that `decode` takes for any window of a file."""
+    size = header.size * (9 if header.restart_interval else 1)
+    stride = header.width + 4 * STEP + 144
     rows = 2 * 4 * _PER_PIXEL + 3 * _RING + 2 + 3 * 17
     fixed = SCRATCH_BYTES + SLACK + 8 * 7 * TABLE_WORDS + 6 * GROUP_SIZE + 1024
-    return int(sizes.max() + rows * stride) + fixed
+    return size + rows * stride + fixed

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._jit import ADDRESS, kernel, pool_kernel
+from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
 from dalilite._jit.machine import clear, local, pointer
 
 from ..bits import big, number
@@ -185,7 +184,8 @@ def read_header(job: Any, thread: Any, variant: None) -> int:
     return 0
 
 
-def least_bytes(headers: Array) -> Array:
-    """The shortest files for some jobs of `read_header`: each block's DC code takes a bit."""
-    blocks = headers["height"] * headers["width"] // 64
-    return headers["scan"] + blocks // 8
+@inlined
+def least_bytes(header: Any) -> int:
+    """The shortest file for a job of `read_header`: each block's DC code takes a bit."""
+    blocks = header.height * header.width // 64
+    return header.scan + blocks // 8

@@ -1,4 +1,4 @@
-"""Keeping whole decoded images in the pipeline's cache."""
+"""The stage before an image decoder that reads straight from a reader: it serves the cache."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,54 +6,72 @@ from typing import Any
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.enums import DALIImageType
+from dalilite._engine.batches.batch import Batch, BatchSpec
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.bridge import run_by_row
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Store
 from dalilite._engine.stages.skipping import Skip
 
-from .. import jpeg
-from ..files import Encoded, contents
-from .decoding import Decoding, Files, inspect
+from ..files import Encoded, contents, store_for
+from .decoding import Decoding
+from .headers import Reading, decoded_shape
 
 
-def inspect_with_cache(
-    context: OpContext,
-    encoded: Encoded,
-    space: DALIImageType,
-    turned: bool,
-    dtype: np.dtype[Any],
-    store: Store,
-) -> SetUp[Files]:
-    """As `inspect`, with the pixels that are kept. Those that fit are added first."""
-    indices, headers = context.indices, jpeg.read_header.jobs(len(context))
-    shapes = store.shapes[indices].astype(np.int64)
-    addresses, sizes = np.zeros((2, len(context)), np.int64)
-    read: Batch | None = None
-    if len(rows := np.flatnonzero(store.addresses[indices] == 0)):
-        part, read = context.take(rows), (yield from contents(encoded, rows))
-        files = yield from inspect(part, read, space, turned)
-        headers[rows], shapes[rows] = files.headers, files.shapes
-        addresses[rows], sizes[rows] = read.addresses, read.sizes
-        chosen = store.fitting(
-            part.indices, files.shapes.prod(axis=1, dtype=float) * dtype.itemsize
-        )
-        yield from _admit(part, files, chosen, dtype, store)
-    content = Batch(sizes[:, None], np.uint8, "", addresses, (read, store))
-    return Files(content, headers, shapes, space, store.addresses[indices])
+def fetch_images(
+    context: OpContext, encoded: Encoded, *, key: object, reading: Reading, dtype: np.dtype[Any]
+) -> SetUp[tuple[Batch, Batch | None, Batch | None]]:
+    """The inputs of `Decoding`. With a cache, the images that fit are added to it first."""
+    annotated = _annotated_sizes(context)
+    store = store_for(context, key, 3)
+    if store is None:
+        return (yield from contents(encoded)), annotated, None
+    indices = context.indices
+    addresses = np.zeros(len(context), np.int64)
+    sizes = np.zeros((len(context), 1), np.int64)
+    read = None
+    if len(missing := np.flatnonzero(store.addresses[indices] == 0)):
+        read = yield from contents(encoded, missing)
+        addresses[missing] = read.addresses
+        sizes[missing] = read.shapes
+        yield from _admit(context.take(missing), read, reading, dtype, store)
+    kept = Batch(store.shapes[indices].astype(np.int64), dtype, "", store.addresses[indices], store)
+    return Batch(sizes, np.uint8, "", addresses, read), annotated, kept
+
+
+def _annotated_sizes(context: OpContext) -> Batch | None:
+    dataset = context.provenance.dataset
+    sizes = None if dataset is None else dataset.annotated_sizes(context.indices)
+    return None if sizes is None else Batch.of(sizes.astype(np.int64))
+
+
+def _decode_into(row: RowBuilder, target: Slot, *inputs: Slot, **options: Any) -> list[Slot]:
+    Decoding(row, *inputs, **options).write(row, target)
+    return []
 
 
 def _admit(
-    context: OpContext, files: Files, rows: Array, dtype: np.dtype[Any], store: Store
+    context: OpContext, content: Batch, reading: Reading, dtype: np.dtype[Any], store: Store
 ) -> SetUp[None]:
+    """Decode the images for which there is room, straight into the cache."""
+    inputs = [one for one in (content, _annotated_sizes(context)) if one is not None]
+    (found,) = yield from run_by_row(context, decoded_shape, *inputs, reading=reading)
+    shapes = found.array()
+    rows: Array = store.fitting(context.indices, shapes.prod(axis=1, dtype=float) * dtype.itemsize)
     # An image that fails here goes on as it would without a cache, where its window may be sound.
     tolerant = replace(context, resources=context.resources._replace(skips=True))
+
+    def decode_to(target: Batch) -> SetUp[object]:
+        some = [batch.take(rows) for batch in inputs]
+        return run_by_row(
+            tolerant.take(rows), _decode_into, target, *some, reading=reading, dtype=dtype
+        )
+
     while len(rows):
-        some = Files(files.content.take(rows), files.headers[rows], files.shapes[rows], files.space)
-        images = Decoding.whole(tolerant.take(rows), some, dtype)
         try:
-            yield from store.fill(context.indices[rows], images, images.compute_into)
+            yield from store.fill(context.indices[rows], BatchSpec(shapes[rows], dtype), decode_to)
         except Skip as skip:
             rows = rows[~np.isin(context.members[rows], list(skip.members))]
         else:

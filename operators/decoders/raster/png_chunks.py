@@ -116,7 +116,7 @@ class Chunks(NamedTuple):
     def header(self) -> Header:
         """The image's size and type."""
         if b"CgBI" in self.by_name:
-            raise ValueError("cannot decode the image: it is in Apple's CgBI suffix of PNG")
+            raise ValueError("cannot decode the image: it is in Apple's CgBI variant of PNG")
         bodies = self.bodies(b"IHDR")
         if len(bodies) != 1 or len(bodies[0]) != _IHDR.size:
             raise whole.cut_off("it does not have one PNG header")

@@ -16,7 +16,6 @@ from dalilite._engine.stages.arguments import exclusive
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.deferred import Deferred
 
-from ...decoders.raster.orientation import FIRST_TRANSPOSED
 from ..io.file_list import HINTS, FileList, PathName, fingerprint_of
 from ..io.listing import Listing
 from ..io.reading import whole_files
@@ -38,13 +37,8 @@ class _Images(FileList):
         tables = self.annotations.boxes.values.ravel(), self.annotations.labels.values
         return fingerprint_of(*self.listing.without_common_folder(), *tables)
 
-    def orientations(self, indices: Array, stated: Array, stored_sizes: Array) -> Array:
-        # Some labelling tools turn an image upright, and some do not. The annotated size tells
-        # which kind drew the boxes, unless turning leaves the size as it is.
-        heights, widths = stored_sizes.T
-        changes_size = (stated >= FIRST_TRANSPOSED) & (heights != widths)
-        drawn_as_stored = (self.annotations.sizes[indices] == stored_sizes).all(axis=1)
-        return np.where(changes_size & drawn_as_stored, 1, stated)
+    def annotated_sizes(self, indices: Array) -> Array:
+        return self.annotations.sizes[indices]
 
     def stamp(self, index: int) -> object:
         tables = (one.batch(np.array([index])).flat() for one in self.annotations[3:7])

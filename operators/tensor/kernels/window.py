@@ -134,7 +134,7 @@ def _repeat(pattern: Any, values: Any, period: int) -> None:
     fill=ADDRESS,
     channel_axis="i8",
 )
-def _copy_window(job: Any, thread: Any, variant: None) -> int:
+def copy_or_fill(job: Any, thread: Any, variant: None) -> int:
     # Writes a box of `shape` at `target`, inside an array of `target_shape`. Its element i is the
     # source's element anchor + i, counted from the box's far end on flipped axes. `fill` is the
     # address of one value, or of one for each channel if `channel_axis` is not negative.
@@ -231,7 +231,12 @@ def _copy_window(job: Any, thread: Any, variant: None) -> int:
     return 0
 
 
-WindowJobs = Annotated[Array, _copy_window.fields, 1]
+def scratch_bytes(fill_bytes: int) -> int:
+    """The scratch that `copy_or_fill` takes, for so many bytes of fill values."""
+    return fill_bytes + _BLOCK
+
+
+WindowJobs = Annotated[Array, copy_or_fill.fields, 1]
 
 
 def fill_values(context: OpContext, values: Array, output: BatchSpec) -> tuple[Array, int]:
@@ -282,7 +287,7 @@ def filling(output: Batch | Streamed, values: Array, axis: int) -> KernelCall:
 
     Its jobs can then be given a source, or narrowed to a box.
     """
-    jobs = _copy_window.jobs(
+    jobs = copy_or_fill.jobs(
         len(output),
         target=output.addresses,
         itemsize=output.dtype.itemsize,
@@ -292,7 +297,7 @@ def filling(output: Batch | Streamed, values: Array, axis: int) -> KernelCall:
     )
     _set_shapes(jobs, output.shapes)
     scratch = values.shape[1] * values.itemsize + _BLOCK
-    return KernelCall(_copy_window, jobs, scratch=scratch, holds=(in_memory(output), values))
+    return KernelCall(copy_or_fill, jobs, scratch=scratch, holds=(in_memory(output), values))
 
 
 @batch_helper

@@ -1,0 +1,142 @@
+"""What the header of an image's file says, in any format, and whether the file can be whole."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.enums import ANY_DATA, GRAY, DALIImageType
+from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.values import Cells, Extents, Job, Slot
+from dalilite._jit import Record
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Out, row_step
+
+from .. import jpeg, whole
+from ..files import require_files
+from .dispatch import reader_of
+from .orientation import FIRST_TRANSPOSED
+from .pillow import Facts
+
+FACTS = np.dtype([(name, np.int64) for name in Facts._fields])
+JpegHeader = Annotated[Record, jpeg.read_header.fields, 0]
+FactsRecord = Annotated[Record, FACTS, 0]
+
+
+class Reading(NamedTuple):
+    """How files are to be read.
+
+    Attributes:
+        turns: Whether images are turned upright.
+        judges: Whether files that cannot be whole are refused, as they must be before decoding.
+    """
+
+    space: DALIImageType
+    turns: bool
+    judges: bool = True
+
+    @property
+    def extents(self) -> Extents:
+        """Those of the decoded images."""
+        return None, None, None if self.space is ANY_DATA else 1 if self.space is GRAY else 3
+
+
+class Header(NamedTuple):
+    """A file, its job of `jpeg.read_header`, and its `FACTS`, with the orientation to apply."""
+
+    content: Slot
+    jpeg: Job
+    facts: Cells
+
+
+@row_step
+def _judge(
+    header: JpegHeader,
+    judges: bool,
+    turns: bool,
+    annotated_size: Ints,
+    wanted_channels: int,
+    facts: Out[FactsRecord],
+    shape: Out[Ints],
+) -> int:
+    """Complete the facts, and find the upright shape. A `wanted_channels` of 0 keeps the file's."""
+    if header.kind != jpeg.UNKNOWN:
+        facts.height = header.height
+        facts.width = header.width
+        facts.channels = min(header.components, 3)
+        facts.orientation = header.orientation
+        facts.least_bytes = jpeg.least_bytes(header)
+    pixels = float(facts.height) * facts.width  # Two sides of 32 bits would wrap an int64.
+    if judges and whole.rules_out(
+        header.size, facts.least_bytes, pixels, pixels * facts.channels, 0
+    ):
+        return 1
+
+    # Some labelling tools turn an image upright, and some do not. The annotated size tells which
+    # kind drew the boxes, unless turning leaves the size as it is.
+    changes_size = facts.orientation >= FIRST_TRANSPOSED and facts.height != facts.width
+    is_annotated_as_stored = annotated_size[0] == facts.height and annotated_size[1] == facts.width
+    if not turns or (changes_size and is_annotated_as_stored):
+        facts.orientation = 1
+    is_transposed = facts.orientation >= FIRST_TRANSPOSED
+    shape[0] = facts.width if is_transposed else facts.height
+    shape[1] = facts.height if is_transposed else facts.width
+    shape[2] = wanted_channels or facts.channels
+    return 0
+
+
+def _claim(facts: Facts) -> whole.Claim:
+    pixels = facts.height * facts.width
+    return whole.Claim(facts.least_bytes, pixels, pixels * facts.channels)
+
+
+def _inspect_other(reading: Reading, content: Array, found: Array) -> None:
+    """Fill in the facts of a file that is no JPEG."""
+    reader = reader_of(content)
+    facts = reader.inspect(content)
+    facts = facts._replace(least_bytes=min(facts.least_bytes, whole.ENDLESS))
+    if reading.judges and _claim(facts).pixels > whole.credible_pixels(len(content)):
+        # Only the length of a JPEG file bounds its pixels closely. This one has to prove them.
+        whole.require(_claim(facts), len(content))
+        channels = reading.extents[2] or facts.channels
+        reader.read(content, (facts.height, facts.width), (0, 0, 1, 1), channels, False)
+    found[()] = tuple(facts)
+
+
+def new_header(row: RowBuilder, content: Slot) -> Header:
+    """Room for what `read_header` finds."""
+    require_files(content)
+    return Header(
+        content, row.job(jpeg.read_header, size=row.size(content)), row.cells(dtype=FACTS)
+    )
+
+
+def read_header(
+    row: RowBuilder, header: Header, reading: Reading, annotated_size: Slot | None, shape: Cells
+) -> None:
+    """Fill in a header, and the decoded image's `shape`. Formats are told by content.
+
+    Args:
+        annotated_size: The int64 height and width that the image's annotations state, if any.
+    """
+    content, jpeg_header, facts = header
+    row.run(jpeg_header, reads={"source": content}, is_cheap=True)
+    with row.when(jpeg_header.field("kind"), jpeg.UNKNOWN):
+        row.python(
+            lambda *views: _inspect_other(reading, *views), [content], [facts], is_cheap=True
+        )
+
+    def complaint(at: Failure) -> Exception:
+        return whole.refusal(_claim(Facts(*at(facts))), at(jpeg_header.field("size")))
+
+    choices = reading.judges, reading.turns, annotated_size or [-1, -1], reading.extents[2] or 0
+    row.step(_judge, jpeg_header, *choices, facts, shape, fails=complaint)
+
+
+def decoded_shape(
+    row: RowBuilder, content: Slot, annotated_size: Slot | None = None, *, reading: Reading
+) -> Slot:
+    """A row set-up: the height, width and channels that a file decodes to."""
+    shape = row.cells(3)
+    read_header(row, new_header(row, content), reading, annotated_size, shape)
+    return row.from_cells(shape, [3])
