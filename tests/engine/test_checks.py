@@ -142,13 +142,18 @@ def test_every_field_that_a_kernel_points_at_is_declared_as_an_address():
     assert undeclared == set()
 
 
-def test_a_table_keeps_its_memory_alive_and_no_longer():
+@pytest.mark.parametrize("is_relayed", [False, True])
+def test_a_table_keeps_its_memory_alive_until_it_ends_and_no_longer(is_relayed):
     memory = noise(9)
     watcher = weakref.ref(memory)
-    work = table(touching(0, source=address_of(memory)).holding(memory))
+    work = table(touching(0, source=address_of(memory)).holding(memory), nanoseconds=1e5)
     del memory
     assert watcher() is not None
-    del work
+    if is_relayed:
+        with ThreadPool(2) as pool:
+            assert Relay(pool.queue).run(work)
+    else:
+        work.run_here()
     assert watcher() is None
 
 

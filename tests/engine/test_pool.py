@@ -146,6 +146,7 @@ def compiled_table(kernel, graph, *inputs):
     def record(table, *calls, **options):
         create(table, *calls, **options)
         if calls[0].kernel.function.__name__ == kernel:
+            table.calls = calls  # The table itself lets go of them when it ends.
             tables.append(table)
 
     with mock.patch.object(work.KernelWork, "__init__", record):

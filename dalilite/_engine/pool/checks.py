@@ -160,7 +160,7 @@ class TableCheck:
     def __init__(self, calls: Sequence[KernelCall], count: int, rows: Array, handover: int) -> None:
         for call in calls:
             _check_jobs(call, count, rows)
-        self._calls = calls
+        self._kernels = [call.kernel for call in calls]
         self._watches = _call_watched.jobs(
             len(calls),
             function=[call.kernel.address(call.variant) for call in calls],
@@ -182,7 +182,7 @@ class TableCheck:
 
     def raise_faults(self) -> None:
         """Raise if a kernel has broken a rule in any of the rows that have ended."""
-        for call, watch in zip(self._calls, self._watches, strict=True):
+        for kernel, watch in zip(self._kernels, self._watches, strict=True):
             if fault := watch["fault"]:
-                complaint = _FAULTS[fault].format(scratch=call.scratch, handover=watch["handover"])
-                raise AssertionError(f"{_name(call.kernel)} {complaint}")
+                sizes = {"scratch": watch["scratch"], "handover": watch["handover"]}
+                raise AssertionError(f"{_name(kernel)} {_FAULTS[fault].format(**sizes)}")

@@ -107,6 +107,8 @@ class Relay:
             outcome = host(self._address, thread.address, 0)
         if work.check:
             work.check.raise_faults()
+        if outcome == DRAINED:
+            work.release()
         return outcome == DRAINED
 
     def _assist(self, _: int) -> None:

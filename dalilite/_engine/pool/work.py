@@ -215,6 +215,9 @@ class KernelWork(Work):
 
     A row goes through all calls back to back, and stops at the first that returns a status.
 
+    The work keeps its calls, and so their memory, until its last row has ended, and no longer: the
+    next stage can then have an input's buffer back, while that is still in the CPU's cache.
+
     Args:
         calls: What to run on each row.
         cost: Each row's priority.
@@ -242,7 +245,8 @@ class KernelWork(Work):
         ahead: bool = False,
     ) -> None:
         super().__init__(cost, rows)
-        self.calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
+        self._calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
+        self._draining: list[None] = []  # An item for each thread that may be running a row.
         self.status, self.turn = np.zeros(len(cost), _INT), np.zeros(len(cost), _INT)
         self.threads = threads_worth_waking(nanoseconds, len(self.order))
         self._run = native(drain_table, is_worth_releasing_gil(nanoseconds))
@@ -269,13 +273,22 @@ class KernelWork(Work):
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
         while True:
             thread.reserve(self.memory)
+            self._draining.append(None)
             outcome = self._run(self.address, thread.address, 0)
+            self._draining.pop()
             if self.check:
                 self.check.raise_faults()
             if outcome == DRAINED:
+                # No ticket is left, so a thread that comes later cannot reach a job.
+                if not self._draining:
+                    self.release()
                 return True
             if outcome == INTERRUPTED and interruptible:
                 return False
+
+    def release(self) -> None:
+        """Let go of the calls' memory. No row may be running, or be left to start."""
+        self._calls = ()
 
     def cancel(self) -> None:
         self._words[0] = len(self.order)
