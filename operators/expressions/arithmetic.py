@@ -2,17 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import Operator, operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.syntax import MEANINGS
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.deferred import Deferred
+from dalilite._engine.rows.builder import RowBuilder, by_row
 
-from .expression import Expression, Summand, apply
+from .elementwise import Expression, Planned, apply
+from .summand import may_be_summand, record_sum
 
 _SYMBOLS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
@@ -21,31 +18,23 @@ _SYMBOLS = {
 }
 
 
-def _set_up(
-    context: OpContext, *inputs: Batch | Expression, name: str, constants: list[Batch | None]
-) -> SetUp[Expression]:
+@by_row
+def _set_up(row: RowBuilder, *inputs: Planned, name: str, constants: list[Batch | None]) -> Planned:
+    """`constants` has an entry for each operand: its value, or None for the next of `inputs`."""
     varying = iter(inputs)
-    return apply(context, name, *(next(varying) if one is None else one for one in constants))
-
-
-def _add(context: OpContext, *terms: Batch | Expression | Summand) -> SetUp[Deferred]:
-    left, right = terms
-    if isinstance(left, Summand) and isinstance(right, Summand):
-        alike = (left.dtype, left.layout) == (right.dtype, right.layout)
-        if alike and np.array_equal(left.shapes, right.shapes):
-            return (yield from left.plus(right))
-    operands = []
-    for term in terms:
-        operands.append((yield from term.compute()) if isinstance(term, Summand) else term)
-    return (yield from apply(context, "add", *operands))
+    operands = [
+        next(varying) if constant is None else row.fixed(constant[0], constant.layout)
+        for constant in constants
+    ]
+    return apply(row, name, *operands)
 
 
 def _record(name: str, *operands: DataNode) -> DataNode:
-    # Constants go straight into the expression, and need no stage of their own.
+    if name == "add" and all(map(may_be_summand, operands)):
+        return record_sum(*operands)
+    # Constants are no inputs of the stage. Saved states list its inputs, so that must stay so.
     constants = [operand.constant for operand in operands]
     inputs = [operand for operand in operands if operand.constant is None]
-    if name == "add" and len(inputs) == 2:
-        return node(_add, *inputs, absorbs=(Expression, Summand))
     return node(_set_up, *inputs, absorbs=(Expression,), name=name, constants=constants)
 
 

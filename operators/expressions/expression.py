@@ -1,7 +1,6 @@
 """A planned element-wise computation, which further operations join until it is needed."""
 
 import functools
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -21,6 +20,7 @@ from dalilite._jit.batch_helpers import Flags, IntTable, batch_helper
 
 from .kernels import MAX_OPERANDS, SCRATCH_BYTES, Program, Tree, evaluate, run_program
 from .operations import OPERATIONS, DType
+from .summand import Summand as Summand
 
 Operand = Batch | np.generic
 """A batch, or one number for all samples. A batch of one row stands for every row."""
@@ -142,14 +142,6 @@ class Expression(Deferred):
         )
         holds = in_memory(output), itemsizes, described, *operands
         return KernelCall(evaluate, jobs, scratch=SCRATCH_BYTES, holds=holds)
-
-
-class Summand(Deferred):
-    """A planned batch that has a better way than an `Expression` to add another of its kind."""
-
-    @abstractmethod
-    def plus(self, other: Self) -> SetUp[Deferred]:
-        """The sum with a batch of the same shapes, type and layout."""
 
 
 def _common_layout(operands: Sequence[BatchSpec], ndim: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from dalilite._jit import Value
 from dalilite._jit.functions import exponential, from_c_library, logarithm
 from dalilite._jit.values import constant
-from dalilite._jit.vector import intrinsic, maximum, minimum, where
+from dalilite._jit.vector import clamp, intrinsic, maximum, minimum, where
 
 DType = np.dtype[Any]
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float32)
@@ -28,12 +28,14 @@ class Operation(NamedTuple):
     """How to compute a result from operands of one type, and what that type may be.
 
     Attributes:
+        arity: The number of operands.
         kind: ``"number"`` refuses booleans alone, and ``"bits"`` floats. ``"real"`` makes integers
             float32, and a ``"comparison"`` gives booleans.
         divides: Whether an integer 0 as the last operand is an error.
     """
 
     compute: Callable[..., Value]
+    arity: int
     kind: Literal["any", "number", "bits", "real", "comparison"]
     divides: bool = False
 
@@ -59,13 +61,15 @@ class Operation(NamedTuple):
         working = self.working_type(name, dtypes)
         result = self.compute(*(operand.astype(working) for operand in operands))
         if self.kind == "comparison" and working.kind == "i" and np.uint64 in dtypes:
-            # A uint64 that wrapped around is larger than any signed operand.
-            huge = [(one.astype(working) < 0) & (one.dtype == np.uint64) for one in operands]
-            result = where(huge[0] | huge[1], self.compute(*huge), result)
+            # A uint64 that wrapped around is larger than any signed operand, so comparing the
+            # two flags then gives the answer.
+            wrapped = [(one.astype(working) < 0) & (one.dtype == np.uint64) for one in operands]
+            result = where(wrapped[0] | wrapped[1], self.compute(*wrapped), result)
         return result
 
 
 def _negated(x: Value) -> Value:
+    # For floats, 0 - x would not turn 0.0 into -0.0.
     return x * -1 if x.dtype.kind == "f" else 0 - x
 
 
@@ -85,7 +89,8 @@ def _quotient(left: Value, right: Value) -> Value:
     if left.dtype.itemsize <= 4:  # Exact, and vectors of floats divide far faster than integers.
         whole = left.astype(np.float64) / where(right.equals(0), 1, right).astype(np.float64)
         return whole.astype(np.int64).astype(left.dtype)
-    return where(right.equals(-1) & (left.dtype.kind == "i"), 0 - left, left / _safe_divisor(right))
+    negates = right.equals(-1) & (left.dtype.kind == "i")
+    return where(negates, 0 - left, left / _safe_divisor(right))
 
 
 def _remainder(left: Value, right: Value) -> Value:
@@ -97,9 +102,10 @@ def _remainder(left: Value, right: Value) -> Value:
 def _power(base: Value, exponent: Value) -> Value:
     if base.dtype.kind == "f":
         return from_c_library("pow", base, exponent)
+    # Exponentiation by squaring, over every bit of the exponent, without a branch.
     result = constant(1, base.dtype, base.lanes)
     for bit in range(8 * base.dtype.itemsize):
-        result = where((exponent >> bit & 1).differs(0), result * base, result)
+        result = where(((exponent >> bit) & 1).differs(0), result * base, result)
         base = base * base
     return where(exponent < 0, 0, result)
 
@@ -108,57 +114,62 @@ def _shift(move: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Va
     def shifted(value: Value, count: Value) -> Value:
         # As C does on x86: in 32 bits or more, with the count taken modulo the width.
         wide = value.dtype if value.dtype.itemsize >= 4 else np.dtype(np.int32)
-        bounded = count.astype(wide) & 8 * wide.itemsize - 1
+        bounded = count.astype(wide) & (8 * wide.itemsize - 1)
         return move(value.astype(wide), bounded).astype(value.dtype)
 
     return shifted
 
 
-def _clamp(value: Value, low: Value, high: Value) -> Value:
-    raised = where(value < low, low, value)
-    return where(raised > high, high, raised)
+def _inverted(x: Value) -> Value:
+    return x ^ (1 if x.dtype == _BOOL else -1)
+
+
+def _reciprocal_root(x: Value) -> Value:
+    return constant(1, x.dtype, x.lanes) / intrinsic("sqrt", x)
 
 
 _FROM_C_LIBRARY = (
-    *("cbrt", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("cbrt", "sin", "cos", "tan", "asin", "acos", "atan"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
 
 OPERATIONS = {
-    "add": Operation(operator.add, "number"),
-    "sub": Operation(operator.sub, "number"),
-    "mul": Operation(operator.mul, "any"),
-    "truediv": Operation(operator.truediv, "real"),
-    "floordiv": Operation(_quotient, "number", divides=True),
-    "mod": Operation(_remainder, "number", divides=True),
-    "pow": Operation(_power, "number"),
-    "fpow": Operation(_power, "real"),
-    "neg": Operation(_negated, "number"),
-    "abs": Operation(_absolute, "number"),
-    "fabs": Operation(_absolute, "real"),
-    "min": Operation(minimum, "number"),
-    "max": Operation(maximum, "number"),
-    "clamp": Operation(_clamp, "number"),
-    "and": Operation(operator.and_, "bits"),
-    "or": Operation(operator.or_, "bits"),
-    "xor": Operation(operator.xor, "bits"),
-    "invert": Operation(lambda x: x ^ (1 if x.dtype == _BOOL else -1), "bits"),
-    "lshift": Operation(_shift(operator.lshift), "bits"),
-    "rshift": Operation(_shift(operator.rshift), "bits"),
-    "lt": Operation(operator.lt, "comparison"),
-    "le": Operation(operator.le, "comparison"),
-    "eq": Operation(Value.equals, "comparison"),
-    "ne": Operation(Value.differs, "comparison"),
-    "exp": Operation(exponential, "real"),
-    "log": Operation(logarithm, "real"),
-    "log2": Operation(lambda x: logarithm(x, 2), "real"),
-    "log10": Operation(lambda x: logarithm(x, 10), "real"),
-    "rsqrt": Operation(lambda x: constant(1, x.dtype, x.lanes) / intrinsic("sqrt", x), "real"),
+    "add": Operation(operator.add, 2, "number"),
+    "sub": Operation(operator.sub, 2, "number"),
+    "mul": Operation(operator.mul, 2, "any"),
+    "truediv": Operation(operator.truediv, 2, "real"),
+    "floordiv": Operation(_quotient, 2, "number", divides=True),
+    "mod": Operation(_remainder, 2, "number", divides=True),
+    "pow": Operation(_power, 2, "number"),
+    "fpow": Operation(_power, 2, "real"),
+    "neg": Operation(_negated, 1, "number"),
+    "abs": Operation(_absolute, 1, "number"),
+    "fabs": Operation(_absolute, 1, "real"),
+    "min": Operation(minimum, 2, "number"),
+    "max": Operation(maximum, 2, "number"),
+    "clamp": Operation(clamp, 3, "number"),
+    "and": Operation(operator.and_, 2, "bits"),
+    "or": Operation(operator.or_, 2, "bits"),
+    "xor": Operation(operator.xor, 2, "bits"),
+    "invert": Operation(_inverted, 1, "bits"),
+    "lshift": Operation(_shift(operator.lshift), 2, "bits"),
+    "rshift": Operation(_shift(operator.rshift), 2, "bits"),
+    "lt": Operation(operator.lt, 2, "comparison"),
+    "le": Operation(operator.le, 2, "comparison"),
+    "eq": Operation(Value.equals, 2, "comparison"),
+    "ne": Operation(Value.differs, 2, "comparison"),
+    "atan2": Operation(functools.partial(from_c_library, "atan2"), 2, "real"),
+    "exp": Operation(exponential, 1, "real"),
+    "log": Operation(logarithm, 1, "real"),
+    "log2": Operation(lambda x: logarithm(x, 2), 1, "real"),
+    "log10": Operation(lambda x: logarithm(x, 10), 1, "real"),
+    "rsqrt": Operation(_reciprocal_root, 1, "real"),
     **{
-        name: Operation(functools.partial(intrinsic, name), "real")
+        name: Operation(functools.partial(intrinsic, name), 1, "real")
         for name in ("sqrt", "floor", "ceil")
     },
     **{
-        name: Operation(functools.partial(from_c_library, name), "real") for name in _FROM_C_LIBRARY
+        name: Operation(functools.partial(from_c_library, name), 1, "real")
+        for name in _FROM_C_LIBRARY
     },
 }

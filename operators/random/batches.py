@@ -11,6 +11,9 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Wholes
 from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.rows.bridge import run_by_row
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling import seeds
 from dalilite._engine.stages.arguments import Option, coordinates, layout_of
 from dalilite._engine.stages.context import OpContext
@@ -21,7 +24,7 @@ from ..image.layouts import SEQUENCES_FIRST
 from ..tensor.box import Box
 from ..tensor.kernels.strided import box_copy
 from ..tensor.one_hot import one_hot_batch
-from .laws import BETA, drawn
+from .drawing import draw_beta
 
 _FLOAT = np.dtype(np.float32)
 
@@ -152,6 +155,10 @@ def _patched(
     return output, 1 - box.shape[0].prod() / max(images.largest, 1)
 
 
+def _draw_share(row: RowBuilder, *, alpha: float) -> Slot:
+    return draw_beta(row, row.sample(np.float64, ()), alpha=alpha, beta=alpha)
+
+
 def _mix(
     context: OpContext,
     data: Batch,
@@ -177,7 +184,7 @@ def _mix(
         return data, Expression.of(context, labels).converted(_FLOAT)
     data.require_uniform()
     labels.require_uniform()
-    shares, order = Batch.of(np.empty(len(context))), np.arange(-1, len(context) - 1)
-    yield from drawn(context, BETA, shares, np.full((len(context), 1), alpha))
+    order = np.arange(-1, len(context) - 1)
+    (shares,) = yield from run_by_row(context.take(np.arange(1)), _draw_share, alpha=alpha)
     mixed, kept = yield from combine(context, data, order, shares.flat()[0])
     return mixed, (yield from _blended(context, labels, order, kept))[0].converted(_FLOAT)

@@ -1,60 +1,38 @@
 """`fn.random`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, FLOAT64, INT32, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Numbers, Wholes
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import (
-    Option,
-    coordinates,
-    exclusive,
-    lacks_length,
-    output_dtype,
-    ragged,
-    reals,
-    untyped,
-)
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.extents import new_sample, shape_option
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Option, exclusive, output_dtype
 
-from ..tensor.frames import items
-from .laws import BETA, CHOICE, COIN, NORMAL, RANGE, drawn
+from .choosing import choose
+from .drawing import draw_bernoulli, draw_beta, draw_normal, draw_one_of, draw_uniform
 
 
-def parameters(context: OpContext, **options: Option) -> Array:
-    """A float64 column for each option."""
-    return np.hstack([reals(context, name, one, 1, np.float64) for name, one in options.items()])
-
-
+@by_row
 def _set_up(
-    context: OpContext,
-    like: Batch | None = None,
+    row: RowBuilder,
+    like: Slot | None = None,
     *,
-    law: int,
+    draw: Callable[..., Slot],
     shape: Option,
     dtype: np.dtype[Any],
-    **options: Option,
-) -> SetUp[Batch]:
-    if lacks_length(context, shape):
-        return untyped()
-    shapes = coordinates(context, "shape", shape, dtype=np.int64) if like is None else like.shapes
-    output = context.allocate(shapes, dtype)
-    if law == CHOICE:
-        values, counts = ragged(context, options["values"], np.float64)
-        return (yield from drawn(context, law, output, counts[:, None], Batch.of(values)))
-    if law == RANGE:
-        return (
-            yield from drawn(
-                context, law, output, reals(context, "range", options["range"], 2, float)
-            )
-        )
-    return (yield from drawn(context, law, output, parameters(context, **options)))
+    **parameters: Option,
+) -> Slot:
+    if like is None:
+        output = new_sample(row, dtype, shape_option(row, "shape", shape))
+    else:
+        output = row.like(like, dtype, layout="")
+    return draw(row, output, **parameters)
 
 
 def _random(
@@ -91,8 +69,8 @@ def uniform(
     exclusive(range=range, values=values)
     common = shape_like, shape, output_dtype(dtype, np.float32), seed
     if values is not None:
-        return _random(*common, law=CHOICE, values=values)
-    return _random(*common, law=RANGE, range=(-1, 1) if range is None else range)
+        return _random(*common, draw=draw_one_of, values=values)
+    return _random(*common, draw=draw_uniform, bounds=(-1, 1) if range is None else range)
 
 
 @operator(family="fn.random")
@@ -113,7 +91,7 @@ def normal(
         stddev: Its standard deviation.
     """
     target = output_dtype(dtype, np.float32)
-    return _random(shape_like, shape, target, seed, law=NORMAL, mean=mean, stddev=stddev)
+    return _random(shape_like, shape, target, seed, draw=draw_normal, mean=mean, stddev=stddev)
 
 
 @operator(family="fn.random")
@@ -132,7 +110,7 @@ def coin_flip(
         probability: The chance of a one.
     """
     target = output_dtype(dtype, np.int32)
-    return _random(shape_like, shape, target, seed, law=COIN, probability=probability)
+    return _random(shape_like, shape, target, seed, draw=draw_bernoulli, probability=probability)
 
 
 @operator(family="fn.random")
@@ -153,7 +131,7 @@ def beta(
     if dtype not in (FLOAT, FLOAT64):
         raise TypeError(f"expected FLOAT or FLOAT64, got dtype={dtype.name}")
     return _random(
-        shape_like, shape, output_dtype(dtype, "f4"), seed, law=BETA, alpha=alpha, beta=beta
+        shape_like, shape, output_dtype(dtype, "f4"), seed, draw=draw_beta, alpha=alpha, beta=beta
     )
 
 
@@ -173,30 +151,7 @@ def choice(
         options: The items along its first axis. A whole number stands for all from 0 below it.
         p: The chance of each item; by default, all alike.
     """
-    units = _random(shape_like, shape, np.dtype(np.float64), seed, law=RANGE, range=(0, 1))
-    return node(_choose, options, units, chances=p)
-
-
-def _choose(context: OpContext, options: Batch, units: Batch, *, chances: Option) -> Batch:
-    if not options.ndim and options.dtype.kind not in "iu":
-        raise TypeError(f"expected an array, or a whole number, got a scalar of {options.dtype}")
-    counts = options.shapes[:, 0] if options.ndim else options.flat().astype(np.int64)
-    context.require(counts > 0, lambda _: "expected at least one item to choose from")
-    rows = np.arange(len(context)).repeat(units.sizes)
-    if chances is None:
-        numbers = (units.flat() * counts[rows]).astype(np.int64)
-    else:
-        shares, lengths = ragged(context, chances, np.float64)
-        sums = shares.cumsum(axis=1)
-        context.require(
-            (lengths == counts) & (shares >= 0).all(axis=1) & (abs(shares.sum(axis=1) - 1) < 1e-3),
-            lambda row: f"expected {counts[row]} chances that add up to 1, got p={shares[row]}",
-        )
-        # Each row's sums lie above all of the row before, so one search serves them all.
-        ladder = (sums / sums[:, -1:] + 2 * np.arange(len(context))[:, None]).ravel()
-        numbers = ladder.searchsorted(units.flat() + 2 * rows, "right") - rows * shares.shape[1]
-        numbers = np.minimum(numbers, counts[rows] - 1)
-    if not options.ndim:
-        return Batch.cut_from(numbers.astype(options.dtype), units.shapes)
-    shapes = np.hstack([units.shapes, options.shapes[:, 1:]])
-    return Batch.cut_from(items(options, rows, numbers).flat(), shapes)
+    uniforms = _random(
+        shape_like, shape, np.dtype(np.float64), seed, draw=draw_uniform, bounds=(0, 1)
+    )
+    return node(choose, options, uniforms, chances=p)

@@ -1,17 +1,20 @@
 """`fn.noise`. Each keeps its input's shape and type; integers are rounded and saturate."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import product, shape_of
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option, first_given
-from dalilite._engine.stages.context import OpContext
 
-from .distributions import parameters
-from .laws import NOISE, SHOT, SPECKS, drawn
+from . import kernels
+from .drawing import with_normal_noise, with_shot_noise
 
 _noise = operator(family="fn.noise")
 
@@ -21,7 +24,7 @@ def gaussian(
     data: DataNode, /, *, mean: Number = 0.0, stddev: Number = 1.0, seed: int = -1
 ) -> DataNode:
     """Add normal noise of a `mean` and a standard deviation `stddev` to each element."""
-    return node(_set_up, data, seed=seed, law=NOISE, mean=mean, stddev=stddev)
+    return node(_set_up, data, seed=seed, add=with_normal_noise, mean=mean, stddev=stddev)
 
 
 @operator(family="fn.noise", stored_defaults={"factor": 12.0})
@@ -30,18 +33,18 @@ def shot(data: DataNode, /, *, factor: Number = 20.0, seed: int = -1) -> DataNod
 
     The default is the one that DALI uses, although its manual says 20.
     """
-    return node(_set_up, data, seed=seed, law=SHOT, factor=factor)
+    return node(_set_up, data, seed=seed, add=with_shot_noise, factor=factor)
 
 
-def _output(context: OpContext, data: Batch) -> Batch:
+def _require_numbers(data: Slot) -> None:
     if data.dtype.kind == "b":
         raise TypeError("expected numbers, got bool")
-    return context.allocate(data.shapes, data.dtype, data.layout)
 
 
-def _set_up(context: OpContext, data: Batch, *, law: int, **options: Option) -> SetUp[Batch]:
-    given = parameters(context, **options)
-    return drawn(context, law, _output(context, data), given, data)
+@by_row
+def _set_up(row: RowBuilder, data: Slot, *, add: Callable[..., Slot], **options: Option) -> Slot:
+    _require_numbers(data)
+    return add(row, data, **options)
 
 
 @_noise
@@ -67,35 +70,51 @@ def salt_and_pepper(
         per_channel: Whether each channel is drawn apart.
     """
     options = {"prob": prob, "share": salt_vs_pepper, "salt": salt_val, "pepper": pepper_val}
-    return node(_sprinkle, data, absorbs=(), seed=seed, apart=per_channel, **options)
+    return node(_sprinkle, data, absorbs=(), seed=seed, per_channel=per_channel, **options)
 
 
+@by_row
 def _sprinkle(
-    context: OpContext,
-    data: Batch,
+    row: RowBuilder,
+    data: Slot,
     *,
     prob: Option,
     share: Option,
     salt: Option,
     pepper: Option,
-    apart: bool,
-) -> SetUp[Batch]:
-    output, axis = _output(context, data), data.layout.find("C") if data.layout else data.ndim - 1
-    limits = None if data.dtype.kind == "f" else np.iinfo(data.dtype)
-    values = parameters(
-        context,
-        salt_val=first_given(salt, limits.max if limits else 1),
-        pepper_val=first_given(pepper, limits.min if limits else -1),
+    per_channel: bool,
+) -> Slot:
+    _require_numbers(data)
+    if data.dtype.kind == "f":
+        lowest, highest = -1, 1
+    else:
+        lowest, highest = np.iinfo(data.dtype).min, np.iinfo(data.dtype).max
+    shape = shape_of(data)
+    channel_axis = data.layout.find("C") if data.layout else data.ndim - 1
+    keeps_pixels_whole = channel_axis >= 0 and not per_channel
+    job = row.job(
+        kernels.salt_and_pepper,
+        key=row.key(),
+        size=row.size(data),
+        channels=shape[channel_axis] if keeps_pixels_whole else 1,
+        channel_stride=product(row, shape[channel_axis + 1 :]) if keeps_pixels_whole else 1,
+        salt=number(row, "salt_val", first_given(salt, highest), np.float64),
+        pepper=number(row, "pepper_val", first_given(pepper, lowest), np.float64),
+        probability=number(row, "prob", prob, np.float64),
+        salt_share=number(row, "salt_vs_pepper", share, np.float64),
     )
-    whole = axis >= 0 and not apart
-    return drawn(
-        context,
-        SPECKS,
-        output,
-        parameters(context, prob=prob, salt_vs_pepper=share),
-        data,
-        salt=values[:, 0],
-        pepper=values[:, 1],
-        channels=data.shapes[:, axis] if whole else 1,
-        inner=data.shapes[:, axis + 1 :].prod(axis=1) if whole else 1,
+
+    def complaint(at: Failure) -> str:
+        given = [at(job.field("probability")), at(job.field("salt_share"))]
+        return f"expected prob and salt_vs_pepper from 0 to 1, got {given}"
+
+    output = row.like(data)
+    row.run(
+        job,
+        kernels.Drawing(data.dtype),
+        reads={"source": data},
+        writes={"target": output},
+        nanoseconds=1,
+        fails=complaint,
     )
+    return output

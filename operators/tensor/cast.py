@@ -1,14 +1,17 @@
 """`fn.cast` and `cast_like`."""
 
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.bridge import run_by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import output_dtype
 from dalilite._engine.stages.context import OpContext
 
-from ..expressions.expression import Expression
+from ..expressions.elementwise import Expression, Planned, converted
 
 
 @operator
@@ -28,26 +31,19 @@ def cast_like(data: DataNode, model: DataNode, /) -> DataNode:
     return node(_like, data, absorbs=(Expression,), model=model)
 
 
-def _like(
-    context: OpContext, data: Batch | Expression, *, model: Batch
-) -> SetUp[Batch | Expression]:
-    return _set_up(context, data, dtype=to_dali_type(model.dtype))
+@by_row
+def _like(row: RowBuilder, data: Planned, *, model: Slot) -> Planned:
+    return converted(row, data, model.dtype)
 
 
-def _set_up(
-    context: OpContext, data: Batch | Expression, *, dtype: DALIDataType
-) -> SetUp[Batch | Expression]:
-    target = output_dtype(dtype, data.dtype)
-    if target == data.dtype:
-        return data
-    if isinstance(data, Expression) and data.is_full:
-        data = yield from data.compute()
-    return Expression.of(context, data).converted(target)
+@by_row
+def _set_up(row: RowBuilder, data: Planned, *, dtype: DALIDataType) -> Planned:
+    return converted(row, data, output_dtype(dtype, data.dtype))
 
 
 def cast_batch(context: OpContext, data: Batch, *, dtype: DALIDataType | None) -> SetUp[Batch]:
-    """Convert `data`, unless `dtype` is None or already its type."""
-    target = output_dtype(dtype, data.dtype)
-    if target == data.dtype or not data.has_type:
+    """For plain set-ups: convert `data`, unless `dtype` is None or already its type."""
+    if output_dtype(dtype, data.dtype) == data.dtype or not data.has_type:
         return data
-    return (yield from Expression.of(context, data).converted(target).compute())
+    (output,) = yield from run_by_row(context, _set_up, data, dtype=dtype)
+    return output
