@@ -27,8 +27,8 @@ def gaussian(
     return node(_set_up, data, seed=seed, add=with_normal_noise, mean=mean, stddev=stddev)
 
 
-@operator(family="fn.noise", stored_defaults={"factor": 12.0})
-def shot(data: DataNode, /, *, factor: Number = 20.0, seed: int = -1) -> DataNode:
+@_noise
+def shot(data: DataNode, /, *, factor: Number = 12.0, seed: int = -1) -> DataNode:
     """Replace each element by ``poisson(max(x / factor, 0)) * factor``, unless `factor` is 0.
 
     The default is the one that DALI uses, although its manual says 20.
