@@ -16,6 +16,7 @@ import pytest
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler, address_of
+from dalilite._engine.graph.nodes import node
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.relay import Relay
@@ -83,17 +84,12 @@ def test_a_table_that_is_relayed_is_checked_too():
 
 
 def test_an_operator_that_reserves_too_little_fails_even_when_skipping():
-    def resize(fn, images):
-        return fn.resize(images, size=[2, 2])
+    def set_up(context, data):
+        yield table(touching(8, scratch=9))
+        return data
 
-    with (
-        mock.patch("dalilite.operators.image.resample_plan.scratch_bytes", return_value=1000),
-        mock.patch(
-            "dalilite._engine.pool.thread_state._capacity_for", return_value=1 << 20
-        ),  # No real overrun.
-        pytest.raises(AssertionError, match=r"resample used more than the 1000 bytes"),
-    ):
-        run(resize, [noise((3, 3, 1))], on_error="skip")
+    with pytest.raises(AssertionError, match="used more than the 8 bytes"):
+        run(lambda fn, data: node(set_up, data), [noise(3)] * 2, on_error="skip")
 
 
 def test_each_row_finds_poison_in_its_scratch():
