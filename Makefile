@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-all test-matrix test-generic test-oldest test-peers test-remote test-ray test-install
-.PHONY: lint docs bench bench-operators
+.PHONY: lint stubs docs bench bench-operators
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
@@ -51,6 +51,10 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes the .pyi files anew. Run it after adding an operator or changing its options.
+stubs: $(VENV)/.with-core
+	$(BIN)/python -m dalilite._stubs
 
 # Builds the manual into site/.
 docs: $(VENV)/.with-docs

@@ -50,10 +50,14 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     # Names load on first use, so that the command line starts without importing Numba.
     if name in _HOMES:
         return getattr(import_module(f"dalilite.{_HOMES[name]}"), name)
     if name in __all__:
         return import_module(f"dalilite.{name}")
     raise AttributeError(f"module 'dalilite' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A type checker would take any name for known.
+    __getattr__ = _load

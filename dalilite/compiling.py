@@ -1,14 +1,48 @@
 """`dalilite.compile`."""
 
+import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeVar, overload
 
 import dalilite.fn  # noqa: F401  (It gives nodes their arithmetic.)
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.declaring.compiled import CompiledFunction
+from dalilite._engine.graph.nodes import DataNode
 
 __all__ = ["compile"]
 
+Nodes = TypeVar("Nodes", covariant=True)
+Arrays = TypeVar("Arrays")
+Sample = TypeVar("Sample", bound=str | bytes | os.PathLike[str] | Array)
 
+
+class Compiled(Protocol[Nodes, Arrays]):
+    """For type checkers: a compiled function, with what it returns for nodes and for samples."""
+
+    @overload
+    def __call__(self, first: DataNode, /, *others: Any, **named: Any) -> Nodes: ...
+    @overload
+    def __call__(self, first: list[Sample], /, *others: Any, **named: Any) -> list[Arrays]: ...
+    @overload
+    def __call__(self, first: object, /, *others: Any, **named: Any) -> Arrays: ...
+    @overload
+    def __call__(self, /, **named: Any) -> Any: ...
+
+
+@overload
+def compile(transform: Callable[..., DataNode]) -> Compiled[DataNode, Array]: ...
+@overload
+def compile(
+    transform: Callable[..., tuple[DataNode, ...]],
+) -> Compiled[tuple[DataNode, ...], tuple[Array, ...]]: ...
+@overload
+def compile(transform: Callable[..., list[DataNode]]) -> Compiled[list[DataNode], list[Array]]: ...
+@overload
+def compile(
+    transform: Callable[..., dict[str, DataNode]],
+) -> Compiled[dict[str, DataNode], dict[str, Array]]: ...
+@overload
+def compile(transform: Callable[..., Any]) -> Callable[..., Any]: ...
 def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function of nodes into one of samples, which runs without Python between operators.
 

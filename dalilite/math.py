@@ -3,6 +3,9 @@
 `abs`, `min`, `max`, `pow` and `clamp` keep integers whole. The rest compute them in float32.
 """
 
+import sys as _sys
+
+from dalilite.fn import _catalogue
 from dalilite.operators.expressions.arithmetic import binary, clamp, unary
 
 __all__ = [
@@ -65,3 +68,5 @@ max = binary("max", "The larger of the two.")
 pow = binary("pow", "`x` to the power of `y`. For integers, a negative power gives 0.")
 fpow = binary("fpow", "`x` to the power of `y`, as a float.")
 atan2 = binary("atan2", "The angle whose tangent is ``x / y``, in the right quadrant.")
+
+_catalogue.suggest_names(_sys.modules[__name__], lambda: __all__)

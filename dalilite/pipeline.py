@@ -11,8 +11,17 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar, Token
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    NamedTuple,
+    NoReturn,
+    ParamSpec,
+    TypedDict,
+    Unpack,
+    overload,
+)
 
 import cloudpickle
 
@@ -28,6 +37,7 @@ from dalilite._engine.execution.profiling import Profile
 from dalilite._engine.execution.schedule import Schedule
 from dalilite._engine.graph import schema
 from dalilite._engine.graph.nodes import PIPELINE, DataNode, constant
+from dalilite._engine.graph.spelling import did_you_mean
 from dalilite._engine.pool.cores import usable_cores
 from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.pool.processes import ProcessOptions, StartMethod
@@ -37,22 +47,29 @@ from dalilite._engine.sampling.sampler import Sampler
 from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.sample_cache import SampleCache, byte_count
 from dalilite._engine.stages.skipping import Skipped
+from dalilite._jit import align_up, ceil_div
+
+if TYPE_CHECKING:
+    from dalilite._stubs.pipeline_options import PipelineFactory, PipelineOptions
 
 __all__ = ["DataNode", "Pipeline", "do_not_convert", "experimental", "pipeline_def"]
 
-HINTS = frozenset(
-    {
-        "concurrency",
-        "enable_checkpointing",
-        "enable_memory_stats",
-        "exec_dynamic",
-        "experimental_exec_dynamic",
-        "py_callback_pickler",
-        "stream_policy",
-    }
-)
-"""Keyword options that tune DALI's executor, and mean nothing here."""
+Arguments = ParamSpec("Arguments")
 
+
+class _Hints(TypedDict, total=False):
+    """Keyword options that tune DALI's executor, and mean nothing here."""
+
+    concurrency: object
+    enable_checkpointing: object
+    enable_memory_stats: object
+    exec_dynamic: object
+    experimental_exec_dynamic: object
+    py_callback_pickler: object
+    stream_policy: object
+
+
+HINTS = _Hints.__optional_keys__
 
 _PUSHED: ContextVar[tuple[Token[Any], ...]] = ContextVar("pipelines being defined", default=())
 
@@ -114,30 +131,33 @@ class Pipeline:
         output_dtype: DALIDataType | list[DALIDataType | None] | None = None,
         output_ndim: int | list[int | None] | None = None,
         output_layout: str | list[str | None] | None = None,
-        **hints: Any,
+        **hints: Unpack[_Hints],
     ) -> None:
         for name in hints:
             if name not in HINTS:
-                raise TypeError(f"Pipeline has no option {name!r}")
+                raise TypeError(
+                    f"Pipeline has no option {name!r}{did_you_mean(name, sorted(OPTIONS))}"
+                )
         if isinstance(prefetch_queue_depth, Mapping):
             prefetch_queue_depth = max(prefetch_queue_depth.values())
         self._batch_size = _positive("batch_size", batch_size)
         self._num_threads = (
             usable_cores() if num_threads in (None, -1) else _positive("num_threads", num_threads)
         )
-        self._device_id, self._conditionals = device_id, enable_conditionals
+        self._device_id = device_id
+        self._conditionals = enable_conditionals
         self._seed = seeds.fresh_seed() if seed is None or seed == -1 else operator.index(seed)
         self._prefetch_queue_depth = _positive("prefetch_queue_depth", prefetch_queue_depth)
         self._prefetches = exec_pipelined and exec_async
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
         self._skips = schema.check("on_error", Literal["raise", "skip"], on_error) == "skip"
         self._cache_bytes = None if cache is None else byte_count(cache)
-        self._workers = ProcessOptions(
-            self._num_threads
-            if py_num_workers is None
-            else _positive("py_num_workers", py_num_workers),
-            schema.check("py_start_method", StartMethod | None, py_start_method),
-            self._batch_size,
+        if py_num_workers is None:
+            py_num_workers = self._num_threads
+        self._process_options = ProcessOptions(
+            processes=_positive("py_num_workers", py_num_workers),
+            start_method=schema.check("py_start_method", StartMethod | None, py_start_method),
+            batch_size=self._batch_size,
         )
         self._saved: State | None = None if checkpoint is None else json.loads(checkpoint)
         self.is_restored_from_checkpoint = checkpoint is not None
@@ -148,15 +168,50 @@ class Pipeline:
         self._scheduled = False
         self._building = ProcessLock()
 
-    # Read-only, as in DALI, where subclasses keep attributes of their own beside them.
-    batch_size = max_batch_size = property(operator.attrgetter("_batch_size"))
-    num_threads = property(operator.attrgetter("_num_threads"))
-    device_id = property(operator.attrgetter("_device_id"))
-    prefetch_queue_depth = property(operator.attrgetter("_prefetch_queue_depth"))
-    exec_async = exec_pipelined = property(operator.attrgetter("_prefetches"))
-    enable_conditionals = property(operator.attrgetter("_conditionals"))
-    py_num_workers = property(lambda self: self._workers[0])
-    num_outputs = property(lambda self: len(self._built().plan.outputs))
+    # Options are read-only, as in DALI, where subclasses keep attributes of their own beside them.
+    @property
+    def batch_size(self) -> int:
+        """The samples in a full batch."""
+        return self._batch_size
+
+    max_batch_size = batch_size
+
+    @property
+    def num_threads(self) -> int:
+        """The threads of the pool."""
+        return self._num_threads
+
+    @property
+    def device_id(self) -> int | None:
+        """The GPU that marked outputs are meant for."""
+        return self._device_id
+
+    @property
+    def prefetch_queue_depth(self) -> int:
+        """How many batches are computed ahead."""
+        return self._prefetch_queue_depth
+
+    @property
+    def exec_pipelined(self) -> bool:
+        """Whether batches are computed before they are asked for."""
+        return self._prefetches
+
+    exec_async = exec_pipelined
+
+    @property
+    def enable_conditionals(self) -> bool:
+        """Whether ``if``, ``and``, ``or`` and ``not`` decide sample by sample."""
+        return self._conditionals
+
+    @property
+    def py_num_workers(self) -> int:
+        """The processes of each parallel source."""
+        return self._process_options.processes
+
+    @property
+    def num_outputs(self) -> int:
+        """How many outputs each step has. This builds the pipeline."""
+        return len(self._built().plan.outputs)
 
     @property
     def seed(self) -> int:
@@ -205,10 +260,10 @@ class Pipeline:
         if self._driver is not None:
             raise RuntimeError("the outputs cannot change once the pipeline is built")
         for index, output in enumerate(outputs):
-            nested = isinstance(output, list | tuple) and any(
+            is_nested = isinstance(output, list | tuple) and any(
                 isinstance(item, DataNode) for item in output
             )
-            if nested or output is None:
+            if is_nested or output is None:
                 raise TypeError(
                     f"expected a node as output {index}, got {output!r}; "
                     "unpack an operator that has several outputs"
@@ -242,7 +297,7 @@ class Pipeline:
         cache = SampleCache(self._cache_bytes) if self._cache_bytes else None
         resources = Resources(Recycler(), self._num_threads, self._skips, cache)
         depth = self._prefetch_queue_depth if self._prefetches else 0
-        schedule = Schedule(plan, resources, self._workers, depth)
+        schedule = Schedule(plan, resources, self._process_options, depth)
         if type(self).iter_setup is not Pipeline.iter_setup:
             schedule.refill = weakref.WeakMethod(self.iter_setup)
         driver = Driver(schedule, self._expected)
@@ -270,7 +325,7 @@ class Pipeline:
         """`state_dict` as JSON, for the option ``checkpoint``. With a name, it is saved too."""
         content = json.dumps(self.state_dict()).encode()
         if filename is not None:
-            # A crash while writing must not destroy the checkpoint before.
+            # A crash while writing must not destroy the previous checkpoint.
             partial = Path(f"{os.fspath(filename)}.{os.getpid()}.partial")
             partial.write_bytes(content)
             partial.replace(filename)
@@ -278,12 +333,13 @@ class Pipeline:
 
     def __getstate__(self) -> bytes:
         saved = self.state_dict() if self._driver else self._saved
-        own: dict[str, Any] = vars(self) | {"_driver": None, "_saved": saved}
-        # Each node comes after those that it reads, so that a deep graph needs no deep recursion.
-        return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), own))
+        attributes = self.__dict__ | {"_driver": None, "_saved": saved}
+        # The nodes go first, each after its inputs, so that a deep graph needs no deep recursion.
+        return cloudpickle.dumps((reachable([*(self._outputs or []), *self._sinks]), attributes))
 
     def __setstate__(self, pickled: bytes) -> None:
-        vars(self).update(cloudpickle.loads(pickled)[1])
+        _nodes, attributes = cloudpickle.loads(pickled)
+        self.__dict__.update(attributes)
 
     def run(self, cuda_stream: object = None, /, **pipeline_inputs: Any) -> Outputs:
         """The next batch of each output. Readers go on into the next epoch to fill it.
@@ -331,7 +387,7 @@ class Pipeline:
         if plan.epoch_sampler is not None:
             return plan.epoch_sampler.steps
         lengths = [
-            -(-length // self._batch_size) if feed.per_sample else length
+            ceil_div(length, self._batch_size) if feed.per_sample else length
             for feed in plan.feeds.values()
             if (length := feed.length()) is not None
         ]
@@ -356,11 +412,17 @@ class Pipeline:
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         """The size and sharding of the reader called `name`, or of each named reader."""
         samplers = self._built().plan.samplers
-        meta = {node.site.name: _meta(one) for node, one in samplers.items() if node.site.name}
+        meta = {
+            node.site.name: _reader_meta(one) for node, one in samplers.items() if node.site.name
+        }
         if name is not None and name not in meta:
             raise KeyError(f"there is no reader named {name!r}; the names are {list(meta)}")
         return meta if name is None else meta[name]
 
+    @overload
+    def epoch_size(self, name: str) -> int: ...
+    @overload
+    def epoch_size(self, name: None = None) -> dict[str, int]: ...
     def epoch_size(self, name: str | None = None) -> int | dict[str, int]:
         """The samples, over all shards, of the reader called `name`, or of each named reader."""
         if name is None:
@@ -375,11 +437,12 @@ class Pipeline:
     deserialize = deserialize_and_build = serialize
 
 
-def _meta(sampler: Sampler) -> dict[str, Any]:
-    size, options = len(sampler.dataset), sampler.options
+def _reader_meta(sampler: Sampler) -> dict[str, Any]:
+    size = len(sampler.dataset)
+    options = sampler.options
     return {
         "epoch_size": size,
-        "epoch_size_padded": size + (-size % options.num_shards if options.pad_last_batch else 0),
+        "epoch_size_padded": align_up(size, options.num_shards) if options.pad_last_batch else size,
         "number_of_shards": options.num_shards,
         "shard_id": options.shard_id,
         "pad_last_batch": options.pad_last_batch,
@@ -414,6 +477,7 @@ def _define(pipeline: Pipeline, graph: Callable[..., Any], /, *given: Any, **nam
 
 
 OPTIONS = (set(inspect.signature(Pipeline).parameters) | HINTS) - {"hints"}
+"""The names of all of `Pipeline`'s options."""
 
 
 class Definition(NamedTuple):
@@ -424,10 +488,18 @@ class Definition(NamedTuple):
 
 
 DEFINITIONS = weakref.WeakKeyDictionary[Callable[..., Any], Definition]()
-"""That of each function that `pipeline_def` has made."""
+"""The definition of each function that `pipeline_def` has made."""
 
 
-def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callable[..., Any]:
+@overload
+def pipeline_def(
+    fn: Callable[Arguments, Any], **options: Unpack[PipelineOptions]
+) -> PipelineFactory[Arguments, Pipeline]: ...
+@overload
+def pipeline_def(
+    fn: None = None, **options: Unpack[PipelineOptions]
+) -> Callable[[Callable[Arguments, Any]], PipelineFactory[Arguments, Pipeline]]: ...
+def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Turn a function that returns nodes into one that returns a `Pipeline`.
 
     `Pipeline`'s options can be given here or in each call. A keyword that the function itself
@@ -435,11 +507,18 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
     """
     if fn is None:
         return functools.partial(pipeline_def, **options)
-    pipeline_options = OPTIONS - set(inspect.signature(fn).parameters)
+    parameters = inspect.signature(fn).parameters
+    pipeline_options = OPTIONS - set(parameters)
+    takes_any_keyword = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
 
     @functools.wraps(fn)
     def create(*arguments: Any, **keywords: Any) -> Pipeline:
         overrides = {name: keywords.pop(name) for name in pipeline_options & set(keywords)}
+        unknown = keywords.keys() - parameters.keys()
+        if unknown and not takes_any_keyword:
+            name = min(unknown)
+            suggestion = did_you_mean(name, [*parameters, *sorted(pipeline_options)])
+            raise TypeError(f"neither the function nor Pipeline has an option {name!r}{suggestion}")
         pipeline = Pipeline(**options | overrides)
         _define(pipeline, fn, *arguments, **keywords)
         return pipeline
@@ -448,4 +527,7 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Callab
     return create
 
 
-experimental = SimpleNamespace(pipeline_def=pipeline_def)
+class experimental:
+    """Where older DALI programs find `pipeline_def`."""
+
+    pipeline_def = staticmethod(pipeline_def)

@@ -1,6 +1,7 @@
 """The command line's built-in pipelines. `data` is its INPUT, or a folder of class folders."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from dalilite import fn
 from dalilite._engine.graph.nodes import DataNode
@@ -37,9 +38,8 @@ def imagenet_train(data: str, size: int = 224, shuffle: bool = False) -> Labelle
     """A random crop, resized, perhaps mirrored, and normalized, as float32 CHW."""
     files, labels = _read(data, IMAGE_FILTERS, shuffle)
     images = fn.resize(fn.decoders.image_random_crop(files), size=[size, size])
-    return fn.crop_mirror_normalize(
-        images, mean=MEAN, std=STD, mirror=fn.random.coin_flip()
-    ), labels
+    mirror = fn.random.coin_flip()
+    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels
 
 
 @pipeline_def(batch_size=32)
@@ -49,7 +49,7 @@ def imagenet_val(data: str, size: int = 224, shorter: int = 256) -> Labelled:
     return fn.crop_mirror_normalize(images, crop=[size, size], mean=MEAN, std=STD), labels
 
 
-def _resized(data: str, **size: object) -> Labelled:
+def _resized(data: str, **size: Any) -> Labelled:
     files, labels = _read(data, IMAGE_FILTERS)
     return fn.resize(fn.decoders.image(files), **size), labels
 
@@ -61,9 +61,9 @@ def resize(
     """uint8 HWC images. `size` is the shorter side, by default 256, or a height and a width."""
     if isinstance(size, Sequence):
         return _resized(data, size=size, resize_longer=longer)
-    return _resized(
-        data, resize_shorter=256 if size is None and longer is None else size, resize_longer=longer
-    )
+    if size is None and longer is None:
+        size = 256
+    return _resized(data, resize_shorter=size, resize_longer=longer)
 
 
 def _log_mel(data: str, rate: int, nfft: int, window: int, step: int, bands: int) -> Labelled:

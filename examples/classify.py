@@ -22,8 +22,8 @@ def convolve(
     filters = weights[f"{conv}.weight"]
     groups = len(filters) if depthwise else 1
     x = fn.nn.conv2d(x, filters, stride=stride, padding=filters.shape[-1] // 2, groups=groups)
-    parts = "running_mean", "running_var", "weight", "bias"
-    return fn.nn.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
+    mean, variance = weights[f"{norm}.running_mean"], weights[f"{norm}.running_var"]
+    return fn.nn.batch_norm(x, mean, variance, weights[f"{norm}.weight"], weights[f"{norm}.bias"])
 
 
 def classifier(x: DataNode, weights: Weights, name: str) -> DataNode:

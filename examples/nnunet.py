@@ -30,8 +30,9 @@ def nnunet(folder, side=128):
         image, label = fn.crop([image, label], crop_d=zoomed, crop_h=zoomed, crop_w=zoomed)
         image = fn.resize(image, size=patch, interp_type=types.INTERP_CUBIC)
         label = fn.resize(label, size=patch, interp_type=types.INTERP_NN)
-    flips = {name: sometimes(0.5) for name in ("horizontal", "vertical", "depthwise")}
-    image, label = fn.flip([image, label], **flips)
+    image, label = fn.flip(
+        [image, label], horizontal=sometimes(0.5), vertical=sometimes(0.5), depthwise=sometimes(0.5)
+    )
     if sometimes(0.15):
         image = fn.noise.gaussian(image, stddev=fn.random.uniform(range=[0, 0.33]))
     if sometimes(0.15):

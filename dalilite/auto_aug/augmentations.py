@@ -72,8 +72,13 @@ def rotate(
     rotate_keep_size: bool = True,
 ) -> DataNode:
     """Turn by degrees."""
-    options = {"fill_value": fill_value, "interp_type": interp_type}
-    return fn.rotate(data, angle=angle, keep_size=rotate_keep_size, **options)
+    return fn.rotate(
+        data,
+        angle=angle,
+        keep_size=rotate_keep_size,
+        fill_value=fill_value,
+        interp_type=interp_type,
+    )
 
 
 def shift_enhance_range(magnitude: float) -> float:

@@ -46,6 +46,9 @@ def load(job: Job) -> Pipeline:
             f"{job.name} has no parameter {unknown.pop()!r}; it has {', '.join(names) or 'none'}"
         )
     own = {name: value for name, value in declared.items() if value not in (None, -1)}
-    options = {name: value for name, value in job.parameters.items() if name in OPTIONS}
-    create = pipeline_def(function, **_DEFAULTS | own | options | {"on_error": "skip"})
+    options: dict[str, Any] = {
+        name: value for name, value in job.parameters.items() if name in OPTIONS
+    }
+    settings: dict[str, Any] = _DEFAULTS | own | options | {"on_error": "skip"}
+    create = pipeline_def(function, **settings)
     return create(Input.of(job.paths), **job.parameters)

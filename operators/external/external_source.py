@@ -67,15 +67,15 @@ def external_source(
     if source is None:
         if cycle or parallel or num_outputs is not None:
             raise ValueError("cycle, parallel and num_outputs need a source")
-        context = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
+        stage = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
     else:
         if repeat_last:
             raise ValueError("repeat_last is for feed_input, and excludes a source")
         opened = open_source(source, "quiet" if cycle is True else cycle or "no")
         opened = Parallel(opened, max(prefetch_queue_depth, 1)) if parallel else opened
         feed = BatchSource(opened, intake, batch_info) if batch else SampleSource(opened, intake)
-        context = Node(_set_up, num_outputs=count, feed=feed)
-    return context.outputs()[0] if num_outputs is None else context.outputs()
+        stage = Node(_set_up, num_outputs=count, feed=feed)
+    return stage.outputs()[0] if num_outputs is None else stage.outputs()
 
 
 def _each(values: Sequence[Any], count: int) -> list[Any]:

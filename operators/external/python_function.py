@@ -1,25 +1,42 @@
 """`fn.python_function` and `dl_tensor_python_function`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array, plain
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.declaring.declare import DECLARATIONS, operator
+from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext, Outcomes
 
 
+class FunctionOptions(NamedTuple):
+    """The options of the operators that call a user's function.
+
+    Args:
+        function: Returns an array for each output.
+        num_outputs: How many outputs there are. With none, the function still runs.
+        batch_processing: Whether it is called once a batch, on lists of samples, to return lists.
+        output_layouts: The layouts of the first outputs; a single one is for all.
+    """
+
+    function: Callable[..., Any]
+    num_outputs: int = 1
+    batch_processing: bool = False
+    output_layouts: Sequence[str] = ()
+
+    def given_through(self, convert: Callable[[Any], Any]) -> "FunctionOptions":
+        """The same options, for a function that takes what `convert` makes of each argument."""
+        function = self.function
+        return self._replace(function=lambda *arguments: function(*map(convert, arguments)))
+
+
 @operator
 def python_function(
-    *inputs: DataNode,
-    function: Callable[..., Any],
-    num_outputs: int = 1,
-    batch_processing: bool = False,
-    output_layouts: Sequence[str] = (),
+    *inputs: DataNode, calling: FunctionOptions
 ) -> DataNode | list[DataNode] | None:
     """Call a Python function on the pool.
 
@@ -29,26 +46,8 @@ def python_function(
 
     Args:
         inputs: Passed as NumPy arrays. Each is a copy, which the function may change.
-        function: Returns an array for each output.
-        num_outputs: How many. With none, the function still runs.
-        batch_processing: Whether it is called once a batch, on lists of arrays, to return lists.
-        output_layouts: The layouts of the first outputs; a single one is for all.
     """
-    if num_outputs < 0 or len(output_layouts) > max(num_outputs, 1):
-        raise ValueError(f"got {len(output_layouts)} layouts for num_outputs={num_outputs}")
-    layouts = list(output_layouts) * (num_outputs if len(output_layouts) == 1 else 1)
-    options = {"function": function, "layouts": (layouts + [""] * num_outputs)[:num_outputs]}
-    context = Node(
-        _by_batch if batch_processing else _by_sample,
-        inputs,
-        options,
-        num_outputs,
-        ordered=batch_processing or not inputs,
-    )
-    if not num_outputs:
-        context.preserve()
-        return None
-    return context.outputs() if num_outputs > 1 else context.outputs()[0]
+    return record_function(inputs, calling)
 
 
 def _capsules(given: Array | list[Array]) -> Any:
@@ -57,26 +56,42 @@ def _capsules(given: Array | list[Array]) -> Any:
 
 @operator(hints=["synchronize_stream"], stored_defaults={"batch_processing": False})
 def dl_tensor_python_function(
-    *inputs: DataNode,
-    function: Callable[..., Any],
-    num_outputs: int = 1,
-    batch_processing: bool = True,
-    output_layouts: Sequence[str] = (),
+    *inputs: DataNode, batch_processing: bool = True, calling: FunctionOptions
 ) -> DataNode | list[DataNode] | None:
     """As `python_function`, with DLPack capsules in the host's memory in place of arrays.
 
     It is called once a batch unless `batch_processing` is False.
     """
-    return DECLARATIONS[python_function].function(
-        *inputs,
-        function=lambda *given: function(*map(_capsules, given)),
-        num_outputs=num_outputs,
-        batch_processing=batch_processing,
-        output_layouts=output_layouts,
+    calling = calling._replace(batch_processing=batch_processing)
+    return record_function(inputs, calling.given_through(_capsules))
+
+
+def record_function(
+    inputs: tuple[DataNode, ...], calling: FunctionOptions
+) -> DataNode | list[DataNode] | None:
+    """Record the stage that calls a user's function, and return its outputs."""
+    count = calling.num_outputs
+    layouts = list(calling.output_layouts)
+    if count < 0 or len(layouts) > max(count, 1):
+        raise ValueError(f"got {len(layouts)} layouts for num_outputs={count}")
+    if len(layouts) == 1:
+        layouts *= count
+    layouts += [""] * (count - len(layouts))
+    stage = Node(
+        _by_batch if calling.batch_processing else _by_sample,
+        inputs,
+        {"function": calling.function, "layouts": layouts},
+        count,
+        ordered=calling.batch_processing or not inputs,
     )
+    if not count:
+        stage.preserve()
+        return None
+    return stage.outputs() if count > 1 else stage.outputs()[0]
 
 
 def _unpack(returned: Any, count: int) -> Sequence[Any]:
+    """What the function returned, as one item for each of `count` outputs."""
     if count == 1 and not (isinstance(returned, tuple) and len(returned) == 1):
         returned = [returned]
     if count == 0 and returned is None:
@@ -101,15 +116,19 @@ def _by_sample(
     cost = sum((batch.sizes for batch in inputs), np.zeros(len(context), np.int64))
 
     def compute(rows: Array) -> SetUp[Outcomes]:
-        jobs = PythonWork(call, cost, rows, serial=not inputs)
-        yield jobs
-        return jobs.results, jobs.errors
+        work = PythonWork(call, cost, rows, serial=not inputs)
+        yield work
+        return work.results, work.errors
 
     return _batches((yield from context.once(compute)), layouts)
 
 
 def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
-    return [Batch.borrow([one[at] for one in samples], layout) for at, layout in enumerate(layouts)]
+    """A batch for each output, from each row's outputs."""
+    return [
+        Batch.borrow([outputs[index] for outputs in samples], layout)
+        for index, layout in enumerate(layouts)
+    ]
 
 
 def _by_batch(
@@ -123,11 +142,11 @@ def _by_batch(
 
     def compute(rows: Array) -> SetUp[Outcomes]:
         # After a skip, no row is new, and the function is not called again.
-        jobs = PythonWork(call, np.zeros(min(len(rows), 1)))
-        yield jobs
-        if jobs.errors:
-            raise jobs.errors[0]
-        outputs = jobs.results.get(0, [])
+        work = PythonWork(call, np.zeros(min(len(rows), 1)))
+        yield work
+        if work.errors:
+            raise work.errors[0]
+        outputs = work.results.get(0, [])
         for samples in outputs:
             if len(samples) != len(context):
                 raise ValueError(

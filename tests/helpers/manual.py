@@ -25,22 +25,26 @@ def pages(*, with_torch):
     return [name for name in names if code[name] and ("plugin" in code[name]) == with_torch]
 
 
+def programs(page):
+    """The Python of a page, by file name. A block with a title is a file, and the rest are one."""
+    blocks = [(title, text) for language, title, text in _blocks(page) if language == "python"]
+    files = {title: text for title, text in blocks if title}
+    return files | {"page.py": "\n".join(text for title, text in blocks if not title)}
+
+
 def run_page(page):
     """In the working folder. A block with a title is a file. `.ci/run` covers the `make` lines."""
     for part in "train", "val":
         for path in photos(Path("data", part)).rglob("*.jpg"):
             Image.fromarray(picture(240, 260)).save(path)
     clips(Path("data/speech"))
-    program = []
     for language, title, text in _blocks(page):
         if title:
             Path(title).write_text(text)
-        elif language == "python":
-            program.append(text)
         for line in text.splitlines() if language == "sh" else ():
             name, *arguments = shlex.split(line, comments=True)
             if name != "make":
                 assert name == "dalilite"
                 command(*arguments)
-    Path("page.py").write_text("\n".join(program), encoding="utf-8")
+    Path("page.py").write_text(programs(page)["page.py"], encoding="utf-8")
     subprocess.run([sys.executable, "page.py"], check=True)

@@ -17,7 +17,7 @@ from malt.operators import py_builtins, variables
 from malt.pyct import errors
 
 from dalilite._engine.declaring import branches
-from dalilite._engine.declaring.declare import ORIGINS
+from dalilite._engine.declaring.call_sites import ORIGINS
 from dalilite._engine.declaring.exempt import is_left_alone
 from dalilite._engine.graph.nodes import PIPELINE, DataNode
 

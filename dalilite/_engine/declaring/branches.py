@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dalilite._engine.declaring.declare import calling_site
+from dalilite._engine.declaring.call_sites import calling_site
 from dalilite._engine.graph.nodes import BRANCH, Branch, DataNode, Node, constant
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.options import number

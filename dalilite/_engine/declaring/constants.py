@@ -6,8 +6,9 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array, plain
 from dalilite._engine.batches.enums import DALIDataType, to_dali_type, to_numpy_type
-from dalilite._engine.declaring.declare import record_constant
-from dalilite._engine.graph.nodes import narrowed
+from dalilite._engine.declaring.call_sites import SITE_OPTIONS, operator_site
+from dalilite._engine.graph.nodes import constant, narrowed
+from dalilite._engine.graph.spelling import did_you_mean
 from dalilite._engine.stages.arguments import saturated
 
 
@@ -20,12 +21,13 @@ class ScalarConstant:
 
     def __init__(self, value: Any, dtype: DALIDataType | None = None) -> None:
         self._array = narrowed(value) if dtype is None else np.array(value, to_numpy_type(dtype))
-        self.value, self.dtype = self._array.item(), to_dali_type(self._array.dtype)
+        self.value = self._array.item()
+        self.dtype = to_dali_type(self._array.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._array, dtype)
 
-    def __bool__(self) -> Any:
+    def __bool__(self) -> bool:
         return bool(self.value)
 
     def __int__(self) -> int:
@@ -59,16 +61,20 @@ def Constant(
         layout: A letter for each axis.
         device: As for an operator, as are `options`.
     """
-    described = shape is not None or layout is not None or device is not None or options
-    if isinstance(value, int | float | np.generic) and not described:
+    is_described = shape is not None or layout is not None or device is not None or options
+    if isinstance(value, int | float | np.generic) and not is_described:
         return ScalarConstant(value, dtype)
-    array = (
-        narrowed(value)
-        if dtype is None
-        else saturated(plain(value), np.dtype(to_numpy_type(dtype)))
-    )
-    if shape is not None:
-        array = (
-            np.full(shape, array.item(), array.dtype) if array.size == 1 else array.reshape(shape)
-        )
-    return record_constant(array, layout or "", options | {"device": device or "cpu"})
+    if dtype is None:
+        array = narrowed(value)
+    else:
+        array = saturated(plain(value), np.dtype(to_numpy_type(dtype)))
+    if shape is not None and array.size == 1:
+        array = np.full(shape, array.item(), array.dtype)
+    elif shape is not None:
+        array = array.reshape(shape)
+    options["device"] = device or "cpu"
+    site = operator_site("types.Constant", (), options)
+    if options:
+        suggestion = did_you_mean(min(options), ["dtype", "shape", "layout", *SITE_OPTIONS])
+        raise TypeError(f"{site}: got unexpected options {sorted(options)}{suggestion}")
+    return constant(array, layout or "", site)

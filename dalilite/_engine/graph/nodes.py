@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -20,19 +20,20 @@ from dalilite._engine.sampling.feeding import Feed
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.errors import CallSite
 
+_SMALL_CONSTANT_ELEMENTS = 64
 _serials = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """Those rows of `parent`, or of the batch, whose `choice` is `number`."""
+    """The rows whose `choice` equals `number`, among those of `parent` or else of the batch."""
 
     choice: DataNode
     number: int
     parent: Branch | None
 
     def lineage(self) -> list[Branch]:
-        """This one, and then those that it lies in."""
+        """This branch, and then the branches that it is nested in, the innermost first."""
         return [self, *(self.parent.lineage() if self.parent else [])]
 
 
@@ -57,15 +58,15 @@ class Node:
     """One stage of a pipeline.
 
     Attributes:
-        set_up: Called for each batch as ``set_up(stage, *inputs, **options)``, with a batch in
-            place of every `DataNode`. It returns its outputs, or is `Steps` that do.
+        set_up: Called for each batch as ``set_up(context, *inputs, **options)``, with a batch in
+            place of every `DataNode`. It returns its outputs, or is a `SetUp` that does.
             If it was declared `by_row`, it is called once instead, to emit part of a program.
         options: Constants, nodes, and named tuples of both.
         absorbs: The fusion rule: the kinds of `Deferred` or `Lazy` that `set_up` takes.
         seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
         ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
-        reader: For a reader, how to list its dataset, and how to go through that.
-        feed: For a stage that the user's code feeds.
+        reader: For a reader, how to list its dataset, and in which order to go through it.
+        feed: For a stage that the user's code feeds, where its batches come from.
         caches: Whether the stage can use the pipeline's cache.
         to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
         mixes: Whether a row of its output holds data of other rows.
@@ -97,8 +98,9 @@ class Node:
         if self.reader or self.feed or self.set_up is _repeat:
             self.branch = None
         for place, source in enumerate(self.dependencies()):
-            own, theirs = self.side(place), source.node.branch
-            if theirs and theirs not in (own.lineage() if own else []):
+            used_in = self.side(place)
+            made_in = source.node.branch
+            if made_in and made_in not in (used_in.lineage() if used_in else []):
                 raise ValueError(f"{source!r} was made in a branch, and is used outside it")
         if self.site.preserve:
             self.preserve()
@@ -114,7 +116,7 @@ class Node:
         return [DataNode(self, index, self.site.device) for index in range(self.num_outputs)]
 
     def dependencies(self) -> Iterator[DataNode]:
-        """The inputs, then the per-sample options, then what chooses its branch."""
+        """The inputs, then the per-sample options, then the choices that select its branch."""
         yield from self.inputs
         for option in self.options.values():
             yield from nodes_in(option)
@@ -122,7 +124,7 @@ class Node:
             yield from (branch.choice for branch in self.branch.lineage())
 
     def side(self, place: int) -> Branch | None:
-        """The rows that it needs of one of its `dependencies`."""
+        """The branch whose rows this stage needs of its dependency number `place`."""
         return self.sides[place] if place < len(self.sides) else self.branch
 
 
@@ -151,6 +153,14 @@ class DataNode(Syntax):
     def name(self) -> str | None:
         """The name given to the operator."""
         return self.node.site.name
+
+    def shape(self, dtype: DALIDataType | None = None, device: str = "cpu") -> DataNode:
+        """As `fn.shapes`."""
+        return MEANINGS["shape"](self, dtype, device)
+
+    def source_info(self, device: str = "cpu") -> DataNode:
+        """Where each sample was read from, such as a file's path, as bytes."""
+        return MEANINGS["source_info"](self, device)
 
     def property(self, key: str, *, device: str = "cpu") -> DataNode:
         """As `fn.get_property`."""
@@ -184,11 +194,11 @@ def node(
     return Node(set_up, inputs, options, absorbs=absorbs, seed=seed).outputs()[0]
 
 
-def _repeat(stage: Any, *, sample: Batch) -> Batch:
-    if sample.sizes[0] <= 64:
+def _repeat(context: Sized, *, sample: Batch) -> Batch:
+    if sample.sizes[0] <= _SMALL_CONSTANT_ELEMENTS:
         # Small constants are usually arguments, which are read as one array.
-        return Batch.of(sample.array().repeat(len(stage), axis=0), sample.layout)
-    return sample.take(np.zeros(len(stage), np.int64))
+        return Batch.of(sample.array().repeat(len(context), axis=0), sample.layout)
+    return sample.take(np.zeros(len(context), np.int64))
 
 
 def narrowed(value: Any) -> Array:
@@ -201,9 +211,9 @@ def narrowed(value: Any) -> Array:
 
 
 def constant(value: Any, layout: str = "", site: CallSite | None = None) -> DataNode:
-    """The same sample in every row. It is `narrowed`, unless it states a type of DALI's."""
-    typed = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
-    array = plain(value).copy() if typed else narrowed(value)
+    """The same sample in every row. It is `narrowed`, unless it has a `site` or a DALI type."""
+    keeps_type = site is not None or isinstance(getattr(value, "dtype", None), DALIDataType)
+    array = plain(value).copy() if keeps_type else narrowed(value)
     options = {"sample": Batch.of(array[None], layout)}
     site = (site or CallSite())._replace(digest=digest(array))
     return Node(_repeat, options=options, site=site).outputs()[0]

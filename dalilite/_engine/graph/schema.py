@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.enums import DALIDataType, to_dali_type
 from dalilite._engine.graph.nodes import DataNode, constant
 
@@ -24,7 +25,8 @@ _NAMES = {
 }
 
 
-def _numbers(kind: type, value: Any) -> Any:
+def _numbers(kind: type, value: Any) -> Array:
+    """`value` as an array of bool, int or float, or raise TypeError if that would change it."""
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
         raise TypeError
@@ -39,19 +41,19 @@ def _numbers(kind: type, value: Any) -> Any:
 
 def _convert(kind: Any, value: Any) -> Any:
     """`value` as one member of a union, or raise TypeError or ValueError."""
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is Any or (kind is NoneType and value is None):
         return value
     if origin is Literal:
-        return parts[parts.index(value)]
+        return arguments[arguments.index(value)]
     if origin is Sequence:
-        if parts[0] in (bool, int, float):
-            array = _numbers(parts[0], value)
+        if arguments[0] in (bool, int, float):
+            array = _numbers(arguments[0], value)
             if array.ndim > 1:
                 raise TypeError
             return tuple(array.reshape(-1).tolist())
         items = [value] if isinstance(value, str | os.PathLike | int | type) else value
-        return tuple(_first_fit(parts[0], item) for item in items)
+        return tuple(_first_fit(arguments[0], item) for item in items)
     if kind in (bool, int, float):
         return value if type(value) is kind else _numbers(kind, value).item()
     if kind is DALIDataType and not isinstance(value, int):
@@ -65,13 +67,14 @@ def _convert(kind: Any, value: Any) -> Any:
     raise TypeError
 
 
-def _members(annotation: Any) -> tuple[Any, ...]:
-    union = typing.get_origin(annotation) in (UnionType, typing.Union)
-    return typing.get_args(annotation) if union else (annotation,)
+def union_members(annotation: Any) -> tuple[Any, ...]:
+    """The alternatives of a union, or else the annotation itself."""
+    is_union = typing.get_origin(annotation) in (UnionType, typing.Union)
+    return typing.get_args(annotation) if is_union else (annotation,)
 
 
 def _first_fit(annotation: Any, value: Any) -> Any:
-    for kind in _members(annotation):
+    for kind in union_members(annotation):
         try:
             return _convert(kind, value)
         except (TypeError, ValueError):
@@ -80,11 +83,11 @@ def _first_fit(annotation: Any, value: Any) -> Any:
 
 
 def _describe(kind: Any) -> str:
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Literal:
-        return "one of " + ", ".join(map(repr, parts))
+        return "one of " + ", ".join(map(repr, arguments))
     if origin is Sequence:
-        return f"a list, each {_describe(_members(parts[0])[0])}"
+        return f"a list, each {_describe(union_members(arguments[0])[0])}"
     return _NAMES.get(origin or kind) or f"a {kind.__name__}"
 
 
@@ -94,7 +97,7 @@ def check(name: str, annotation: Any, value: Any) -> Any:
     Lists become tuples. Whole floats pass for integers, arrays for lists, and a single item for a
     list of one. If the option can vary by sample, an array of more axes becomes a constant node.
     """
-    members = [kind for kind in _members(annotation) if kind is not NoneType]
+    members = [kind for kind in union_members(annotation) if kind is not NoneType]
     if isinstance(value, DataNode):
         if DataNode not in members:
             raise TypeError(f"{name} cannot vary by sample; expected a constant, got {value!r}")
@@ -102,10 +105,10 @@ def check(name: str, annotation: Any, value: Any) -> Any:
     try:
         return _first_fit(annotation, value)
     except TypeError:
-        lists = any(typing.get_origin(kind) is Sequence for kind in members)
-        if DataNode in members and np.ndim(value) > lists:
+        takes_list = any(typing.get_origin(kind) is Sequence for kind in members)
+        if DataNode in members and np.ndim(value) > (1 if takes_list else 0):
             return constant(value)
-        choice = typing.get_origin(members[0]) is Literal
+        is_choice = typing.get_origin(members[0]) is Literal
         expected = " or ".join(map(_describe, members))
         complaint = f"expected {expected}, got {name}={value!r:.200}"
-        raise (ValueError if choice else TypeError)(complaint) from None
+        raise (ValueError if is_choice else TypeError)(complaint) from None

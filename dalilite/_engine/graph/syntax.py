@@ -1,51 +1,74 @@
 """Python's operators on nodes. What they do is registered by `dalilite.operators`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeVar
+
+Operand = TypeVar("Operand")
 
 MEANINGS: dict[str, Callable[..., Any]] = {}
 """The operator for each piece of syntax, under the name of its special method."""
 
 
-def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
-    def apply(*operands: Any, **options: Any) -> Any:
-        return MEANINGS[name](*(operands[::-1] if reflected else operands), **options)
-
-    return apply
+def _unary(name: str) -> Callable[[Operand], Operand]:
+    return lambda node: MEANINGS[name](node)
 
 
-def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _method(name), _method(name, reflected=True)
+def _binary(name: str) -> Callable[[Operand, Any], Operand]:
+    return lambda node, other: MEANINGS[name](node, other)
+
+
+def _reflected(name: str) -> Callable[[Operand, Any], Operand]:
+    return lambda node, other: MEANINGS[name](other, node)
 
 
 class Syntax:
     """Arithmetic, comparisons, bit operations and indexing, each of which records a node."""
 
-    __add__, __radd__ = _pair("add")
-    __sub__, __rsub__ = _pair("sub")
-    __mul__, __rmul__ = _pair("mul")
-    __truediv__, __rtruediv__ = _pair("truediv")
-    __floordiv__, __rfloordiv__ = _pair("floordiv")
-    __mod__, __rmod__ = _pair("mod")
-    __pow__, __rpow__ = _pair("pow")
-    __and__, __rand__ = _pair("and")
-    __or__, __ror__ = _pair("or")
-    __xor__, __rxor__ = _pair("xor")
-    __lshift__, __rlshift__ = _pair("lshift")
-    __rshift__, __rrshift__ = _pair("rshift")
-    __lt__, __gt__ = _pair("lt")
-    __le__, __ge__ = _pair("le")
-    __eq__, __ne__ = _method("eq"), _method("ne")
-    __neg__, __abs__, __invert__ = _method("neg"), _method("abs"), _method("invert")
-    __getitem__ = _method("getitem")
-    shape, source_info = _method("shape"), _method("source_info")
+    __add__ = _binary("add")
+    __radd__ = _reflected("add")
+    __sub__ = _binary("sub")
+    __rsub__ = _reflected("sub")
+    __mul__ = _binary("mul")
+    __rmul__ = _reflected("mul")
+    __truediv__ = _binary("truediv")
+    __rtruediv__ = _reflected("truediv")
+    __floordiv__ = _binary("floordiv")
+    __rfloordiv__ = _reflected("floordiv")
+    __mod__ = _binary("mod")
+    __rmod__ = _reflected("mod")
+    __pow__ = _binary("pow")
+    __rpow__ = _reflected("pow")
+    __and__ = _binary("and")
+    __rand__ = _reflected("and")
+    __or__ = _binary("or")
+    __ror__ = _reflected("or")
+    __xor__ = _binary("xor")
+    __rxor__ = _reflected("xor")
+    __lshift__ = _binary("lshift")
+    __rlshift__ = _reflected("lshift")
+    __rshift__ = _binary("rshift")
+    __rrshift__ = _reflected("rshift")
+    __lt__ = _binary("lt")
+    __gt__ = _reflected("lt")
+    __le__ = _binary("le")
+    __ge__ = _reflected("le")
+    __neg__ = _unary("neg")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("invert")
+    __getitem__ = _binary("getitem")
+
+    def __eq__(self, other: object) -> Self:  # type: ignore[override]
+        return MEANINGS["eq"](self, other)
+
+    def __ne__(self, other: object) -> Self:  # type: ignore[override]
+        return MEANINGS["ne"](self, other)
+
+    def __pos__(self) -> Self:
+        return self
 
     __hash__ = object.__hash__
     __iter__ = None  # Or Python would iterate by indexing, for ever.
     __array_ufunc__ = None  # Makes ``array * node`` call `__rmul__`.
-
-    def __pos__(self) -> Any:
-        return self
 
 
 class NewAxis:

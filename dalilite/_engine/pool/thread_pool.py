@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
+from collections.abc import Callable
 from types import TracebackType
 
 from dalilite._engine.pool.cores import thread_count
@@ -70,7 +71,7 @@ class ThreadPool:
         self._lock = threading.Lock()
         weakref.finalize(self, self.queue.close)
 
-    def add_work(self, job: Job, priority: float = 0) -> None:
+    def add_work(self, job: Callable[..., object], priority: float = 0) -> None:
         """Hold ``job(worker_index)`` until `run_all`. Equal priorities keep their order."""
         self._require_threads()
         if not callable(job):

@@ -1,6 +1,8 @@
 """dalilite for PyTorch programs. It needs the extra ``dalilite[torch]``."""
 
-from dalilite.ops import class_for
+from typing import TYPE_CHECKING
+
+from dalilite.ops._classes import class_for
 from dalilite.plugin.base_iterator import LastBatchPolicy
 from dalilite.plugin.pytorch import fn
 from dalilite.plugin.pytorch.autograd import conv2d
@@ -12,7 +14,10 @@ from dalilite.plugin.pytorch.iterators import (
 )
 from dalilite.plugin.pytorch.loader import Loader
 
-TorchPythonFunction = class_for(fn.torch_python_function, "torch_python_function", __name__)
+if TYPE_CHECKING:
+    from dalilite.ops import PythonFunction as TorchPythonFunction
+else:
+    TorchPythonFunction = class_for(fn.torch_python_function, "torch_python_function", __name__)
 
 __all__ = [
     "DALIClassificationIterator",

@@ -1,8 +1,8 @@
-"""DALI's class API: ``ops.Resize(size=[8, 8])(images)`` is ``fn.resize(images, size=[8, 8])``."""
+"""The class of each operator, made from its function."""
 
-import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 from dalilite import fn
 from dalilite._engine.declaring.declare import Operator
@@ -22,15 +22,20 @@ _BY_POSITION = {
 }
 
 
-class _Operator:
+def positional_options(function: Operator) -> tuple[str, ...]:
+    """The options that DALI's class for an operator takes by position."""
+    return _BY_POSITION.get(function.__name__, ("device",))
+
+
+class OperatorClass:
     """Keeps options until it is called with inputs, and perhaps with further options."""
 
     _function: Operator
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         if self._function in catalogue.MISSING:
-            self._function()
-        names = _BY_POSITION.get(self._function.__name__, ("device",))
+            self._function()  # It raises, and says why.
+        names = positional_options(self._function)
         if len(arguments) > len(names):
             raise TypeError(f"{type(self).__name__} takes only {', '.join(names)} by position")
         self._options = dict(**dict(zip(names, arguments, strict=False)), **options)
@@ -47,7 +52,7 @@ class _Operator:
 
 
 class Compose:
-    """Operators in a row, each called with the outputs of the one before."""
+    """A chain of operators, each called with the outputs of the one before."""
 
     def __init__(self, op_list: Sequence[Callable[..., Any]]) -> None:
         self._operators = list(op_list)
@@ -61,28 +66,30 @@ class Compose:
         return result
 
 
-def _class_path(path: str) -> str:
+def class_path(path: str) -> str:
     """The name within `ops` for a name within `fn`."""
     family, dot, name = path.rpartition(".")
-    return (
-        family + dot + "".join(_SPELLINGS.get(word, word.capitalize()) for word in name.split("_"))
-    )
+    words = [_SPELLINGS.get(word, word.capitalize()) for word in name.split("_")]
+    return family + dot + "".join(words)
 
 
 def class_for(function: Operator, name: str, module: str) -> type:
     """The class of an operator, named as DALI spells the function `name`."""
-    members = {"_function": staticmethod(function), "__doc__": function.__doc__}
-    return type(_class_path(name), (_Operator,), members | {"__module__": module})
+    members = {
+        "_function": staticmethod(function),
+        "__doc__": function.__doc__,
+        "__module__": module,
+    }
+    return type(class_path(name), (OperatorClass,), members)
 
 
-for _path, _function in catalogue.listed(fn):
-    _family, _dot, _name = _path.rpartition(".")
-    _class = class_for(_function, _name, f"{__name__}{_dot}{_family}")
-    catalogue.install(sys.modules[__name__], _class_path(_path), _class)
-
-__all__ = ["Compose"]
-__all__ += sorted({_class_path(path).partition(".")[0] for path, _ in catalogue.listed(fn)})
-
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any: ...
+def install_all(ops: ModuleType) -> list[str]:
+    """Give `ops`, and modules below it, a class for each name in `fn`. Returns its new names."""
+    names = set()
+    for path, function in catalogue.listed(fn):
+        family, dot, name = path.rpartition(".")
+        operator_class = class_for(function, name, f"{ops.__name__}{dot}{family}")
+        catalogue.install(ops, class_path(path), operator_class)
+        names.add(class_path(path).partition(".")[0])
+    catalogue.suggest_names(ops, lambda: ["Compose", *map(class_path, catalogue.current(fn))])
+    return sorted(names)

@@ -1,0 +1,194 @@
+# Written by `make stubs` from the declarations. Do not edit.
+# fmt: off
+# ruff: noqa
+# mypy: disable-error-code="overload-overlap, overload-cannot-match"
+# pyright: reportOverlappingOverload=false
+
+from typing import Literal, Unpack, overload
+from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
+from dalilite.data_node import DataNode
+from dalilite.types import DALIDataType, DALIImageType
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersNumpyOptions
+
+@overload
+def audio(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    downmix: Bool | None = False,
+    sample_rate: Float | PerSample | None = 0.0,
+    quality: Float | None = 50.0,
+    dtype: DataType | None = DALIDataType.FLOAT,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> list[DataNode]: ...
+@overload
+def audio(encoded: Form, /, **kwargs: Unpack[DecodersAudioOptions]) -> list[Form]: ...
+@overload
+def audio(encoded: Sample, /, **kwargs: Unpack[DecodersAudioOptions]) -> list[Array]: ...
+
+@overload
+def image(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    output_type: DALIImageType | None = DALIImageType.RGB,
+    dtype: DataType | None = DALIDataType.UINT8,
+    adjust_orientation: Bool | None = True,
+    affine: object = ...,
+    cache_batch_copy: object = ...,
+    cache_debug: object = ...,
+    cache_size: object = ...,
+    cache_threshold: object = ...,
+    cache_type: object = ...,
+    device_memory_padding: object = ...,
+    device_memory_padding_jpeg2k: object = ...,
+    host_memory_padding: object = ...,
+    host_memory_padding_jpeg2k: object = ...,
+    hw_decoder_load: object = ...,
+    hybrid_huffman_threshold: object = ...,
+    jpeg_fancy_upsampling: object = ...,
+    memory_stats: object = ...,
+    preallocate_height_hint: object = ...,
+    preallocate_width_hint: object = ...,
+    split_stages: object = ...,
+    use_chunk_allocator: object = ...,
+    use_fast_idct: object = ...,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def image(encoded: Form, /, **kwargs: Unpack[DecodersImageOptions]) -> Form: ...
+@overload
+def image(encoded: Sample, /, **kwargs: Unpack[DecodersImageOptions]) -> Array: ...
+
+@overload
+def image_crop(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    crop: Floats | PerSample | None = None,
+    crop_d: Float | PerSample | None = None,
+    crop_h: Float | PerSample | None = None,
+    crop_w: Float | PerSample | None = None,
+    crop_pos_z: Float | PerSample | None = 0.5,
+    crop_pos_y: Float | PerSample | None = 0.5,
+    crop_pos_x: Float | PerSample | None = 0.5,
+    rounding: Literal["round", "truncate"] | None = "round",
+    output_type: DALIImageType | None = DALIImageType.RGB,
+    dtype: DataType | None = DALIDataType.UINT8,
+    adjust_orientation: Bool | None = True,
+    affine: object = ...,
+    cache_batch_copy: object = ...,
+    cache_debug: object = ...,
+    cache_size: object = ...,
+    cache_threshold: object = ...,
+    cache_type: object = ...,
+    device_memory_padding: object = ...,
+    device_memory_padding_jpeg2k: object = ...,
+    host_memory_padding: object = ...,
+    host_memory_padding_jpeg2k: object = ...,
+    hw_decoder_load: object = ...,
+    hybrid_huffman_threshold: object = ...,
+    jpeg_fancy_upsampling: object = ...,
+    memory_stats: object = ...,
+    preallocate_height_hint: object = ...,
+    preallocate_width_hint: object = ...,
+    split_stages: object = ...,
+    use_chunk_allocator: object = ...,
+    use_fast_idct: object = ...,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def image_crop(encoded: Form, /, **kwargs: Unpack[DecodersImageCropOptions]) -> Form: ...
+@overload
+def image_crop(encoded: Sample, /, **kwargs: Unpack[DecodersImageCropOptions]) -> Array: ...
+
+@overload
+def image_random_crop(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    seed: Int | None = -1,
+    random_area: Floats | None = (0.08, 1.0),
+    random_aspect_ratio: Floats | None = (0.75, 1.3333333333333333),
+    num_attempts: Int | None = 10,
+    output_type: DALIImageType | None = DALIImageType.RGB,
+    dtype: DataType | None = DALIDataType.UINT8,
+    adjust_orientation: Bool | None = True,
+    affine: object = ...,
+    cache_batch_copy: object = ...,
+    cache_debug: object = ...,
+    cache_size: object = ...,
+    cache_threshold: object = ...,
+    cache_type: object = ...,
+    device_memory_padding: object = ...,
+    device_memory_padding_jpeg2k: object = ...,
+    host_memory_padding: object = ...,
+    host_memory_padding_jpeg2k: object = ...,
+    hw_decoder_load: object = ...,
+    hybrid_huffman_threshold: object = ...,
+    jpeg_fancy_upsampling: object = ...,
+    memory_stats: object = ...,
+    preallocate_height_hint: object = ...,
+    preallocate_width_hint: object = ...,
+    split_stages: object = ...,
+    use_chunk_allocator: object = ...,
+    use_fast_idct: object = ...,
+    **kwargs: Unpack[CommonOptions],
+) -> DataNode: ...
+@overload
+def image_random_crop(encoded: Form, /, **kwargs: Unpack[DecodersImageRandomCropOptions]) -> Form: ...
+@overload
+def image_random_crop(encoded: Sample, /, **kwargs: Unpack[DecodersImageRandomCropOptions]) -> Array: ...
+
+@overload
+def image_slice(
+    encoded: DataNode | Numbers,
+    anchor: Input | None = None,
+    extent: Input | None = None,
+    /,
+    *,
+    start: Ints | PerSample | None = None,
+    rel_start: Floats | PerSample | None = None,
+    end: Ints | PerSample | None = None,
+    rel_end: Floats | PerSample | None = None,
+    shape: Ints | PerSample | None = None,
+    rel_shape: Floats | PerSample | None = None,
+    axes: Ints | PerSample | None = None,
+    axis_names: str | None = None,
+    normalized_anchor: Bool | None = True,
+    normalized_shape: Bool | None = True,
+    output_type: DALIImageType | None = DALIImageType.RGB,
+    dtype: DataType | None = DALIDataType.UINT8,
+    adjust_orientation: Bool | None = True,
+    affine: object = ...,
+    cache_batch_copy: object = ...,
+    cache_debug: object = ...,
+    cache_size: object = ...,
+    cache_threshold: object = ...,
+    cache_type: object = ...,
+    device_memory_padding: object = ...,
+    device_memory_padding_jpeg2k: object = ...,
+    host_memory_padding: object = ...,
+    host_memory_padding_jpeg2k: object = ...,
+    hw_decoder_load: object = ...,
+    hybrid_huffman_threshold: object = ...,
+    jpeg_fancy_upsampling: object = ...,
+    memory_stats: object = ...,
+    preallocate_height_hint: object = ...,
+    preallocate_width_hint: object = ...,
+    split_stages: object = ...,
+    use_chunk_allocator: object = ...,
+    use_fast_idct: object = ...,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def image_slice(encoded: Form, anchor: Input | None = None, extent: Input | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Form: ...
+@overload
+def image_slice(encoded: Sample, anchor: Sample | Numbers | None = None, extent: Sample | Numbers | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Array: ...
+
+@overload
+def numpy(encoded: DataNode | Numbers, /, *, dtype: DataType | None = None, **kwargs: Unpack[CommonOptionsAndSeed]) -> DataNode: ...
+@overload
+def numpy(encoded: Form, /, **kwargs: Unpack[DecodersNumpyOptions]) -> Form: ...
+@overload
+def numpy(encoded: Sample, /, **kwargs: Unpack[DecodersNumpyOptions]) -> Array: ...

@@ -1,0 +1,7 @@
+# Written by `make stubs` from the declarations. Do not edit.
+# fmt: off
+# ruff: noqa
+# mypy: disable-error-code="overload-overlap, overload-cannot-match"
+# pyright: reportOverlappingOverload=false
+
+from dalilite.fn.io import file as file

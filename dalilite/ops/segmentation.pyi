@@ -1,0 +1,43 @@
+# Written by `make stubs` from the declarations. Do not edit.
+# fmt: off
+# ruff: noqa
+# mypy: disable-error-code="overload-overlap, overload-cannot-match"
+# pyright: reportOverlappingOverload=false
+
+from typing import Any, Unpack, overload
+from dalilite._stubs.aliases import Array, Form, Input, Numbers, Sample
+from dalilite.data_node import DataNode
+from dalilite.ops._classes import OperatorClass
+from dalilite._stubs.options import SegmentationRandomMaskPixelOptions, SegmentationRandomObjectBBoxOptions, SegmentationSelectMasksOptions
+
+class RandomMaskPixel(OperatorClass):
+    """The class for `fn.segmentation.random_mask_pixel`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[SegmentationRandomMaskPixelOptions]) -> None: ...
+    @overload
+    def __call__(self, masks: DataNode | Numbers, /, **kwargs: Unpack[SegmentationRandomMaskPixelOptions]) -> DataNode: ...
+    @overload
+    def __call__(self, masks: Form, /, **kwargs: Unpack[SegmentationRandomMaskPixelOptions]) -> Form: ...
+    @overload
+    def __call__(self, masks: Sample, /, **kwargs: Unpack[SegmentationRandomMaskPixelOptions]) -> Array: ...
+
+class RandomObjectBBox(OperatorClass):
+    """The class for `fn.segmentation.random_object_bbox`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[SegmentationRandomObjectBBoxOptions]) -> None: ...
+    @overload
+    def __call__(self, masks: DataNode | Numbers, /, **kwargs: Unpack[SegmentationRandomObjectBBoxOptions]) -> Any: ...
+    @overload
+    def __call__(self, masks: Form, /, **kwargs: Unpack[SegmentationRandomObjectBBoxOptions]) -> Any: ...
+    @overload
+    def __call__(self, masks: Sample, /, **kwargs: Unpack[SegmentationRandomObjectBBoxOptions]) -> Any: ...
+
+class SelectMasks(OperatorClass):
+    """The class for `fn.segmentation.select_masks`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[SegmentationSelectMasksOptions]) -> None: ...
+    @overload
+    def __call__(self, mask_ids: DataNode, polygons: Input, vertices: Input, /, **kwargs: Unpack[SegmentationSelectMasksOptions]) -> list[DataNode]: ...
+    @overload
+    def __call__(self, mask_ids: Form, polygons: Input, vertices: Input, /, **kwargs: Unpack[SegmentationSelectMasksOptions]) -> list[Form]: ...
+    @overload
+    def __call__(self, mask_ids: Sample | float, polygons: Sample | Numbers, vertices: Sample | Numbers, /, **kwargs: Unpack[SegmentationSelectMasksOptions]) -> list[Array]: ...
+    @overload
+    def __call__(self, mask_ids: Input, polygons: Input, vertices: Input, /, **kwargs: Unpack[SegmentationSelectMasksOptions]) -> list[DataNode]: ...
