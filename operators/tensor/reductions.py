@@ -5,25 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.extents import as_cell, in_shape, is_tiny, product, require_equal
+from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.stages.arguments import exclusive, find_axes, output_dtype
-from dalilite._engine.stages.context import OpContext
 
-from .cast import cast_batch
-from .kernels.moments import (
-    EXTREMES,
-    MOMENTS,
-    WHOLE_SUMS,
-    Grouping,
-    measure,
-    per_position,
-    squares_around,
-)
+from ..expressions.elementwise import cast_slot, converted
+from .kernels.reduction import EXTREMES, MOMENTS, WHOLE_SUMS
+from .kernels.statistics import MEAN, STANDARD_DEVIATION, SUM, VARIANCE, summarize
+from .measuring import Grouping, given_statistic, measure
 
 _reduction = operator(family="fn.reductions")
 
@@ -42,84 +35,80 @@ class _Over(NamedTuple):
     keep_dims: bool = False
 
 
-class _Job(NamedTuple):
-    """What a reduction works on. `counts` has the number of values behind each result."""
-
-    context: OpContext
-    data: Batch
-    grouping: Grouping
-    counts: Array
-    kept_shapes: Array
-
-
-def _record(
-    how: Callable[..., SetUp[Array]], over: _Over, *inputs: DataNode, **options: Any
-) -> DataNode:
+def _record(how: Callable[..., Slot], over: _Over, *inputs: DataNode, **options: Any) -> DataNode:
     exclusive(axes=over.axes, axis_names=over.axis_names)
-    dtype = options.pop("dtype", None)
-    return node(_set_up, *inputs, how=how, over=over, dtype=dtype, options=options)
+    return node(_set_up, *inputs, how=how, over=over, options=options)
 
 
+@by_row
 def _set_up(
-    context: OpContext,
-    data: Batch,
-    *others: Batch,
-    how: Callable[..., SetUp[Array]],
+    row: RowBuilder,
+    data: Slot,
+    *others: Slot,
+    how: Callable[..., Slot],
     over: _Over,
-    dtype: DALIDataType | None,
     options: dict[str, Any],
-) -> SetUp[Batch]:
+) -> Slot:
+    """`how` gives the results, with the reduced axes still there."""
     reduced = find_axes(data, () if over.axis_names == "" else over.axes, over.axis_names)
-    reduced = list(range(data.ndim)) if reduced is None else reduced
-    grouping, kept_shapes = Grouping(data.shapes, reduced), data.shapes.copy()
-    kept_shapes[:, reduced] = 1
-    job = _Job(context, data, grouping, grouping.counts.repeat(grouping.kept_sizes), kept_shapes)
-    results = yield from how(job, *others, **options)
-
-    kept = [axis for axis in range(data.ndim) if over.keep_dims or axis not in reduced]
+    grouping = Grouping(row, data, range(data.ndim) if reduced is None else reduced)
+    results = how(row, data, grouping, *others, **options)
+    kept = [axis for axis in range(data.ndim) if over.keep_dims or axis not in grouping.reduced]
     layout = data.layout and "".join(data.layout[axis] for axis in kept)
-    inexact = results.dtype == np.float64 and data.dtype != np.float64
-    target = output_dtype(dtype, np.float32 if inexact else results.dtype)
-    # A sum of integers wraps around in a narrower type. A float is rounded, and saturates.
-    stored = results.dtype if results.dtype.kind == "f" and target.kind != "f" else target
-    output = context.allocate(kept_shapes.take(kept, axis=1), stored, layout)
-    with np.errstate(over="ignore"):
-        output.flat()[:] = results
-    return (yield from cast_batch(context, output, dtype=to_dali_type(target)))
+    return in_shape(row, results, [grouping.kept_shape[axis] for axis in kept], layout)
 
 
-def _sum(job: _Job) -> SetUp[Array]:
-    if job.data.dtype.kind == "f":
-        measured = yield from measure(job.data, job.grouping, MOMENTS)
-        return measured.first + job.counts * measured.pivots
-    measured = yield from measure(job.data, job.grouping, WHOLE_SUMS)
-    return measured.first.view(np.uint64 if job.data.dtype.kind == "u" else np.int64)
-
-
-def _extreme(job: _Job, *, largest: bool) -> SetUp[Array]:
-    if not job.counts.all():
-        raise ValueError("an empty sample has no smallest or largest value")
-    measured = yield from measure(job.data, job.grouping, EXTREMES)
-    return measured.second if largest else measured.first
-
-
-def _mean(job: _Job) -> SetUp[Array]:
-    measured = yield from measure(job.data, job.grouping, MOMENTS)
-    with np.errstate(invalid="ignore"):
-        return measured.pivots + measured.first / job.counts
-
-
-def _spread(job: _Job, centre: Batch | None = None, *, ddof: int = 0, root: bool) -> SetUp[Array]:
-    kept = job.grouping.kept_sizes
-    means = (
-        0.0 if centre is None else per_position(job.context, "mean", centre, job.kept_shapes, kept)
+def _statistic(
+    row: RowBuilder,
+    data: Slot,
+    grouping: Grouping,
+    centre: Slot | None = None,
+    *,
+    statistic: int,
+    dtype: DALIDataType | None = None,
+    ddof: int = 0,
+) -> Slot:
+    """One that follows from the moments."""
+    target = output_dtype(dtype, np.float64 if data.dtype == np.float64 else np.float32)
+    moments = measure(row, data, grouping, MOMENTS)
+    results = row.like(moments.first, np.float32 if target == np.float32 else np.float64)
+    job = row.job(
+        summarize, size=row.size(results), count=grouping.count, statistic=statistic, ddof=ddof
     )
-    measured = yield from measure(job.data, job.grouping, MOMENTS)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        spread = squares_around(means - measured.pivots, *measured[1:], job.counts)
-        spread = np.where(np.isinf(measured.second), np.inf, spread)
-        variance = np.where(job.counts > ddof, spread / (job.counts - ddof), np.nan)
-    return np.sqrt(variance) if root else variance
+    reads = moments.as_moments()
+    if centre is not None:
+        reads["given_means"] = given_statistic(row, "mean", centre, grouping)
+        row.assign(job.field("given_mean_count"), row.size(centre))
+    row.run(
+        job,
+        results.dtype,
+        reads=reads,
+        writes={"target": results},
+        nanoseconds=2,
+        is_cheap=is_tiny(results),
+    )
+    # Integers are rounded and saturate, as in a cast. float16 rounds its ties to even.
+    return row.computed(converted(row, results, target, saturates=target != np.float16))
+
+
+def _sum(row: RowBuilder, data: Slot, grouping: Grouping, *, dtype: DALIDataType | None) -> Slot:
+    if data.dtype.kind == "f":
+        return _statistic(row, data, grouping, statistic=SUM, dtype=dtype)
+    sums = measure(row, data, grouping, WHOLE_SUMS).first
+    if data.dtype.kind == "u":
+        sums = in_shape(row, sums, grouping.kept_shape, dtype=np.uint64)
+    # A sum of integers wraps around in a narrower type.
+    return row.computed(converted(row, sums, output_dtype(dtype, sums.dtype), saturates=False))
+
+
+def _extreme(row: RowBuilder, data: Slot, grouping: Grouping, *, largest: bool) -> Slot:
+    if isinstance(grouping.count, Cells) or grouping.count == 0:
+        # A sample with no results needs no values either.
+        with row.when(as_cell(row, grouping.count), 0), row.on_demand():
+            complaint = "an empty sample has no smallest or largest value"
+            require_equal(row, [product(row, grouping.kept_shape)], [0], lambda _: complaint)
+    extremes = measure(row, data, grouping, EXTREMES)
+    return cast_slot(row, extremes.second if largest else extremes.first, data.dtype)
 
 
 @_reduction
@@ -148,19 +137,19 @@ def max(data: DataNode, /, *, over: _Over) -> DataNode:
 @_reduction
 def mean(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
     """The mean, by default as a float."""
-    return _record(_mean, over, data, dtype=dtype)
+    return _record(_statistic, over, data, statistic=MEAN, dtype=dtype)
 
 
 @_reduction
 def mean_square(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
     """The mean of the squares, by default as a float."""
-    return _record(_spread, over, data, dtype=dtype, root=False)
+    return _record(_statistic, over, data, dtype=dtype, statistic=VARIANCE)
 
 
 @_reduction
 def rms(data: DataNode, /, *, over: _Over, dtype: DALIDataType | None = None) -> DataNode:
     """The root of the mean square, by default as a float."""
-    return _record(_spread, over, data, dtype=dtype, root=True)
+    return _record(_statistic, over, data, dtype=dtype, statistic=STANDARD_DEVIATION)
 
 
 @_reduction
@@ -169,10 +158,10 @@ def variance(data: DataNode, mean: DataNode, /, *, over: _Over, ddof: int = 0) -
 
     `mean` is one number, or has the shape of the result.
     """
-    return _record(_spread, over, data, mean, ddof=ddof, root=False)
+    return _record(_statistic, over, data, mean, ddof=ddof, statistic=VARIANCE)
 
 
 @_reduction
 def std_dev(data: DataNode, mean: DataNode, /, *, over: _Over, ddof: int = 0) -> DataNode:
     """The square root of `variance`."""
-    return _record(_spread, over, data, mean, ddof=ddof, root=True)
+    return _record(_statistic, over, data, mean, ddof=ddof, statistic=STANDARD_DEVIATION)
