@@ -190,7 +190,12 @@ class RowBuilder:
         record = self.variable(kernel.jobs(1, **constants).reshape(()))
         job = Job(record.offset, record.dtype, None, record.timing, kernel=kernel)
         for name in (name for name in fields if name not in constants):
-            self.assign(job.field(name), fields[name])
+            field, source = job.field(name), fields[name]
+            if source.known is None or source.dtype != field.dtype or len(source) > len(field):
+                self.assign(field, source)
+            else:
+                values = source.known.tobytes()
+                self.template[field.offset : field.offset + len(values)] = values
         return job
 
     def assign(self, target: Cells, source: Cells) -> None:

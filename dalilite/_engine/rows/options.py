@@ -135,7 +135,8 @@ def numbers(
     if (length := count if length is None else length) is None:
         raise UnknownLength(value, f"expected equally many values of {name} for every sample")
     inline = value.storage.inline
-    if inline is not None and not bounded and (inline.dtype, len(inline)) == (dtype, length):
+    is_ready = inline is not None and value.dtype == inline.dtype == dtype and len(inline) == length
+    if inline is not None and is_ready and not bounded:
         return inline
     target = row.cells(length, dtype)
     _convert(row, name, value, target, row.constant(length), bounded=bounded, repeats=repeats)

@@ -40,7 +40,7 @@ class Signature(NamedTuple):
 
 
 def signature_of(batch: Batch) -> Signature:
-    """A batch's type. Extents are fixed for small samples, such as options, and for channels."""
+    """A batch's type. Extents are fixed for small samples, for channels, and where they are 1."""
     extents: list[int | None] = [None] * batch.ndim
     if len(batch) and batch.uniform and batch.largest <= _LARGEST_FIXED_SIZE:
         extents = batch.shapes[0].tolist()
@@ -49,6 +49,9 @@ def signature_of(batch: Batch) -> Signature:
         axis = batch.layout.find("C")
         channels = batch.extent(axis)
         extents[axis] = channels if (channels or 0) <= _MOST_FIXED_CHANNELS else None
+        for axis, extent in enumerate(batch.shapes[0].tolist() if len(batch) else ()):
+            if extent == 1 and batch.extent(axis) == 1:
+                extents[axis] = 1
     return Signature(batch.dtype, tuple(extents), batch.layout)
 
 
@@ -146,7 +149,7 @@ class Program:
         if checks.enabled:
             self._check_extents(run)
         return [
-            self._gathered(output, run) if batch is None else batch
+            self._gathered(output, run, inputs) if batch is None else batch
             for output, batch in zip(self._outputs, packed, strict=True)
         ]
 
@@ -159,14 +162,25 @@ class Program:
         run.holds.append(batch)
         return batch
 
-    def _gathered(self, output: _Output, run: Run) -> Batch:
+    def _gathered(self, output: _Output, run: Run, inputs: Sequence[Input | None]) -> Batch:
         slot, rows = output.slot, _rows_of(output, run)
         if output.placement is _Placement.INLINE:
             assert slot.storage.inline is not None
             values = slot.storage.inline.as_bytes().view(run.frames)[rows].copy().view(slot.dtype)
             return Batch.of(values.reshape(len(values), *slot.extents), slot.layout)
+        shapes = _shapes(slot, run, rows)
+        read_only = False
+        for source, given in zip(self._inputs, inputs, strict=True):
+            if given is None or source.storage not in slot.storage.owners():
+                continue
+            is_whole = source.storage is slot.storage and len(given.batch) == len(shapes)
+            if is_whole and source.dtype == slot.dtype:
+                return given.batch.reshaped(shapes, slot.layout)  # It stays packed, if it was.
+            read_only |= given.batch.read_only
         addresses = run.words[rows, slot.storage.address.offset // 8].copy()
-        return Batch(_shapes(slot, run, rows), slot.dtype, slot.layout, addresses, run.holds)
+        batch = Batch(shapes, slot.dtype, slot.layout, addresses, run.holds)
+        batch.read_only = read_only
+        return batch
 
     def _check_extents(self, run: Run) -> None:
         for output in self._outputs:
