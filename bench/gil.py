@@ -13,9 +13,10 @@ from unittest import mock
 import dalilite
 from bench import pipelines
 from dalilite._engine.pool import work
+from dalilite._engine.rows import execution
 from dalilite._jit.compiler import native
 
-SAMPLES = 16384
+SAMPLES = 8192
 
 
 def _measure(root: str, batch_size: int) -> tuple[float, float]:
@@ -31,7 +32,7 @@ def _measure(root: str, batch_size: int) -> tuple[float, float]:
 
         return timed if releases_gil else native(kernel, False)
 
-    with mock.patch.object(work, "native", timing):
+    with mock.patch.object(work, "native", timing), mock.patch.object(execution, "native", timing):
         pipe = pipelines.build(dalilite, pipelines.training, root, batch_size=batch_size)
         for _ in range(6):
             pipe.run()
@@ -48,7 +49,7 @@ def main(data: str) -> None:
     print("|---" * 4 + "|")
     for batch_size in 64, 256, 512, 1024:
         held, total = _measure(str(Path(data, "imagenet")), batch_size)
-        print(f"| {batch_size} | {held:.1f} | {total:.0f} | {total / held:.0f} |")
+        print(f"| {batch_size} | {held:.2f} | {total:.0f} | {total / held:.0f} |")
 
 
 if __name__ == "__main__":
