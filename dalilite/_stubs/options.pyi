@@ -616,6 +616,7 @@ class RandomResizedCropOptions(CommonOptions, total=False):
     mag_filter: DALIInterpType | PerSample | None
     antialias: Bool | None
     dtype: DataType | None
+    pillow_filter: Int | PerSample | None
     minibatch_size: object
     temp_buffer_hint: object
 
@@ -915,6 +916,7 @@ class ResizeOptions(CommonOptionsAndSeed, total=False):
     mag_filter: DALIInterpType | PerSample | None
     antialias: Bool | None
     dtype: DataType | None
+    pillow_filter: Int | PerSample | None
     image_type: object
     minibatch_size: object
     temp_buffer_hint: object
@@ -946,6 +948,7 @@ class ResizeCropMirrorOptions(CommonOptionsAndSeed, total=False):
     mag_filter: DALIInterpType | PerSample | None
     antialias: Bool | None
     dtype: DataType | None
+    pillow_filter: Int | PerSample | None
     minibatch_size: object
     temp_buffer_hint: object
 
@@ -1060,6 +1063,7 @@ class TensorResizeOptions(CommonOptionsAndSeed, total=False):
     mag_filter: DALIInterpType | PerSample | None
     antialias: Bool | None
     dtype: DataType | None
+    pillow_filter: Int | PerSample | None
     minibatch_size: object
     temp_buffer_hint: object
 

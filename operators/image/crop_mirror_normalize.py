@@ -199,7 +199,8 @@ def _set_up(
 
     images, box = narrowed(row, images, box, policy)
     is_image = layout == "HWC" and output_layout in IMAGES
-    if isinstance(images, Resampling) and not box.axes and is_image and has_few_channels:
+    can_fuse = not box.axes and is_image and has_few_channels
+    if can_fuse and isinstance(images, Resampling) and not (images.as_pillow and pad_output):
         assert means.storage.inline and factors.storage.inline  # noqa: PT018
         images = images.cropped(row, box, flips_along(row, layout, {"W": mirrored}))
         images.write(

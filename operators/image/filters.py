@@ -1,16 +1,16 @@
-"""Resampling filters, and the weights that they give each output position."""
+"""DALI's resampling filters, and the weights that they give each output position."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.memory import address_of
-from dalilite._jit import inlined, kernel
+from dalilite._jit import Address, FloatPtr, IntPtr, Record, Scalar, inlined, kernel
 from dalilite._jit.machine import clear, pointer, take_scratch
 
 
-def _tabulate() -> list[Any]:
+def _tabulate() -> list[Array]:
     # DALI interpolates in tables of these sizes, and matching its floats takes the same ones.
     x = np.abs(np.linspace(-2, 2, 129))
     catmull_rom = np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - x / 2) * x - 4) * x + 2)
@@ -32,7 +32,7 @@ _DIAMETERS = np.array([2, 2, 2, 2, 2, 4 * math.sqrt(2)], np.float32)
 
 
 @inlined
-def width_of(kind: int, widening: float) -> Any:
+def width_of(kind: int, widening: float) -> Scalar:
     """How many source pixels a filter spans; 0 for the nearest neighbour."""
     # The Gaussian goes by way of its float32 deviation, as in DALI. It stops short of zero, so
     # that rounding decides whether a tap at its very edge counts.
@@ -48,7 +48,11 @@ AXIS = np.dtype(
         ("held", "i8"),
         ("table", "i8"),
         ("table_length", "i8"),
+        ("filter", "i8"),
+        ("resized", "i8"),
+        ("goes_first", "i8"),
         ("origin", "f4"),
+        ("end", "f4"),
         ("scale", "f4"),
         ("width", "f4"),
     ],
@@ -56,17 +60,20 @@ AXIS = np.dtype(
 )
 """How one axis is resampled.
 
-Output i, of `size`, is pixel ``first + step * i`` of the resized image. Pixel p of that image is
-centred at ``origin + (p + 0.5) * scale`` in the source, of which `held` pixels are in memory,
-from `held_from` on. Reading beyond those gives the nearest one.
+The source from `origin` to `end` becomes a resized image of `resized` pixels, whose pixel p is
+centred at ``origin + (p + 0.5) * scale``. Output i, of `size`, is that image's pixel
+``first + step * i``. Of the source, `held` pixels are in memory, from `held_from` on. The filter
+spans `width` source pixels: one of DALI's is given by its `table`, and one of Pillow's by its
+number, `filter`. With those, the height is resampled before the width if it `goes_first`.
 """
 
 
 @kernel
-def _find_nearest(axis: Any, summed: bool, starts: Any) -> None:
+def _find_nearest(axis: Record, summed: bool, starts: IntPtr) -> None:
     # Which pixel wins a near tie depends on rounding, and masks must match DALI's exactly. It
     # multiplies along rows, and adds up float32 steps along the other axes.
-    half, low = np.float32(0.5), min(axis.first, axis.first + axis.step * (axis.size - 1))
+    half = np.float32(0.5)
+    low = min(axis.first, axis.first + axis.step * (axis.size - 1))
     position = np.float32(0)
     for pixel in range(min(low, 0) if summed else low, low + axis.size):
         # A window may start before the resized image. The sum starts at that image's first pixel.
@@ -79,7 +86,7 @@ def _find_nearest(axis: Any, summed: bool, starts: Any) -> None:
 
 
 @kernel
-def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
+def weigh(axis: Record, is_row: bool, free: Address) -> tuple[IntPtr, FloatPtr, int, Address]:
     """Find the source pixels of each output of an `AXIS`.
 
     Takes at most ``size * (8 + 4 * min(width + 2, held)) + 128`` bytes of scratch from `free`.
@@ -96,27 +103,34 @@ def weigh(axis: Any, is_row: bool, free: int) -> tuple[Any, Any, int, int]:
             weights[index] = 1
         return starts, weights, 1, free
 
-    table, last, half = pointer(axis.table, np.float32), axis.table_length - 1, np.float32(0.5)
-    density = np.float32(last) / axis.width
-    support = math.ceil(np.float32(last) / density)
-    held, taps = axis.held, min(support, axis.held)
+    table = pointer(axis.table, np.float32)
+    last_cell = axis.table_length - 1
+    half = np.float32(0.5)
+    cells_per_pixel = np.float32(last_cell) / axis.width
+    support = math.ceil(np.float32(last_cell) / cells_per_pixel)
+    taps = min(support, axis.held)
     weights, free = take_scratch(free, np.float32, axis.size * taps)
     clear(weights, axis.size * taps)
-    left = axis.origin + (half * axis.scale - half - np.float32(last) * half / density)
+    # Where the filter of the resized image's pixel 0 begins, with source pixels at whole numbers.
+    first_edge = axis.origin + (
+        half * axis.scale - half - np.float32(last_cell) * half / cells_per_pixel
+    )
     for index in range(axis.size):
-        edge = np.float32(axis.first + axis.step * index) * axis.scale + left
-        nearest = math.ceil(edge)
-        phase, nearest = np.float32(nearest) - edge, nearest - axis.held_from
-        start = starts[index] = min(max(nearest, 0), held - taps)
-        row, total = weights + index * taps, np.float32(0)
+        edge = np.float32(axis.first + axis.step * index) * axis.scale + first_edge
+        phase = np.float32(math.ceil(edge)) - edge
+        first_pixel = math.ceil(edge) - axis.held_from
+        start = starts[index] = min(max(first_pixel, 0), axis.held - taps)
+        own_weights = weights + index * taps
+        total = np.float32(0)
         for tap in range(support):
-            place = (phase + np.float32(tap)) * density
-            if 0 <= place < last + 1:
+            place = (phase + np.float32(tap)) * cells_per_pixel
+            if 0 <= place < last_cell + 1:
                 cell = int(place)
                 weight = table[cell] + (table[cell + 1] - table[cell]) * (place - np.float32(cell))
-                row[min(max(nearest + tap, 0), held - 1) - start] += weight
+                # A tap beyond the held pixels adds to the nearest one's weight.
+                own_weights[min(max(first_pixel + tap, 0), axis.held - 1) - start] += weight
                 total += weight
         gain = np.float32(1) / total if total else total
         for tap in range(taps):
-            row[tap] *= gain
+            own_weights[tap] *= gain
     return starts, weights, taps, free

@@ -4,13 +4,33 @@ It works on strips of `LANES` output rows. The vertical pass blends source rows,
 columns at a time. The strip is then transposed, so that a vector holds one column of all its rows
 and the horizontal pass is the same plain blend. In that form, mirroring and reordering channels
 are only a matter of where a vector is put. A second transposition writes the rows.
+
+The rows of all frames, and of all slices of a volume, count as one run of *lines*. A line of a
+volume blends rows of several slices, which only means more taps.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    LANES,
+    FloatPtr,
+    IntPtr,
+    JobRecord,
+    KernelArray,
+    Pointer,
+    Ptr,
+    Record,
+    Thread,
+    Value,
+    Variant,
+    fragment,
+    inlined,
+    kernel,
+    pool_kernel,
+)
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import local, pointer, record_at, take_scratch
 from dalilite._jit.vector import clip, multiply_add, round_to_even, store, zeros
@@ -19,14 +39,38 @@ from ..tensor.kernels.affine import MAX_CHANNELS, normalized
 from ..tensor.kernels.strips import transpose_square, write_rows
 from .filters import AXIS, weigh
 
+BEYOND_CACHES = 4 << 20
+"""A batch of more floats would leave the caches before it is read, so it is written past them."""
+
 _BLOCK = 4 * LANES
 """Source columns that are blended at once."""
 _STRIP_BLOCK = LANES * _BLOCK
 _TILE = 256
 """Output pixels that are made at once, which bounds a strip's size in the cache."""
-_BEYOND_CACHES = 4 << 20
-"""A batch of more floats would leave the caches before it is read, so it is written past them."""
-_axis_at, _AXIS_BYTES = record_at(AXIS), AXIS.itemsize
+_AXIS_BYTES = AXIS.itemsize
+_axis_at = record_at(AXIS)
+
+JOB_FIELDS: list[tuple[Any, ...]] = [
+    ("source", ADDRESS),
+    ("target", ADDRESS),
+    ("axes", ADDRESS),
+    ("frames", "i8"),
+    ("channels", "i8"),
+    ("padded", "i8"),
+    ("plane", "i8"),
+    ("mean", "f4", MAX_CHANNELS),
+    ("scale", "f4", MAX_CHANNELS),
+    ("fill", "f4", MAX_CHANNELS),
+    ("shift", "f4"),
+    ("batch_total", "i8"),
+]
+"""A job resamples `frames` volumes of interleaved `channels`.
+
+`axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
+channels, which are `plane` elements apart, or interleaved if that is 0. Those that the source lacks
+get `fill`. `batch_total`, which is only for float32, is the number of elements of the batch that
+the output is part of.
+"""
 
 
 class ResampleVariant(NamedTuple):
@@ -38,65 +82,84 @@ class ResampleVariant(NamedTuple):
     normalizes: bool
 
 
+@inlined
+def axis_of(job: JobRecord, number: int) -> Record:
+    """A job's `AXIS` for the depth (0), the height (1) or the width (2)."""
+    return _axis_at(job.axes + number * _AXIS_BYTES)
+
+
 @fragment
 def _blend(total: Value, source: Pointer, weight: Value) -> Value:
     return multiply_add(convert(source.load(total.lanes), np.float32), weight, total)
 
 
 @fragment
-def _finish(value: Value, job: list[Any], channel: Value, variant: ResampleVariant) -> Value:
+def _finish(value: Value, factors: list[Any], channel: Value, variant: ResampleVariant) -> Value:
+    """Round as the resized image's type would, so that fusing changes no value; then normalize."""
     if variant.resized.kind != "f":
         limits = np.iinfo(variant.resized)
         value = round_to_even(clip(value, limits.min, limits.max))
     if not variant.normalizes:
         return value
-    mean, scale, shift = job
+    mean, scale, shift = factors
     return normalized(value, mean[channel], scale[channel], shift)
 
 
 @kernel
 def _vertical(
-    columns: Any, source: Any, offsets: Any, weights: Any, taps: int, start: int, stop: int
+    columns: FloatPtr,
+    source: Ptr,
+    offsets: IntPtr,
+    weights: FloatPtr,
+    taps: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Blend source columns `start` to `stop` for each row of a strip, and transpose them."""
+    """Blend source columns `start` to `stop` for each line of a strip, and transpose them.
+
+    Each line has `taps` source rows, at `offsets`, with `weights`.
+    """
     if stop - start < _BLOCK:
-        for row in range(LANES):
+        for line in range(LANES):
             for column in range(start, stop):
                 single = zeros(np.float32, 1)
-                for tap in range(row * taps, (row + 1) * taps):
+                for tap in range(line * taps, (line + 1) * taps):
                     single = _blend(single, source + offsets[tap] + column, weights[tap])
-                store(columns + (column - start) * LANES + row, single)
+                store(columns + (column - start) * LANES + line, single)
         return
     block = local(np.float32, _STRIP_BLOCK)
     for step in range(start, stop, _BLOCK):
-        column = min(step, stop - _BLOCK)
-        for row in range(LANES):
+        column = min(step, stop - _BLOCK)  # The last block overlaps the one before.
+        for line in range(LANES):
             total = zeros(np.float32, _BLOCK)
-            for tap in range(row * taps, (row + 1) * taps):
+            for tap in range(line * taps, (line + 1) * taps):
                 total = _blend(total, source + offsets[tap] + column, weights[tap])
-            store(block + row * _BLOCK, total)
+            store(block + line * _BLOCK, total)
         for part in range(0, _BLOCK, LANES):
             transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK, LANES)
 
 
 @inlined
 def _horizontal(
-    job: Any,
-    pixels: Any,
-    columns: Any,
-    starts: Any,
-    weights: Any,
+    job: JobRecord,
+    pixels: FloatPtr,
+    columns: FloatPtr,
+    starts: IntPtr,
+    weights: FloatPtr,
     taps: int,
     count: int,
-    variant: Any,
+    variant: Variant,
 ) -> None:
     """Blend `count` output pixels of a transposed strip, in the order that they are written."""
-    channels, planar = job.channels, job.plane != 0
-    pixel_step = LANES if planar else LANES * job.padded
-    channel_step = LANES * count if planar else LANES
+    channels = job.channels
+    is_planar = job.plane != 0
+    pixel_step = LANES if is_planar else LANES * job.padded
+    channel_step = LANES * count if is_planar else LANES
     factors = pointer(job.mean, np.float32), pointer(job.scale, np.float32), job.shift
-    grouped = channels - channels % 3
-    for channel in range(0, grouped, 3):
+
+    # Three channels at a time share each weight, and keep three sums in flight.
+    in_threes = channels - channels % 3
+    for channel in range(0, in_threes, 3):
         for x in range(count):
             source = columns + (starts[x] * channels + channel) * LANES
             red = green = blue = zeros(np.float32, LANES)
@@ -109,7 +172,8 @@ def _horizontal(
             store(target, _finish(red, factors, channel, variant))
             store(target + channel_step, _finish(green, factors, channel + 1, variant))
             store(target + 2 * channel_step, _finish(blue, factors, channel + 2, variant))
-    for channel in range(grouped, job.padded):
+
+    for channel in range(in_threes, job.padded):
         for x in range(count):
             total = zeros(np.float32, LANES)
             if channel < channels:
@@ -123,85 +187,71 @@ def _horizontal(
             store(pixels + x * pixel_step + channel * channel_step, total)
 
 
-@pool_kernel(
-    source=ADDRESS,
-    target=ADDRESS,
-    axes=ADDRESS,
-    frames="i8",
-    channels="i8",
-    padded="i8",
-    plane="i8",
-    mean=("f4", MAX_CHANNELS),
-    scale=("f4", MAX_CHANNELS),
-    fill=("f4", MAX_CHANNELS),
-    shift="f4",
-    batch_total="i8",
-)
-def resample(job: Any, thread: Any, variant: ResampleVariant) -> int:
-    """Resample `frames` volumes of interleaved channels.
-
-    `axes` is the address of three `AXIS` records: depth, height and width. The output has `padded`
-    channels, which are `plane` elements apart, or interleaved if that is 0. `batch_total`, which is
-    only for float32, is the number of elements of the batch that the output is part of.
-    """
-    axes = pointer(job.axes, np.uint8)
-    depth, height = _axis_at(axes), _axis_at(axes + _AXIS_BYTES)
-    width = _axis_at(axes + 2 * _AXIS_BYTES)
-    lines, channels = job.frames * depth.size * height.size, job.channels
-    if lines == 0 or width.size == 0 or channels == 0:
+@pool_kernel(*JOB_FIELDS)
+def resample(job: JobRecord, thread: Thread, variant: ResampleVariant) -> int:
+    """Resample with DALI's filters, in float32."""
+    depth, height, width = axis_of(job, 0), axis_of(job, 1), axis_of(job, 2)
+    channels = job.channels
+    line_count = job.frames * depth.size * height.size
+    if line_count == 0 or width.size == 0 or channels == 0:
         return 0
     source = pointer(job.source, variant.source)
+    source_stride = width.held * channels
     z_starts, z_weights, z_taps, free = weigh(depth, False, thread.scratch)
     y_starts, y_weights, y_taps, free = weigh(height, False, free)
     x_starts, x_weights, x_taps, free = weigh(width, True, free)
-    taps, row_length = z_taps * y_taps, width.held * channels
-    offsets, free = take_scratch(free, np.int64, LANES * taps)
-    weights, free = take_scratch(free, np.float32, LANES * taps)
+    line_taps = z_taps * y_taps
+    offsets, free = take_scratch(free, np.int64, LANES * line_taps)
+    weights, free = take_scratch(free, np.float32, LANES * line_taps)
     pixels, free = take_scratch(free, np.float32, LANES * _TILE * job.padded)
-    columns, free = take_scratch(free, np.float32, LANES * row_length)
-    segments, per_pixel = (job.padded, 1) if job.plane else (1, job.padded)
-    stride = width.size * per_pixel
-    streams = job.batch_total > _BEYOND_CACHES
+    columns, free = take_scratch(free, np.float32, LANES * source_stride)
+    planes, pixel_length = (job.padded, 1) if job.plane else (1, job.padded)
+    target_stride = width.size * pixel_length
+    streams = job.batch_total > BEYOND_CACHES
 
-    for top in range(0, lines, LANES):
-        rows, tap = min(LANES, lines - top), 0
-        for row in range(LANES):
-            slab, y = divmod(top + min(row, rows - 1), height.size)
+    for top in range(0, line_count, LANES):
+        # List the source rows of each line. A short strip repeats its last line.
+        lines = min(LANES, line_count - top)
+        tap = 0
+        for line in range(LANES):
+            slab, y = divmod(top + min(line, lines - 1), height.size)
             frame, z = divmod(slab, depth.size)
             for dz in range(z_taps):
                 first_row = (frame * depth.held + z_starts[z] + dz) * height.held + y_starts[y]
                 for dy in range(y_taps):
-                    offsets[tap] = (first_row + dy) * row_length
+                    offsets[tap] = (first_row + dy) * source_stride
                     weights[tap] = z_weights[z * z_taps + dz] * y_weights[y * y_taps + dy]
                     tap += 1
+
         for left in range(0, width.size, _TILE):
-            count, starts = min(_TILE, width.size - left), x_starts + left
-            stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
+            count = min(_TILE, width.size - left)
+            starts = x_starts + left
             start = min(starts[0], starts[count - 1]) * channels
+            stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
             # Blend a few columns more than needed, if that makes a whole block.
             start = max(min(start, stop - _BLOCK), 0)
-            stop = min(max(stop, start + _BLOCK), row_length)
-            _vertical(columns, source, offsets, weights, taps, start, stop)
-            shifted = columns - start * LANES
+            stop = min(max(stop, start + _BLOCK), source_stride)
+            _vertical(columns, source, offsets, weights, line_taps, start, stop)
+            column_zero = columns - start * LANES
             _horizontal(
-                job, pixels, shifted, starts, x_weights + left * x_taps, x_taps, count, variant
+                job, pixels, column_zero, starts, x_weights + left * x_taps, x_taps, count, variant
             )
-            target = pointer(job.target, variant.target) + top * stride + left * per_pixel
-            for segment in range(segments):
-                vectors = pixels + segment * count * LANES
+            target = pointer(job.target, variant.target) + top * target_stride + left * pixel_length
+            for plane in range(planes):
+                strip = pixels + plane * count * LANES
                 write_rows(
-                    target + segment * job.plane,
-                    stride,
-                    rows,
-                    vectors,
-                    count * per_pixel,
+                    target + plane * job.plane,
+                    target_stride,
+                    lines,
+                    strip,
+                    count * pixel_length,
                     streams,
                 )
     return 0
 
 
 @inlined
-def scratch_bytes(axes: Any, padded: int) -> int:
+def scratch_bytes(axes: KernelArray, padded: int) -> int:
     """The most scratch that `resample` takes, for its three axes and the output's channels."""
     weight_bytes = 0
     line_taps = 1

@@ -16,13 +16,16 @@ from dalilite._jit.batch_helpers import Flags, Ints, Reals
 from dalilite._jit.row_steps import Out, row_step
 
 from ..tensor.windows import Box, Windowed
+from . import pillow_kernel
 from .filters import AXIS, FILTER_COUNT, TABLES, width_of
+from .pillow_weights import DIAMETERS, PILLOW_VERSION, height_goes_first
 from .resample_kernel import ResampleVariant, resample, scratch_bytes
 
 HINTS = ("minibatch_size", "temp_buffer_hint")
 MAX_REGION = 1 << 24
 """Source coordinates are float32, which counts whole pixels only this far."""
 
+_BAD_REGION, _OUTSIDE_IMAGE = 1, 2
 _TYPES = [np.dtype(name) for name in ("uint8", "int16", "uint16", "float32")]
 _Axes = Annotated[Array, AXIS, 1]
 """Three `AXIS` records: depth, height and width. Images use the last two."""
@@ -64,6 +67,9 @@ class Filtering(NamedTuple):
         mag_filter: The filter for enlarging, if another.
         antialias: Whether filters widen when shrinking.
         dtype: FLOAT, or by default the input's type.
+        pillow_filter: In place of all those filters, one of `PIL.Image.Resampling`, from NEAREST to
+            HAMMING. A uint8 image then gets the very bytes of Pillow's ``resize``, with the region
+            as its ``box``. Rounding the size does not adjust that region.
     """
 
     interp_type: DALIInterpType | DataNode = INTERP_LINEAR
@@ -71,9 +77,16 @@ class Filtering(NamedTuple):
     mag_filter: DALIInterpType | DataNode | None = None
     antialias: bool = True
     dtype: DALIDataType | None = None
+    pillow_filter: int | DataNode | None = None
 
     def filters(self, row: RowBuilder) -> tuple[Cells, Cells]:
-        """The `DALIInterpType` for shrinking, and that for enlarging."""
+        """The number of the filter for shrinking, and of that for enlarging."""
+        if self.pillow_filter is not None:
+            if self[:4] != Filtering()[:4]:
+                raise ValueError(
+                    "pillow_filter excludes interp_type, min_filter, mag_filter and antialias"
+                )
+            return (number(row, "pillow_filter", self.pillow_filter, np.int64, bounded=True),) * 2
         given = (first_given(one, self.interp_type) for one in (self.min_filter, self.mag_filter))
         smaller, larger = (number(row, "a filter", one, np.int64, bounded=True) for one in given)
         return smaller, larger
@@ -89,6 +102,8 @@ def _describe_axes(
     enlarging_filter: int,
     tables: Ints,
     widens: bool,
+    as_pillow: bool,
+    pillow_version: Ints,
     axes: Out[_Axes],
 ) -> int:
     """Map the region onto the output. The depth of an image is one pixel, which passes as it is."""
@@ -105,17 +120,26 @@ def _describe_axes(
         span = end[at] - start[at]
         kind = shrinking_filter if abs(span) > size else enlarging_filter
         if not (max(abs(start[at]), abs(end[at]), size) <= MAX_REGION and 0 <= kind < FILTER_COUNT):
-            return 1
-        axis.size = size
+            return _BAD_REGION
+        axis.size = axis.resized = size
         axis.held = extents[at]
         axis.origin = start[at]
+        axis.end = end[at]
         axis.scale = span / np.float32(max(size, 1))
-        axis.table = tables[2 * kind]
-        axis.table_length = tables[2 * kind + 1]
-        axis.width = width_of(kind, max(abs(axis.scale), 1) if widens else 1)
+        widening = max(abs(axis.scale), 1) if widens else 1
+        if not as_pillow:
+            axis.table = tables[2 * kind]
+            axis.table_length = tables[2 * kind + 1]
+            axis.width = width_of(kind, widening)
+        elif 0 <= start[at] <= end[at] <= extents[at]:
+            axis.filter = kind
+            axis.width = DIAMETERS[kind] * widening
+        else:
+            return _OUTSIDE_IMAGE
         is_source_empty |= axis.held == 0
         is_output_empty |= size <= 0
-    return int(is_source_empty and not is_output_empty)
+    axes[1].goes_first = height_goes_first(axes[1], axes[2], pillow_version)
+    return _BAD_REGION if is_source_empty and not is_output_empty else 0
 
 
 @row_step
@@ -151,6 +175,7 @@ def _fill_job(
     narrows: bool,
     padded_channels: int,
     is_planar: bool,
+    as_pillow: bool,
     axes: Out[_Axes],
     source_anchor: Out[Ints],
     source_shape: Out[Ints],
@@ -174,7 +199,10 @@ def _fill_job(
         _hold_only_reach(axis)
         source_anchor[at] = axis.held_from
         source_shape[at] = axis.held
-    scratch[0] = scratch_bytes(axes, job.padded)
+    if as_pillow:
+        scratch[0] = pillow_kernel.scratch_bytes(axes, job.channels)
+    else:
+        scratch[0] = scratch_bytes(axes, job.padded)
     return 0
 
 
@@ -184,7 +212,11 @@ def spatial_axes(layout: str) -> slice:
 
 
 class Resampling(Windowed):
-    """A sample that is a region of `source`, resampled."""
+    """A sample that is a region of `source`, resampled.
+
+    Attributes:
+        as_pillow: Whether it is done as in Pillow, by a kernel that cannot add channels.
+    """
 
     def __init__(
         self,
@@ -197,6 +229,11 @@ class Resampling(Windowed):
         dtype = same_or_float(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
+        self.as_pillow = filtering.pillow_filter is not None
+        if self.as_pillow and (source.dtype != np.uint8 or "D" in layout):
+            raise TypeError(
+                f"pillow_filter takes uint8 images, got {source.dtype} and layout {layout}"
+            )
         self._source = source
         self._spatial = spatial = spatial_axes(layout)
         self.window_axes = frozenset(range(source.ndim)[spatial])
@@ -204,6 +241,8 @@ class Resampling(Windowed):
         filters = filtering.filters(row)
 
         def complaint(at: Failure) -> str:
+            if at.status == _OUTSIDE_IMAGE:
+                return "with pillow_filter, the region must lie inside the image, and flip no axis"
             return (
                 "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and "
                 f"no empty image; got filters {[at(one) for one in filters]}, and a region from "
@@ -211,7 +250,7 @@ class Resampling(Windowed):
                 f"{at(region.sizes)}"
             )
 
-        filter_options = *filters, TABLES, filtering.antialias
+        filter_options = *filters, TABLES, filtering.antialias, self.as_pillow, PILLOW_VERSION
         row.step(
             _describe_axes,
             source.shape[spatial],
@@ -240,7 +279,8 @@ class Resampling(Windowed):
     def write(self, row: RowBuilder, output: Slot, normalization: Normalization | None) -> None:
         """Write the result. With `normalization`, HWC images may change type, and become CHW."""
         source, spatial = self._source, self._spatial
-        job = row.job(resample, **(normalization._asdict() if normalization else {}))
+        kernel = pillow_kernel.resample_as_pillow if self.as_pillow else resample
+        job = row.job(kernel, **(normalization._asdict() if normalization else {}))
         padded_channels = output.extents[output.layout.index("C")] if normalization else 0
         is_planar = normalization is not None and output.layout == "CHW"
         narrows = isinstance(source, Windowed) and self.window_axes <= source.window_axes
@@ -248,7 +288,7 @@ class Resampling(Windowed):
         axes, scratch = row.copy_of(self._axes), row.cells()
         row.step(
             _fill_job,
-            *(self.shape, spatial.start, narrows, padded_channels, is_planar),
+            *(self.shape, spatial.start, narrows, padded_channels, is_planar, self.as_pillow),
             *(axes, needed.anchor[spatial], needed.shape[spatial], job, scratch),
         )
         if isinstance(source, Windowed) and narrows:

@@ -51,6 +51,8 @@ def tensor_resize(
     """
     exclusive(sizes=sizes, scales=scales)
     exclusive(axes=axes, axis_names=axis_names)
+    if filtering.pillow_filter is not None:
+        raise ValueError("pillow_filter is for images; use resize")
     sizing = Sizing(
         size=scales if sizes is None else sizes,
         mode=mode,
