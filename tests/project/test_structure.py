@@ -46,7 +46,7 @@ LIBRARIES = {
     "llvmlite": ["_jit"],
     "malt": ["_engine.declaring"],
     "numba": ["_jit"],
-    "PIL": ["_engine.outputs", "_engine.declaring", "operators.decoders", "cli"],
+    "PIL": ["_engine.outputs", "_engine.declaring", "operators.decoders", "operators.image", "cli"],
     "ray": ["cli"],
     "rich": ["cli"],
     "soundfile": ["operators.decoders", "cli"],
