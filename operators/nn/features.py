@@ -1,11 +1,11 @@
 """A batch on its way from one `fn.nn` stage to the next.
 
 Whatever layout its samples claim, it stays NHWC in memory until the chain ends. A convolution
-waits until its output is needed, so that later stages can be folded into it.
+waits until its output is needed, so that later stages can be folded into its epilogue.
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,43 +17,52 @@ from dalilite._engine.stages.packing import pack
 
 from ..expressions.expression import Summand
 from ..tensor.rearrange import transposed
-from .kernels.channelwise import GRADIENT, map_channels
+from .kernels.channel_maps import add_arrays
+from .kernels.epilogue import Epilogue
 from .kernels.maps import Maps
-from .layers.convolution import Finish
 
-Maker = Callable[[Finish, bool], SetUp[Maps]]
-"""Computes maps with a finish, as NCHW if the flag is set and else as NHWC."""
+
+class Pending(NamedTuple):
+    """A layer that has not run yet.
+
+    Attributes:
+        run: Computes the layer's output with an epilogue: as NCHW if its flag is set, else as NHWC.
+        epilogue: What has been folded into the layer so far; None if it takes no epilogue.
+    """
+
+    run: Callable[[Epilogue, bool], SetUp[Maps]]
+    epilogue: Epilogue | None
 
 
 class Features(Summand):
-    """Uniform samples, held as `Maps` or still to be made.
+    """Samples of one shape, which are computed or still pending.
 
-    Args:
-        shape: That of a sample, as users see it; `planar` says if its channels come first.
-        finish: What the maker will do to its results; None if it cannot do anything.
+    Attributes:
+        shape: That of a sample, as users see it.
+        planar: Whether the channels come first in `shape`. The content may have the other layout.
     """
 
     def __init__(
         self,
         context: OpContext,
         shape: tuple[int, ...],
-        like: tuple[np.dtype[Any], str, bool],
-        content: Maps | Maker,
-        finish: Finish | None = None,
+        dtype: np.dtype[Any],
+        layout: str,
+        planar: bool,
+        content: Maps | Pending,
     ) -> None:
-        dtype, layout, self.planar = like
         super().__init__(np.full((len(context), len(shape)), shape, np.int64), dtype, layout)
-        self.shape, self.like, self.finish = shape, like, finish
-        self._context, self._content = context, content
+        self.shape = shape
+        self.planar = planar
+        self._context = context
+        self._content = content
 
     @classmethod
     def of(cls, context: OpContext, batch: Batch, planar: bool) -> SetUp[Self]:
         """The start of a chain."""
         batch.require_uniform()
         array = (yield from pack(batch, context.memory)).array()
-        return cls(
-            context, array.shape[1:], (batch.dtype, batch.layout, planar), Maps(array, planar)
-        )
+        return cls(context, array.shape[1:], batch.dtype, batch.layout, planar, Maps(array, planar))
 
     @property
     def channels(self) -> int:
@@ -62,59 +71,80 @@ class Features(Summand):
             raise ValueError("expected samples with an axis of channels, got scalars")
         return self.shape[0 if self.planar else -1]
 
-    def holding(self, content: Maps | Maker, finish: Finish | None = None) -> Self:
-        """Other values of the same shape."""
-        return type(self)(self._context, self.shape, self.like, content, finish)
+    def holding(self, content: Maps | Pending, shape: tuple[int, ...] | None = None) -> Self:
+        """Other values of the same type and layout, and by default of the same shape."""
+        shape = self.shape if shape is None else shape
+        return type(self)(self._context, shape, self.dtype, self.layout, self.planar, content)
 
     def maps(self, planar: bool = False) -> SetUp[Maps]:
-        """The values. If they are still to be made, that is done in the layout asked for."""
-        if not isinstance(self._content, Maps):
-            self._content = yield from self._content(self.finish or Finish(), planar)
-            self.finish = None
+        """The values, in either layout. A pending layer gives NCHW if `planar`, and else NHWC."""
+        if isinstance(self._content, Pending):
+            run, epilogue = self._content
+            self._content = yield from run(epilogue or Epilogue(), planar)
         return self._content
 
     def shared(self) -> SetUp[Self]:
         yield from self.maps()
         return self
 
-    def _ordered(self, planar: bool) -> SetUp[Array]:
-        maps = yield from self.maps(planar and not (self.finish and self.finish.addend is not None))
+    def compute(self) -> SetUp[Batch]:
+        return Batch.of((yield from self._array(self.planar)), self.layout)
+
+    def _array(self, planar: bool) -> SetUp[Array]:
+        """The values, as NCHW if `planar` and else as NHWC."""
+        has_addend = self._epilogue is not None and self._epilogue.addend is not None
+        maps = yield from self.maps(planar and not has_addend)
         if maps.planar == planar:
             return maps.array
         order = (2, 0, 1) if planar else (1, 2, 0)
         return (yield from transposed(self._context, Batch.of(maps.array), order, "")).array()
 
-    def compute(self) -> SetUp[Batch]:
-        return Batch.of((yield from self._ordered(self.planar)), self.layout)
+    @property
+    def _epilogue(self) -> Epilogue | None:
+        """The pending layer's, if there is such a layer and it takes one."""
+        return self._content.epilogue if isinstance(self._content, Pending) else None
 
-    def scaled(self, scale: Array | None, shift: Array) -> Self | None:
-        """``x * scale + shift``, if that can be folded into the maker."""
-        finish = self.finish
-        if finish is None or finish.low < finish.high or finish.addend is not None:
+    @property
+    def _affine_epilogue(self) -> Epilogue | None:
+        """The pending layer's, if it only scales and shifts so far."""
+        epilogue = self._epilogue
+        if epilogue is None or epilogue.clamps or epilogue.addend is not None:
             return None
-        if finish.shift is not None:
-            shift = shift + (finish.shift if scale is None else finish.shift * scale)
-        if finish.scale is not None:
-            scale = finish.scale if scale is None else finish.scale * scale
+        return epilogue
+
+    def _with_epilogue(self, epilogue: Epilogue) -> Self:
+        assert isinstance(self._content, Pending)
+        return self.holding(self._content._replace(epilogue=epilogue))
+
+    def fold_affine(self, scale: Array | None, shift: Array) -> Self | None:
+        """``x * scale + shift``, if that can be folded into a pending layer."""
+        earlier = self._affine_epilogue
+        if earlier is None:
+            return None
+        if earlier.shift is not None:
+            shift = shift + (earlier.shift if scale is None else earlier.shift * scale)
+        if earlier.scale is not None:
+            scale = earlier.scale if scale is None else earlier.scale * scale
         scale = None if scale is None else scale.astype(self.dtype)
-        return self.holding(self._content, Finish(scale, shift.astype(self.dtype)))
+        return self._with_epilogue(Epilogue(scale, shift.astype(self.dtype)))
 
-    def limited(self, high: float) -> Self | None:
-        """`x` limited to ``[0, high]``, if that can be folded into the maker."""
-        if (finish := self.finish) is None:
+    def fold_rectifier(self, high: float) -> Self | None:
+        """`x` limited to ``[0, high]``, if that can be folded into a pending layer."""
+        earlier = self._epilogue
+        if earlier is None:
             return None
-        high = min(high, finish.high or high)
-        return self.holding(self._content, finish._replace(low=0, high=high))
+        if earlier.clamps:
+            high = min(high, earlier.high)
+        return self._with_epilogue(earlier._replace(low=0, high=high))
 
     def plus(self, other: Self) -> SetUp[Self]:
         if other.planar != self.planar:  # Samples without a layout were taken in two ways.
-            other = self.holding(Maps((yield from other._ordered(other.planar)), self.planar))
-        for one, addend in (self, other), (other, self):
-            if (finish := one.finish) and finish.addend is None and finish.low == finish.high:
-                values = yield from addend._ordered(False)
-                return one.holding(one._content, finish._replace(addend=values))
+            other = self.holding(Maps((yield from other._array(other.planar)), self.planar))
+        for term, addend in (self, other), (other, self):
+            if (epilogue := term._affine_epilogue) is not None:
+                values = yield from addend._array(planar=False)
+                return term._with_epilogue(epilogue._replace(addend=values))
         maps = yield from self.maps()
-        values = yield from other._ordered(maps.planar)
-        column, factors = Maps(maps.array.reshape(-1, 1), False), [[0], [1], [0], [1]]
-        total = yield from map_channels(self._context.resources, GRADIENT, column, factors, values)
-        return self.holding(Maps(total.array.reshape(maps.array.shape), maps.planar))
+        values = yield from other._array(maps.planar)
+        total = yield from add_arrays(self._context.resources, maps.array, values)
+        return self.holding(Maps(total, maps.planar))

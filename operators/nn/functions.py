@@ -1,10 +1,10 @@
 """`dalilite.nn`: the kernels as functions on arrays."""
 
-import functools
 import inspect
 import math
 import typing
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial, wraps
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from numpy.typing import ArrayLike
@@ -16,12 +16,16 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.errors import explain
 
-from .kernels.channelwise import ADD, channel_sums, limited, map_channels
+from .conv.algorithms import Filters
+from .kernels.channel_maps import biased, map_channels, rectify
+from .kernels.channel_sums import channel_sums
+from .kernels.epilogue import Epilogue
 from .kernels.maps import WITH_HALVES, Maps, floats, parameter
 from .kernels.microkernel import MAXIMUM, SUM
 from .kernels.window import Padding, Size
 from .layers.batch_norm import BatchNorm, updatable
-from .layers.convolution import Convolution, Filters, Finish, Gradients
+from .layers.convolution import Convolution
+from .layers.gradients import Gradients, Wanted
 from .layers.linear import fully_connected, fully_connected_backward
 from .layers.lrn import Lrn
 from .layers.pooling import Pooling
@@ -34,34 +38,37 @@ Mask = Sequence[bool]
 _ALL = True, True, True
 
 
+def _is_cache_key(value: object) -> bool:
+    """Whether equal values of this one's type always pass or fail the same checks."""
+    if type(value) is tuple:
+        return all(type(item) in (int, bool) for item in value)
+    return type(value) in (int, str, bool, float)
+
+
 def _function(function: Callable[P, R]) -> Callable[P, R]:
     """Check each option against its annotation, and name the function in errors."""
-    hints, names = typing.get_type_hints(function), list(inspect.signature(function).parameters)
-    options = {
-        name
-        for name, hint in hints.items()
-        if hint not in (ArrayLike, ArrayLike | None, Array | None)
-    }
+    hints = typing.get_type_hints(function)
+    names = list(inspect.signature(function).parameters)
+    options = {name for name, hint in hints.items() if hint not in (ArrayLike, ArrayLike | None)}
 
-    @functools.lru_cache(1024, typed=True)
-    def remembered(name: str, value: Any) -> Any:
+    def check(name: str, value: Any) -> Any:
         return schema.check(name, hints[name], value)
+
+    check_once = lru_cache(1024, typed=True)(check)
 
     def checked(name: str, value: Any) -> Any:
         if name not in options:
             return value
-        if type(value) in (int, str, bool, float) or (
-            type(value) is tuple and all(type(one) in (int, bool) for one in value)
-        ):
-            return remembered(name, value)
-        return schema.check(name, hints[name], value)
+        return check_once(name, value) if _is_cache_key(value) else check(name, value)
 
-    @functools.wraps(function)
+    @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> R:
         try:
-            given = [*map(checked, names, arguments), *arguments[len(names) :]]
+            surplus = arguments[len(names) :]  # Passed on, so that Python complains of them.
             return function(
-                *given, **{name: checked(name, value) for name, value in keywords.items()}
+                *map(checked, names, arguments),
+                *surplus,
+                **{name: checked(name, value) for name, value in keywords.items()},
             )
         except Exception as error:
             explain(error, f"nn.{function.__name__}")
@@ -72,12 +79,6 @@ def _function(function: Callable[P, R]) -> Callable[P, R]:
 
 def _maps(x: ArrayLike, layout: Layout) -> Maps:
     return Maps(floats("x", x), layout == "NCHW")
-
-
-def _three(mask: Mask) -> Mask:
-    if len(mask) != 3:
-        raise ValueError(f"expected three flags, got output_mask={list(mask)}")
-    return mask
 
 
 @_function
@@ -109,10 +110,9 @@ def conv2d(
     maps = _maps(x, layout)
     filters = Filters(parameter("weight", weight, maps.array.dtype))
     layer = Convolution.of(filters.weight.shape, stride, padding, dilation, groups)
-    finish = Finish(shift=_bias(bias, filters.weight))
-    return execute(
-        lambda on: layer.forward(on, maps, filters, finish, maps.planar), num_threads
-    ).array
+    epilogue = Epilogue(shift=_bias(bias, filters.weight))
+    set_up = partial(layer.forward, x=maps, filters=filters, epilogue=epilogue, planar=maps.planar)
+    return execute(set_up, num_threads).array
 
 
 def _bias(bias: ArrayLike | None, weight: Array) -> Array | None:
@@ -137,10 +137,13 @@ def conv2d_backward(
 
     Those that `output_mask` leaves out are not computed, and are None.
     """
-    maps, wanted = _maps(x, layout), _three(output_mask)
+    maps = _maps(x, layout)
+    wanted = Wanted.of(output_mask)
     weight = parameter("weight", weight, maps.array.dtype)
     layer = Convolution.of(weight.shape, stride, padding, dilation, groups)
-    return execute(lambda on: layer.backward(on, grad, maps, weight, wanted), num_threads)
+    return execute(
+        lambda resources: layer.backward(resources, grad, maps, weight, wanted), num_threads
+    )
 
 
 @_function
@@ -152,8 +155,8 @@ def bias_add(
     The channels are axis 1 in NCHW, and the last in NHWC.
     """
     maps = Maps(floats("x", x, WITH_HALVES), layout == "NCHW")
-    bias = parameter("bias", bias, maps.array.dtype, maps.around_channels[1:2])
-    return execute(lambda on: map_channels(on, ADD, maps, [bias]), num_threads).array
+    bias = parameter("bias", bias, maps.array.dtype, (maps.around_channels.channels,))
+    return execute(partial(map_channels, formula=biased, x=maps, bias=bias), num_threads).array
 
 
 @_function
@@ -162,7 +165,8 @@ def bias_add_grad(
 ) -> Array:
     """The gradient of `bias_add`'s bias: each channel's sum. It is taken in float64."""
     maps = Maps(floats("grad", grad, WITH_HALVES), layout == "NCHW")
-    return execute(lambda _: channel_sums(maps), num_threads)[0].astype(maps.array.dtype)
+    (totals,) = execute(lambda _: channel_sums(maps), num_threads)
+    return totals.astype(maps.array.dtype)
 
 
 @_function
@@ -187,11 +191,9 @@ def max_pool2d(
         dilation: How far apart the taps are.
         ceil_mode: Whether to keep a last window that reaches past the padding.
     """
-    maps, layer = (
-        _maps(x, layout),
-        Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation),
-    )
-    return execute(lambda on: layer.forward(on, maps, maps.planar), num_threads).array
+    maps = _maps(x, layout)
+    layer = Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation)
+    return execute(lambda resources: layer.forward(resources, maps, maps.planar), num_threads).array
 
 
 @_function
@@ -208,11 +210,9 @@ def max_pool2d_backward(
     num_threads: int | None = None,
 ) -> Array:
     """The gradient of `max_pool2d`'s input. Of equal values in a window, the first gets it."""
-    maps, layer = (
-        _maps(x, layout),
-        Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation),
-    )
-    return execute(lambda on: layer.backward(on, grad, maps), num_threads)
+    maps = _maps(x, layout)
+    layer = Pooling.of(MAXIMUM, kernel_size, stride, padding, ceil_mode, dilation)
+    return execute(lambda resources: layer.backward(resources, grad, maps), num_threads)
 
 
 @_function
@@ -238,7 +238,7 @@ def avg_pool2d(
     layer = Pooling.of(
         SUM, kernel_size, stride, padding, ceil_mode, 1, count_include_pad, divisor_override
     )
-    return execute(lambda on: layer.forward(on, maps, maps.planar), num_threads).array
+    return execute(lambda resources: layer.forward(resources, maps, maps.planar), num_threads).array
 
 
 @_function
@@ -260,7 +260,7 @@ def avg_pool2d_backward(
     layer = Pooling.of(
         SUM, kernel_size, stride, padding, ceil_mode, 1, count_include_pad, divisor_override
     )
-    return execute(lambda on: layer.backward(on, grad, maps), num_threads)
+    return execute(lambda resources: layer.backward(resources, grad, maps), num_threads)
 
 
 @_function
@@ -275,8 +275,9 @@ def lrn(
     num_threads: int | None = None,
 ) -> Array:
     """``x / (k + alpha / size * s) ** beta``, where ``s`` sums ``x**2`` over `size` channels."""
-    maps, layer = _maps(x, layout), Lrn(size, alpha, beta, k).checked()
-    return execute(lambda on: layer.apply(on, maps), num_threads).array
+    maps = _maps(x, layout)
+    layer = Lrn(size, alpha, beta, k).checked()
+    return execute(lambda resources: layer.apply(resources, maps), num_threads).array
 
 
 @_function
@@ -292,9 +293,10 @@ def lrn_backward(
     num_threads: int | None = None,
 ) -> Array:
     """The gradient of `lrn`'s input."""
-    maps, layer = _maps(x, layout), Lrn(size, alpha, beta, k).checked()
+    maps = _maps(x, layout)
+    layer = Lrn(size, alpha, beta, k).checked()
     grad = parameter("grad", grad, maps.array.dtype, maps.array.shape)
-    return execute(lambda on: layer.apply(on, maps, grad), num_threads).array
+    return execute(lambda resources: layer.apply(resources, maps, grad), num_threads).array
 
 
 @_function
@@ -320,18 +322,21 @@ def batch_norm(
             or are float NumPy arrays, which move toward them in place.
         momentum: The share of the way that they move. The variance that they take is unbiased.
     """
-    maps, running = _maps(x, layout), (running_mean, running_var)
-    layer = BatchNorm.of(running, weight, bias, training, eps)
-    outer, channels, inner = maps.around_channels
-    updated = [updatable(one, channels) for one in running if training and one is not None]
+    maps = _maps(x, layout)
+    layer = BatchNorm.of(running_mean, running_var, weight, bias, training, eps)
+    shape = maps.around_channels
+    updates = training and running_mean is not None
+    if updates:
+        means = updatable(running_mean, shape.channels)
+        variances = updatable(running_var, shape.channels)
 
     def set_up(resources: Resources) -> SetUp[tuple[BatchNorm, Maps]]:
         measured = yield from layer.measured(maps)
         return measured, (yield from measured.forward(resources, maps))
 
     measured, output = execute(set_up, num_threads)
-    if updated and maps.array.size:
-        measured.update(updated[0], updated[1], outer * inner, momentum)
+    if updates and maps.array.size:
+        measured.update(means, variances, shape.per_channel, momentum)
     return output.array
 
 
@@ -350,9 +355,10 @@ def batch_norm_backward(
     num_threads: int | None = None,
 ) -> Gradients:
     """The gradients of `batch_norm`'s input, weight and bias; None where `output_mask` says so."""
-    maps, wanted = _maps(x, layout), _three(output_mask)
-    layer = BatchNorm.of((running_mean, running_var), weight, None, training, eps)
-    return execute(lambda on: layer.backward(on, grad, maps, wanted), num_threads)
+    maps = _maps(x, layout)
+    wanted = Wanted.of(output_mask)
+    layer = BatchNorm.of(running_mean, running_var, weight, None, training, eps)
+    return execute(lambda resources: layer.backward(resources, grad, maps, wanted), num_threads)
 
 
 @_function
@@ -367,7 +373,7 @@ def linear(
     x = floats("x", x)
     filters = Filters(parameter("weight", weight, x.dtype))
     bias = _bias(bias, filters.weight)
-    return execute(lambda on: fully_connected(on, x, filters, bias), num_threads)
+    return execute(lambda resources: fully_connected(resources, x, filters, bias), num_threads)
 
 
 @_function
@@ -380,36 +386,46 @@ def linear_backward(
     num_threads: int | None = None,
 ) -> Gradients:
     """The gradients of `linear`'s input, weight and bias; None where `output_mask` says so."""
-    x, wanted = floats("x", x), _three(output_mask)
+    x = floats("x", x)
+    wanted = Wanted.of(output_mask)
     weight = parameter("weight", weight, x.dtype)
-    return execute(lambda on: fully_connected_backward(on, grad, x, weight, wanted), num_threads)
+    return execute(
+        lambda resources: fully_connected_backward(resources, grad, x, weight, wanted), num_threads
+    )
 
 
-def _limited(x: ArrayLike, high: float, num_threads: int | None, *grad: ArrayLike) -> Array:
+def _rectified(x: ArrayLike, high: float, num_threads: int | None) -> Array:
     x = floats("x", x, WITH_HALVES)
-    others = [parameter("grad", one, x.dtype, x.shape) for one in grad]
-    return execute(lambda on: limited(on, x, high, *others), num_threads)
+    return execute(lambda resources: rectify(resources, x, high), num_threads)
+
+
+def _rectifier_gradient(
+    grad: ArrayLike, x: ArrayLike, high: float, num_threads: int | None
+) -> Array:
+    x = floats("x", x, WITH_HALVES)
+    grad = parameter("grad", grad, x.dtype, x.shape)
+    return execute(lambda resources: rectify(resources, x, high, grad), num_threads)
 
 
 @_function
 def relu(x: ArrayLike, *, num_threads: int | None = None) -> Array:
     """A float array with 0 for its negative values. NaN stays."""
-    return _limited(x, math.inf, num_threads)
+    return _rectified(x, math.inf, num_threads)
 
 
 @_function
 def relu_backward(grad: ArrayLike, x: ArrayLike, *, num_threads: int | None = None) -> Array:
     """`grad`, with 0 where ``x <= 0``. `x` is `relu`'s input, or its output."""
-    return _limited(x, math.inf, num_threads, grad)
+    return _rectifier_gradient(grad, x, math.inf, num_threads)
 
 
 @_function
 def relu6(x: ArrayLike, *, num_threads: int | None = None) -> Array:
     """A float array limited to ``[0, 6]``. NaN stays."""
-    return _limited(x, 6, num_threads)
+    return _rectified(x, 6, num_threads)
 
 
 @_function
 def relu6_backward(grad: ArrayLike, x: ArrayLike, *, num_threads: int | None = None) -> Array:
     """`grad`, with 0 where ``x <= 0`` or ``x >= 6``. `x` is `relu6`'s input, or its output."""
-    return _limited(x, 6, num_threads, grad)
+    return _rectifier_gradient(grad, x, 6, num_threads)

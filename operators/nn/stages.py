@@ -14,13 +14,16 @@ from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import OpContext
 
-from .features import Features, Maker
-from .kernels.channelwise import ADD, limited, map_channels
+from .conv.algorithms import Filters
+from .features import Features, Pending
+from .kernels.channel_maps import biased, map_channels, rectify
+from .kernels.epilogue import Epilogue
 from .kernels.maps import FLOATS, WITH_HALVES, Maps, parameter
 from .kernels.microkernel import MAXIMUM, SUM
+from .kernels.tiles import NHWC
 from .kernels.window import Padding, Size
 from .layers.batch_norm import BatchNorm
-from .layers.convolution import Convolution, Filters, Finish
+from .layers.convolution import Convolution
 from .layers.linear import fully_connected
 from .layers.lrn import Lrn
 from .layers.pooling import Pooling
@@ -36,17 +39,21 @@ def _record(
     layout: Layout | Literal["any"],
     dtypes: tuple[np.dtype[Any], ...] = FLOATS,
 ) -> DataNode:
+    """Add a stage to the graph. Its layout is "any" if it does not look at the channels."""
     return node(_set_up, x, absorbs=(Features,), layer=layer, layout=layout, dtypes=dtypes)
 
 
-def _is_planar(own: str, given: Layout) -> bool:
+def _is_planar(sample_layout: str, option: Layout) -> bool:
     """Whether a sample's channels come first."""
-    if not own:
-        return given != "NHWC"
-    fitting = {"NCHW": own[0] == "C", "NHWC": own[-1] == "C"}
-    if not (fitting[given] if given else any(fitting.values())):
-        raise ValueError(f"expected samples that fit {given or 'NCHW or NHWC'}, got layout {own!r}")
-    return fitting["NCHW"] and given != "NHWC"
+    if not sample_layout:
+        return option != "NHWC"
+    if sample_layout.startswith("C") and option != "NHWC":
+        return True
+    if sample_layout.endswith("C") and option != "NCHW":
+        return False
+    raise ValueError(
+        f"expected samples that fit {option or 'NCHW or NHWC'}, got layout {sample_layout!r}"
+    )
 
 
 def _set_up(
@@ -77,15 +84,19 @@ def _set_up(
 
 def _constant(name: str, values: Any) -> Array:
     """A copy, so that packing it later gives what the user saw when the stage was written."""
-    kind = np.float64 if np.asarray(values).dtype == np.float64 else np.float32
-    return parameter(name, values, np.dtype(kind)).copy()
+    dtype = np.float64 if np.asarray(values).dtype == np.float64 else np.float32
+    return parameter(name, values, np.dtype(dtype)).copy()
 
 
-def _windowed(
-    context: OpContext, x: Features, shape: tuple[int, ...], maker: Maker, finish: Finish | None
-) -> Features:
-    sample = Maps.ordered((0, shape[1], shape[2], shape[3]), x.planar)[1:]
-    return Features(context, sample, x.like, maker, finish)
+def _bias_by_dtype(bias: Any, weight: Array) -> dict[np.dtype[Any], Array | None]:
+    """A copy of the bias for each type that the input may turn out to have."""
+    if bias is None:
+        return dict.fromkeys(FLOATS)
+    return {dtype: parameter("bias", bias, dtype, weight.shape[:1]).copy() for dtype in FLOATS}
+
+
+def _pending_output(x: Features, shape: NHWC, layer: Pending) -> Features:
+    return x.holding(layer, Maps.array_shape(shape, x.planar)[1:])
 
 
 @_stage
@@ -112,19 +123,13 @@ def conv2d(
     """
     filters = Filters(_constant("weight", weight), reused=True)
     convolution = Convolution.of(filters.weight.shape, stride, padding, dilation, groups)
-    shifts = {
-        dtype: None
-        if bias is None
-        else parameter("bias", bias, dtype, convolution.weights[:1]).copy()
-        for dtype in FLOATS
-    }
+    biases = _bias_by_dtype(bias, filters.weight)
 
     def layer(context: OpContext, x: Features) -> SetUp[Features]:
         maps = yield from x.maps()
-        maker = functools.partial(convolution.forward, context.resources, maps, filters)
-        return _windowed(
-            context, x, convolution.output_shape(maps.shape), maker, Finish(shift=shifts[x.dtype])
-        )
+        run = functools.partial(convolution.forward, context.resources, maps, filters)
+        pending = Pending(run, Epilogue(shift=biases[x.dtype]))
+        return _pending_output(x, convolution.output_shape(maps.shape), pending)
 
     return _record(x, layer, layout)
 
@@ -132,10 +137,10 @@ def conv2d(
 def _pool(pooling: Pooling, context: OpContext, x: Features) -> SetUp[Features]:
     maps = yield from x.maps()
 
-    def maker(_: Finish, planar: bool) -> SetUp[Maps]:
+    def run(_: Epilogue, planar: bool) -> SetUp[Maps]:
         return pooling.forward(context.resources, maps, planar)
 
-    return _windowed(context, x, pooling.output_shape(maps.shape), maker, None)
+    return _pending_output(x, pooling.output_shape(maps.shape), Pending(run, epilogue=None))
 
 
 @_stage
@@ -182,10 +187,10 @@ def bias_add(x: DataNode, /, bias: Any, *, layout: Layout = None) -> DataNode:
 
     def layer(context: OpContext, x: Features) -> SetUp[Features]:
         shift = parameter("bias", values, x.dtype, (x.channels,))
-        if (folded := x.scaled(None, shift)) is not None:
+        if (folded := x.fold_affine(None, shift)) is not None:
             return folded
         maps = yield from x.maps()
-        return x.holding((yield from map_channels(context.resources, ADD, maps, [shift])))
+        return x.holding((yield from map_channels(context.resources, biased, maps, bias=shift)))
 
     return _record(x, layer, layout, WITH_HALVES)
 
@@ -212,12 +217,12 @@ def batch_norm(
         raise ValueError(
             "a stage does not update running statistics; leave them out with training=True"
         )
-    norm = BatchNorm.of((running_mean, running_var), weight, bias, training, eps)
+    norm = BatchNorm.of(running_mean, running_var, weight, bias, training, eps)
     affine = None if training else norm.affine()
 
     def layer(context: OpContext, x: Features) -> SetUp[Features]:
         norm.require_channels(x.channels)
-        if affine and (folded := x.scaled(*affine)) is not None:
+        if affine and (folded := x.fold_affine(*affine)) is not None:
             return folded
         maps = yield from x.maps()
         measured = yield from norm.measured(maps)
@@ -251,37 +256,33 @@ def lrn(
 def linear(x: DataNode, /, weight: Any, bias: Any = None) -> DataNode:
     """``x @ weight.T + bias``, over each sample's last axis. `fn.reshape` flattens an image."""
     filters = Filters(_constant("weight", weight), reused=True)
-    shifts = {
-        dtype: None
-        if bias is None
-        else parameter("bias", bias, dtype, filters.weight.shape[:1]).copy()
-        for dtype in FLOATS
-    }
+    biases = _bias_by_dtype(bias, filters.weight)
 
     def layer(context: OpContext, x: Features) -> SetUp[Batch]:
         if not x.shape:
             raise ValueError("expected samples with an axis of features, got scalars")
         array = (yield from x.compute()).array()
-        output = yield from fully_connected(context.resources, array, filters, shifts[x.dtype])
+        output = yield from fully_connected(context.resources, array, filters, biases[x.dtype])
         return Batch.of(output, x.layout)
 
     return _record(x, layer, "any")
 
 
-def _limit(high: float, context: OpContext, x: Features) -> SetUp[Features]:
-    if (folded := x.limited(high)) is not None:
+def _rectify(high: float, context: OpContext, x: Features) -> SetUp[Features]:
+    if (folded := x.fold_rectifier(high)) is not None:
         return folded
     maps = yield from x.maps()
-    return x.holding(Maps((yield from limited(context.resources, maps.array, high)), maps.planar))
+    output = yield from rectify(context.resources, maps.array, high)
+    return x.holding(Maps(output, maps.planar))
 
 
 @_stage
 def relu(x: DataNode, /) -> DataNode:
     """0 in place of negative values. NaN stays."""
-    return _record(x, functools.partial(_limit, math.inf), "any", WITH_HALVES)
+    return _record(x, functools.partial(_rectify, math.inf), "any", WITH_HALVES)
 
 
 @_stage
 def relu6(x: DataNode, /) -> DataNode:
     """Values limited to ``[0, 6]``. NaN stays."""
-    return _record(x, functools.partial(_limit, 6), "any", WITH_HALVES)
+    return _record(x, functools.partial(_rectify, 6), "any", WITH_HALVES)

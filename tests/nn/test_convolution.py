@@ -153,7 +153,7 @@ def kernels_run(function):
     [
         ((1, 0, 0), {"blocks", "direct"}),
         ((0, 1, 0), {"weight_gradient"}),
-        ((0, 0, 1), {"channelwise"}),
+        ((0, 0, 1), {"channel_sums"}),
     ],
 )
 def test_only_the_gradients_asked_for_are_computed(mask, kernels):

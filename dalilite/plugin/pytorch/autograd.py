@@ -6,51 +6,60 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from dalilite import nn
+from dalilite._engine.batches.arrays import Array
 
 
 def _is_channels_last(tensor: torch.Tensor) -> bool:
     return (
         tensor.ndim == 4
-        and tensor.permute(0, 2, 3, 1).is_contiguous()
+        and tensor.is_contiguous(memory_format=torch.channels_last)
         and not tensor.is_contiguous()
     )
 
 
-def _array(tensor: torch.Tensor, last: bool) -> Any:
-    return (tensor.permute(0, 2, 3, 1) if last else tensor).detach().numpy()
+def _as_array(tensor: torch.Tensor, layout: str = "NCHW") -> Array:
+    """A view of a tensor, whose axes are always NCHW, with its axes in the order of `layout`."""
+    array = tensor.detach().numpy()
+    return array.transpose(0, 2, 3, 1) if layout == "NHWC" else array
 
 
-def _tensor(array: Any, last: bool) -> torch.Tensor | None:
+def _as_tensor(array: Array | None, layout: str = "NCHW") -> torch.Tensor | None:
+    """The inverse of `_as_array`."""
     if array is None:
         return None
-    # Autograd refuses in-place changes to a view that a function made, so NumPy makes it.
-    return torch.from_numpy(array.transpose(0, 3, 1, 2) if last else array)
+    # Autograd refuses in-place changes to a view that a function made, so NumPy makes the view.
+    return torch.from_numpy(array.transpose(0, 3, 1, 2) if layout == "NHWC" else array)
 
 
 class _Conv2d(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, options: Any
-    ) -> Any:
-        last = context.last = _is_channels_last(x)
-        context.options = options | {"layout": "NHWC" if last else "NCHW"}
+        context: Any,
+        x: torch.Tensor,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        options: dict[str, Any],
+    ) -> torch.Tensor | None:
+        context.options = options
         context.save_for_backward(x, weight)
-        arrays = (
-            _array(x, last),
-            _array(weight, False),
-            None if bias is None else _array(bias, False),
-        )
-        return _tensor(nn.conv2d(*arrays, **context.options), last)
+        layout = options["layout"]
+        bias_array = None if bias is None else _as_array(bias)
+        output = nn.conv2d(_as_array(x, layout), _as_array(weight), bias_array, **options)
+        return _as_tensor(output, layout)
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, grad: torch.Tensor) -> Any:
-        (x, weight), last = context.saved_tensors, context.last
-        arrays = _array(grad, last), _array(x, last), _array(weight, False)
+    def backward(context: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        x, weight = context.saved_tensors
+        layout = context.options["layout"]
         dx, dw, db = nn.conv2d_backward(
-            *arrays, output_mask=context.needs_input_grad[:3], **context.options
+            _as_array(grad, layout),
+            _as_array(x, layout),
+            _as_array(weight),
+            output_mask=context.needs_input_grad[:3],
+            **context.options,
         )
-        return _tensor(dx, last), _tensor(dw, False), _tensor(db, False), None
+        return _as_tensor(dx, layout), _as_tensor(dw), _as_tensor(db), None
 
 
 def conv2d(
@@ -69,5 +78,12 @@ def conv2d(
     """
     if input.ndim == 3:
         return conv2d(input[None], weight, bias, stride, padding, dilation, groups)[0]
-    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
-    return _Conv2d.apply(input, weight, bias, options | {"num_threads": torch.get_num_threads()})
+    options = {
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "groups": groups,
+        "layout": "NHWC" if _is_channels_last(input) else "NCHW",
+        "num_threads": torch.get_num_threads(),
+    }
+    return _Conv2d.apply(input, weight, bias, options)

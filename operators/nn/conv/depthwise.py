@@ -1,203 +1,235 @@
 """Depthwise convolution, pooling and their gradients, in runs."""
 
 import functools
-import math
-from typing import Any
 
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    JobRecord,
+    Pointer,
+    Ptr,
+    Thread,
+    Value,
+    Variant,
+    ceil_div,
+    fragment,
+    inlined,
+    pool_kernel,
+)
 from dalilite._jit.machine import barrier, clear, pointer, take_scratch
 from dalilite._jit.values import constant
 from dalilite._jit.vector import load_first, minimum, multiply_add, where
 
-from ..kernels.blocks import read_box
-from ..kernels.microkernel import LANEWISE, MAXIMUM, combined, finished, store_sums
-from ..kernels.tiles import TILING, Launch, count_tiles, four, parts_of, share, tile_at, tile_of
-from .direct import TARGET, close_target, open_target, plan_direct, target_fields
+from ..kernels.blocks import pack_box
+from ..kernels.epilogue import apply_epilogue, store_tile
+from ..kernels.launch import Launch
+from ..kernels.microkernel import LANEWISE, identity, pool_step
+from ..kernels.tiles import (
+    NHWC,
+    TILING_FIELD,
+    Box,
+    Tiling,
+    balanced_tiling,
+    pixel_tile,
+    tile_at,
+    with_channels,
+)
 from .filters import FilterLayout
-from .problem import Sweep
-from .runs import RUNS, RunVariant, inside, run_fields, run_tile, traversal
+from .problem import ConvProblem
+from .runs import (
+    RUN_FIELDS,
+    FilterRows,
+    RunVariant,
+    SourceRow,
+    TargetRun,
+    filter_row,
+    for_each_run,
+    run_launch,
+    run_tile,
+)
+from .target import close_target, open_target
+
+_MOST_PARTS = 32
 
 
 @fragment
-def _start(variant: RunVariant) -> list[Value]:
-    return [
-        constant(-math.inf if variant.kind == MAXIMUM else 0, variant.dtype, variant.lanes)
-    ] * variant.width
+def _new_run(variant: RunVariant) -> list[Value]:
+    return [constant(identity(variant.kind), variant.dtype, variant.lanes)] * variant.pixels
 
 
 @fragment
-def _add_row(
-    sums: list[Value], row: list[Any], offset: Value, weights: Pointer, variant: RunVariant
+def _add_filter_row(
+    sums: list[Value], row: SourceRow, row_offset: Value, weights: Pointer, variant: RunVariant
 ) -> list[Value]:
-    weight = functools.cache(lambda tap: (weights + tap * variant.lanes).load(variant.lanes))
-    for vector, pixel, tap in variant.pairs(row, offset):
+    @functools.cache
+    def weight(tap: int) -> Value:
+        return (weights + tap * variant.lanes).load(variant.lanes)
+
+    for vector, pixel, tap in variant.uses(SourceRow(*row), row_offset):
         if variant.kind == LANEWISE:
             sums[pixel] = multiply_add(vector, weight(tap), sums[pixel])
         else:
-            sums[pixel] = combined(sums[pixel], vector, variant.kind)
+            sums[pixel] = pool_step(sums[pixel], vector, variant.kind)
     barrier([])
     return sums
 
 
 @fragment
-def _pixel_places(run: list[Any], variant: RunVariant) -> list[Pointer]:
-    """Only the last cell can reach past the edge. Such a pixel repeats the place before."""
-    (start, stride, count, _), whole = run, variant.width - len(variant.phases) + 1
+def _pixel_pointers(
+    start: Pointer, pixel_pitch: Value, pixels_left: Value, variant: RunVariant
+) -> list[Pointer]:
+    """Only the last cell's later phases can lie past the edge. They repeat the pixel before."""
+    surely_inside = variant.pixels - variant.cell_pixels + 1
     return [
-        start + stride * (x if x < whole else minimum(count - 1, x)) for x in range(variant.width)
+        start + pixel_pitch * (x if x < surely_inside else minimum(pixels_left - 1, x))
+        for x in range(variant.pixels)
     ]
 
 
 @inlined
-def _compute_run(
-    job: Any, row: Any, rows: Any, weights: Any, run: Any, channel: int, variant: Any
+def _convolve_run(
+    job: JobRecord, row: SourceRow, rows: FilterRows, weights: Ptr, run: TargetRun, variant: Variant
 ) -> None:
-    sums = _start(variant)
-    for index in range(rows[0][1]):
-        is_inside, offset, taps = inside(rows, index)
-        if is_inside:
-            sums = _add_row(sums, row, offset, weights + taps, variant)
-    places, channels = _pixel_places(run, variant), row[5]
-    store_sums(finished(sums, places, 0, channel, channels, job, variant), places, 0, channels)
+    sums = _new_run(variant)
+    for index in range(rows.length):
+        meets_source, row_offset, weight_offset = filter_row(rows, index)
+        if meets_source:
+            sums = _add_filter_row(sums, row, row_offset, weights + weight_offset, variant)
+    pixels = _pixel_pointers(run.start, run.pixel_pitch, run.pixels_left, variant)
+    sums = apply_epilogue(job, sums, pixels, 0, run.first_channel, row.channels, variant)
+    store_tile(sums, pixels, 0, row.channels)
 
 
-_compute_tile = traversal(_compute_run)
+_convolve_runs = for_each_run(_convolve_run)
 
 
-@pool_kernel(*TARGET, *RUNS, tiling=TILING, weights=ADDRESS)
-def _convolve(job: Any, thread: Any, variant: RunVariant) -> int:
-    cell, cells = tile_at(job.tiling, thread.row)
-    buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffered)
-    blocks, free = take_scratch(free, variant.dtype, 0)
-    top, shape = cell[1] * job.phases, four(job.target_view.shape)
-    corner, height = (cell[0], top, 0, cell[3]), min(cells[1] * job.phases, shape[1] - top)
-    target = open_target(job, buffer, corner, variant), four(job.target_pitches), height, shape[2]
-    _compute_tile(job, cell, cells, blocks, target, pointer(job.weights, variant.dtype), variant)
-    close_target(job, buffer, corner, (cells[0], height, shape[2], cells[3]), variant)
+@pool_kernel(*RUN_FIELDS, tiling=TILING_FIELD, weights=ADDRESS)
+def _convolve_tile(job: JobRecord, thread: Thread, variant: RunVariant) -> int:
+    buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffer_elements)
+    source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+    cells = tile_at(job.tiling, thread.row)
+    top = cells.corner.h * job.phases_h
+    height = min(cells.size.h * job.phases_h, job.target_view.shape.h - top)
+    corner = NHWC(cells.corner.n, top, 0, cells.corner.c)
+    size = NHWC(cells.size.n, height, job.target_view.shape.w, cells.size.c)
+    results = open_target(job, buffer, Box(corner, size), variant)
+    weights = pointer(job.weights, variant.dtype)
+    _convolve_runs(job, cells, source_copy, results, size, weights, variant)
+    close_target(job, results, Box(corner, size), variant)
     return 0
 
 
-def _launch(kernel: Any, sweep: Sweep, tile: Any, count: int, **others: Any) -> Launch:
-    _, down, _ = sweep.walks()
-    pixels = tile[0], tile[1] * len(down.phases), sweep.target.shape[2]
-    fields = run_fields(sweep, tile) | target_fields(sweep, pixels, tile[3])
-    scratch = (fields["source_size"] + fields["buffered"]) * sweep.variant.dtype.itemsize + 128
-    variant, time = RunVariant.of(sweep), sweep.nanoseconds
-    return Launch(
-        kernel, variant, count=count, nanoseconds=time, scratch=scratch, **fields, **others
-    )
-
-
 @functools.lru_cache(512)
-def plan_exact(sweep: Sweep, threads: int) -> Launch:
-    """As `plan_direct`, which this falls back to for a sweep that has no `RunVariant`."""
-    if RunVariant.of(sweep) is None:
-        return plan_direct(sweep, threads)
-    (images, height, width, channels), (_, down, across) = sweep.target.shape, sweep.walks()
-    whole = (
-        images,
-        parts_of(height, len(down.phases)),
-        parts_of(width, len(across.phases)),
-        channels,
-    )
-    tile = run_tile(sweep, whole, threads)
-    return _launch(_convolve, sweep, tile, count_tiles(whole, tile), tiling=(whole, tile))
+def plan_runs(problem: ConvProblem, threads: int) -> Launch:
+    """As `plan_direct`, for a problem that has a `RunVariant`."""
+    tiling = Tiling(problem.cells._replace(c=problem.target.shape.c), run_tile(problem, threads))
+    return run_launch(_convolve_tile, problem, tiling.tile, tiling.tiles, {"tiling": tiling})
 
 
 @fragment
-def _gradients(run: list[Any], channels: Value, variant: RunVariant) -> list[Value]:
-    return [load_first(run[0] + run[1] * x, channels, variant.lanes) for x in range(variant.cells)]
+def _load_gradients(
+    start: Pointer, pixel_pitch: Value, channels: Value, variant: RunVariant
+) -> list[Value]:
+    pixels = [start + pixel_pitch * x for x in range(variant.cells)]
+    return [load_first(pixel, channels, variant.lanes) for pixel in pixels]
 
 
 @fragment
-def _without(vectors: list[Value], done: Value) -> list[Value]:
-    return [where(done > x, 0, vector) for x, vector in enumerate(vectors)]
+def _zero_first(vectors: list[Value], count: Value) -> list[Value]:
+    return [where(count > index, 0, vector) for index, vector in enumerate(vectors)]
 
 
 @fragment
-def _credit_row(
-    weights: Pointer, row: list[Any], offset: Value, gradients: list[Value], variant: RunVariant
+def _add_to_filter_row(
+    sums: Pointer, row: SourceRow, row_offset: Value, gradients: list[Value], variant: RunVariant
 ) -> None:
-    sums: dict[int, Value] = {}
-    for vector, pixel, tap in variant.pairs(row, offset):
-        sums[tap] = (
-            multiply_add(vector, gradients[pixel], sums[tap])
-            if tap in sums
-            else vector * gradients[pixel]
-        )
-    for tap, total in sums.items():
-        place = weights + tap * variant.lanes
+    """Add a run's terms to the gradients of one row of weights, which are at `sums`."""
+    totals: dict[int, Value] = {}
+    for vector, pixel, tap in variant.uses(SourceRow(*row), row_offset):
+        if tap in totals:
+            totals[tap] = multiply_add(vector, gradients[pixel], totals[tap])
+        else:
+            totals[tap] = vector * gradients[pixel]
+    for tap, total in totals.items():
+        place = sums + tap * variant.lanes
         place.store(place.load(variant.lanes) + total)
     barrier([])
 
 
 @inlined
-def _credit_run(
-    job: Any, row: Any, rows: Any, weights: Any, run: Any, channel: int, variant: Any
+def _sum_run(
+    job: JobRecord, row: SourceRow, rows: FilterRows, sums: Ptr, run: TargetRun, variant: Variant
 ) -> None:
-    gradients = _gradients(run, row[5], variant)
-    if run[3]:
-        gradients = _without(gradients, run[3])
-    for index in range(rows[0][1]):
-        is_inside, offset, taps = inside(rows, index)
-        if is_inside:
-            _credit_row(weights + taps, row, offset, gradients, variant)
+    gradients = _load_gradients(run.start, run.pixel_pitch, row.channels, variant)
+    if run.repeated_cells:
+        gradients = _zero_first(gradients, run.repeated_cells)
+    for index in range(rows.length):
+        meets_source, row_offset, weight_offset = filter_row(rows, index)
+        if meets_source:
+            _add_to_filter_row(sums + weight_offset, row, row_offset, gradients, variant)
 
 
-_credit_tile = traversal(_credit_run)
+_sum_runs = for_each_run(_sum_run)
 
 
 @pool_kernel(
-    *TARGET,
-    *RUNS,
-    tiling=TILING,
-    pixel_tiling=TILING,
+    *RUN_FIELDS,
+    tiling=TILING_FIELD,  # Its n counts parts, and its c channels.
+    pixel_tiling=TILING_FIELD,
     pixel_tiles="i8",
     parts=ADDRESS,
-    part_size="i8",
+    part_elements="i8",
 )
-def _sum_part(job: Any, thread: Any, variant: RunVariant) -> int:
-    # The tiling counts parts and channels. Here `target` is read: it is the output's gradient.
-    (part, _, _, channel), (_, _, _, channels) = tile_at(job.tiling, thread.row)
-    buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffered)
-    blocks, free = take_scratch(free, variant.dtype, 0)
-    weights, pitches = (
-        pointer(job.parts, variant.dtype) + part * job.part_size,
-        four(job.target_pitches),
-    )
-    plane, parts = job.weight_plane, job.tiling.whole[0]
-    clear(weights + channel // variant.lanes * plane, -(-channels // variant.lanes) * plane)
-    for index in range(part * job.pixel_tiles // parts, (part + 1) * job.pixel_tiles // parts):
-        (n, y, _, _), (images, height, width, _) = tile_at(job.pixel_tiling, index)
-        corner, size = (n, y, 0, channel), (images, height, width, channels)
-        if job.buffered:
-            gradient = pointer(job.target, variant.dtype)
-            read_box(gradient, job.target_view, corner, size, buffer, pitches, variant.vectors)
-        target = open_target(job, buffer, corner, variant), pitches, height, width
-        _credit_tile(job, corner, size, blocks, target, weights, variant)
+def _sum_part(job: JobRecord, thread: Thread, variant: RunVariant) -> int:
+    # The job's target is only read: it is the gradient of the output.
+    buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffer_elements)
+    source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+    corner, size = tile_at(job.tiling, thread.row)
+    part = corner.n
+    sums = pointer(job.parts, variant.dtype) + part * job.part_elements
+    first_plane = sums + corner.c // variant.lanes * job.weight_plane_pitch
+    clear(first_plane, ceil_div(size.c, variant.lanes) * job.weight_plane_pitch)
+
+    first_tile = part * job.pixel_tiles // job.tiling.whole.n
+    end_tile = (part + 1) * job.pixel_tiles // job.tiling.whole.n
+    for index in range(first_tile, end_tile):
+        box = with_channels(tile_at(job.pixel_tiling, index), corner.c, size.c)
+        gradients = open_target(job, buffer, box, variant)
+        if job.buffer_elements:
+            array = pointer(job.target, variant.dtype)
+            pack_box(array, job.target_view, box, gradients, variant.vectors)
+        _sum_runs(job, box, source_copy, gradients, box.size, sums, variant)
     return 0
 
 
-def plan_parts(sweep: Sweep, threads: int) -> tuple[Launch, int]:
-    """The first half of `weight_gradient`, for a sweep with a `RunVariant`; and how many parts."""
-    (images, height, width, channels), lanes = sweep.target.shape, sweep.variant.lanes
+def plan_run_parts(problem: ConvProblem, threads: int) -> tuple[Launch, int]:
+    """The first pass of `weight_gradient` for a problem with a `RunVariant`, and how many parts."""
+    shape = problem.target.shape
+    all_rows = shape.n * shape.h
     # Each part costs a pass over all weights, so it must have enough pixels to be worth that.
-    parts = min(max(images * height * width // (16 * sweep.window.taps), 1), 32, images * height)
-    *tile, _, wide = run_tile(sweep, sweep.target.shape, 1)
-    rows = min(tile[0] * tile[1], images * height // parts)
-    tile = [*tile_of((images, height, 1), rows)[:2], width]
-    pixel_tiles = count_tiles((images, height), tile)
-    parts = parts_of(pixel_tiles, parts_of(pixel_tiles, parts))
-    whole = parts, 1, 1, channels
-    wide = share(whole, 1, wide, (1, lanes), threads, True)[3]
-    launch = _launch(
-        _sum_part,
-        sweep,
-        (*tile, wide),
-        parts * parts_of(channels, wide),
-        tiling=(whole, (1, 1, 1, wide)),
-        pixel_tiling=((images, height, width, 1), (*tile, 1)),
-        pixel_tiles=pixel_tiles,
-        part_size=FilterLayout.of(sweep).size,
+    worthwhile = max(shape.pixels // (16 * problem.window.taps), 1)
+    parts = min(worthwhile, _MOST_PARTS, all_rows)
+
+    # The order of the sums follows the tiles of pixels, which must not depend on `threads`.
+    largest = run_tile(problem, threads=1)
+    rows = min(largest.n * largest.h, all_rows // parts)
+    tile = pixel_tile(shape._replace(w=1), rows, channels=1)._replace(w=shape.w)
+    pixel_tiling = Tiling(shape._replace(c=1), tile)
+    parts = ceil_div(pixel_tiling.tiles, ceil_div(pixel_tiling.tiles, parts))
+
+    tiling = balanced_tiling(
+        NHWC(parts, 1, 1, shape.c),
+        threads,
+        pixels=1,
+        channels=largest.c,
+        channel_unit=problem.lanes,
+        cuts_channels_first=True,
     )
-    return launch, parts
+    fields = {
+        "tiling": tiling,
+        "pixel_tiling": pixel_tiling,
+        "pixel_tiles": pixel_tiling.tiles,
+        "part_elements": FilterLayout.of(problem).elements,
+    }
+    return run_launch(
+        _sum_part, problem, tile._replace(c=tiling.tile.c), tiling.tiles, fields
+    ), parts

@@ -1,223 +1,334 @@
-"""The general algorithm: any convolution or pooling, and its input's gradient, tap by tap."""
+"""The general algorithm: any convolution, pooling or input's gradient as an indirect GEMM.
+
+The loops, from the outside in:
+
+1. Tiles of cells, and perhaps of channels. Each is a job, and its A stays in the second cache.
+2. Panels of the tile's channels. Each has its own packed B.
+3. Phases. Each has its own pixels (the rows of the GEMM) and its own taps (the steps of k).
+4. The micro-kernel's loops: blocks of k, register tiles of rows, and steps of k.
+"""
 
 import functools
 import itertools
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, inlined, pool_kernel
+from dalilite._engine.batches.arrays import Array
+from dalilite._jit import (
+    ADDRESS,
+    IntPtr,
+    JobRecord,
+    Ptr,
+    Thread,
+    Variant,
+    ceil_div,
+    inlined,
+    pool_kernel,
+)
 from dalilite._jit.machine import pointer, take_scratch
 from dalilite._jit.target import IS_WIDE
 
-from ..kernels.blocks import VIEW, pitches_for, write_box
-from ..kernels.microkernel import DENSE, FINISH, Product, finish_of, list_pixels, multiply, pad_rows
+from ..kernels.blocks import Blocks
+from ..kernels.epilogue import epilogue_of
+from ..kernels.launch import Launch
+from ..kernels.microkernel import (
+    DENSE,
+    ENTRY,
+    IN_A,
+    Gemm,
+    MicroKernel,
+    list_pixels,
+    multiply,
+    pad_rows,
+)
 from ..kernels.tiles import (
-    FOUR,
-    TILING,
-    Four,
-    Launch,
-    count_tiles,
-    dot,
-    four,
-    parts_of,
-    share,
+    NHWC,
+    NHWC_FIELD,
+    TILING_FIELD,
+    Box,
+    Tiling,
+    balanced_tiling,
+    nhwc,
+    offset_at,
+    offset_of,
     tile_at,
+    with_channels,
 )
 from .filters import FilterLayout
-from .problem import SOURCE, Sweep, cell_pitches, groups_of, operand, read_source
+from .problem import ConvProblem
+from .source import (
+    SOURCE_FIELDS,
+    SourcePlan,
+    cell_strides,
+    inputs_of,
+    lanewise_operand,
+    planes_for,
+    read_source,
+    spread_planes,
+)
+from .target import TARGET_FIELDS, TargetPlan, close_target, open_target
 
-TARGET = [
-    *FINISH,
-    ("target_view", VIEW),
-    ("target_pitches", *FOUR),
-    ("buffered", "i8"),
-]
-"""The fields of a job that say where results go.
+# About how many bytes of the second cache a tile takes. CPUs without AVX-512 have a smaller one.
+_DENSE_TILE_BYTES = 600_000 if IS_WIDE else 250_000
+_LANEWISE_TILE_BYTES = 300_000
 
-An NHWC target is written in place. For an NCHW one, each panel goes through `buffered` elements.
-"""
+# A tile reads all of its weights, and needs enough cells to be worth that.
+_LEAST_CELLS = 384 if IS_WIDE else 96
+_MOST_CELLS = 4096
 
-_DENSE_BYTES, _LANEWISE_BYTES = 600_000 if IS_WIDE else 250_000, 300_000
-"""About how much of the second cache a tile takes. CPUs without AVX-512 have a smaller one."""
-_LEAST_PIXELS = 384 if IS_WIDE else 96
-
-_CACHED_WEIGHTS = 100_000
+_MOST_CACHED_WEIGHTS = 100_000
+"""Any more elements do not stay in the second cache from tile to tile, and are prefetched."""
 
 
-def target_fields(sweep: Sweep, tile: tuple[int, ...], channels: int) -> dict[str, Any]:
-    """The `TARGET` fields for a tile of so many images, and rows and columns of pixels."""
-    view, lanes = sweep.target, sweep.variant.lanes
-    if view.strides[3] == 1:
-        return {"target_view": view, "target_pitches": (*view.strides[:3], lanes), "buffered": 0}
-    pitches = pitches_for(tuple(map(min, tile, view.shape[:3])), lanes)
-    buffered = pitches[3] * channels // lanes
-    return {"target_view": view, "target_pitches": pitches, "buffered": buffered}
+class _RowTables(NamedTuple):
+    """For each phase, the table of its pixels in a tile, and how many entries that has."""
+
+    entries: IntPtr
+    counts: IntPtr
+
+
+class _Panel(NamedTuple):
+    """The operands of a panel's GEMMs, which its phases share.
+
+    Attributes:
+        uncached_a: How many elements from `a` on are yet to come from memory.
+    """
+
+    a: Ptr
+    uncached_a: int
+    b: Ptr
+    c: Blocks
+    first_channel: int
+    channels: int
 
 
 @inlined
-def open_target(job: Any, buffer: Any, corner: Four, variant: Any) -> Any:
-    """Where to put the results for a box of the target."""
-    if job.buffered:
-        return buffer
-    return pointer(job.target, variant.dtype) + dot(corner, four(job.target_view.strides))
+def _target_box(job: JobRecord, cells: Box) -> Box:
+    """The pixels of a box of cells. The last cells may reach past the target's edge."""
+    corner, size = cells
+    top = corner.h * job.phases_h
+    left = corner.w * job.phases_w
+    rows = min(size.h * job.phases_h, job.target_view.shape.h - top)
+    columns = min(size.w * job.phases_w, job.target_view.shape.w - left)
+    return Box(NHWC(corner.n, top, left, corner.c), NHWC(size.n, rows, columns, size.c))
 
 
 @inlined
-def close_target(job: Any, buffer: Any, corner: Four, size: Four, variant: Any) -> None:
-    """Finish what `open_target` began."""
-    if job.buffered:
-        target, pitches = pointer(job.target, variant.dtype), four(job.target_pitches)
-        write_box(target, job.target_view, corner, size, buffer, pitches, variant.vectors)
+def _list_rows(job: JobRecord, tables: _RowTables, pixels: NHWC, variant: Variant) -> None:
+    """Fill the tables for a box of the target, of size `pixels`."""
+    pitches = job.target_pitches
+    c_strides = NHWC(pitches.n, pitches.h * job.phases_h, pitches.w * job.phases_w, 0)
+    for phase in range(job.phases_h * job.phases_w):
+        y, x = divmod(phase, job.phases_w)
+        rows = ceil_div(pixels.h - y, job.phases_h)
+        columns = ceil_div(pixels.w - x, job.phases_w)
+        table = tables.entries + phase * job.row_table_words
+        count = list_pixels(table, NHWC(pixels.n, rows, columns, 1), cell_strides(job), c_strides)
+        pad_rows(table, count, variant)
+        tables.counts[phase] = count
 
 
 @inlined
-def _list_rows(job: Any, tables: Any, pixels: tuple[int, int, int], variant: Any) -> None:
-    """For each phase, every `table_size` numbers: the count of its pixels, and then their table."""
-    down, across, pitches = job.phases[0], job.phases[1], four(job.target_pitches)
-    for phase in range(down * across):
-        (y, x), table = divmod(phase, across), tables + phase * job.table_size
-        cells = pixels[0], -(-(pixels[1] - y) // down), -(-(pixels[2] - x) // across)
-        strides = pitches[0], pitches[1] * down, pitches[2] * across, 0
-        table[0] = list_pixels(table + 1, cells, cell_pitches(job), strides)
-        pad_rows(table + 1, table[0], variant)
+def _multiply_phases(job: JobRecord, panel: _Panel, tables: _RowTables, variant: Variant) -> None:
+    phase_starts = pointer(job.phase_starts, np.int64)
+    for phase in range(job.phases_h * job.phases_w):
+        y, x = divmod(phase, job.phases_w)
+        gemm = Gemm(
+            a=panel.a,
+            b=panel.b,
+            b_plane=job.weight_pitches.c,
+            c=panel.c.start + offset_at(panel.c.pitches, 0, y, x, 0),
+            c_plane=panel.c.pitches.c,
+            rows=tables.entries + phase * job.row_table_words,
+            m=tables.counts[phase],
+            steps=pointer(job.steps, np.int64) + ENTRY * phase_starts[phase],
+            k=phase_starts[phase + 1] - phase_starts[phase],
+            n=panel.channels,
+            first_channel=panel.first_channel,
+            accumulates=False,
+            next_a=panel.a,
+            next_a_size=panel.uncached_a,
+            prefetches_b=job.prefetches_weights,
+        )
+        multiply(gemm, epilogue_of(job), variant)
 
 
 @pool_kernel(
-    *TARGET,
-    *SOURCE,
-    tiling=TILING,
-    phases=("i8", 2),
-    steps=ADDRESS,
-    table_size="i8",
-    panel="i8",
-    section="i8",
+    *TARGET_FIELDS,
+    *SOURCE_FIELDS,
+    tiling=TILING_FIELD,  # Of `ConvProblem.cells`.
+    phases_h="i8",
+    phases_w="i8",
+    steps=ADDRESS,  # The phases' tables of steps, end to end.
+    phase_starts=ADDRESS,  # The entry of `steps` where each phase starts, and the last one ends.
+    row_table_words="i8",
+    panel_channels="i8",
+    section_channels="i8",
     padded_section="i8",
     weights=ADDRESS,
-    weights_follow="i8",
-    weight_pitches=FOUR,
+    weight_pitches=NHWC_FIELD,
+    prefetches_weights="?",
 )
-def _convolve(job: Any, thread: Any, variant: Product) -> int:
-    # The tiling counts cells, and channels with each section padded. `steps` holds where the table
-    # of each phase starts, and the last one ends, and then those tables.
-    cell, cells = tile_at(job.tiling, thread.row)
-    down, across, shape = job.phases[0], job.phases[1], four(job.target_view.shape)
-    tables, free = take_scratch(thread.scratch, np.int64, down * across * job.table_size)
-    buffer, free = take_scratch(free, variant.dtype, job.buffered)
-    blocks, free = take_scratch(free, variant.dtype, 0)
-    top, left = cell[1] * down, cell[2] * across
-    pixels = cells[0], min(cells[1] * down, shape[1] - top), min(cells[2] * across, shape[2] - left)
-    _list_rows(job, tables, pixels, variant)
-    steps, pitches, read = pointer(job.steps, np.int64), four(job.target_pitches), -1
-    for padded in range(cell[3], cell[3] + cells[3], job.panel):
-        section, first = divmod(padded, job.padded_section)
-        channel, channels = section * job.section + first, min(job.panel, job.section - first)
-        begin, count = section * job.inputs, job.inputs
-        if variant.kind != DENSE:
-            begin, count = groups_of(job, cell[3], min(cells[3], job.section - cell[3]))
-        corner = cell[0], cell[1], cell[2], begin
-        if job.planes and begin != read:
-            read_source(job, blocks, corner, (cells[0], cells[1], cells[2], count), variant)
-            read = begin
-        source, unread = blocks, 0
-        if not job.planes:
-            source = pointer(job.source, variant.dtype) + dot(corner, cell_pitches(job))
-            source += begin if variant.kind == DENSE else channel
-            unread = tables[2 * tables[0] - 1] + job.inputs if padded == cell[3] else 0
-        elif variant.kind != DENSE:
-            source = operand(job, blocks, begin, channel, channels, variant)
-        start = dot((section, 0, 0, first // variant.lanes), four(job.weight_pitches))
-        weights = (
-            pointer(job.weights, variant.dtype) + start,
-            job.weight_pitches[3],
-            job.weights_follow,
-        )
-        corner = cell[0], top, left, channel
-        target = open_target(job, buffer, corner, variant)
-        for phase in range(down * across):
-            table, (y, x) = tables + phase * job.table_size, divmod(phase, across)
-            into = target + dot((0, y, x, 0), pitches), pitches[3], channel, channels, False
-            taps = steps + steps[phase], (steps[phase + 1] - steps[phase]) // 2
-            multiply(
-                (source, source, unread),
-                weights,
-                into,
-                (table + 1, table[0]),
-                taps,
-                finish_of(job),
-                variant,
-            )
-        close_target(job, buffer, corner, (pixels[0], pixels[1], pixels[2], channels), variant)
+def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
+    phases = job.phases_h * job.phases_w
+    row_counts, free = take_scratch(thread.scratch, np.int64, phases)
+    row_entries, free = take_scratch(free, np.int64, phases * job.row_table_words)
+    buffer, free = take_scratch(free, variant.dtype, job.buffer_elements)
+    source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+
+    cells = tile_at(job.tiling, thread.row)
+    pixels = _target_box(job, cells)
+    tables = _RowTables(row_entries, row_counts)
+    _list_rows(job, tables, pixels.size, variant)
+
+    tile_start = cells.corner.c
+    first_copied = -1  # The first of the source's channels that `source_copy` holds.
+    for panel_start in range(tile_start, tile_start + cells.size.c, job.panel_channels):
+        section, within_section = divmod(panel_start, job.padded_section)
+        first_channel = section * job.section_channels + within_section
+        channels = min(job.panel_channels, job.section_channels - within_section)
+
+        # A dense panel reads its own group. Other kinds read the groups of the whole tile at once.
+        if variant.kind == DENSE:
+            first_input = section * job.inputs
+            inputs = job.inputs
+        else:
+            tile_channels = min(cells.size.c, job.section_channels - tile_start)
+            first_input, inputs = inputs_of(job, tile_start, tile_channels)
+
+        uncached_a = 0
+        if job.source_planes:
+            if first_input != first_copied:
+                read_source(job, source_copy, with_channels(cells, first_input, inputs), variant)
+                first_copied = first_input
+            a = source_copy
+            if variant.kind != DENSE:
+                a = lanewise_operand(job, a, first_input, first_channel, channels, variant)
+        else:
+            a = pointer(job.source, variant.dtype) + offset_of(cell_strides(job), cells.corner)
+            a += first_input if variant.kind == DENSE else first_channel
+            if panel_start == tile_start:
+                last_row = row_entries + ENTRY * (row_counts[0] - 1)
+                uncached_a = last_row[IN_A] + job.inputs
+
+        b = pointer(job.weights, variant.dtype)
+        b += offset_at(nhwc(job.weight_pitches), section, 0, 0, within_section // variant.lanes)
+        box = with_channels(pixels, first_channel, channels)
+        c = open_target(job, buffer, box, variant)
+        _multiply_phases(job, _Panel(a, uncached_a, b, c, first_channel, channels), tables, variant)
+        close_target(job, c, box, variant)
     return 0
 
 
-def _tile(sweep: Sweep, whole: Four, threads: int) -> Four:
-    """A tile whose source stays in the second cache while all its panels are computed."""
-    _, down, across = sweep.walks()
-    variant, phases = sweep.variant, len(down.phases) * len(across.phases)
-    vector_bytes = variant.lanes * variant.dtype.itemsize * down.step * across.step
-    if variant.kind == DENSE:
-        channels, least_rows = whole[3], 2 * (down.span // 4) + 1
-        size = sweep.planes_for(channels) * vector_bytes + 4 * min(channels, 256) * phases
-        pixels = min(max(_DENSE_BYTES // size, _LEAST_PIXELS), 4096)
+def least_tile_rows(problem: ConvProblem) -> int:
+    """The fewest rows of cells that are worth the halo, which a tile's neighbours read too."""
+    walk = problem.walk().h
+    if problem.is_dense:
+        return 2 * (walk.span // 4) + 1
+    halo = ceil_div(walk.span - 1, walk.step)
+    return min(max(4 * halo, 1), problem.cells.h)
+
+
+def _tiling(problem: ConvProblem, threads: int) -> Tiling:
+    """Tiles whose source stays in the second cache while all of their panels are computed."""
+    whole = problem.cells
+    walk = problem.walk()
+    least_rows = least_tile_rows(problem)
+    plane_bytes_per_cell = problem.lanes * problem.itemsize * walk.step_area
+    if problem.is_dense:
+        channels = whole.c
+        source_bytes = planes_for(problem, channels) * plane_bytes_per_cell
+        target_bytes = 4 * min(channels, 256) * walk.phases
+        cells = _DENSE_TILE_BYTES // (source_bytes + target_bytes)
+        cells = min(max(cells, _LEAST_CELLS), _MOST_CELLS)
     else:
-        least_rows = min(4 * parts_of(down.span - 1, down.step) or 1, whole[1])
-        is_planar = sweep.source.strides[3] != 1 or sweep.target.strides[3] != 1
-        run = whole[1] * whole[2] if is_planar else least_rows * whole[2]
-        planes = max(_LANEWISE_BYTES // (max(run, variant.height) * vector_bytes * phases), 1)
-        channels = min(planes * variant.lanes, whole[3])
-        size = (sweep.planes_for(channels) + sweep.spread_planes) * vector_bytes * phases
-        pixels = _LANEWISE_BYTES // size
+        # A tile's pixels should be long stretches of memory. In NCHW, that takes whole images.
+        has_planar_side = problem.source.is_planar or problem.target.is_planar
+        least_cells = (whole.h if has_planar_side else least_rows) * whole.w
+        plane_bytes_per_cell *= walk.phases
+        plane_bytes = max(least_cells, problem.microkernel.mr) * plane_bytes_per_cell
+        channels = min(max(_LANEWISE_TILE_BYTES // plane_bytes, 1) * problem.lanes, whole.c)
+        planes = planes_for(problem, channels) + spread_planes(problem)
+        cells = _LANEWISE_TILE_BYTES // (planes * plane_bytes_per_cell)
     # A tile smaller than the window would read mostly what its neighbours read too.
-    pixels = max(pixels, least_rows * parts_of(across.span, across.step))
-    weighty = variant.kind != DENSE or sweep.outputs * sweep.window.taps > math.prod(whole[:3])
-    return share(whole, pixels, channels, (least_rows, sweep.panel), threads, weighty)
+    cells = max(cells, least_rows * ceil_div(walk.w.span, walk.w.step))
+    weights_outweigh_source = problem.outputs * problem.window.taps > whole.pixels
+    return balanced_tiling(
+        whole,
+        threads,
+        pixels=cells,
+        channels=channels,
+        channel_unit=problem.panel_channels,
+        cuts_channels_first=weights_outweigh_source or not problem.is_dense,
+        least_rows=least_rows,
+    )
+
+
+def _can_read_in_place(problem: ConvProblem) -> bool:
+    source, h, w = problem.walk()
+    cells = problem.cells
+    needs_padding = (
+        (h.origin, w.origin) != (0, 0)
+        or h.reach(cells.h) > source.shape.h
+        or w.reach(cells.w) > source.shape.w
+    )
+    # The other kinds load whole vectors of A, which must not pass the end of the array.
+    has_whole_vectors = problem.is_depthwise and source.shape.c % problem.lanes == 0
+    return not (source.is_planar or needs_padding) and (problem.is_dense or has_whole_vectors)
+
+
+def _step_tables(problem: ConvProblem, source: SourcePlan) -> list[Array]:
+    """For each phase, an entry for each tap of each input channel, in the order of B's memory."""
+    walk = problem.walk()
+    layout = FilterLayout.of(problem)
+    channels_in_a = source.channel_offsets(problem, problem.inputs)
+    channels_in_b = np.arange(problem.inputs) * layout.input_pitch
+    tables = []
+    for rows, columns in itertools.product(walk.h.phases, walk.w.phases):
+        taps = [y.number * problem.window.w.taps + x.number for y in rows for x in columns]
+        in_a = np.add.outer(channels_in_a, source.tap_offsets(rows, columns)).ravel()
+        in_b = np.add.outer(channels_in_b, np.array(taps, np.int64) * layout.tap_pitch).ravel()
+        tables.append(np.column_stack([in_a, in_b])[in_b.argsort()])
+    return tables
 
 
 @functools.lru_cache(512)
-def plan_direct(sweep: Sweep, threads: int) -> Launch:
-    """The work for a `source`, a `target`, `weights` from `pack_filters`, and a `FINISH`."""
-    variant, layout, (view, down, across) = sweep.variant, FilterLayout.of(sweep), sweep.walks()
-    phases = len(down.phases), len(across.phases)
-    images, height, width, _ = sweep.target.shape
-    channels = sweep.sections[0] * sweep.padded_section
-    whole = images, parts_of(height, phases[0]), parts_of(width, phases[1]), channels
-    tile = _tile(sweep, whole, threads)
-    fields = sweep.source_fields(tile, sweep.planes_for(tile[3]))
-    fields |= target_fields(sweep, (tile[0], tile[1] * phases[0], tile[2] * phases[1]), sweep.panel)
-    is_inside = all(
-        walk.origin == 0 and (cells - 1) * walk.step + walk.span <= size
-        for walk, cells, size in zip((down, across), whole[1:3], view.shape[1:3], strict=True)
-    )
-    reads_vectors = variant.kind != DENSE and (sweep.spread_planes or view.shape[3] % variant.lanes)
-    if view.strides[3] == 1 and is_inside and not reads_vectors:
-        fields |= sweep.in_place()
-
-    tables, pitches = [], fields["pitches"]
-    offsets = sweep.channel_offsets(sweep.inputs, pitches[3], fields["is_compact"])[:, None]
-    for pair in itertools.product(down.phases, across.phases):
-        places, taps = sweep.taps_of(*pair, pitches).T
-        weights = np.arange(sweep.inputs)[:, None] * layout.channel_step + taps * layout.tap_step
-        table = np.stack([(offsets + places).ravel(), weights.ravel()], axis=1)
-        tables.append(table[table[:, 1].argsort()].ravel())
-    ends = np.cumsum([len(tables) + 1, *map(len, tables)])
-    table_size = 1 + 2 * (math.prod(tile[:3]) + variant.height)
-    elements = fields["source_size"] + sweep.spread_planes * pitches[3] + fields["buffered"]
+def plan_direct(problem: ConvProblem, threads: int) -> Launch:
+    """The work for a `source`, a `target`, `weights` from `pack_filters`, and an epilogue."""
+    walk = problem.walk()
+    layout = FilterLayout.of(problem)
+    tiling = _tiling(problem, threads)
+    tile = tiling.tile
+    if _can_read_in_place(problem):
+        source = SourcePlan.in_place(problem)
+    else:
+        source = SourcePlan.copied(problem, tile, planes_for(problem, tile.c))
+    target = TargetPlan.of(problem, walk.pixels(tile)._replace(c=problem.panel_channels))
+    step_tables = _step_tables(problem, source)
+    row_table_words = ENTRY * (tile.pixels + problem.microkernel.mr)
     return Launch(
-        _convolve,
-        variant,
-        count=count_tiles(whole, tile),
-        nanoseconds=sweep.nanoseconds,
-        scratch=8 * len(tables) * table_size + elements * variant.dtype.itemsize + 192,
-        **fields,
-        weights_follow=layout.size > _CACHED_WEIGHTS,
-        tiling=(whole, tile),
-        phases=phases,
-        steps=np.concatenate([ends, *tables]),
-        table_size=table_size,
-        panel=sweep.panel,
-        section=sweep.sections[1],
-        padded_section=sweep.padded_section,
+        _convolve_tile,
+        problem.microkernel,
+        jobs=tiling.tiles,
+        nanoseconds=problem.nanoseconds,
+        scratch=[
+            8 * walk.phases,
+            8 * walk.phases * row_table_words,
+            problem.itemsize * target.buffer_elements,
+            problem.itemsize * source.source_elements,
+        ],
+        **source._asdict(),
+        **target._asdict(),
+        tiling=tiling,
+        phases_h=len(walk.h.phases),
+        phases_w=len(walk.w.phases),
+        steps=np.concatenate(step_tables),
+        phase_starts=np.cumsum([0, *map(len, step_tables)]),
+        row_table_words=row_table_words,
+        panel_channels=problem.panel_channels,
+        section_channels=problem.section_channels,
+        padded_section=problem.padded_section,
         weight_pitches=layout.pitches,
+        prefetches_weights=layout.elements > _MOST_CACHED_WEIGHTS,
     )

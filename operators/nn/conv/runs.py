@@ -1,7 +1,12 @@
-"""Going through a depthwise sweep in *runs* of neighbouring cells, which share their loads.
+"""Going through a depthwise problem in *runs* of neighbouring cells, which share their loads.
 
-Such sweeps do so little arithmetic that memory sets their pace. NHWC is therefore read in place,
-a band of rows at a time, while the next band is fetched.
+Vectors hold channels. A run is a few cells of one row, with an accumulator for each of their target
+pixels. For each row of the filter it loads each source pixel once, and uses it for all taps that
+see it. With 3 taps, 7 cells take 9 loads for 21 multiply-adds.
+
+There is so little arithmetic that memory sets the pace. NHWC is therefore read in place, a *band*
+of rows at a time, while the next band is prefetched. Padding is never written: a run skips filter
+rows that lie outside the source, and reads pixels outside a row from one vector of padding.
 """
 
 import functools
@@ -10,35 +15,122 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined
+from dalilite._jit import (
+    ADDRESS,
+    IntPtr,
+    JobRecord,
+    Pointer,
+    Ptr,
+    Value,
+    Variant,
+    ceil_div,
+    fragment,
+    inlined,
+)
 from dalilite._jit.machine import choose_pointer, local, pointer, read_ahead
 from dalilite._jit.target import IS_WIDE
 from dalilite._jit.vector import load_first
 
-from ..kernels.blocks import fill_vector
-from ..kernels.microkernel import DENSE
-from ..kernels.tiles import Four, Vectors, dot, four, parts_of, share
+from ..kernels.blocks import Blocks, fill_vector
+from ..kernels.launch import Fields, Launch
+from ..kernels.microkernel import ENTRY
+from ..kernels.tiles import NHWC, Box, Vectors, balanced_tiling, nhwc, offset_at
 from .filters import FilterLayout
-from .problem import SOURCE, Sweep, read_source
+from .problem import ConvProblem, Phase
+from .source import SOURCE_FIELDS, SourcePlan, read_source
+from .target import TARGET_FIELDS, TargetPlan
 
-RUNS = [*SOURCE, ("phases", "i8"), ("band", "i8"), ("steps", ADDRESS), ("weight_plane", "i8")]
-"""The fields of a job that goes through runs.
+RUN_FIELDS = [
+    *TARGET_FIELDS,
+    *SOURCE_FIELDS,
+    ("phases_h", "i8"),  # 1 or 2.
+    ("filter_rows", ADDRESS),  # For each phase in turn, an entry for each of its filter rows.
+    ("phase_starts", ADDRESS),  # The entry where each phase starts, and the last one ends.
+    ("band_rows", "i8"),
+    ("weight_plane_pitch", "i8"),
+]
+"""The first fields of a job that goes through runs."""
 
-`steps` holds where the table of each of the 1 or 2 `phases` down the rows starts, and the last one
-ends. A table has each row's distance in the source, and the offset of its weights.
-"""
+# The two words of an entry in `filter_rows`.
+_DISTANCE = 0
+_WEIGHT_OFFSET = 1
 
-_IN_PLACE, _COPIED, _BAND = 1 << 18, 3000, 1536
-"""About how many vectors make a tile that is read in place, one that is copied, and a band."""
+# About how many vectors make a tile that is read in place, one that is packed, and a band.
+_IN_PLACE_TILE_VECTORS = 1 << 18
+_PACKED_TILE_VECTORS = 3000
+_BAND_VECTORS = 1536
+
+_MOST_BAND_ROWS = 8
+_MOST_TAPS = 7
+_ENDLESS = 1 << 40
+
+
+class SourceRow(NamedTuple):
+    """The source pixels that a run reads, within row 0 of their image.
+
+    Attributes:
+        first_x: The column of the pixel at `start`. It is negative in the padding.
+        width: The columns that exist.
+        padding: One vector of the padding's value.
+        channels: How many lanes exist; perhaps more than a vector has.
+    """
+
+    start: Ptr
+    pixel_pitch: int
+    first_x: int
+    width: int
+    padding: Ptr
+    channels: int
+
+
+class FilterRows(NamedTuple):
+    """The rows of the filter that one row of the target uses.
+
+    Attributes:
+        entries: For each of `length` rows, its `_DISTANCE` from `origin` and its `_WEIGHT_OFFSET`.
+        top: The source's first row that exists, as `bottom` is the one after its last.
+        row_pitch: That of the source.
+    """
+
+    entries: IntPtr
+    length: int
+    origin: int
+    top: int
+    bottom: int
+    row_pitch: int
+
+
+class TargetRun(NamedTuple):
+    """The target pixels of a run.
+
+    Attributes:
+        pixels_left: How many lie from `start` to the end of the row.
+        repeated_cells: A row's last run moves left until it fits, and so repeats this many cells.
+        first_channel: The channel of lane 0.
+    """
+
+    start: Ptr
+    pixel_pitch: int
+    pixels_left: int
+    repeated_cells: int
+    first_channel: int
+
+
+class Use(NamedTuple):
+    """A source vector that one target pixel of a run needs, and the tap between the two."""
+
+    vector: Value
+    pixel: int
+    tap: int
 
 
 class RunVariant(NamedTuple):
-    """How a run of `cells` cells is computed.
+    """The variant of a kernel that goes through runs of `cells` cells.
 
     Attributes:
-        phases: As in the `Walk` along a row, whose `step` this has too.
-        overhang: How many source pixels at either end may lie outside the row.
-        ahead: How many lines of the source to fetch during one run.
+        step: That of the `AxisWalk` along a row, as `phases` are.
+        overhang: How many source pixels at either end of a run may lie outside the row.
+        prefetch_lines: A run's share of the cache lines of the source's next band.
     """
 
     dtype: np.dtype[Any]
@@ -46,197 +138,279 @@ class RunVariant(NamedTuple):
     kind: int
     cells: int
     step: int
-    phases: tuple[tuple[tuple[int, int], ...], ...]
+    phases: tuple[Phase, ...]
     overhang: int
-    ahead: int
+    prefetch_lines: int
 
     @classmethod
     @functools.lru_cache(512)
-    def of(cls, sweep: Sweep) -> "RunVariant | None":
-        """The form for a sweep, or None if it is better left to the general algorithm."""
-        (view, down, across), variant = sweep.walks(), sweep.variant
-        usual = all(
-            1 < axis.taps <= 7 and axis.stride <= 2 and axis.dilation == 1 for axis in sweep.window
+    def of(cls, problem: ConvProblem) -> "RunVariant | None":
+        """The variant for a problem, or None if that is better left to the general algorithm."""
+        walk = problem.walk()
+        is_usual = all(
+            1 < axis.taps <= _MOST_TAPS and axis.stride <= 2 and axis.dilation == 1
+            for axis in problem.window
         )
-        count, cells = len(across.phases), parts_of(sweep.target.shape[2], len(across.phases))
-        run = 7 if IS_WIDE or count == 1 else 4
-        beyond = (cells - 1) * across.step + across.origin + across.span - view.shape[2]
-        plain = variant.kind != DENSE and sweep.inputs == sweep.outputs == 1
-        if not (
-            usual and plain and cells >= run and max(-across.origin, beyond) <= across.span // 2
-        ):
+        # Two phases double the accumulators, and 14 are too many for 16 registers.
+        cells = 7 if IS_WIDE or len(walk.w.phases) == 1 else 4
+        overhang = walk.w.span // 2
+        left_padding = -walk.w.origin
+        right_padding = walk.w.origin + walk.w.reach(problem.cells.w) - walk.source.shape.w
+        fits = problem.cells.w >= cells and max(left_padding, right_padding) <= overhang
+        if not (problem.is_depthwise and is_usual and fits):
             return None
-        ahead = parts_of(
-            run * across.step * down.step * variant.lanes * variant.dtype.itemsize,
-            64 * len(down.phases),
-        )
-        phases = tuple(map(tuple, across.phases))
+        source_bytes = cells * walk.step_area * problem.lanes * problem.itemsize
         return cls(
-            variant.dtype,
-            variant.lanes,
-            variant.kind,
-            run,
-            across.step,
-            phases,
-            across.span // 2,
-            ahead,
+            dtype=problem.microkernel.dtype,
+            lanes=problem.lanes,
+            kind=problem.microkernel.kind,
+            cells=cells,
+            step=walk.w.step,
+            phases=walk.w.phases,
+            overhang=overhang,
+            prefetch_lines=ceil_div(source_bytes, 64 * len(walk.h.phases)),
         )
 
     @property
     def vectors(self) -> Vectors:
-        """The form for kernels that all runs share."""
+        """The variant for the kernels that all runs share."""
         return Vectors(self.dtype, self.lanes)
 
     @property
-    def width(self) -> int:
-        """The number of target pixels in a run."""
-        return self.cells * len(self.phases)
+    def cell_pixels(self) -> int:
+        """The target pixels of a cell, along a row."""
+        return len(self.phases)
 
-    def pairs(self, row: list[Any], offset: Value) -> Iterator[tuple[Value, int, int]]:
-        """Each source vector of a run, with a target pixel's number and the tap between them.
+    @property
+    def pixels(self) -> int:
+        """The target pixels of a run."""
+        return self.cells * self.cell_pixels
 
-        `row` is a pointer, the stride between pixels, the number of the first, the number in the
-        whole row, a pointer to padding, and the number of channels left.
-        """
-        start, stride, first, width, padding, channels = row
-        uses = [
-            (cell * self.step + distance, cell * len(self.phases) + phase, tap)
-            for cell in range(self.cells)
-            for phase, taps in enumerate(self.phases)
-            for tap, distance in taps
-        ]
-        last = max(uses)[0]
-        for index in range(last + 1):
-            place = start + offset + stride * index
-            if index < self.overhang:
-                place = choose_pointer(first + index >= 0, place, padding)
-            elif index > last - self.overhang:
-                place = choose_pointer(first + index < width, place, padding)
-            vector = load_first(place, channels, self.lanes)
-            yield from ((vector, pixel, tap) for source, pixel, tap in uses if source == index)
-
-
-@fragment
-def _fetch(source: Pointer, target: Pointer, variant: RunVariant) -> tuple[Pointer, Pointer]:
-    """Start fetching one run's share of both, and return where the next share starts."""
-    line = 64 // variant.dtype.itemsize
-    count = parts_of(variant.width * variant.lanes, line)
-    for index in range(variant.ahead):
-        read_ahead(source + index * line)
-    for index in range(count):
-        read_ahead(target + index * line)
-    return source + variant.ahead * line, target + count * line
-
-
-def traversal(visit: Callable[..., None]) -> Callable[..., None]:
-    """Make a kernel that calls `visit` for each run of a tile, which has whole rows of cells.
-
-    It takes the job; the tile's corner and extents; room for the source's blocks; where the tile's
-    target is, its pitches, and its height and width; the weights; and the form.
-
-    `visit` takes the job; a row for `RunVariant.pairs`; the rows, as `inside` takes them; the
-    weights; where the run's target is, its stride, the pixels left in its row and the cells of it
-    that the run before has done; the first channel's number; and the form.
-    """
-
-    def traverse(
-        job: Any, cell: Four, cells: Four, blocks: Any, target: Any, weights: Any, variant: Any
-    ) -> None:
-        pitches, padding = four(job.pitches), local(variant.dtype, variant.lanes)
-        fill_vector(padding, job.fill, variant)
-        source = pointer(job.source, variant.dtype) + cell[0] * pitches[0] + cell[3]
-        step, origin = job.step[0], (job.origin[0], job.origin[1])
-        lowest, end, columns = 0, job.source_view.shape[1], job.source_view.shape[2]
-        if job.planes:  # The blocks have their own padding.
-            read_source(job, blocks, cell, cells, variant)
-            lowest, end, columns = cell[1] * step + origin[0], 1 << 40, 1 << 40
-            source = blocks - dot((0, lowest, origin[1], 0), pitches)
-        (start, into, height, width), steps = target, pointer(job.steps, np.int64)
-        halves, band = job.phases - 1, job.band
-        for index in range(cells[0] * -(-height // band)):
-            n, top = divmod(index, -(-height // band))
-            top *= band
-            bottom, image = min(top + band, height), source + n * pitches[0]
-            coming = (cell[1] + (bottom - 1 >> halves)) * step + origin[0] + job.span[0]
-            ahead = image + min(coming, end) * pitches[1], start + dot((n, bottom, 0, 0), into)
-            for wanted in range(0, cells[2], variant.cells):
-                left = min(wanted, cells[2] - variant.cells)
-                x, first = left * (variant.width // variant.cells), left * variant.step + origin[1]
-                seen = variant.overhang if job.planes else first
-                for channel in range(0, cells[3], variant.lanes):
-                    block, count = channel // variant.lanes, cells[3] - channel
-                    column, number = image + dot((0, 0, first, block), pitches), cell[3] + channel
-                    own = weights + number // variant.lanes * job.weight_plane
-                    for y in range(top, bottom):
-                        ahead = _fetch(ahead[0], ahead[1], variant)
-                        begin = steps[y & halves]
-                        table = steps + begin, (steps[(y & halves) + 1] - begin) // 2
-                        rows = (
-                            table,
-                            (cell[1] + (y >> halves)) * step + origin[0],
-                            lowest,
-                            end,
-                            pitches[1],
-                        )
-                        run = start + dot((n, y, x, block), into), into[2], width - x, wanted - left
-                        if count >= variant.lanes:  # A constant count needs no masks.
-                            row = column, pitches[2], seen, columns, padding, variant.lanes
-                            visit(job, row, rows, own, run, number, variant)
-                        else:
-                            row = column, pitches[2], seen, columns, padding, count
-                            visit(job, row, rows, own, run, number, variant)
-
-    return inlined(traverse, suffix=visit.__name__)
+    def uses(self, row: SourceRow, row_offset: Value) -> Iterator[Use]:
+        """Load each source vector of one filter row, from left to right, and give its uses."""
+        users: dict[int, list[tuple[int, int]]] = {}
+        for cell in range(self.cells):
+            for phase, taps in enumerate(self.phases):
+                pixel = cell * self.cell_pixels + phase
+                for tap in taps:
+                    column = cell * self.step + tap.distance
+                    users.setdefault(column, []).append((pixel, tap.number))
+        last = max(users)
+        for column in sorted(users):
+            place = row.start + row_offset + row.pixel_pitch * column
+            x: Any = row.first_x + column
+            if column < self.overhang:
+                place = choose_pointer(x >= 0, place, row.padding)
+            elif column > last - self.overhang:
+                place = choose_pointer(x < row.width, place, row.padding)
+            vector = load_first(place, row.channels, self.lanes)
+            for pixel, tap_number in users[column]:
+                yield Use(vector, pixel, tap_number)
 
 
 @inlined
-def inside(rows: Any, index: int) -> tuple[bool, int, int]:
-    """Whether a row of taps is no padding, its offset in the source, and that of its weights.
+def filter_row(rows: FilterRows, index: int) -> tuple[bool, int, int]:
+    """Whether a filter row meets the source, the offset of that row, and that of its weights."""
+    entry = rows.entries + ENTRY * index
+    y = rows.origin + entry[_DISTANCE]
+    return rows.top <= y < rows.bottom, y * rows.row_pitch, entry[_WEIGHT_OFFSET]
 
-    There are ``rows[0][1]`` rows.
+
+@fragment
+def _prefetch_share(
+    source: Pointer, target: Pointer, variant: RunVariant
+) -> tuple[Pointer, Pointer]:
+    """Prefetch one run's share of the next band. Returns where the next run's share starts."""
+    line = 64 // variant.dtype.itemsize
+    target_lines = ceil_div(variant.pixels * variant.lanes, line)
+    for index in range(variant.prefetch_lines):
+        read_ahead(source + index * line)
+    for index in range(target_lines):
+        read_ahead(target + index * line)
+    return source + variant.prefetch_lines * line, target + target_lines * line
+
+
+class _TileSource(NamedTuple):
+    """A tile's source, addressed by the rows and columns of the whole image.
+
+    Attributes:
+        start: Where row 0 and column 0 of the tile's first image are, or would be.
+        top: The first row that may be read, as `left` is the first column.
+        bottom: The row after the last that may be read, as `right` is the column after the last.
     """
-    (table, _), first, lowest, end, pitch = rows
-    y = first + table[2 * index]
-    return lowest <= y < end, y * pitch, table[2 * index + 1]
+
+    start: Ptr
+    top: int
+    bottom: int
+    left: int
+    right: int
 
 
-def run_tile(sweep: Sweep, whole: Four, threads: int) -> Four:
+@inlined
+def _open_source(job: JobRecord, source_copy: Ptr, cells: Box, variant: Variant) -> _TileSource:
+    pitches = nhwc(job.source_pitches)
+    if job.source_planes:
+        # A packed source has its padding, so that all of it may be read.
+        read_source(job, source_copy, cells, variant)
+        top = job.walk_h.origin + cells.corner.h * job.walk_h.step
+        left = job.walk_w.origin
+        start = source_copy - offset_at(pitches, 0, top, left, 0)
+        return _TileSource(start, top, _ENDLESS, left, _ENDLESS)
+    start = pointer(job.source, variant.dtype) + cells.corner.n * pitches.n + cells.corner.c
+    return _TileSource(start, 0, job.source_view.shape.h, 0, job.source_view.shape.w)
+
+
+def for_each_run(visit: Callable[..., None]) -> Callable[..., None]:
+    """Make the kernel that calls `visit` for each run of a tile, which has whole rows of cells.
+
+    `visit` takes the job, a `SourceRow`, `FilterRows`, the packed weights of the run's channels, a
+    `TargetRun` and the variant.
+    """
+
+    def visit_tile(
+        job: JobRecord,
+        cells: Box,
+        source_copy: Ptr,
+        target: Blocks,
+        target_size: NHWC,
+        weights: Ptr,
+        variant: Variant,
+    ) -> None:
+        source = _open_source(job, source_copy, cells, variant)
+        pitches = nhwc(job.source_pitches)
+        padding = local(variant.dtype, variant.lanes)
+        fill_vector(padding, job.padding, variant)
+        entries = pointer(job.filter_rows, np.int64)
+        phase_starts = pointer(job.phase_starts, np.int64)
+        # With 1 or 2 phases, target row y is phase `y & phase_bits` of cell `y >> phase_bits`.
+        phase_bits = job.phases_h - 1
+        step_h = job.walk_h.step
+        tile_origin_y = job.walk_h.origin + cells.corner.h * step_h
+        origin_x = job.walk_w.origin
+        band_rows = job.band_rows
+        bands = ceil_div(target_size.h, band_rows)
+
+        for band in range(cells.size.n * bands):
+            n, band_in_image = divmod(band, bands)
+            top = band_in_image * band_rows
+            bottom = min(top + band_rows, target_size.h)
+            image = source.start + n * pitches.n
+            first_unread_y = tile_origin_y + ((bottom - 1) >> phase_bits) * step_h + job.walk_h.span
+            next_source = image + min(first_unread_y, source.bottom) * pitches.h
+            next_target = target.start + offset_at(target.pitches, n, bottom, 0, 0)
+
+            for first_new_cell in range(0, cells.size.w, variant.cells):
+                first_cell = min(first_new_cell, cells.size.w - variant.cells)
+                source_x = origin_x + first_cell * variant.step
+                target_x = first_cell * variant.cell_pixels
+
+                for plane in range(ceil_div(cells.size.c, variant.lanes)):
+                    channels = cells.size.c - plane * variant.lanes
+                    first_channel = cells.corner.c + plane * variant.lanes
+                    filters = weights + first_channel // variant.lanes * job.weight_plane_pitch
+                    start = image + offset_at(pitches, 0, 0, source_x, plane)
+                    first_x = source_x - source.left
+
+                    for y in range(top, bottom):
+                        next_source, next_target = _prefetch_share(
+                            next_source, next_target, variant
+                        )
+                        phase = y & phase_bits
+                        rows = FilterRows(
+                            entries=entries + ENTRY * phase_starts[phase],
+                            length=phase_starts[phase + 1] - phase_starts[phase],
+                            origin=tile_origin_y + (y >> phase_bits) * step_h,
+                            top=source.top,
+                            bottom=source.bottom,
+                            row_pitch=pitches.h,
+                        )
+                        run = TargetRun(
+                            start=target.start + offset_at(target.pitches, n, y, target_x, plane),
+                            pixel_pitch=target.pitches.w,
+                            pixels_left=target_size.w - target_x,
+                            repeated_cells=first_new_cell - first_cell,
+                            first_channel=first_channel,
+                        )
+                        # Two calls, since with a constant count of lanes LLVM drops the masks.
+                        if channels >= variant.lanes:
+                            row = SourceRow(
+                                start, pitches.w, first_x, source.right, padding, variant.lanes
+                            )
+                            visit(job, row, rows, filters, run, variant)
+                        else:
+                            row = SourceRow(
+                                start, pitches.w, first_x, source.right, padding, channels
+                            )
+                            visit(job, row, rows, filters, run, variant)
+
+    return inlined(visit_tile, suffix=visit.__name__)
+
+
+def _vectors_per_cell(problem: ConvProblem) -> int:
+    """The vectors of a cell in one plane of the source, or of the target if those are more."""
+    walk = problem.walk()
+    return walk.step_area * walk.phases
+
+
+def run_tile(problem: ConvProblem, threads: int) -> NHWC:
     """A tile of whole rows of cells. Where a side is NCHW, it has few channels and many rows."""
-    (_, down, across), lanes = sweep.walks(), sweep.variant.lanes
-    area = down.step * across.step * len(down.phases) * len(across.phases)
-    if sweep.source.strides[3] == sweep.target.strides[3] == 1:
-        channels, pixels = whole[3], _IN_PLACE // (area * parts_of(whole[3], lanes))
+    whole = problem.cells._replace(c=problem.target.shape.c)
+    all_planes = ceil_div(whole.c, problem.lanes)
+    per_cell = _vectors_per_cell(problem)
+    if problem.source.is_planar or problem.target.is_planar:
+        planes = max(_PACKED_TILE_VECTORS // (per_cell * whole.h * whole.w), 1)
+        channels = planes * problem.lanes
+        cells = 2 * _PACKED_TILE_VECTORS // per_cell // min(planes, all_planes)
     else:
-        planes = max(_COPIED // (area * whole[1] * whole[2]), 1)
-        channels, pixels = (
-            planes * lanes,
-            _COPIED * 2 // area // min(planes, parts_of(whole[3], lanes)),
-        )
-    rows = max(pixels // whole[2], 2 * down.span)
-    folded = share(
-        (whole[0], whole[1], 1, whole[3]),
-        rows,
-        channels,
-        (1, lanes),
+        channels = whole.c
+        cells = _IN_PLACE_TILE_VECTORS // (per_cell * all_planes)
+    # Each row counts as one pixel, so that no row is cut.
+    tiling = balanced_tiling(
+        whole._replace(w=1),
         threads,
-        channels < whole[3],
-        2,
+        pixels=max(cells // whole.w, 2 * problem.walk().h.span),
+        channels=channels,
+        channel_unit=problem.lanes,
+        cuts_channels_first=channels < whole.c,
+        least_pixels=2,
     )
-    return folded[0], folded[1], whole[2], folded[3]
+    return tiling.tile._replace(w=whole.w)
 
 
-def run_fields(sweep: Sweep, tile: Four) -> dict[str, Any]:
-    """The `RUNS` fields for a tile of cells."""
-    layout, (_, down, across) = FilterLayout.of(sweep), sweep.walks()
-    fields, phases = sweep.source_fields(tile, tile[3] // sweep.variant.lanes), len(down.phases)
-    row_size = sweep.window.across.taps * layout.tap_step
-    tables = [[value for tap, y in phase for value in (y, tap * row_size)] for phase in down.phases]
-    ends = np.cumsum([phases + 1, *map(len, tables)]).tolist()
-    area = down.step * across.step * phases * len(across.phases)
-    vectors = area * tile[2] * parts_of(sweep.target.shape[3], sweep.variant.lanes)
-    return (fields | sweep.in_place() if sweep.source.strides[3] == 1 else fields) | {
-        "phases": phases,
-        "band": phases * min(max(_BAND // vectors, 1), 8),
-        "steps": np.array(ends + [value for table in tables for value in table], np.int64),
-        "weight_plane": layout.pitches[3],
-    }
+def run_launch(kernel: Any, problem: ConvProblem, tile: NHWC, jobs: int, fields: Fields) -> Launch:
+    """The work of a kernel with `RUN_FIELDS`, and further `fields`, on tiles of cells.
+
+    The kernel takes two areas of scratch: the target's buffer, and the source's copy.
+    """
+    walk = problem.walk()
+    layout = FilterLayout.of(problem)
+    if problem.source.is_planar:
+        source = SourcePlan.copied(problem, tile, tile.c // problem.lanes)
+    else:
+        source = SourcePlan.in_place(problem)
+    target = TargetPlan.of(problem, walk.pixels(tile))
+    filter_row_pitch = problem.window.w.taps * layout.tap_pitch
+    entries = [
+        (tap.distance, tap.number * filter_row_pitch) for one in walk.h.phases for tap in one
+    ]
+    planes = ceil_div(problem.target.shape.c, problem.lanes)
+    row_vectors = _vectors_per_cell(problem) * tile.w * planes
+    band_cells = min(max(_BAND_VECTORS // row_vectors, 1), _MOST_BAND_ROWS)
+    return Launch(
+        kernel,
+        RunVariant.of(problem),
+        jobs=jobs,
+        nanoseconds=problem.nanoseconds,
+        scratch=[
+            problem.itemsize * target.buffer_elements,
+            problem.itemsize * source.source_elements,
+        ],
+        **source._asdict(),
+        **target._asdict(),
+        phases_h=len(walk.h.phases),
+        filter_rows=np.array(entries, np.int64),
+        phase_starts=np.cumsum([0, *map(len, walk.h.phases)]),
+        band_rows=band_cells * len(walk.h.phases),
+        weight_plane_pitch=layout.pitches.c,
+        **fields,
+    )

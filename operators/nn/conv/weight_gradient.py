@@ -1,243 +1,287 @@
 """The gradient of a convolution's weights.
 
-The batch is cut into a number of *parts* that depends only on its shape. Each job sums one part
-for some of the weights, and the parts are then added in order, so threads do not change the result.
+    dw[output, input, tap] = sum over pixels p of x[p + tap, input] * dy[p, output]
+
+This is the forward GEMM with its two tables exchanged: the rows are the taps of the input channels,
+and the steps of k are the pixels. B is the packed gradient of the output, and C has the layout of
+packed weights.
+
+The pixels are cut into a number of *parts* that depends only on the shape (split-K). In the first
+pass, each job sums one part for some of the weights. The second pass adds the parts in order, and
+unpacks them. So the number of threads does not change the result.
 """
 
 import functools
-import math
-from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
-from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._jit import ADDRESS, JobRecord, Thread, align_up, ceil_div, pool_kernel
 from dalilite._jit.machine import copy, pointer, take_scratch
 from dalilite._jit.vector import load, store
 
-from ..kernels.blocks import VIEW, pitches_for, read_box, write_box
-from ..kernels.microkernel import DENSE, FINISH, Product, finish_of, list_pixels, multiply, pad_rows
-from ..kernels.tiles import (
-    FOUR,
-    TILING,
-    Launch,
-    Vectors,
-    allocate,
-    count_tiles,
-    dot,
-    evened,
-    four,
-    parts_of,
-    tile_at,
-    tile_of,
+from ..kernels.blocks import Blocks, pack_box, pitches_for, unpack_box
+from ..kernels.epilogue import EPILOGUE_FIELDS, epilogue_of
+from ..kernels.launch import Launch, allocate
+from ..kernels.maps import VIEW_FIELD
+from ..kernels.microkernel import (
+    DENSE,
+    ENTRY,
+    NO_EPILOGUE,
+    Gemm,
+    MicroKernel,
+    list_pixels,
+    multiply,
+    pad_rows,
 )
-from .depthwise import plan_parts
+from ..kernels.tiles import (
+    NHWC,
+    NHWC_FIELD,
+    TILING_FIELD,
+    Tiling,
+    Vectors,
+    even_part,
+    nhwc,
+    offset_at,
+    pixel_tile,
+    tile_at,
+    with_channels,
+)
+from .depthwise import plan_run_parts
+from .direct import least_tile_rows
 from .filters import FilterLayout
-from .problem import SOURCE, Sweep, cell_pitches, groups_of, operand, read_source
+from .problem import ConvProblem
 from .runs import RunVariant
+from .source import (
+    SOURCE_FIELDS,
+    SourcePlan,
+    cell_strides,
+    inputs_of,
+    lanewise_operand,
+    planes_for,
+    read_source,
+    spread_planes,
+)
 
-_WEIGHTS, _OUTPUTS, _TILE_BYTES = 1 << 16, 128, 250_000
-"""About how many weights and output channels a job has, and how much it reads at once."""
+# About how many weights and output channels a job has, and how many bytes it packs at once.
+_JOB_WEIGHTS = 1 << 16
+_JOB_OUTPUTS = 128
+_PACKED_BYTES = 250_000
 
-_JOBS, _PIXELS_A_PART = 24, 256
+_ENOUGH_JOBS = 24
+_LEAST_PART_PIXELS = 256
+"""Each part costs a pass over all weights, so it must have enough pixels to be worth that."""
 
 
 @pool_kernel(
-    *FINISH,
-    *SOURCE,
-    parts=ADDRESS,
-    gradient_view=VIEW,
-    gradient_pitches=FOUR,
-    tiling=TILING,
-    pixel_tiling=TILING,
+    *EPILOGUE_FIELDS,  # Only `target` is set, and only read: it is the gradient of the output.
+    *SOURCE_FIELDS,
+    gradient_view=VIEW_FIELD,
+    gradient_pitches=NHWC_FIELD,
+    tiling=TILING_FIELD,  # Of parts, sections, a group's inputs and a section's outputs.
+    pixel_tiling=TILING_FIELD,
     pixel_tiles="i8",
     taps="i8",
-    rows=ADDRESS,
-    panel="i8",
-    section="i8",
-    weight_pitches=FOUR,
-    part_size="i8",
+    rows=ADDRESS,  # An entry for each tap of each input of a full tile.
+    panel_channels="i8",
+    section_channels="i8",
+    parts=ADDRESS,
+    part_elements="i8",
+    weight_pitches=NHWC_FIELD,
 )
-def _sum_part(job: Any, thread: Any, variant: Product) -> int:
-    # The tiling counts parts, sections, a group's input channels and a section's output channels.
-    # `rows` lists the weights of a tile's input channels. `parts` holds each part's blocks. The
-    # `target` is only read: it is the output's gradient.
-    (part, section, first_input, first), (_, _, inputs, outputs) = tile_at(job.tiling, thread.row)
-    count, pitches = inputs * job.taps, four(job.gradient_pitches)
-    rows, free = take_scratch(thread.scratch, np.int64, 2 * (count + variant.height))
-    steps, free = take_scratch(free, np.int64, 2 * pitches[3] // variant.lanes)
-    gradients, free = take_scratch(free, variant.dtype, -(-outputs // variant.lanes) * pitches[3])
-    blocks, free = take_scratch(free, variant.dtype, 0)
-    copy(rows, pointer(job.rows, np.int64), 2 * count)
-    pad_rows(rows, count, variant)
-    channel, read = section * job.section + first, (section * job.inputs + first_input, inputs)
-    if variant.kind != DENSE:
-        read = groups_of(job, first, outputs)
-    corner = section, 0, first_input * job.taps, first // variant.lanes
-    target = pointer(job.parts, variant.dtype) + part * job.part_size
-    target += dot(corner, four(job.weight_pitches))
-    parts, plane, gradient = (
-        job.tiling.whole[0],
-        job.weight_pitches[3],
-        pointer(job.target, variant.dtype),
-    )
-    begin = part * job.pixel_tiles // parts
-    for index in range(begin, (part + 1) * job.pixel_tiles // parts):
-        (n, y, x, _), (images, height, width, _) = tile_at(job.pixel_tiling, index)
-        read_source(job, blocks, (n, y, x, read[0]), (images, height, width, read[1]), variant)
-        size = images, height, width, outputs
-        read_box(
-            gradient,
-            job.gradient_view,
-            (n, y, x, channel),
-            size,
-            gradients,
-            pitches,
-            variant.vectors,
-        )
-        depth = list_pixels(steps, (images, height, width), cell_pitches(job), pitches)
-        for done in range(0, outputs, job.panel):
-            block, channels, source = done // variant.lanes, min(job.panel, outputs - done), blocks
+def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
+    corner, size = tile_at(job.tiling, thread.row)
+    part, section, input_in_group, output_in_section = corner
+    _, _, inputs, outputs = size
+    row_count = inputs * job.taps
+    b_pitches = nhwc(job.gradient_pitches)
+    rows, free = take_scratch(thread.scratch, np.int64, ENTRY * (row_count + variant.mr))
+    steps, free = take_scratch(free, np.int64, ENTRY * (b_pitches.c // variant.lanes))
+    b, free = take_scratch(free, variant.dtype, ceil_div(outputs, variant.lanes) * b_pitches.c)
+    source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+    copy(rows, pointer(job.rows, np.int64), ENTRY * row_count)
+    pad_rows(rows, row_count, variant)
+
+    first_output = section * job.section_channels + output_in_section
+    if variant.kind == DENSE:
+        first_input = section * job.inputs + input_in_group
+    else:
+        first_input, inputs = inputs_of(job, first_output, outputs)
+    c_pitches = nhwc(job.weight_pitches)
+    first_plane = output_in_section // variant.lanes
+    c = pointer(job.parts, variant.dtype) + part * job.part_elements
+    c += offset_at(c_pitches, section, 0, input_in_group * job.taps, first_plane)
+
+    gradient = pointer(job.target, variant.dtype)
+    first_tile = part * job.pixel_tiles // job.tiling.whole.n
+    end_tile = (part + 1) * job.pixel_tiles // job.tiling.whole.n
+    for index in range(first_tile, end_tile):
+        pixels = tile_at(job.pixel_tiling, index)
+        read_source(job, source_copy, with_channels(pixels, first_input, inputs), variant)
+        gradient_box = with_channels(pixels, first_output, outputs)
+        pack_box(gradient, job.gradient_view, gradient_box, Blocks(b, b_pitches), variant.vectors)
+        step_count = list_pixels(steps, pixels.size, cell_strides(job), b_pitches)
+
+        for done in range(0, outputs, job.panel_channels):
+            plane = done // variant.lanes
+            channels = min(job.panel_channels, outputs - done)
+            a = source_copy
             if variant.kind != DENSE:
-                source = operand(job, blocks, read[0], first + done, channels, variant)
-            factors = gradients + block * pitches[3], pitches[3], 0
-            into = (
-                target + block * plane,
-                plane,
-                -1,
-                channels + -channels % variant.lanes,
-                index > begin,
+                a = lanewise_operand(job, a, first_input, first_output + done, channels, variant)
+            gemm = Gemm(
+                a=a,
+                b=b + plane * b_pitches.c,
+                b_plane=b_pitches.c,
+                c=c + plane * c_pitches.c,
+                c_plane=c_pitches.c,
+                rows=rows,
+                m=row_count,
+                steps=steps,
+                k=step_count,
+                n=align_up(channels, variant.lanes),
+                first_channel=NO_EPILOGUE,
+                accumulates=index > first_tile,
+                next_a=a,
+                next_a_size=0,
+                prefetches_b=False,
             )
-            multiply(
-                (source, source, 0),
-                factors,
-                into,
-                (rows, count),
-                (steps, depth),
-                finish_of(job),
-                variant,
-            )
+            multiply(gemm, epilogue_of(job), variant)
     return 0
 
 
 @pool_kernel(
     parts=ADDRESS,
     part_count="i8",
-    part_size="i8",
+    part_elements="i8",
+    pitches=NHWC_FIELD,
     target=ADDRESS,
-    array_view=VIEW,
-    pitches=FOUR,
-    tiling=TILING,
+    target_view=VIEW_FIELD,
+    tiling=TILING_FIELD,  # Of `FilterLayout.view`.
 )
-def _add_parts(job: Any, thread: Any, variant: Vectors) -> int:
-    corner, size = tile_at(job.tiling, thread.row)
-    pitches = four(job.pitches)
-    first = pointer(job.parts, variant.dtype)
-    first += dot((corner[0], 0, corner[2], corner[3] // variant.lanes), pitches)
+def _add_parts(job: JobRecord, thread: Thread, variant: Vectors) -> int:
+    # The other parts are added to the first.
+    tile = tile_at(job.tiling, thread.row)
+    corner, size = tile
+    pitches = nhwc(job.pitches)
+    totals = pointer(job.parts, variant.dtype)
+    totals += offset_at(pitches, corner.n, 0, corner.w, corner.c // variant.lanes)
     for part in range(1, job.part_count):
-        for block in range(-(-size[3] // variant.lanes)):
-            total = first + block * pitches[3]
-            other = total + part * job.part_size
-            for at in range(0, size[2] * variant.lanes, variant.lanes):
-                store(total + at, load(total + at, variant.lanes) + load(other + at, variant.lanes))
-    write_box(
-        pointer(job.target, variant.dtype), job.array_view, corner, size, first, pitches, variant
-    )
+        for plane in range(ceil_div(size.c, variant.lanes)):
+            total = totals + plane * pitches.c
+            term = total + part * job.part_elements
+            for _ in range(size.w):
+                store(total, load(total, variant.lanes) + load(term, variant.lanes))
+                total += variant.lanes
+                term += variant.lanes
+    target = pointer(job.target, variant.dtype)
+    unpack_box(target, job.target_view, tile, Blocks(totals, pitches), variant)
     return 0
 
 
-def _tiles(sweep: Sweep) -> tuple[int, int, tuple[int, int, int]]:
-    """A job's input and output channels, and the pixels that it reads at once."""
-    variant, whole, (_, down, across) = sweep.variant, sweep.target.shape[:3], sweep.walks()
-    lanes, section, area = variant.lanes, sweep.sections[1], down.step * across.step
-    if variant.kind == DENSE:
-        outputs = evened(section, _OUTPUTS, sweep.panel)
-        inputs = evened(sweep.inputs, _WEIGHTS // (outputs * sweep.window.taps), lanes)
-        least_rows = 2 * (down.span // 4) + 1
-        pixels = _TILE_BYTES // (variant.dtype.itemsize * (inputs * area + outputs))
+def _job_size(problem: ConvProblem) -> tuple[int, int, NHWC]:
+    """A job's input channels, its output channels, and the tile of pixels that it packs at once."""
+    whole = problem.target.shape
+    walk = problem.walk()
+    least_rows = least_tile_rows(problem)
+    if problem.is_dense:
+        outputs = even_part(problem.section_channels, _JOB_OUTPUTS, unit=problem.panel_channels)
+        wanted_inputs = _JOB_WEIGHTS // (outputs * problem.window.taps)
+        inputs = even_part(problem.inputs, wanted_inputs, unit=problem.lanes)
+        pixel_bytes = problem.itemsize * (inputs * walk.step_area + outputs)
     else:
-        least_rows = min(4 * parts_of(down.span - 1, down.step) or 1, whole[1])
-        run = whole[1] * whole[2] if sweep.source.strides[3] != 1 else least_rows * whole[2]
-        size = variant.dtype.itemsize * (area + 1)
-        inputs, outputs = sweep.inputs, evened(section, _TILE_BYTES // (run * size), lanes)
-        pixels = _TILE_BYTES // (size * (outputs + sweep.spread_planes * lanes))
-    pixels = max(
-        min(pixels, math.prod(whole) // 2), least_rows * parts_of(across.span, across.step)
+        # A tile's pixels should be long stretches of memory. In NCHW, that takes whole images.
+        least_pixels = (whole.h if problem.source.is_planar else least_rows) * whole.w
+        channel_bytes = problem.itemsize * (walk.step_area + 1)
+        wanted_outputs = _PACKED_BYTES // (least_pixels * channel_bytes)
+        outputs = even_part(problem.section_channels, wanted_outputs, unit=problem.lanes)
+        inputs = problem.inputs
+        pixel_bytes = channel_bytes * (outputs + spread_planes(problem) * problem.lanes)
+    pixels = min(_PACKED_BYTES // pixel_bytes, whole.pixels // 2)
+    pixels = max(pixels, least_rows * ceil_div(walk.w.span, walk.w.step))
+    return inputs, outputs, pixel_tile(whole, pixels, channels=1, least_rows=least_rows)
+
+
+def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
+    """The first pass for any problem, and how many parts it has."""
+    lanes = problem.lanes
+    walk = problem.walk()
+    layout = FilterLayout.of(problem)
+    inputs, outputs, tile = _job_size(problem)
+    pixel_tiling = Tiling(problem.target.shape._replace(c=1), tile)
+
+    one_part = Tiling(
+        whole=NHWC(1, problem.sections, problem.inputs, problem.section_channels),
+        tile=NHWC(1, 1, inputs, outputs),
     )
-    return inputs, outputs, tile_of(whole, pixels, least_rows)
+    worthwhile = problem.target.shape.pixels // _LEAST_PART_PIXELS
+    parts = max(min(_ENOUGH_JOBS // one_part.tiles, worthwhile, pixel_tiling.tiles), 1)
+    tiling = one_part._replace(whole=one_part.whole._replace(n=parts))
 
-
-def _plan_parts(sweep: Sweep) -> tuple[Launch, int]:
-    variant, layout, (_, down, across) = sweep.variant, FilterLayout.of(sweep), sweep.walks()
-    inputs, outputs, pixel_tile = _tiles(sweep)
-    pixels, (sections, section) = sweep.target.shape[:3], sweep.sections
-    pixel_tiles = count_tiles(pixels, pixel_tile)
-    jobs = count_tiles((sections, sweep.inputs, section), (1, inputs, outputs))
-    # Each part costs a pass over all weights, so it must have enough pixels to be worth that.
-    parts = max(min(_JOBS // jobs, math.prod(pixels) // _PIXELS_A_PART, pixel_tiles), 1)
-    whole, tile = (parts, sections, sweep.inputs, section), (1, 1, inputs, outputs)
-
-    planes = inputs // variant.lanes if variant.kind == DENSE else sweep.planes_for(outputs)
-    fields, pitches = (
-        sweep.source_fields(pixel_tile, planes),
-        pitches_for(pixel_tile, variant.lanes),
-    )
-    places = sweep.taps_of(down.phases[0], across.phases[0], fields["pitches"])[:, 0]
-    offsets = (
-        sweep.channel_offsets(inputs, fields["pitches"][3], sweep.is_compact)[:, None] + places
-    ).ravel()
-    elements = fields["source_size"] + sweep.spread_planes * fields["pitches"][3]
-    elements += outputs // variant.lanes * pitches[3]
-    tables = 16 * (len(offsets) + variant.height + pitches[3] // variant.lanes)
-    summing = Launch(
+    planes = inputs // lanes if problem.is_dense else planes_for(problem, outputs)
+    source = SourcePlan.copied(problem, tile, planes)
+    gradient_pitches = pitches_for(tile, lanes)
+    taps_in_a = source.tap_offsets(walk.h.phases[0], walk.w.phases[0])
+    in_a = np.add.outer(source.channel_offsets(problem, inputs), taps_in_a).ravel()
+    in_c = np.arange(len(in_a)) * lanes
+    launch = Launch(
         _sum_part,
-        variant,
-        count=parts * jobs,
-        nanoseconds=sweep.nanoseconds,
-        scratch=tables + elements * variant.dtype.itemsize + 256,
-        **fields,
-        gradient_view=sweep.target,
-        gradient_pitches=pitches,
-        tiling=(whole, tile),
-        pixel_tiling=((*pixels, 1), (*pixel_tile, 1)),
-        pixel_tiles=pixel_tiles,
-        taps=sweep.window.taps,
-        rows=np.stack([offsets, np.arange(len(offsets)) * variant.lanes], axis=1),
-        panel=sweep.panel,
-        section=section,
+        problem.microkernel,
+        jobs=tiling.tiles,
+        nanoseconds=problem.nanoseconds,
+        scratch=[
+            8 * ENTRY * (len(in_a) + problem.microkernel.mr),
+            8 * ENTRY * (gradient_pitches.c // lanes),
+            problem.itemsize * (outputs // lanes) * gradient_pitches.c,
+            problem.itemsize * source.source_elements,
+        ],
+        **source._asdict(),
+        gradient_view=problem.target,
+        gradient_pitches=gradient_pitches,
+        tiling=tiling,
+        pixel_tiling=pixel_tiling,
+        pixel_tiles=pixel_tiling.tiles,
+        taps=problem.window.taps,
+        rows=np.column_stack([in_a, in_c]),
+        panel_channels=problem.panel_channels,
+        section_channels=problem.section_channels,
+        part_elements=layout.elements,
         weight_pitches=layout.pitches,
-        part_size=layout.size,
     )
-    return summing, parts
+    return launch, parts
 
 
 @functools.lru_cache(256)
-def _plan(sweep: Sweep, threads: int) -> tuple[Launch, Launch, int]:
-    summing, parts = plan_parts(sweep, threads) if RunVariant.of(sweep) else _plan_parts(sweep)
-    variant, layout = sweep.variant, FilterLayout.of(sweep)
-    shape = layout.view.shape
-    tile = 1, 1, evened(shape[2], 512), variant.lanes * parts_of(128, shape[2])
+def _plan(problem: ConvProblem, threads: int) -> tuple[Launch, Launch, int]:
+    """The two passes, and the elements of all parts."""
+    if RunVariant.of(problem):
+        summing, parts = plan_run_parts(problem, threads)
+    else:
+        summing, parts = _plan_gemm_parts(problem)
+    layout = FilterLayout.of(problem)
+    depth = layout.view.shape.w
+    tile = NHWC(1, 1, even_part(depth, 512), problem.lanes * ceil_div(128, depth))
+    tiling = Tiling(layout.view.shape, tile)
     adding = Launch(
         _add_parts,
-        Vectors.of(variant.dtype),
-        count=count_tiles(shape, tile),
-        nanoseconds=0.1 * (parts + 1) * layout.size,
+        problem.microkernel.vectors,
+        jobs=tiling.tiles,
+        nanoseconds=0.1 * (parts + 1) * layout.elements,
         part_count=parts,
-        part_size=layout.size,
-        array_view=layout.view,
+        part_elements=layout.elements,
         pitches=layout.pitches,
-        tiling=(shape, tile),
+        target_view=layout.view,
+        tiling=tiling,
     )
-    return summing, adding, parts * layout.size
+    return summing, adding, parts * layout.elements
 
 
 def weight_gradient(
-    resources: Resources, sweep: Sweep, source: Array, gradient: Array, target: Array
+    resources: Resources, problem: ConvProblem, x: Array, dy: Array, dw: Array
 ) -> SetUp[None]:
-    """Fill contiguous weights from a forward sweep's source, and its target's gradient."""
-    summing, adding, size = _plan(sweep, resources.threads)
-    parts = allocate(resources, [size], target.dtype)
-    yield summing.on(source=source, target=gradient, parts=parts)
-    yield adding.on(parts=parts, target=target)
+    """Fill contiguous `dw` from a forward problem's source `x`, and its target's gradient `dy`."""
+    summing, adding, elements = _plan(problem, resources.threads)
+    parts = allocate(resources, [elements], dw.dtype)
+    yield summing.on(source=x, target=dy, parts=parts)
+    yield adding.on(parts=parts, target=dw)

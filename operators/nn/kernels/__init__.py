@@ -1,1 +1,1 @@
-"""What all layers are made of: tiles, blocks, the micro-kernel and formulas by channel."""
+"""What all layers are made of: tiles, packing, the micro-kernel, and passes by channel."""

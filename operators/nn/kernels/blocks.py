@@ -1,217 +1,311 @@
-"""Moving boxes between arrays of either layout and *blocks*, which is what kernels compute on.
+"""Packing: moving boxes between arrays of either layout and the blocked layout.
 
-Blocks hold one vector of neighbouring channels for each pixel, in a plane for each such vector.
-They are aligned and padded, and live in a worker's scratch, so no kernel cares about a layout or
-an edge. Their *pitches* are the strides, in elements, between images, rows, columns and planes.
+The *blocked layout* (oneDNN's nChw16c) has one vector of neighbouring channels for each pixel, and
+a *plane* of such vectors for each `lanes` channels. Blocks are aligned and padded, and live in a
+thread's scratch, so that the kernels which compute on them meet no layout and no edge.
+
+The *pitches* of blocks are their strides in elements. `pitches.c` leads from one plane to the next.
 """
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, linked_kernel, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    JobRecord,
+    Pointer,
+    Ptr,
+    Record,
+    Thread,
+    Value,
+    Variant,
+    align_up,
+    ceil_div,
+    fragment,
+    inlined,
+    linked_kernel,
+    pool_kernel,
+)
 from dalilite._jit.machine import clear, copy, local, pointer, read_ahead
 from dalilite._jit.vector import load, load_first, minimum, store, store_first, transpose
 
-from .tiles import FOUR, TILING, Four, Launch, Vectors, count_tiles, dot, four, parts_of, tile_at
+from .launch import Launch
+from .maps import VIEW_FIELD, View
+from .tiles import (
+    NHWC,
+    NHWC_FIELD,
+    TILING_FIELD,
+    Box,
+    Tiling,
+    Vectors,
+    nhwc,
+    offset_at,
+    offset_of,
+    tile_at,
+)
 
-VIEW = np.dtype([("shape", *FOUR), ("strides", *FOUR)])
-_RUN = 512
+_PIXELS_AT_ONCE = 512
+"""How many pixels of a plane are transposed before the next channels have their turn."""
+
+_Axes = tuple[int, ...]
+"""An `NHWC` without its names, which is how a linked kernel takes it."""
 
 
-class View(NamedTuple):
-    """An array as images, rows, columns and channels. Columns or channels have stride 1."""
+class Blocks(NamedTuple):
+    """Where a box lies in the blocked layout."""
 
-    shape: Four
-    strides: Four
-
-    @classmethod
-    def of(cls, shape: Four, planar: bool) -> "View":
-        """A contiguous batch, NCHW if `planar` and else NHWC."""
-        _, height, width, channels = shape
-        size = height * width * channels
-        if planar and channels > 1:
-            return cls(shape, (size, width, 1, height * width))
-        return cls(shape, (size, width * channels, channels, 1))
+    start: Ptr
+    pitches: NHWC
 
 
-def pitches_for(extents: tuple[int, ...], lanes: int) -> Four:
-    """The pitches of blocks of so many images, rows and columns."""
-    images, rows, columns = extents
+def pitches_for(size: NHWC, lanes: int) -> NHWC:
+    """The pitches of blocks that hold the pixels of a box."""
     # An odd number of vectors, or one pixel's planes would all compete for one set of the cache.
-    plane = images * rows * columns | 1
-    return rows * columns * lanes, columns * lanes, lanes, plane * lanes
+    plane = size.pixels | 1
+    return NHWC(n=size.h * size.w * lanes, h=size.w * lanes, w=lanes, c=plane * lanes)
 
 
 @fragment
-def fill_vector(target: Pointer, value: Value, variant: Any) -> None:
-    """Write one vector of a number."""
+def fill_vector(target: Pointer, value: Value, variant: Vectors) -> None:
+    """Write one vector with `value` in each lane."""
     target.store(value.astype(target.dtype).broadcast(variant.lanes))
 
 
 @fragment
-def _turn(
-    planes: list[Any], blocks: Pointer, offsets: Pointer, count: Value, inward: int, variant: Any
+def _transpose_square(
+    first_channel: Pointer,
+    channel_stride: Value,
+    channels: Value,
+    plane: Pointer,
+    pixel_offsets: Pointer,
+    pixels: Value,
+    prefetch_distance: Value,
+    packs: int,
+    variant: Vectors,
 ) -> None:
-    """Transpose `count` pixels. `planes` is a pointer, a stride, the channels and a lead."""
-    start, stride, channels, ahead = planes
-    rows = [start + minimum(channels - 1, lane) * stride for lane in range(variant.lanes)]
-    pixels = [blocks + offsets[lane] for lane in range(variant.lanes)]
-    # Places past the end repeat the last one, which is therefore written last.
-    if inward:
+    """Move up to `lanes` channels of up to `lanes` pixels between an NCHW array and a plane.
+
+    Channels and pixels past the end repeat the last one's address. Stores go backward, so that the
+    real last one is written after its repeats.
+    """
+    lanes = variant.lanes
+    rows = [first_channel + minimum(channels - 1, lane) * channel_stride for lane in range(lanes)]
+    columns = [plane + pixel_offsets[lane] for lane in range(lanes)]
+    if packs:
         for row in rows:
-            read_ahead(row + ahead)
-        vectors = transpose([load_first(row, count, variant.lanes) for row in rows])
-        for pixel, vector in reversed(list(zip(pixels, vectors, strict=True))):
-            pixel.store(vector)
+            read_ahead(row + prefetch_distance)
+        vectors = transpose([load_first(row, pixels, lanes) for row in rows])
+        for lane in reversed(range(lanes)):
+            columns[lane].store(vectors[lane])
     else:
-        vectors = transpose([pixel.load(variant.lanes) for pixel in pixels])
-        for row, vector in reversed(list(zip(rows, vectors, strict=True))):
-            store_first(row, vector, count)
+        vectors = transpose([column.load(lanes) for column in columns])
+        for lane in reversed(range(lanes)):
+            store_first(rows[lane], vectors[lane], pixels)
 
 
-def _mover(inward: bool) -> Any:
-    def copy_pixels(
-        array: Any, strides: Four, size: Four, blocks: Any, pitches: Four, variant: Any
-    ) -> None:
-        whole = size[3] - size[3] % variant.lanes
-        for n in range(size[0]):
-            for y in range(size[1]):
-                for x in range(size[2]):
-                    pixel = array + dot((n, y, x, 0), strides)
-                    vector = blocks + dot((n, y, x, 0), pitches)
-                    for channel in range(0, whole, variant.lanes):
-                        if inward:
+def _box_mover(packs: bool) -> Callable[..., None]:
+    """Make the kernel that copies a box from an array to blocks if it `packs`, and else back."""
+
+    def move_nhwc(array: Ptr, strides: NHWC, size: NHWC, blocks: Blocks, variant: Variant) -> None:
+        leftover = size.c % variant.lanes
+        in_full_vectors = size.c - leftover
+        for n in range(size.n):
+            for y in range(size.h):
+                for x in range(size.w):
+                    pixel = array + offset_at(strides, n, y, x, 0)
+                    vector = blocks.start + offset_at(blocks.pitches, n, y, x, 0)
+                    for channel in range(0, in_full_vectors, variant.lanes):
+                        if packs:
                             store(vector, load(pixel + channel, variant.lanes))
                         else:
                             store(pixel + channel, load(vector, variant.lanes))
-                        vector += pitches[3]
-                    if whole < size[3] and inward:
-                        store(vector, load_first(pixel + whole, size[3] - whole, variant.lanes))
-                    elif whole < size[3]:
-                        store_first(pixel + whole, load(vector, variant.lanes), size[3] - whole)
+                        vector += blocks.pitches.c
+                    if leftover and packs:
+                        store(vector, load_first(pixel + in_full_vectors, leftover, variant.lanes))
+                    elif leftover:
+                        store_first(pixel + in_full_vectors, load(vector, variant.lanes), leftover)
 
-    def turn_planes(
-        array: Any, strides: Four, size: Four, blocks: Any, pitches: Four, variant: Any
-    ) -> None:
-        # Rows that follow each other in the array are one run of pixels.
-        runs, length = (1, size[1] * size[2]) if strides[1] == size[2] else (size[1], size[2])
-        offsets = local(np.int64, _RUN)
-        # These are too many streams for the CPU to see coming. Short ones go on in the next plane.
-        ahead = variant.lanes * (strides[3] if length <= 1024 else 8)
-        for first in range(0, length, _RUN):
-            count = min(_RUN, length - first)
-            y, x = divmod(first, size[2])
-            for index in range(count + -count % variant.lanes):
-                offsets[index] = y * pitches[1] + x * pitches[2]
+    def move_nchw(array: Ptr, strides: NHWC, size: NHWC, blocks: Blocks, variant: Variant) -> None:
+        # A span is a stretch of pixels that are neighbours in the array: a row, or else all rows.
+        rows_adjoin = strides.h == size.w
+        spans = 1 if rows_adjoin else size.h
+        span_length = size.h * size.w if rows_adjoin else size.w
+        # `lanes` streams are too many for the hardware's prefetcher. Short spans end too soon to
+        # be prefetched along, so for them the next plane's channels are.
+        prefetch_distance = variant.lanes * (strides.c if span_length <= 1024 else 8)
+        pixel_offsets = local(np.int64, _PIXELS_AT_ONCE)
+        for first in range(0, span_length, _PIXELS_AT_ONCE):
+            count = min(_PIXELS_AT_ONCE, span_length - first)
+            y, x = divmod(first, size.w)
+            for index in range(align_up(count, variant.lanes)):
+                pixel_offsets[index] = y * blocks.pitches.h + x * blocks.pitches.w
                 if index + 1 < count:
-                    y, x = (y, x + 1) if x + 1 < size[2] else (y + 1, 0)
-            for n in range(size[0]):
-                for channel in range(0, size[3], variant.lanes):
-                    for run in range(runs):
-                        start = array + dot((n, run, first, channel), strides)
-                        plane = blocks + dot((n, run, 0, channel // variant.lanes), pitches)
-                        for at in range(0, count, variant.lanes):
-                            planes = start + at, strides[3], size[3] - channel, ahead
-                            _turn(planes, plane, offsets + at, count - at, inward, variant)
+                    x += 1
+                    if x == size.w:
+                        x = 0
+                        y += 1
+            for n in range(size.n):
+                for channel in range(0, size.c, variant.lanes):
+                    for span in range(spans):
+                        start = array + offset_at(strides, n, span, first, channel)
+                        plane_number = channel // variant.lanes
+                        plane = blocks.start + offset_at(blocks.pitches, n, span, 0, plane_number)
+                        for done in range(0, count, variant.lanes):
+                            _transpose_square(
+                                start + done,
+                                strides.c,
+                                size.c - channel,
+                                plane,
+                                pixel_offsets + done,
+                                count - done,
+                                prefetch_distance,
+                                packs,
+                                variant,
+                            )
 
-    by_pixel, by_plane = inlined(copy_pixels, inward), inlined(turn_planes, inward)
+    by_copying = inlined(move_nhwc, suffix=packs)
+    by_transposing = inlined(move_nchw, suffix=packs)
 
     def move(
-        array: Any, view: Any, corner: Four, size: Four, blocks: Any, pitches: Four, variant: Any
+        array: Ptr, view: Record, size: _Axes, start: Ptr, pitches: _Axes, variant: Variant
     ) -> None:
-        strides = four(view.strides)
-        if strides[3] == 1:
-            by_pixel(array + dot(corner, strides), strides, size, blocks, pitches, variant)
+        blocks = Blocks(start, NHWC(*pitches))
+        if view.strides.c == 1:
+            by_copying(array, nhwc(view.strides), NHWC(*size), blocks, variant)
         else:
-            by_plane(array + dot(corner, strides), strides, size, blocks, pitches, variant)
+            by_transposing(array, nhwc(view.strides), NHWC(*size), blocks, variant)
 
-    return linked_kernel(move, inward)
+    linked = linked_kernel(move, suffix=packs)
+
+    def move_box(array: Ptr, view: Record, box: Box, blocks: Blocks, variant: Variant) -> None:
+        corner = array + offset_of(nhwc(view.strides), box.corner)
+        linked(corner, view, box.size[:], blocks.start, blocks.pitches[:], variant)
+
+    return inlined(move_box, suffix=packs)
 
 
-read_box, write_box = _mover(True), _mover(False)
-"""``(array, view, corner, size, blocks, pitches, form)``: copy a box that lies inside the array."""
+pack_box = _box_mover(packs=True)
+"""``(array, view, box, blocks, variant)``: copy a box that lies inside an array to blocks."""
+
+unpack_box = _box_mover(packs=False)
+"""``(array, view, box, blocks, variant)``: copy blocks to a box that lies inside an array."""
+
+
+@inlined
+def _part_inside(view: Record, box: Box) -> Box:
+    """The pixels of a box that lie inside an array, with a corner that counts from the box's."""
+    corner, size = box
+    top = min(max(-corner.h, 0), size.h)
+    left = min(max(-corner.w, 0), size.w)
+    bottom = max(min(view.shape.h - corner.h, size.h), top)
+    right = max(min(view.shape.w - corner.w, size.w), left)
+    return Box(NHWC(0, top, left, 0), NHWC(size.n, bottom - top, right - left, size.c))
 
 
 @linked_kernel
-def read_padded(
-    array: Any,
-    view: Any,
-    corner: Four,
-    size: Four,
-    blocks: Any,
-    pitches: Four,
-    fill: float,
-    variant: Any,
+def _pack_padded(
+    array: Ptr,
+    view: Record,
+    corner_axes: _Axes,
+    size_axes: _Axes,
+    start: Ptr,
+    pitch_axes: _Axes,
+    padding: float,
+    variant: Variant,
 ) -> None:
-    """As `read_box`, for a box whose rows and columns may reach outside the array."""
-    top, left = min(max(-corner[1], 0), size[1]), min(max(-corner[2], 0), size[2])
-    bottom = max(min(view.shape[1] - corner[1], size[1]), top)
-    right = max(min(view.shape[2] - corner[2], size[2]), left)
-    if bottom > top and right > left:
-        inside = corner[0], corner[1] + top, corner[2] + left, corner[3]
-        extents = size[0], bottom - top, right - left, size[3]
-        start = blocks + dot((0, top, left, 0), pitches)
-        read_box(array, view, inside, extents, start, pitches, variant)
-    if (bottom - top, right - left) == (size[1], size[2]):
+    corner = NHWC(*corner_axes)
+    size = NHWC(*size_axes)
+    pitches = NHWC(*pitch_axes)
+    margin, inside = _part_inside(view, Box(corner, size))
+    if inside.h and inside.w:
+        first_inside = NHWC(corner.n, corner.h + margin.h, corner.w + margin.w, corner.c)
+        blocks = Blocks(start + offset_of(pitches, margin), pitches)
+        pack_box(array, view, Box(first_inside, inside), blocks, variant)
+    if inside.h == size.h and inside.w == size.w:
         return
-    for block in range(-(-size[3] // variant.lanes)):
-        for n in range(size[0]):
-            for y in range(size[1]):
-                row = blocks + dot((n, y, 0, block), pitches)
-                gap = (left, right) if top <= y < bottom else (0, 0)
-                for x in range(gap[0]):
-                    fill_vector(row + x * pitches[2], fill, variant)
-                for x in range(gap[1], size[2]):
-                    fill_vector(row + x * pitches[2], fill, variant)
+    for plane in range(ceil_div(size.c, variant.lanes)):
+        for n in range(size.n):
+            for y in range(size.h):
+                row = start + offset_at(pitches, n, y, 0, plane)
+                was_packed = margin.h <= y < margin.h + inside.h
+                packed_columns = inside.w if was_packed else 0
+                for x in range(margin.w):
+                    fill_vector(row + x * pitches.w, padding, variant)
+                for x in range(margin.w + packed_columns, size.w):
+                    fill_vector(row + x * pitches.w, padding, variant)
+
+
+@inlined
+def pack_padded(
+    array: Ptr, view: Record, box: Box, blocks: Blocks, padding: float, variant: Variant
+) -> None:
+    """As `pack_box`, for a box whose rows and columns may reach outside the array."""
+    corner, size = box
+    _pack_padded(array, view, corner[:], size[:], blocks.start, blocks.pitches[:], padding, variant)
 
 
 @linked_kernel
-def read_compact(array: Any, view: Any, corner: Four, size: Four, rows: Any, pitches: Four) -> None:
-    """As `read_padded` with zeros, but in the array's own layout, which suits few channels.
+def _copy_padded(
+    array: Ptr, view: Record, corner_axes: _Axes, size_axes: _Axes, target: Ptr, stride_axes: _Axes
+) -> None:
+    corner = NHWC(*corner_axes)
+    size = NHWC(*size_axes)
+    target_strides = NHWC(*stride_axes)
+    strides = nhwc(view.strides)
+    margin, inside = _part_inside(view, Box(corner, size))
+    if inside.h != size.h or inside.w != size.w:
+        clear(target, size.n * target_strides.n)
+    if not inside.w:
+        return
+    source = array + offset_of(strides, corner)
+    planes = 1 if strides.c == 1 else size.c  # In NHWC, a row has all channels.
+    for n in range(size.n):
+        for channel in range(planes):
+            for y in range(margin.h, margin.h + inside.h):
+                source_row = source + offset_at(strides, n, y, margin.w, channel)
+                target_row = target + offset_at(target_strides, n, y, margin.w, channel)
+                copy(target_row, source_row, inside.w * target_strides.w)
 
-    The last of the pitches is the stride between channels.
+
+@inlined
+def copy_padded(array: Ptr, view: Record, box: Box, target: Ptr, target_strides: NHWC) -> None:
+    """Copy a box in the array's own layout, with zeros where it reaches outside the array.
+
+    This suits a few channels, which would leave most lanes of the blocked layout empty.
     """
-    strides, top, left = four(view.strides), max(-corner[1], 0), max(-corner[2], 0)
-    bottom, right = min(view.shape[1] - corner[1], size[1]), min(view.shape[2] - corner[2], size[2])
-    if (bottom - top, right - left) != (size[1], size[2]):
-        clear(rows, size[0] * pitches[0])
-    for n in range(size[0] if right > left else 0):
-        for channel in range(1 if strides[3] == 1 else size[3]):
-            for y in range(top, bottom):
-                source = array + dot(corner, strides) + dot((n, y, left, channel), strides)
-                copy(
-                    rows + dot((n, y, left, channel), pitches), source, (right - left) * pitches[2]
-                )
+    _copy_padded(array, view, box.corner[:], box.size[:], target, target_strides[:])
 
 
-@pool_kernel(array=ADDRESS, blocks=ADDRESS, array_view=VIEW, pitches=FOUR, tiling=TILING)
-def _pack(job: Any, thread: Any, variant: Vectors) -> int:
-    corner, size = tile_at(job.tiling, thread.row)
-    pitches = four(job.pitches)
-    start = dot((corner[0], corner[1], corner[2], corner[3] // variant.lanes), pitches)
-    blocks = pointer(job.blocks, variant.dtype) + start
-    read_box(
-        pointer(job.array, variant.dtype), job.array_view, corner, size, blocks, pitches, variant
-    )
+@pool_kernel(
+    array=ADDRESS, blocks=ADDRESS, array_view=VIEW_FIELD, pitches=NHWC_FIELD, tiling=TILING_FIELD
+)
+def _pack_tile(job: JobRecord, thread: Thread, variant: Vectors) -> int:
+    tile = tile_at(job.tiling, thread.row)
+    corner = tile.corner
+    pitches = nhwc(job.pitches)
+    offset = offset_at(pitches, corner.n, corner.h, corner.w, corner.c // variant.lanes)
+    blocks = Blocks(pointer(job.blocks, variant.dtype) + offset, pitches)
+    pack_box(pointer(job.array, variant.dtype), job.array_view, tile, blocks, variant)
     return 0
 
 
 @functools.lru_cache(256)
-def packing(view: View, pitches: Four, variant: Vectors) -> Launch:
+def plan_packing(view: View, pitches: NHWC, variant: Vectors) -> Launch:
     """The work that copies all of an `array` to `blocks`."""
-    _, rows, columns, _ = view.shape
-    height = max(min(rows, 4096 // columns), 1)
-    channels = variant.lanes * parts_of(1024, height * columns)
-    tile = 1, height, columns, channels
+    shape = view.shape
+    rows = max(min(shape.h, 4096 // shape.w), 1)
+    planes = ceil_div(1024, rows * shape.w)
+    tiling = Tiling(shape, NHWC(1, rows, shape.w, planes * variant.lanes))
     return Launch(
-        _pack,
+        _pack_tile,
         variant,
-        count=count_tiles(view.shape, tile),
-        nanoseconds=0.2 * math.prod(view.shape),
+        jobs=tiling.tiles,
+        nanoseconds=0.2 * math.prod(shape),
         array_view=view,
         pitches=pitches,
-        tiling=(view.shape, tile),
+        tiling=tiling,
     )

@@ -1,28 +1,56 @@
 """Cutting a whole batch into tiles, each of which is one job for the pool."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.memory import address_of
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, in_sequence
-from dalilite._engine.stages.context import Resources
-from dalilite._jit import LANES, PoolKernel, inlined
+from dalilite._jit import LANES, Record, Value, align_up, ceil_div, fragment, inlined
 
-Four = tuple[int, int, int, int]
-"""A number for each of images, rows, columns and channels."""
 
-FOUR = ("i8", 4)
-TILING = np.dtype([("whole", *FOUR), ("tile", *FOUR)])
-"""A box of extents `whole`, cut into boxes of extents `tile`."""
+class NHWC(NamedTuple):
+    """A number for each axis of a batch: a shape, a position or strides, whatever the layout."""
+
+    n: int
+    h: int
+    w: int
+    c: int
+
+    @property
+    def pixels(self) -> int:
+        """The number of pixels of a shape."""
+        return self.n * self.h * self.w
+
+
+class Box(NamedTuple):
+    """A part of a batch."""
+
+    corner: NHWC
+    size: NHWC
+
+
+class Tiling(NamedTuple):
+    """A box of size `whole`, cut into boxes of size `tile`. An axis's last may be smaller."""
+
+    whole: NHWC
+    tile: NHWC
+
+    @property
+    def tiles(self) -> int:
+        """How many tiles there are."""
+        return math.prod(map(ceil_div, self.whole, self.tile))
+
+
+NHWC_FIELD = np.dtype([(axis, "i8") for axis in NHWC._fields])
+"""The type of a job's field that holds an `NHWC`."""
+
+TILING_FIELD = np.dtype([(name, NHWC_FIELD) for name in Tiling._fields])
+"""The type of a job's field that holds a `Tiling`."""
 
 
 class Vectors(NamedTuple):
-    """The form of a kernel that depends on nothing but the type."""
+    """The variant of a kernel that depends on nothing but the dtype."""
 
     dtype: np.dtype[Any]
     lanes: int
@@ -33,130 +61,110 @@ class Vectors(NamedTuple):
         return cls(dtype, LANES * 4 // dtype.itemsize)
 
 
-def parts_of(total: int, size: int) -> int:
-    """How many parts of `size` cover `total`."""
-    return -(-total // size)
+def even_part(total: int, about: int, unit: int = 1) -> int:
+    """A multiple of `unit`, near `about`, that cuts `total` into nearly equal parts."""
+    units = ceil_div(max(total, 1), unit)
+    parts = ceil_div(units, max(about // unit, 1))
+    return ceil_div(units, parts) * unit
 
 
-def evened(total: int, size: int, unit: int = 1) -> int:
-    """The least multiple of `unit` that covers `total` in as many parts as about `size` does."""
-    units = parts_of(max(total, 1), unit)
-    return parts_of(units, parts_of(units, max(size // unit, 1))) * unit
+def pixel_tile(whole: NHWC, pixels: int, channels: int, least_rows: int = 1) -> NHWC:
+    """A tile of about `pixels` pixels: whole images, or else whole rows, or else parts of rows."""
+    if pixels >= whole.h * whole.w:
+        images = even_part(whole.n, pixels // (whole.h * whole.w))
+        return NHWC(images, whole.h, whole.w, channels)
+    if pixels >= whole.w * least_rows:
+        rows = even_part(whole.h, pixels // whole.w)
+        return NHWC(1, rows, whole.w, channels)
+    rows = even_part(whole.h, least_rows)
+    return NHWC(1, rows, even_part(whole.w, pixels // rows), channels)
 
 
-def count_tiles(whole: Sequence[int], tile: Sequence[int]) -> int:
-    """How many tiles cover a box."""
-    return math.prod(map(parts_of, whole, tile))
-
-
-def tile_of(whole: Sequence[int], pixels: int, least_rows: int = 1) -> tuple[int, int, int]:
-    """About `pixels` of a batch: some images, or else some rows, or else a part of those."""
-    images, rows, columns = whole
-    if pixels >= rows * columns:
-        return evened(images, pixels // (rows * columns)), rows, columns
-    if pixels >= columns * least_rows:
-        return 1, evened(rows, pixels // columns), columns
-    height = evened(rows, least_rows)
-    return 1, height, evened(columns, pixels // height)
-
-
-def share(
-    whole: Four,
+def balanced_tiling(
+    whole: NHWC,
+    threads: int,
+    *,
     pixels: int,
     channels: int,
-    units: tuple[int, int],
-    threads: int,
-    by_channels: bool,
-    fewest: int = 12,
-) -> Four:
-    """A tile of about so many pixels and channels, or a smaller one that keeps all threads busy.
+    channel_unit: int,
+    cuts_channels_first: bool,
+    least_rows: int = 1,
+    least_pixels: int = 12,
+) -> Tiling:
+    """Tiles of about `pixels` and `channels`, halved until they keep all threads busy.
 
     Args:
-        units: The fewest rows that a tile should have, and what its channels are a multiple of.
-        by_channels: Whether to cut the channels before the pixels.
+        channel_unit: What a tile's channels are a multiple of.
+        cuts_channels_first: Whether to halve the channels before the pixels.
     """
-    least_rows, unit = units
     while True:
-        tile = (*tile_of(whole[:3], pixels, least_rows), evened(whole[3], channels, unit))
-        count, pixels, channels = count_tiles(whole, tile), math.prod(tile[:3]), tile[3]
-        busy = math.prod(whole) / (math.prod(tile) * parts_of(count, threads) * threads)
-        enough = count >= 8 * threads or busy > 0.9
-        can_cut_pixels = pixels >= 2 * max(fewest, least_rows**2)
-        if threads == 1 or enough or not (can_cut_pixels or channels > unit):
-            return tile
-        if channels > unit and (by_channels or not can_cut_pixels):
-            channels = parts_of(channels, 2 * unit) * unit
+        tile = pixel_tile(whole, pixels, even_part(whole.c, channels, channel_unit), least_rows)
+        tiling = Tiling(whole, tile)
+        can_cut_pixels = tile.pixels >= 2 * max(least_pixels, least_rows**2)
+        can_cut_channels = tile.c > channel_unit
+        if _is_balanced(tiling, threads) or not (can_cut_pixels or can_cut_channels):
+            return tiling
+        pixels = tile.pixels
+        channels = tile.c
+        if can_cut_channels and (cuts_channels_first or not can_cut_pixels):
+            channels = align_up(ceil_div(channels, 2), channel_unit)
         else:
-            pixels = parts_of(pixels, 2)
+            pixels = ceil_div(pixels, 2)
+
+
+def _is_balanced(tiling: Tiling, threads: int) -> bool:
+    if threads == 1 or tiling.tiles >= 8 * threads:
+        return True
+    # The threads work in rounds of a tile each, and a round lasts as long as a full tile.
+    capacity = align_up(tiling.tiles, threads) * math.prod(tiling.tile)
+    return math.prod(tiling.whole) > 0.9 * capacity
+
+
+def scaled(size: NHWC, factors: Sequence[int]) -> NHWC:
+    """A size with its rows and its columns multiplied by two factors."""
+    rows, columns = factors
+    return size._replace(h=size.h * rows, w=size.w * columns)
 
 
 @inlined
-def four(values: Any) -> Four:
-    """A field of four numbers, in registers."""
-    return values[0], values[1], values[2], values[3]
+def nhwc(field: Record) -> NHWC:
+    """Load an `NHWC_FIELD` into registers."""
+    return NHWC(field.n, field.h, field.w, field.c)
+
+
+@fragment
+def offset_at(strides: list[Value], n: Value, y: Value, x: Value, c: Value) -> Value:
+    """The offset of an element, under `NHWC` strides."""
+    return offset_of(strides, [n, y, x, c])
+
+
+@fragment
+def offset_of(strides: list[Value], position: list[Value]) -> Value:
+    """The offset of the element at an `NHWC` position."""
+    first, *others = (stride * index for stride, index in zip(strides, position, strict=True))
+    return sum(others, first)
 
 
 @inlined
-def dot(left: Four, right: Four) -> int:
-    """An offset, from a position and strides."""
-    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3]
+def _along_axis(index: int, whole: int, tile: int) -> tuple[int, int, int]:
+    """Take one axis off a tile's index. Returns the remaining index, and the start and length."""
+    remaining, number = divmod(index, ceil_div(whole, tile))
+    start = number * tile
+    return remaining, start, min(tile, whole - start)
 
 
 @inlined
-def _part(index: int, whole: int, tile: int) -> tuple[int, int, int]:
-    rest, number = divmod(index, -(-whole // tile))
-    return rest, number * tile, min(tile, whole - number * tile)
+def tile_at(tiling: Record, index: int) -> Box:
+    """A tile of a `TILING_FIELD`. Tiles are numbered in NHWC order."""
+    index, channel, channels = _along_axis(index, tiling.whole.c, tiling.tile.c)
+    index, left, columns = _along_axis(index, tiling.whole.w, tiling.tile.w)
+    index, top, rows = _along_axis(index, tiling.whole.h, tiling.tile.h)
+    index, image, images = _along_axis(index, tiling.whole.n, tiling.tile.n)
+    return Box(NHWC(image, top, left, channel), NHWC(images, rows, columns, channels))
 
 
 @inlined
-def tile_at(tiling: Any, index: int) -> tuple[Four, Four]:
-    """The corner and the extents of a `TILING`'s tile."""
-    whole, tile = four(tiling.whole), four(tiling.tile)
-    index, channel, channels = _part(index, whole[3], tile[3])
-    index, left, columns = _part(index, whole[2], tile[2])
-    index, top, rows = _part(index, whole[1], tile[1])
-    index, image, images = _part(index, whole[0], tile[0])
-    return (image, top, left, channel), (images, rows, columns, channels)
-
-
-class Launch:
-    """Work on a whole batch, planned once for its shape. All jobs share one record.
-
-    Args:
-        count: The number of jobs. Each finds its own as `worker.row`.
-        nanoseconds: A rough guess at their time on one thread.
-        fields: What depends only on the shape. An array stands for its address.
-    """
-
-    def __init__(
-        self,
-        kernel: PoolKernel,
-        variant: Hashable,
-        *,
-        count: int,
-        nanoseconds: float,
-        scratch: int = 0,
-        **fields: Any,
-    ) -> None:
-        job = np.zeros(1, kernel.fields)
-        for name, value in fields.items():
-            job[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        self._kernel, self._form, self._job = kernel, variant, job.tobytes()
-        self._arrays = [value for value in fields.values() if isinstance(value, np.ndarray)]
-        self._cost, self._nanoseconds, self._scratch = in_sequence(count), nanoseconds, scratch
-
-    def on(self, **fields: Array | float | None) -> KernelWork:
-        """The work on some arrays."""
-        job = np.frombuffer(bytearray(self._job), self._kernel.fields)
-        record = job[0]
-        for name, value in fields.items():
-            if value is not None:
-                record[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        holds = *self._arrays, *fields.values()
-        call = KernelCall(self._kernel, job, self._form, self._scratch, holds)
-        return KernelWork(call, cost=self._cost, nanoseconds=self._nanoseconds)
-
-
-def allocate(resources: Resources, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    """An uninitialized, aligned array from recycled memory."""
-    return resources.memory.take(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+def with_channels(box: Box, first: int, count: int) -> Box:
+    """The same pixels, with `count` channels from `first` on."""
+    corner, size = box
+    return Box(NHWC(corner.n, corner.h, corner.w, first), NHWC(size.n, size.h, size.w, count))

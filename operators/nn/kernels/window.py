@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from dalilite._engine.stages.arguments import MAX_COORDINATE
+from dalilite._jit import ceil_div
 
-Pair = tuple[int, int]
+from .tiles import NHWC
+
 Size = int | Sequence[int]
 Padding = Size | Literal["same", "valid"]
 
@@ -13,8 +15,8 @@ MAX_PADDED = 1 << 32
 """The most values that one image may have with its padding."""
 
 
-def pair(name: str, given: Size, least: int) -> Pair:
-    """An option for rows and columns, of which one number stands for both."""
+def _pair(name: str, given: Size, least: int) -> tuple[int, int]:
+    """An option's value for the rows and for the columns. One number stands for both."""
     values = [given] if isinstance(given, int) else given
     if len(values) not in (1, 2) or not all(least <= one <= MAX_COORDINATE for one in values):
         raise ValueError(
@@ -24,7 +26,7 @@ def pair(name: str, given: Size, least: int) -> Pair:
 
 
 class Axis(NamedTuple):
-    """A window along the rows, or along the columns. It pads `before` and `after` the input."""
+    """A window along one axis of an image, which is padded `before` and `after`."""
 
     taps: int
     stride: int
@@ -38,20 +40,25 @@ class Axis(NamedTuple):
         """How many pixels lie from the first tap to the last."""
         return (self.taps - 1) * self.dilation + 1
 
+    def padded(self, size: int) -> int:
+        """The length of an input of `size` pixels with its padding."""
+        return self.before + size + self.after
+
     def outputs(self, size: int) -> int:
-        """How many places the window takes on an input of `size`; less than 1 if none."""
-        room = size + self.before + self.after - self.span
+        """How many positions the window takes on an input of `size` pixels; less than 1 if none."""
+        room = self.padded(size) - self.span
         if not self.ceil_mode:
             return room // self.stride + 1
         # The last window may reach past the padding, but must not start in it.
-        return min(-(-room // self.stride) + 1, -(-(size + self.before) // self.stride))
+        starts_before_padding = ceil_div(self.before + size, self.stride)
+        return min(ceil_div(room, self.stride) + 1, starts_before_padding)
 
 
 class Window(NamedTuple):
-    """An `Axis` for the rows, and one for the columns."""
+    """A window along the height, and along the width."""
 
-    down: Axis
-    across: Axis
+    h: Axis
+    w: Axis
 
     @classmethod
     def of(
@@ -63,42 +70,48 @@ class Window(NamedTuple):
         ceil_mode: bool = False,
     ) -> "Window":
         """Check the options."""
-        taps, strides = pair("kernel_size", kernel, 1), pair("stride", stride, 1)
-        dilations = pair("dilation", dilation, 1)
+        taps = _pair("kernel_size", kernel, 1)
+        strides = _pair("stride", stride, 1)
+        dilations = _pair("dilation", dilation, 1)
         if padding == "same" and strides != (1, 1):
             raise ValueError(f'padding="same" needs a stride of 1, got stride={stride}')
         axes = []
         for index in 0, 1:
-            if isinstance(padding, str):
-                total = (taps[index] - 1) * dilations[index] * (padding == "same")
+            if padding == "same":
+                total = (taps[index] - 1) * dilations[index]
+            elif padding == "valid":
+                total = 0
             else:
-                total = 2 * pair("padding", padding, 0)[index]
-            margins = total // 2, total - total // 2
-            axes.append(Axis(taps[index], strides[index], dilations[index], *margins, ceil_mode))
+                total = 2 * _pair("padding", padding, 0)[index]
+            before = total // 2
+            after = total - before
+            axes.append(
+                Axis(taps[index], strides[index], dilations[index], before, after, ceil_mode)
+            )
         return cls(*axes)
 
     @property
     def taps(self) -> int:
         """How many pixels one window sees."""
-        return self.down.taps * self.across.taps
+        return self.h.taps * self.w.taps
 
-    def outputs(self, height: int, width: int, channels: int) -> Pair:
-        """The output's height and width, after checking the input's."""
-        down, across = self
-        padded = height + down.before + down.after, width + across.before + across.after
-        size = down.outputs(height), across.outputs(width)
-        if min(height, width, channels) < 1:
+    def output_shape(self, shape: NHWC, channels: int) -> NHWC:
+        """The shape of an output with `channels` channels, after checking the input's `shape`."""
+        output = NHWC(shape.n, self.h.outputs(shape.h), self.w.outputs(shape.w), channels)
+        padded_height = self.h.padded(shape.h)
+        padded_width = self.w.padded(shape.w)
+        if min(shape.h, shape.w, shape.c) < 1:
             raise ValueError(
-                f"expected images that are not empty, got {channels} channels of {height}x{width}"
+                f"expected images that are not empty, got {shape.c} channels of {shape.h}x{shape.w}"
             )
-        if min(size) < 1:
+        if min(output.h, output.w) < 1:
             raise ValueError(
-                f"expected an input as large as the {down.span}x{across.span} window, got "
-                f"{padded[0]}x{padded[1]} with its padding"
+                f"expected an input as large as the {self.h.span}x{self.w.span} window, got "
+                f"{padded_height}x{padded_width} with its padding"
             )
-        if padded[0] * padded[1] * channels > MAX_PADDED:
+        if padded_height * padded_width * shape.c > MAX_PADDED:
             raise ValueError(
-                f"expected at most 2**32 values in an image with its padding, got {channels} "
-                f"channels of {padded[0]}x{padded[1]}"
+                f"expected at most 2**32 values in an image with its padding, got {shape.c} "
+                f"channels of {padded_height}x{padded_width}"
             )
-        return size
+        return output

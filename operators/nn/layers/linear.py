@@ -1,26 +1,31 @@
-"""Fully connected layers, as 1x1 convolutions over a column of pixels."""
+"""Fully connected layers, as 1x1 convolutions over one row of pixels."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 
-from ..kernels.channelwise import ADD, map_channels
+from ..conv.algorithms import Filters
+from ..kernels.channel_maps import biased, map_channels
+from ..kernels.epilogue import Epilogue
 from ..kernels.maps import Maps, parameter
-from .convolution import Convolution, Filters, Finish, Gradients
+from .convolution import Convolution
+from .gradients import Gradients, Wanted
 
 
-def _column(matrix: Array) -> Maps:
-    return Maps(matrix.reshape(1, 1, -1, matrix.shape[-1]), False)
+def _as_pixels(array: Array) -> Maps:
+    """One NHWC image, with a pixel for each vector of features; or no image, if there is none."""
+    features = array.shape[-1]
+    if not array.size:
+        return Maps(array.reshape(0, 1, 1, features), planar=False)
+    return Maps(array.reshape(1, 1, -1, features), planar=False)
 
 
-def _checked(x: Array, weight: Array) -> tuple[int, ...]:
-    """The output's shape."""
+def _output_shape(x: Array, weight: Array) -> tuple[int, ...]:
     if weight.ndim != 2 or not weight.size or x.shape[-1:] != weight.shape[1:]:
         raise ValueError(
             "expected weight of shape (out_features, in_features), and those in_features on the "
@@ -33,33 +38,34 @@ def fully_connected(
     resources: Resources, x: Array, filters: Filters, bias: Array | None
 ) -> SetUp[Array]:
     """``x @ weight.T + bias``."""
-    weight, shape = filters.weight, _checked(x, filters.weight)
+    weight = filters.weight
+    shape = _output_shape(x, weight)
     rows = math.prod(shape[:-1])
     if not rows:
         return np.zeros(shape, x.dtype)
     if filters.reused or rows >= len(weight):
-        layer, finish = Convolution.of((*weight.shape, 1, 1)), Finish(shift=bias)
-        output = yield from layer.forward(resources, _column(x), filters, finish, False)
+        layer = Convolution.of((*weight.shape, 1, 1))
+        epilogue = Epilogue(shift=bias)
+        output = yield from layer.forward(resources, _as_pixels(x), filters, epilogue, planar=False)
         return output.array.reshape(shape)
-    # Packing the weights would take longer than using them, so the two exchange their roles.
+    # Packing the weights would take longer than using them, so they and `x` exchange their roles.
     layer = Convolution.of((rows, x.shape[-1], 1, 1))
-    output = yield from layer.forward(resources, _column(weight), Filters(x), Finish(), True)
-    output = Maps(output.array.reshape(rows, -1), False)
+    product = yield from layer.forward(
+        resources, _as_pixels(weight), Filters(x), Epilogue(), planar=True
+    )
+    output = Maps(product.array.reshape(rows, -1), planar=False)
     if bias is not None:
-        output = yield from map_channels(resources, ADD, output, [bias])
+        output = yield from map_channels(resources, biased, output, bias=bias)
     return output.array.reshape(shape)
 
 
 def fully_connected_backward(
-    resources: Resources, grad: Any, x: Array, weight: Array, wanted: Sequence[int]
+    resources: Resources, grad: ArrayLike, x: Array, weight: Array, wanted: Wanted
 ) -> SetUp[Gradients]:
-    """The gradients of the input, the weights and the bias, or None where not `wanted`."""
-    dy = parameter("grad", grad, x.dtype, _checked(x, weight))
-    layer, images = Convolution.of((*weight.shape, 1, 1)), min(x.size, 1)
-    columns = (
-        one.reshape(images, 1, max(one.size // one.shape[-1], 1), one.shape[-1]) for one in (dy, x)
-    )
+    """The gradients that are `wanted`, from `grad`, that of the output."""
+    dy = parameter("grad", grad, x.dtype, _output_shape(x, weight))
+    layer = Convolution.of((*weight.shape, 1, 1))
     dx, dw, db = yield from layer.backward(
-        resources, next(columns), Maps(next(columns), False), weight, wanted
+        resources, _as_pixels(dy).array, _as_pixels(x), weight, wanted
     )
     return None if dx is None else dx.reshape(x.shape), dw, db

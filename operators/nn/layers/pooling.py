@@ -1,26 +1,40 @@
-"""Max and average pooling, as sweeps that have no weights."""
+"""Max and average pooling, as depthwise problems that have no weights."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 
-from ..conv.depthwise import plan_exact
-from ..conv.problem import Sweep
-from ..kernels.maps import Maps
-from ..kernels.microkernel import MAXIMUM, SUM, Product
-from ..kernels.tiles import Four, Vectors
+from ..conv.algorithms import plan_tap_by_tap
+from ..conv.max_gradient import plan_max_gradient
+from ..conv.problem import ConvProblem
+from ..kernels.maps import Maps, output_gradient
+from ..kernels.microkernel import MAXIMUM, SUM, MicroKernel
+from ..kernels.tiles import NHWC, Vectors
 from ..kernels.window import Axis, Size, Window
-from .convolution import gradient_of
-from .max_gradient import plan_max_gradient
+
+
+class _ShortLine(NamedTuple):
+    """A row or a column of the output whose windows average fewer pixels than they have taps.
+
+    The kernels divide each sum by the number of taps, and `factor` makes up for that.
+
+    Attributes:
+        axis: 1 for a row and 2 for a column, as in NHWC.
+    """
+
+    axis: int
+    position: int
+    factor: float
 
 
 class Pooling(NamedTuple):
-    """A pooling's options. `kind` is `MAXIMUM` or `SUM`."""
+    """A pooling's options. `kind` is `MAXIMUM`, or `SUM` for an average."""
 
     kind: int
     window: Window
@@ -41,9 +55,8 @@ class Pooling(NamedTuple):
         divisor: int | None = None,
     ) -> "Pooling":
         """Check the options."""
-        window = Window.of(
-            kernel, kernel if stride is None else stride, padding, dilation, ceil_mode
-        )
+        stride = kernel if stride is None else stride
+        window = Window.of(kernel, stride, padding, dilation, ceil_mode)
         if any(axis.before > axis.taps // 2 for axis in window):
             raise ValueError(
                 f"expected a padding of at most half of kernel_size={kernel}, got padding={padding}"
@@ -52,67 +65,73 @@ class Pooling(NamedTuple):
             raise ValueError("expected a divisor_override that is not 0")
         return cls(kind, window, counts_padding, divisor)
 
-    def output_shape(self, shape: Four) -> Four:
-        """For an input of so many images, rows, columns and channels, which this checks."""
-        return shape[0], *self.window.outputs(*shape[1:]), shape[3]
-
-    def _run(
-        self, resources: Resources, source: Maps, target: Maps, transposed: bool
-    ) -> SetUp[None]:
-        scale = None
-        if self.kind == SUM:
-            share = 1 / (self.divisor or self.window.taps)
-            scale = np.full(source.shape[3], share, source.array.dtype)
-        variant = Product.of(source.array.dtype, self.kind)
-        sweep = Sweep(variant, source.view, target.view, self.window, source.shape[3], transposed)
-        launch = plan_exact(sweep, resources.threads)
-        yield launch.on(source=source.array, target=target.array, scale=scale)
-
-    def _short_windows(self, shape: Four) -> list[tuple[int, Array, Array]]:
-        """For an axis, the outputs that average fewer than all taps, and what makes up for that."""
-        if self.kind != SUM or self.divisor:
-            return []
-        found = [
-            _shortfall(axis, size, self.counts_padding)
-            for axis, size in zip(self.window, shape[1:3], strict=True)
-        ]
-        return [(index, *one) for index, one in enumerate(found) if len(one[0])]
+    def output_shape(self, shape: NHWC) -> NHWC:
+        """The output's shape, after checking the input's `shape`."""
+        return self.window.output_shape(shape, shape.c)
 
     def forward(self, resources: Resources, x: Maps, planar: bool) -> SetUp[Maps]:
-        """The output, in either layout."""
+        """The output, as NCHW if `planar`."""
         output = Maps.allocate(resources, self.output_shape(x.shape), x.array.dtype, planar)
         if len(output.array):
-            yield from self._run(resources, x, output, False)
-            _make_up(output, self._short_windows(x.shape))
+            yield from self._pool(resources, x, output, transposed=False)
+            _rescale(output, self._short_lines(x.shape))
         return output
 
-    def backward(self, resources: Resources, grad: Any, x: Maps) -> SetUp[Array]:
-        """The gradient of the input."""
-        dy = gradient_of(grad, self.output_shape(x.shape), x)
+    def backward(self, resources: Resources, grad: ArrayLike, x: Maps) -> SetUp[Array]:
+        """The gradient of the input, from `grad`, that of the output."""
+        dy = output_gradient(grad, self.output_shape(x.shape), x)
         dx = Maps.allocate(resources, x.shape, x.array.dtype, x.planar)
-        if len(dx.array) and self.kind == MAXIMUM:
+        if not len(dx.array):
+            return dx.array
+        if self.kind == MAXIMUM:
             variant = Vectors.of(x.array.dtype)
             launch = plan_max_gradient(variant, x.view, dy.view, self.window, resources.threads)
-            yield launch.on(source=x.array, gradient=dy.array, target=dx.array)
-        elif len(dx.array):
-            if short := self._short_windows(x.shape):
-                dy = Maps(dy.array.copy(), dy.planar)
-                _make_up(dy, short)
-            yield from self._run(resources, dy, dx, True)
+            yield launch.on(x=x.array, dy=dy.array, dx=dx.array)
+            return dx.array
+        if short_lines := self._short_lines(x.shape):
+            dy = Maps(dy.array.copy(), dy.planar)
+            _rescale(dy, short_lines)
+        yield from self._pool(resources, dy, dx, transposed=True)
         return dx.array
+
+    def _pool(
+        self, resources: Resources, source: Maps, target: Maps, transposed: bool
+    ) -> SetUp[None]:
+        dtype = source.array.dtype
+        channels = source.shape.c
+        scale = None
+        if self.kind == SUM:
+            scale = np.full(channels, 1 / (self.divisor or self.window.taps), dtype)
+        microkernel = MicroKernel.of(dtype, self.kind)
+        problem = ConvProblem(
+            microkernel, source.view, target.view, self.window, channels, transposed
+        )
+        launch = plan_tap_by_tap(problem, resources.threads)
+        yield launch.on(source=source.array, target=target.array, scale=scale)
+
+    def _short_lines(self, shape: NHWC) -> list[_ShortLine]:
+        if self.kind != SUM or self.divisor:
+            return []
+        rows = _short_lines_along(1, self.window.h, shape.h, self.counts_padding)
+        columns = _short_lines_along(2, self.window.w, shape.w, self.counts_padding)
+        return rows + columns
 
 
 @functools.lru_cache(256)
-def _shortfall(axis: Axis, size: int, counts_padding: bool) -> tuple[Array, Array]:
-    starts = np.arange(axis.outputs(size)) * axis.stride - axis.before
-    low, high = (-axis.before, size + axis.after) if counts_padding else (0, size)
-    counts = np.minimum(starts + axis.taps, high) - np.maximum(starts, low)
-    places = np.flatnonzero(counts < axis.taps)
-    return places, axis.taps / counts[places]
+def _short_lines_along(
+    axis: int, window: Axis, size: int, counts_padding: bool
+) -> list[_ShortLine]:
+    first_counted = -window.before if counts_padding else 0
+    end_counted = size + window.after if counts_padding else size
+    starts = np.arange(window.outputs(size)) * window.stride - window.before
+    counts = np.minimum(starts + window.taps, end_counted) - np.maximum(starts, first_counted)
+    return [
+        _ShortLine(axis, position, window.taps / int(counts[position]))
+        for position in np.flatnonzero(counts < window.taps).tolist()
+    ]
 
 
-def _make_up(maps: Maps, short: list[tuple[int, Array, Array]]) -> None:
-    for index, places, factors in short:
-        lines = np.moveaxis(maps.array, 1 + index + maps.planar, 0)
-        for place, factor in zip(places.tolist(), factors.tolist(), strict=True):
-            lines[place] *= factor
+def _rescale(maps: Maps, lines: list[_ShortLine]) -> None:
+    as_nhwc = maps.array.transpose(0, 2, 3, 1) if maps.planar else maps.array
+    for line in lines:
+        as_nhwc.swapaxes(0, line.axis)[line.position] *= line.factor

@@ -1,0 +1,215 @@
+"""Sums over all elements of each channel, in float64.
+
+Each tile of the grid writes partial sums of its own. The tiles depend only on the shape, and their
+sums are added in a fixed order, so the number of threads does not change the result.
+"""
+
+import functools
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.pool.work import SetUp
+from dalilite._jit import (
+    LANES,
+    JobRecord,
+    Pointer,
+    Thread,
+    Value,
+    Variant,
+    ceil_div,
+    fragment,
+    inlined,
+    pool_kernel,
+)
+from dalilite._jit.machine import pointer
+from dalilite._jit.values import constant
+from dalilite._jit.vector import counting, fold, load_first, multiply_add, store_first, where
+
+from .grid import (
+    GRID_FIELDS,
+    PREFETCH_DISTANCE,
+    TILE_ELEMENTS,
+    Grid,
+    GridVariant,
+    load_inputs,
+    load_parameter,
+    prefetch_inputs,
+)
+from .launch import Launch
+from .maps import AroundChannels, Maps
+from .tiles import Box, even_part, tile_at
+
+TOTAL = 0
+"""The formula for one sum: of ``x``."""
+MOMENTS = 1
+"""The formula for two sums: of ``x - centre``, and of its square."""
+PRODUCTS = 2
+"""The formula for two sums: of ``y``, and of ``y * (x - centre)``."""
+
+_DOUBLE = np.dtype(np.float64)
+_ROWS_AT_ONCE = 8
+"""How many rows a column's sums stay in registers for. Each row is a stream from memory."""
+
+
+def _sum_count(formula: int) -> int:
+    return 1 if formula == TOTAL else 2
+
+
+@fragment
+def _zero_sums(variant: GridVariant) -> list[Value]:
+    return [constant(0, _DOUBLE, variant.lanes)] * _sum_count(variant.formula)
+
+
+@fragment
+def _add_terms(
+    sums: list[Value],
+    arrays: list[Pointer],
+    offset: Value,
+    centre: Value,
+    count: Value,
+    variant: GridVariant,
+) -> list[Value]:
+    """Add the terms for at most `count` elements from `offset` on."""
+    x, *y = load_inputs(arrays, offset, count, variant)
+    if variant.formula == TOTAL:
+        return [sums[0] + x]
+    is_present = counting(np.int64, variant.lanes) < count
+    deviation = where(is_present, x - centre, 0)
+    term = deviation if variant.formula == MOMENTS else y[0]
+    return [sums[0] + term, multiply_add(term, deviation, sums[1])]
+
+
+@fragment
+def _add_to_partials(
+    partials: Pointer, pitch: Value, sums: list[Value], count: Value, variant: GridVariant
+) -> None:
+    """Add to the partial sum of a row, or to those of `count` columns."""
+    for index, total in enumerate(sums):
+        partial = partials + pitch * index
+        if variant.is_by_row:
+            partial.store(partial.load() + fold(total, operator.add))
+        else:
+            store_first(partial, load_first(partial, count, variant.lanes) + total, count)
+
+
+@inlined
+def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
+    """Each column of tiles has a partial sum for each row."""
+    corner, size = tile
+    arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
+    centres = pointer(job.parameters, np.float64)
+    tile_column = corner.w // job.tiling.tile.w
+    partials = pointer(job.target, np.float64) + tile_column * job.tiling.whole.h
+    leftover = size.w % variant.lanes
+    for row in range(corner.h, corner.h + size.h):
+        start = row * job.tiling.whole.w + corner.w
+        end_of_full_vectors = start + size.w - leftover
+        centre = load_parameter(centres + row % job.channels, 1, variant)
+        sums = _zero_sums(variant)
+        for offset in range(start, end_of_full_vectors, variant.lanes):
+            prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
+            sums = _add_terms(sums, arrays, offset, centre, variant.lanes, variant)
+        sums = _add_terms(sums, arrays, end_of_full_vectors, centre, leftover, variant)
+        _add_to_partials(partials + row, job.partial_count, sums, 1, variant)
+
+
+@inlined
+def _sum_columns(job: JobRecord, tile: Box, variant: Variant) -> None:
+    """Each row of tiles has a partial sum for each column."""
+    corner, size = tile
+    arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
+    centres = pointer(job.parameters, np.float64)
+    row_length = job.tiling.whole.w
+    tile_row = corner.h // job.tiling.tile.h
+    partials = pointer(job.target, np.float64) + tile_row * row_length
+    full_rows = job.elements // row_length
+    bottom = corner.h + size.h
+    right = corner.w + size.w
+    for first_row in range(corner.h, bottom, _ROWS_AT_ONCE):
+        end_row = min(first_row + _ROWS_AT_ONCE, bottom)
+        # The next rows are prefetched in memory's order, one vector for each that is summed.
+        upcoming = end_row * row_length + corner.w * _ROWS_AT_ONCE
+        for column in range(corner.w, right, variant.lanes):
+            count = right - column
+            centre = load_parameter(centres + column, count, variant)
+            sums = _zero_sums(variant)
+            for row in range(first_row, min(end_row, full_rows)):
+                prefetch_inputs(arrays, upcoming, variant)
+                upcoming += variant.lanes
+                sums = _add_terms(sums, arrays, row * row_length + column, centre, count, variant)
+            if end_row > full_rows:
+                offset = full_rows * row_length + column
+                in_short_row = min(max(job.elements - offset, 0), count)
+                sums = _add_terms(sums, arrays, offset, centre, in_short_row, variant)
+            _add_to_partials(partials + column, job.partial_count, sums, count, variant)
+
+
+@pool_kernel(*GRID_FIELDS, partial_count="i8")
+def _sum_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
+    # `target` starts as zeros: `partial_count` of them for each of the formula's sums.
+    tile = tile_at(job.tiling, thread.row)
+    if variant.is_by_row:
+        _sum_rows(job, tile, variant)
+    else:
+        _sum_columns(job, tile, variant)
+    return 0
+
+
+class _Plan(NamedTuple):
+    launch: Launch
+    grid: Grid
+    partial_count: int
+
+
+@functools.lru_cache(256)
+def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
+    grid = Grid.of(shape)
+    elements = math.prod(shape)
+    tile_elements = max(TILE_ELEMENTS, elements // 64)
+    if grid.is_by_row:
+        columns = even_part(grid.columns, tile_elements, unit=64)
+        rows = max(tile_elements // columns, 1)
+        partial_count = ceil_div(grid.columns, columns) * grid.rows
+    else:
+        columns = even_part(grid.columns, 4096, unit=64)
+        rows = max(tile_elements // columns, 128)
+        partial_count = ceil_div(grid.rows, rows) * grid.columns
+    tiling = grid.tiling(rows, columns)
+    # Eight registers of sums in all hide the latency of an addition.
+    lanes = 4 * LANES // _sum_count(formula)
+    inputs = 2 if formula == PRODUCTS else 1
+    launch = Launch(
+        _sum_tile,
+        GridVariant(dtype, _DOUBLE, lanes, grid.is_by_row, formula, inputs),
+        jobs=tiling.tiles,
+        nanoseconds=0.08 * elements,
+        elements=elements,
+        channels=shape.channels,
+        tiling=tiling,
+        partial_count=partial_count,
+    )
+    return _Plan(launch, grid, partial_count)
+
+
+def channel_sums(
+    x: Maps, formula: int = TOTAL, centres: Array | None = None, y: Array | None = None
+) -> SetUp[Array]:
+    """A float64 row for each of the formula's sums, with a value for each channel."""
+    shape = x.around_channels
+    sum_count = _sum_count(formula)
+    if not x.array.size:
+        return np.zeros((sum_count, shape.channels))
+    launch, grid, partial_count = _plan(shape, x.array.dtype, formula)
+    if centres is None:
+        table = np.zeros(shape.channels if grid.is_by_row else grid.columns)
+    else:
+        table = grid.spread([centres], _DOUBLE)
+    partials = np.zeros((sum_count, partial_count))
+    yield launch.on(x=x.array, y=y, parameters=table, target=partials)
+    inner = 1 if grid.is_by_row else shape.inner
+    with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
+        return partials.reshape(sum_count, -1, shape.channels, inner).sum((1, 3))
