@@ -90,6 +90,12 @@ class Declaration:
             annotations |= typing.get_type_hints(owner)
         return annotations
 
+    @functools.cached_property
+    def per_sample(self) -> frozenset[str]:
+        """The parameters that take a node."""
+        kinds = self.annotations.items()
+        return frozenset(name for name, kind in kinds if DataNode in schema.union_members(kind))
+
     def record(self, inputs: Iterable[Any], options: dict[str, Any], *, digests: bool) -> Any:
         """Check a call, and add its nodes to the graph.
 
