@@ -230,8 +230,10 @@ class _Assembly:
                     return
                 if isinstance(error, UnknownLength) and self._is_made_here(error.slot, members):
                     raise _Cut(node) from None
+                if isinstance(error, UnknownLength):
+                    error = ValueError(*error.args)
                 if node.branch is None:
-                    raise explain(error, node.site)  # noqa: B904
+                    raise explain(error, node.site) from error.__cause__
                 # A branch may be there for other kinds of sample than these.
                 row.fail(error)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite._engine.rows.builder import Complaint, RowBuilder
-from dalilite._engine.rows.options import numbers
+from dalilite._engine.rows.options import UnknownLength, numbers
 from dalilite._engine.rows.values import Cells, Extents, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option
 from dalilite._jit.batch_helpers import Ints
@@ -29,6 +29,16 @@ def shape_of(sample: SampleSpec) -> list[Extent]:
         sample.shape[axis] if extent is None else extent
         for axis, extent in enumerate(sample.extents)
     ]
+
+
+def channels_of(images: Slot) -> int | None:
+    """The extent of the last axis, or None if it is large or differs between the rows of a batch.
+
+    If an earlier stage of the program leaves it open, the program is cut there to find out.
+    """
+    if images.extents[-1] is None and images.storage.content.is_late:
+        raise UnknownLength(images, "expected equally many channels in every sample")
+    return images.extents[-1]
 
 
 def unpacked(cells: Cells) -> list[Extent]:

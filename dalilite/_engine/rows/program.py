@@ -49,6 +49,10 @@ def signature_of(batch: Batch) -> Signature:
         axis = batch.layout.find("C")
         channels = batch.extent(axis)
         extents[axis] = channels if (channels or 0) <= _MOST_FIXED_CHANNELS else None
+        # An option may have a small matrix for each frame.
+        has_matrices = batch.ndim == 3 and axis < 0 and extents[2]
+        if has_matrices and batch.shapes[0, 1] <= _MOST_FIXED_CHANNELS:
+            extents[1] = batch.extent(1)
         for axis, extent in enumerate(batch.shapes[0].tolist() if len(batch) else ()):
             if extent == 1 and batch.extent(axis) == 1:
                 extents[axis] = 1
