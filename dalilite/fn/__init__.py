@@ -49,9 +49,11 @@ from dalilite.operators.external.python_function import (
     python_function,
 )
 from dalilite.operators.filters.linear import filter, gaussian_blur, laplacian
-from dalilite.operators.geometry.paste import multi_paste, paste
+from dalilite.operators.geometry.distortions import grid_mask, sphere, water
+from dalilite.operators.geometry.multi_paste import multi_paste
+from dalilite.operators.geometry.paste import paste
 from dalilite.operators.geometry.transforms import coord_transform
-from dalilite.operators.geometry.warp_plan import grid_mask, rotate, sphere, warp_affine, water
+from dalilite.operators.geometry.warps import rotate, warp_affine
 from dalilite.operators.image.crop import crop
 from dalilite.operators.image.crop_mirror_normalize import (
     crop_mirror_normalize,

@@ -2,14 +2,23 @@
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, flags, reals
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    channels_of,
+    require_equal,
+    shape_of,
+)
+from dalilite._engine.rows.options import flag, number
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Option
+from dalilite._jit import ADDRESS, LANES, JobRecord, Thread, pool_kernel
+from dalilite._jit.machine import local, pointer
+from dalilite._jit.vector import load, load_first, store_first
 
-from ..expressions.expression import Expression, apply
+_BLOCK = 3 * LANES
+"""So many elements are whole points, whether those have one, two or three coordinates."""
 
 
 @operator
@@ -35,25 +44,50 @@ def coord_flip(
     """
     if len(set(layout) & set("xyz")) < len(layout):
         raise ValueError(f"expected some of x, y and z, each once, got layout={layout!r}")
-    flips = {"flip_x": flip_x, "flip_y": flip_y, "flip_z": flip_z}
-    centres = {"center_x": center_x, "center_y": center_y, "center_z": center_z}
-    return node(_set_up, points, absorbs=(), seed=None, order=layout, **flips, **centres)
+    flips: dict[str, Option] = {"flip_x": flip_x, "flip_y": flip_y, "flip_z": flip_z}
+    centres: dict[str, Option] = {"center_x": center_x, "center_y": center_y, "center_z": center_z}
+    return node(_set_up, points, seed=None, order=layout, **flips, **centres)
 
 
-def _set_up(
-    context: OpContext, points: Batch, *, order: str, **options: Option
-) -> SetUp[Expression]:
+@pool_kernel(
+    source=ADDRESS, target=ADDRESS, size="i8", ndim="i8", flips=("u1", 3), centres=("f4", 3)
+)
+def _flip(job: JobRecord, thread: Thread, variant: None) -> int:
+    signs, shifts = local(np.float32, _BLOCK), local(np.float32, _BLOCK)
+    for axis in range(job.ndim):
+        for index in range(axis, _BLOCK, job.ndim):
+            signs[index] = -1.0 if job.flips[axis] else 1.0
+            shifts[index] = 2 * job.centres[axis] if job.flips[axis] else 0.0
+    source, target = pointer(job.source, np.float32), pointer(job.target, np.float32)
+    size = job.size
+    for start in range(0, size, _BLOCK):
+        values = load_first(source + start, size - start, _BLOCK)
+        flipped = values * load(signs, _BLOCK) + load(shifts, _BLOCK)
+        store_first(target + start, flipped, size - start)
+    return 0
+
+
+@by_row
+def _set_up(row: RowBuilder, points: Slot, *, order: str, **options: Option) -> Slot:
     if points.dtype != np.float32 or points.ndim != 2:
         raise TypeError(f"expected float32 with 2 axes, got {points.dtype} with {points.ndim}")
-    order = order or "xyz"[: points.shapes[:, 1].max(initial=1)]
-    context.require(
-        points.shapes[:, 1] == len(order),
-        lambda row: f"expected points with the coordinates {order}, got {points.shapes[row, 1]}",
+    order = order or "xyz"[: channels_of(points)] or "x"
+    require_equal(
+        row,
+        [shape_of(points)[1]],
+        [len(order)],
+        lambda at: f"expected points with the coordinates {order}, got {at(points.shape[1])}",
     )
-    signs, shifts = np.empty((2, len(context), len(order)), np.float32)
-    for index, letter in enumerate(order):
-        flipped = flags(context, f"flip_{letter}", options[f"flip_{letter}"])
-        centre = reals(context, f"center_{letter}", options[f"center_{letter}"], 1)[:, 0]
-        signs[:, index], shifts[:, index] = 1 - 2 * flipped, np.where(flipped, 2 * centre, 0)
-    turned = yield from apply(context, "mul", points, Batch.of(signs))
-    return (yield from apply(context, "add", turned, Batch.of(shifts)))
+    flips = [flag(row, f"flip_{letter}", options[f"flip_{letter}"]) for letter in order]
+    centres = [number(row, f"center_{letter}", options[f"center_{letter}"]) for letter in order]
+    job = row.job(
+        _flip,
+        size=row.size(points),
+        ndim=len(order),
+        flips=row.joined(flips).as_bytes(),
+        centres=row.joined(centres),
+    )
+    output = row.like(points)
+    is_small = output.storage.inline is not None
+    row.run(job, reads={"source": points}, writes={"target": output}, is_cheap=is_small)
+    return output

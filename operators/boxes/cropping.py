@@ -7,31 +7,31 @@ from typing import Any, Literal
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, spread
-from dalilite._engine.batches.memory import address_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Wholes
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.stages.arguments import (
-    Option,
-    coordinates,
-    exclusive,
-    first_given,
-    or_default,
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    channels_of,
 )
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.options import numbers
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.sampling.seeds import unit
+from dalilite._engine.stages.arguments import Option, exclusive, first_given, or_default
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Out, row_step
 
-from ..random.laws import RANGE, drawn
 from ..tensor.slice import slice
-from .corners import Corners, labels_for, plain_layout
-from .search import MOST_ATTEMPTS, search
+from .corners import Selection, corners_of, plain_layout, require_labels
+from .search import BAD_BOX, BAD_CROP_SHAPE, BAD_INPUT_SHAPE, BY_CENTRE, MOST_ATTEMPTS, search
+
+_NEGATIVE_SIZE, _OUTSIDE = 1, 2
 
 
 def _ranges(name: str, values: Sequence[float], lengths: tuple[int, ...]) -> Sequence[float]:
     pairs = zip(values[::2], values[1::2], strict=False)
-    if len(values) not in lengths or not all(0 <= low <= high > 0 for low, high in pairs):
+    are_ranges = all(0 <= low <= high and high > 0 for low, high in pairs)
+    if len(values) not in lengths or not are_ranges:
         raise ValueError(f"expected positive ranges [low, high], got {name}={values}")
     return values
 
@@ -94,93 +94,96 @@ def random_bbox_crop(
     shares = [*thresholds, bbox_prune_threshold or 0]
     if not (thresholds or allow_no_crop) or min(shares) < 0 or max(shares) > 1 or num_attempts < 1:
         raise ValueError("expected thresholds from 0 to 1, and at least one attempt")
-    job = {
-        "choices": len(thresholds),
+    settings = {
+        "threshold_count": len(thresholds),
         "by_union": threshold_type == "iou",
         "needs_all": all_boxes_above_threshold,
-        "may_skip": allow_no_crop,
-        "attempts": num_attempts,
-        "total": total_num_attempts if total_num_attempts > 0 else MOST_ATTEMPTS,
-        "prune": first_given(bbox_prune_threshold, -1),
+        "may_keep_whole": allow_no_crop,
+        "attempts_per_threshold": num_attempts,
+        "total_attempts": total_num_attempts if total_num_attempts > 0 else MOST_ATTEMPTS,
+        "must_find": total_num_attempts <= 0,
+        "least_share": first_given(bbox_prune_threshold, BY_CENTRE),
         "scaling": _ranges("scaling", scaling or (1, 1), (2,)),
         "ratios": np.resize(_ranges("aspect_ratio", aspect_ratio or (1, 1), (2, 6)), 6),
     }
     options = {
-        "job": job,
+        "settings": settings,
         "thresholds": np.array(thresholds, np.float32),
         "layout": bbox_layout if ltrb is None else plain_layout(ltrb),
         "crop_shape": crop_shape,
         "input_shape": input_shape,
-        "letters": shape_layout,
-        "on_failure": "raise" if total_num_attempts <= 0 else "" if quiet else "warn",
+        "shape_layout": shape_layout,
+        "warns": total_num_attempts > 0 and not quiet,
         "tells_indices": output_bbox_indices,
     }
     inputs = (boxes,) if labels is None else (boxes, labels)
     return Node(_crop, inputs, options, 2 + len(inputs) + output_bbox_indices, seed=seed).outputs()
 
 
-def _from_x_on(context: OpContext, name: str, shape: Option, letters: str, ndim: int) -> Array:
+def _from_x_on(row: RowBuilder, name: str, shape: Option, layout: str, ndim: int) -> Cells:
+    """A shape of some layout, as its width, height and depth; ones if it is None."""
     if shape is None:
-        return np.ones((1, ndim))
-    wanted, values = "WHD"[:ndim], coordinates(context, name, shape, ndim, np.int64)
-    if sorted(letters or wanted) != sorted(wanted):
-        raise ValueError(f"expected an order of {wanted}, got shape_layout={letters!r}")
-    context.require(values > 0, lambda row: f"expected a positive {name}, got {values[row]}")
-    return values[:, list(map((letters or wanted).index, wanted))]
+        return row.constant([1] * ndim)
+    values = numbers(row, name, shape, ndim, np.int64, bounded=True)
+    wanted = "WHD"[:ndim]
+    if sorted(layout or wanted) != sorted(wanted):
+        raise ValueError(f"expected an order of {wanted}, got shape_layout={layout!r}")
+    return row.joined([values[(layout or wanted).index(letter)] for letter in wanted])
 
 
+@by_row
 def _crop(
-    context: OpContext,
-    boxes: Batch,
-    labels: Batch | None = None,
+    row: RowBuilder,
+    boxes: Slot,
+    labels: Slot | None = None,
     *,
-    job: dict[str, Any],
+    settings: dict[str, Any],
     thresholds: Array,
     layout: str | None,
     crop_shape: Option,
     input_shape: Option,
-    letters: str,
-    on_failure: str,
+    shape_layout: str,
+    warns: bool,
     tells_indices: bool,
-) -> SetUp[list[Batch]]:
-    layout = layout or ("xyzXYZ" if boxes.ndim and 6 in boxes.shapes[:, -1] else "xyXY")
-    start, end, counts = corners = Corners.of(context, boxes, layout)
-    if not (is_valid := (start >= -1e-5) & (start <= end) & (end <= 1 + 1e-5)).all():
-        context.take(spread(counts)[0]).require(
-            is_valid.T,
-            lambda at: f"expected a box within 0 to 1, got one from {start[:, at]} to {end[:, at]}",
-        )
-    (ndim, total), firsts = start.shape, counts.cumsum() - counts
-    table, kept = corners.table("xyXY" if ndim == 2 else "xyzXYZ"), np.ones(total, np.bool_)
-    extents = _from_x_on(context, "input_shape", input_shape, letters, ndim)
-    jobs = search.jobs(
-        len(context),
-        key=context.random_keys(),
-        boxes=address_of(table) + 8 * ndim * firsts,
-        count=counts,
+) -> list[Slot]:
+    if not layout:
+        layout = "xyzXYZ" if boxes.ndim and channels_of(boxes) == 6 else "xyXY"
+    corners, ndim = corners_of(row, boxes, layout), len(layout) // 2
+    if labels is not None:
+        require_labels(row, labels, corners)
+    job = row.job(
+        search,
         ndim=ndim,
-        kept=address_of(kept) + firsts,
-        thresholds=address_of(thresholds),
-        extents=extents,
-        is_fixed=crop_shape is not None,
-        shape=_from_x_on(context, "crop_shape", crop_shape, letters, ndim) / extents,
-        **job,
+        key=row.key(),
+        input_shape=_from_x_on(row, "input_shape", input_shape, shape_layout, ndim),
+        crop_shape=_from_x_on(row, "crop_shape", crop_shape, shape_layout, ndim),
+        has_crop_shape=crop_shape is not None,
+        **settings,
     )
-    call = KernelCall(search, jobs, holds=(table, kept, thresholds))
-    yield (work := KernelWork(call, cost=counts, nanoseconds=3e3 * len(context)))
-    complaint = f"found no window that meets a threshold in {job['total']} attempts"
-    if on_failure == "raise":
-        context.require(work.status == 0, lambda _: f"{complaint}; set total_num_attempts")
-    elif on_failure and work.status.any():
-        warnings.warn(f"{context.site}: {complaint}, and took the best", stacklevel=1)
-    anchor, shape = jobs["anchor"][:, :ndim], jobs["shape"][:, :ndim]
-    origin, size = corners.each(anchor), corners.each(shape)
-    start, end = (np.minimum(np.maximum((one - origin) / size, 0), 1) for one in (start, end))
-    tables = [Corners(start, end, counts).table(layout)]
-    tables += [] if labels is None else [labels_for(context, labels, counts)]
-    tables += [spread(counts)[1].astype(np.int32)] if tells_indices else []
-    window = [one if crop_shape is None else np.rint(one * extents) for one in (anchor, shape)]
-    return [Batch.of(one.astype(np.float32)) for one in window] + corners.kept(kept, *tables)
+    not_found = f"found no window that meets a threshold in {settings['total_attempts']} attempts"
+
+    def complaint(at: Failure) -> str:
+        if at.status == BAD_BOX:
+            box = at(job.field("bad_box"))
+            start, end = (np.array(box[first : first + ndim], np.float32) for first in (0, ndim))
+            return f"expected a box within 0 to 1, got one from {start} to {end}"
+        if name := {BAD_INPUT_SHAPE: "input_shape", BAD_CROP_SHAPE: "crop_shape"}.get(at.status):
+            return f"expected a positive {name}, got {at(job.field(name))[:ndim]}"
+        return f"{not_found}; set total_num_attempts"
+
+    row.add_cost(row.constant(1), 2000)
+    reads = {"thresholds": row.fixed(thresholds)}
+    kept = Selection.made_by(row, job, corners, reads=reads, nanoseconds=5, fails=complaint)
+    if warns:
+        warning = f"{row.origin.site}: {not_found}, and took the best"
+        with row.when(job.field("is_found"), 0):
+            row.python(lambda: warnings.warn(warning, stacklevel=1))
+
+    outputs = [row.from_cells(job.field(name)[:ndim], (ndim,)) for name in ("anchor", "shape")]
+    outputs.append(kept.boxes(row, layout))
+    if labels is not None:
+        outputs.append(kept.labels(row, labels))
+    return [*outputs, kept.indices] if tells_indices else outputs
 
 
 @operator
@@ -227,38 +230,65 @@ def roi_random_crop(
     if (far := first_given(roi_end, roi_shape)) is None:
         raise ValueError("expected roi_end or roi_shape")
     options = {"size": crop_shape, "start": roi_start, "far": far, "is_end": roi_shape is None}
-    return node(
-        _around, absorbs=(), seed=seed, data=data, bounds=or_default(in_shape, None), **options
-    )
+    return node(_around, seed=seed, data=data, bounds=or_default(in_shape, None), **options)
 
 
+@row_step
+def _draw_start(
+    key: np.uint64,
+    size: Ints,
+    start: Ints,
+    far: Ints,
+    is_end: bool,
+    bounds: Ints,
+    end: Out[Ints],
+    anchor: Out[Ints],
+) -> int:
+    """`far` is the region's end or else its size, and `bounds` the input's shape or else empty."""
+    for axis in range(len(size)):
+        end[axis] = far[axis] if is_end else start[axis] + far[axis]
+    for axis in range(len(size)):
+        if end[axis] < start[axis] or size[axis] < 0:
+            return _NEGATIVE_SIZE
+        # The window holds the region, or lies inside it, for all anchors between these two.
+        low = min(start[axis], end[axis] - size[axis])
+        high = max(start[axis], end[axis] - size[axis])
+        if len(bounds):
+            if start[axis] < 0 or max(end[axis], size[axis]) > bounds[axis]:
+                return _OUTSIDE
+            low = max(low, 0)
+            high = min(high, bounds[axis] - size[axis])
+        anchor[axis] = low + int(unit(key, axis) * (high - low + 1))
+    return 0
+
+
+@by_row
 def _around(
-    context: OpContext,
+    row: RowBuilder,
     *,
-    data: Batch | None,
+    data: Slot | None,
     bounds: Option,
     size: Option,
     start: Option,
     far: Option,
     is_end: bool,
-) -> SetUp[Batch]:
-    ndim = (size := coordinates(context, "crop_shape", size, dtype=np.int64)).shape[1]
-    start = coordinates(context, "roi_start", start, ndim, np.int64)
-    end = coordinates(context, "the region's end", far, ndim, np.int64) + start * (not is_end)
-    context.require(
-        (start <= end) & (size >= 0),
-        lambda row: f"expected no negative size, got {size[row]} and {(end - start)[row]}",
-    )
-    low, high = np.minimum(start, end - size), np.maximum(start, end - size)
-    if (bounds := bounds if data is None else Batch.of(data.shapes)) is not None:
-        extents = coordinates(context, "in_shape", bounds, ndim, np.int64)
-        context.require(
-            (start >= 0) & (end <= extents) & (size <= extents),
-            lambda row: (
-                f"a window of {size[row]} and a region from {start[row]} to {end[row]} do not both "
-                f"fit a shape of {extents[row]}"
-            ),
-        )
-        low, high = np.maximum(low, 0), np.minimum(high, extents - size)
-    units = yield from drawn(context, RANGE, Batch.of(np.empty(size.shape)), np.array([[0, 1]]))
-    return Batch.of(low + (units.array() * (high - low + 1)).astype(np.int64))
+) -> Slot:
+    size = numbers(row, "crop_shape", size, dtype=np.int64, bounded=True)
+    ndim = len(size)
+    start = numbers(row, "roi_start", start, ndim, np.int64, bounded=True)
+    far = numbers(row, "the region's end", far, ndim, np.int64, bounded=True)
+    if data is not None:
+        bounds = row.from_cells(data.shape, (data.ndim,))
+    if bounds is not None:
+        bounds = numbers(row, "in_shape", bounds, ndim, np.int64, bounded=True)
+    end, anchor = row.cells(ndim), row.cells(ndim)
+
+    def complaint(at: Failure) -> str:
+        region = f"a region from {at(start)} to {at(end)}"
+        if at.status == _NEGATIVE_SIZE:
+            return f"expected no negative size, got a window of {at(size)} and {region}"
+        return f"a window of {at(size)} and {region} do not both fit a shape of {at(bounds)}"
+
+    arguments = size, start, far, is_end, bounds or ()
+    row.step(_draw_start, row.key(), *arguments, end, anchor, fails=complaint)
+    return row.from_cells(anchor, (ndim,))

@@ -4,20 +4,35 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Number, Numbers, Whole, Wholes
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, coordinates, exclusive, flags, lacks_length
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.folding import folded
+from dalilite._engine.rows.options import flag, numbers
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.arguments import Option, exclusive
+from dalilite._jit import JobRecord, Scalar, Thread, inlined, pool_kernel
+from dalilite._jit.batch_helpers import Reals
+from dalilite._jit.machine import pointer
+from dalilite._jit.row_steps import Out, row_step
 
-from ..geometry.matrices import rotations
+from ..geometry.matrices import as_type, rotation_matrix
 from ..geometry.paste import placement
-from ..geometry.warp_plan import canvas_for
-from ..tensor.kernels.mix import mixed
-from .corners import Corners, labels_for, listed
+from ..geometry.warps import canvas_for
+from ..tensor.kernels.mix import mix
+from .corners import SELECTING, Selection, as_table, clamped, corners_of, require_labels
+
+_COLUMNS = 5
+_SHIFT = 4
+"""A box is moved by a matrix ``[M T]`` of four rows and so many columns, of which this is T."""
+
+
+def _moved(row: RowBuilder, boxes: Slot, matrix: Cells) -> Slot:
+    table = as_table(row, boxes, 4)
+    output = row.like(table if boxes.ndim == 2 else boxes)
+    mix(row, table, output, matrix, 4)
+    return output
 
 
 @operator
@@ -31,29 +46,31 @@ def bb_flip(
         horizontal: Whether to mirror x; and likewise `vertical`.
         ltrb: Whether a box is its left, top, right and bottom, and not x, y, width and height.
     """
-    return node(_flip, boxes, matrices=_FLIPS[ltrb], horizontal=horizontal, vertical=vertical)
+    return node(_flip, boxes, ltrb=ltrb, horizontal=horizontal, vertical=vertical)
 
 
-def _flips(ltrb: bool) -> Array:
-    """``[M T]`` for no flip, and for those along x, y and both."""
-    along = [[0, -1, 1], [-1, 0, 1]] if ltrb else [[-1, -1, 1], [0, 1, 0]]
-    matrices = np.eye(4, 5, dtype=np.float32)[None].repeat(4, axis=0)
-    for axis in 0, 1:
-        matrices[np.ix_([1 + axis, 3], [axis, axis + 2], [axis, axis + 2, 4])] = along
-    return matrices
+@row_step
+def _weigh_flip(horizontal: bool, vertical: bool, ltrb: bool, matrix: Out[Reals]) -> int:
+    for start in range(2):
+        second = start + 2  # The column of the box's end, or of its size.
+        new_start, new_second = start * _COLUMNS, second * _COLUMNS
+        if not (vertical if start else horizontal):
+            matrix[new_start + start] = matrix[new_second + second] = 1
+        elif ltrb:  # The start becomes 1 - end, and the end 1 - start.
+            matrix[new_start + second] = matrix[new_second + start] = -1
+            matrix[new_start + _SHIFT] = matrix[new_second + _SHIFT] = 1
+        else:  # The start becomes 1 - start - size.
+            matrix[new_start + start] = matrix[new_start + second] = -1
+            matrix[new_start + _SHIFT] = matrix[new_second + second] = 1
+    return 0
 
 
-_FLIPS = _flips(False), _flips(True)
-
-
-def _moved(context: OpContext, boxes: Batch, matrices: Array) -> SetUp[Batch]:
-    output = yield from mixed(context, listed(context, boxes, 4), matrices, boxes.dtype).compute()
-    return output if boxes.ndim == 2 else output.reshaped(boxes.shapes, boxes.layout)
-
-
-def _flip(context: OpContext, boxes: Batch, *, matrices: Array, **choices: Option) -> SetUp[Batch]:
-    across, down = (flags(context, *one) for one in choices.items())
-    return _moved(context, boxes, matrices[across + 2 * down])
+@by_row
+def _flip(
+    row: RowBuilder, boxes: Slot, *, ltrb: bool, horizontal: Option, vertical: Option
+) -> Slot:
+    flips = flag(row, "horizontal", horizontal), flag(row, "vertical", vertical)
+    return _moved(row, boxes, folded(row, _weigh_flip, *flips, ltrb, count=4 * _COLUMNS))
 
 
 @operator
@@ -70,12 +87,21 @@ def bbox_paste(
     return node(_paste, boxes, ltrb=ltrb, ratio=ratio, x=paste_x, y=paste_y)
 
 
-def _paste(context: OpContext, boxes: Batch, *, ltrb: bool, **place: Option) -> SetUp[Batch]:
-    ratios, places = placement(context, **place)
-    matrices = np.eye(4, 5, dtype=np.float32) / ratios[..., None]
-    matrices[:, :2, 4] = places[:, ::-1] * (1 - 1 / ratios)
-    matrices[:, 2:, 4] = matrices[:, :2, 4] * ltrb
-    return _moved(context, boxes, matrices)
+@row_step
+def _weigh_paste(ratio: np.float32, shares: Reals, ltrb: bool, matrix: Out[Reals]) -> int:
+    scale = np.float32(1) / ratio
+    for column in range(4):
+        matrix[column * _COLUMNS + column] = scale
+        is_position = column < 2 or ltrb
+        if is_position:  # `shares` starts with y, and a box with x.
+            matrix[column * _COLUMNS + _SHIFT] = shares[1 - column % 2] * (np.float32(1) - scale)
+    return 0
+
+
+@by_row
+def _paste(row: RowBuilder, boxes: Slot, *, ltrb: bool, **place: Option) -> Slot:
+    ratio, shares = placement(row, **place)
+    return _moved(row, boxes, folded(row, _weigh_paste, ratio, shares, ltrb, count=4 * _COLUMNS))
 
 
 @operator
@@ -125,10 +151,73 @@ def bbox_rotate(
     return outputs[0] if labels is None else outputs
 
 
+@inlined
+def _span(doubled_centre: np.float32, size: np.float32, limit: np.float32) -> tuple[Scalar, Scalar]:
+    """A box's start and end along one axis, cut to a canvas that ends at `limit`."""
+    half = np.float32(0.5)
+    start = clamped((doubled_centre - size) * half, limit)
+    end = clamped((doubled_centre + size) * half, limit)
+    return start, end
+
+
+@pool_kernel(
+    *SELECTING,
+    cosine="f4",
+    sine="f4",
+    image_size=("f4", 2),
+    canvas_size=("f4", 2),
+    is_relative="?",
+    shrinkage="f4",
+    least_share="f4",
+)
+def _rotate_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
+    # The sizes are (height, width). A box grows to hold all of its turned self, and then shrinks by
+    # the share `shrinkage` of the way back to its own size.
+    cosine, sine = job.cosine, job.sine
+    image_height, image_width = job.image_size[0], job.image_size[1]
+    canvas_height, canvas_width = job.canvas_size[0], job.canvas_size[1]
+    kept = 0
+    for index in range(job.count):
+        box = pointer(job.corners, np.float32) + 4 * index
+        left, top, right, bottom = box[0], box[1], box[2], box[3]
+        if job.is_relative:
+            left, right = left * image_width, right * image_width
+            top, bottom = top * image_height, bottom * image_height
+
+        # Twice the box's centre: from the image's centre, and then from the canvas's corner.
+        x, y = left + right - image_width, top + bottom - image_height
+        new_x = cosine * x + canvas_width + sine * y
+        new_y = cosine * y + canvas_height - sine * x
+
+        width, height = right - left, bottom - top
+        new_width = abs(cosine) * width + abs(sine) * height
+        new_height = abs(cosine) * height + abs(sine) * width
+        if job.shrinkage:
+            if abs(sine) > abs(cosine):  # It is nearer to lying on its side.
+                width, height = height, width
+            new_width += job.shrinkage * (width - new_width)
+            new_height += job.shrinkage * (height - new_height)
+
+        left, right = _span(new_x, new_width, canvas_width)
+        top, bottom = _span(new_y, new_height, canvas_height)
+        if not (right - left) * (bottom - top) >= job.least_share * new_width * new_height:
+            continue
+        if job.is_relative:
+            left, right = left / canvas_width, right / canvas_width
+            top, bottom = top / canvas_height, bottom / canvas_height
+        new_box = pointer(job.kept_corners, np.float32) + 4 * kept
+        new_box[0], new_box[1], new_box[2], new_box[3] = left, top, right, bottom
+        pointer(job.kept_indices, np.int32)[kept] = index
+        kept += 1
+    job.kept_count = kept
+    return 0
+
+
+@by_row
 def _rotate(
-    context: OpContext,
-    boxes: Batch,
-    labels: Batch | None = None,
+    row: RowBuilder,
+    boxes: Slot,
+    labels: Slot | None = None,
     *,
     angle: Option,
     shape: Option,
@@ -139,32 +228,30 @@ def _rotate(
     size: Option,
     growth: float,
     threshold: float,
-) -> list[Batch]:
-    start, end, counts = corners = Corners.of(context, boxes, layout)
-    length = max(axes) + 1 if lacks_length(context, shape) else None
-    extents = coordinates(context, "input_shape", shape, length, np.int64)
-    if extents.shape[1] <= max(axes):
-        raise ValueError(f"expected an input_shape that fits shape_layout, got {extents[:1]}")
-    extents, turns = extents[:, axes], rotations(context, angle, None).swapaxes(1, 2)
-    canvas = extents if keeps else canvas_for(context, turns, extents)
-    canvas = canvas if size is None else coordinates(context, "size", size, 2)
-    before, after = corners.each(extents[:, ::-1]), corners.each(canvas[:, ::-1])
-    cosine, sine = corners.each(turns[:, 0])
-    start, end = (start * before, end * before) if is_relative else (start, end)
-    doubled, own = start + end - before, end - start
-    centres = cosine * doubled + after
-    centres[0] += sine * doubled[1]
-    centres[1] -= sine * doubled[0]
-    sizes = abs(cosine) * own + abs(sine) * own[::-1]
-    if growth < 1:
-        sizes += (1 - growth) * (np.where(abs(sine) > abs(cosine), own[::-1], own) - sizes)
-    start, end = (
-        np.minimum(np.maximum(one / 2, 0), after) for one in (centres - sizes, centres + sizes)
+) -> list[Slot]:
+    corners = corners_of(row, boxes, layout)
+    extents = numbers(row, "input_shape", shape, dtype=np.int64, bounded=True)
+    if len(extents) <= max(axes):
+        raise ValueError(f"expected an input_shape that fits shape_layout, got {len(extents)} axes")
+    image_size = row.joined([extents[axis] for axis in axes])
+    rotation = rotation_matrix(row, angle, None)
+    if size is not None:
+        canvas_size = numbers(row, "size", size, 2, bounded=True)
+    else:
+        canvas_size = image_size if keeps else canvas_for(row, rotation, image_size)
+    rotation = as_type(row, rotation, np.float32)
+    job = row.job(
+        _rotate_boxes,
+        cosine=rotation[0],
+        sine=rotation[3],
+        image_size=as_type(row, image_size, np.float32),
+        canvas_size=as_type(row, canvas_size, np.float32),
+        is_relative=is_relative,
+        shrinkage=1 - growth,
+        least_share=threshold - 1e-5,
     )
-    left = end - start
-    chosen = left[0] * left[1] >= (threshold - 1e-5) * sizes[0] * sizes[1]
-    start, end = (start / after, end / after) if is_relative else (start, end)
-    tables = [Corners(start, end, counts).table(layout)]
-    if labels is not None:
-        tables.append(labels_for(context, labels, counts).reshape(-1, *[1] * (labels.ndim - 1)))
-    return corners.kept(chosen, *tables)
+    kept = Selection.made_by(row, job, corners, nanoseconds=1.5)
+    if labels is None:
+        return [kept.boxes(row, layout)]
+    require_labels(row, labels, corners)
+    return [kept.boxes(row, layout), kept.labels(row, labels, labels.ndim)]

@@ -1,117 +1,223 @@
-"""The kernel that looks for a crop window which suits a sample's boxes."""
+"""The kernel that looks for a crop window which suits a sample's boxes, by rejection sampling.
 
-from typing import Any
+Windows and boxes are in fractions of the image, with their axes from x on.
+"""
 
 import numpy as np
 
 from dalilite._engine.sampling.seeds import unit
-from dalilite._jit import ADDRESS, inlined, pool_kernel
-from dalilite._jit.machine import local, pointer
+from dalilite._jit import ADDRESS, FloatPtr, JobRecord, Ptr, Thread, inlined, pool_kernel
+from dalilite._jit.machine import copy, local, pointer
+
+from .corners import SELECTING, clamped
 
 MOST_ATTEMPTS = 1_000_000
-FAILED = 1
-_DRAWS = 8
-_AXES = ("f8", 3)
+NOT_FOUND, BAD_BOX, BAD_INPUT_SHAPE, BAD_CROP_SHAPE = 1, 2, 3, 4
+BY_CENTRE = -1
+"""As `least_share`: a box stays if its centre is inside the window."""
+
+# Each attempt has its own draws in the row's random stream: one for the threshold, and then one for
+# each axis of the shape and of the anchor.
+_THRESHOLD_DRAW, _SHAPE_DRAWS, _ANCHOR_DRAWS, _DRAWS_PER_ATTEMPT = 0, 1, 4, 8
+_MOST_AXES = 3
+_WINDOW = 2 * _MOST_AXES
+"""A window is its float64 anchor, and from `_MOST_AXES` on its shape."""
+
+_LOWEST, _HIGHEST = np.float32(-1e-5), np.float32(1 + 1e-5)
 
 
 @inlined
-def _draw_shape(job: Any, counter: int, shape: Any) -> bool:
-    """In fractions of the image. False if it has no allowed aspect ratio."""
-    longest = now = 0.0
-    for axis in range(job.ndim):
-        shape[axis] = job.scaling[0] + (job.scaling[1] - job.scaling[0]) * unit(
-            job.key, counter + axis
-        )
-        longest = max(longest, shape[axis])
-        shape[axis] *= job.extents[axis]
-    fits = True
-    for fixing in True, False:
-        for pair in range(2 * job.ndim - 3):
-            first, second = pair // 2, min(pair + 1, 2)
-            low, high = job.ratios[2 * pair], job.ratios[2 * pair + 1]
-            if fixing and low == high:
-                shape[second] = shape[first] / low
-            elif not fixing:
-                fits &= low * (1 - 1e-6) <= shape[first] / shape[second] <= high * (1 + 1e-6)
-    for axis in range(job.ndim):
-        now = max(now, shape[axis] / job.extents[axis])
-    for axis in range(job.ndim):
-        shape[axis] *= longest / now / job.extents[axis]
-    return fits
+def _draw_shape(job: JobRecord, counter: int, shape: Ptr) -> bool:
+    """Draw a window's shape, and return whether its aspect ratios are allowed."""
+    ndim, extents = job.ndim, job.input_shape
+    longest_drawn = 0.0
+    for axis in range(ndim):
+        side = job.scaling[0] + (job.scaling[1] - job.scaling[0]) * unit(job.key, counter + axis)
+        longest_drawn = max(longest_drawn, side)
+        shape[axis] = side * extents[axis]  # Aspect ratios count pixels.
+
+    # The pairs of axes are (x, y), and in a volume also (x, z) and (y, z). A range that is a single
+    # ratio could never be hit by chance, so it decides the second side.
+    pairs = 1 if ndim == 2 else 3
+    for pair in range(pairs):
+        if job.ratios[2 * pair] == job.ratios[2 * pair + 1]:
+            shape[min(pair + 1, 2)] = shape[pair // 2] / job.ratios[2 * pair]
+    is_allowed = True
+    for pair in range(pairs):
+        ratio = shape[pair // 2] / shape[min(pair + 1, 2)]
+        low, high = job.ratios[2 * pair], job.ratios[2 * pair + 1]
+        is_allowed &= low * (1 - 1e-6) <= ratio <= high * (1 + 1e-6)
+
+    # Back to fractions, with the longest side as long as it was drawn.
+    longest = 0.0
+    for axis in range(ndim):
+        longest = max(longest, shape[axis] / extents[axis])
+    for axis in range(ndim):
+        shape[axis] *= longest_drawn / longest / extents[axis]
+    return is_allowed
 
 
 @inlined
-def _judge(job: Any, anchor: Any, shape: Any, keeps: bool) -> tuple[float, int]:
-    """A window's overlap with the boxes, and how many stay. With `keeps`, those are marked."""
-    lowest, highest, staying = 1.0 * (job.count > 0), 0.0, 0
-    for number in range(job.count):
-        box = pointer(job.boxes, np.float32) + 2 * job.ndim * number
-        shared, own, window, is_centred = 1.0, 1.0, 1.0, True
-        for axis in range(job.ndim):
-            start, end, far = box[axis], box[job.ndim + axis], anchor[axis] + shape[axis]
-            shared *= max(min(end, far) - max(start, anchor[axis]), 0.0)
-            own, window = own * (end - start), window * shape[axis]
-            is_centred &= anchor[axis] <= (start + end) / 2 < far
-        metric = shared and shared / (own + window - shared if job.by_union else own)
-        lowest, highest = min(lowest, metric), max(highest, metric)
-        stays = is_centred if job.prune < 0 else shared > 0 and shared >= job.prune * own
-        staying += stays
-        if keeps:
-            pointer(job.kept, np.bool_)[number] = stays
-    return lowest if job.needs_all else highest, staying
+def _draw_window(job: JobRecord, counter: int, anchor: Ptr, shape: Ptr) -> bool:
+    """Draw one attempt's window, and return whether it is allowed."""
+    if not job.has_crop_shape and not _draw_shape(job, counter + _SHAPE_DRAWS, shape):
+        return False
+    for axis in range(job.ndim):
+        share = unit(job.key, counter + _ANCHOR_DRAWS + axis)
+        if job.has_crop_shape:
+            # The anchor is a whole pixel. A window larger than the image has negative room.
+            extent = job.input_shape[axis]
+            shape[axis] = job.crop_shape[axis] / extent
+            room = np.rint((1 - shape[axis]) * extent)
+            anchor[axis] = (min(room, 0.0) + np.floor(share * (abs(room) + 1))) / extent
+        else:
+            anchor[axis] = share * (1 - shape[axis])
+    return True
+
+
+@inlined
+def _compare(job: JobRecord, box: FloatPtr, anchor: Ptr, shape: Ptr) -> tuple[float, bool]:
+    """A box's overlap with a window, by the job's measure, and whether the box stays."""
+    intersection = box_area = window_area = 1.0
+    has_centre_inside = True
+    for axis in range(job.ndim):
+        start, end = box[axis], box[job.ndim + axis]
+        window_end = anchor[axis] + shape[axis]
+        intersection *= max(min(end, window_end) - max(start, anchor[axis]), 0.0)
+        box_area *= end - start
+        window_area *= shape[axis]
+        has_centre_inside &= anchor[axis] <= (start + end) / 2 < window_end
+    whole = box_area + window_area - intersection if job.by_union else box_area
+    overlap = intersection / whole if intersection else 0.0
+    if job.least_share == BY_CENTRE:
+        return overlap, has_centre_inside
+    return overlap, intersection > 0 and intersection >= job.least_share * box_area
+
+
+@inlined
+def _score(job: JobRecord, anchor: Ptr, shape: Ptr) -> tuple[float, bool]:
+    """The overlap that must reach the threshold, and whether any box stays."""
+    lowest = 1.0 if job.count else 0.0
+    highest = 0.0
+    keeps_any = False
+    for index in range(job.count):
+        box = pointer(job.corners, np.float32) + 2 * job.ndim * index
+        overlap, stays = _compare(job, box, anchor, shape)
+        lowest = min(lowest, overlap)
+        highest = max(highest, overlap)
+        keeps_any |= stays
+    return lowest if job.needs_all else highest, keeps_any
+
+
+@inlined
+def _find_window(job: JobRecord, best: Ptr) -> bool:
+    """Try windows until one is good, and say in `is_found` whether that happened.
+
+    `best` gets the anchor and the shape of that window, or else of the best attempt. The result is
+    False if the window is the whole image instead, by choice or for lack of any allowed attempt.
+    """
+    window = local(np.float64, _WINDOW)
+    anchor, shape = window, window + _MOST_AXES
+    best_overlap = -1.0
+    threshold = 0.0
+    for attempt in range(job.total_attempts):
+        counter = _DRAWS_PER_ATTEMPT * attempt
+        if attempt % job.attempts_per_threshold == 0:
+            choices = job.threshold_count + job.may_keep_whole
+            choice = int(unit(job.key, counter + _THRESHOLD_DRAW) * choices)
+            if choice == job.threshold_count:
+                job.is_found = True
+                return False
+            threshold = pointer(job.thresholds, np.float32)[choice]
+        if not _draw_window(job, counter, anchor, shape):
+            continue
+        overlap, keeps_any = _score(job, anchor, shape)
+        job.is_found = job.count == 0 or (keeps_any and overlap >= threshold - 1e-7)
+        if job.is_found or overlap > best_overlap:
+            best_overlap = overlap
+            copy(best, window, _WINDOW)
+        if job.is_found:
+            break
+    return best_overlap >= 0
+
+
+@inlined
+def _check(job: JobRecord) -> int:
+    ndim = job.ndim
+    for index in range(job.count):
+        box = pointer(job.corners, np.float32) + 2 * ndim * index
+        for axis in range(ndim):
+            if not _LOWEST <= box[axis] <= box[ndim + axis] <= _HIGHEST:
+                copy(pointer(job.bad_box, np.float32), box, 2 * ndim)
+                return BAD_BOX
+    for axis in range(ndim):
+        if job.input_shape[axis] <= 0:
+            return BAD_INPUT_SHAPE
+        if job.has_crop_shape and job.crop_shape[axis] <= 0:
+            return BAD_CROP_SHAPE
+    return 0
 
 
 @pool_kernel(
-    *((name, ADDRESS) for name in ("boxes", "kept", "thresholds")),
-    *((name, "i8") for name in ("count", "ndim", "choices")),
-    *((name, "?") for name in ("by_union", "needs_all", "may_skip", "is_fixed")),
+    *SELECTING,
+    ndim="i8",
     key="u8",
-    attempts="i8",
-    total="i8",
-    prune="f8",
+    thresholds=ADDRESS,
+    threshold_count="i8",
+    may_keep_whole="?",
+    by_union="?",
+    needs_all="?",
+    has_crop_shape="?",
+    must_find="?",
+    attempts_per_threshold="i8",
+    total_attempts="i8",
+    least_share="f8",
     scaling=("f8", 2),
     ratios=("f8", 6),
-    extents=_AXES,
-    anchor=_AXES,
-    shape=_AXES,
+    input_shape=("i8", _MOST_AXES),
+    crop_shape=("i8", _MOST_AXES),
+    # The results:
+    is_found="i8",
+    anchor=("f4", _MOST_AXES),
+    shape=("f4", _MOST_AXES),
+    bad_box=("f4", 2 * _MOST_AXES),
 )
-def search(job: Any, thread: Any, variant: None) -> int:
-    """Fill in `anchor` and `shape`, in fractions of the image, and mark the boxes that stay.
+def search(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Choose a window, and keep the boxes that stay: cut to it, and in fractions of it.
 
-    If `is_fixed`, `shape` is given. After `total` attempts the best one counts, or else the whole
-    image, and the status is `FAILED`.
+    With a crop shape, the job's `anchor` and `shape` count pixels.
     """
-    anchor, shape, best, threshold = local(np.float64, 3), local(np.float64, 3), -1.0, 0.0
-    status, wanted = FAILED, (job.shape[0], job.shape[1], job.shape[2])
-    job.shape[0] = job.shape[1] = job.shape[2] = 1
-    for attempt in range(job.total):
-        counter = _DRAWS * attempt
-        if attempt % job.attempts == 0:
-            choice = int(unit(job.key, counter) * (job.choices + job.may_skip))
-            if choice == job.choices:
-                for axis in range(3):
-                    job.anchor[axis], job.shape[axis] = 0, 1
-                best, status = -1.0, 0
-                break
-            threshold = pointer(job.thresholds, np.float32)[choice]
-        if not (job.is_fixed or _draw_shape(job, counter + 1, shape)):
+    status = _check(job)
+    if status:
+        return status
+    ndim = job.ndim
+    window = local(np.float64, _WINDOW)
+    anchor, shape = window, window + _MOST_AXES
+    is_cropped = _find_window(job, window)
+    if job.must_find and not job.is_found:
+        return NOT_FOUND
+    for axis in range(ndim):
+        if not is_cropped:
+            anchor[axis] = 0.0
+            shape[axis] = 1.0
+        if job.has_crop_shape:
+            job.anchor[axis] = np.rint(anchor[axis] * job.input_shape[axis])
+            job.shape[axis] = np.rint(shape[axis] * job.input_shape[axis])
+        else:
+            job.anchor[axis] = anchor[axis]
+            job.shape[axis] = shape[axis]
+
+    kept = 0
+    for index in range(job.count):
+        box = pointer(job.corners, np.float32) + 2 * ndim * index
+        if is_cropped and not _compare(job, box, anchor, shape)[1]:
             continue
-        for axis in range(job.ndim):
-            shape[axis] = wanted[axis] if job.is_fixed else shape[axis]
-            anchor[axis] = unit(job.key, counter + 4 + axis) * (1 - shape[axis])
-            if job.is_fixed:
-                room = np.rint((1 - shape[axis]) * job.extents[axis])
-                steps = np.floor(unit(job.key, counter + 4 + axis) * (abs(room) + 1))
-                anchor[axis] = (min(room, 0.0) + steps) / job.extents[axis]
-        metric, staying = _judge(job, anchor, shape, np.bool_(False))
-        is_good = job.count == 0 or (metric >= threshold - 1e-7 and staying > 0)
-        if is_good or metric > best:
-            best = metric
-            for axis in range(job.ndim):
-                job.anchor[axis], job.shape[axis] = anchor[axis], shape[axis]
-        if is_good:
-            status = 0
-            break
-    if best >= 0:
-        _judge(job, pointer(job.anchor, np.float64), pointer(job.shape, np.float64), np.bool_(True))
-    return status
+        new_box = pointer(job.kept_corners, np.float32) + 2 * ndim * kept
+        for axis in range(ndim):
+            for column in axis, ndim + axis:
+                moved = (box[column] - np.float32(anchor[axis])) / np.float32(shape[axis])
+                new_box[column] = clamped(moved, np.float32(1))
+        pointer(job.kept_indices, np.int32)[kept] = index
+        kept += 1
+    job.kept_count = kept
+    return 0

@@ -3,9 +3,8 @@
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.values import Slot
 
 from ..tensor.kernels.mix import mixed
 from .lookup import looked_up
@@ -16,10 +15,16 @@ _XYZ = np.array(
 """From linear sRGB, relative to the white of daylight."""
 
 _LAB = np.array([[0, 2.55 * 116, 0, -2.55 * 16], [500, -500, 0, 128], [0, 200, -200, 128]])
-"""From the cube roots of those."""
+"""``[M T]``, from the cube roots of X, Y and Z."""
 
-_LINEAR, _FINE, _KNEE = 255 * 8, 1 << 14, 6 / 29
-_SHORT, _BYTE = np.dtype(np.uint16), np.dtype(np.uint8)
+_LINEAR = 255 * 8
+"""What stands for 1 in linear RGB and in XYZ, on the way to CIELAB."""
+
+_FINE = 1 << 14
+"""What stands for 1 in the cube roots and in linear RGB, on the way back."""
+
+_KNEE = 6 / 29
+"""Below this root, CIELAB has a straight line in place of the cube root."""
 
 
 def _linear(encoded: Array) -> Array:
@@ -38,11 +43,11 @@ def _cube(root: Array) -> Array:
     return np.where(root < _KNEE, (root - 4 / 29) * 3 * _KNEE**2, root**3)
 
 
-_TO_LINEAR = np.rint(_linear(np.arange(256) / 255) * _LINEAR).astype(_SHORT)
-_TO_ROOTS = np.rint(_root(np.arange(_LINEAR + 8) / _LINEAR) * 2**15).astype(_SHORT)
+_TO_LINEAR = np.rint(_linear(np.arange(256) / 255) * _LINEAR).astype(np.uint16)
+_TO_ROOTS = np.rint(_root(np.arange(_LINEAR + 8) / _LINEAR) * 2**15).astype(np.uint16)
 # Roots are counted from -1, since colours outside sRGB have negative ones.
 _TO_CUBES = _cube(np.arange(3 * _FINE) / _FINE - 1).astype(np.float32)
-_TO_ENCODED = np.rint(255 * _encoded(np.arange(_FINE + 1) / _FINE)).astype(_BYTE)
+_TO_ENCODED = np.rint(255 * _encoded(np.arange(_FINE + 1) / _FINE)).astype(np.uint8)
 
 
 def _without_offset(matrix: Array) -> Array:
@@ -55,13 +60,17 @@ _FROM_LAB = (np.linalg.inv(np.vstack([_LAB, [0, 0, 0, 1]]))[:3] + np.eye(4)[3]) 
 _FROM_XYZ = _without_offset(np.linalg.inv(_XYZ) * _FINE)
 
 
-def from_rgb(context: OpContext, images: Batch | Staged) -> Staged:
-    """Plan the conversion of uint8 RGB."""
-    xyz = mixed(context, looked_up(context, images, _TO_LINEAR), _FIXED_XYZ, _SHORT)
-    return mixed(context, looked_up(context, xyz, _TO_ROOTS), _FIXED_LAB, _BYTE)
+def from_rgb(row: RowBuilder, images: Slot) -> Slot:
+    """Convert from uint8 RGB."""
+    linear = looked_up(row, images, _TO_LINEAR)
+    xyz = mixed(row, linear, _FIXED_XYZ, np.uint16)
+    roots = looked_up(row, xyz, _TO_ROOTS)
+    return mixed(row, roots, _FIXED_LAB, np.uint8)
 
 
-def to_rgb(context: OpContext, images: Staged) -> Staged:
-    """Plan the way back."""
-    xyz = looked_up(context, mixed(context, images, _FROM_LAB, _SHORT), _TO_CUBES)
-    return looked_up(context, mixed(context, xyz, _FROM_XYZ, _SHORT), _TO_ENCODED)
+def to_rgb(row: RowBuilder, images: Slot) -> Slot:
+    """Convert to uint8 RGB."""
+    roots = mixed(row, images, _FROM_LAB, np.uint16)
+    xyz = looked_up(row, roots, _TO_CUBES)
+    linear = mixed(row, xyz, _FROM_XYZ, np.uint16)
+    return looked_up(row, linear, _TO_ENCODED)

@@ -1,62 +1,66 @@
 """`fn.lookup_table`, and other ways to read a table."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
-from dalilite._engine.batches.memory import address_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, narrowed, node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.stages.arguments import coordinates, output_dtype, saturated
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.folding import evaluated
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import output_dtype, saturated
+from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
+from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.machine import pointer
+from dalilite._jit.row_steps import Bytes, Out, row_step
 
 _KEYS = 1 << 16
+_KEYS_PER_PART = 1 << 14
 
 
-class _Form(NamedTuple):
+class _Variant(NamedTuple):
+    """The keys' type, an integer as wide as the values, and whether the table has every key."""
+
     key: np.dtype[Any]
-    unit: np.dtype[Any]
-    is_bounded: bool
+    value: np.dtype[Any]
+    has_every_key: bool
 
 
-@pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", table=ADDRESS, last="u8")
-def _look_up(job: Any, thread: Any, variant: _Form) -> int:
-    source, last = pointer(resolve(job.source, thread), variant.key), job.last
-    target, table = (
-        pointer(resolve(job.target, thread), variant.unit),
-        pointer(job.table, variant.unit),
-    )
-    for index in range(job.count):
-        key = np.uint64(source[index])
-        target[index] = table[key if variant.is_bounded else min(key, last)]
+@pool_kernel(source=ADDRESS, target=ADDRESS, table=ADDRESS, last_key="u8", start="i8", stop="i8")
+def _look_up(job: JobRecord, thread: Thread, variant: _Variant) -> int:
+    source = pointer(job.source, variant.key)
+    target = pointer(job.target, variant.value)
+    table = pointer(job.table, variant.value)
+    last_key = job.last_key
+    for index in range(job.start, job.stop):
+        key = np.uint64(source[index])  # A negative key becomes a huge one.
+        target[index] = table[key if variant.has_every_key else min(key, last_key)]
     return 0
 
 
-def looked_up(context: OpContext, keys: Batch | Staged, table: Array) -> Staged:
-    """Plan ``table[keys]``. A key outside the table gives its last value."""
+@by_row
+def looked_up(row: RowBuilder, keys: Slot, table: Array) -> Slot:
+    """``table[keys]``. A key outside the table gives its last value."""
     if keys.dtype.kind not in "iub":
         raise TypeError(f"expected integers, got {keys.dtype}")
-    output = Staged(context, keys, keys.shapes, table.dtype, keys.layout)
-    jobs = _look_up.jobs(
-        len(context),
-        source=keys.addresses,
-        target=output.addresses,
-        count=keys.sizes,
-        table=address_of(table),
-        last=len(table) - 1,
+    output = row.like(keys, table.dtype)
+    has_every_key = keys.dtype.kind == "u" and len(table) >= 256**keys.dtype.itemsize
+    row.run(
+        row.job(_look_up, last_key=len(table) - 1, stop=row.size(keys)),
+        _Variant(keys.dtype, np.dtype(f"i{table.itemsize}"), has_every_key),
+        reads={"source": keys, "table": row.fixed(table)},
+        writes={"target": output},
+        nanoseconds=0.3,
+        is_cheap=output.storage.inline is not None,
+        grain=_KEYS_PER_PART,
     )
-    is_bounded = keys.dtype.kind == "u" and len(table) >= 256**keys.dtype.itemsize
-    variant = _Form(keys.dtype, np.dtype(f"i{table.itemsize}"), is_bounded)
-    return output.written_by(KernelCall(_look_up, jobs, variant, holds=(keys, table)))
+    return output
 
 
 @operator
@@ -82,9 +86,7 @@ def lookup_table(
         raise ValueError(f"expected as many values as keys, and keys from 0 to {_KEYS - 1}")
     table = np.full(max(256, *keys, 0) + 2, default_value)
     table[list(keys)] = values
-    return node(
-        looked_up, data, absorbs=(Staged,), table=saturated(table, output_dtype(dtype, "f4"))
-    )
+    return node(looked_up, data, table=saturated(table, output_dtype(dtype, np.float32)))
 
 
 @operator(family="auto_aug")
@@ -93,6 +95,32 @@ def row_of(*indices: DataNode, table: Any) -> DataNode:
     return node(_row_of, *indices, table=narrowed(table))
 
 
-def _row_of(context: OpContext, *indices: Batch, table: Array) -> Batch:
-    numbers = tuple(coordinates(context, "an index", one, 1, np.int64)[:, 0] for one in indices)
-    return Batch.of(table[numbers])
+@row_step
+def _copy_item(table: Bytes, extents: Ints, indices: Ints, item: Out[Bytes]) -> int:
+    """Copy ``table[indices]``, where `extents` are those of the indexed axes."""
+    position = 0
+    for axis in range(len(indices)):
+        if not -extents[axis] <= indices[axis] < extents[axis]:
+            return 1
+        position = position * extents[axis] + indices[axis] % extents[axis]
+    for byte in range(len(item)):
+        item[byte] = table[position * len(item) + byte]
+    return 0
+
+
+@by_row
+def _row_of(row: RowBuilder, *indices: Slot, table: Array) -> Slot:
+    extents, item_shape = table.shape[: len(indices)], table.shape[len(indices) :]
+    chosen = row.joined([number(row, "an index", one, np.int64, bounded=True) for one in indices])
+    content = np.frombuffer(table.tobytes(), np.uint8)
+    item_bytes = math.prod(item_shape) * table.itemsize
+    if (item := evaluated(_copy_item, content, extents, chosen, count=item_bytes)) is not None:
+        return row.fixed(item.view(table.dtype).reshape(item_shape))
+
+    def complaint(at: Failure) -> Exception:
+        return IndexError(f"expected indices below {list(extents)}, got {at(chosen)}")
+
+    output = row.sample(table.dtype, item_shape)
+    as_bytes = row.reshaped(output, (item_bytes,), dtype=np.uint8)
+    row.step(_copy_item, row.fixed(content), extents, chosen, as_bytes, fails=complaint)
+    return output

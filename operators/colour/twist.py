@@ -1,11 +1,11 @@
 """The colour operators that are a matrix and an offset."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import (
     ANY_DATA,
     BGR,
@@ -19,36 +19,49 @@ from dalilite._engine.batches.enums import (
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number
-from dalilite._engine.stages.arguments import Option, output_dtype, reals, require_type
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.folding import folded
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.arguments import Option, output_dtype, require_type
+from dalilite._jit.batch_helpers import Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.frames import framewise
-from ..tensor.kernels.mix import mixed
+from ..tensor.frame_loops import Frames
+from ..tensor.kernels.mix import mix, mixed, mixed_spec
 from .spaces import LUMA, YCBCR, YIQ, white_of
 
 _NUMBERS = "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"
 _twisting = operator(hints=["image_type"])
 
-# Turning the two chroma axes of YIQ is this grey part, plus the cosine and the sine times these.
-_GREY, _COSINE, _SINE = (
-    np.linalg.inv(YIQ)
-    @ [
-        np.diag([1, 0, 0]),
-        np.diag([0, 1, 1]),
-        [[0, 0, 0], [0, 0, 1], [0, -1, 0]],
-    ]
-    @ YIQ
-)
-_PARTS = np.pad([_GREY, _COSINE, _SINE], [(0, 0), (0, 0), (0, 1)]).reshape(3, -1)
+
+def _in_rgb(matrix: Any) -> Array:
+    """The matrix that does to RGB what another does to YIQ."""
+    return np.linalg.inv(YIQ) @ matrix @ YIQ
 
 
-def _columns(context: OpContext, **options: Option) -> list[Array]:
-    return [reals(context, name, value, 1) for name, value in options.items()]
+# Turning the chroma plane by an angle is _GREY + cos(angle) * _COSINE + sin(angle) * _SINE.
+_GREY = _in_rgb(np.diag([1, 0, 0]))
+_COSINE = _in_rgb(np.diag([0, 1, 1]))
+_SINE = _in_rgb([[0, 0, 0], [0, 0, 1], [0, -1, 0]])
+_RADIANS_PER_DEGREE = np.radians(np.float32(1))
 
 
-def _middle(dtype: np.dtype[Any]) -> float:
-    return (white_of(dtype) + (dtype.kind != "f")) / 2
+def _mixed_by_frame(
+    row: RowBuilder,
+    images: Slot,
+    channels: int,
+    dtype: np.dtype[Any],
+    matrix_for: Callable[..., Cells],
+    **options: Option,
+) -> Slot:
+    """Apply the ``[M T]`` that `matrix_for` makes of the options' numbers, in their order."""
+    frames = Frames.if_varying(row, images, options.values())
+    output = frames.stack(mixed_spec(row, frames.item(images), channels, channels, dtype))
+    with frames.each(output) as current:
+        values = [number(row, name, current(option)) for name, option in options.items()]
+        mix(row, current(images), current(output), matrix_for(*values), channels)
+    return output
 
 
 @operator
@@ -72,8 +85,12 @@ def brightness_contrast(
         contrast_center: By default, half of the input's white.
         dtype: The output's type, if not the input's. Values are not rescaled to it.
     """
-    options = {"gain": brightness, "shift": brightness_shift, "center": contrast_center}
-    return _recorded(_levels, images, contrast=contrast, dtype=dtype, **options)
+    options: dict[str, Option] = {
+        "gain": brightness,
+        "shift": brightness_shift,
+        "center": contrast_center,
+    }
+    return node(_levels, images, contrast=contrast, dtype=dtype, **options)
 
 
 @operator
@@ -86,7 +103,7 @@ def brightness(
     dtype: DALIDataType | None = None,
 ) -> DataNode:
     """`brightness_contrast` without a change of contrast."""
-    return _recorded(_levels, images, gain=brightness, shift=brightness_shift, dtype=dtype)
+    return node(_levels, images, gain=brightness, shift=brightness_shift, dtype=dtype)
 
 
 @operator
@@ -99,32 +116,49 @@ def contrast(
     dtype: DALIDataType | None = None,
 ) -> DataNode:
     """`brightness_contrast` without a change of brightness."""
-    return _recorded(_levels, images, contrast=contrast, center=contrast_center, dtype=dtype)
+    return node(_levels, images, contrast=contrast, center=contrast_center, dtype=dtype)
 
 
-def _recorded(set_up: Any, images: DataNode, /, **options: Any) -> DataNode:
-    return node(set_up, images, absorbs=(Staged,), **options)
+@row_step
+def _weigh_levels(
+    white: np.float32,
+    gain: np.float32,
+    shift: np.float32,
+    contrast: np.float32,
+    center: np.float32,
+    matrix: Out[Reals],
+) -> int:
+    matrix[0] = gain * contrast
+    matrix[1] = shift * white + gain * (center - contrast * center)
+    return 0
 
 
-@framewise
+@by_row
 def _levels(
-    context: OpContext,
-    images: Batch | Staged,
+    row: RowBuilder,
+    images: Slot,
     *,
     dtype: DALIDataType | None,
     gain: Option = 1.0,
     shift: Option = 0.0,
     contrast: Option = 1.0,
     center: Option = None,
-) -> Staged:
+) -> Slot:
     require_type(images, *_NUMBERS)
     target = output_dtype(dtype, images.dtype)
-    center = _middle(images.dtype) if center is None else center
-    gain, shift, contrast, center = _columns(
-        context, brightness=gain, brightness_shift=shift, contrast=contrast, contrast_center=center
+    if center is None:
+        center = 0.5 if images.dtype.kind == "f" else (white_of(images.dtype) + 1) / 2
+    return _mixed_by_frame(
+        row,
+        images,
+        1,
+        target,
+        lambda *values: folded(row, _weigh_levels, white_of(target), *values, count=2),
+        brightness=gain,
+        brightness_shift=shift,
+        contrast=contrast,
+        contrast_center=center,
     )
-    offset = shift * white_of(target) + gain * (center - contrast * center)
-    return mixed(context, images, np.hstack([gain * contrast, offset])[:, None], target)
 
 
 @_twisting
@@ -148,8 +182,8 @@ def color_twist(
         contrast: A factor; 0 gives half of white.
         dtype: The output's type, if not the input's.
     """
-    options = {"gain": brightness, "contrast": contrast, "dtype": dtype}
-    return _recorded(_twist, images, hue=hue, saturation=saturation, **options)
+    options: dict[str, Option] = {"gain": brightness, "contrast": contrast, "dtype": dtype}
+    return node(_twist, images, hue=hue, saturation=saturation, **options)
 
 
 @operator
@@ -163,13 +197,13 @@ def hsv(
     dtype: DALIDataType = UINT8,
 ) -> DataNode:
     """`color_twist` with `value` as its brightness. As in DALI, the default type is UINT8."""
-    return _recorded(_twist, images, hue=hue, saturation=saturation, gain=value, dtype=dtype)
+    return node(_twist, images, hue=hue, saturation=saturation, gain=value, dtype=dtype)
 
 
 @_twisting
 def hue(images: DataNode, /, *, hue: Number = 0.0, dtype: DALIDataType | None = None) -> DataNode:
     """`color_twist` with only a change of hue."""
-    return _recorded(_twist, images, hue=hue, dtype=dtype)
+    return node(_twist, images, hue=hue, dtype=dtype)
 
 
 @_twisting
@@ -177,42 +211,72 @@ def saturation(
     images: DataNode, /, *, saturation: Number = 1.0, dtype: DALIDataType | None = None
 ) -> DataNode:
     """`color_twist` with only a change of saturation."""
-    return _recorded(_twist, images, saturation=saturation, dtype=dtype)
+    return node(_twist, images, saturation=saturation, dtype=dtype)
 
 
-@framewise
+@row_step
+def _weigh_twist(
+    middle: np.float32,
+    hue: np.float32,
+    saturation: np.float32,
+    gain: np.float32,
+    contrast: np.float32,
+    matrix: Out[Reals],
+) -> int:
+    """The 3x4 matrix ``[M T]``. Contrast scales the distance from the grey of value `middle`."""
+    angle = np.float64(hue * _RADIANS_PER_DEGREE)
+    luma_scale = gain * contrast
+    chroma_scale = luma_scale * saturation
+    cosine = chroma_scale * np.float32(np.cos(angle))
+    sine = chroma_scale * np.float32(np.sin(angle))
+    for i in range(3):
+        for j in range(3):
+            matrix[4 * i + j] = (
+                luma_scale * _GREY[i, j] + cosine * _COSINE[i, j] + sine * _SINE[i, j]
+            )
+        matrix[4 * i + 3] = middle * (gain - luma_scale)
+    return 0
+
+
+@by_row
 def _twist(
-    context: OpContext,
-    images: Batch | Staged,
+    row: RowBuilder,
+    images: Slot,
     *,
     dtype: DALIDataType | None,
     hue: Option = 0.0,
     saturation: Option = 1.0,
     gain: Option = 1.0,
     contrast: Option = 1.0,
-) -> Staged:
+) -> Slot:
     require_type(images, *_NUMBERS)
     _require_channels_last(images)
-    hue, saturation, gain, contrast = _columns(
-        context, hue=hue, saturation=saturation, brightness=gain, contrast=contrast
+    middle = 0.5 if images.dtype.kind == "f" else 128
+    return _mixed_by_frame(
+        row,
+        images,
+        3,
+        output_dtype(dtype, images.dtype),
+        lambda *values: folded(row, _weigh_twist, middle, *values, count=12),
+        hue=hue,
+        saturation=saturation,
+        brightness=gain,
+        contrast=contrast,
     )
-    angle, scale = np.radians(hue), gain * contrast
-    chroma = scale * saturation
-    shares = np.hstack([scale, chroma * np.cos(angle), chroma * np.sin(angle)])
-    matrices = np.einsum("ij,jk->ik", shares, _PARTS).reshape(-1, 3, 4)
-    matrices[:, :, 3] = (0.5 if images.dtype.kind == "f" else 128) * (gain - scale)
-    return mixed(context, images, matrices, output_dtype(dtype, images.dtype))
 
 
-def _require_channels_last(images: Batch | Staged) -> None:
+def _require_channels_last(images: Slot) -> None:
     if "C" in images.layout[:-1]:
         raise ValueError(f"expected the channels last, got layout {images.layout!r}")
 
 
 def _affine(matrix: Any, offset: Any = 0) -> Array:
+    """``[M T]`` in homogeneous coordinates, so that matrix products compose such maps."""
     rows, columns = np.shape(matrix)
     whole = np.zeros((rows + 1, columns + 1))
-    whole[:-1, :-1], whole[:-1, -1], whole[-1, -1] = matrix, offset, 1
+    whole[:-1, :-1] = matrix
+    whole[:-1, -1] = offset
+    whole[-1, -1] = 1
     return whole
 
 
@@ -239,10 +303,11 @@ def color_space_conversion(
         raise ValueError("expected RGB, BGR, GRAY or YCbCr, got ANY_DATA")
     is_grey = image_type is GRAY
     to_rgb = _affine(np.ones((3, 1))) if is_grey else np.linalg.inv(_FROM_RGB[image_type])
-    return _recorded(_convert, images, matrix=(_FROM_RGB[output_type] @ to_rgb)[:-1])
+    return node(_convert, images, matrix=(_FROM_RGB[output_type] @ to_rgb)[:-1])
 
 
-def _convert(context: OpContext, images: Batch | Staged, *, matrix: Array) -> Staged:
+@by_row
+def _convert(row: RowBuilder, images: Slot, *, matrix: Array) -> Slot:
     require_type(images, "uint8")
     _require_channels_last(images)
-    return mixed(context, images, matrix, images.dtype)
+    return mixed(row, images, matrix, images.dtype)

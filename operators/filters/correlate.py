@@ -1,224 +1,350 @@
-"""The kernel for filters that are a sum of separable terms. Each row of a dense one is a term."""
+"""The kernels that correlate a sample with a filter along up to three axes, in float32.
+
+A *line* is a run of pixels along the last filtered axis, with all of their channels. For each line
+of the output, both kernels first make some float32 lines, padded on either side by the border, and
+then add up shifted copies of those, one for each tap along the width:
+
+* a separable filter is a sum of *terms*, each the outer product of one window for each axis. It has
+  a padded line for each term, which blends source lines by the term's other two windows;
+* a dense filter has a padded line for each of its own lines, which is a copy of a source line.
+
+Samples of fewer axes have an extent of 1 on the first ones.
+"""
 
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Value, batch_helper, fragment, inlined, pool_kernel
+from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.extents import (
+    as_cell,
+    product,
+    shape_of,
+)
+from dalilite._engine.rows.values import Cells, Job, Slot
+from dalilite._jit import (
+    ADDRESS,
+    LANES,
+    FloatPtr,
+    IntPtr,
+    JobRecord,
+    Ptr,
+    Record,
+    Thread,
+    Value,
+    Variant,
+    align_up,
+    fragment,
+    inlined,
+    pool_kernel,
+)
+from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import address, pointer, take_scratch
+from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.vector import load, load_first, multiply_add, store, store_first, zeros
 
 from ..tensor.kernels.window import REFLECT_101, locate
 
+AXES = 3
+_DEPTH, _HEIGHT, _WIDTH = range(AXES)
 _BLOCK = 64
+"""The elements that are summed at once: several vectors, so that the additions overlap."""
+
+_LINES_PER_PART = 32
 
 
-class _Form(NamedTuple):
+class _Variant(NamedTuple):
     source: np.dtype[Any]
     target: np.dtype[Any]
 
 
+_FIELDS = (
+    ("source", ADDRESS),
+    ("target", ADDRESS),
+    ("weights", ADDRESS),
+    ("source_shape", "i8", AXES),
+    ("target_shape", "i8", AXES),
+    ("channels", "i8"),
+    ("taps", "i8", AXES),  # The filter's extents.
+    ("anchor", "i8", AXES),  # The tap that lies on the output's own position.
+    ("line_count", "i8"),  # How many padded lines there are.
+    ("pitch", "i8"),  # The elements from one padded line to the next.
+    ("border", "i8"),
+    ("fill", "f4"),
+    ("start", "i8"),  # With `stop`: the lines of the output to write.
+    ("stop", "i8"),
+)
+
+
 @fragment
-def _add(total: Value, values: Value, weight: Value) -> Value:
+def _add_tap(total: Value, values: Value, weight: Value) -> Value:
     return multiply_add(convert(values, np.float32), weight, total)
 
 
 @inlined
-def _combine(target: Any, into: Any, taps: Any, kind: Any, count: int, base: float) -> None:
-    """Write `base` plus a weighted sum of rows. `taps` are their addresses, weights and number."""
-    rows, weights, used = taps
-    whole = count & -_BLOCK
-    for at in range(0, whole, _BLOCK):
-        total = zeros(np.float32, _BLOCK) + base
-        for tap in range(used):
-            total = _add(total, load(pointer(rows[tap], kind) + at, _BLOCK), weights[tap])
-        store(target + at, convert(total, into))
-    for at in range(whole, count, LANES):
-        rest = zeros(np.float32, LANES) + base
-        for tap in range(used):
-            values = load_first(pointer(rows[tap], kind) + at, count - at, LANES)
-            rest = _add(rest, values, weights[tap])
-        store_first(target + at, convert(rest, into), count - at)
+def _weighted_sum(
+    target: Ptr,
+    target_type: Variant,
+    length: int,
+    sources: IntPtr,
+    source_type: Variant,
+    weights: FloatPtr,
+    count: int,
+) -> None:
+    """Write the weighted sum of the `count` arrays whose addresses are `sources`.
+
+    `target` must overlap none of them.
+    """
+    if length >= _BLOCK:
+        for start in range(0, length, _BLOCK):
+            index = min(start, length - _BLOCK)  # The last block overlaps the one before it.
+            block = zeros(np.float32, _BLOCK)
+            for tap in range(count):
+                values = load(pointer(sources[tap], source_type) + index, _BLOCK)
+                block = _add_tap(block, values, weights[tap])
+            store(target + index, convert(block, target_type))
+        return
+    for index in range(0, length, LANES):
+        vector = zeros(np.float32, LANES)
+        for tap in range(count):
+            some = load_first(pointer(sources[tap], source_type) + index, length - index, LANES)
+            vector = _add_tap(vector, some, weights[tap])
+        store_first(target + index, convert(vector, target_type), length - index)
 
 
 @inlined
-def _extend(line: Any, job: Any, fill: float) -> None:
-    """Add the pixels that the taps reach on either side of a line."""
-    width, channels = job.extent[2], job.channels
-    for step in range(job.size[2] + job.taps[2] - 1 - width):
-        x = step - job.anchor[2] + (width if step >= job.anchor[2] else 0)
+def _pad(pixels: FloatPtr, job: JobRecord) -> None:
+    """Write the pixels that taps reach before and after a line, whose own start at `pixels`."""
+    width, channels = job.source_shape[_WIDTH], job.channels
+    before = job.anchor[_WIDTH]
+    padding = job.target_shape[_WIDTH] + job.taps[_WIDTH] - 1 - width
+    for index in range(padding):
+        x = index - before if index < before else index - before + width
         found = locate(x, width, job.border)
         for channel in range(channels):
-            line[x * channels + channel] = line[found * channels + channel] if found >= 0 else fill
+            value = pixels[found * channels + channel] if found >= 0 else job.fill
+            pixels[x * channels + channel] = value
 
 
-_AXES = ("i8", 3)
+@inlined
+def _source_line(job: JobRecord, z: int, y: int) -> int:
+    """The source's line for an output's z and y plus a tap's, or -1 if it is the fill value."""
+    plane = locate(z - job.anchor[_DEPTH], job.source_shape[_DEPTH], job.border)
+    line = locate(y - job.anchor[_HEIGHT], job.source_shape[_HEIGHT], job.border)
+    return plane * job.source_shape[_HEIGHT] + line if min(plane, line) >= 0 else -1
 
 
-@pool_kernel(
-    source=ADDRESS,
-    target=ADDRESS,
-    extent=_AXES,
-    size=_AXES,
-    anchor=_AXES,
-    taps=_AXES,
-    channels="i8",
-    terms="i8",
-    weights=ADDRESS,
-    is_dense="?",
-    border="i8",
-    fill="f4",
-)
-def _correlate(job: Any, thread: Any, variant: _Form) -> int:
-    # Each term's rows are first blended into a line. One sum over all lines' taps then follows.
-    # A term's `weights` are those along the depth, the height and the width. In a dense filter, a
-    # term reads a single row, and has only those along the width.
-    source = pointer(resolve(job.source, thread), variant.source)
-    target, channels = pointer(resolve(job.target, thread), variant.target), job.channels
-    deep, tall, wide = job.taps[0], job.taps[1], job.taps[2]
-    length, stride = job.extent[2] * channels, (job.extent[2] + wide) * channels + LANES & -LANES
+@pool_kernel(*_FIELDS)
+def _separable(job: JobRecord, thread: Thread, variant: _Variant) -> int:
+    # `weights` has each term's windows along the depth, the height and the width, end to end.
+    # The border must not be a constant.
+    depth_taps, height_taps, width_taps = job.taps[_DEPTH], job.taps[_HEIGHT], job.taps[_WIDTH]
+    terms, channels = job.line_count, job.channels
+    term_size = depth_taps + height_taps + width_taps
+    length = job.source_shape[_WIDTH] * channels
     if length == 0:
         return 0
-    lines, free = take_scratch(thread.scratch, np.float32, job.terms * stride)
-    rows, free = take_scratch(free, np.int64, deep * tall)
-    row_weights, free = take_scratch(free, np.float32, deep * tall)
-    columns, free = take_scratch(free, np.int64, job.terms * wide)
-    column_weights, free = take_scratch(free, np.float32, job.terms * wide)
-    table, across = pointer(job.weights, np.float32), 0
-    first_column = 0 if job.is_dense else deep + tall
-    pitch = first_column + wide
-    for term in range(job.terms):
-        for tap in range(wide):
-            columns[across] = address(lines + term * stride + tap * channels)
-            column_weights[across] = table[term * pitch + first_column + tap]
-            across += column_weights[across] != 0
-    for place in range(job.size[0] * job.size[1]):
-        z, y = divmod(place, job.size[1])
-        for term in range(job.terms):
-            weights, used = table + term * pitch, 0
-            outside = everywhere = np.float32(0)
-            first_dz, end_dz, first_dy, end_dy = 0, deep, 0, tall
-            if job.is_dense:
-                first_dz, first_dy = divmod(term, tall)
-                end_dz, end_dy = first_dz + 1, first_dy + 1
-            for dz in range(first_dz, end_dz):
-                plane = locate(z + dz - job.anchor[0], job.extent[0], job.border)
-                for dy in range(first_dy, end_dy):
-                    weight = np.float32(1) if job.is_dense else weights[dz] * weights[deep + dy]
-                    if weight:
-                        row = locate(y + dy - job.anchor[1], job.extent[1], job.border)
-                        rows[used] = address(source + (plane * job.extent[1] + row) * length)
-                        row_weights[used], is_inside = weight, plane >= 0 and row >= 0
-                        used += is_inside
-                        everywhere += weight * job.fill
-                        outside += np.float32(0) if is_inside else weight * job.fill
-            line = lines + term * stride + job.anchor[2] * channels
-            _combine(line, np.float32, (rows, row_weights, used), variant.source, length, outside)
-            _extend(line, job, everywhere)
-        count, taps = job.size[2] * channels, (columns, column_weights, across)
-        _combine(target + place * count, variant.target, taps, np.float32, count, np.float32(0))
+    source = pointer(job.source, variant.source)
+    padded, free = take_scratch(thread.scratch, np.float32, terms * job.pitch)
+    lines, free = take_scratch(free, np.int64, depth_taps * height_taps)
+    line_weights, free = take_scratch(free, np.float32, depth_taps * height_taps)
+    shifts, free = take_scratch(free, np.int64, terms * width_taps)
+    shift_weights, free = take_scratch(free, np.float32, terms * width_taps)
+
+    shift_count = 0
+    for term in range(terms):
+        width_window = pointer(job.weights, np.float32) + (term + 1) * term_size - width_taps
+        for dx in range(width_taps):
+            if width_window[dx] != 0:
+                shifts[shift_count] = address(padded + term * job.pitch + dx * channels)
+                shift_weights[shift_count] = width_window[dx]
+                shift_count += 1
+
+    for output_line in range(job.start, job.stop):
+        z, y = divmod(output_line, job.target_shape[_HEIGHT])
+        for term in range(terms):
+            depth_window = pointer(job.weights, np.float32) + term * term_size
+            height_window = depth_window + depth_taps
+            count = 0
+            for dz in range(depth_taps):
+                for dy in range(height_taps):
+                    line_weights[count] = depth_window[dz] * height_window[dy]
+                    if line_weights[count] != 0:
+                        lines[count] = address(source + _source_line(job, z + dz, y + dy) * length)
+                        count += 1
+            pixels = padded + term * job.pitch + job.anchor[_WIDTH] * channels
+            _weighted_sum(pixels, np.float32, length, lines, variant.source, line_weights, count)
+            _pad(pixels, job)
+        target = pointer(job.target, variant.target) + output_line * length
+        _weighted_sum(
+            target, variant.target, length, shifts, np.float32, shift_weights, shift_count
+        )
     return 0
 
 
-def spatial_count(data: Batch | Staged) -> int:
-    """The number of axes to filter along: all but the channels."""
-    count = data.ndim - data.layout.endswith("C")
-    if not 1 <= count <= 3 or "C" in data.layout[:-1]:
-        raise ValueError(
-            "expected 1 to 3 axes besides frames and channels, and the channels first or last; "
-            f"got {data.ndim} with layout {data.layout!r}"
-        )
-    if data.dtype.kind == "b":
-        raise TypeError("expected numbers, got bool")
-    return count
+@inlined
+def _copy_padded(padded: FloatPtr, source: Ptr, line: int, job: JobRecord) -> None:
+    """Make a padded line of what `_source_line` gave."""
+    length = job.source_shape[_WIDTH] * job.channels
+    pixels = padded + job.anchor[_WIDTH] * job.channels
+    # Whole vectors are stored, which `pitch` leaves room for.
+    for index in range(0, length, LANES):
+        if line < 0:
+            store(pixels + index, zeros(np.float32, LANES) + job.fill)
+        else:
+            values = load_first(source + line * length + index, length - index, LANES)
+            store(pixels + index, convert(values, np.float32))
+    _pad(pixels, job)
 
 
-class Weights(NamedTuple):
-    """Each sample's filter, as `_correlate` reads it.
+@pool_kernel(*_FIELDS)
+def _dense(job: JobRecord, thread: Thread, variant: _Variant) -> int:
+    # `weights` has one for each tap, in C order. For each depth, the padded lines form a ring: the
+    # next line of the output shares all of them but one, which takes the place of the oldest.
+    depth_taps, height_taps, width_taps = job.taps[_DEPTH], job.taps[_HEIGHT], job.taps[_WIDTH]
+    length = job.target_shape[_WIDTH] * job.channels
+    if length == 0:
+        return 0
+    source = pointer(job.source, variant.source)
+    padded, free = take_scratch(thread.scratch, np.float32, job.line_count * job.pitch)
+    shifts, free = take_scratch(free, np.int64, job.line_count * width_taps)
+    shift_weights, free = take_scratch(free, np.float32, job.line_count * width_taps)
 
-    Attributes:
-        values: The float32 weights of its terms.
-        taps: Its extent along each filtered axis.
-        terms: Their number.
+    for output_line in range(job.start, job.stop):
+        z, y = divmod(output_line, job.target_shape[_HEIGHT])
+        is_ring_empty = output_line == job.start or y == 0
+        weights = pointer(job.weights, np.float32)
+        count = 0
+        for dz in range(depth_taps):
+            for dy in range(height_taps):
+                line = padded + (dz * height_taps + (y + dy) % height_taps) * job.pitch
+                if is_ring_empty or dy == height_taps - 1:
+                    _copy_padded(line, source, _source_line(job, z + dz, y + dy), job)
+                for dx in range(width_taps):
+                    if weights[dx] != 0:
+                        shifts[count] = address(line + dx * job.channels)
+                        shift_weights[count] = weights[dx]
+                        count += 1
+                weights += width_taps
+        target = pointer(job.target, variant.target) + output_line * length
+        _weighted_sum(target, variant.target, length, shifts, np.float32, shift_weights, count)
+    return 0
+
+
+MAX_WINDOW = 1 << 14
+MIDDLE = -1
+"""As an anchor: the tap at half the filter's extent."""
+
+
+@row_step
+def _complete(job: Out[Annotated[Record, _dense.fields, 0]], scratch: Out[Ints]) -> int:
+    """Check the anchor and the taps, and work out the rest of a job and the scratch that it takes.
+
+    A `line_count` of 0 stands for that of a dense filter.
     """
-
-    values: Batch
-    taps: Array
-    terms: Array | int
-    is_dense: bool
-
-    @classmethod
-    def separable(cls, windows: list[Array]) -> "Weights":
-        """From weights of shape (sample, term, tap) for each axis."""
-        count, terms, _ = windows[0].shape
-        missing = [np.ones((count, terms, 1))] * (3 - len(windows))
-        values = np.concatenate(missing + windows, axis=2, dtype=np.float32)
-        taps = np.array([[window.shape[2] for window in windows]])
-        return cls(Batch.of(values), taps, terms, is_dense=False)
-
-    @classmethod
-    def dense(cls, filters: Batch) -> "Weights":
-        """From a weight for each tap."""
-        if filters.dtype != np.float32:
-            filters = Batch.cut_from(filters.flat().astype(np.float32), filters.shapes)
-        return cls(filters, filters.shapes, filters.shapes[:, :-1].prod(axis=1), is_dense=True)
+    for axis in range(AXES):
+        if job.anchor[axis] == MIDDLE:
+            job.anchor[axis] = job.taps[axis] // 2
+        if not 0 <= job.anchor[axis] < job.taps[axis] <= MAX_WINDOW:
+            return 1
+    outer_taps = job.taps[_DEPTH] * job.taps[_HEIGHT]
+    if job.line_count == 0:
+        job.line_count = outer_taps
+    padded_length = (job.source_shape[_WIDTH] + job.taps[_WIDTH]) * job.channels
+    job.pitch = align_up(padded_length, LANES) + LANES
+    job.stop = job.target_shape[_DEPTH] * job.target_shape[_HEIGHT]
+    # A listed tap has an address and a weight. Each of five areas may lose 64 bytes to alignment.
+    listed_taps = outer_taps + job.line_count * job.taps[_WIDTH]
+    scratch[0] = 4 * job.line_count * job.pitch + 12 * listed_taps + 5 * 64
+    return 0
 
 
-def correlated(
-    context: OpContext,
-    data: Batch | Staged,
-    weights: Weights,
-    dtype: np.dtype[Any],
-    *,
-    anchor: Array | None = None,
-    sizes: Array | None = None,
-    border: int = REFLECT_101,
-    fill: Array | float = 0,
-) -> Staged:
-    """Plan to filter along the first axes. The rest are channels.
+def on_three_axes(row: RowBuilder, values: Cells, missing: float) -> Cells:
+    """Cells for each filtered axis, after so many of `missing` that they are three."""
+    return row.joined([row.constant([missing] * (AXES - len(values)), values.dtype), values])
+
+
+def _run(
+    row: RowBuilder,
+    job: Job,
+    source: Slot,
+    target: Slot,
+    weights: Cells | Slot,
+    ndim: int,
+) -> None:
+    """Filter along the first `ndim` axes. The others are channels."""
+    row.assign(job.field("source_shape"), on_three_axes(row, source.shape[:ndim], 1))
+    row.assign(job.field("target_shape"), on_three_axes(row, target.shape[:ndim], 1))
+    row.assign(job.field("channels"), as_cell(row, product(row, shape_of(source)[ndim:])))
+
+    def complaint(at: Failure) -> str:
+        taps, anchor = (at(job.field(name))[-ndim:] for name in ("taps", "anchor"))
+        return misfit(taps, anchor, at(source.shape))
+
+    row.step(_complete, job, scratch := row.cells(), fails=complaint)
+    row.run(
+        job,
+        _Variant(source.dtype, target.dtype),
+        reads={"source": source, "weights": weights},
+        writes={"target": target},
+        scratch=scratch,
+        nanoseconds=0.6,
+        grain=_LINES_PER_PART,
+    )
+
+
+def misfit(taps: list[int], anchor: list[int], shape: list[int]) -> str:
+    """What to say of a filter that cannot be applied."""
+    return f"a filter of shape {taps} at anchor {anchor} does not fit a sample of shape {shape}"
+
+
+def correlate_separable(
+    row: RowBuilder,
+    source: Slot,
+    target: Slot,
+    ndim: int,
+    windows: Cells | Slot,
+    taps: Cells,
+    terms: int = 1,
+) -> None:
+    """Filter the first `ndim` axes about the middle tap. The border mirrors about the edge pixel.
 
     Args:
-        anchor: The tap that lies on the output's own position; by default, the middle one.
-        sizes: The output's extents, if they are smaller because no tap may lie outside.
+        windows: float32: for each term, a window for each of three axes, end to end.
+        taps: The lengths of those three.
     """
-    count = weights.taps.shape[1]
-    shapes = data.shapes if sizes is None else np.hstack([sizes, data.shapes[:, count:]])
-    output = Staged(context, data, shapes, dtype, data.layout)
-    jobs = _correlate.jobs(
-        len(context),
-        source=data.addresses,
-        target=output.addresses,
-        extent=[1, 1, 1],
-        size=[1, 1, 1],
-        taps=[1, 1, 1],
-        channels=shapes[:, count:].prod(axis=1),
-        terms=weights.terms,
-        weights=weights.values.addresses,
-        is_dense=weights.is_dense,
+    anchor = [MIDDLE] * AXES
+    job = row.job(_separable, taps=taps, anchor=anchor, line_count=terms, border=REFLECT_101)
+    _run(row, job, source, target, windows, ndim)
+
+
+def correlate_dense(
+    row: RowBuilder,
+    source: Slot,
+    target: Slot,
+    weights: Cells | Slot,
+    taps: Cells,
+    *,
+    anchor: Cells,
+    border: int,
+    fill: Cells,
+) -> None:
+    """Filter as many of the first axes as `taps` has.
+
+    `target` has the source's shape; or, with an anchor of 0, only the positions where no tap lies
+    outside the source.
+
+    Args:
+        weights: float32, of shape `taps`.
+        anchor: For each axis, the tap that lies on the output's position, or `MIDDLE`.
+        fill: A float32, for a constant `border`.
+    """
+    job = row.job(
+        _dense,
+        taps=on_three_axes(row, taps, 1),
+        anchor=on_three_axes(row, anchor, 0),
         border=border,
         fill=fill,
     )
-    jobs["extent"][:, -count:], jobs["size"][:, -count:] = data.shapes[:, :count], shapes[:, :count]
-    jobs["taps"][:, -count:] = weights.taps
-    jobs["anchor"][:, -count:] = weights.taps // 2 if anchor is None else anchor
-    variant = _Form(data.dtype, dtype)
-    call = KernelCall(_correlate, jobs, variant, _scratch_bytes(jobs), holds=(data, weights.values))
-    return output.written_by(call)
-
-
-@batch_helper
-def _scratch_bytes(jobs: Annotated[Array, _correlate.fields, 1]) -> int:
-    """The most that `_correlate` carves for any of these jobs."""
-    most = 0
-    for job in jobs:
-        deep, tall, wide = job.taps[0], job.taps[1], job.taps[2]
-        line = (job.extent[2] + wide) * job.channels + LANES
-        most = max(most, 4 * job.terms * line + 12 * (deep * tall + job.terms * wide))
-    return most + 320
+    _run(row, job, source, target, weights, len(taps))

@@ -1,26 +1,65 @@
 """`fn.gaussian_blur`, `laplacian` and `filter`."""
 
+import itertools
 from typing import Any, Literal
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
-from dalilite._engine.stages.arguments import Option, coordinates, first_given, reals, same_or_float
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.folding import evaluated, folded
+from dalilite._engine.rows.options import listed, number, numbers
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
+from dalilite._engine.stages.arguments import Option, first_given, same_or_float
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Out, RowStep, row_step
 
-from ..tensor.frames import planewise
+from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames
 from ..tensor.kernels import window
-from .correlate import Weights, correlated, spatial_count
+from .correlate import (
+    AXES,
+    MAX_WINDOW,
+    correlate_dense,
+    correlate_separable,
+    misfit,
+    on_three_axes,
+)
 
-MAX_WINDOW = 1 << 14
 _WIDEST = 23
+"""The most taps of a window of `laplacian`."""
+
 Border = Literal["reflect_101", "reflect_1001", "wrap", "clamp", "constant"]
+
+
+def _filtered_axes(data: SampleSpec) -> int:
+    """How many axes to filter along: all but the channels."""
+    count = data.ndim - data.layout.endswith("C")
+    if not 1 <= count <= AXES or "C" in data.layout[:-1]:
+        raise ValueError(
+            "expected 1 to 3 axes besides frames and channels, and the channels first or last; "
+            f"got {data.ndim} with layout {data.layout!r}"
+        )
+    if data.dtype.kind == "b":
+        raise TypeError("expected numbers, got bool")
+    return count
+
+
+def _windows(row: RowBuilder, weigh: RowStep, taps: Cells, *arguments: Any, terms: int = 1) -> Slot:
+    """The weights for `correlate_separable`, which ``weigh(taps, *arguments, weights)`` writes."""
+    if taps.known is not None:
+        weights = evaluated(weigh, taps, *arguments, count=terms * int(taps.known.sum()))
+        if weights is not None:
+            return row.fixed(weights)
+    shape = row.shape((terms, None))
+    for axis in range(AXES):
+        row.add(shape[1], taps[axis])
+    windows = row.sample(np.float32, (terms, None), shape=shape)
+    row.step(weigh, taps, *arguments, windows)
+    return windows
 
 
 @operator
@@ -40,57 +79,82 @@ def gaussian_blur(
         window_size: Odd, likewise. 0 takes a radius of ``ceil(3 * sigma)``.
         dtype: FLOAT, or by default the input's type.
     """
-    return node(_blur, data, absorbs=(Staged,), sigma=sigma, size=window_size, dtype=dtype)
+    return node(_blur, data, sigma=sigma, size=window_size, dtype=dtype)
 
 
-@planewise
+@row_step
+def _count_gaussian_taps(sigmas: Reals, sizes: Ints, taps: Out[Ints]) -> int:
+    for axis in range(len(taps)):
+        if sigmas[axis] < 0 or (sigmas[axis] == 0 and sizes[axis] == 0):
+            return 1
+        radius = np.int64(np.ceil(np.float32(3) * sigmas[axis]))
+        taps[axis] = sizes[axis] if sizes[axis] else 2 * radius + 1
+        if taps[axis] % 2 == 0 or not 0 < taps[axis] < MAX_WINDOW:
+            return 1
+    return 0
+
+
+@row_step
+def _weigh_gaussian(taps: Ints, sigmas: Reals, weights: Out[Reals]) -> int:
+    first = 0
+    for axis in range(AXES):
+        radius = taps[axis] // 2
+        sigma = np.float64(sigmas[axis]) if sigmas[axis] else 0.3 * radius + 0.5
+        total = 1.0
+        for distance in range(1, radius + 1):
+            total += 2 * np.exp(-0.5 * (distance / sigma) ** 2)
+        for distance in range(radius + 1):
+            weight = np.exp(-0.5 * (distance / sigma) ** 2) / total
+            weights[first + radius - distance] = weights[first + radius + distance] = weight
+        first += taps[axis]
+    return 0
+
+
+@by_row
 def _blur(
-    context: OpContext,
-    data: Batch | Staged,
-    *,
-    sigma: Option,
-    size: Option,
-    dtype: DALIDataType | None,
-) -> Staged:
-    count, target = spatial_count(data), same_or_float(dtype, data.dtype)
-    sigmas = coordinates(context, "sigma", sigma, count)
-    given = coordinates(context, "window_size", size, count, np.int64)
-    sizes = np.where(given, given, 2 * np.ceil(3 * sigmas) + 1)
-    context.require(
-        (sigmas >= 0)
-        & (sigmas + given > 0)
-        & (sizes % 2 == 1)
-        & (sizes > 0)
-        & (sizes < MAX_WINDOW),
-        lambda row: (
+    row: RowBuilder, data: Slot, *, sigma: Option, size: Option, dtype: DALIDataType | None
+) -> Slot:
+    frames = Frames(row, [data], [sigma, size], FRAMES_AND_PLANES)
+    ndim = _filtered_axes(frames.item(data))
+    output = frames.stack(frames.item(data), same_or_float(dtype, data.dtype))
+
+    def complaint(at: Failure) -> str:
+        return (
             f"expected a positive sigma or an odd window_size, for a window below {MAX_WINDOW}; "
-            f"got {sigmas[row].tolist()} and {given[row].tolist()}"
-        ),
-    )
-    radii = sizes[..., None] // 2
-    deviations = np.where(sigmas[..., None], sigmas[..., None], 0.3 * radii + 0.5)
-    places = np.arange(-radii.max(initial=0), radii.max(initial=0) + 1)
-    weights = np.exp(-0.5 * (places / deviations) ** 2) * (abs(places) <= radii)
-    weights /= weights.sum(axis=2, keepdims=True)
-    windows = [weights[:, axis, None] for axis in range(count)]
-    if count == 3:
-        # A pass of its own, or each row would blend as many as both windows have taps together.
-        kept = np.ones((len(context), 1, 1))
-        depthwise = Weights.separable([windows[0], kept, kept])
-        data = correlated(context, data, depthwise, np.dtype(np.float32))
-        windows[0] = kept
-    return correlated(context, data, Weights.separable(windows), target)
+            f"got {at(sigmas)} and {at(sizes)}"
+        )
+
+    def blur(source: Slot, target: Slot, taps: Cells) -> None:
+        windows = _windows(row, _weigh_gaussian, taps, on_three_axes(row, sigmas, 0))
+        correlate_separable(row, source, target, ndim, windows, taps)
+
+    with frames.each(output) as current:
+        sigmas = numbers(row, "sigma", current(sigma), ndim, bounded=True)
+        sizes = numbers(row, "window_size", current(size), ndim, np.int64, bounded=True)
+        taps = folded(row, _count_gaussian_taps, sigmas, sizes, count=ndim, fails=complaint)
+        source = current(data)
+        if ndim == AXES:
+            # The depth gets a pass of its own. In one pass, each line would blend as many source
+            # lines as the product of two windows' lengths.
+            blurred = row.like(source, np.float32)
+            blur(source, blurred, row.joined([taps[0], row.constant([1, 1])]))
+            source, taps = blurred, taps[1:]
+        blur(source, current(output), on_three_axes(row, taps, 1))
+    return output
 
 
-def _binomials(start: list[int]) -> Array:
-    """Row n has a window of n taps in its middle: `start`, smoothed as often as that takes."""
-    table, taps = np.zeros((_WIDEST + 1, _WIDEST)), np.array(start)
-    for size in range(len(start), _WIDEST + 1, 2):
-        table[size], taps = np.pad(taps, (_WIDEST - size) // 2), np.convolve(taps, [1, 2, 1])
+def _binomials(shortest: list[int]) -> Array:
+    """Row n has a window of n taps in its middle: `shortest`, smoothed as often as that takes."""
+    table = np.zeros((_WIDEST + 1, _WIDEST))
+    weights = np.array(shortest)
+    for size in range(len(shortest), _WIDEST + 1, 2):
+        table[size] = np.pad(weights, (_WIDEST - size) // 2)
+        weights = np.convolve(weights, [1, 2, 1])
     return table
 
 
-_DERIVING, _SMOOTHING = _binomials([1, -2, 1]), _binomials([1])
+_DERIVING = _binomials([1, -2, 1])
+_SMOOTHING = _binomials([1])
 
 
 @operator
@@ -118,37 +182,88 @@ def laplacian(
     if normalized_kernel and scale is not None:
         raise ValueError("expected only one of normalized_kernel and scale")
     scale = None if normalized_kernel else first_given(scale, 1.0)
-    options = {"size": window_size, "smoothing": smoothing_size, "scale": scale, "dtype": dtype}
-    return node(_laplacian, data, absorbs=(Staged,), seed=None, **options)
+    options: dict[str, Option] = {
+        "size": window_size,
+        "smoothing": smoothing_size,
+        "scale": scale,
+        "dtype": dtype,
+    }
+    return node(_laplacian, data, seed=None, **options)
 
 
-@planewise
+@row_step
+def _count_laplacian_taps(sizes: Ints, taps: Out[Ints]) -> int:
+    """`sizes` has a row for each derivative, with its window's length on each axis."""
+    ndim = len(taps)
+    for derived in range(ndim):
+        for axis in range(ndim):
+            size = sizes[derived * ndim + axis]
+            if size % 2 == 0 or not (3 if axis == derived else 1) <= size <= _WIDEST:
+                return 1
+            taps[axis] = max(taps[axis], size)
+    return 0
+
+
+@row_step
+def _weigh_laplacian(taps: Ints, ndim: int, sizes: Ints, scales: Reals, weights: Out[Reals]) -> int:
+    """A term for each derivative. Without `scales`, each is scaled so that it has no gain."""
+    index = 0
+    for derived in range(ndim):
+        exponent = ndim + 2
+        for axis in range(ndim):
+            exponent -= sizes[derived * ndim + axis]
+        scale = np.float64(scales[derived]) if len(scales) else 2.0**exponent
+        for _ in range(AXES - ndim):
+            weights[index] = 1
+            index += 1
+        for axis in range(ndim):
+            size = sizes[derived * ndim + axis]
+            margin = (_WIDEST - taps[AXES - ndim + axis]) // 2
+            for tap in range(margin, _WIDEST - margin):
+                weight = _DERIVING[size, tap] if axis == derived else _SMOOTHING[size, tap]
+                weights[index] = weight * scale if axis == 0 else weight
+                index += 1
+    return 0
+
+
+def _laplacian_sizes(row: RowBuilder, ndim: int, size: Option, smoothing: Option) -> Cells:
+    """For each derivative, the length of its window along each axis."""
+    deriving = numbers(row, "window_size", size, ndim, np.int64, bounded=True)
+    pairs = list(itertools.product(range(ndim), repeat=2))
+    if smoothing is None:
+        return row.joined([deriving[derived] for derived, _ in pairs])
+    smoothed = numbers(row, "smoothing_size", smoothing, ndim, np.int64, bounded=True)
+    return row.joined(
+        [(deriving if axis == derived else smoothed)[axis] for derived, axis in pairs]
+    )
+
+
+@by_row
 def _laplacian(
-    context: OpContext,
-    data: Batch | Staged,
+    row: RowBuilder,
+    data: Slot,
     *,
     size: Option,
     smoothing: Option,
     scale: Option,
     dtype: DALIDataType | None,
-) -> Staged:
-    count = spatial_count(data)
-    own = np.eye(count, dtype=np.bool_)
-    derived = smoothed = coordinates(context, "window_size", size, count, np.int64)[:, :, None]
-    if smoothing is not None:
-        smoothed = coordinates(context, "smoothing_size", smoothing, count, np.int64)[:, None]
-    sizes = np.where(own, derived, smoothed)  # By sample, derivative and axis.
-    context.require(
-        (sizes % 2 == 1) & (sizes > own) & (sizes <= _WIDEST),
-        lambda row: f"expected odd windows of 3 to 23 taps, or 1 to smooth, got {sizes[row]}",
-    )
-    weights = np.where(own[..., None], _DERIVING[sizes], _SMOOTHING[sizes])
-    normalizing = 2.0 ** (count + 2 - sizes.sum(axis=2))
-    factors = normalizing if scale is None else reals(context, "scale", scale, count)
-    weights[:, :, 0] *= factors[..., None]
-    unused = (_WIDEST - sizes.max(initial=1)) // 2
-    windows = [weights[:, :, axis, unused : _WIDEST - unused] for axis in range(count)]
-    return correlated(context, data, Weights.separable(windows), same_or_float(dtype, data.dtype))
+) -> Slot:
+    frames = Frames(row, [data], [size, smoothing, scale], FRAMES_AND_PLANES)
+    ndim = _filtered_axes(frames.item(data))
+    output = frames.stack(frames.item(data), same_or_float(dtype, data.dtype))
+
+    def complaint(at: Failure) -> str:
+        table = np.reshape(at(sizes), (ndim, ndim)).tolist()
+        return f"expected odd windows of 3 to {_WIDEST} taps, or 1 to smooth, got {table}"
+
+    with frames.each(output) as current:
+        sizes = _laplacian_sizes(row, ndim, current(size), current(smoothing))
+        taps = folded(row, _count_laplacian_taps, sizes, count=ndim, fails=complaint)
+        taps = on_three_axes(row, taps, 1)
+        scales = () if scale is None else numbers(row, "scale", current(scale), ndim)
+        windows = _windows(row, _weigh_laplacian, taps, ndim, sizes, scales, terms=ndim)
+        correlate_separable(row, current(data), current(output), ndim, windows, taps, terms=ndim)
+    return output
 
 
 @operator
@@ -176,43 +291,64 @@ def filter(
     """
     options: dict[str, Any] = {"anchor": anchor, "is_valid": mode == "valid", "dtype": dtype}
     options |= {"fill": first_given(fill_value, 0.0), "border": window.BORDERS[border]}
-    return node(_filter, data, absorbs=(Staged,), weights=weights, **options)
+    return node(_filter, data, weights=weights, **options)
 
 
-@planewise
+@row_step
+def _shrink_to_valid(taps: Ints, shape: Out[Ints]) -> int:
+    for axis in range(len(taps)):
+        shape[axis] -= taps[axis] - 1
+        if shape[axis] < 1 or taps[axis] < 1:
+            return 1
+    return 0
+
+
+def _valid_part(row: RowBuilder, data: SampleSpec, taps: Cells) -> SampleSpec:
+    """The positions at which no tap lies outside a sample."""
+    ndim, shape = len(taps), row.copy_of(data.shape)
+    row.step(
+        _shrink_to_valid, taps, shape, fails=lambda at: misfit(at(taps), [0] * ndim, at(data.shape))
+    )
+    return SampleSpec(data.dtype, (None,) * ndim + data.extents[ndim:], data.layout, shape)
+
+
+@by_row
 def _filter(
-    context: OpContext,
-    data: Batch | Staged,
+    row: RowBuilder,
+    data: Slot,
     *,
-    weights: Batch,
+    weights: Slot,
     fill: Option,
     anchor: Option,
     border: int,
     is_valid: bool,
     dtype: DALIDataType | None,
-) -> Staged:
-    count, extents = weights.ndim, weights.shapes
-    if not 1 <= count <= 3 or count != (
-        spatial_count(data) if data.layout else min(count, data.ndim)
-    ):
-        raise ValueError(f"expected a filter with an axis for each that is filtered, got {count}")
-    anchors = coordinates(context, "anchor", anchor, count, np.int64)
-    anchors = np.where(anchors == -1, extents // 2, anchors) * (not is_valid)
-    sizes = data.shapes[:, :count] - (extents - 1) * is_valid
-    context.require(
-        (anchors >= 0) & (anchors < extents) & (extents <= MAX_WINDOW) & (sizes >= is_valid),
-        lambda row: (
-            f"a filter of shape {extents[row]} at anchor {anchors[row]} does not fit a sample of "
-            f"shape {data.shapes[row]}"
-        ),
-    )
-    return correlated(
-        context,
-        data,
-        Weights.dense(weights),
-        same_or_float(dtype, data.dtype),
-        anchor=anchors,
-        sizes=sizes,
-        border=border,
-        fill=reals(context, "fill_value", fill, 1)[:, 0],
-    )
+) -> Slot:
+    frames = Frames(row, [data], [weights, fill, anchor], FRAMES_AND_PLANES)
+    item, taps = frames.item(data), frames.item(weights).shape
+    ndim = len(taps)
+    # Without a layout, the axes that the filter lacks are channels.
+    fits = ndim == _filtered_axes(item) if item.layout else ndim <= item.ndim
+    if not (fits and 1 <= ndim <= AXES):
+        raise ValueError(f"expected a filter with an axis for each that is filtered, got {ndim}")
+    target_type = same_or_float(dtype, data.dtype)
+    output = frames.stack(_valid_part(row, item, taps) if is_valid else item, target_type)
+    with frames.each(output) as current:
+        anchors = numbers(row, "anchor", current(anchor), ndim, np.int64, bounded=True)
+        correlate_dense(
+            row,
+            current(data),
+            current(output),
+            _as_float32(row, current(weights)),
+            taps,
+            anchor=row.constant([0] * ndim) if is_valid else anchors,
+            border=border,
+            fill=number(row, "fill_value", current(fill)),
+        )
+    return output
+
+
+def _as_float32(row: RowBuilder, weights: Slot) -> Cells | Slot:
+    if weights.known is not None:
+        return row.fixed(weights.known.astype(np.float32))
+    return weights if weights.dtype == np.float32 else listed(row, "weights", weights)

@@ -1,7 +1,15 @@
-"""The kernel that samples a source at computed places.
+"""The kernel that samples an image, or a volume, at positions that a mapping computes.
 
-It goes through a run of output pixels in three loops: vectors of places become indices and shares,
-plain loads and stores line up the pixels at those indices, and vectors blend them.
+A *tap* is a source pixel that an output pixel reads: one for the nearest neighbour, and 4 or 8 for
+linear interpolation. The kernel goes through a *run* of output pixels in three loops:
+
+1. `_locate` computes the positions, as vectors, and splits them into indices and weights;
+2. `_gather` copies each pixel's taps into arrays in the output's order, by scalar loads and stores,
+   which are faster than any gather instruction;
+3. `_blend` interpolates between those arrays, as vectors.
+
+Separate loops give the small stores of one time to retire before the next loads them as vectors.
+Positions are (x, y) or (x, y, z), and count from the corner of the first pixel.
 """
 
 import functools
@@ -12,28 +20,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.memory import row_addresses
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.stages.arguments import saturated
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    LANES,
+    JobRecord,
+    Pointer,
+    Thread,
+    Value,
+    fragment,
+    pool_kernel,
+)
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import address, barrier, copy, local, pointer, take_scratch
 from dalilite._jit.values import constant
 from dalilite._jit.vector import (
     clip,
     counting,
-    deinterleave,
     first_true,
     floor,
-    interleave,
     maximum,
     minimum,
     multiply_add,
+    shuffle,
     store_first,
     where,
 )
@@ -42,232 +50,297 @@ from ..tensor.kernels import window
 
 MAX_CHANNELS = 4
 MAX_SIDE = 1 << 24
-"""Places are float32, which counts whole pixels only this far."""
+"""Positions are float32, which counts whole pixels only this far."""
 
-_VECTORS = 16
-_RUN = _VECTORS * LANES
-_SCRATCH = _RUN * (7 * 4 + 8 * 8 * MAX_CHANNELS) + 256
-_NUMBERS, _WORDS = 12, 8
+MAX_PIXELS = 2**31 - 1
+"""Pixels are numbered in int32."""
 
-Mapping = Callable[[Pointer, Pointer, list[Value], list[Value]], list[Value]]
-"""Emits the source's (x, y) or (x, y, z) for a vector of output pixels.
+_MOST_PARAMETERS = 12
+_MOST_TAPS = 8
+_VECTORS_PER_RUN = 16
+_RUN = _VECTORS_PER_RUN * LANES
 
-It gets the job's first twelve float32 numbers, all of those, the pixels' centres, and the first
-pixel's indices. Places count from the corner of the first pixel.
-"""
-MAPPINGS: dict[str, Mapping] = {}
+SCRATCH = _RUN * (7 * 4 + _MOST_TAPS * MAX_CHANNELS * 8) + 4 * 64
+"""For each pixel of a run: its number, three indices, three weights, and its taps."""
 
 
-class _Form(NamedTuple):
+class OutputPixels(NamedTuple):
+    """A vector of neighbours along x: their float32 centres, and the first one's int64 indices."""
+
+    centres: list[Value]
+    first: list[Value]
+
+
+Mapping = Callable[[OutputPixels, Pointer, Pointer], list[Value]]
+"""Emits the positions in the source for some output pixels, from a job's parameters and table."""
+
+_MAPPINGS: dict[str, Mapping] = {}
+
+
+def mapping(function: Mapping) -> str:
+    """Declare a `Mapping`. It becomes its name, since a variant must be the same in any process."""
+    _MAPPINGS[function.__name__] = function
+    return function.__name__
+
+
+class WarpVariant(NamedTuple):
+    """What `warp` is compiled for.
+
+    Attributes:
+        mapping: As the decorator of that name gave it.
+        channels: From 1 to `MAX_CHANNELS`.
+        border: What lies outside the source: one of `window.BORDERS`.
+    """
+
     mapping: str
     source: np.dtype[Any]
     target: np.dtype[Any]
     ndim: int
     channels: int
-    slot: int
-    """The channels, rounded up to a power of two, which one load can move."""
-    taps: int
+    is_linear: bool
     border: int
 
+    @property
+    def padded_channels(self) -> int:
+        """The channels, rounded up to a power of two, so that one load moves a pixel."""
+        return 4 if self.channels == 3 else self.channels
 
-def _folded(index: Value, extent: Value, border: int) -> Value:
-    """As `window.locate`, on whole floats. For a constant border, the nearest edge."""
-    if border not in (window.CONSTANT, window.EDGE):
-        mirrors, repeated = border != window.WRAP, border == window.REFLECT
-        period = (extent - (0 if repeated else 1)) * 2 if mirrors else extent
-        index = index - floor(index / period) * period
-        index = where(index < extent, index, period - int(repeated) - index)
-    return minimum(where(index > 0, index, 0), extent - 1)
+    @property
+    def taps_per_axis(self) -> int:
+        """Along each axis, how many neighbours an output pixel reads."""
+        return 2 if self.is_linear else 1
+
+    @property
+    def tap_lines(self) -> int:
+        """How many lines of the source an output pixel reads. Each has an array of taps."""
+        return int(self.taps_per_axis ** (self.ndim - 1))
+
+    @property
+    def cell(self) -> int:
+        """The elements that an output pixel has in each array: its taps end to end, and padding."""
+        return self.taps_per_axis * self.padded_channels
+
+
+def _all(mask: Value) -> Value:
+    return first_true(mask ^ 1).equals(LANES)
 
 
 @fragment
-def _place(
-    lists: list[Pointer], given: list[Pointer], words: Pointer, first: list[Value], variant: _Form
+def _locate(
+    results: list[Pointer],
+    first: list[Value],
+    parameters: Pointer,
+    table: Pointer,
+    extents: Pointer,
+    variant: WarpVariant,
 ) -> Value:
-    """Store where a vector of pixels lies, and return whether that is well inside the source.
+    """Store where a vector of pixels reads, and return whether `_gather_inside` may fetch that.
 
-    `lists` get the number of each one's first tap, and for each axis its index and the next tap's
-    share. `words` start with the source's extents, from x on.
+    Args:
+        results: Arrays for the number of each pixel's first tap in the source; for that tap's index
+            on each axis, as a float; and for the weight of the next tap on each axis.
+        first: The (x, y, z) of the first output pixel.
+        extents: The source's, from x on.
     """
-    numbers, lows, shares = lists
-    centres = [(one.astype(np.float32) + 0.5).broadcast(LANES) for one in first[: variant.ndim]]
+    numbers, indices, weights = results
+    first = first[: variant.ndim]
+    centres = [(index.astype(np.float32) + 0.5).broadcast(LANES) for index in first]
     centres[0] += counting(np.int32, LANES).astype(np.float32)
-    is_linear, insides, offsets, stride = variant.taps > 1, [], [], constant(1, np.int32)
-    for axis, place in enumerate(MAPPINGS[variant.mapping](given[0], given[1], centres, first)):
-        place = clip(place - 0.5 if is_linear else place, -2 * MAX_SIDE, 2 * MAX_SIDE)
-        low, extent = floor(place), words[axis].astype(np.int32)
-        (lows + axis * _RUN).store(low)
-        (shares + axis * _RUN).store(place - low)
-        # A load of a padded pixel reaches into the next.
-        margin = is_linear + (axis == 0 and variant.slot > variant.channels)
-        index = low.astype(np.int32)
-        insides.append(index.view(np.uint32) < maximum(extent - margin, 0))
-        offsets.append(index * stride)
+    positions = _MAPPINGS[variant.mapping](OutputPixels(centres, first), parameters, table)
+
+    number = constant(0, np.int32, LANES)
+    is_inside = constant(True, np.bool_, LANES)
+    stride = constant(1, np.int32)
+    for axis, position in enumerate(positions):
+        if variant.is_linear:
+            position -= 0.5  # Interpolation is between the pixels' centres.
+        position = clip(position, -2 * MAX_SIDE, 2 * MAX_SIDE)
+        lower = floor(position)
+        (indices + axis * _RUN).store(lower)
+        (weights + axis * _RUN).store(position - lower)
+        # The next tap must exist too. The load of a padded pixel reaches one further still.
+        overreach = axis == 0 and variant.padded_channels > variant.channels
+        extent = extents[axis].astype(np.int32)
+        limit = maximum(extent - (variant.is_linear + overreach), 0)
+        index = lower.astype(np.int32)
+        is_inside &= index.view(np.uint32) < limit  # Unsigned, so that a negative index fails.
+        number += index * stride
         stride *= extent
-    numbers.store(functools.reduce(operator.add, offsets))
-    return first_true(functools.reduce(operator.and_, insides) ^ 1).equals(LANES)
+    numbers.store(number)
+    return _all(is_inside)
 
 
 def _move(target: Pointer, source: Pointer, count: int) -> None:
+    """Copy a power of two of elements, by one load and one store."""
     size = count * source.dtype.itemsize
-    unit, lanes = np.dtype(f"i{min(size, 8)}"), size // 8 if size > 8 else None
+    unit = np.dtype(f"i{min(size, 8)}")
+    lanes = size // 8 if size > 8 else None
     target.view(unit).store(source.view(unit).load(lanes))
 
 
 @fragment
-def _line_up(
-    pixels: Pointer, numbers: Pointer, source: Pointer, words: Pointer, variant: _Form
+def _gather_inside(
+    taps: Pointer, numbers: Pointer, source: Pointer, extents: Pointer, variant: WarpVariant
 ) -> None:
-    """Fetch the taps of pixels that lie well inside, both of a line at once."""
-    group, line = variant.slot * min(variant.taps, 2), words[0] * variant.channels
-    starts = [source, source + line]
-    starts += [start + line * words[1] for start in starts]
-    for index in range(LANES):
-        offset = numbers[index] * variant.channels
-        for number, start in enumerate(starts[: max(variant.taps // 2, 1)]):
-            _move(pixels + (number * _RUN + index) * group, start + offset, group)
+    """Fetch a vector of pixels' taps, which all lie well inside. One load gets those of a line."""
+    line_size = extents[0] * variant.channels
+    plane_size = line_size * extents[1]
+    lines = [source, source + line_size, source + plane_size, source + plane_size + line_size]
+    for pixel in range(LANES):
+        offset = numbers[pixel] * variant.channels
+        for array, line in enumerate(lines[: variant.tap_lines]):
+            _move(taps + (array * _RUN + pixel) * variant.cell, line + offset, variant.cell)
+
+
+def _bordered(index: Value, extent: Value, border: int) -> Value:
+    """As `window.locate`, on whole floats. For a constant border, it gives the nearest edge."""
+    if border not in (window.CONSTANT, window.EDGE):
+        repeats_edge = border == window.REFLECT
+        period = extent if border == window.WRAP else (extent - int(not repeats_edge)) * 2
+        index = index - floor(index / period) * period
+        index = where(index < extent, index, period - int(repeats_edge) - index)
+    return minimum(where(index > 0, index, 0), extent - 1)
+
+
+class _Tap(NamedTuple):
+    """On one axis: what a vector of taps adds to their pixels' numbers, and which lie inside."""
+
+    offset: Value
+    is_inside: Value
 
 
 @fragment
-def _line_up_any(
-    pixels: Pointer, lows: Pointer, addresses: Pointer, words: Pointer, variant: _Form
+def _gather_anywhere(
+    taps: Pointer,
+    indices: Pointer,
+    sources: list[Pointer],
+    extents: Pointer,
+    addresses: Pointer,
+    variant: WarpVariant,
 ) -> None:
-    """The same wherever they lie.
+    """As `_gather_inside`, one tap at a time, for pixels that may read the border.
 
-    `words` go on with the source's address, its last pixel's number, and the addresses of that
-    pixel's padded copy and of the fill.
+    Args:
+        sources: The source; a padded copy of its last pixel, since a load of that one would reach
+            past the source's end; and the padded fill value.
+        addresses: Room for a vector of int64.
     """
-    stride, axes, pair = constant(1, np.int32), [], min(variant.taps, 2)
+    source, last_pixel, fill = map(address, sources)
+    taps_by_axis = []
+    stride = constant(1, np.int32)
     for axis in range(variant.ndim):
-        low, extent = (lows + axis * _RUN).load(LANES), words[axis].astype(np.float32)
-        taps = [(index, _folded(index, extent, variant.border)) for index in [low, low + 1][:pair]]
-        axes.append(
-            [(found.astype(np.int32) * stride, found.equals(index)) for index, found in taps]
-        )
-        stride *= words[axis].astype(np.int32)
-    for tap, picked in enumerate(itertools.product(*reversed(axes))):
-        offsets, insides = zip(*picked, strict=True)
-        number = functools.reduce(operator.add, offsets)
-        found = number.astype(np.int64) * (variant.channels * variant.source.itemsize) + words[3]
-        if variant.slot > variant.channels:
-            found = where(number.equals(words[4]), words[5].broadcast(LANES), found)
+        lower = (indices + axis * _RUN).load(LANES)
+        axis_taps = []
+        for index in [lower, lower + 1][: variant.taps_per_axis]:
+            found = _bordered(index, extents[axis].astype(np.float32), variant.border)
+            axis_taps.append(_Tap(found.astype(np.int32) * stride, found.equals(index)))
+        taps_by_axis.append(axis_taps)
+        stride *= extents[axis].astype(np.int32)
+
+    pixel_bytes = variant.channels * variant.source.itemsize
+    # From one corner to the next, x changes fastest.
+    for corner, axis_taps in enumerate(map(list, itertools.product(*reversed(taps_by_axis)))):
+        number = functools.reduce(operator.add, (tap.offset for tap in axis_taps))
+        found = number.astype(np.int64) * pixel_bytes + source
+        if variant.padded_channels > variant.channels:
+            found = where(number.equals(stride - 1), last_pixel.broadcast(LANES), found)
         if variant.border == window.CONSTANT:
-            found = where(functools.reduce(operator.and_, insides), found, words[6])
+            is_inside = functools.reduce(operator.and_, (tap.is_inside for tap in axis_taps))
+            found = where(is_inside, found, fill)
         addresses.store(found)
-        barrier([])  # Or the addresses would be picked out of their vector one by one.
-        for index in range(LANES):
-            slot = (
-                tap // pair * _RUN + index
-            ) * pair * variant.slot + tap % pair * variant.channels
-            _move(pixels + slot, pointer(addresses[index], variant.source), variant.slot)
+        barrier([])  # Without it, LLVM would pick the addresses out of their vector one by one.
+        array, along_x = divmod(corner, variant.taps_per_axis)
+        for pixel in range(LANES):
+            # The second tap of a cell overwrites the padding of the first.
+            target = taps + (array * _RUN + pixel) * variant.cell + along_x * variant.channels
+            _move(target, pointer(addresses[pixel], variant.source), variant.padded_channels)
 
 
 @fragment
-def _blend(target: Pointer, pixels: Pointer, shares: Pointer, count: Value, variant: _Form) -> None:
-    pair, results = min(variant.taps, 2), []
-    group = pair * variant.slot
-    lines = [
-        (pixels + line * _RUN * group).load(LANES * group) for line in range(variant.taps // pair)
-    ]
-    fractions = [(shares + axis * _RUN).load(LANES) for axis in range(variant.ndim)]
-    for channel in range(variant.channels):
-        picks = range(channel, pair * variant.channels, variant.channels)
-        values = [deinterleave(line, group)[pick] for line in lines for pick in picks]
-        for share in fractions if variant.taps > 1 else []:
-            values = [convert(value, np.float32) for value in values]
+def _blend(
+    target: Pointer, taps: Pointer, weights: Pointer, count: Value, variant: WarpVariant
+) -> None:
+    """Interpolate a vector of pixels, along x first, and store at most `count` of them."""
+    elements = list(itertools.product(range(LANES), range(variant.channels)))
+    values = []
+    for array in range(variant.tap_lines):
+        cells = (taps + array * _RUN * variant.cell).load(LANES * variant.cell)
+        for along_x in range(variant.taps_per_axis):
+            first = along_x * variant.channels
+            lanes = [pixel * variant.cell + first + channel for pixel, channel in elements]
+            values.append(shuffle([cells], lanes))
+    if variant.is_linear:
+        values = [convert(value, np.float32) for value in values]
+        for axis in range(variant.ndim):
+            by_pixel = (weights + axis * _RUN).load(LANES)
+            weight = shuffle([by_pixel], [pixel for pixel, _ in elements])
             pairs = zip(values[::2], values[1::2], strict=True)
-            values = [multiply_add(high - low, share, low) for low, high in pairs]
-        results.append(convert(values[0], variant.target))
-    store_first(target, interleave(results), count * variant.channels)
+            values = [multiply_add(upper - lower, weight, lower) for lower, upper in pairs]
+    (result,) = values
+    store_first(target, convert(result, variant.target), count * variant.channels)
 
 
 @pool_kernel(
-    source=ADDRESS, target=ADDRESS, extent=("i8", 3), size=("i8", 3), numbers=ADDRESS, fill=ADDRESS
+    source=ADDRESS,
+    target=ADDRESS,
+    fill=ADDRESS,
+    table=ADDRESS,
+    source_shape=("i8", 3),
+    target_shape=("i8", 3),
+    parameters=("f4", _MOST_PARAMETERS),
+    start="i8",
+    stop="i8",
 )
-def _warp(job: Any, thread: Any, variant: _Form) -> int:
-    # `extent` and `size` start with the width. The source must not be empty unless the output is.
-    source, width = pointer(resolve(job.source, thread), variant.source), job.size[0]
-    target, channels = pointer(resolve(job.target, thread), variant.target), variant.channels
-    if width * job.size[1] * job.size[2] == 0:
+def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
+    """Write the output's lines from `start` to `stop`. Fails for a source that it cannot read.
+
+    The shapes are (depth, height, width), with a depth of 1 for images. `fill` is a padded pixel.
+    """
+    height, width = job.target_shape[1], job.target_shape[2]
+    # Local copies, which no store can alias, stay in registers.
+    extents = local(np.int64, 3)
+    pixel_count = 1.0
+    for axis in range(3):
+        extents[axis] = job.source_shape[2 - axis]
+        pixel_count *= extents[axis]
+        if max(extents[axis], job.target_shape[axis]) > MAX_SIDE or pixel_count > MAX_PIXELS:
+            return 1
+    if job.target_shape[0] * height * width == 0:
         return 0
-    places, free = take_scratch(thread.scratch, np.int32, _RUN)
-    lows, free = take_scratch(free, np.float32, 3 * _RUN)
-    shares, free = take_scratch(free, np.float32, 3 * _RUN)
-    pixels, free = take_scratch(free, variant.source, variant.taps * _RUN * variant.slot)
-    addresses, insides = local(np.int64, LANES), local(np.int64, _VECTORS)
-    group = variant.slot * min(variant.taps, 2)
-    numbers, words = local(np.float32, _NUMBERS), local(np.int64, _WORDS)
-    copy(numbers, pointer(job.numbers, np.float32), _NUMBERS)
-    copy(words, pointer(job.extent, np.int64), 3)
-    last, spare = words[0] * words[1] * words[2] - 1, local(variant.source, MAX_CHANNELS)
-    copy(spare, source + last * channels, channels)
-    words[3], words[4], words[5], words[6] = address(source), last, address(spare), job.fill
-    given = numbers, pointer(job.numbers, np.float32)
-    for line in range(job.size[1] * job.size[2]):
-        z, y = divmod(line, job.size[1])
+    if pixel_count == 0:
+        return 1
+    parameters = local(np.float32, _MOST_PARAMETERS)
+    copy(parameters, pointer(job.parameters, np.float32), _MOST_PARAMETERS)
+    table = pointer(job.table, np.float32)
+
+    channels, cell = variant.channels, variant.cell
+    source = pointer(job.source, variant.source)
+    last_pixel = local(variant.source, MAX_CHANNELS)
+    copy(last_pixel, source + (int(pixel_count) - 1) * channels, channels)
+    sources = source, last_pixel, pointer(job.fill, variant.source)
+
+    numbers, free = take_scratch(thread.scratch, np.int32, _RUN)
+    indices, free = take_scratch(free, np.float32, 3 * _RUN)
+    weights, free = take_scratch(free, np.float32, 3 * _RUN)
+    taps, free = take_scratch(free, variant.source, variant.tap_lines * _RUN * cell)
+    addresses = local(np.int64, LANES)
+    is_inside = local(np.int64, _VECTORS_PER_RUN)
+
+    for line in range(job.start, job.stop):
+        z, y = divmod(line, height)
         for left in range(0, width, _RUN):
             count = min(_RUN, width - left)
-            for at in range(0, count, LANES):
-                lists = places + at, lows + at, shares + at
-                insides[at // LANES] = _place(lists, given, words, (left + at, y, z), variant)
-            for at in range(0, count, LANES):
-                if insides[at // LANES]:
-                    _line_up(pixels + at * group, places + at, source, words, variant)
+            for x in range(0, count, LANES):
+                results = numbers + x, indices + x, weights + x
+                first = left + x, y, z
+                is_inside[x // LANES] = _locate(results, first, parameters, table, extents, variant)
+            for x in range(0, count, LANES):
+                cells = taps + x * cell
+                if is_inside[x // LANES]:
+                    _gather_inside(cells, numbers + x, source, extents, variant)
                 else:
-                    _line_up_any(pixels + at * group, lows + at, addresses, words, variant)
-            for at in range(0, count, LANES):
-                _blend(
-                    target + at * channels, pixels + at * group, shares + at, count - at, variant
-                )
-            target += count * channels
+                    _gather_anywhere(cells, indices + x, sources, extents, addresses, variant)
+            target = pointer(job.target, variant.target) + (line * width + left) * channels
+            for x in range(0, count, LANES):
+                _blend(target + x * channels, taps + x * cell, weights + x, count - x, variant)
     return 0
-
-
-class Sampling(NamedTuple):
-    """How to read the source. `fill` has one value, or one a channel, for each sample."""
-
-    is_linear: bool
-    border: int
-    fill: Array
-    dtype: np.dtype[Any]
-
-
-def warped(
-    context: OpContext,
-    data: Batch | Staged,
-    mapping: str,
-    numbers: Array,
-    sizes: Array,
-    how: Sampling,
-) -> Staged:
-    """Plan outputs of the spatial `sizes`, from samples of up to `MAX_CHANNELS` channels, last."""
-    ndim = sizes.shape[1]
-    extents, channels = data.shapes[:, :ndim], int(data.shapes[:, ndim:].max(initial=1))
-    context.require(
-        ((extents > 0).all(axis=1) | (sizes == 0).any(axis=1))
-        & (np.maximum(extents, sizes) <= MAX_SIDE).all(axis=1)
-        & (extents.prod(axis=1) < 2**31),
-        lambda row: (
-            "expected an image that is not empty, with sides up to 2**24 and fewer than 2**31 "
-            f"pixels, got {extents[row]} for a size of {sizes[row]}"
-        ),
-    )
-    output = Staged(
-        context, data, np.hstack([sizes, data.shapes[:, ndim:]]), how.dtype, data.layout
-    )
-    table = np.zeros((len(context), max(numbers.shape[1], _NUMBERS)), np.float32)
-    table[:, : numbers.shape[1]] = numbers
-    fill = np.zeros((len(context), MAX_CHANNELS), data.dtype)
-    fill[:, :channels] = saturated(how.fill, data.dtype)
-    jobs = _warp.jobs(
-        len(context),
-        source=data.addresses,
-        target=output.addresses,
-        numbers=row_addresses(table),
-        fill=row_addresses(fill),
-    )
-    jobs["extent"] = jobs["size"] = 1
-    jobs["extent"][:, :ndim], jobs["size"][:, :ndim] = extents[:, ::-1], sizes[:, ::-1]
-    slot, taps = channels + (channels == 3), 2**ndim if how.is_linear else 1
-    variant = _Form(mapping, data.dtype, how.dtype, ndim, channels, slot, taps, how.border)
-    return output.written_by(KernelCall(_warp, jobs, variant, _SCRATCH, holds=(data, table, fill)))

@@ -3,24 +3,27 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.memory import row_addresses
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Pointer, fragment, pool_kernel
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.extents import (
+    require_equal,
+    shape_of,
+)
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
+from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, fragment, pool_kernel
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import copy, local, pointer
 from dalilite._jit.vector import deinterleave, interleave, multiply_add
 
 MAX_COMPONENTS = 8
 _MOST_WEIGHTS = MAX_COMPONENTS * (MAX_COMPONENTS + 1)
+_VECTORS_PER_PART = 1 << 12
 
 
-class _Form(NamedTuple):
+class _Variant(NamedTuple):
+    """The types of the source and the target, and how many components their vectors have."""
+
     source: np.dtype[Any]
     target: np.dtype[Any]
     inputs: int
@@ -28,65 +31,81 @@ class _Form(NamedTuple):
 
 
 @fragment
-def _mix_some(
-    target: Pointer, source: Pointer, weights: Pointer, variant: _Form, lanes: int
+def _mix_vectors(
+    target: Pointer, source: Pointer, matrix: Pointer, variant: _Variant, count: int
 ) -> None:
-    parts = deinterleave(source.load(lanes * variant.inputs), variant.inputs)
-    parts, results = [convert(part, np.float32) for part in parts], []
+    """Transform `count` consecutive vectors, with one of them in each SIMD lane."""
+    components = deinterleave(source.load(count * variant.inputs), variant.inputs)
+    components = [convert(component, np.float32) for component in components]
+    results = []
     for output in range(variant.outputs):
-        row = weights + output * (variant.inputs + 1)
-        total = row[variant.inputs].broadcast(lanes)
-        for index, part in enumerate(parts):
-            total = multiply_add(part, row[index], total)
+        weights = matrix + output * (variant.inputs + 1)
+        total = weights[variant.inputs].broadcast(count)
+        for index, component in enumerate(components):
+            total = multiply_add(component, weights[index], total)
         results.append(convert(total, variant.target))
     target.store(interleave(results))
 
 
-@pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", matrix=ADDRESS)
-def _mix(job: Any, thread: Any, variant: _Form) -> int:
-    source = pointer(resolve(job.source, thread), variant.source)
-    target, count = pointer(resolve(job.target, thread), variant.target), job.count
-    # A copy, which the compiler knows that no store can change.
-    weights = local(np.float32, _MOST_WEIGHTS)
-    copy(weights, pointer(job.matrix, np.float32), variant.outputs * (variant.inputs + 1))
-    whole = count & -LANES
-    for at in range(0, whole, LANES):
-        _mix_some(
-            target + at * variant.outputs, source + at * variant.inputs, weights, variant, LANES
-        )
-    for at in range(whole, count):
-        _mix_some(target + at * variant.outputs, source + at * variant.inputs, weights, variant, 1)
+@pool_kernel(source=ADDRESS, target=ADDRESS, matrix=ADDRESS, start="i8", stop="i8")
+def _mix(job: JobRecord, thread: Thread, variant: _Variant) -> int:
+    # `start` and `stop` count the source's elements, and lie between vectors.
+    inputs, outputs = variant.inputs, variant.outputs
+    source = pointer(job.source, variant.source) + job.start
+    target = pointer(job.target, variant.target) + job.start // inputs * outputs
+    count = (job.stop - job.start) // inputs
+    # No store can alias a local copy, so the compiler keeps the weights in registers.
+    matrix = local(np.float32, _MOST_WEIGHTS)
+    copy(matrix, pointer(job.matrix, np.float32), outputs * (inputs + 1))
+    whole = count - count % LANES
+    for index in range(0, whole, LANES):
+        _mix_vectors(target + index * outputs, source + index * inputs, matrix, variant, LANES)
+    for index in range(whole, count):
+        _mix_vectors(target + index * outputs, source + index * inputs, matrix, variant, 1)
     return 0
 
 
-def mixed(
-    context: OpContext, data: Batch | Staged, matrices: Array, dtype: np.dtype[Any]
-) -> Staged:
-    """Plan ``M @ v + T`` for each vector along the last axis.
+def mix(row: RowBuilder, source: Slot, target: Slot, matrix: Cells, inputs: int) -> None:
+    """Write ``M @ v + T`` for each vector v of `inputs` consecutive elements.
 
-    `matrices` holds ``[M T]`` for each sample, or one for all. Of shape (1, 2), it applies to
-    every element.
+    `matrix` has float32 ``[M T]``, row after row. The caller sees to it that the source has whole
+    vectors, and the target as many; `mixed_spec` does so for vectors along the last axis.
     """
-    outputs, inputs = matrices.shape[-2], matrices.shape[-1] - 1
-    shapes = data.shapes
-    if (outputs, inputs) != (1, 1):
-        if not 0 < min(outputs, inputs) <= max(outputs, inputs) <= MAX_COMPONENTS or not data.ndim:
-            raise ValueError(f"expected 1 to {MAX_COMPONENTS} components, got {inputs}, {outputs}")
-        context.require(
-            shapes[:, -1] == inputs,
-            lambda row: f"expected {inputs} values on the last axis, got {data.shapes[row]}",
-        )
-        shapes = shapes.copy()
-        shapes[:, -1] = outputs
-    table = np.empty((len(context), outputs, inputs + 1), np.float32)
-    table[:] = matrices
-    output = Staged(context, data, shapes, dtype, data.layout)
-    jobs = _mix.jobs(
-        len(context),
-        source=data.addresses,
-        target=output.addresses,
-        count=data.sizes // inputs,
-        matrix=row_addresses(table),
+    outputs = len(matrix) // (inputs + 1)
+    size = row.size(source)
+    row.run(
+        row.job(_mix, stop=size),
+        _Variant(source.dtype, target.dtype, inputs, outputs),
+        reads={"source": source, "matrix": matrix},
+        writes={"target": target},
+        nanoseconds=0.1 + 0.02 * (source.dtype.itemsize + target.dtype.itemsize),
+        per=size,
+        is_cheap=target.storage.inline is not None,
+        grain=_VECTORS_PER_PART * inputs,
     )
-    variant = _Form(data.dtype, dtype, inputs, outputs)
-    return output.written_by(KernelCall(_mix, jobs, variant, holds=(data, table)))
+
+
+def mixed_spec(
+    row: RowBuilder, data: SampleSpec, inputs: int, outputs: int, dtype: DTypeLike
+) -> SampleSpec:
+    """What a matrix makes of vectors along the last axis. One of 1 by 1 applies to each element."""
+    if inputs == outputs == 1:
+        return SampleSpec(np.dtype(dtype), data.extents, data.layout, data.shape)
+    if not data.ndim or min(inputs, outputs) < 1 or max(inputs, outputs) > MAX_COMPONENTS:
+        raise ValueError(f"expected 1 to {MAX_COMPONENTS} components, got {inputs}, {outputs}")
+    require_equal(
+        row,
+        [shape_of(data)[-1]],
+        [inputs],
+        lambda at: f"expected {inputs} values on the last axis, got {at(data.shape)}",
+    )
+    shape = row.joined([data.shape[:-1], row.constant(outputs)])
+    return SampleSpec(np.dtype(dtype), (*data.extents[:-1], outputs), data.layout, shape)
+
+
+def mixed(row: RowBuilder, data: Slot, matrix: Any, dtype: DTypeLike) -> Slot:
+    """`mix` along the last axis, by a constant ``[M T]`` of two axes."""
+    outputs, inputs = len(matrix), len(matrix[0]) - 1
+    output = row.like(mixed_spec(row, data, inputs, outputs, dtype))
+    mix(row, data, output, row.constant(matrix, np.float32), inputs)
+    return output
