@@ -16,7 +16,7 @@ import soundfile
 from PIL import Image
 
 import dalilite
-from bench import networks, other_loaders, pipelines, torch_loaders, torch_speech
+from bench import networks, other_loaders, pipelines, speech, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite._engine.pool import work
@@ -215,6 +215,13 @@ def _hour(data: Data, suffix: str) -> Race:
     return Race(1, None, {"2 threads": pipes[0].run, "1 thread": pipes[1].run})
 
 
+def _pieces(data: Data, suffix: str) -> Race:
+    ten_minutes = np.resize(np.concatenate(data.clips), 600 * 16000)
+    recordings = [np.roll(ten_minutes, 100_003 * number) for number in range(8)]
+    root = data.speech_as(f"-long{suffix}", recordings)
+    return Race(speech.PIECES_IN_A_BATCH, 1.5, speech.pieces(root))
+
+
 def _recipe(data: Data, name: str, batch_size: int, *arguments: Any) -> Race:
     """An example, whose source both libraries run."""
     options = {"batch_size": batch_size, "num_threads": 2, "device_id": None, "seed": 1}
@@ -261,6 +268,9 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "arithmetic": _arithmetic,
     "hour-wav": lambda data: _hour(data, ".wav"),
     "hour-flac": lambda data: _hour(data, ".flac"),
+    "piece-wav": lambda data: _pieces(data, ".wav"),
+    "piece-flac": lambda data: _pieces(data, ".flac"),
+    "kaldi-fbank": lambda data: Race(len(data.clips), 5, speech.fbank(data.clips)),
     "ssd": lambda data: _recipe(
         data, "ssd", 32, data.imagenet, annotate(data.imagenet, data.scratch / "coco.json")
     ),

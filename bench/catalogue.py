@@ -182,6 +182,7 @@ CASES: dict[str, Case] = {
     "hsv": plain(RGB, hue=30, value=0.8),
     "hue": plain(RGB, hue=-45),
     "jpeg_compression_distortion": plain(BYTES, quality=35),
+    "kaldi_fbank": plain(AUDIO, num_mel_bins=80),
     "laplacian": plain(ANY, window_size=5),
     "lookup_table": plain(f"{BYTES} grey", keys=[1, 99], values=[0.5, 2.0]),
     "mel_filter_bank": plain("spectra", nfilter=96, sample_rate=22050),

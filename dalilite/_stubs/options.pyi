@@ -389,6 +389,34 @@ class IoFileReadOptions(CommonOptionsAndSeed, total=False):
 class JpegCompressionDistortionOptions(CommonOptionsAndSeed, total=False):
     quality: Int | PerSample | None
 
+class KaldiFbankOptions(CommonOptions, total=False):
+    blackman_coeff: Float | None
+    channel: Int | None
+    dither: Float | None
+    energy_floor: Float | None
+    frame_length: Float | None
+    frame_shift: Float | None
+    high_freq: Float | None
+    htk_compat: Bool | None
+    low_freq: Float | None
+    min_duration: Float | None
+    num_mel_bins: Int | None
+    preemphasis_coefficient: Float | None
+    raw_energy: Bool | None
+    remove_dc_offset: Bool | None
+    round_to_power_of_two: Bool | None
+    sample_frequency: Float | None
+    snip_edges: Bool | None
+    subtract_mean: Bool | None
+    use_energy: Bool | None
+    use_log_fbank: Bool | None
+    use_power: Bool | None
+    vtln_high: Float | None
+    vtln_low: Float | None
+    vtln_warp: Float | None
+    window_type: Literal["povey", "hamming", "hanning", "rectangular", "blackman"] | None
+    seed: Int | None
+
 class LaplacianOptions(CommonOptionsAndSeed, total=False):
     window_size: Ints | PerSample | None
     smoothing_size: Ints | PerSample | None

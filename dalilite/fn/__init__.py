@@ -16,6 +16,7 @@ from dalilite.fn import (
     transforms,
 )
 from dalilite.operators.audio.decibels import to_decibels
+from dalilite.operators.audio.kaldi import kaldi_fbank
 from dalilite.operators.audio.mel import mel_filter_bank, mfcc
 from dalilite.operators.audio.preemphasis import preemphasis_filter
 from dalilite.operators.audio.resample import audio_resample
@@ -129,6 +130,7 @@ __all__ = [
     "hue",
     "io",
     "jpeg_compression_distortion",
+    "kaldi_fbank",
     "laplacian",
     "lookup_table",
     "mel_filter_bank",

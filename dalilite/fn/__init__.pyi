@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType, DALIInterpType
-from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
 from dalilite.fn import decoders as decoders
 from dalilite.fn import experimental as experimental
 from dalilite.fn import io as io
@@ -632,6 +632,44 @@ def jpeg_compression_distortion(images: DataNode | Numbers, /, *, quality: Int |
 def jpeg_compression_distortion(images: Form, /, **kwargs: Unpack[JpegCompressionDistortionOptions]) -> Form: ...
 @overload
 def jpeg_compression_distortion(images: Sample, /, **kwargs: Unpack[JpegCompressionDistortionOptions]) -> Array: ...
+
+@overload
+def kaldi_fbank(
+    audio: DataNode | Numbers,
+    /,
+    *,
+    blackman_coeff: Float | None = 0.42,
+    channel: Int | None = -1,
+    dither: Float | None = 0.0,
+    energy_floor: Float | None = 1.0,
+    frame_length: Float | None = 25.0,
+    frame_shift: Float | None = 10.0,
+    high_freq: Float | None = 0.0,
+    htk_compat: Bool | None = False,
+    low_freq: Float | None = 20.0,
+    min_duration: Float | None = 0.0,
+    num_mel_bins: Int | None = 23,
+    preemphasis_coefficient: Float | None = 0.97,
+    raw_energy: Bool | None = True,
+    remove_dc_offset: Bool | None = True,
+    round_to_power_of_two: Bool | None = True,
+    sample_frequency: Float | None = 16000.0,
+    snip_edges: Bool | None = True,
+    subtract_mean: Bool | None = False,
+    use_energy: Bool | None = False,
+    use_log_fbank: Bool | None = True,
+    use_power: Bool | None = True,
+    vtln_high: Float | None = -500.0,
+    vtln_low: Float | None = 100.0,
+    vtln_warp: Float | None = 1.0,
+    window_type: Literal["povey", "hamming", "hanning", "rectangular", "blackman"] | None = "povey",
+    seed: Int | None = -1,
+    **kwargs: Unpack[CommonOptions],
+) -> DataNode: ...
+@overload
+def kaldi_fbank(audio: Form, /, **kwargs: Unpack[KaldiFbankOptions]) -> Form: ...
+@overload
+def kaldi_fbank(audio: Sample, /, **kwargs: Unpack[KaldiFbankOptions]) -> Array: ...
 
 @overload
 def laplacian(

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Form, Input, Int, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
 from dalilite.ops import decoders as decoders
 from dalilite.ops import experimental as experimental
 from dalilite.ops import io as io
@@ -424,6 +424,16 @@ class JpegCompressionDistortion(OperatorClass):
     def __call__(self, images: Form, /, **kwargs: Unpack[JpegCompressionDistortionOptions]) -> Form: ...
     @overload
     def __call__(self, images: Sample, /, **kwargs: Unpack[JpegCompressionDistortionOptions]) -> Array: ...
+
+class KaldiFbank(OperatorClass):
+    """The class for `fn.kaldi_fbank`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[KaldiFbankOptions]) -> None: ...
+    @overload
+    def __call__(self, audio: DataNode | Numbers, /, **kwargs: Unpack[KaldiFbankOptions]) -> DataNode: ...
+    @overload
+    def __call__(self, audio: Form, /, **kwargs: Unpack[KaldiFbankOptions]) -> Form: ...
+    @overload
+    def __call__(self, audio: Sample, /, **kwargs: Unpack[KaldiFbankOptions]) -> Array: ...
 
 class Laplacian(OperatorClass):
     """The class for `fn.laplacian`, which describes the options."""

@@ -1,20 +1,22 @@
 """`fn.to_decibels`."""
 
-from typing import Any
-
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._jit.batch_helpers import Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from ..expressions.expression import Expression
-from ..tensor.kernels.moments import EXTREMES, Grouping, measure
+from ..expressions.elementwise import Planned, apply
+from ..tensor.kernels.reduction import EXTREMES
+from ..tensor.measuring import Grouping, measure
 from .stft import Spectra
 
-_FLOAT = np.finfo(np.float32)
+_SMALLEST_FLOAT = float(np.finfo(np.float32).smallest_subnormal)
+_LARGEST_EXPONENT = 38
 
 
 @operator
@@ -38,23 +40,46 @@ def to_decibels(
         raise ValueError(
             f"expected a positive multiplier and reference, got {multiplier}, {reference}"
         )
-    floor = max(10 ** min(cutoff_db / multiplier, 38), float(_FLOAT.smallest_subnormal))
-    constants = [Batch.of(np.array([value], np.float32)) for value in (floor, multiplier)]
-    return node(_set_up, magnitudes, absorbs=(Spectra,), reference=reference, constants=constants)
+    floor = max(10 ** min(cutoff_db / multiplier, _LARGEST_EXPONENT), _SMALLEST_FLOAT)
+    return node(
+        _set_up,
+        magnitudes,
+        absorbs=(Spectra,),
+        multiplier=multiplier,
+        reference=reference,
+        floor=floor,
+    )
 
 
+@row_step
+def _choose_reference(peak: np.float32, reference: Out[Reals]) -> int:
+    reference[0] = peak if peak > 0 else 1
+    return 0
+
+
+def _largest(row: RowBuilder, values: Slot) -> Cells:
+    extremes = measure(row, values, Grouping(row, values, range(values.ndim)), EXTREMES)
+    return number(row, "the largest value", extremes.second)
+
+
+@by_row
 def _set_up(
-    context: OpContext, data: Batch | Spectra, *, reference: float | None, constants: list[Batch]
-) -> SetUp[Expression]:
-    if data.dtype != np.float32:
-        raise TypeError(f"expected float32, got {data.dtype}; use fn.cast first")
-    peaks: Any = None
-    if isinstance(data, Spectra):
-        planned, data = data, (yield from data.compute())
-        peaks = planned.peaks
-    if reference is None and peaks is None:
-        peaks = (yield from measure(data, Grouping(data.shapes, range(data.ndim)), EXTREMES)).second
-    divisors = np.array([reference], np.float32) if reference else np.where(peaks > 0, peaks, 1)
-    operands = [data, Batch.of(divisors), *constants]
-    tree = "mul", 3, ("log10", ("max", 2, ("truediv", 0, 1)))
-    return Expression(context, tree, operands, data.shapes, data.dtype, data.layout)
+    row: RowBuilder,
+    magnitudes: Slot | Spectra,
+    *,
+    multiplier: float,
+    reference: float | None,
+    floor: float,
+) -> Planned:
+    if magnitudes.dtype != np.float32:
+        raise TypeError(f"expected float32, got {magnitudes.dtype}; use fn.cast first")
+    values = row.computed(magnitudes)
+    if reference is None:
+        known_peak = magnitudes.peak if isinstance(magnitudes, Spectra) else None
+        divisor = row.cells(dtype=np.float32)
+        row.step(_choose_reference, known_peak or _largest(row, values), divisor)
+    else:
+        divisor = row.constant(reference, np.float32)
+    ratios = apply(row, "truediv", values, row.from_cells(divisor, ()))
+    logarithms = apply(row, "log10", apply(row, "max", np.float32(floor), ratios))
+    return apply(row, "mul", np.float32(multiplier), logarithms)

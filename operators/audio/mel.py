@@ -7,58 +7,63 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import find_axes
-from dalilite._engine.stages.context import OpContext
 
-from .bands import Bands, multiply
+from .bands import Matrices, banded, multiply, require_small
 from .stft import Spectra
 
-_MAX_WEIGHTS = 1 << 26
-# Slaney's scale is linear up to 1000 Hz, which is 15 mel, and logarithmic above.
-_HZ_PER_MEL, _KNEE_HZ, _KNEE_MEL, _LOG_PER_MEL = 200 / 3, 1000, 15, math.log(6.4) / 27
-
-
-def _require_small(rows: int, columns: int) -> None:
-    if rows * columns > _MAX_WEIGHTS:
-        raise ValueError(f"expected a matrix of at most 2**26 weights, got {rows} by {columns}")
+# Slaney's scale is linear up to a knee, and logarithmic above.
+_HZ_PER_MEL = 200 / 3
+_KNEE_HZ, _KNEE_MEL = 1000, 15
+_LOG_PER_MEL = math.log(6.4) / 27
+_HTK_KNEE_HZ = 700
 
 
 class _Bank(NamedTuple):
+    """Triangular filters from `low` to `high` Hz, of which each peaks where the next one starts."""
+
     filters: int
     sample_rate: float
     low: float
     high: float
-    htk: bool
-    normalize: bool
+    is_htk: bool
+    has_unit_area: bool
 
     def edges(self) -> Array:
         """Where the triangles start, peak and end, in Hz."""
         ends = np.array([self.low, self.high])
-        if self.htk:
-            first, last = np.log1p(ends / 700)
-            return 700 * np.expm1(np.linspace(first, last, self.filters + 2))
-        above = _KNEE_MEL + np.log(np.maximum(ends, _KNEE_HZ) / _KNEE_HZ) / _LOG_PER_MEL
-        first, last = np.where(ends < _KNEE_HZ, ends / _HZ_PER_MEL, above)
+        if self.is_htk:
+            first, last = np.log1p(ends / _HTK_KNEE_HZ)
+            return _HTK_KNEE_HZ * np.expm1(np.linspace(first, last, self.filters + 2))
+        mels_above_knee = _KNEE_MEL + np.log(np.maximum(ends, _KNEE_HZ) / _KNEE_HZ) / _LOG_PER_MEL
+        first, last = np.where(ends < _KNEE_HZ, ends / _HZ_PER_MEL, mels_above_knee)
         mels = np.linspace(first, last, self.filters + 2)
-        curved = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_PER_MEL)
-        return np.where(mels < _KNEE_MEL, mels * _HZ_PER_MEL, curved)
+        hertz_above_knee = _KNEE_HZ * np.exp((mels - _KNEE_MEL) * _LOG_PER_MEL)
+        return np.where(mels < _KNEE_MEL, mels * _HZ_PER_MEL, hertz_above_knee)
+
+
+def triangles(edges: Array, positions: Array) -> Array:
+    """For each three neighbouring `edges`, the height at `positions` of a triangle of height 1."""
+    start, peak, end = edges[:-2, None], edges[1:-1, None], edges[2:, None]
+    rising = (positions - start) / (peak - start)
+    falling = (end - positions) / (end - peak)
+    return np.maximum(np.minimum(rising, falling), 0)
 
 
 @functools.lru_cache(32)
-def _mel_bands(bank: _Bank, bins: int) -> Bands:
+def _mel_matrix(bank: _Bank, bins: int) -> Array:
     if bins < 2:
         raise ValueError(f"expected a spectrum of at least 2 bins, got {bins}")
-    _require_small(bank.filters, bins)
-    edges, frequencies = bank.edges()[:, None], np.linspace(0, bank.sample_rate / 2, bins)
-    start, peak, end = edges[:-2], edges[1:-1], edges[2:]
-    sides = (frequencies - start) / (peak - start), (end - frequencies) / (end - peak)
-    return Bands.of(
-        np.maximum(np.minimum(*sides), 0) * (2 / (end - start) if bank.normalize else 1)
-    )
+    require_small(bank.filters, bins)
+    edges = bank.edges()
+    weights = triangles(edges, np.linspace(0, bank.sample_rate / 2, bins))
+    if bank.has_unit_area:
+        weights *= 2 / (edges[2:, None] - edges[:-2, None])
+    return banded(weights)
 
 
 @operator
@@ -97,35 +102,39 @@ def mel_filter_bank(
     return node(_filter, spectra, absorbs=(Spectra,), bank=bank)
 
 
-def _filter(context: OpContext, spectra: Batch | Spectra, *, bank: _Bank) -> SetUp[Batch | Spectra]:
-    if isinstance(spectra, Spectra):
-        if spectra.takes_bands:
-            return spectra.filtered(_mel_bands(bank, spectra.framing.nfft // 2 + 1))
-        spectra = yield from spectra.compute()
+@by_row
+def _filter(row: RowBuilder, spectra: Slot | Spectra, *, bank: _Bank) -> Slot | Spectra:
+    if isinstance(spectra, Spectra) and spectra.takes_bank:
+        return spectra.filtered(row, _mel_matrix(bank, spectra.bins), bank.filters)
     last_but_one = [max(spectra.ndim - 2, 0)]
     (axis,) = find_axes(spectra, last_but_one, spectra.layout and "f") or []
-    return (yield from multiply(context, spectra, axis, functools.partial(_mel_bands, bank)))
+    matrices = Matrices(functools.partial(_mel_matrix, bank), bank.filters)
+    return multiply(row, row.computed(spectra), axis, matrices)
 
 
 @functools.lru_cache(32)
-def _cosine_bands(kind: int, count: int, normalize: bool, lifter: float, size: int) -> Bands:
-    if size < (2 if kind == 1 else 1):
-        raise ValueError(f"an axis of {size} is too short for a DCT of type {kind}")
-    _require_small(min(count, size), size)
+def _cosine_matrix(dct_type: int, count: int, normalize: bool, lifter: float, size: int) -> Array:
+    """The first `count` basis functions of a DCT of `size` values."""
+    if size < (2 if dct_type == 1 else 1):
+        raise ValueError(f"an axis of {size} is too short for a DCT of type {dct_type}")
+    require_small(min(count, size), size)
     k, n = np.ogrid[: min(count, size), :size]
-    if kind == 1:
+    if dct_type == 1:
         matrix = np.cos(np.pi * k * n / (size - 1))
         matrix[:, [0, -1]] /= 2
     else:
-        matrix = np.cos(np.pi / size * (k + 0.5 * (kind > 2)) * (n + 0.5 * (kind != 3)))
-    if kind == 3:
+        frequency_shift = 0.5 if dct_type in (3, 4) else 0.0
+        time_shift = 0.5 if dct_type in (2, 4) else 0.0
+        matrix = np.cos(np.pi / size * (k + frequency_shift) * (n + time_shift))
+    if dct_type == 3:
         matrix[:, 0] = math.sqrt(0.5) if normalize else 0.5
     if normalize:
         matrix *= math.sqrt(2 / size)
-        matrix[0] *= math.sqrt(0.5) if kind == 2 else 1
-    return Bands.of(
-        matrix * (1 + lifter / 2 * np.sin(np.pi * (k + 1) / lifter)) if lifter else matrix
-    )
+    if normalize and dct_type == 2:
+        matrix[0] *= math.sqrt(0.5)
+    if lifter:
+        matrix *= 1 + lifter / 2 * np.sin(np.pi * (k + 1) / lifter)
+    return banded(matrix)
 
 
 @operator
@@ -151,12 +160,11 @@ def mfcc(
     """
     if n_mfcc < 1 or (normalize and dct_type == 1):
         raise ValueError("expected a positive n_mfcc, and no normalize with dct_type=1")
-    bands_for = functools.partial(_cosine_bands, dct_type, n_mfcc, normalize, lifter)
-    return node(_cepstrum, spectra, axis=axis, bands_for=bands_for)
+    make = functools.partial(_cosine_matrix, dct_type, n_mfcc, normalize, lifter)
+    return node(_cepstrum, spectra, axis=axis, matrices=Matrices(make, n_mfcc, is_truncated=True))
 
 
-def _cepstrum(
-    context: OpContext, spectra: Batch, *, axis: int, bands_for: "functools.partial[Bands]"
-) -> SetUp[Batch]:
+@by_row
+def _cepstrum(row: RowBuilder, spectra: Slot, *, axis: int, matrices: Matrices) -> Slot:
     (axis,) = find_axes(spectra, [axis], None) or []
-    return multiply(context, spectra, axis, bands_for)
+    return multiply(row, spectra, axis, matrices)

@@ -1,95 +1,86 @@
 """Resampling between rates in a simple ratio, as most are.
 
-The filter's weights then repeat, so the work is a product with a banded matrix, on a strip of
-periods at once. That is several times as fast as finding each frame's weights.
+The filter's weights then repeat: each *period* of `period_in` source frames gives `period_out` new
+ones by the same banded matrix. A strip holds `LANES` periods, each in its own lane. That is several
+times as fast as finding each frame's weights.
 """
 
 import functools
 import math
-from fractions import Fraction
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.memory import address_of
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._jit import ADDRESS, LANES, pool_kernel
-from dalilite._jit.machine import pointer, take_scratch
+from dalilite._jit import LANES, JobRecord, Thread, ceil_div, inlined, pool_kernel
+from dalilite._jit.machine import take_scratch
 
 from ..tensor.kernels.strips import read_rows, write_rows
-from .bands import Bands, multiply_strip
-from .sinc import PHASES, prototype, scatter, stage_channel
+from .bands import banded, multiply_strip
+from .sinc import PHASES, prototype
+from .stretch import FIELDS, stage_channel, target_at, write_channel
 
-_LONGEST, _SHORTEST = 1280, 128
-"""Limits on a period, in frames at the higher rate. A short one is taken several times over."""
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 128, 1280
+"""In frames at the higher rate. A shorter period is taken several times over."""
+
+_MOST_DECIMATION = 16
+_KEY_BASE = 1 << 16
 
 
-class Period(NamedTuple):
-    """`old` source frames give `bands.rows` new ones, which also read `reach` more on each side."""
-
-    old: int
-    reach: int
-    bands: Bands
+@inlined
+def plan(job: JobRecord, old_rate: float, new_rate: float) -> int:
+    """Set a job's period and reach. Returns the key of its `matrix`; 0 if it has no period."""
+    # Euclid's algorithm is exact on floats.
+    divisor, remainder = old_rate, new_rate
+    while remainder:
+        divisor, remainder = remainder, divisor % remainder
+    higher = max(old_rate, new_rate) / divisor
+    if higher > _LONGEST_PERIOD or old_rate > _MOST_DECIMATION * new_rate:
+        return 0
+    repeats = ceil_div(_SHORTEST_PERIOD, int(higher))
+    job.period_in = int(old_rate / divisor) * repeats
+    job.period_out = int(new_rate / divisor) * repeats
+    job.reach = math.ceil(job.lobes / min(job.period_out / job.period_in, 1.0))
+    return (job.period_in * _KEY_BASE + job.period_out) * _KEY_BASE + job.reach
 
 
 @functools.lru_cache(64)
-def period_for(old_rate: float, new_rate: float, lobes: int) -> Period | None:
-    """The matrix for two rates, or None if their ratio is not simple."""
-    old, new = (Fraction(old_rate) / Fraction(new_rate)).as_integer_ratio()
-    if max(old, new) > _LONGEST or old > 16 * new:
-        return None
-    repeats = -(-_SHORTEST // max(old, new))
-    old, new, narrowing = old * repeats, new * repeats, min(new / old, 1)
-    reach, table = math.ceil(lobes / narrowing), prototype(lobes)
-    distances = np.arange(-reach, old + reach) - np.arange(new)[:, None] * old / new
-    matrix = np.interp(abs(distances) * narrowing * PHASES, np.arange(len(table)), table)
-    return Period(old, reach, Bands.of(matrix * narrowing))
+def matrix(lobes: int, key: int) -> Array:
+    """The `banded` matrix from a period and its reach on both sides, to the period's new frames."""
+    periods, reach = divmod(key, _KEY_BASE)
+    period_in, period_out = divmod(periods, _KEY_BASE)
+    bandwidth = min(period_out / period_in, 1)
+    centres = np.arange(period_out)[:, None] * period_in / period_out
+    distances = abs(np.arange(-reach, period_in + reach) - centres)
+    table = prototype(lobes)
+    weights = np.interp(distances * bandwidth * PHASES, np.arange(len(table)), table)
+    return banded(weights * bandwidth)
 
 
-@pool_kernel(
-    source=ADDRESS,
-    size="i8",
-    channels="i8",
-    target=ADDRESS,
-    first="i8",
-    count="i8",
-    old="i8",
-    new="i8",
-    reach="i8",
-    bands=ADDRESS,
-)
-def _resample(job: Any, thread: Any, variant: None) -> int:
-    # Makes `count` frames from `first` on, which starts a period.
-    old, new, channels, end = job.old, job.new, job.channels, job.first + job.count
-    width, target = old + 2 * job.reach, pointer(job.target, np.float32)
-    staged, free = take_scratch(thread.scratch, np.float32, LANES * max(width, new))
+@inlined
+def scratch_bytes(job: JobRecord) -> int:
+    """What `resample` takes."""
+    width = job.period_in + 2 * job.reach
+    return 4 * LANES * (max(width, job.period_out) + width + job.period_out) + 256
+
+
+@pool_kernel(*FIELDS)
+def resample(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Do a job that `plan` found a period for. Its `weights` are that period's `matrix`."""
+    period_in, period_out = job.period_in, job.period_out
+    width = period_in + 2 * job.reach
+    staged, free = take_scratch(thread.scratch, np.float32, LANES * max(width, period_out))
     strip, free = take_scratch(free, np.float32, LANES * width)
-    product, free = take_scratch(free, np.float32, LANES * new)
-    for start in range(job.first, end, LANES * new):
-        count = min(LANES * new, end - start)
-        for channel in range(channels):
-            origin = start // new * old - job.reach
-            stage_channel(staged, job, channel, origin, (LANES - 1) * old + width)
-            read_rows(strip, staged, old, LANES, width)
-            multiply_strip(product, strip, job.bands, new)
-            direct = channels == 1 and count == LANES * new
-            write_rows(target + start if direct else staged, new, LANES, product, new, False)
-            if not direct:
-                scatter(target + start * channels + channel, staged, count, channels)
+    product, free = take_scratch(free, np.float32, LANES * period_out)
+    at_once = LANES * period_out
+    for first in range(job.start - job.start % period_out, job.stop, at_once):
+        source_first = first // period_out * period_in - job.reach
+        is_direct = job.channels == 1 and job.start <= first and first + at_once <= job.stop
+        for channel in range(job.channels):
+            stage_channel(staged, job, channel, source_first, (LANES - 1) * period_in + width)
+            read_rows(strip, staged, period_in, LANES, width)
+            multiply_strip(product, strip, job.weights, period_out)
+            frames = target_at(job, first) if is_direct else staged
+            write_rows(frames, period_out, LANES, product, period_out, False)
+            if not is_direct:
+                write_channel(job, channel, first, staged, at_once)
     return 0
-
-
-def resampling(period: Period, **columns: Array) -> KernelCall:
-    """The call for chunks that each start a period."""
-    width, new = period.old + 2 * period.reach, period.bands.rows
-    jobs = _resample.jobs(
-        len(columns["first"]),
-        old=period.old,
-        new=new,
-        reach=period.reach,
-        bands=address_of(period.bands.words),
-        **columns,
-    )
-    scratch = 4 * LANES * (max(width, new) + width + new) + 256
-    return KernelCall(_resample, jobs, scratch=scratch, holds=(period.bands.words,))

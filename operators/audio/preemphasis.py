@@ -4,55 +4,67 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
-from dalilite._engine.stages.arguments import Option, output_dtype, reals
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import SHORT, Staged
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Option, output_dtype
+from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import pointer
 
 from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
 
+_SILENCE = -1
+_STAND_INS = {"zero": _SILENCE, "clamp": 0, "reflect": 1}
+"""For each border, the index of the value that is taken to precede the signal."""
 
-class _Form(NamedTuple):
+_VALUES_IN_A_PART = 1 << 16
+
+
+class _Types(NamedTuple):
     source: np.dtype[Any]
     target: np.dtype[Any]
 
 
 @fragment
 def _subtract(
-    target: Pointer, now: Pointer, before: Pointer, factors: list[Value], lanes: int
+    target: Pointer, current: Pointer, previous: Pointer, coeff: Value, gain: Value, lanes: int
 ) -> None:
     working = np.float64 if target.dtype == np.float64 else np.float32
-    current, previous = (convert(source.load(lanes), working) for source in (now, before))
-    target.store(convert((current - previous * factors[0]) * factors[1], target.dtype))
+    now, before = (convert(source.load(lanes), working) for source in (current, previous))
+    target.store(convert((now - before * coeff) * gain, target.dtype))
 
 
 @pool_kernel(
-    source=ADDRESS, target=ADDRESS, start="i8", count="i8", border="i8", coeff="f4", gain="f4"
+    source=ADDRESS,
+    target=ADDRESS,
+    size="i8",
+    start="i8",
+    stop="i8",
+    stand_in="i8",
+    coeff="f4",
+    gain="f4",
 )
-def _emphasize(job: Any, thread: Any, variant: _Form) -> int:
-    # `border` is the index of the value that precedes the signal, or -1 for silence.
+def _emphasize(job: JobRecord, thread: Thread, variant: _Types) -> int:
     source = pointer(job.source, variant.source)
-    target = pointer(resolve(job.target, thread), variant.target)
-    start, stop, factors = job.start, job.start + job.count, (job.coeff, job.gain)
-    if start == 0:
-        weight = job.coeff if job.border >= 0 else np.float32(0)
-        _subtract(target, source, source + max(job.border, 0), (weight, job.gain), 1)
+    target = pointer(job.target, variant.target)
+    start, stop = job.start, job.stop
+    coeff, gain = job.coeff, job.gain
+    if start == 0 and stop > 0:
+        if job.stand_in == _SILENCE:
+            _subtract(target, source, source, np.float32(0), gain, 1)
+        else:
+            _subtract(target, source, source + min(job.stand_in, job.size - 1), coeff, gain, 1)
         start = 1
-    whole = stop - (stop - start) % LANES
-    for index in range(start, whole, LANES):
-        _subtract(target + index, source + index, source + index - 1, factors, LANES)
-    for index in range(whole, stop):
-        _subtract(target + index, source + index, source + index - 1, factors, 1)
+    vectors_stop = stop - (stop - start) % LANES
+    for index in range(start, vectors_stop, LANES):
+        _subtract(target + index, source + index, source + index - 1, coeff, gain, LANES)
+    for index in range(vectors_stop, stop):
+        _subtract(target + index, source + index, source + index - 1, coeff, gain, 1)
     return 0
 
 
@@ -76,33 +88,28 @@ def preemphasis_filter(
     return node(_set_up, audio, absorbs=(Scaled,), coeff=preemph_coeff, border=border, dtype=dtype)
 
 
+@by_row
 def _set_up(
-    context: OpContext, given: Batch | Scaled, *, coeff: Option, border: str, dtype: DALIDataType
-) -> SetUp[Batch | Staged]:
+    row: RowBuilder, given: Slot | Scaled, *, coeff: Option, border: str, dtype: DALIDataType
+) -> Slot:
     audio, gain = unscaled(given)
-    require_mono(context, audio)
-    # Short clips can go straight on to a spectrogram. Long ones are shared out in chunks.
-    like = audio.shapes, output_dtype(dtype, np.float32), audio.layout
-    if audio.largest <= SHORT and audio.sizes.all():
-        output: Batch | Staged = Staged(context, audio, *like)
-    else:
-        output = context.allocate(*like)
-    rows, starts, counts = equal_chunks(audio.sizes, SHORT)
-    jobs = _emphasize.jobs(
-        len(rows),
-        source=audio.addresses[rows],
-        target=output.addresses[rows],
+    require_mono(row, audio)
+    output = row.like(audio, output_dtype(dtype, np.float32))
+    size = row.size(audio)
+    job = row.job(
+        _emphasize,
+        size=size,
+        stop=size,
+        stand_in=_STAND_INS[border],
+        coeff=number(row, "preemph_coeff", coeff),
         gain=gain,
-        start=starts,
-        count=counts,
-        border=np.minimum(("zero", "clamp", "reflect").index(border), audio.sizes[rows]) - 1,
-        coeff=reals(context, "preemph_coeff", coeff, 1)[rows, 0],
     )
-    call = KernelCall(_emphasize, jobs, _Form(audio.dtype, output.dtype), holds=(audio,))
-    if isinstance(output, Staged):
-        output.calls.append(call)
-    else:
-        yield KernelWork(
-            call.holding(output), cost=in_sequence(len(rows)), nanoseconds=0.2 * audio.total
-        )
+    row.run(
+        job,
+        _Types(audio.dtype, output.dtype),
+        reads={"source": audio},
+        writes={"target": output},
+        per=size,
+        grain=_VALUES_IN_A_PART,
+    )
     return output

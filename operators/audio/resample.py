@@ -1,30 +1,37 @@
 """`fn.audio_resample`, and the resampling that the audio decoder shares with it."""
 
+import dataclasses
+import functools
 import math
-from collections import defaultdict
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.batches.memory import address_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.work import KernelWork, SetUp, equal_chunks, in_sequence
-from dalilite._engine.stages.arguments import Option, coordinates, exclusive, output_dtype, reals
-from dalilite._engine.stages.context import OpContext
-from dalilite._jit import LANES
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.demand import Demand
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
+from dalilite._engine.stages.arguments import Option, exclusive, output_dtype
+from dalilite._jit import Record
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from ..expressions.expression import apply
+from ..tensor.scaled import rescale
+from ..tensor.windows import Box, Windowed
 from . import polyphase, sinc
+from .planned import PlannedAudio
+from .tables import table_for
 
 MAX_VALUES = 1 << 30
 """The most values, over all channels, that one decoded or resampled clip may have."""
 MAX_RATIO = 4096
 
-_CHUNK = 1 << 17
 _FLOAT = np.dtype(np.float32)
+_NO_SUCH_LENGTH, _BAD_RATES, _TOO_LONG = 1, 2, 3
 
 
 @operator
@@ -57,6 +64,8 @@ def audio_resample(
     return node(
         _set_up,
         audio,
+        absorbs=(Windowed,),
+        demand=Demand(_Resampled),
         old=1.0 if in_rate is None else in_rate,
         new=scale if in_rate is None else out_rate,
         length=out_length,
@@ -72,111 +81,204 @@ def lobes_for(quality: float) -> int:
     return math.floor(0.007 * quality**2 - 0.09 * quality + 3.5)
 
 
-def resample(
-    context: OpContext,
-    audio: Batch,
-    rates: tuple[Array, Array],
-    lobes: int,
-    lengths: Array | None = None,
-) -> SetUp[Batch]:
-    """Resample float32 signals of shape (time,) or (time, channels), which are silent outside.
+@row_step
+def _measure(
+    shape: Ints,
+    old_rate: np.float32,
+    new_rate: np.float32,
+    has_length: bool,
+    length: int,
+    rates: Out[Doubles],
+    new_shape: Out[Ints],
+) -> int:
+    """Find the rates, as float64, and the new length."""
+    old, new = np.float64(old_rate), np.float64(new_rate)
+    if has_length and (length < 0 or (length > 0 and shape[0] == 0)):
+        return _NO_SUCH_LENGTH
+    if has_length and length > 0:
+        old, new = np.float64(shape[0]), np.float64(length)
+    rates[0], rates[1] = old, new
+    if not (0 < old < math.inf and old <= new * MAX_RATIO and new <= old * MAX_RATIO):
+        return _BAD_RATES
+    new_shape[0] = length if has_length else math.ceil(shape[0] * new / old)
+    channels = shape[1] if len(shape) > 1 else 1
+    return _TOO_LONG if new_shape[0] * channels > MAX_VALUES else 0
 
-    Args:
-        context: The operator's.
-        audio: The signals.
-        rates: Each one's old and new rate, as float64.
-        lobes: The filter's zeros on each side.
-        lengths: The new lengths, by default rounded up.
+
+@row_step
+def _plan(
+    rates: Doubles,
+    source_shape: Ints,
+    target_shape: Ints,
+    is_source_cropped: bool,
+    job: Out[Annotated[Record, sinc.resample.fields, 0]],
+    matrix_key: Out[Ints],
+    scratch: Out[Ints],
+    values: Out[Ints],
+) -> int:
+    """Fill in a job that has its `lobes` and its `target_first`, and count the values it moves."""
+    job.channels = source_shape[1] if len(source_shape) > 1 else 1
+    job.start = job.target_first
+    job.stop = job.start + target_shape[0]
+    job.step = rates[0] / rates[1]
+    matrix_key[0] = polyphase.plan(job, rates[0], rates[1])
+    scratch[0] = polyphase.scratch_bytes(job) if matrix_key[0] else sinc.plan(job)
+    source_stop = source_shape[0]
+    if is_source_cropped:
+        # The filter's table ends a fraction of a step past the reach, and positions are rounded.
+        margin = job.reach + math.ceil(job.step) + 2
+        source_stop = min(math.ceil(job.stop * job.step) + margin, source_stop)
+        job.source_first = min(max(int(job.start * job.step) - margin, 0), source_stop)
+    job.source_frames = source_stop - job.source_first
+    values[0] = (job.source_frames + target_shape[0]) * job.channels
+    return 0
+
+
+class Resampling(NamedTuple):
+    """A change of rate, by a filter with `lobes` zeros on each side. Signals are silent outside.
+
+    Attributes:
+        rates: The old one and the new one, as float64.
+        shape: That of the whole result.
     """
-    (old, new), sizes = rates, audio.shapes[:, 0]
-    context.require(
-        (old > 0) & (old <= new * MAX_RATIO) & (new <= old * MAX_RATIO) & np.isfinite(old),
-        lambda row: (
-            f"expected positive rates, at most {MAX_RATIO} times apart, got {old[row]:g} and "
-            f"{new[row]:g}"
-        ),
-    )
-    shapes, channels = audio.shapes.copy(), audio.shapes[:, 1:].prod(axis=1)
-    shapes[:, 0] = np.ceil(sizes * new / old) if lengths is None else lengths
-    context.require(
-        shapes[:, 0] * channels <= MAX_VALUES,
-        lambda row: f"expected at most 2**30 values, got shape {shapes[row].tolist()}",
-    )
-    output = context.allocate(shapes, np.float32, audio.layout)
-    groups: dict[tuple[float, float] | None, list[int]] = defaultdict(list)
-    for row, pair in enumerate(zip(old.tolist(), new.tolist(), strict=True)):
-        groups[pair if polyphase.period_for(*pair, lobes) else None].append(row)
-    for simple, members in groups.items():
-        period = simple and polyphase.period_for(*simple, lobes)
-        unit = LANES * period.bands.rows if period else 1
-        chunks, firsts, counts = equal_chunks(shapes[members, 0], -(-_CHUNK // unit) * unit)
-        rows = np.array(members)[chunks]
-        columns = {
-            "source": audio.addresses[rows],
-            "size": sizes[rows],
-            "channels": channels[rows],
-            "target": output.addresses[rows],
-            "first": firsts,
-            "count": counts,
-        }
-        call = (
-            polyphase.resampling(period, **columns)
-            if period
-            else sinc.resampling((old / new)[rows], lobes, **columns)
+
+    lobes: int
+    rates: Cells
+    shape: Cells
+
+    @classmethod
+    def of(cls, row: RowBuilder, audio: SampleSpec, lobes: int) -> "Resampling":
+        """One that keeps the signal's shape, in the rows that do not `measure` it."""
+        return cls(lobes, row.cells(2, np.float64), row.copy_of(audio.shape))
+
+    def measure(
+        self,
+        row: RowBuilder,
+        audio: SampleSpec,
+        old: Cells,
+        new: Cells,
+        length: Cells | None = None,
+    ) -> None:
+        """Set it from two float32 rates, which round the new length up; or from that length."""
+
+        def complaint(at: Failure) -> str:
+            if at.status == _NO_SUCH_LENGTH:
+                assert length is not None
+                return f"cannot resample {at(audio.shape[0])} audio samples to {at(length)}"
+            if at.status == _TOO_LONG:
+                return f"expected at most 2**30 values, got shape {at(self.shape)}"
+            rates = "{:g} and {:g}".format(*at(self.rates))
+            return f"expected positive rates, at most {MAX_RATIO} times apart, got {rates}"
+
+        asked = old, new, length is not None, length or 0
+        row.step(_measure, audio.shape, *asked, self.rates, self.shape, fails=complaint)
+
+    def write(
+        self,
+        row: RowBuilder,
+        output: Slot,
+        first: Cells,
+        audio: Slot | Windowed,
+        *,
+        is_centred: bool = True,
+    ) -> None:
+        """Fill a float32 sample with the result's frames from `first` on.
+
+        Of planned `audio`, only the part that those need is computed. Integers are taken as
+        `convert_full_scale` takes them.
+        """
+        prototype = sinc.prototype(self.lobes)
+        job = row.job(
+            sinc.resample, lobes=self.lobes, target_first=first, weights=address_of(prototype)
         )
-        nanoseconds = 0.05 * lobes * (audio.total + output.total)
-        yield KernelWork(
-            call.holding(audio, output), cost=in_sequence(len(rows)), nanoseconds=nanoseconds
+        matrix_key, scratch, values = row.cells(), row.cells(), row.cells()
+        is_cropped = isinstance(audio, Windowed) and 0 in audio.window_axes
+        shapes = audio.shape, output.shape
+        row.step(_plan, self.rates, *shapes, is_cropped, job, matrix_key, scratch, values)
+        if isinstance(audio, Windowed) and is_cropped:
+            box = Box.along(row, audio, {0: None})
+            row.assign(box.anchor, job.field("source_first"))
+            row.assign(box.shape, job.field("source_frames"))
+            audio = audio.cropped(row, box)
+        source = row.computed(audio)
+        if source.dtype != _FLOAT:
+            convert_full_scale(row, floats := row.like(source, _FLOAT), source, is_centred)
+            source = floats
+
+        run = functools.partial(
+            row.run,
+            reads={"source": source},
+            writes={"target": output},
+            scratch=scratch,
+            nanoseconds=0.05 * self.lobes,
+            per=values,
+            grain=sinc.FRAMES_IN_A_PART,
         )
-    return output
+        has_no_period = row.equals(matrix_key, 0)
+        with row.on_demand(), row.when(has_no_period, 0):
+            matrix = table_for(row, matrix_key, functools.partial(polyphase.matrix, self.lobes))
+            row.assign(job.field("weights"), matrix)
+            run(dataclasses.replace(job, kernel=polyphase.resample))
+        with row.on_demand(), row.guarded(has_no_period):
+            run(job)
 
 
-def rescaled(
-    context: OpContext, audio: Batch, dtype: np.dtype[Any], centred: bool = True
-) -> SetUp[Batch]:
-    """Convert to or from float32, keeping full scale. `centred` puts unsigned silence halfway."""
-    if audio.dtype == dtype:
-        return audio
-    whole = dtype if audio.dtype == _FLOAT else audio.dtype
-    if whole.kind not in "iu" or whole.itemsize > 4:
-        raise TypeError(f"expected float32 or integers of up to 32 bits, got {whole}")
-    shifts = whole.kind == "u" and centred
-    full, shift = np.float32(np.iinfo(whole).max / (1 + shifts)), np.float32(shifts)
-    steps = (
-        [("truediv", full), ("sub", shift)] if dtype == _FLOAT else [("add", shift), ("mul", full)]
-    )
-    result = yield from apply(context, steps[0][0], audio, steps[0][1])
-    result = yield from apply(context, steps[1][0], result, steps[1][1])
-    return (yield from result.converted(dtype).compute())
+def _require_convertible(dtype: np.dtype[Any]) -> None:
+    if dtype != _FLOAT and (dtype.kind not in "iu" or dtype.itemsize > 4):
+        raise TypeError(f"expected float32 or integers of up to 32 bits, got {dtype}")
 
 
+def convert_full_scale(
+    row: RowBuilder, target: Slot, source: Slot, is_centred: bool = True
+) -> None:
+    """Convert integers to float32 or back. If `is_centred`, unsigned silence lies halfway."""
+    integers = target.dtype if source.dtype == _FLOAT else source.dtype
+    largest = np.iinfo(integers).max
+    if integers.kind == "u" and is_centred:
+        rescale(row, target, source, largest / 2, bias=1)
+    else:
+        rescale(row, target, source, largest)
+
+
+class _Resampled(PlannedAudio):
+    def __init__(
+        self, row: RowBuilder, audio: Slot | Windowed, resampling: Resampling, dtype: np.dtype[Any]
+    ) -> None:
+        super().__init__(row, dtype, (None, *audio.extents[1:]), audio.layout, resampling.shape)
+        self._audio = audio
+        self._resampling = resampling
+
+    def write(self, row: RowBuilder, output: Slot) -> None:
+        is_centred = not self._audio.dtype.kind == output.dtype.kind == "u"
+        floats = output if output.dtype == _FLOAT else row.like(output, _FLOAT)
+        self._resampling.write(row, floats, self.first, self._audio, is_centred=is_centred)
+        if floats is not output:
+            convert_full_scale(row, output, floats, is_centred)
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    audio: Batch,
+    row: RowBuilder,
+    audio: Slot | Windowed,
     *,
+    demand: Demand,
     old: Option,
     new: Option,
     length: Option,
     lobes: int,
     dtype: DALIDataType | None,
-) -> SetUp[Batch]:
+) -> Slot | _Resampled:
     if audio.ndim not in (1, 2):
         raise ValueError(f"expected shape (time,) or (time, channels), got {audio.ndim} axes")
-    lengths = None
-    if length is None:
-        rates = [reals(context, "a rate", rate, 1)[:, 0].astype(np.float64) for rate in (old, new)]
-    else:
-        lengths, sizes = (
-            coordinates(context, "out_length", length, 1, np.int64)[:, 0],
-            audio.shapes[:, 0],
-        )
-        context.require(
-            (lengths == 0) | ((lengths > 0) & (sizes > 0)),
-            lambda row: f"cannot resample {sizes[row]} audio samples to {lengths[row]}",
-        )
-        rates = [np.where(lengths > 0, count, 1.0) for count in (sizes, lengths)]
     target = output_dtype(dtype, audio.dtype)
-    centred = not audio.dtype.kind == target.kind == "u"
-    audio = yield from rescaled(context, audio, _FLOAT, centred)
-    audio = yield from resample(context, audio, (rates[0], rates[1]), lobes, lengths)
-    return (yield from rescaled(context, audio, target, centred))
+    _require_convertible(audio.dtype)
+    _require_convertible(target)
+    resampling = Resampling.of(row, audio, lobes)
+    if length is None:
+        resampling.measure(row, audio, number(row, "a rate", old), number(row, "a rate", new))
+    else:
+        one = row.constant(1, np.float32)
+        new_length = number(row, "out_length", length, np.int64, bounded=True)
+        resampling.measure(row, audio, one, one, new_length)
+    resampled = _Resampled(row, audio, resampling, target)
+    return resampled if demand.is_partial else row.computed(resampled)

@@ -1,7 +1,8 @@
 """`fn.nonsilent_region`.
 
-Sums of squares over blocks bound the energy of every window that ends in a block. Only the few
-blocks that those bounds cannot rule out are scanned value by value.
+A window's energy is the sum of the squares of its values. Running sums over blocks bound the energy
+of every window that ends in a block. Only the few blocks that those bounds cannot rule out are
+scanned value by value.
 """
 
 import operator as python_operator
@@ -9,97 +10,129 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.stages.context import OpContext
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, kernel, pool_kernel
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
+from dalilite._jit import (
+    ADDRESS,
+    JobRecord,
+    Pointer,
+    Ptr,
+    Thread,
+    Value,
+    ceil_div,
+    fragment,
+    inlined,
+    kernel,
+    pool_kernel,
+)
+from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import pointer
+from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.vector import fold
 
 from ..tensor.scaled import Scaled, unscaled
 from .mono import require_mono
 
 _BLOCK = 128
+_NONE = -1
 
 
-class _Form(NamedTuple):
+class _Types(NamedTuple):
     source: np.dtype[Any]
 
 
 @fragment
-def _energy(source: Pointer, count: int) -> Value:
-    values = convert(source.load(count), np.float64)
-    return fold(values * values, python_operator.add)
+def _energy(values: Pointer, count: int) -> Value:
+    wide = convert(values.load(count), np.float64)
+    return fold(wide * wide, python_operator.add)
 
 
 @inlined
-def _bound(sums: Any, block: int, window: int) -> float:
+def _upper_bound(sums: Ptr, block: int, window: int) -> float:
     """No window that ends in `block` has more energy than this."""
     return sums[block + 1] - sums[max(block * _BLOCK - window, 0) // _BLOCK]
 
 
 @kernel
-def _scan(signal: Any, sums: Any, block: int, floor: float) -> tuple[float, int, int]:
-    """Of the windows ending in `block`: the most energy, the first and last to reach `floor`."""
-    source, length, window = signal
+def _scan(
+    signal: Ptr, size: int, window: int, sums: Ptr, block: int, threshold: float
+) -> tuple[float, int, int]:
+    """Slide a window's end through `block`.
+
+    Returns:
+        The most energy that it has; and its first and last end that reach `threshold`, or `_NONE`.
+    """
     start = block * _BLOCK
     oldest = max(start - window, 0)
     energy = sums[block] - sums[oldest // _BLOCK]
     for index in range(oldest - oldest % _BLOCK, oldest):
-        energy -= _energy(source + index, 1)
-    most, first, last = 0.0, -1, -1
-    for index in range(start, min(start + _BLOCK, length)):
-        leaving = _energy(source + index - window, 1) if index >= window else 0.0
-        energy += _energy(source + index, 1) - leaving
+        energy -= _energy(signal + index, 1)
+    most = 0.0
+    first = last = _NONE
+    for index in range(start, min(start + _BLOCK, size)):
+        leaving = _energy(signal + index - window, 1) if index >= window else 0.0
+        energy += _energy(signal + index, 1) - leaving
         most = max(most, energy)
-        if energy >= floor:
-            first, last = index if first < 0 else first, index
+        if energy >= threshold:
+            last = index
+            if first == _NONE:
+                first = index
     return most, first, last
 
 
 @pool_kernel(
-    source=ADDRESS, size="i8", window="i8", ratio="f8", reference="f8", begin="i8", length="i8"
+    source=ADDRESS, size="i8", window="i8", ratio="f8", reference="f8", begin="i4", length="i4"
 )
-def _find_sound(job: Any, thread: Any, variant: _Form) -> int:
-    source, length, window = (
-        pointer(job.source, variant.source),
-        job.size,
-        min(job.window, job.size),
-    )
-    signal, blocks = (source, length, window), -(-length // _BLOCK)
-    sums = pointer(thread.scratch, np.float64)
+def _find_sound(job: JobRecord, thread: Thread, variant: _Types) -> int:
+    """Set `begin` and `length`. A `reference` power of 0 stands for the loudest window's."""
+    signal, size = pointer(job.source, variant.source), job.size
+    window = min(job.window, size)
+    blocks = ceil_div(size, _BLOCK)
+    sums = pointer(thread.scratch, np.float64)  # For each block, the energy of all before it.
     total = sums[0] = 0.0
-    for block in range(length // _BLOCK):
-        total = sums[block + 1] = total + _energy(source + block * _BLOCK, _BLOCK)
-    for index in range(length - length % _BLOCK, length):
-        total = sums[blocks] = total + _energy(source + index, 1)
+    for block in range(size // _BLOCK):
+        total += _energy(signal + block * _BLOCK, _BLOCK)
+        sums[block + 1] = total
+    for index in range(size - size % _BLOCK, size):
+        total += _energy(signal + index, 1)
+        sums[blocks] = total
 
     reference = job.reference * window
     if reference == 0:
-        for block in range(blocks):  # Whole blocks inside a window give a bound from below.
-            reference = max(reference, sums[block + 1] - sums[max(block + 1 - window // _BLOCK, 0)])
+        for block in range(blocks):  # The whole blocks inside a window bound it from below.
+            lower_bound = sums[block + 1] - sums[max(block + 1 - window // _BLOCK, 0)]
+            reference = max(reference, lower_bound)
         for block in range(blocks):
-            if _bound(sums, block, window) > reference:
-                reference = max(reference, _scan(signal, sums, block, reference)[0])
-    floor, first, last = reference * job.ratio, -1, -1
+            if _upper_bound(sums, block, window) > reference:
+                most, _, _ = _scan(signal, size, window, sums, block, reference)
+                reference = max(reference, most)
+
+    threshold = reference * job.ratio
+    first = last = _NONE
     for block in range(blocks):
-        if _bound(sums, block, window) >= floor:
-            first = _scan(signal, sums, block, floor)[1]
-        if first >= 0:
+        if _upper_bound(sums, block, window) >= threshold:
+            _, first, _ = _scan(signal, size, window, sums, block, threshold)
+        if first != _NONE:
             break
-    for block in range(blocks - 1 if first >= 0 else -1, -1, -1):
-        if _bound(sums, block, window) >= floor:
-            last = _scan(signal, sums, block, floor)[2]
-        if last >= 0:
+    if first == _NONE:
+        return 0
+    for block in range(blocks - 1, -1, -1):
+        if _upper_bound(sums, block, window) >= threshold:
+            _, _, last = _scan(signal, size, window, sums, block, threshold)
+        if last != _NONE:
             break
-    if first >= 0:
-        job.begin = max(first - window + 1, 0)
-        job.length = last + 1 - job.begin
+    job.begin = max(first - window + 1, 0)
+    job.length = last + 1 - job.begin
     return 0
+
+
+@row_step
+def _reserve_sums(size: int, scratch: Out[Ints]) -> int:
+    scratch[0] = 8 * (ceil_div(size, _BLOCK) + 1)
+    return int(size >= 2**31)
 
 
 @operator(hints=["reset_interval"])
@@ -132,13 +165,14 @@ def nonsilent_region(
     return Node(_set_up, (audio,), options, num_outputs=2, absorbs=(Scaled,)).outputs()
 
 
-def _set_up(context: OpContext, given: Batch | Scaled, **options: float) -> SetUp[list[Batch]]:
+@by_row
+def _set_up(
+    row: RowBuilder, given: Slot | Scaled, *, window: int, ratio: float, reference: float
+) -> list[Slot]:
     audio, gain = unscaled(given)
-    options["reference"] /= gain**2
-    require_mono(context, audio)
-    context.require(audio.sizes < 2**31, lambda _: "expected fewer than 2**31 values")
-    jobs = _find_sound.jobs(len(context), source=audio.addresses, size=audio.sizes, **options)
-    scratch = 8 * (audio.largest // _BLOCK + 2)
-    call = KernelCall(_find_sound, jobs, _Form(audio.dtype), scratch, holds=(audio,))
-    yield KernelWork(call, cost=audio.sizes, nanoseconds=0.2 * audio.total)
-    return [Batch.of(jobs[name].astype(np.int32)) for name in ("begin", "length")]
+    require_mono(row, audio)
+    size, scratch = row.size(audio), row.cells()
+    row.step(_reserve_sums, size, scratch, fails=lambda _: "expected fewer than 2**31 values")
+    job = row.job(_find_sound, size=size, window=window, ratio=ratio, reference=reference / gain**2)
+    row.run(job, _Types(audio.dtype), reads={"source": audio}, scratch=scratch, per=size)
+    return [row.from_cells(job.field(name), ()) for name in ("begin", "length")]

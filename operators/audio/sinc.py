@@ -1,26 +1,54 @@
-"""Resampling by a Hann-windowed sinc, at any ratio."""
+"""Resampling by a Hann-windowed sinc, at any ratio.
+
+A new frame is the dot product of the source frames around it, its *taps*, with the filter. The
+filter is tabulated for `PHASES` positions between two source frames, and interpolated linearly.
+"""
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.memory import address_of
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, inlined, pool_kernel
-from dalilite._jit.machine import clear, copy, local, pointer, take_scratch
+from dalilite._jit import (
+    LANES,
+    FloatPtr,
+    JobRecord,
+    Pointer,
+    Thread,
+    Value,
+    align_up,
+    fragment,
+    inlined,
+    pool_kernel,
+)
+from dalilite._jit.machine import local, pointer, take_scratch
 from dalilite._jit.vector import counting, load, multiply_add, shuffle, store, zeros
+
+from .stretch import FIELDS, stage_channel, target_at, write_channel
 
 PHASES = 32
 """The filter is tabulated at this many points from one zero to the next, as in DALI."""
-_FRACTION, _BETWEEN = 32, 27
-"""The fractional bits of a position, and how many of them lie between two phases."""
-_SPAN = 4096
-"""Roughly how many source values are staged at once."""
-_GROUP, _PLACE_WORDS = 4, 3 * LANES
-_TOTALS = LANES * LANES // _GROUP
+
+FRAMES_IN_A_PART = 1 << 17
+"""Blocks start anew at each multiple of this."""
+
+# A position in the source is a fixed-point number. Its fraction is a phase, and then a blend.
+_FRACTION_BITS = 32
+_BLEND_BITS = 27
+_ONE = 1 << _FRACTION_BITS
+
+_STAGED_FRAMES = 4096
+"""Roughly how many source frames a block reads."""
+
+_GROUP = 4
+"""How many frames' sums run side by side."""
+
+_FIRST_TAP, _PHASE_OFFSET, _BLEND = (field * LANES for field in range(3))
+_PLACE_WORDS = 3 * LANES
+"""The places of `LANES` frames are three vectors, which start at those offsets."""
+
+_GROUP_SUM_WORDS = LANES * LANES // _GROUP
 
 
 @functools.cache
@@ -33,23 +61,27 @@ def prototype(lobes: int) -> Array:
 
 @fragment
 def _place(places: Pointer, position: Value, stride: Value, taps: Value) -> None:
-    """For `LANES` frames: each one's first tap, its phase's weights, and how far to the next."""
+    """Find where `LANES` frames read the source and the table, and their blends of two phases."""
     positions = counting(np.int64, LANES) * stride + position
-    behind = (0 - positions).astype(np.uint32)  # How far each lies before the next source value.
-    places.store((positions + ((1 << _FRACTION) - 1) >> _FRACTION).astype(np.int32))
-    (places + LANES).store((behind >> _BETWEEN).view(np.int32) * taps * 2)
-    between = (behind & (1 << _BETWEEN) - 1).view(np.int32).astype(np.float32) * 2.0**-_BETWEEN
-    (places + 2 * LANES).view(np.float32).store(between)
+    rounded_up = (positions + (_ONE - 1)) >> _FRACTION_BITS
+    lag = (0 - positions).astype(np.uint32)  # How far each lies before the next source frame.
+    phase = (lag >> _BLEND_BITS).view(np.int32)
+    blend = (lag & ((1 << _BLEND_BITS) - 1)).view(np.int32).astype(np.float32) * 2.0**-_BLEND_BITS
+    (places + _FIRST_TAP).store(rounded_up.astype(np.int32))
+    (places + _PHASE_OFFSET).store(phase * taps * 2)
+    (places + _BLEND).view(np.float32).store(blend)
 
 
 @fragment
-def _add_taps(totals: list[Value], source: Pointer, table: Pointer, places: Pointer) -> list[Value]:
-    """A vector of taps for each of a group of frames, whose sums do not wait for each other."""
+def _add_taps(sums: list[Value], source: Pointer, table: Pointer, places: Pointer) -> list[Value]:
+    """Add a vector of taps to the sums of each frame of a group."""
     results = []
-    for frame, total in enumerate(totals):
-        weights, between = table + places[LANES + frame], places.view(np.float32)[2 * LANES + frame]
-        blended = multiply_add((weights + LANES).load(LANES), between, weights.load(LANES))
-        results.append(multiply_add((source + places[frame]).load(LANES), blended, total))
+    for frame, total in enumerate(sums):
+        entry = table + places[_PHASE_OFFSET + frame]
+        blend = places.view(np.float32)[_BLEND + frame]
+        weights = multiply_add((entry + LANES).load(LANES), blend, entry.load(LANES))
+        values = (source + places[_FIRST_TAP + frame]).load(LANES)
+        results.append(multiply_add(values, weights, total))
     return results
 
 
@@ -71,97 +103,72 @@ def _sum_groups(groups: Pointer) -> Value:
 
 
 @inlined
-def _tabulate(table: Any, job: Any, reach: int, taps: int) -> None:
-    """For each phase and vector of taps: the weights, and their change up to the next phase."""
-    shape, end = pointer(job.prototype, np.float32), job.lobes * PHASES + 1
+def _tabulate(table: FloatPtr, job: JobRecord, taps: int) -> None:
+    """For each phase and vector of taps, write the weights, and their change to the next phase."""
+    shape = pointer(job.weights, np.float32)
+    shape_end = job.lobes * PHASES + 1
     # Going down in rate, the filter stretches, so that it cuts off at the new Nyquist frequency.
-    narrowing = min(1 / job.step, 1.0)
+    bandwidth = min(1 / job.step, 1.0)
     for tap in range(taps):
-        place, before = table + tap // LANES * 2 * LANES + tap % LANES, 0.0
+        entry = table + tap // LANES * 2 * LANES + tap % LANES
+        previous = 0.0
         for phase in range(PHASES + 1):
-            x = min(abs((tap - reach) * PHASES + phase) * narrowing, end)
+            x = min(abs((tap - job.reach) * PHASES + phase) * bandwidth, shape_end)
             cell = int(x)
-            weight = (shape[cell] + (shape[cell + 1] - shape[cell]) * (x - cell)) * narrowing
+            weight = (shape[cell] + (shape[cell + 1] - shape[cell]) * (x - cell)) * bandwidth
             if phase:
-                place[0], place[LANES] = before, weight - before
-                place += 2 * taps
-            before = weight
+                entry[0] = previous
+                entry[LANES] = weight - previous
+                entry += 2 * taps
+            previous = weight
 
 
 @inlined
-def stage_channel(staged: Any, job: Any, channel: int, origin: int, span: int) -> None:
-    """Copy one channel of a job's source, from frame `origin` on, with silence outside it."""
-    source, low = pointer(job.source, np.float32), min(max(-origin, 0), span)
-    high, channels = max(min(job.size - origin, span), low), job.channels
-    clear(staged, low)
-    clear(staged + high, span - high)
-    if channels == 1:
-        copy(staged + low, source + origin + low, high - low)
-    else:
-        for index in range(low, high):
-            staged[index] = source[(origin + index) * channels + channel]
+def plan(job: JobRecord) -> int:
+    """Set a job's reach, and return the bytes of scratch that `resample` takes."""
+    job.reach = math.ceil(job.lobes * max(job.step, 1.0))
+    taps = align_up(2 * job.reach, LANES)
+    staged_frames = _STAGED_FRAMES + 2 * LANES * math.ceil(job.step) + taps
+    return 4 * (2 * PHASES * taps + staged_frames) + 256
 
 
-@inlined
-def scatter(target: Any, values: Any, count: int, channels: int) -> None:
-    """Write one channel of interleaved frames."""
-    for index in range(count):
-        target[index * channels] = values[index]
+@pool_kernel(*FIELDS)
+def resample(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Do a job whose `weights` are the `prototype`.
 
-
-@pool_kernel(
-    source=ADDRESS,
-    size="i8",
-    channels="i8",
-    target=ADDRESS,
-    first="i8",
-    count="i8",
-    step="f8",
-    prototype=ADDRESS,
-    lobes="i8",
-)
-def _resample(job: Any, thread: Any, variant: None) -> int:
-    # Makes `count` frames from `first` on. Frame i lies at i * step in the source.
-    target = pointer(job.target, np.float32)
-    channels, reach = job.channels, math.ceil(job.lobes * max(job.step, 1.0))
-    taps, unit = (2 * reach + LANES - 1) & -LANES, 1 << _FRACTION
-    at_once, stride = (int(_SPAN / max(job.step, 1.0)) + LANES) & -LANES, round(job.step * unit)
+    Within a block, positions advance by a rounded stride. So that a frame's value does not depend
+    on the job that makes it, blocks lie on a fixed grid.
+    """
+    taps = align_up(2 * job.reach, LANES)
+    block_frames = align_up(int(_STAGED_FRAMES / max(job.step, 1.0)) + 1, LANES)
+    stride = round(job.step * _ONE)
     table, free = take_scratch(thread.scratch, np.float32, 2 * taps * PHASES)
-    staged, totals = take_scratch(free, np.float32, 0)[0], local(np.float32, _TOTALS)
-    places, nothing = local(np.int32, _PLACE_WORDS), zeros(np.float32, LANES)
-    _tabulate(table, job, reach, taps)
-    for start in range(job.first, job.first + job.count, at_once):
-        count, exact = min(at_once, job.first + job.count - start), start * job.step
-        origin = int(exact) - reach
-        span = int(((count + LANES - 1) & -LANES) * job.step) + taps + 3
-        for channel in range(channels):
-            stage_channel(staged, job, channel, origin, span)
-            position = int((exact - int(exact)) * unit)
-            for done in range(0, count, LANES):
-                _place(places, position + done * stride, stride, taps)
+    staged, _ = take_scratch(free, np.float32, 0)
+    group_sums = local(np.float32, _GROUP_SUM_WORDS)
+    places = local(np.int32, _PLACE_WORDS)
+    nothing = zeros(np.float32, LANES)
+    _tabulate(table, job, taps)
+
+    block = job.start - job.start % FRAMES_IN_A_PART % block_frames
+    while max(block, job.start) < job.stop:
+        block_stop = min(block + block_frames, align_up(block + 1, FRAMES_IN_A_PART), job.stop)
+        centre = block * job.step
+        fraction = int((centre - int(centre)) * _ONE)
+        staged_frames = int(align_up(block_stop - block, LANES) * job.step) + taps + 3
+        for channel in range(job.channels):
+            stage_channel(staged, job, channel, int(centre) - job.reach, staged_frames)
+            for first in range(max(block, job.start - job.start % LANES), block_stop, LANES):
+                _place(places, fraction + (first - block) * stride, stride, taps)
                 for group in range(LANES // _GROUP):
+                    own_places = places + group * _GROUP
                     sums = nothing, nothing, nothing, nothing
                     for tap in range(0, taps, LANES):
-                        sums = _add_taps(
-                            sums, staged + tap, table + 2 * tap, places + group * _GROUP
-                        )
-                    store(totals + group * LANES, _sum_pairs(sums))
-                store(totals, _sum_groups(totals))
-                frames = target + (start + done) * channels + channel
-                if channels == 1 and done + LANES <= count:
-                    store(frames, load(totals, LANES))
+                        sums = _add_taps(sums, staged + tap, table + 2 * tap, own_places)
+                    store(group_sums + group * LANES, _sum_pairs(sums))
+                store(group_sums, _sum_groups(group_sums))
+                if job.channels == 1 and job.start <= first and first + LANES <= job.stop:
+                    store(target_at(job, first), load(group_sums, LANES))
                 else:
-                    scatter(frames, totals, min(LANES, count - done), channels)
+                    write_channel(job, channel, first, group_sums, LANES)
+        block = block_stop
     return 0
-
-
-def resampling(steps: Array, lobes: int, **columns: Array) -> KernelCall:
-    """The call for chunks whose frames are `steps` source frames apart."""
-    table = prototype(lobes)
-    jobs = _resample.jobs(
-        len(steps), step=steps, prototype=address_of(table), lobes=lobes, **columns
-    )
-    widest = math.ceil(steps.max(initial=1))
-    taps = 2 * lobes * widest + LANES
-    scratch = 4 * ((2 * PHASES + 1) * taps + _SPAN + 2 * LANES * widest) + 256
-    return KernelCall(_resample, jobs, scratch=scratch, holds=(table,))

@@ -5,23 +5,27 @@ from typing import Literal
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.pool.work import PythonWork, SetUp
-from dalilite._engine.stages.arguments import find_axes
+from dalilite._engine.rows.bridge import run_by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import Typed, find_axes
 from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.fusion import Staged
 from dalilite._engine.stages.packing import pack
 
-from .fft import plan_for
+from ..tensor.kernels.window import CONSTANT, REFLECT_101
+from .fft import fast_plan_for
+from .framing import Framing
 from .mono import require_mono
-from .stft import Framing, Spectra, numpy_spectrum
+from .stft import Analysis, Spectra, numpy_spectrum
 
 MAX_NFFT = 1 << 28
 
 
-def _require_float(data: BatchSpec) -> None:
+def _require_float(data: Typed) -> None:
     if data.dtype != np.float32:
         raise TypeError(f"expected float32, got {data.dtype}; decode it as FLOAT, or use fn.cast")
 
@@ -67,23 +71,20 @@ def spectrogram(
     window = np.array(window_fn or hann, np.float32)
     if len(window) != window_length:
         raise ValueError(f"expected {window_length} values of window_fn, got {len(window)}")
-    framing = Framing(
-        window.tobytes(), window_step, center_windows, reflect_padding, nfft, power, layout == "tf"
-    )
-    return node(_plan, audio, absorbs=(Staged,), framing=framing)
+    if center_windows:
+        border = REFLECT_101 if reflect_padding else CONSTANT
+        framing = Framing.centred(window_length, window_step, border)
+    else:
+        framing = Framing.inside(window_length, window_step)
+    analysis = Analysis(framing, window.tobytes(), nfft, power, is_time_first=layout == "tf")
+    return node(_plan, audio, analysis=analysis)
 
 
-def _plan(context: OpContext, audio: Batch | Staged, *, framing: Framing) -> Spectra:
+@by_row
+def _plan(row: RowBuilder, audio: Slot, *, analysis: Analysis) -> Spectra:
     _require_float(audio)
-    require_mono(context, audio)
-    least = 1 if framing.centred else framing.length
-    context.reject(
-        {
-            row: ValueError(f"expected at least {least} audio samples, got {audio.sizes[row]}")
-            for row in np.flatnonzero(audio.sizes < least).tolist()
-        }
-    )
-    return Spectra(context, audio, framing)
+    require_mono(row, audio)
+    return Spectra(row, audio, analysis)
 
 
 @operator
@@ -106,18 +107,22 @@ def power_spectrum(
 def _whole_spectrum(
     context: OpContext, data: Batch, *, axis: int, nfft: int | None, power: int
 ) -> SetUp[Batch]:
+    """A plain set-up, since the FFT needs many signals to fill its lanes, and a row may be one."""
     _require_float(data)
     (axis,) = find_axes(data, [axis], None) or []
     context.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
-    sizes, shapes = np.full(len(context), nfft or data.shapes[:, axis]), data.shapes.copy()
+    sizes = np.full(len(context), nfft or data.shapes[:, axis])
+    shapes = data.shapes.copy()
     shapes[:, axis] = sizes // 2 + 1
     length = data.extent(axis) if axis == data.ndim - 1 else None
-    if length and data.total and plan_for(nfft or length) is not None:
+    if length and data.total and fast_plan_for(size := nfft or length) is not None:
         # All signals, end to end, are the frames of one.
-        window = np.ones(min(length, nfft or length), np.float32).tobytes()
-        framing = Framing(window, length, False, False, nfft or length, power, True)
+        window = np.ones(min(length, size), np.float32)
+        framing = Framing.inside(len(window), length)
+        analysis = Analysis(framing, window.tobytes(), size, power, is_time_first=True)
         joined = Batch.of((yield from pack(data, context.memory)).flat()[None])
-        spectra = yield from Spectra(context.take(np.zeros(1, int)), joined, framing).compute()
+        one_row = context.take(np.zeros(1, np.int64))
+        (spectra,) = yield from run_by_row(one_row, _plan, joined, analysis=analysis)
         return Batch.cut_from(spectra.flat(), shapes, data.layout)
     output = context.allocate(shapes, np.float32, data.layout)
 

@@ -1,63 +1,48 @@
-"""A planned spectrogram, which a filter bank can still join."""
+"""The short-time Fourier transform, planned so that a filter bank can still join it."""
 
 import functools
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.memory import address_of
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import PythonWork, SetUp, equal_chunks
-from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.deferred import Deferred
-from dalilite._engine.stages.fusion import Staged, run_on
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
-from dalilite._jit.machine import address, clear, local, pointer, take_scratch
+from dalilite._engine.rows.builder import Lazy, RowBuilder
+from dalilite._engine.rows.values import Cells, Extents, Slot
+from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
+from dalilite._jit.machine import clear, local, pointer, take_scratch
+from dalilite._jit.values import BUILDER
 from dalilite._jit.vector import fold, load, maximum, transpose, zeros
 
 from ..tensor.kernels.strips import write_columns, write_rows
-from ..tensor.kernels.window import CONSTANT, REFLECT_101, locate
-from .bands import Bands, multiply_strip, next_strip
-from .fft import plan_for, spectrum
+from ..tensor.kernels.window import CONSTANT
+from .bands import multiply_strip, strip_at
+from .fft import fast_plan_for, spectrum
+from .framing import FIELDS, FRAMES_IN_A_PART, Framing, find_frames
 
-_FRAMES_AT_ONCE = 4096
-"""Longer signals are cut into parts, so that even one uses every thread."""
+_VALUES_AT_ONCE_IN_NUMPY = 1 << 18
 
 
-class Framing(NamedTuple):
-    """How a signal is cut into frames, and what is taken of each.
+class Analysis(NamedTuple):
+    """What a spectrogram takes of each frame.
 
     Attributes:
         window: The float32 weights, as bytes, so that this can be a cache's key.
+        power: 2 for each bin's power, or 1 for its magnitude.
     """
 
+    framing: Framing
     window: bytes
-    step: int
-    centred: bool
-    reflects: bool
     nfft: int
     power: int
-    time_first: bool
-
-    @property
-    def length(self) -> int:
-        """The number of values in a frame."""
-        return len(self.window) // 4
-
-    @property
-    def margin(self) -> int:
-        """How far the first frame starts before the signal."""
-        return self.length // 2 * self.centred
+    is_time_first: bool
 
 
 @fragment
-def _load_square(strip: Pointer, frames: Pointer, offset: Any, window: Pointer) -> None:
+def _load_windowed(strip: Pointer, starts: Pointer, offset: Value, window: Pointer) -> None:
+    """Weight `LANES` values of each of `LANES` frames, and transpose them into a strip."""
     weights = (window + offset).load(LANES)
-    rows = [(pointer(frames[lane], np.float32) + offset).load(LANES) for lane in range(LANES)]
-    for index, column in enumerate(transpose([row * weights for row in rows])):
+    frames = [(pointer(starts[lane], np.float32) + offset).load(LANES) for lane in range(LANES)]
+    for index, column in enumerate(transpose([frame * weights for frame in frames])):
         (strip + (offset + index) * LANES).store(column)
 
 
@@ -68,72 +53,56 @@ def _larger(left: Value, right: Value) -> Value:
 
 
 @fragment
-def _largest(vector: Value) -> Value:
-    return fold(vector, _larger)
+def _raise_peak(peak: Pointer, values: Value) -> None:
+    """Atomically, since several threads may work on one signal."""
+    bits = fold(values, _larger).view(np.uint32)
+    BUILDER.get().atomic_rmw("umax", peak.view(np.uint32).ir, bits.ir, "monotonic")
 
 
 @pool_kernel(
-    source=ADDRESS,
-    size="i8",
+    *FIELDS,
     target=ADDRESS,
-    frames="i8",
-    first="i8",
-    count="i8",
     window=ADDRESS,
-    length="i8",
-    step="i8",
-    margin="i8",
-    border="i8",
     nfft="i8",
     plan=ADDRESS,
     power="i8",
-    bands=ADDRESS,
-    rows="i8",
-    time_first="?",
-    peak="f4",
+    bank=ADDRESS,
+    features="i8",
+    is_time_first="?",
+    peak=ADDRESS,
 )
-def _transform(job: Any, thread: Any, variant: None) -> int:
-    # Does `count` of the sample's `frames`, from `first` on. A frame is at least `LANES` long.
-    source, target = (
-        pointer(resolve(job.source, thread), np.float32),
-        pointer(job.target, np.float32),
-    )
-    length, nfft, rows, window = job.length, job.nfft, job.rows, pointer(job.window, np.float32)
-    strip, free = take_scratch(thread.scratch, np.float32, max(nfft, rows) * LANES)
+def _transform(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Write `features` values for each frame: its bins, or their product with a filter `bank`.
+
+    A frame must have at least `LANES` values. The float32 at `peak` rises to the largest result.
+    """
+    target = pointer(job.target, np.float32)
+    window = pointer(job.window, np.float32)
+    length, nfft, features = job.length, job.nfft, job.features
+    strip, free = take_scratch(thread.scratch, np.float32, max(nfft, features) * LANES)
     bins, free = take_scratch(free, np.float32, (nfft // 2 + 1) * LANES)
-    padded, free = take_scratch(free, np.float32, length * LANES)
-    frames, peaks = local(np.int64, LANES), zeros(np.float32, LANES)
-    for start in range(job.first, job.first + job.count, LANES):
-        first, lanes = next_strip(start, job.frames)
-        for lane in range(LANES):
-            begin = (first + min(lane, lanes - 1)) * job.step - job.margin
-            frame = source + begin
-            if begin < 0 or begin + length > job.size:
-                frame = padded + min(lane, lanes - 1) * length
-                for index in range(length if lane < lanes else 0):
-                    found = locate(begin + index, job.size, job.border)
-                    frame[index] = source[found] if found >= 0 else np.float32(0)
-            frames[lane] = address(frame)
+    spare, free = take_scratch(free, np.float32, length * LANES)
+    starts = local(np.int64, LANES)
+    peaks = zeros(np.float32, LANES)
+    for start in range(job.start, job.stop, LANES):
+        first, lanes = strip_at(start, job.frames)
+        find_frames(starts, job, first, lanes, spare)
         for offset in range(0, length, LANES):
-            _load_square(strip, frames, min(offset, length - LANES), window)
+            _load_windowed(strip, starts, min(offset, length - LANES), window)
         clear(strip + length * LANES, (nfft - length) * LANES)
         spectrum(bins, strip, nfft, job.plan, job.power)
-        if job.bands:
-            multiply_strip(strip, bins, job.bands, rows)
-        result = strip if job.bands else bins
-        for row in range(rows):
-            peaks = _larger(peaks, load(result + row * LANES, LANES))
-        if job.time_first:
-            write_rows(target + first * rows, rows, lanes, result, rows, False)
+        result = bins
+        if job.bank:
+            multiply_strip(strip, bins, job.bank, features)
+            result = strip
+        for feature in range(features):
+            peaks = _larger(peaks, load(result + feature * LANES, LANES))
+        if job.is_time_first:
+            write_rows(target + first * features, features, lanes, result, features, False)
         else:
-            write_columns(target + first, job.frames, result, rows, lanes)
-    job.peak = _largest(peaks)
+            write_columns(target + first, job.frames, result, features, lanes)
+    _raise_peak(pointer(job.peak, np.float32), peaks)
     return 0
-
-
-@functools.lru_cache(32)
-def _halved(window: bytes) -> Array:
-    return np.frombuffer(window, np.float32) * np.float32(0.5)
 
 
 def numpy_spectrum(frames: Array, nfft: int, axis: int, power: int) -> Array:
@@ -142,95 +111,90 @@ def numpy_spectrum(frames: Array, nfft: int, axis: int, power: int) -> Array:
     return np.abs(bins) if power == 1 else bins.real**2 + bins.imag**2
 
 
-class Spectra(Deferred):
-    """The spectrogram of `audio`, or with `bands` its product with those.
+def _transform_with_numpy(analysis: Analysis, audio: Array, output: Array) -> None:
+    framing, signal = analysis.framing, audio.reshape(-1)
+    spectra = output if analysis.is_time_first else output.T
+    window = np.frombuffer(analysis.window, np.float32)
+    mirror_period = max(2 * len(signal) - 2, 1)
+    at_once = max(_VALUES_AT_ONCE_IN_NUMPY // analysis.nfft, 1)
+    for start in range(0, len(spectra), at_once):
+        numbers = np.arange(start, min(start + at_once, len(spectra)))
+        indices = numbers[:, None] * framing.step - framing.margin + np.arange(framing.length)
+        frames = signal[np.minimum(indices % mirror_period, -indices % mirror_period)]
+        if framing.border == CONSTANT:
+            frames[(indices < 0) | (indices >= len(signal))] = 0
+        spectra[numbers] = numpy_spectrum(frames * window, analysis.nfft, 1, analysis.power)
+
+
+class Spectra(Lazy):
+    """The spectrogram of a float32 signal, or its product with a filter bank.
 
     Attributes:
-        peaks: Each sample's largest value, if computing them came across it.
+        bins: The number of a spectrum's frequencies.
+        peak: Once it is computed, its largest value as float32, if the kernel came across that.
     """
 
-    peaks: Array | None = None
+    peak: Cells | None = None
 
-    def __init__(
-        self,
-        context: OpContext,
-        audio: Batch | Staged,
-        framing: Framing,
-        bands: Bands | None = None,
-    ) -> None:
-        self._context, self._audio, self.framing, self._bands = context, audio, framing, bands
-        self._rows = bands.rows if bands else framing.nfft // 2 + 1
-        reach = audio.sizes if framing.centred else audio.sizes - framing.length
-        self._frames = reach // framing.step + 1
-        shapes = np.stack([np.full_like(self._frames, self._rows), self._frames], axis=1)
-        layout = "tf" if framing.time_first else "ft"
-        super().__init__(shapes[:, ::-1] if framing.time_first else shapes, np.float32, layout)
+    def __init__(self, row: RowBuilder, audio: Slot, analysis: Analysis) -> None:
+        self._audio = audio
+        self._analysis = analysis
+        self._bank: Array | None = None
+        self._plan = fast_plan_for(analysis.nfft) if analysis.framing.length >= LANES else None
+        self._size = row.size(audio)
+        self._frames = row.cells()
+        analysis.framing.count_frames(row, self._size, self._frames)
+        self.bins = self._features = analysis.nfft // 2 + 1
+        extents, shape = self._shape_with(row, self.bins)
+        layout = "tf" if analysis.is_time_first else "ft"
+        super().__init__(row, audio.dtype, extents, layout, shape)
+
+    def _shape_with(self, row: RowBuilder, features: int) -> tuple[Extents, Cells]:
+        extents = (None, features) if self._analysis.is_time_first else (features, None)
+        shape = row.shape(extents)
+        row.assign(shape[extents.index(None)], self._frames)
+        return extents, shape
 
     @property
-    def takes_bands(self) -> bool:
+    def takes_bank(self) -> bool:
         """Whether `filtered` is possible."""
-        return self._bands is None and self._plan is not None
+        return self._bank is None and self._plan is not None
 
-    @property
-    def _plan(self) -> Array | None:
-        return plan_for(self.framing.nfft) if self.framing.length >= LANES else None
+    def filtered(self, row: RowBuilder, bank: Array, filters: int) -> Self:
+        """The plan with the frequency axis multiplied by a `banded` matrix of `filters` rows."""
+        extents, shape = self._shape_with(row, filters)
+        return self.changed(row, _bank=bank, _features=filters, extents=extents, shape=shape)
 
-    def filtered(self, bands: Bands) -> Self:
-        """The plan with the frequency axis multiplied by `bands`."""
-        return type(self)(self._context, self._audio, self.framing, bands)
-
-    def compute(self) -> SetUp[Batch]:
-        output = self._context.allocate(self.shapes, np.float32, self.layout)
-        framing, audio = self.framing, self._audio
-        rows, firsts, counts = equal_chunks(self._frames, _FRAMES_AT_ONCE)
-        cost = output.sizes[rows]
-        plan = self._plan
-        if isinstance(audio, Staged) and (plan is None or len(rows) > len(self)):
-            audio = yield from audio.compute()
-        if plan is None:
-            assert isinstance(audio, Batch)
-            parts = list(zip(rows.tolist(), firsts.tolist(), counts.tolist(), strict=True))
-            calls = PythonWork(lambda index: self._with_numpy(audio, output, *parts[index]), cost)
-            yield calls
-            self._context.reject({parts[index][0]: error for index, error in calls.errors.items()})
+    def compute(self, row: RowBuilder) -> Slot:
+        analysis, framing = self._analysis, self._analysis.framing
+        output = row.like(self)
+        nanoseconds = 0.3 * analysis.nfft / framing.step
+        if self._plan is None:
+            row.add_cost(self._size, 20 * nanoseconds)
+            transform = functools.partial(_transform_with_numpy, analysis)
+            row.python(transform, [self._audio], [output])
             return output
-        window = _halved(framing.window)
-        jobs = _transform.jobs(
-            len(rows),
-            source=audio.addresses[rows],
-            size=audio.sizes[rows],
-            target=output.addresses[rows],
-            frames=self._frames[rows],
-            first=firsts,
-            count=counts,
-            window=address_of(window),
-            length=framing.length,
-            step=framing.step,
-            margin=framing.margin,
-            border=REFLECT_101 if framing.reflects else CONSTANT,
-            nfft=framing.nfft,
-            plan=address_of(plan),
-            power=framing.power,
-            bands=address_of(self._bands.words) if self._bands else 0,
-            rows=self._rows,
-            time_first=framing.time_first,
-        )
-        columns = max(framing.nfft, self._rows) + framing.nfft // 2 + 1 + framing.length
-        holds = audio, output, window, plan, self._bands and self._bands.words
-        call = KernelCall(_transform, jobs, scratch=4 * LANES * columns + 256, holds=holds)
-        yield from run_on(audio, call, cost=cost, nanoseconds=0.3 * framing.nfft * counts.sum())
-        self.peaks = np.maximum.reduceat(jobs["peak"], np.flatnonzero(firsts == 0))
-        return output
 
-    def _with_numpy(self, audio: Batch, output: Batch, row: int, first: int, count: int) -> None:
-        framing, signal = self.framing, audio[row].reshape(-1)
-        result = output[row] if framing.time_first else output[row].T
-        window, at_once = np.frombuffer(framing.window, np.float32), max(2**18 // framing.nfft, 1)
-        for start in range(first, first + count, at_once):
-            numbers = np.arange(start, min(start + at_once, first + count))
-            indices = numbers[:, None] * framing.step - framing.margin + np.arange(framing.length)
-            period = max(2 * len(signal) - 2, 1)
-            frames = signal[np.minimum(indices % period, -indices % period)]
-            if not framing.reflects:
-                frames[(indices < 0) | (indices >= len(signal))] = 0
-            result[numbers] = numpy_spectrum(frames * window, framing.nfft, 1, framing.power)
+        self.peak = row.cells(dtype=np.float32)
+        job = row.job(
+            _transform,
+            **framing.fields(self._size, self._frames),
+            nfft=analysis.nfft,
+            power=analysis.power,
+            features=self._features,
+            is_time_first=analysis.is_time_first,
+        )
+        halved_window = np.frombuffer(analysis.window, np.float32) * np.float32(0.5)
+        tables = {"window": halved_window, "plan": self._plan, "bank": self._bank}
+        reads = {name: row.fixed(table) for name, table in tables.items() if table is not None}
+        columns = max(analysis.nfft, self._features) + self.bins + framing.length
+        row.run(
+            job,
+            reads={"source": self._audio, **reads},
+            writes={"target": output, "peak": self.peak},
+            scratch=4 * LANES * columns + 256,
+            nanoseconds=nanoseconds,
+            per=self._size,
+            grain=FRAMES_IN_A_PART,
+        )
+        return output

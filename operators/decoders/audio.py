@@ -4,17 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode
+from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.bridge import run_by_row
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.demand import Demand
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.sample_cache import Store, Unread
 
-from ..tensor.scaled import Scaled
-from .files import Encoded, contents, decoder_node, store_for
-from .waveform.decoding import Wanted, decode
+from .files import Encoded, LocalFiles, contents, store_for
+from .waveform.clip import Clip, decode
+from .waveform.inspection import Recordings, Wanted, inspect
 
 
 @operator(family="fn.decoders")
@@ -29,6 +35,10 @@ def audio(
 ) -> list[DataNode]:
     """Decode WAV, FLAC, Ogg, MP3 or any other format that libsndfile reads.
 
+    If the waveform is only sliced along time, or asked for its shape, then only that part of a WAV
+    or FLAC file is decoded, and only that part of a local file is read. A cut-off file is an error
+    whichever part is taken; other damage only where it is decoded.
+
     Args:
         encoded: The bytes of each file.
         downmix: Whether to average the channels.
@@ -41,28 +51,68 @@ def audio(
         float32 scalars.
     """
     wanted = Wanted.checked(dtype, downmix, sample_rate, quality)
-    result = None if isinstance(sample_rate, DataNode) else wanted
-    return decoder_node(
-        _set_up, encoded, result, options={"wanted": wanted}, num_outputs=2
-    ).outputs()
+    rate_varies = isinstance(sample_rate, DataNode)
+    caches = not rate_varies and encoded.node.reader is not None
+    demand = Demand(Clip)
+    options = {
+        "wanted": wanted,
+        "demand": demand,
+        "key": (encoded.node, encoded.index, wanted) if caches else None,
+    }
+    inspection = Node(
+        _inspect, (encoded,), options, 2, absorbs=(Unread,), caches=caches, is_auxiliary=True
+    )
+    # Each row's rate comes with its record.
+    options = {
+        "wanted": wanted._replace(sample_rate=1) if rate_varies else wanted,
+        "demand": demand,
+    }
+    return Node(_decode, tuple(inspection.outputs()), options, num_outputs=2).outputs()
 
 
-def _set_up(
-    context: OpContext, encoded: Encoded, *, wanted: Wanted, key: object
-) -> SetUp[tuple[Batch | Scaled, Batch]]:
-    if (store := store_for(context, key, 2 - wanted.downmix)) is None:
-        return (yield from decode(context, (yield from contents(encoded)), wanted))
-    indices = context.indices
-    addresses, shapes = store.addresses[indices], store.shapes[indices].astype(np.int64)
-    rates, owners = store.numbers[indices], list[object]([store])
-    if len(rows := np.flatnonzero(addresses == 0)):
-        part = context.take(rows)
-        if not store.is_full:
-            # Later epochs will not decode these, so a recycled buffer would only lie idle.
-            part = replace(part, resources=part.resources._replace(memory=Recycler()))
-        clips, own_rates = yield from decode(part, (yield from contents(encoded, rows)), wanted)
-        clips = (yield from clips.compute()) if isinstance(clips, Scaled) else clips
-        addresses[rows], shapes[rows], rates[rows] = clips.addresses, clips.shapes, own_rates.flat()
-        owners.append(clips)
-        yield from store.keep(indices[rows], clips, rates[rows])
-    return Batch(shapes, wanted.dtype, "", addresses, owners), Batch.of(rates)
+@by_row
+def _decode(
+    row: RowBuilder, files: Slot, records: Slot, *, wanted: Wanted, demand: Demand | None = None
+) -> tuple[Slot | Lazy, Slot]:
+    return decode(row, files, records, wanted, is_partial=bool(demand and demand.is_partial))
+
+
+def _inspect(
+    context: OpContext, encoded: Encoded, *, wanted: Wanted, demand: Demand, key: object
+) -> SetUp[tuple[Batch, Batch]]:
+    def inspected(rows: Array | None = None) -> SetUp[Recordings]:
+        part = context if rows is None else context.take(rows)
+        if demand.is_partial and isinstance(encoded, LocalFiles):
+            return (yield from inspect(part, encoded.paths(rows), wanted, is_on_disk=True))
+        files = yield from contents(encoded, rows)
+        return (yield from inspect(part, files, wanted, is_partial=demand.is_partial))
+
+    store = store_for(context, key, 1 if wanted.downmix else 2)
+    if store is None:
+        return (yield from inspected()).as_inputs(wanted)
+
+    recordings = Recordings.blank(len(context))
+    if len(missing := np.flatnonzero(store.addresses[context.indices] == 0)):
+        found = yield from inspected(missing)
+        recordings.put(missing, found)
+        yield from _keep_what_fits(context.take(missing), found, wanted, store)
+    rows = np.flatnonzero(store.addresses[context.indices])
+    kept = context.indices[rows]
+    shapes = store.shapes[kept].astype(np.int64)
+    clips = Batch(shapes, wanted.dtype, "", store.addresses[kept], store)
+    recordings.put_decoded(rows, clips, store.numbers[kept])
+    return recordings.as_inputs(wanted)
+
+
+def _keep_what_fits(
+    context: OpContext, recordings: Recordings, wanted: Wanted, store: Store
+) -> SetUp[None]:
+    """Decode whole clips into the cache. The others are left to the row program."""
+    rows = store.fitting(context.indices, recordings.decoded_bytes(wanted))
+    if not len(rows):
+        return
+    # Later epochs will not decode these, so a recycled buffer would only lie idle.
+    part = replace(context.take(rows), resources=context.resources._replace(memory=Recycler()))
+    inputs = recordings.take(rows).as_inputs(wanted)
+    clips, rates = yield from run_by_row(part, _decode, *inputs, wanted=wanted)
+    yield from store.keep(part.indices, clips, rates.flat())

@@ -29,6 +29,12 @@ def big(data: Any, size: int) -> int:
     return number(data, size, True)
 
 
+@inlined
+def little(data: Any, size: int) -> int:
+    """An unsigned little-endian integer of `size` bytes."""
+    return number(data, size, False)
+
+
 @fragment
 def peek(bits: Pointer, position: Value) -> Value:
     """At least 57 bits from a bit position, at the top of an int64. It reads 8 bytes."""

@@ -1,19 +1,31 @@
 """What every decoder does with its input: check it, and look for it in the pipeline's cache."""
 
-from collections.abc import Callable
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.arguments import Typed
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Store, Unread
 
 Encoded = Batch | Unread
+
+
+class LocalFiles(Unread):
+    """Files on this machine, which a decoder that needs only a part of each can open itself."""
+
+    @abstractmethod
+    def paths(self, rows: Array | None = None) -> Batch:
+        """Those of all files, or of some rows, as bytes that end with at least one zero."""
+
+
+def path_in(sample: Array) -> bytes:
+    """One of `LocalFiles.paths`, for Python's `open`."""
+    return sample.tobytes().rstrip(b"\0")
 
 
 def require_files(content: Typed) -> None:
@@ -23,19 +35,6 @@ def require_files(content: Typed) -> None:
             f"expected the bytes of files, as uint8 with 1 axis, got {content.dtype} with "
             f"{content.ndim}"
         )
-
-
-def decoder_node(
-    set_up: Callable[..., Any], encoded: DataNode, result: object, **fields: Any
-) -> Node:
-    """A decoder's node. Its set-up gets the option `key`, for `store_for`.
-
-    Args:
-        result: What decides the decoded samples besides their files; None if that varies.
-    """
-    caches = result is not None and encoded.node.reader is not None
-    fields["options"]["key"] = (encoded.node, encoded.index, result) if caches else None
-    return Node(set_up, (encoded,), absorbs=(Unread,), caches=caches, **fields)
 
 
 def store_for(context: OpContext, key: Any, ndim: int) -> Store | None:

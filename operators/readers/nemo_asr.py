@@ -3,6 +3,7 @@
 import array
 import filecmp
 import functools
+import itertools
 import json
 import math
 import os
@@ -13,25 +14,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.demand import Demand
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.deferred import Deferred
 
-from ..decoders.waveform.decoding import Segments, Wanted, decode
+from ..decoders.waveform.clip import Clip, decode
+from ..decoders.waveform.inspection import Wanted, inspect
 from ..decoders.waveform.sndfile import Segment
 from .io.file_list import HINTS, FileList, PathName, fingerprint_of
 from .io.listing import Listing
-from .io.reading import read_files
+from .io.reading import paths_of, read_files
 from .io.storage import Storage
-
-_HEADER_BYTES = 1 << 16
 
 
 def _seconds(entry: dict[str, Any], name: str) -> float:
@@ -229,40 +230,67 @@ def nemo_asr(
     Returns:
         The waveforms, and then whichever of those were asked for.
     """
-    chosen = [True, read_sample_rate, read_text, read_idxs]
-    options = {"wanted": Wanted.checked(dtype, downmix, sample_rate, quality), "chosen": chosen}
+    wanted = Wanted.checked(dtype, downmix, sample_rate, quality)
     limits = max(min_duration, 0), max(max_duration, 0)
-    reader = lambda: _Manifests(manifest_filepaths, limits), sampling
-    outputs = Node(_set_up, (), options, sum(chosen), reader=reader).outputs()
+    demand = Demand(Clip)
+    options = {"wanted": wanted, "demand": demand}
+    reader = Node(
+        _read,
+        options=options | {"reads_text": read_text},
+        num_outputs=4,
+        reader=(lambda: _Manifests(manifest_filepaths, limits), sampling),
+        is_auxiliary=True,
+    )
+    chosen = True, read_sample_rate, read_text, read_idxs
+    inputs = tuple(reader.outputs())
+    outputs = Node(
+        _decode, inputs, options | {"chosen": chosen}, sum(chosen), branch=None
+    ).outputs()
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _set_up(
-    context: OpContext, *, wanted: Wanted, chosen: list[bool]
-) -> SetUp[list[Batch | Deferred]]:
+def _read(
+    context: OpContext, *, wanted: Wanted, demand: Demand, reads_text: bool
+) -> SetUp[tuple[Batch, ...]]:
     manifests: _Manifests = context.state
-    indices, times = context.indices, manifests.times[context.indices]
-    _, _, reads_text, _ = chosen
-    texts = yield from manifests.texts(context if reads_text else context.take(indices[:0]))
-    rows = np.flatnonzero(times[:, 0] == 0)
-    whole = yield from read_files(context.take(rows), manifests, indices[rows])
+    indices = context.indices
+    if reads_text:
+        texts = yield from manifests.texts(context)
+    else:
+        texts = Batch.of(np.zeros((len(context), 0), np.uint8))
 
     # Many entries may lie in one long recording, which must not be read in full for each.
-    def read_start(row: int) -> tuple[Array, int]:
-        with open(manifests.path(indices[row]), "rb") as file:
-            return np.frombuffer(file.read(_HEADER_BYTES), np.uint8), file.seek(0, os.SEEK_END)
+    times = manifests.times[indices]
+    offsets = times[:, 0]
+    is_on_disk = (offsets > 0) | demand.is_partial
+    addresses, sizes = np.zeros((2, len(context)), np.int64)
+    on_disk, in_memory = np.flatnonzero(is_on_disk), np.flatnonzero(~is_on_disk)
+    paths = paths_of(manifests, indices[on_disk])
+    contents = yield from read_files(context.take(in_memory), manifests, indices[in_memory])
+    for rows, batch in (on_disk, paths), (in_memory, contents):
+        addresses[rows] = batch.addresses
+        sizes[rows] = batch.sizes
+    files = Batch(sizes[:, None], np.uint8, "", addresses, (paths, contents))
 
-    starts = PythonWork(read_start, np.zeros(len(context)), np.flatnonzero(times[:, 0]))
-    yield starts
-    context.reject(starts.errors)
-    addresses, held, sizes = np.zeros((3, len(context)), np.int64)
-    addresses[times[:, 0] == 0] = whole.addresses
-    held[times[:, 0] == 0] = sizes[times[:, 0] == 0] = whole.sizes
-    for row, (start, size) in starts.results.items():
-        addresses[row], held[row], sizes[row] = address_of(start), len(start), size
-    content = Batch(held[:, None], np.uint8, "", addresses, (whole, starts.results))
-    parts = list(map(Segment._make, times.tolist()))
-    segments = Segments(parts, sizes, lambda row: manifests.path(indices[row]))
-    audio, rates = yield from decode(context, content, wanted, segments)
-    outputs = audio, rates, texts, Batch.of(indices[:, None].copy())
-    return [output for output, is_chosen in zip(outputs, chosen, strict=True) if is_chosen]
+    segments = list(map(Segment._make, times.tolist()))
+    recordings = yield from inspect(
+        context, files, wanted, is_on_disk=is_on_disk, segments=segments
+    )
+    return *recordings.as_inputs(wanted), texts, Batch.of(indices[:, None].copy())
+
+
+@by_row
+def _decode(
+    row: RowBuilder,
+    files: Slot,
+    records: Slot,
+    texts: Slot,
+    indices: Slot,
+    *,
+    wanted: Wanted,
+    demand: Demand,
+    chosen: Sequence[bool],
+) -> list[Slot | Lazy]:
+    audio, rate = decode(row, files, records, wanted, is_partial=demand.is_partial)
+    outputs: list[Slot | Lazy] = [audio, rate, texts, indices]
+    return list(itertools.compress(outputs, chosen))

@@ -7,6 +7,7 @@ import numpy as np
 
 from dalilite import fn
 from dalilite.operators.decoders.waveform import sndfile
+from dalilite.operators.decoders.waveform.header import header_of
 from tests.helpers.fuzzing import attempt, fuzz, mutate
 from tests.helpers.guards import guarded
 from tests.helpers.sounds import flac_file, flac_frames, soundfile_values, tone, write
@@ -46,6 +47,9 @@ def check(content, generator):
     if fallback.called:
         return "decoded by the library"
     data = bytearray(content)
+    if header_of(bytes(content))["is_float"][0]:  # soundfile does not scale floats to integers.
+        dtype = np.dtype("float32")
+        decoded = fn.decoders.audio(guarded(content))
     # Where the length was left out, soundfile needs to be told.
     if data[:4] == b"fLaC" and not int.from_bytes(data[21:26]) % 2**36:
         data[22:26] = len(decoded[0]).to_bytes(4)

@@ -253,6 +253,10 @@ CASES = {
     "hue": [on(IMAGES, hue=-45)],
     "io.file.read": [decoder(NUMBERS, _path_of)],
     "jpeg_compression_distortion": [on(IMAGES, quality=35)],
+    "kaldi_fbank": [
+        on(AUDIO, frame_length=0.125, frame_shift=0.0625, snip_edges=False, use_energy=True),
+        on(AUDIO, frame_length=2.125, frame_shift=1, round_to_power_of_two=False, dither=1, seed=1),
+    ],
     "laplacian": [on(IMAGES, window_size=[5])],
     "lookup_table": [on(IMAGES, keys=[1, 99], values=[0.5, 2.0])],
     "mel_filter_bank": [on(SPECTRA, nfilter=5)],

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from .. import whole
-from .header import is_placeholder
 from .streams import Bytes
+from .wav_header import is_placeholder
 
 _Order = Literal["big", "little"]
 

@@ -14,27 +14,27 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork
-from dalilite._jit import ADDRESS, pool_kernel
-from dalilite._jit.machine import pointer, record_at
+from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
+from dalilite._jit.machine import pointer
 
 from .. import whole
 from . import flac
 from .emit import Output
+from .flac_header import LENGTH_BITS, LENGTH_OFFSET
 from .frames import crc16, frame_header
-from .header import FLAC_LENGTH_OFFSET, header_of, read_header
+from .header import header_of
+from .record import recording_at
 from .streams import Bytes, Stream
 
 MARKER = re.compile(rb"fLaC[\x00\x80]\x00\x00\x22")
 """A stream's first bytes, with the header of its STREAMINFO block."""
 
 _LIBSNDFILE_DEPTHS = 8, 16, 24
-_LENGTH_BITS = 36
 _MOST_STRAY_HEADERS = 16
-_header_at = record_at(read_header.fields)
 
 
 @pool_kernel(header=ADDRESS, frames="i8", restarts="?", has_gap="?", ends_whole="?", strays="i8")
-def _walk(job: Any, thread: Any, variant: None) -> int:
+def _walk(job: JobRecord, thread: Thread, variant: None) -> int:
     """Follow the frames of a stream that `read_header` described.
 
     A header counts if the checksum of the frame before it matches. `frames` becomes the sum of
@@ -42,19 +42,21 @@ def _walk(job: Any, thread: Any, variant: None) -> int:
     whether the numbers do not simply run from 0, and `ends_whole` whether the last frame ends with
     the stream.
     """
-    stream = _header_at(job.header)
+    stream = recording_at(job.header)
     data = pointer(stream.source, np.uint8)
-    body, first, count, _ = frame_header(stream, data, stream.start)
-    if not body:
+    header_size, first, count, _ = frame_header(
+        stream, data + stream.start, stream.end - stream.start
+    )
+    if not header_size:
         return 0
     frame_start, expected = stream.start, first + count
     job.frames = count
     job.restarts = first != 0
-    for position in range(body, stream.end):
+    for position in range(stream.start + header_size, stream.end):
         if data[position] != 0xFF or job.strays > _MOST_STRAY_HEADERS:
             continue
-        body, first, count, _ = frame_header(stream, data, position)
-        if not body:
+        header_size, first, count, _ = frame_header(stream, data + position, stream.end - position)
+        if not header_size:
             continue
         if crc16(data + frame_start, position - frame_start) != 0:
             job.strays += 1
@@ -70,7 +72,8 @@ def _walk(job: Any, thread: Any, variant: None) -> int:
 
 def streams(file: Bytes, position: int) -> list[Stream]:
     """The streams from the marker at `position` on."""
-    data, found = file[:], []
+    data = file[:]
+    found = []
     while position < len(data):
         # Pictures and other metadata may hold any bytes, so the search starts at the frames.
         first_frame = position + int(header_of(memoryview(data)[position:])["start"][0])
@@ -96,8 +99,9 @@ def _stream(data: memoryview, start: int) -> Stream:
     KernelWork(call, cost=np.ones(1), nanoseconds=2 * len(data)).run_here()
     walk = jobs[0]
 
-    field = int.from_bytes(data[FLAC_LENGTH_OFFSET : FLAC_LENGTH_OFFSET + 5])
-    stated, frames = field % 2**_LENGTH_BITS, int(walk["frames"])
+    field = int.from_bytes(data[LENGTH_OFFSET : LENGTH_OFFSET + 5])
+    stated = field % 2**LENGTH_BITS
+    frames = int(walk["frames"])
     if stated and not frames:  # A numbering that the standard forbids. libFLAC knows some of those.
         return Stream(start, start + len(data))
     has_frames = header["end"] > header["start"]
@@ -106,8 +110,8 @@ def _stream(data: memoryview, start: int) -> Stream:
         raise whole.cut_off("FLAC frames are missing")
     whole.require_all(frames, stated, "audio frames")
     # libFLAC stops at the frame whose number reaches the length, and seeks by those numbers.
-    length = 0 if walk["restarts"] else frames % 2**_LENGTH_BITS
-    patch = FLAC_LENGTH_OFFSET, b"" if length == stated else (field - stated + length).to_bytes(5)
+    length = 0 if walk["restarts"] else frames % 2**LENGTH_BITS
+    patch = LENGTH_OFFSET, b"" if length == stated else (field - stated + length).to_bytes(5)
     return Stream(
         start,
         start + len(data),
@@ -123,17 +127,12 @@ def decode_start(headers: Array, content: Array, frames: int, dtype: np.dtype[An
     header = headers[0]
     values = np.empty((frames, header["channels"]), dtype)
     jobs = flac.decode.jobs(
-        1,
-        header=address_of(headers),
-        target=address_of(values),
-        limit=frames,
-        begin=header["start"],
-        end=header["end"],
+        1, recording=address_of(headers), target=address_of(values), stop=frames
     )
-    scratch = flac.scratch_bytes(header["block"])
+    scratch = flac.scratch_bytes(header["max_block"])
     call = KernelCall(flac.decode, jobs, Output(dtype), scratch, holds=(headers, content, values))
-    table = KernelWork(call, cost=np.ones(1), nanoseconds=3 * values.size)
-    table.run_here()
-    if table.status[0] or jobs["stop"][0] < frames:
+    work = KernelWork(call, cost=np.ones(1), nanoseconds=3 * values.size)
+    work.run_here()
+    if work.status[0]:
         raise whole.cut_off(f"its FLAC frames of {header['bits']} bits do not decode in order")
     return values

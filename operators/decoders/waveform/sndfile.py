@@ -19,6 +19,7 @@ from .survey import survey, survey_on_disk
 
 _UNKNOWN_LENGTH = 2**63 - 1
 _LOSSY_SUBTYPES = "VORBIS", "OPUS", "MPEG"
+_STATELESS_SUBTYPES = "PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"
 _SETTLING_SECONDS = 1
 """A lossy decoder starts this much before a segment, and then gives what it would have given."""
 _WRONGLY_SEEKING = "SDS", "PAF", "DWVW"
@@ -44,11 +45,35 @@ class Segment(NamedTuple):
         return first, min(total - first, most)
 
 
+class Piece(NamedTuple):
+    """A part of a recording, in frames. It is like `Segment`."""
+
+    first: int
+    length: int
+
+    def span(self, rate: int) -> tuple[int, int]:
+        return self
+
+    def frames(self, total: int, rate: int) -> tuple[int, int]:
+        whole.require_all(total, self.first + self.length, "audio frames")
+        return self
+
+
+class Measures(NamedTuple):
+    """What a file holds. Its values `is_integer` if they are whole numbers."""
+
+    frames: int
+    channels: int
+    rate: int
+    is_integer: bool
+
+
 class _Library:
     """A stream that libsndfile decodes.
 
     Attributes:
         is_integer: Whether it holds whole numbers.
+        seeks_exactly: Whether a part has the very values that it has in the whole.
     """
 
     def __init__(self, sound: Any, stream: Stream) -> None:
@@ -57,16 +82,18 @@ class _Library:
         self.channels: int = sound.channels
         self.frames: int = sound.frames if stream.frames is None else stream.frames
         self.is_integer = not sound.subtype.startswith(("FLOAT", "DOUBLE", *_LOSSY_SUBTYPES))
+        names = sound.format, sound.subtype
+        self._seeks = sound.can_seek() and not any(
+            name.startswith(_WRONGLY_SEEKING) for name in names
+        )
+        self.seeks_exactly: bool = self._seeks and sound.subtype.startswith(_STATELESS_SUBTYPES)
         if self.frames == _UNKNOWN_LENGTH or (self.frames == 0 and stream.has_surplus):
             raise whole.cut_off("it does not state its length")
 
     def _seek_before(self, first: int) -> int:
         """Go to a frame from which `first` is decoded right, and return it."""
         sound = self._sound
-        seeks_wrongly = any(
-            one.startswith(_WRONGLY_SEEKING) for one in (sound.format, sound.subtype)
-        )
-        if not sound.can_seek() or seeks_wrongly:
+        if not self._seeks:
             return 0
         position = min(first, self.frames - self._stream.unseekable_frames)
         if sound.subtype.startswith(_LOSSY_SUBTYPES):
@@ -100,10 +127,13 @@ class _OddFlac:
     """A FLAC stream of a depth that libsndfile lacks, such as 20 bits. It is like `_Library`."""
 
     is_integer = True
+    seeks_exactly = False
 
     def __init__(self, data: bytes, stream: Stream) -> None:
-        self._content, self._headers = np.frombuffer(data, np.uint8), header_of(data)
-        self.rate, self.channels = int(self._headers["rate"][0]), int(self._headers["channels"][0])
+        self._content = np.frombuffer(data, np.uint8)
+        self._headers = header_of(data)
+        self.rate = int(self._headers["rate"][0])
+        self.channels = int(self._headers["channels"][0])
         if stream.frames is None or not self.rate:
             raise whole.cut_off("its FLAC header does not fit its frames")
         self.frames = self._headers["frames"] = stream.frames
@@ -144,8 +174,28 @@ def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Library | _Odd
         raise ValueError(f"cannot decode the audio: {error.error_string}") from None
 
 
+@contextmanager
+def _surveyed(path: Any) -> Iterator[tuple[OnDisk, list[Stream]]]:
+    with open(path, "rb") as opened:
+        file = OnDisk(opened)
+        yield file, survey_on_disk(path, file, os.fstat(opened.fileno()))
+
+
+def measure(path: Any) -> Measures | None:
+    """What the file at a path holds, if any `Piece` of it can be read alone, and exactly."""
+    with _surveyed(path) as (file, streams):
+        if len(streams) > 1:
+            return None
+        with _decoder(file, streams[0], path) as decoder:
+            values = decoder.frames * decoder.channels
+            if not decoder.seeks_exactly or values > whole.credible_audio_values(len(file)):
+                return None
+            whole.require(whole.Claim(values=values, sample_rate=decoder.rate), 0)
+            return Measures(decoder.frames, decoder.channels, decoder.rate, decoder.is_integer)
+
+
 def read(
-    source: Any, segment: Segment, dtype: np.dtype[Any], rate: float, downmix: bool
+    source: Any, segment: Segment | Piece, dtype: np.dtype[Any], rate: float, downmix: bool
 ) -> tuple[Array, int]:
     """Decode a file's bytes, or the file at a path, to shape (time, channels), and give its rate.
 
@@ -156,16 +206,14 @@ def read(
         data = source.tobytes()
         decoders = (_decoder(data, stream, None) for stream in survey(data))
         return _read_in_turn(decoders, segment, dtype, rate, downmix)
-    with open(source, "rb") as opened:
-        file = OnDisk(opened)
-        streams = survey_on_disk(source, file, os.fstat(opened.fileno()))
+    with _surveyed(source) as (file, streams):
         decoders = (_decoder(file, stream, source) for stream in streams)
         return _read_in_turn(decoders, segment, dtype, rate, downmix)
 
 
 def _read_in_turn(
     decoders: Iterator[AbstractContextManager[_Library | _OddFlac]],
-    segment: Segment,
+    segment: Segment | Piece,
     dtype: np.dtype[Any],
     rate: float,
     downmix: bool,

@@ -1,142 +1,185 @@
-"""Reading one channel of a FLAC frame: its predictor and its residual."""
+"""Reading one channel of a FLAC frame: its predictor and its residual (RFC 9639, section 9.2).
 
-from typing import Any
+Positions count bits from the FLAC frame's start.
+"""
+
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from dalilite._jit import LANES, Pointer, Value, fragment, inlined, kernel
+from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, inlined, kernel
 from dalilite._jit.machine import pointer, unlikely
 from dalilite._jit.vector import leading_zeros, minimum, swap_bytes
 
 from ..bits import after, top
+from .prediction import COEFFICIENTS, ORDER, SHIFT, WASTED_BITS
 
-MAX_ORDER = 32
-ORDER, SHIFT, WASTED, COEFFICIENTS = (row * LANES for row in range(4))
-PREDICTOR_WORDS = (3 + MAX_ORDER) * LANES
-"""A strip's predictors, as int32 vectors with a lane for each subframe, and where each field is."""
+Bits: TypeAlias = Any
+"""A pointer to bytes, and how many can be read there, which is at least 8."""
 
-_FIXED = np.array([0, 0, 0, 0, 1, 0, 0, 0, 2, -1, 0, 0, 3, -3, 1, 0, 4, -6, 4, -1], np.int8)
+INVALID = -1
+
+# Subframe types (9.2.1). A predictor's type also tells its order.
+_CONSTANT, _VERBATIM = 0, 1
+_FIRST_FIXED, _LAST_FIXED = 8, 12
+_FIRST_LINEAR, _LAST_LINEAR = 32, 63
+
+_FIXED_COEFFICIENTS = np.array(
+    [[0, 0, 0, 0], [1, 0, 0, 0], [2, -1, 0, 0], [3, -3, 1, 0], [4, -6, 4, -1]], np.int8
+).ravel()
+"""By order (9.2.5)."""
+
+_FORBIDDEN_PRECISION = 16
 _SHORT_CODE = 28
-"""After a code this long, a window still holds all of the next such code."""
+"""After a Rice code this long, a peeked window still holds all of the next such code."""
 
 
 @fragment
-def _peek(stream: list[Any], position: Value) -> Value:
-    """As `peek`, but never reading past the end. Bits from beyond it are arbitrary."""
-    data: Pointer = stream[0]
-    byte = minimum(position >> 3, stream[1] - 8)
+def _peek(bits: list[Any], position: Value) -> Value:
+    """As `bits.peek`, but never reading past the end. Bits from beyond it are arbitrary."""
+    data: Pointer = bits[0]
+    size: Value = bits[1]
+    byte = minimum(position >> 3, size - 8)
     return after(swap_bytes((data + byte).view(np.int64).load()), position - (byte << 3))
 
 
 @inlined
-def _unsigned(stream: Any, position: int, count: int) -> int:
-    return top(_peek(stream, position), count) if count else 0
+def _end_of(bits: Bits) -> int:
+    _, size = bits
+    return 8 * size
 
 
 @inlined
-def _signed(stream: Any, position: int, count: int) -> int:
-    return _peek(stream, position) >> 64 - count if count else 0
+def _unsigned(bits: Bits, position: int, count: int) -> int:
+    return top(_peek(bits, position), count) if count else 0
+
+
+@inlined
+def _signed(bits: Bits, position: int, count: int) -> int:
+    return _peek(bits, position) >> (64 - count) if count else 0
 
 
 @kernel
-def _unary(stream: Any, position: int) -> int:
+def _unary(bits: Bits, position: int) -> int:
     """How many zeros come before the next 1, or before the end."""
     zeros = 0
-    while position + zeros < 8 * stream[1] and _unsigned(stream, position + zeros, 32) == 0:
+    while position + zeros < _end_of(bits) and _unsigned(bits, position + zeros, 32) == 0:
         zeros += 32
-    return zeros + leading_zeros(_peek(stream, position + zeros))
+    return zeros + leading_zeros(_peek(bits, position + zeros))
 
 
 @inlined
-def _read_plain(stream: Any, position: int, target: Any, count: int, bits: int) -> int:
+def _read_verbatim(bits: Bits, position: int, target: Ptr, count: int, width: int) -> int:
     for index in range(count):
-        target[index] = _signed(stream, position + index * bits, bits)
-    return position + count * bits
+        target[index] = _signed(bits, position + index * width, width)
+    return position + count * width
 
 
 @kernel
-def _read_rice(stream: Any, position: int, target: Any, count: int, parameter: int) -> int:
-    """Read Rice codes, and return the position after them; past the end if one is too large."""
-    leading = _peek(stream, position)
+def _read_rice(bits: Bits, position: int, target: Ptr, count: int, parameter: int) -> int:
+    """Read Rice codes (9.2.7.2), and return the position after them; past the end if one is bad.
+
+    A code is its quotient in unary, as zeros and a 1, and then `parameter` bits of remainder.
+    """
+    # The next code's length decides where the one after it starts. `upcoming` begins with the same
+    # bits as `window`, but is shifted out of the previous one, so that chain waits for no load.
+    upcoming = _peek(bits, position)
     for index in range(count):
-        # `leading` starts like `window`, but is ready sooner: it needs no load.
-        window, zeros = _peek(stream, position), leading_zeros(leading)
-        length = zeros + 1 + parameter
+        window = _peek(bits, position)
+        quotient = leading_zeros(upcoming)
+        length = quotient + 1 + parameter
         if unlikely(length > _SHORT_CODE):
-            zeros = _unary(stream, position)
-            length = zeros + 1 + parameter
-            folded = zeros << parameter | _unsigned(stream, position + zeros + 1, parameter)
-            if folded >> 32 or position + length > 8 * stream[1]:
-                return 8 * stream[1] + 1
-            leading = _peek(stream, position + length)
+            quotient = _unary(bits, position)
+            length = quotient + 1 + parameter
+            folded = (quotient << parameter) | _unsigned(bits, position + quotient + 1, parameter)
+            if folded >> 32 or position + length > _end_of(bits):
+                return _end_of(bits) + 1
+            upcoming = _peek(bits, position + length)
         else:
-            # The bits taken include the 1 that ends the zeros.
-            folded = top(window, length) + (zeros - 1 << parameter)
-            leading = after(window, length)
-        target[index] = folded >> 1 ^ -(folded & 1)
+            # The bits that are taken include the 1 before the remainder, which the sum takes back.
+            folded = top(window, length) + ((quotient - 1) << parameter)
+            upcoming = after(window, length)
+        target[index] = (folded >> 1) ^ -(folded & 1)  # Odd numbers stand for negative ones.
         position += length
     return position
 
 
 @inlined
-def _read_residual(stream: Any, position: int, target: Any, count: int, order: int) -> int:
-    method, partitions = _unsigned(stream, position, 2), 1 << _unsigned(stream, position + 2, 4)
-    width, length = 4 + method, count // partitions
-    if method > 1 or count % partitions or length < order:
-        return -1
+def _read_residual(bits: Bits, position: int, target: Ptr, count: int, order: int) -> int:
+    """Read the coded residual (9.2.7) into `target`, after the `order` warm-up values there."""
+    method = _unsigned(bits, position, 2)
+    partitions = 1 << _unsigned(bits, position + 2, 4)
     position += 6
+    partition_size = count // partitions
+    if method > 1 or count % partitions or partition_size < order:
+        return INVALID
+    parameter_bits = 4 + method
+    escape = (1 << parameter_bits) - 1
     for partition in range(partitions):
-        first = partition * length if partition else order
-        size, parameter = (partition + 1) * length - first, _unsigned(stream, position, width)
-        position += width
-        if parameter == (1 << width) - 1:
-            bits = _unsigned(stream, position, 5)
-            position = _read_plain(stream, position + 5, target + first, size, bits)
+        first = max(partition * partition_size, order)
+        size = (partition + 1) * partition_size - first
+        parameter = _unsigned(bits, position, parameter_bits)
+        position += parameter_bits
+        if parameter == escape:  # 9.2.7.1.
+            width = _unsigned(bits, position, 5)
+            position = _read_verbatim(bits, position + 5, target + first, size, width)
         else:
-            position = _read_rice(stream, position, target + first, size, parameter)
-        if position > 8 * stream[1]:
-            return -1
+            position = _read_rice(bits, position, target + first, size, parameter)
+        if position > _end_of(bits):
+            return INVALID
     return position
 
 
 @kernel
-def read_subframe(stream: Any, position: int, target: Any, count: int, bits: int, lane: Any) -> int:
-    """Read `count` warm-up values and residuals into `target`, and the predictor into `lane`.
+def read_subframe(
+    bits: Bits, position: int, target: Ptr, count: int, depth: int, predictor: Ptr
+) -> int:
+    """Read `count` warm-up values and residuals into `target`, and fill in one lane's `predictor`.
 
-    `stream` is the file's bytes and their number, which is at least 8. The predictor's
-    coefficients must start as zeros.
-
-    Returns:
-        The bit position after the subframe, or -1 if it is not valid.
+    That must start as zeros. Returns the position after the subframe, or `INVALID`.
     """
-    kind, wasted = _unsigned(stream, position, 7), 0
+    subframe_type = _unsigned(bits, position, 7)  # With the bit before it, which must be 0.
+    has_wasted_bits = _unsigned(bits, position + 7, 1)
     position += 8
-    if _unsigned(stream, position - 1, 1):
-        wasted = _unary(stream, position) + 1
-        position += wasted
-    bits -= wasted
-    order = kind - 31 if 32 <= kind < 64 else kind - 8 if 8 <= kind <= 12 else 0
-    if bits < 1 or order >= count or not (kind < 2 or kind == 8 or order):
-        return -1
-    lane[ORDER], lane[WASTED] = order, wasted
-    if kind == 0:
-        value = _signed(stream, position, bits)
+    wasted_bits = _unary(bits, position) + 1 if has_wasted_bits else 0  # 9.2.2.
+    position += wasted_bits
+    depth -= wasted_bits
+
+    is_fixed = _FIRST_FIXED <= subframe_type <= _LAST_FIXED
+    order = 0
+    if is_fixed:
+        order = subframe_type - _FIRST_FIXED
+    elif _FIRST_LINEAR <= subframe_type <= _LAST_LINEAR:
+        order = subframe_type - _FIRST_LINEAR + 1
+    elif subframe_type > _VERBATIM:
+        return INVALID
+    if depth < 1 or order >= count:
+        return INVALID
+    predictor[ORDER] = order
+    predictor[WASTED_BITS] = wasted_bits
+
+    if subframe_type == _CONSTANT:  # 9.2.3.
+        value = _signed(bits, position, depth)
         for index in range(count):
             target[index] = value
-        return position + bits
-    position = _read_plain(stream, position, target, count if kind == 1 else order, bits)
-    if kind == 1:
+        return position + depth
+    is_verbatim = subframe_type == _VERBATIM  # 9.2.4.
+    position = _read_verbatim(bits, position, target, count if is_verbatim else order, depth)
+    if is_verbatim:
         return position
-    if kind < 32:
+
+    coefficients = predictor + COEFFICIENTS
+    if is_fixed:
         for index in range(order):
-            lane[COEFFICIENTS + index * LANES] = pointer(_FIXED, np.int8)[4 * order + index]
-    else:
-        precision, shift = _unsigned(stream, position, 4) + 1, _signed(stream, position + 4, 5)
-        if precision == 16 or shift < 0:
-            return -1
-        lane[SHIFT] = shift
+            coefficients[index * LANES] = pointer(_FIXED_COEFFICIENTS, np.int8)[4 * order + index]
+    else:  # 9.2.6.
+        precision = _unsigned(bits, position, 4) + 1
+        shift = _signed(bits, position + 4, 5)
+        position += 9
+        if precision == _FORBIDDEN_PRECISION or shift < 0:
+            return INVALID
+        predictor[SHIFT] = shift
         for index in range(order):
-            coefficient = _signed(stream, position + 9 + index * precision, precision)
-            lane[COEFFICIENTS + index * LANES] = coefficient
-        position += 9 + order * precision
-    return _read_residual(stream, position, target, count, order)
+            coefficients[index * LANES] = _signed(bits, position, precision)
+            position += precision
+    return _read_residual(bits, position, target, count, order)

@@ -8,8 +8,9 @@ from typing import Any
 from .. import whole
 from . import flac_streams, mpeg, ogg
 from .containers import CONTAINERS
-from .header import MPEG_TAGS, header_of
+from .header import header_of
 from .streams import ID3_HEADER_BYTES, Bytes, OnDisk, Stream, after_id3_tags, id3_body_bytes
+from .wav_header import MPEG_TAGS
 
 _WAV = re.compile(rb"(RIFF|RIFX|RF64)....WAVE", re.DOTALL)
 _SIGNATURE_BYTES = 32

@@ -1,5 +1,7 @@
 """Reading a batch of files, or of parts of files."""
 
+import os
+
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
@@ -10,8 +12,10 @@ from dalilite._engine.pool.work import FutureWork, KernelWork, PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import DatasetChanged
 from dalilite._engine.stages.sample_cache import Unread
+from dalilite._jit import align_up
 from dalilite._jit.files import NO_ROOM, read_file
 
+from ...decoders.files import LocalFiles
 from .file_list import FileList
 from .remote import Request
 
@@ -19,6 +23,8 @@ Parts = tuple[Array, Array]
 """For each row, an offset and a number of bytes."""
 
 _WIDEST_GAP, _LONGEST_REQUEST = 1 << 14, 1 << 24
+_PATH_BYTES = 128
+"""Paths are padded to a multiple of this, or each short length would get a program of its own."""
 
 
 def read_files(
@@ -130,9 +136,21 @@ def _from_afar(
     }
 
 
+def paths_of(files: FileList, indices: Array) -> Batch:
+    """The paths of some local files, as `LocalFiles.paths` gives them."""
+    names, ends, _ = files.listing
+    spans = zip(ends[indices].tolist(), ends[indices + 1].tolist(), strict=True)
+    paths = [os.path.join(files.folder, names[start:end].tobytes()) for start, end in spans]
+    width = align_up(max(map(len, paths), default=0) + 1, _PATH_BYTES)
+    return Batch.of(np.array(paths, f"S{width}").view(np.uint8).reshape(len(paths), width))
+
+
 def whole_files(context: OpContext) -> SetUp[Batch | Unread]:
-    """The files of a reader's stage. With a cache, they are left for the decoder to ask for."""
-    unread = _UnreadFiles(context, context.state)
+    """The files of a reader's stage. A decoder may be left to ask for only what it needs."""
+    files = context.state
+    if not files.is_remote:
+        return _LocalFiles(context, files)
+    unread = _UnreadFiles(context, files)
     return unread if context.resources.cache else (yield from unread.compute())
 
 
@@ -147,3 +165,9 @@ class _UnreadFiles(Unread):
     def only(self, rows: Array) -> SetUp[Batch]:
         part = self._context.take(rows)
         return read_files(part, self._files, part.indices)
+
+
+class _LocalFiles(_UnreadFiles, LocalFiles):
+    def paths(self, rows: Array | None = None) -> Batch:
+        indices = self._context.indices
+        return paths_of(self._files, indices if rows is None else indices[rows])

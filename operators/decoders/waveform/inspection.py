@@ -1,0 +1,240 @@
+"""Looking at a batch of audio files, so that a row program knows each clip's shape.
+
+What our decoders do not take is decoded here by libsndfile, and goes on as PCM in memory. Only a
+file on disk that libsndfile can seek in exactly is left for the row program to ask a part of.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.enums import DALIDataType
+from dalilite._engine.pool.kernel_call import KernelCall
+from dalilite._engine.pool.work import KernelWork, PythonWork, SetUp
+from dalilite._engine.stages.arguments import Option, output_dtype, reals
+from dalilite._engine.stages.context import OpContext
+
+from ...audio.resample import MAX_VALUES, lobes_for
+from .. import whole
+from ..files import path_in
+from . import flac, pcm, sndfile
+from .flac_search import FULLY_CHECKED, SPOT_CHECKED
+from .header import read_header
+from .reader import BUFFER_BYTES
+from .record import OTHER, PCM
+
+_FLOAT = np.dtype(np.float32)
+_NANOSECONDS_PER_OPENING = 25_000
+_NANOSECONDS_PER_SEARCHED_BYTE = 0.03
+
+
+class Wanted(NamedTuple):
+    """The options that say what audio is decoded to."""
+
+    dtype: np.dtype[Any]
+    downmix: bool
+    sample_rate: Option
+    lobes: int
+
+    @classmethod
+    def checked(
+        cls, dtype: DALIDataType, downmix: bool, sample_rate: Option, quality: float
+    ) -> Self:
+        """From an operator's options."""
+        if (target := output_dtype(dtype, _FLOAT)) not in (_FLOAT, np.int16, np.int32):
+            raise TypeError(f"expected dtype to be FLOAT, INT16 or INT32, got {target}")
+        return cls(target, downmix, sample_rate, lobes_for(quality))
+
+
+class Recordings:
+    """A `record.RECORDING` for each row, and the memory that those point into."""
+
+    def __init__(self, records: Array, owners: Sequence[object] = ()) -> None:
+        self.records = records
+        self._owners = list(owners)
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        """For the rows to be `put`."""
+        return cls(read_header.jobs(count))
+
+    def take(self, rows: Array) -> Self:
+        """Some of the rows."""
+        return type(self)(self.records[rows], self._owners)
+
+    def put(self, rows: Array, others: Self) -> None:
+        """Replace some rows."""
+        self.records[rows] = others.records
+        self._owners += others._owners
+
+    def put_decoded(self, rows: Array, clips: Batch, rates: Array | float) -> None:
+        """Replace some rows by decoded clips, of shape (time,) or (time, channels)."""
+        frames, channels = clips.shapes[:, 0], clips.shapes[:, 1:].prod(axis=1)
+        size = clips.sizes * clips.dtype.itemsize
+        self.records[rows] = read_header.jobs(
+            len(rows),
+            source=clips.addresses,
+            held=size,
+            size=size,
+            kind=PCM,
+            frames=frames,
+            channels=channels,
+            bits=8 * clips.dtype.itemsize,
+            is_float=clips.dtype == _FLOAT,
+            shape=np.column_stack([frames, channels]),
+            own_rate=rates,
+            new_rate=rates,
+        )
+        self._owners.append(clips.owner)
+
+    def decoded_bytes(self, wanted: Wanted) -> Array:
+        """About how large each clip will be."""
+        records = self.records
+        values = records["shape"].prod(axis=1) * (records["new_rate"] / records["own_rate"])
+        return np.minimum(np.ceil(values), MAX_VALUES).astype(np.int64) * wanted.dtype.itemsize
+
+    def as_inputs(self, wanted: Wanted) -> tuple[Batch, Batch]:
+        """What `clip.decode` takes: the files or the clips in them, and the records as int64."""
+        records = self.records
+        is_mixed = records["channels"] > records["shape"][:, 1]
+        records["is_resampled"] = records["new_rate"] != records["own_rate"]
+        is_changed = is_mixed | records["is_resampled"]
+        records["needs_floats"] = is_changed | records["is_float"]
+        own_scratch = np.maximum(flac.scratch_bytes(records["max_block"]), pcm.SCRATCH_BYTES)
+        records["scratch"] = own_scratch + BUFFER_BYTES * records["is_on_disk"]
+        words = Batch.of(records.view(np.int64).reshape(len(records), records.itemsize // 8))
+
+        needs_work = is_changed | records["is_on_disk"] | (records["kind"] != PCM)
+        stored = None if np.count_nonzero(needs_work) else self._common_type()
+        if stored is not None and (stored == wanted.dtype or (stored, wanted.dtype) == _SCALABLE):
+            shapes = records["shape"][:, : 1 if wanted.downmix else 2].copy()
+            skipped_bytes = records["first"] * records["channels"] * stored.itemsize
+            addresses = records["source"] + records["start"] + skipped_bytes
+            return Batch(shapes, stored, "", addresses, self._owners), words
+        sizes = records["held"][:, None].copy()
+        return Batch(sizes, np.uint8, "", records["source"].copy(), self._owners), words
+
+    def _common_type(self) -> np.dtype[Any] | None:
+        """The type of all rows' PCM, if they have one that is an output's."""
+        found = set(
+            zip(self.records["bits"].tolist(), self.records["is_float"].tolist(), strict=True)
+        )
+        return _STORED_TYPES.get(found.pop()) if len(found) == 1 else None
+
+
+_SCALABLE = np.dtype(np.int16), _FLOAT
+_STORED_TYPES: dict[tuple[int, bool], np.dtype[Any]] = {
+    (16, False): np.dtype(np.int16),
+    (32, False): np.dtype(np.int32),
+    (32, True): _FLOAT,
+}
+"""By their bits, and whether they are floats."""
+
+
+def inspect(
+    context: OpContext,
+    files: Batch,
+    wanted: Wanted,
+    *,
+    is_on_disk: Array | bool = False,
+    is_partial: bool = False,
+    segments: Sequence[sndfile.Segment] | None = None,
+) -> SetUp[Recordings]:
+    """Describe each file, or reject it.
+
+    Args:
+        files: Each one's bytes, or where it `is_on_disk`, its path as `files.path_in` reads it.
+        is_partial: Whether only slices will be decoded, so that whole files must not be searched.
+        segments: The part of each file that is its clip, if not all.
+    """
+    records = read_header.jobs(
+        len(context),
+        source=files.addresses,
+        held=files.sizes,
+        size=files.sizes,
+        is_on_disk=is_on_disk,
+        scrutiny=np.where(is_partial | is_on_disk, SPOT_CHECKED, FULLY_CHECKED),
+    )
+    opened = np.count_nonzero(records["is_on_disk"])
+    searched = 0 if is_partial else files.total
+    nanoseconds = _NANOSECONDS_PER_OPENING * opened + _NANOSECONDS_PER_SEARCHED_BYTE * searched
+    call = KernelCall(read_header, records, scratch=BUFFER_BYTES if opened else 0, holds=(files,))
+    yield KernelWork(call, cost=files.sizes, nanoseconds=nanoseconds, ahead=True)
+
+    recordings = Recordings(records, [files.owner])
+    _choose_clips(context, records, wanted, segments)
+    asked = reals(context, "sample_rate", wanted.sample_rate, 1)[:, 0]
+    if len(others := np.flatnonzero(records["kind"] == OTHER)):
+        yield from _ask_libsndfile(context, recordings, others, files, wanted, asked, segments)
+    records["new_rate"] = np.where(asked > 0, asked, records["own_rate"])
+    if len(rows := np.flatnonzero(records["new_rate"] != records["own_rate"])):
+        resampled = records[rows]
+        rates = (resampled[name].astype(np.float64) for name in ("own_rate", "new_rate"))
+        values = resampled["shape"].prod(axis=1)
+        context.take(rows).reject(whole.resampling_refusals(values, *rates))
+    return recordings
+
+
+def _choose_clips(
+    context: OpContext, records: Array, wanted: Wanted, segments: Sequence[sndfile.Segment] | None
+) -> None:
+    """For the files that seem to be ours: find the clips, and judge what the headers claim."""
+    kinds, lengths = records["kind"], records["shape"][:, 0]
+    lengths[:] = records["frames"]
+    records["shape"][:, 1] = 1 if wanted.downmix else records["channels"]
+    records["own_rate"] = records["rate"]
+    if segments is not None:
+        kinds[records["is_irregular"] != 0] = OTHER  # Their lengths cannot be relied on.
+        errors = {}
+        totals, rates = lengths.tolist(), records["rate"].tolist()
+        for row in np.flatnonzero(kinds != OTHER).tolist():
+            try:
+                records["first"][row], lengths[row] = segments[row].frames(totals[row], rates[row])
+            except ValueError as error:
+                errors[row] = error
+        context.reject(errors)
+    # All other files are judged when they are surveyed, which takes nothing on a header's word.
+    is_ours = kinds != OTHER
+    values = lengths * records["channels"] * is_ours
+    claims = whole.Claim(values=values, sample_rate=records["rate"] * is_ours)
+    context.reject(whole.refusals(claims, records["size"]))
+    is_incredible = values > whole.credible_audio_values(records["size"])
+    kinds[is_incredible | (records["is_irregular"] != 0)] = OTHER
+
+
+def _ask_libsndfile(
+    context: OpContext,
+    recordings: Recordings,
+    rows: Array,
+    files: Batch,
+    wanted: Wanted,
+    asked_rates: Array,
+    segments: Sequence[sndfile.Segment] | None,
+) -> SetUp[None]:
+    records = recordings.records
+
+    def ask(row: int) -> tuple[Array, int] | sndfile.Measures:
+        is_on_disk = records["is_on_disk"][row]
+        source = path_in(files[row]) if is_on_disk else files[row]
+        segment = sndfile.Segment() if segments is None else segments[row]
+        if is_on_disk and segments is None and (measures := sndfile.measure(source)):
+            return measures
+        rate = max(float(asked_rates[row]), 0)
+        return sndfile.read(source, segment, wanted.dtype, rate, wanted.downmix)
+
+    jobs = PythonWork(ask, records["size"], rows)
+    yield jobs
+    context.reject(jobs.errors)
+    for row, answer in jobs.results.items():
+        if isinstance(answer, sndfile.Measures):
+            record = records[row]
+            record["channels"] = answer.channels
+            record["shape"] = answer.frames, 1 if wanted.downmix else answer.channels
+            record["own_rate"] = answer.rate
+            record["is_float"] = not answer.is_integer
+        else:
+            clip, rate = answer
+            recordings.put_decoded(np.array([row]), Batch.of(clip[None]), rate)
