@@ -31,13 +31,13 @@ from dalilite._engine.declaring.conditionals import with_conditionals
 from dalilite._engine.declaring.exempt import do_not_convert
 from dalilite._engine.execution.checkpoint import State, save
 from dalilite._engine.execution.driver import Driver
-from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.execution.plan import Plan, reachable
 from dalilite._engine.execution.profiling import Profile
 from dalilite._engine.execution.schedule import Schedule
 from dalilite._engine.graph import schema
-from dalilite._engine.graph.nodes import PIPELINE, DataNode, constant
+from dalilite._engine.graph.nodes import PIPELINE, DataNode, constant_or_text
 from dalilite._engine.graph.spelling import did_you_mean
+from dalilite._engine.outputs.steps import Step, Structure
 from dalilite._engine.pool.cores import usable_cores
 from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.pool.processes import ProcessOptions, StartMethod
@@ -163,6 +163,7 @@ class Pipeline:
         self.is_restored_from_checkpoint = checkpoint is not None
         self._shard: tuple[int, int] | None = None
         self._outputs: list[DataNode] | None = None
+        self._structure = Structure(())
         self._sinks: list[DataNode] = []
         self._driver: Driver | None = None
         self._scheduled = False
@@ -256,19 +257,17 @@ class Pipeline:
         """A subclass may `feed_input` one batch here, or end the epoch with StopIteration."""
 
     def set_outputs(self, *outputs: Any) -> None:
-        """Choose what each step returns: nodes, or constants."""
+        """Choose what each step returns: nodes, constants, or dicts of those.
+
+        A step is a tuple with an item for each argument. For a single dict, it is a dict.
+        """
         if self._driver is not None:
             raise RuntimeError("the outputs cannot change once the pipeline is built")
-        for index, output in enumerate(outputs):
-            is_nested = isinstance(output, list | tuple) and any(
-                isinstance(item, DataNode) for item in output
-            )
-            if is_nested or output is None:
-                raise TypeError(
-                    f"expected a node as output {index}, got {output!r}; "
-                    "unpack an operator that has several outputs"
-                )
-        self._outputs = [one if isinstance(one, DataNode) else constant(one) for one in outputs]
+        nodes: list[DataNode] = []
+        numbers = [_numbered(output, str(index), nodes) for index, output in enumerate(outputs)]
+        is_dict = len(outputs) == 1 and isinstance(outputs[0], Mapping)
+        self._structure = Structure(numbers[0] if is_dict else tuple(numbers))
+        self._outputs = nodes
 
     def add_sink(self, edge: DataNode) -> None:
         """Keep a node running although no output needs it."""
@@ -341,7 +340,7 @@ class Pipeline:
         _nodes, attributes = cloudpickle.loads(pickled)
         self.__dict__.update(attributes)
 
-    def run(self, cuda_stream: object = None, /, **pipeline_inputs: Any) -> Outputs:
+    def run(self, cuda_stream: object = None, /, **pipeline_inputs: Any) -> Step:
         """The next batch of each output. Readers go on into the next epoch to fill it.
 
         Args:
@@ -351,13 +350,14 @@ class Pipeline:
         Raises:
             StopIteration: An external source has ended; `reset` starts its next epoch.
         """
-        return self._built().run(pipeline_inputs)
+        outputs = self._built().run(pipeline_inputs)
+        return self._structure.step(outputs)
 
     def schedule_run(self) -> None:
         """Let `outputs` hand out batches."""
         self._scheduled = True
 
-    def outputs(self, cuda_stream: object = None) -> Outputs:
+    def outputs(self, cuda_stream: object = None) -> Step:
         """As `run`, after `schedule_run`. A batch stays valid for as long as it is held."""
         if not self._scheduled:
             raise RuntimeError("no batch is scheduled; call schedule_run first, or use run")
@@ -377,9 +377,10 @@ class Pipeline:
         if self._driver is not None:
             self._driver.stream_ended = False
 
-    def __iter__(self) -> Iterator[Outputs]:
+    def __iter__(self) -> Iterator[Step]:
         """Start the next epoch: every sample once, the last batch short."""
-        return self._built().start_loop(self)
+        loop = self._built().start_loop(self)
+        return map(self._structure.step, loop)
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -437,6 +438,28 @@ class Pipeline:
     deserialize = deserialize_and_build = serialize
 
 
+def _numbered(output: Any, name: str, nodes: list[DataNode], *, in_dict: bool = False) -> Any:
+    """Add an output's nodes to `nodes`. Returns its nesting, with their numbers in their places."""
+    if isinstance(output, Mapping):
+        if not output:
+            raise ValueError(f"expected a node in output {name}, got an empty dict")
+        return {
+            key: _numbered(item, repr(key), nodes, in_dict=True) for key, item in output.items()
+        }
+    has_nodes = isinstance(output, list | tuple) and any(
+        isinstance(item, DataNode | Mapping) for item in output
+    )
+    if has_nodes and in_dict:
+        return [_numbered(item, name, nodes, in_dict=True) for item in output]
+    if has_nodes or output is None:
+        raise TypeError(
+            f"expected a node as output {name}, got {output!r}; "
+            "unpack an operator that has several outputs"
+        )
+    nodes.append(constant_or_text(output))
+    return len(nodes) - 1
+
+
 def _reader_meta(sampler: Sampler) -> dict[str, Any]:
     size = len(sampler.dataset)
     options = sampler.options
@@ -453,6 +476,12 @@ def _reader_meta(sampler: Sampler) -> dict[str, Any]:
 def driver_of(pipeline: Pipeline) -> Driver:
     """For the plugins and the command line: what runs a pipeline, which is built if need be."""
     return pipeline._built()
+
+
+def structure_of(pipeline: Pipeline) -> Structure:
+    """For the plugins and the command line: how a pipeline's outputs are nested and named."""
+    pipeline.build()
+    return pipeline._structure
 
 
 def give_shard(pipeline: Pipeline, shard_id: int, num_shards: int) -> None:

@@ -58,6 +58,7 @@ class OperatorStub:
         parameters = declaration.signature.parameters
         has_switch = len(union_members(self._annotations["return"])) > 1
         switches = [name for name in _SWITCHES if has_switch and name in parameters]
+        self._gives_text = declaration.function.__name__ == "text"
         self._switch = parameters[switches[0]] if switches else None
         # An overload must name the switch, so the TypedDict cannot hold it.
         self._in_dict = [option for option in self._keyword if option.name not in switches]
@@ -170,6 +171,8 @@ class OperatorStub:
     def _results(self, output: str) -> list[tuple[_Option | None, str]]:
         """Each type of result, with the value of the switch that selects it."""
         annotation = self._annotations["return"]
+        if self._gives_text and output != "DataNode":
+            return [(None, "str" if output == "Array" else "list[str]")]
         if self._switch is None:
             # How many outputs there are may depend on an option's value, such as a list's length.
             is_known = len(union_members(annotation)) == 1

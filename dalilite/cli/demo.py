@@ -28,5 +28,5 @@ def run_demo(data: Path | None, sheet: Path, seconds: float) -> None:
         f"{timed.elapsed:.1f} s: {timed.samples / timed.elapsed:,.0f} images a second on "
         f"{pipe.num_threads} threads."
     )
-    contact_sheet(first).save(sheet)
+    contact_sheet(list(first)).save(sheet)
     print(f"Saved a contact sheet of the first batch to {sheet}")

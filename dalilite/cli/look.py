@@ -10,7 +10,7 @@ from dalilite.cli.console import complain, printable
 from dalilite.cli.loading import load
 from dalilite.cli.options import Job
 from dalilite.cli.sample_data import write_samples, write_sounds
-from dalilite.pipeline import Pipeline
+from dalilite.pipeline import Pipeline, driver_of
 from dalilite.recipes import RECIPES
 
 _TRACED_BATCHES = 10
@@ -24,7 +24,7 @@ def _report_skipped(pipe: Pipeline) -> None:
 def save_preview(job: Job, out: Path) -> None:
     """Save a contact sheet of the first batch."""
     pipe = load(job)
-    outputs = next(iter(pipe), None)
+    outputs = next(driver_of(pipe).start_loop(pipe), None)
     if outputs is None:
         raise ValueError("the pipeline gives no batch")
     _report_skipped(pipe)

@@ -3,5 +3,6 @@
 from dalilite.operators.decoders.audio import audio
 from dalilite.operators.decoders.image import image, image_crop, image_random_crop, image_slice
 from dalilite.operators.decoders.numpy import numpy
+from dalilite.operators.decoders.text import text
 
-__all__ = ["audio", "image", "image_crop", "image_random_crop", "image_slice", "numpy"]
+__all__ = ["audio", "image", "image_crop", "image_random_crop", "image_slice", "numpy", "text"]

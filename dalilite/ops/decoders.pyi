@@ -5,7 +5,7 @@
 # pyright: reportOverlappingOverload=false
 
 from typing import Any, Unpack, overload
-from dalilite._stubs.aliases import Array, Form, Input, Numbers, Sample
+from dalilite._stubs.aliases import Array, CommonOptionsAndSeed, Form, Input, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
 from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersNumpyOptions
@@ -69,3 +69,13 @@ class Numpy(OperatorClass):
     def __call__(self, encoded: Form, /, **kwargs: Unpack[DecodersNumpyOptions]) -> Form: ...
     @overload
     def __call__(self, encoded: Sample, /, **kwargs: Unpack[DecodersNumpyOptions]) -> Array: ...
+
+class Text(OperatorClass):
+    """The class for `fn.decoders.text`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[CommonOptionsAndSeed]) -> None: ...
+    @overload
+    def __call__(self, encoded: DataNode | Numbers, /, **kwargs: Unpack[CommonOptionsAndSeed]) -> DataNode: ...
+    @overload
+    def __call__(self, encoded: Form, /, **kwargs: Unpack[CommonOptionsAndSeed]) -> list[str]: ...
+    @overload
+    def __call__(self, encoded: Sample, /, **kwargs: Unpack[CommonOptionsAndSeed]) -> str: ...

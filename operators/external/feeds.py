@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.arrays import own_copy, plain
 from dalilite._engine.batches.batch import Batch, describe
 from dalilite._engine.batches.enums import NO_TYPE, DALIDataType, to_dali_type
 from dalilite._engine.batches.memory import Recycler
@@ -79,14 +79,17 @@ class Intake(NamedTuple):
 
 
 def _copied(data: Any, layout: str | None, memory: Recycler) -> Batch:
-    if isinstance(data, list | tuple) and data and not isinstance(data[0], TensorCPU):
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], TensorCPU | str):
         samples = [plain(sample) for sample in data]
         batch = Batch.allocate(memory, *describe(samples), layout or "")
         np.concatenate(samples, axis=None, out=batch.flat())
         return batch
     view = as_batch(data, layout)
+    if view.is_text and view.packed:  # It was just encoded.
+        return view
     batch = Batch.allocate(memory, view.shapes, view.dtype, view.layout)
     batch.flat()[:] = view.flat()
+    batch.is_text = view.is_text
     return batch
 
 
@@ -185,7 +188,7 @@ class SampleSource(_Pulled):
     def pull(self, request: Request) -> Fed | None:
         self._enter(request)
         _, epoch, iteration, first = request.cursor
-        keep = plain if self._intake.no_copy else _own
+        keep = _borrowed if self._intake.no_copy else own_copy
         for index in range(len(self._waiting), request.size):
             try:
                 item = self._next(SampleInfo(first + index, index, iteration, epoch))
@@ -202,11 +205,13 @@ class SampleSource(_Pulled):
         )
 
     def restore(self, fed: Fed) -> None:
-        self._waiting.extendleft([one[row] for one in fed] for row in reversed(range(len(fed[0]))))
+        self._waiting.extendleft(
+            [one.sample(row) for one in fed] for row in reversed(range(len(fed[0])))
+        )
 
 
-def _own(sample: Any) -> Array:
-    return plain(sample).copy()
+def _borrowed(sample: Any) -> Any:
+    return sample if isinstance(sample, str) else plain(sample)
 
 
 class PushedInput(Feed):

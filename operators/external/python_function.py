@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.arrays import Array, Sample, own_copy
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
@@ -17,7 +17,7 @@ class FunctionOptions(NamedTuple):
     """The options of the operators that call a user's function.
 
     Args:
-        function: Returns an array for each output.
+        function: Returns an array or a `str` for each output.
         num_outputs: How many outputs there are. With none, the function still runs.
         batch_processing: Whether it is called once a batch, on lists of samples, to return lists.
         output_layouts: The layouts of the first outputs; a single one is for all.
@@ -29,9 +29,15 @@ class FunctionOptions(NamedTuple):
     output_layouts: Sequence[str] = ()
 
     def given_through(self, convert: Callable[[Any], Any]) -> "FunctionOptions":
-        """The same options, for a function that takes what `convert` makes of each argument."""
+        """The same options, for a function that takes what `convert` makes of each array."""
         function = self.function
-        return self._replace(function=lambda *arguments: function(*map(convert, arguments)))
+
+        def converted(given: Sample | list[Sample]) -> Any:
+            if isinstance(given, list):
+                return list(map(converted, given))
+            return given if isinstance(given, str) else convert(given)
+
+        return self._replace(function=lambda *arguments: function(*map(converted, arguments)))
 
 
 @operator
@@ -45,13 +51,10 @@ def python_function(
     time and in order.
 
     Args:
-        inputs: Passed as NumPy arrays. Each is a copy, which the function may change.
+        inputs: Passed as NumPy arrays, or text as `str`. Each is a copy, which the function may
+            change.
     """
     return record_function(inputs, calling)
-
-
-def _capsules(given: Array | list[Array]) -> Any:
-    return list(map(_capsules, given)) if isinstance(given, list) else given.__dlpack__()
 
 
 @operator(hints=["synchronize_stream"], stored_defaults={"batch_processing": False})
@@ -63,7 +66,7 @@ def dl_tensor_python_function(
     It is called once a batch unless `batch_processing` is False.
     """
     calling = calling._replace(batch_processing=batch_processing)
-    return record_function(inputs, calling.given_through(_capsules))
+    return record_function(inputs, calling.given_through(np.ndarray.__dlpack__))
 
 
 def record_function(
@@ -101,17 +104,13 @@ def _unpack(returned: Any, count: int) -> Sequence[Any]:
     return returned
 
 
-def _kept(sample: Any) -> Array:
-    # A copy, because the function may write its next result into the same array.
-    return plain(sample).copy()
-
-
 def _by_sample(
     context: OpContext, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
 ) -> SetUp[list[Batch]]:
-    def call(row: int) -> list[Array]:
-        returned = function(*(batch[row].copy() for batch in inputs))
-        return [_kept(output) for output in _unpack(returned, len(layouts))]
+    def call(row: int) -> list[Sample]:
+        returned = function(*(own_copy(batch.sample(row)) for batch in inputs))
+        # Copies, because the function may write its next result into the same array.
+        return [own_copy(output) for output in _unpack(returned, len(layouts))]
 
     cost = sum((batch.sizes for batch in inputs), np.zeros(len(context), np.int64))
 
@@ -123,7 +122,7 @@ def _by_sample(
     return _batches((yield from context.once(compute)), layouts)
 
 
-def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
+def _batches(samples: list[Sequence[Sample]], layouts: list[str]) -> list[Batch]:
     """A batch for each output, from each row's outputs."""
     return [
         Batch.borrow([outputs[index] for outputs in samples], layout)
@@ -134,11 +133,11 @@ def _batches(samples: list[Sequence[Array]], layouts: list[str]) -> list[Batch]:
 def _by_batch(
     context: OpContext, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
 ) -> SetUp[list[Batch]]:
-    def call(_: int) -> list[list[Array]]:
+    def call(_: int) -> list[list[Sample]]:
         returned = function(
-            *([batch[row].copy() for row in range(len(context))] for batch in inputs)
+            *([own_copy(batch.sample(row)) for row in range(len(context))] for batch in inputs)
         )
-        return [list(map(_kept, output)) for output in _unpack(returned, len(layouts))]
+        return [list(map(own_copy, output)) for output in _unpack(returned, len(layouts))]
 
     def compute(rows: Array) -> SetUp[Outcomes]:
         # After a skip, no row is new, and the function is not called again.

@@ -231,6 +231,7 @@ CASES = {
     "decoders.image_crop": [decoder(IMAGES, as_jpeg, crop=[1, 1])],
     "decoders.image_random_crop": [decoder(IMAGES, as_jpeg)],
     "decoders.image_slice": [decoder(IMAGES, as_jpeg, **_MIDDLE)],
+    "decoders.text": [on(Kind((37,), "uint8", make=_few_values))],
     "decoders.numpy": [decoder(MAPS, as_npy)],
     "dl_tensor_python_function": [on(IMAGES, function=_same)],
     "dump_image": [on(IMAGES)],

@@ -348,6 +348,7 @@ class Output(NamedTuple):
 
     @classmethod
     def of(cls, batch):
+        batch = getattr(batch, "encoded", batch)  # Text.
         kind = batch.dtype, batch.ndim(), batch.layout()
         return cls(kind, batch.shape(), batch.batch.flat().tobytes())
 

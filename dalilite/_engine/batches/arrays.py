@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Sample = Array | str
 DLPACK_CPU = 1, 0
 """DLPack's code for the CPU, and the device's number."""
 
@@ -32,6 +33,11 @@ def plain(data: Any) -> Array:
         data = _converted(data)
     array = np.asarray(data, order="C")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def own_copy(sample: Any) -> Sample:
+    """A user's sample as text, or as an array that the user's code can no longer change."""
+    return sample if isinstance(sample, str) else plain(sample).copy()
 
 
 def _converted(data: Any) -> Array:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite._engine.batches.arrays import Array, array_at, plain
+from dalilite._engine.batches.arrays import Array, Sample, array_at, plain
 from dalilite._engine.batches.enums import to_dali_type
 from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 MAX_AXES = 8
 MAX_BATCH_BYTES = 1 << 40
 _NOWHERE = np.empty(0, np.int64)
+_KEEPS_SURROGATES = "surrogatepass"
+"""A user's `str` may hold half of a surrogate pair, as scraped captions do."""
 
 
 @batch_helper
@@ -105,9 +107,12 @@ class Batch(BatchSpec):
         owner: Whatever keeps the memory alive.
         packed: Whether the samples lie end to end, in a buffer that no other step shares.
         read_only: Whether any of the memory is, in which case all views of it are.
+        is_text: Whether the samples are valid UTF-8, as uint8 with 1 axis, that users get as `str`.
+            Selecting rows keeps this, and whatever computes or reshapes samples drops it.
     """
 
     read_only = False
+    is_text = False
 
     def __init__(
         self,
@@ -155,8 +160,21 @@ class Batch(BatchSpec):
         return batch
 
     @classmethod
-    def borrow(cls, samples: Sequence[Array], layout: str = "") -> Batch:
-        """Separate arrays, without copying those that are contiguous."""
+    def of_text(cls, texts: Sequence[str]) -> Batch:
+        """Text, end to end."""
+        encoded = [text.encode(errors=_KEEPS_SURROGATES) for text in texts]
+        shapes = np.fromiter(map(len, encoded), np.int64, len(encoded))[:, None]
+        batch = cls.cut_from(np.frombuffer(bytearray().join(encoded), np.uint8), shapes)
+        batch.is_text = True
+        return batch
+
+    @classmethod
+    def borrow(cls, samples: Sequence[Any], layout: str = "") -> Batch:
+        """Separate arrays, without copying those that are contiguous; or text."""
+        if text_count := sum(isinstance(sample, str) for sample in samples):
+            if text_count < len(samples):
+                raise TypeError("expected samples of one kind, got text among arrays or numbers")
+            return cls.of_text(samples)
         samples = [plain(sample) for sample in samples]
         shapes, dtype = describe(samples)
         addresses = np.array([address_of(sample) for sample in samples], np.int64)
@@ -169,6 +187,7 @@ class Batch(BatchSpec):
         """Any selection of the rows, without a copy."""
         batch = Batch(self.shapes[rows], self.dtype, self.layout, self.addresses[rows], self.owner)
         batch.read_only = self.read_only
+        batch.is_text = self.is_text
         return batch
 
     def reshaped(self, shapes: Array, layout: str = "") -> Batch:
@@ -187,7 +206,8 @@ class Batch(BatchSpec):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Bare addresses mean nothing in a copy or in another process.
-        return Batch.cut_from, (self.flat().copy(), self.shapes, self.layout)
+        arguments = self.flat().copy(), self.shapes, self.layout
+        return Batch.cut_from, arguments, {"is_text": self.is_text}
 
     def __getitem__(self, row: int) -> Array:
         if self._elements is not None:
@@ -197,6 +217,16 @@ class Batch(BatchSpec):
         return array_at(
             int(self.addresses[row]), shape, self.dtype, self.owner, read_only=self.read_only
         )
+
+    def sample(self, row: int) -> Sample:
+        """One sample as users get it: text, or else a view."""
+        return str(self[row].data, "utf-8", _KEEPS_SURROGATES) if self.is_text else self[row]
+
+    def texts(self) -> list[str]:
+        """All samples of a batch of text."""
+        content = self.flat().tobytes()
+        spans = zip(self.offsets.tolist(), self.sizes.tolist(), strict=True)
+        return [content[at : at + size].decode(errors=_KEEPS_SURROGATES) for at, size in spans]
 
     def array(self) -> Array:
         """A uniform batch's samples along a new first axis; a view if they were allocated so."""

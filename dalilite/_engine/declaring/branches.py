@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dalilite._engine.declaring.call_sites import calling_site
-from dalilite._engine.graph.nodes import BRANCH, Branch, DataNode, Node, constant
+from dalilite._engine.graph.nodes import BRANCH, Branch, DataNode, Node, constant_or_text
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Cells, Slot
@@ -63,11 +63,12 @@ def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
         if isinstance(first, str) and len(set(values)) == 1:
             return first
     site = calling_site("a conditional")
-    if not all(
-        isinstance(one, DataNode | int | float) or hasattr(one, "__array__") for one in values
-    ):
+    # Text can stand beside a node. Two different strings are more likely options, such as layouts.
+    has_node = any(isinstance(one, DataNode) for one in values)
+    kinds = DataNode | int | float | str if has_node else int | float
+    if not all(isinstance(one, kinds) or hasattr(one, "__array__") for one in values):
         raise TypeError(f"{site}: every branch must give {name} nodes or numbers, got {values}")
-    inputs = tuple(one if isinstance(one, DataNode) else constant(one) for one in values)
+    inputs = tuple(map(constant_or_text, values))
     site = site._replace(device="gpu" if any(one.device == "gpu" for one in inputs) else "cpu")
     options = {"choice": branches[0].choice, "name": name}
     return Node(_merge, inputs, options, sides=tuple(branches), site=site).outputs()[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import cloudpickle
 from PIL import ImageFile
 
-from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.arrays import Sample, plain
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.conditionals import with_conditionals
 from dalilite._engine.execution import eager
 from dalilite._engine.execution.subgraph import Names, Subgraph, parameter, seeded_position
 from dalilite._engine.graph.nodes import BRANCH, PIPELINE, DataNode, narrowed
+from dalilite._engine.outputs.steps import mapped
 from dalilite._engine.outputs.tensors import TensorCPU
 from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.stages.errors import CallSite
@@ -44,15 +45,6 @@ class Recording:
             return with_conditionals(function)(*arguments, **keywords)
         finally:
             PIPELINE.reset(token)
-
-
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """The same nesting of tuples, lists and dicts, with a function applied to each leaf."""
-    if isinstance(tree, Mapping):
-        return {key: mapped(function, item) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        return getattr(tree, "_make", type(tree))([mapped(function, item) for item in tree])
-    return function(tree)
 
 
 class _Traced(NamedTuple):
@@ -113,7 +105,7 @@ class CompiledFunction:
             # A single sample stays on its caller's thread, which may be one of a server's many.
             outputs = (eager.execute(set_up) if lengths else eager.execute_here(set_up)).outputs
         results = [
-            _filled(traced.structure, (output.batch[row] for output in outputs))
+            _filled(traced.structure, (output.batch.sample(row) for output in outputs))
             for row in range(count)
         ]
         return results if lengths else results[0]
@@ -159,8 +151,8 @@ def _unpickled(pickled: bytes) -> CompiledFunction:
     return CompiledFunction(cloudpickle.loads(pickled))
 
 
-def _filled(structure: Any, arrays: Iterator[Array]) -> Any:
-    return mapped(lambda leaf: next(arrays) if isinstance(leaf, DataNode) else leaf, structure)
+def _filled(structure: Any, samples: Iterator[Sample]) -> Any:
+    return mapped(lambda leaf: next(samples) if isinstance(leaf, DataNode) else leaf, structure)
 
 
 def _is_list_of_samples(value: Any) -> bool:

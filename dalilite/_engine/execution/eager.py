@@ -9,6 +9,7 @@ import numpy as np
 
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution.subgraph import Names, Subgraph, fresh_position
+from dalilite._engine.outputs.steps import for_user
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU, as_batch
 from dalilite._engine.pool.cores import thread_count
 from dalilite._engine.pool.relay import Relay
@@ -60,7 +61,7 @@ def execute_here(set_up: Callable[[Resources], SetUp[T]]) -> T:
 def is_batch(data: Any) -> bool:
     """Whether an eager input holds several samples. A bare array is one."""
     if isinstance(data, list) and data:
-        return all(isinstance(item, bytes) or _is_array(item) for item in data)
+        return all(isinstance(item, bytes | str) or _is_array(item) for item in data)
     return isinstance(data, TensorListCPU)
 
 
@@ -81,7 +82,12 @@ def run(subgraph: Subgraph, arguments: Sequence[Any], like: Any, *, is_seeded: b
         functools.partial(subgraph.run, batches, Names([None] * size), position)
     ).outputs
     if isinstance(like, TensorListCPU):
-        return list(results)
+        return [for_user(result) for result in results]
     if is_many:
-        return [[result.batch[row] for row in range(size)] for result in results]
-    return [result[0] if isinstance(like, TensorCPU) else result.batch[0] for result in results]
+        return [[result.batch.sample(row) for row in range(size)] for result in results]
+    return [
+        result[0]
+        if isinstance(like, TensorCPU) and not result.batch.is_text
+        else result.batch.sample(0)
+        for result in results
+    ]

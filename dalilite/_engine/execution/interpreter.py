@@ -74,6 +74,19 @@ class _Values(dict[Edge, Any]):
         batches = (self[one.node, one.index] for one in node.dependencies())
         return any(batch is None or not batch.has_type for batch in batches)
 
+    def are_text(self, alternatives: list[DataNode], merge: Node) -> bool:
+        """Whether a conditional chooses among text. Row programs see only its bytes."""
+        kinds = set()
+        for source in alternatives:
+            edge = source.node, source.index
+            if source.constant is None and edge not in self:
+                kinds.add(False)  # A row program has computed it.
+            elif batch := source.constant or self[edge]:
+                kinds.add(batch.is_text)
+        if len(kinds) > 1:
+            raise explain(TypeError("expected text from every branch, or from none"), merge.site)
+        return True in kinds
+
     def resolve(self, option: Any, branch: Branch | None) -> Any:
         """A node, or a named tuple that holds some, with a branch's rows in place of each node."""
         if not isinstance(option, DataNode):
@@ -209,6 +222,9 @@ class _Attempt:
         results = yield from program.run(inputs, provenances, members, self.resources)
         values.update(dict.fromkeys(segment.outputs))
         values.update(zip(given, results, strict=True))
+        for edge, alternatives in segment.merged.items():
+            if values[edge] is not None:
+                values[edge].is_text = values.are_text(alternatives, edge[0])
 
     def _run_stage(self, node: Node, varying: list[str]) -> SetUp[None]:
         plan, values, resources = self.plan, self.values, self.resources

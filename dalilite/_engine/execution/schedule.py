@@ -101,7 +101,7 @@ class Schedule:
         numbered = ((number, *item) for number, item in enumerate(plan.feeds.items()))
         self._pulling_order = sorted(numbered, key=lambda item: item[2].per_sample)
         self._ages, self.profile = itertools.count(), Profile(resources.threads)
-        self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str]] = []
+        self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str, bool]] = []
         self._start()
 
     def _start(self) -> None:
@@ -170,10 +170,12 @@ class Schedule:
     def _shaped(self, outputs: Outputs) -> Outputs:
         """Give empty batches the type and the sample shape of the latest that had samples."""
         if len(outputs[0]):
-            self._likes = [(one.batch.shapes, one.batch.dtype, one.batch.layout) for one in outputs]
+            batches = (output.batch for output in outputs)
+            self._likes = [(one.shapes, one.dtype, one.layout, one.is_text) for one in batches]
         elif self._likes:
-            for output, (shapes, dtype, layout) in zip(outputs, self._likes, strict=True):
+            for output, (shapes, dtype, layout, is_text) in zip(outputs, self._likes, strict=True):
                 output.batch = Batch.of(np.empty((0, *shapes[0]), dtype), layout)
+                output.batch.is_text = is_text
         return outputs
 
     def start_epoch(self) -> None:

@@ -82,6 +82,7 @@ class Segment:
     Attributes:
         inputs: What they read of other stages, but for constants.
         outputs: What other stages, and the pipeline, read of them.
+        merged: For each output that a conditional merges, the samples that it chooses among.
         sources: Those of their provenances.
         parts: Once it has turned out that they cannot be one program, the segments to run instead.
     """
@@ -98,6 +99,7 @@ class Segment:
         self.inputs = list({(one.node, one.index): None for one in outside if one.constant is None})
         edges = ((node, index) for node in nodes for index in range(node.num_outputs))
         self.outputs = [edge for edge in edges if not self._stays_inside(edge)]
+        self.merged = {edge: self._alternatives(edge[0]) for edge in self.outputs if edge[0].sides}
         self.sources = list({source_of[node]: None for node in nodes})
         self._source_numbers = {node: self.sources.index(source_of[node]) for node in nodes}
         self._latest: list[Signature | None] = [None] * len(self.inputs)
@@ -111,6 +113,14 @@ class Segment:
         if taker.node not in self._members or not issubclass(kind, taker.absorbs):
             return False
         return all(demand.is_partial for demand in _demands_of(taker.node))
+
+    def _alternatives(self, merge: Node) -> list[DataNode]:
+        """A merge's inputs. A merge of this segment among those stands for its own."""
+        found: list[DataNode] = []
+        for source in merge.inputs:
+            is_nested = source.node.sides and source.node in self._members
+            found += self._alternatives(source.node) if is_nested else [source]
+        return found
 
     def _stays_inside(self, edge: Edge) -> bool:
         return all(taker in self._members for taker, _ in self._takers.get(edge, ()))

@@ -195,7 +195,7 @@ def node(
 
 
 def _repeat(context: Sized, *, sample: Batch) -> Batch:
-    if sample.sizes[0] <= _SMALL_CONSTANT_ELEMENTS:
+    if sample.sizes[0] <= _SMALL_CONSTANT_ELEMENTS and not sample.is_text:
         # Small constants are usually arguments, which are read as one array.
         return Batch.of(sample.array().repeat(len(context), axis=0), sample.layout)
     return sample.take(np.zeros(len(context), np.int64))
@@ -217,3 +217,11 @@ def constant(value: Any, layout: str = "", site: CallSite | None = None) -> Data
     options = {"sample": Batch.of(array[None], layout)}
     site = (site or CallSite())._replace(digest=digest(array))
     return Node(_repeat, options=options, site=site).outputs()[0]
+
+
+def constant_or_text(value: Any) -> DataNode:
+    """A node as it is, or else a `constant`, which may also be text."""
+    if not isinstance(value, str):
+        return value if isinstance(value, DataNode) else constant(value)
+    options = {"sample": Batch.of_text([value])}
+    return Node(_repeat, options=options, site=CallSite(digest=digest(value))).outputs()[0]

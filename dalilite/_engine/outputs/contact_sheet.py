@@ -91,7 +91,9 @@ def _are_boxes(batch: Shown) -> bool:
 
 
 def can_show(batch: Shown) -> bool:
-    """Whether a batch holds more than labels or boxes."""
+    """Whether a batch holds more than labels, boxes or text."""
+    if batch.batch.is_text:
+        return False
     return bool(len(batch)) and batch.batch.largest > 4 and not _are_boxes(batch)
 
 

@@ -184,7 +184,7 @@ class TensorListCPU(_ArrayLike):
         rows = np.arange(min(count, len(self)))
         batch = (
             Batch.of(self.as_array()[:count], self.layout())
-            if self.batch.uniform
+            if self.batch.uniform and not self.batch.is_text
             else self.batch.take(rows)
         )
         return self.wrap(batch, self._rows and self._rows.take(rows), self.device)

@@ -38,5 +38,6 @@ def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:
     if batch.packed:
         return batch
     packed = Batch.allocate(memory, batch.shapes, batch.dtype, batch.layout)
+    packed.is_text = batch.is_text
     yield KernelWork(copying(batch, packed), cost=batch.sizes, nanoseconds=0.1 * batch.total)
     return packed

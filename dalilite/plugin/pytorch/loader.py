@@ -64,7 +64,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         self._require_choice()
-        return map(self._convert, self.pipeline)
+        return map(self._convert, driver_of(self.pipeline).start_loop(self.pipeline))
 
     def _convert(self, outputs: Outputs) -> tuple[Any, ...]:
         devices = [self._device or marked_device(one, self.pipeline.device_id) for one in outputs]
