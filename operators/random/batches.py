@@ -10,23 +10,22 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Wholes
-from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.bridge import run_by_row
 from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.extents import (
+    shape_option,
+)
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling import seeds
 from dalilite._engine.stages.arguments import Option, coordinates, layout_of
 from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.packing import copying
 
-from ..expressions.expression import Expression, apply
+from ..expressions.elementwise import Planned, apply, converted
 from ..image.layouts import SEQUENCES_FIRST
-from ..tensor.box import Box
-from ..tensor.kernels.strided import box_copy
-from ..tensor.one_hot import one_hot_batch
+from ..tensor.copying import View, copy_strided
+from ..tensor.one_hot import encoded
 from .drawing import draw_beta
-
-_FLOAT = np.dtype(np.float32)
 
 
 @operator
@@ -43,10 +42,14 @@ def batch_permutation(
 
 
 def _permutation(context: OpContext, *, repeats: bool, moves: bool) -> Batch:
-    keys, own, moves = context.random_keys(), np.arange(len(context)), moves and len(context) > 1
+    keys = context.random_keys()
+    own = np.arange(len(context))
+    moves = moves and len(context) > 1
     if repeats:
+        # Each row steps forward around the batch: by at least 1 if it must move.
         steps = (keys % np.uint64(max(len(context) - moves, 1))).astype(np.int64)
         return Batch.of(((own + moves + steps) % len(context)).astype(np.int32))
+    # Sorting random keys gives a random order. It is drawn again until no sample stays in place.
     order = keys.argsort()
     while moves and (order == own).any():
         keys = seeds.draw(keys, np.zeros_like(keys))
@@ -69,7 +72,9 @@ def _permute(context: OpContext, data: Batch, *, indices: Option) -> Batch:
         return data
     if isinstance(indices, Batch):
         order = coordinates(context, "indices", indices, 1, np.int64)[:, 0]
-    elif len(order := np.array(indices, np.int64)) != len(context):
+    else:
+        order = np.array(indices, np.int64)
+    if len(order) != len(context):
         raise ValueError(f"expected {len(context)} indices, one for each sample, got {len(order)}")
     context.require(
         (order >= 0) & (order < len(context)),
@@ -79,8 +84,11 @@ def _permute(context: OpContext, data: Batch, *, indices: Option) -> Batch:
     return data.take(order)
 
 
+_Combine = Callable[[OpContext, Batch, float], SetUp[tuple[Batch, float]]]
+
+
 def _mixing(
-    combine: Callable[..., Any], inputs: tuple[DataNode, ...], seed: int, **options: Any
+    combine: _Combine, inputs: tuple[DataNode, ...], seed: int, **options: Any
 ) -> list[DataNode]:
     return Node(_mix, inputs, options | {"combine": combine}, 2, seed=seed, mixes=True).outputs()
 
@@ -127,36 +135,87 @@ def cutmix(
     return _mixing(_patched, (images, labels), seed, alpha=alpha, classes=num_classes)
 
 
-def _blended(
-    context: OpContext, data: Batch, order: Array, kept: float
-) -> SetUp[tuple[Expression, float]]:
-    own, other = (Expression.of(context, one).converted(_FLOAT) for one in (data, data.take(order)))
-    own = yield from apply(context, "mul", own, np.float32(kept))
-    other = yield from apply(context, "mul", other, np.float32(1 - kept))
-    return (yield from apply(context, "add", own, other)).converted(data.dtype), kept
+def _with_partners(data: Batch) -> tuple[Batch, Batch]:
+    """A batch, and for each of its rows the sample before it, or for the first the last."""
+    return data, data.take(np.arange(-1, len(data) - 1))
 
 
-def _patched(
-    context: OpContext, images: Batch, order: Array, kept: float
-) -> SetUp[tuple[Batch, float]]:
+def _for_all(context: OpContext, value: Array) -> Batch:
+    return Batch.of(value[None].repeat(len(context), axis=0))
+
+
+def _blend_pair(
+    row: RowBuilder,
+    own: Slot,
+    other: Slot,
+    own_share: Slot,
+    other_share: Slot,
+    *,
+    dtype: np.dtype[Any],
+) -> Planned:
+    own_part = apply(row, "mul", converted(row, own, np.float32), own_share)
+    other_part = apply(row, "mul", converted(row, other, np.float32), other_share)
+    blend = converted(row, apply(row, "add", own_part, other_part), own.dtype)
+    return converted(row, blend, dtype)
+
+
+def _blend(context: OpContext, data: Batch, kept: float, dtype: np.dtype[Any]) -> SetUp[Batch]:
+    """Mix the share `kept` of each sample with its partner, in their type; then cast that."""
+    shares = [_for_all(context, np.array(share, np.float32)) for share in (kept, 1 - kept)]
+    (output,) = yield from run_by_row(
+        context, _blend_pair, *_with_partners(data), *shares, dtype=dtype
+    )
+    return output
+
+
+def _blended(context: OpContext, data: Batch, kept: float) -> SetUp[tuple[Batch, float]]:
+    """Mixup's samples, and the share that each has kept."""
+    return (yield from _blend(context, data, kept, data.dtype)), kept
+
+
+def _paste_box(row: RowBuilder, own: Slot, other: Slot, corner: Slot, shape: Slot) -> Slot:
+    """`own`, with a box of `other`. Both have one shape, in which the box must lie."""
+    output = row.writable(own)
+    target = View.at(row, output, shape_option(row, "", corner))
+    copy_strided(row, shape_option(row, "", shape), target._replace(slot=other), target)
+    return output
+
+
+def _patched(context: OpContext, images: Batch, kept: float) -> SetUp[tuple[Batch, float]]:
+    """Cutmix's images, and the share that each has kept once the edges have cut the box."""
     axes = list(map(layout_of(images, ("HW", *SEQUENCES_FIRST)).index, "HW"))
-    sides, box = images.shapes[0, axes], Box.whole(images.shapes)
-    units = seeds.draw(~context.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
-    halves = (np.sqrt(1 - kept) * sides / 2).astype(np.int64)
-    box.anchor[:, axes], box.shape[:, axes] = (units * sides).astype(np.int64) - halves, 2 * halves
-    box, output = (
-        box.trimmed(images.shapes),
-        context.allocate(images.shapes, images.dtype, images.layout),
-    )
-    patch = box_copy(box.shape, images.take(order), box.anchor, output, box.anchor)
-    yield KernelWork(
-        copying(images, output), patch, cost=images.sizes, nanoseconds=0.2 * images.total
-    )
-    return output, 1 - box.shape[0].prod() / max(images.largest, 1)
+    sides = images.shapes[0, axes]
+    # The complement of the first row's key starts a stream apart from the one that drew `kept`.
+    uniforms = seeds.draw(~context.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
+    centre = (uniforms * sides).astype(np.int64)
+    half_sides = (np.sqrt(1 - kept) * sides / 2).astype(np.int64)
+    corner = np.zeros(images.ndim, np.int64)
+    corner[axes] = np.maximum(centre - half_sides, 0)
+    shape = images.shapes[0].copy()
+    shape[axes] = np.minimum(centre + half_sides, sides) - corner[axes]
+    box = _for_all(context, corner), _for_all(context, shape)
+    (output,) = yield from run_by_row(context, _paste_box, *_with_partners(images), *box)
+    return output, 1 - shape.prod() / max(images.largest, 1)
 
 
 def _draw_share(row: RowBuilder, *, alpha: float) -> Slot:
     return draw_beta(row, row.sample(np.float64, ()), alpha=alpha, beta=alpha)
+
+
+def _probabilities(context: OpContext, labels: Batch, classes: int | None) -> SetUp[Batch]:
+    """Labels as vectors, which they are already unless there is a number of `classes`."""
+    if classes is None:
+        if labels.dtype.kind != "f":
+            raise TypeError(f"expected num_classes for labels of {labels.dtype}")
+        return labels
+    context.require(labels.sizes == 1, lambda _: "expected one class a sample, with num_classes")
+    numbers = labels.flat()
+    context.require(
+        (numbers >= 0) & (numbers < classes),
+        lambda row: f"expected a class below num_classes={classes}, got {numbers[row]}",
+    )
+    (vectors,) = yield from run_by_row(context, encoded, Batch.of(numbers), classes=classes)
+    return vectors
 
 
 def _mix(
@@ -164,27 +223,16 @@ def _mix(
     data: Batch,
     labels: Batch,
     *,
-    combine: Any,
+    combine: _Combine,
     alpha: float,
     classes: int | None,
-) -> SetUp[tuple[Any, Expression]]:
-    if classes is not None:
-        context.require(
-            labels.sizes == 1, lambda _: "expected one class a sample, with num_classes"
-        )
-        numbers = labels.flat()
-        context.require(
-            (numbers >= 0) & (numbers < classes),
-            lambda row: f"expected a class below num_classes={classes}, got {numbers[row]}",
-        )
-        labels = yield from one_hot_batch(context, Batch.of(numbers), classes=classes)
-    elif labels.dtype.kind != "f":
-        raise TypeError(f"expected num_classes for labels of {labels.dtype}")
-    if not len(context):
-        return data, Expression.of(context, labels).converted(_FLOAT)
-    data.require_uniform()
-    labels.require_uniform()
-    order = np.arange(-1, len(context) - 1)
-    (shares,) = yield from run_by_row(context.take(np.arange(1)), _draw_share, alpha=alpha)
-    mixed, kept = yield from combine(context, data, order, shares.flat()[0])
-    return mixed, (yield from _blended(context, labels, order, kept))[0].converted(_FLOAT)
+) -> SetUp[tuple[Batch, Batch]]:
+    labels = yield from _probabilities(context, labels, classes)
+    kept = 1.0
+    if len(context):
+        data.require_uniform()
+        labels.require_uniform()
+        first_row = context.take(np.arange(1))
+        (share,) = yield from run_by_row(first_row, _draw_share, alpha=alpha)
+        data, kept = yield from combine(context, data, share.flat()[0])
+    return data, (yield from _blend(context, labels, kept, np.dtype(np.float32)))

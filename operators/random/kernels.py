@@ -172,10 +172,15 @@ def _log_gamma_variate(key: np.uint64, counter: int, shape: float) -> float:
         radius = math.sqrt(-2 * math.log(_positive_unit(key, attempt)))
         gaussian = radius * math.cos(2 * math.pi * unit(key, attempt + 1))
         cube = (1 + gaussian / math.sqrt(9 * scale)) ** 3
-        if cube > 0:
-            bound = gaussian**2 / 2 + scale * (1 - cube + math.log(cube))
-            if math.log(_positive_unit(key, attempt + 2)) < bound:
-                return math.log(scale * cube) + log_boost
+        if cube <= 0:
+            continue
+        height = _positive_unit(key, attempt + 2)
+        # The squeeze accepts most attempts that the exact test would, without its logarithms.
+        is_accepted = height < 1 - 0.0331 * gaussian**4
+        if not is_accepted:
+            is_accepted = math.log(height) < gaussian**2 / 2 + scale * (1 - cube + math.log(cube))
+        if is_accepted:
+            return math.log(scale * cube) + log_boost
     return math.log(scale) + log_boost
 
 

@@ -5,66 +5,76 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch, strides_of
-from dalilite._engine.batches.enums import INT32, DALIDataType, to_dali_type
+from dalilite._engine.batches.enums import INT32, DALIDataType
 from dalilite._engine.declaring.declare import Operator, operator
 from dalilite._engine.graph import nodes as graph
 from dalilite._engine.graph.nodes import SITE, DataNode, node
 from dalilite._engine.graph.option_types import Wholes
-from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    are_same,
+    described,
+    in_shape,
+    packed,
+    shape_option,
+)
+from dalilite._engine.rows.values import SampleSpec, Slot
 from dalilite._engine.stages.arguments import (
     Option,
-    coordinates,
     exclusive,
     first_given,
-    lacks_length,
     output_dtype,
     saturated,
-    untyped,
 )
-from dalilite._engine.stages.context import OpContext
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import row_step
 
-from .cast import cast_batch
-from .kernels.strided import Strided, strided_copy
-from .kernels.window import filling
+from ..expressions.broadcasting import aligned_shape
+from ..expressions.elementwise import Planned, broadcast, cast_slot
 
 
+@row_step
+def _check_broadcast(own: Ints, shape: Ints) -> int:
+    for axis in range(len(shape)):
+        if own[axis] != 1 and own[axis] != shape[axis]:
+            return 1
+    return 0
+
+
+def _filled(row: RowBuilder, value: Slot, model: SampleSpec) -> Planned:
+    """A sample of a model's shape and layout. `value` may have more axes, if they have extent 1."""
+    ndim = max(value.ndim, model.ndim)
+    own = aligned_shape(value, ndim)
+    shape = aligned_shape(model, ndim)
+
+    def complaint(at: Failure) -> str:
+        return f"cannot broadcast a value of shape {at(value.shape)} to {at(model.shape)}"
+
+    pairs = zip(own, shape, strict=True)
+    if not all(extent == 1 or are_same([extent], [wanted]) for extent, wanted in pairs):
+        row.step(_check_broadcast, packed(row, own), packed(row, shape), fails=complaint)
+    if value.ndim > model.ndim:
+        value = in_shape(row, value, own[ndim - model.ndim :])
+    return broadcast(row, value, SampleSpec(value.dtype, model.extents, model.layout, model.shape))
+
+
+@by_row
 def _set_up(
-    context: OpContext,
-    like: Batch | None = None,
+    row: RowBuilder,
+    like: Slot | None = None,
     *,
-    value: Batch | int,
+    value: Slot | int,
     shape: Option = None,
     layout: str = "",
     dtype: DALIDataType | None = None,
-) -> SetUp[Batch]:
-    if lacks_length(context, shape):
-        return untyped()
+) -> Planned:
     if isinstance(value, int):
-        value = Batch.of(
-            np.full(len(context), value, output_dtype(dtype, "i4" if like is None else like.dtype))
-        )
+        default = np.int32 if like is None else like.dtype
+        value = row.fixed(np.array(value, output_dtype(dtype, default)))
     elif like is not None:
-        value = yield from cast_batch(context, value, dtype=to_dali_type(like.dtype))
-    shapes = (
-        like.shapes if like is not None else coordinates(context, "shape", shape, dtype=np.int64)
-    )
-    output = context.allocate(shapes, value.dtype, layout if like is None else like.layout)
-    spare = max(value.ndim - output.ndim, 0)
-    extents = np.ones((len(context), output.ndim + spare), np.int64)
-    extents[:, extents.shape[1] - value.ndim :] = value.shapes
-    context.require(
-        ((extents[:, spare:] == 1) | (extents[:, spare:] == shapes)).all(axis=1)
-        & (extents[:, :spare] == 1).all(axis=1),
-        lambda row: f"cannot broadcast a value of shape {value.shapes[row]} to {shapes[row]}",
-    )
-    if (value.sizes == 1).all():
-        call = filling(output.reshaped(output.sizes[:, None]), value.flat()[:, None], -1)
-    else:
-        strides = (strides_of(extents) * (extents > 1))[:, spare:]
-        call = strided_copy(shapes, Strided(value, strides), Strided(output, strides_of(shapes)))
-    yield KernelWork(call, cost=output.sizes, nanoseconds=0.1 * output.total)
-    return output
+        value = cast_slot(row, value, like.dtype)
+    model = like or described(row, value.dtype, shape_option(row, "shape", shape), layout)
+    return _filled(row, value, model)
 
 
 @operator

@@ -1,22 +1,38 @@
 """``node[...]``: indexing as in NumPy, with nodes as indices too."""
 
+import math
 import operator as python_operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, strides_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.syntax import MEANINGS, NewAxis
-from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.stages.arguments import reals
-from dalilite._engine.stages.context import OpContext
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    Extent,
+    as_cell,
+    contiguous_strides,
+    described,
+    is_tiny,
+    new_sample,
+    product,
+    shape_of,
+    total,
+    unpacked,
+)
+from dalilite._engine.rows.folding import evaluated, folded
+from dalilite._engine.rows.options import number
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._jit import ceil_div
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.row_steps import Out, row_step
 
-from .kernels.strided import Strided, strided_copy
+from .copying import View, copy_strided
 
 _FAR = 1 << 62
+"""Indices are limited to this, which no extent reaches."""
 
 
 class _Input(NamedTuple):
@@ -55,80 +71,143 @@ def indexing(*inputs: DataNode, items: Any) -> DataNode:
     return node(_set_up, *inputs, items=items)
 
 
-def _range(
-    context: OpContext, extents: Array, start: Any, stop: Any, step: Any
-) -> tuple[Array, ...]:
-    """The first index, the count and the step of a slice, by Python's rules."""
-    step = np.ones_like(extents) * (1 if step is None else step)
-    context.require(step != 0, lambda _: "a slice's step cannot be 0")
-    back = (step < 0).astype(np.int64)
-
-    def placed(bound: Any, default: Array) -> Array:
-        if bound is None:
-            return default
-        return np.clip(np.where(bound < 0, bound + extents, bound), -back, extents - back)
-
-    first, end = placed(start, back * (extents - 1)), placed(stop, np.where(back, -1, extents))
-    count = np.maximum(-((first - end) // step), 0)
-    return first * (count > 0), count, np.where(count > 1, step, 1)
+_Bound = float | Cells
+"""An index, or a part of a slice, as float64. NaN stands for None."""
 
 
-def _set_up(context: OpContext, data: Batch, *indices: Batch, items: list[Any]) -> SetUp[Batch]:
-    def value(bound: int | _Input | None) -> Any:
-        if not isinstance(bound, _Input):
-            return bound
-        if (given := indices[bound.number]).dtype.kind not in "iu":
-            raise TypeError(f"expected integers as indices, got {given.dtype}")
-        return (
-            reals(context, "an index", given, 1, np.float64)[:, 0]
-            .clip(-_FAR, _FAR)
-            .astype(np.int64)
-        )
+class _Selection(NamedTuple):
+    """What a slice takes of one axis. `offset` and `stride` count the sample's elements."""
 
+    offset: Extent
+    length: Extent
+    stride: Extent
+
+
+@row_step
+def _slice_axis(
+    extent: int, stride: int, start: float, stop: float, step: float, selection: Out[Ints]
+) -> int:
+    """Find a `_Selection` by Python's rules."""
+    if step == 0:
+        return 1
+    # Clipped, a step that exceeds the extent still takes one element.
+    whole_step = int(min(max(step, -extent - 1), extent + 1))
+    # Bounds are clipped to where a walk can begin or end: backwards, that is one place earlier.
+    lowest = -1 if step < 0 else 0
+    highest = extent + lowest
+    if math.isnan(start):
+        first = highest if step < 0 else lowest
+    else:
+        first = int(min(max(start + extent if start < 0 else start, lowest), highest))
+    if math.isnan(stop):
+        end = lowest if step < 0 else highest
+    else:
+        end = int(min(max(stop + extent if stop < 0 else stop, lowest), highest))
+    length = max(ceil_div(end - first, whole_step), 0)
+    selection[0] = first * stride if length else 0
+    selection[1] = length
+    selection[2] = whole_step * stride if length > 1 else stride
+    return 0
+
+
+def _sliced(row: RowBuilder, extent: Extent, stride: Extent, bounds: list[_Bound]) -> _Selection:
+    """`bounds` are the slice's start, stop and step."""
+    count = len(_Selection._fields)
+    cells = folded(row, _slice_axis, extent, stride, *bounds, count=count, fails=_zero_step)
+    selection = _Selection(*unpacked(cells))
+    # The length is constant whenever the extent and the bounds are, whatever the stride.
+    constant = evaluated(_slice_axis, extent, 0, *bounds, count=count)
+    return selection if constant is None else selection._replace(length=int(constant[1]))
+
+
+def _zero_step(at: Failure) -> str:
+    return "a slice's step cannot be 0"
+
+
+@row_step
+def _index_axis(extent: int, stride: int, index: float, offset: Out[Ints]) -> int:
+    if not -extent <= index < extent:
+        return 1
+    offset[0] = int(index + extent if index < 0 else index) * stride
+    return 0
+
+
+def _offset_of(row: RowBuilder, extent: Extent, stride: Extent, index: _Bound) -> Extent:
+    """Where the item at an index starts, in elements. A row that has no such item is bad."""
+    if (position := evaluated(_index_axis, extent, 1, index, count=1)) is not None:
+        return product(row, [int(position[0]), stride])
+
+    def complaint(at: Failure) -> Exception:
+        given = at(index) if isinstance(index, Cells) else index
+        length = at(extent) if isinstance(extent, Cells) else extent
+        return IndexError(f"index {int(given)} is out of range for an extent of {length}")
+
+    offset = row.cells()
+    row.step(_index_axis, extent, stride, index, offset, fails=complaint)
+    return offset
+
+
+def _spelled_out(items: list[Any], ndim: int) -> list[Any]:
+    """The items, with whole slices for the ellipsis, or for the axes that they leave out."""
     consumed = sum(item is not ... and not isinstance(item, NewAxis) for item in items)
-    if consumed > data.ndim or items.count(...) > 1:
-        raise IndexError(f"expected at most {data.ndim} indices and one ellipsis, got {consumed}")
+    if consumed > ndim or items.count(...) > 1:
+        raise IndexError(f"expected at most {ndim} indices and one ellipsis, got {consumed}")
     gap = items.index(...) if ... in items else len(items)
-    items = [*items[:gap], *[slice(None)] * (data.ndim - consumed), *items[gap + 1 :]]
+    return [*items[:gap], *[slice(None)] * (ndim - consumed), *items[gap + 1 :]]
 
-    axes = zip(
-        data.shapes.T, strides_of(data.shapes).T, data.layout or [""] * data.ndim, strict=True
-    )
-    offsets, ones = np.zeros(len(context), np.int64), np.ones(len(context), np.int64)
-    kept: list[tuple[Array, Array, str]] = []
-    for item in items:
+
+@by_row
+def _set_up(row: RowBuilder, data: Slot, *indices: Slot, items: list[Any]) -> Slot:
+    def read(bound: int | _Input | None, default: float = math.nan) -> _Bound:
+        if not isinstance(bound, _Input):
+            return default if bound is None else float(bound)
+        given = indices[bound.number]
+        if given.dtype.kind not in "iu":
+            raise TypeError(f"expected integers as indices, got {given.dtype}")
+        cell = number(row, "an index", given, np.float64)
+        return cell if cell.known is None else float(cell.known)
+
+    old_shape = shape_of(data)
+    old_strides = contiguous_strides(row, old_shape)
+    old_axes = zip(old_shape, old_strides, data.layout or [""] * data.ndim, strict=True)
+    selections: list[_Selection] = []  # One for each axis of the output.
+    offsets: list[Extent] = []
+    layout = ""
+    # The result is one run of elements if all axes are whole after the first that takes several,
+    # and that one has no gaps.
+    is_one_run = True
+    takes_several = False
+    for item in _spelled_out(items, data.ndim):
         if isinstance(item, NewAxis):
-            kept.append((ones, ones, item.name))
+            selections.append(_Selection(0, 1, 1))
+            layout += item.name
             continue
-        extents, strides, letter = next(axes)
-        if isinstance(item, slice):
-            bounds = map(value, (item.start, item.stop, item.step))
-            first, count, step = _range(context, extents, *bounds)
-            kept.append((count, strides * step, letter))
+        extent, stride, letter = next(old_axes)
+        if not isinstance(item, slice):
+            offsets.append(_offset_of(row, extent, stride, read(item)))
+            is_one_run &= not takes_several or extent == 1
+            continue
+        if item.start in (None, 0) and item.stop is None and item.step in (None, 1):
+            selection = _Selection(0, extent, stride)
         else:
-            first = ones * value(item)
-            errors = {
-                row: IndexError(
-                    f"index {first[row]} is out of range for an extent of {extents[row]}"
-                )
-                for row in np.flatnonzero((first < -extents) | (first >= extents)).tolist()
-            }
-            context.reject(errors)
-            first = first % np.maximum(extents, 1)
-        offsets += first * strides
+            bounds = [read(item.start), read(item.stop), read(item.step, default=1.0)]
+            selection = _sliced(row, extent, stride, bounds)
+            is_one_run &= not takes_several and (bounds[2] == 1 or selection.length == 1)
+        takes_several |= selection.length != 1
+        selections.append(selection)
+        offsets.append(selection.offset)
+        layout += letter
 
-    shapes, steps = (
-        np.array([axis[part] for axis in kept], np.int64).reshape(len(kept), len(context)).T
-        for part in (0, 1)
-    )
-    layout = "".join(letter for *_, letter in kept)
-    layout = layout if len(layout) == len(kept) else ""
-    addresses, packed = data.addresses + offsets * data.dtype.itemsize, strides_of(shapes)
-    if ((steps == packed) | (shapes == 1)).all():
-        return Batch(shapes, data.dtype, layout, addresses, data.owner)
-    output = context.allocate(shapes, data.dtype, layout)
-    call = strided_copy(shapes, Strided(data, steps, offsets), Strided(output, packed))
-    yield KernelWork(call, cost=output.sizes, nanoseconds=0.3 * output.total)
+    shape = [selection.length for selection in selections]
+    layout = layout if len(layout) == len(shape) else ""
+    source = View(data, [selection.stride for selection in selections], total(row, offsets))
+    # A few numbers are better copied, since options read those in the frame without a kernel.
+    if is_one_run and not (is_tiny(data) and source.is_constant):
+        first_byte = as_cell(row, product(row, [source.offset, data.dtype.itemsize]))
+        result = described(row, data.dtype, shape, layout)
+        return row.view(data, first_byte, result.extents, layout, result.shape)
+    output = new_sample(row, data.dtype, shape, layout)
+    copy_strided(row, shape, source, View.at(row, output))
     return output
 
 

@@ -9,6 +9,8 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.syntax import MEANINGS
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import require_type
 from dalilite._engine.stages.context import OpContext
 
@@ -19,23 +21,25 @@ def copy(data: DataNode, /) -> DataNode:
     return node(_same, data)
 
 
-def _same(context: OpContext, data: Batch) -> Batch:
+@by_row
+def _same(row: RowBuilder, data: Slot) -> Slot:
     return data
 
 
 @operator
 def get_property(data: DataNode, /, *, key: Literal["source_info", "layout"]) -> DataNode:
     """Each sample's source, such as its file's name, or its layout, as UTF-8 bytes."""
-    return node(_property, data, key=key)
+    return node(_layout if key == "layout" else _source_info, data)
 
 
-def _property(context: OpContext, data: Batch, *, key: str) -> Batch:
-    texts = (
-        [data.layout] * len(data)
-        if key == "layout"
-        else map(context.provenance.source, range(len(data)))
-    )
-    encoded = [text.encode(errors="surrogateescape") for text in texts]
+@by_row
+def _layout(row: RowBuilder, data: Slot) -> Slot:
+    return row.fixed(np.frombuffer(data.layout.encode(), np.uint8))
+
+
+def _source_info(context: OpContext, data: Batch) -> Batch:
+    sources = map(context.provenance.source, range(len(data)))
+    encoded = [source.encode(errors="surrogateescape") for source in sources]
     shapes = np.fromiter(map(len, encoded), np.int64)[:, None]
     return Batch.cut_from(np.frombuffer(bytearray().join(encoded), np.uint8), shapes)
 

@@ -4,24 +4,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.stages.arguments import output_dtype, saturated, untyped
-from dalilite._engine.stages.context import OpContext
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, pool_kernel
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    is_tiny,
+    new_sample,
+    product,
+    shape_of,
+)
+from dalilite._engine.rows.options import UnknownLength
+from dalilite._engine.rows.values import Slot
+from dalilite._engine.stages.arguments import output_dtype, saturated
+from dalilite._jit import ADDRESS, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import pointer
 
-_RUN = 1 << 12
+_CACHED_ELEMENTS = 1 << 12
 
 
-class _Form(NamedTuple):
+class _Types(NamedTuple):
+    """The labels' type, and an integer of the size of the output's."""
+
     source: np.dtype[Any]
-    unit: np.dtype[Any]
+    target: np.dtype[Any]
 
 
 @fragment
@@ -30,23 +37,38 @@ def _class_at(source: Pointer) -> Value:
 
 
 @pool_kernel(
-    source=ADDRESS, target=ADDRESS, outer="i8", inner="i8", classes="i8", on="i8", off="i8"
+    start="i8",
+    stop="i8",
+    source=ADDRESS,
+    target=ADDRESS,
+    inner="i8",
+    classes="i8",
+    on_bits="i8",
+    off_bits="i8",
 )
-def _encode(job: Any, thread: Any, variant: _Form) -> int:
-    # Runs of whole blocks of `classes` by `inner` are filled, and marked while they are cached.
-    source, target = pointer(job.source, variant.source), pointer(job.target, variant.unit)
-    inner, classes, on, off = job.inner, job.classes, job.on, job.off
-    step = max(_RUN // max(classes * inner, 1), 1)
-    for start in range(0, job.outer, step):
-        blocks = min(step, job.outer - start)
-        for at in range(blocks * classes * inner):
-            target[at] = off
+def _encode(job: JobRecord, thread: Thread, types: _Types) -> int:
+    """Encode the blocks from `start` to `stop`. Each turns `inner` labels into `classes` rows.
+
+    A few blocks at a time are filled, and then marked while they are still in the cache.
+    """
+    inner = job.inner
+    classes = job.classes
+    on_bits, off_bits = job.on_bits, job.off_bits
+    block_size = classes * inner
+    source = pointer(job.source, types.source) + job.start * inner
+    target = pointer(job.target, types.target) + job.start * block_size
+    blocks_at_once = max(_CACHED_ELEMENTS // max(block_size, 1), 1)
+    for first in range(job.start, job.stop, blocks_at_once):
+        blocks = min(blocks_at_once, job.stop - first)
+        for index in range(blocks * block_size):
+            target[index] = off_bits
         for _ in range(blocks):
-            for at in range(inner):
-                number = _class_at(source + at)
-                if -1 < number < classes:
-                    target[int(number) * inner + at] = on
-            source, target = source + inner, target + classes * inner
+            for index in range(inner):
+                label = _class_at(source + index)
+                if -1 < label < classes:
+                    target[int(label) * inner + index] = on_bits
+            source += inner
+            target += block_size
     return 0
 
 
@@ -76,43 +98,47 @@ def one_hot(
     if num_classes < 0 or len(axis_name) > 1:
         raise ValueError(f"expected a count and one letter, got {num_classes} and {axis_name!r}")
     options = {"axis": axis, "name": axis_name, "values": (on_value, off_value), "dtype": dtype}
-    return node(one_hot_batch, labels, absorbs=(), seed=None, classes=num_classes, **options)
+    return node(encoded, labels, absorbs=(), seed=None, classes=num_classes, **options)
 
 
-def one_hot_batch(
-    context: OpContext,
-    labels: Batch,
+@by_row
+def encoded(
+    row: RowBuilder,
+    labels: Slot,
     *,
     classes: int,
     axis: int | None = None,
     name: str = "",
     values: tuple[float, float] = (1, 0),
     dtype: DALIDataType = FLOAT,
-) -> SetUp[Batch]:
-    """The set-up function of `one_hot`."""
-    if axis is None and labels.ndim and not len(context):
-        return untyped()  # Only a sample would tell whether it counts as a scalar.
-    if axis is None and (labels.sizes == 1).all():
-        labels = labels.reshaped(labels.shapes[:, :0])
+) -> Slot:
+    """The row set-up of `one_hot`. `values` are the mark and the background."""
+    if axis is None and labels.fixed_size is None and not row.has_rows:
+        raise UnknownLength(labels, "only a sample would tell whether it counts as a scalar")
+    if axis is None and labels.fixed_size == 1:
+        labels = row.reshaped(labels, ())
     axis = -1 if axis is None else axis
     if not -labels.ndim - 1 <= axis <= labels.ndim:
         raise ValueError(f"expected a place among {labels.ndim} axes, got axis={axis}")
-    axis, target = axis % (labels.ndim + 1), output_dtype(dtype, np.float32)
+    axis %= labels.ndim + 1
     layout = name and labels.layout[:axis] + name + labels.layout[axis:]
-    before, after = labels.shapes[:, :axis], labels.shapes[:, axis:]
-    shapes = np.hstack([before, np.full((len(context), 1), classes), after])
-    output = context.allocate(shapes, target, layout)
-    on, off = saturated(np.array(values), target).view(f"i{target.itemsize}")
-    jobs = _encode.jobs(
-        len(context),
-        source=labels.addresses,
-        target=output.addresses,
-        outer=before.prod(axis=1),
-        inner=after.prod(axis=1),
+    before, after = shape_of(labels)[:axis], shape_of(labels)[axis:]
+    output = new_sample(row, output_dtype(dtype, np.float32), [*before, classes, *after], layout)
+    on_bits, off_bits = saturated(np.array(values), output.dtype).view(f"i{output.dtype.itemsize}")
+    job = row.job(
+        _encode,
+        stop=product(row, before),
+        inner=product(row, after),
         classes=classes,
-        on=on,
-        off=off,
+        on_bits=on_bits,
+        off_bits=off_bits,
     )
-    call = KernelCall(_encode, jobs, _Form(labels.dtype, on.dtype), holds=(labels, output))
-    yield KernelWork(call, cost=output.sizes, nanoseconds=0.2 * output.total + labels.total)
+    row.run(
+        job,
+        _Types(labels.dtype, on_bits.dtype),
+        reads={"source": labels},
+        writes={"target": output},
+        is_cheap=is_tiny(output),
+        grain=1,
+    )
     return output

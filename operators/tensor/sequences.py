@@ -4,16 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, spread
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Wholes
-from dalilite._engine.pool.work import SetUp
-from dalilite._engine.stages.arguments import Option, ragged
-from dalilite._engine.stages.context import OpContext
-
-from .frames import items, stacked
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    Extent,
+    as_cell,
+    new_sample,
+    product,
+    shape_of,
+)
+from dalilite._engine.rows.options import listed
+from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.stages.arguments import Option
+from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
+from dalilite._jit.batch_helpers import Ints
+from dalilite._jit.machine import copy, pointer
+from dalilite._jit.row_steps import Out, row_step
 
 
 @operator
@@ -26,24 +34,44 @@ def per_frame(data: DataNode, /, *, replace: bool = False) -> DataNode:
     return node(_mark, data, replaces=replace)
 
 
-def _mark(context: OpContext, data: Batch, *, replaces: bool) -> Batch:
+@by_row
+def _mark(row: RowBuilder, data: Slot, *, replaces: bool) -> Slot:
     if not replaces or not data.ndim:
         _require_frames(data)
-    return data.reshaped(data.shapes, "F" + (data.layout or "*" * data.ndim)[1:])
+    return data.with_layout("F" + (data.layout or "*" * data.ndim)[1:])
 
 
-def _require_frames(data: Batch) -> None:
-    if not data.ndim or data.layout[:1] not in "F":
+def _require_frames(data: Slot) -> None:
+    if not data.ndim or data.layout[:1] not in ("", "F"):
         raise ValueError(f"expected frames first, got {data.ndim} axes of layout {data.layout!r}")
 
 
-def _frames(context: OpContext, data: Batch, rows: Array, numbers: Array) -> Batch:
+_NO_FRAMES, _NO_SUCH_FRAME = 1, 2
+
+
+@row_step
+def _check_numbers(numbers: Ints, frame_count: int, last_seen: Out[Ints]) -> int:
+    if not len(numbers):
+        return _NO_FRAMES
+    for index in range(len(numbers)):
+        last_seen[0] = numbers[index]
+        if not 0 <= numbers[index] < frame_count:
+            return _NO_SUCH_FRAME
+    return 0
+
+
+def _checked(row: RowBuilder, data: Slot, numbers: Cells | Slot) -> Cells:
+    """Fail the rows that lack any of some frames. Returns the last number, once it is checked."""
     _require_frames(data)
-    context.take(rows).require(
-        (numbers >= 0) & (numbers < data.shapes[rows, 0]),
-        lambda at: f"there is no frame {numbers[at]} among {data.shapes[rows[at], 0]}",
-    )
-    return items(data, rows, numbers)
+    last_seen = row.cells()
+
+    def complaint(at: Failure) -> str:
+        if at.status == _NO_FRAMES:
+            return "expected at least one frame in new_order"
+        return f"there is no frame {at(last_seen)} among {at(data.shape[0])}"
+
+    row.step(_check_numbers, numbers, data.shape[0], last_seen, fails=complaint)
+    return last_seen
 
 
 @operator
@@ -55,10 +83,13 @@ def element_extract(data: DataNode, /, *, element_map: Sequence[int]) -> DataNod
     return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _extract(context: OpContext, data: Batch, *, numbers: Sequence[int]) -> list[Batch]:
-    return [
-        _frames(context, data, np.arange(len(data)), np.full(len(data), one)) for one in numbers
-    ]
+@by_row
+def _extract(row: RowBuilder, data: Slot, *, numbers: Sequence[int]) -> list[Slot]:
+    checked = [_checked(row, data, row.constant([one])) for one in numbers]
+    shape = shape_of(data)[1:]
+    offsets = [as_cell(row, product(row, [one, *shape, data.dtype.itemsize])) for one in checked]
+    layout = "" if "*" in data.layout else data.layout[1:]
+    return [row.view(data, offset, data.extents[1:], layout, data.shape[1:]) for offset in offsets]
 
 
 @operator
@@ -67,11 +98,30 @@ def sequence_rearrange(data: DataNode, /, *, new_order: Wholes) -> DataNode:
     return node(_rearrange, data, order=new_order)
 
 
-def _rearrange(context: OpContext, data: Batch, *, order: Option) -> SetUp[Batch]:
-    table, counts = ragged(context, order, np.int64)
-    context.require(counts > 0, lambda _: "expected at least one frame in new_order")
-    rows, places = spread(counts)
-    output = yield from stacked(
-        context, _frames(context, data, rows, table[rows, places]), counts, "F"
+@pool_kernel(start="i8", stop="i8", source=ADDRESS, target=ADDRESS, order=ADDRESS, frame_bytes="i8")
+def _gather_frames(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Write the frames from `start` to `stop`. The int64 numbers in `order` must be in range."""
+    source = pointer(job.source, np.uint8)
+    target = pointer(job.target, np.uint8)
+    for frame in range(job.start, job.stop):
+        chosen = pointer(job.order, np.int64)[frame]
+        copy(target + frame * job.frame_bytes, source + chosen * job.frame_bytes, job.frame_bytes)
+    return 0
+
+
+@by_row
+def _rearrange(row: RowBuilder, data: Slot, *, order: Option) -> Slot:
+    numbers = listed(row, "new_order", order, np.int64)
+    _checked(row, data, numbers)
+    count: Extent = len(numbers) if isinstance(numbers, Cells) else row.size(numbers)
+    frame_shape = shape_of(data)[1:]
+    output = new_sample(row, data.dtype, [count, *frame_shape], data.layout)
+    frame_bytes = product(row, [*frame_shape, data.dtype.itemsize])
+    row.run(
+        row.job(_gather_frames, stop=count, frame_bytes=frame_bytes),
+        reads={"source": data, "order": numbers},
+        writes={"target": output},
+        nanoseconds=0.05 * data.dtype.itemsize,
+        grain=1,
     )
-    return output.reshaped(output.shapes, data.layout)
+    return output

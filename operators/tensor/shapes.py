@@ -1,33 +1,42 @@
 """`fn.reshape`, `reinterpret`, `squeeze`, `expand_dims` and `shapes`, which copy no sample."""
 
-import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch, BatchSpec
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import INT64, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
 from dalilite._engine.graph.syntax import MEANINGS
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.rows.builder import Complaint, Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import (
+    Extent,
+    are_same,
+    in_shape,
+    packed,
+    shape_of,
+    shape_option,
+    unpacked,
+)
+from dalilite._engine.rows.folding import evaluated, folded
+from dalilite._engine.rows.options import numbers
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import (
-    Option,
-    coordinates,
+    Typed,
     exclusive,
     find_axes,
     first_given,
-    lacks_length,
     output_dtype,
     untyped,
 )
 from dalilite._engine.stages.context import OpContext
+from dalilite._jit.batch_helpers import Ints, Reals
+from dalilite._jit.row_steps import Out, row_step
 
-from .axes import ChosenAxes
-from .cast import cast_batch
+from ..expressions.elementwise import cast_slot
 
 
 class _Reshaping(NamedTuple):
@@ -73,59 +82,140 @@ def reinterpret(
     return node(_reshape, data, how=how.given(new_shape), dtype=dtype)
 
 
-def _scaled(context: OpContext, data: Batch, factors: Option, sources: Option) -> Array:
-    """The extents that `rel_shape` and `src_dims` ask for; -1 where one is to be inferred."""
-    extents = np.pad(data.shapes, [(0, 0), (0, 1)], constant_values=1)
-    if sources is not None:
-        axes = coordinates(context, "src_dims", sources, dtype=np.int64)
-        context.require(
-            (axes >= -1) & (axes < data.ndim),
-            lambda row: (
-                f"expected axes below {data.ndim}, or -1, got src_dims={axes[row].tolist()}"
-            ),
-        )
-        extents = np.take_along_axis(extents, axes, axis=1)
+_FREE = -1
+"""An extent that takes what the others leave; and in `src_dims`, a new axis."""
+
+_FAR = 2.0**62
+
+
+@row_step
+def _derive_extents(
+    shape: Ints, sources: Ints, factors: Reals, rounding: float, asked: Out[Ints]
+) -> int:
+    """Multiply the extents of the axes `sources`."""
+    for axis in range(len(asked)):
+        source = sources[axis]
+        if not _FREE <= source < len(shape):
+            return 1
+        extent = 1 if source == _FREE else shape[source]
+        if factors[axis] < 0:
+            asked[axis] = _FREE
+        else:
+            asked[axis] = int(min(float(factors[axis]) * extent + rounding, _FAR))
+    return 0
+
+
+def _derived(row: RowBuilder, data: Slot, how: _Reshaping, size_ratio: float) -> list[Extent]:
+    """The extents that `rel_shape` and `src_dims` ask for.
+
+    Without `rel_shape`, the last one is multiplied by `size_ratio`, and rounded down.
+    """
+    sources = factors = None
+    if how.src_dims is not None:
+        sources = numbers(row, "src_dims", how.src_dims, dtype=np.int64, bounded=True)
+    if how.rel_shape is not None:
+        length = None if sources is None else len(sources)
+        factors = numbers(row, "rel_shape", how.rel_shape, length, bounded=True)
+    if sources is None:
+        ndim = data.ndim if factors is None else len(factors)
+        if ndim > data.ndim + 1:
+            raise ValueError(
+                f"expected at most one new axis in rel_shape; name the {data.ndim} by src_dims"
+            )
+        sources = row.constant([*range(data.ndim), _FREE][:ndim])
     if factors is None:
-        return data.shapes if sources is None else extents
-    relative = coordinates(
-        context, "rel_shape", factors, None if sources is None else axes.shape[1]
-    )
-    if relative.shape[1] > extents.shape[1]:
-        raise ValueError(
-            f"expected at most one new axis in rel_shape; name the {data.ndim} by src_dims"
-        )
-    scaled = np.floor(relative * extents[:, : relative.shape[1]] + 0.5).clip(max=2.0**62)
-    return np.where(relative < 0, -1, scaled.astype(np.int64))
+        ratios = np.ones(len(sources), np.float32)
+        ratios[-1:] = size_ratio
+        factors = row.constant(ratios, np.float32)
+    rounding = 0.0 if how.rel_shape is None else 0.5
+
+    # An extent needs no step if it is free, or comes from a constant one, or is just copied.
+    settled: list[Extent | None] = [None] * len(sources)
+    constants = [extent or 0 for extent in data.extents]
+    values = evaluated(_derive_extents, constants, sources, factors, rounding, count=len(sources))
+    if values is not None and sources.known is not None and factors.known is not None:
+        old_shape = [*shape_of(data), 1]
+        for axis, (source, factor) in enumerate(zip(sources.known, factors.known, strict=True)):
+            if factor < 0 or not isinstance(old_shape[source], Cells):
+                settled[axis] = int(values[axis])
+            elif factor == 1:
+                settled[axis] = old_shape[source]
+
+    def complaint(at: Failure) -> str:
+        return f"expected axes below {data.ndim}, or -1, got src_dims={at(sources)}"
+
+    cells = row.cells(len(sources))
+    if None in settled:
+        row.step(_derive_extents, data.shape, sources, factors, rounding, cells, fails=complaint)
+    return [cells[axis] if extent is None else extent for axis, extent in enumerate(settled)]
 
 
-def _reshape(
-    context: OpContext, data: Batch, *, how: _Reshaping, dtype: DALIDataType | None
-) -> Batch:
-    shape, factors, sources, layout = how
-    if lacks_length(context, shape, factors, sources):
-        return untyped()
+@row_step
+def _fit_extents(old_shape: Ints, size_ratio: float, asked: Ints, shape: Out[Ints]) -> int:
+    """Fill in a negative extent, and fail unless the size is the old one times `size_ratio`.
+
+    Sizes are floats, which cannot wrap around.
+    """
+    size = size_ratio
+    for axis in range(len(old_shape)):
+        size *= old_shape[axis]
+    given_size = 1.0
+    free_count = 0
+    for axis in range(len(asked)):
+        if asked[axis] < 0:
+            free_count += 1
+        else:
+            given_size *= asked[axis]
+    free_extent = int(size / max(given_size, 1.0)) if free_count else 1
+    for axis in range(len(asked)):
+        shape[axis] = free_extent if asked[axis] < 0 else asked[axis]
+    return 0 if free_count <= 1 and given_size * free_extent == size else 1
+
+
+def _fitted(
+    row: RowBuilder,
+    data: Slot,
+    asked: list[Extent],
+    dtype: np.dtype[Any],
+    fails: Complaint | None = None,
+) -> list[Extent]:
+    """The shape in which a sample's bytes are elements of `dtype`. Rows that have none fail."""
+    size_ratio = data.dtype.itemsize / dtype.itemsize
+    if size_ratio == 1 and are_same(_without_ones(asked), _without_ones(shape_of(data))):
+        return asked
+    old_cells = packed(row, shape_of(data))
+    asked_cells = packed(row, asked)
+
+    def complaint(at: Failure) -> str:
+        return f"cannot reshape {at(old_cells)} to {at(asked_cells)} of {dtype}"
+
+    arguments = old_cells, size_ratio, asked_cells
+    cells = folded(row, _fit_extents, *arguments, count=len(asked), fails=fails or complaint)
+    # Extents that were asked for as constants stay constants, unless something could rely on them
+    # before the step has checked them: a set-up that lays out the frame, or an early instruction.
+    may_be_read_early = cells.timing.is_late and not data.storage.content.is_late
+    if cells.known is not None or may_be_read_early or data.storage.inline is not None:
+        return unpacked(cells)
+    return [
+        extent if isinstance(extent, int) and extent >= 0 else cells[axis]
+        for axis, extent in enumerate(asked)
+    ]
+
+
+def _without_ones(shape: list[Extent]) -> list[Extent]:
+    return [extent for extent in shape if extent != 1]
+
+
+@by_row
+def _reshape(row: RowBuilder, data: Slot, *, how: _Reshaping, dtype: DALIDataType | None) -> Slot:
     target = output_dtype(dtype, data.dtype)
-    sizes = data.sizes * data.dtype.itemsize / target.itemsize
-    if shape is not None:
-        asked = coordinates(context, "shape", shape, dtype=np.int64)
+    if how.shape is not None:
+        asked = shape_option(row, "shape", how.shape)
     else:
-        asked = _scaled(context, data, factors, sources).copy()
-        if factors is None and target.itemsize != data.dtype.itemsize:
-            asked[:, -1:] = asked[:, -1:] * data.dtype.itemsize // target.itemsize
-    free = asked < 0
-    known = np.where(free, 1.0, asked).prod(axis=1)
-    shapes = np.where(free, (sizes // np.maximum(known, 1)).astype(np.int64)[:, None], asked)
-    context.require(
-        (free.sum(axis=1) <= 1) & (shapes.prod(axis=1, dtype=np.float64) == sizes),
-        lambda row: (
-            f"cannot reshape {data.shapes[row].tolist()} to {asked[row].tolist()} of {target}"
-        ),
-    )
-    kept = data.layout if shapes.shape[1] == data.ndim else ""
-    layout = kept if layout is None else layout
-    if target == data.dtype:
-        return data.reshaped(shapes, layout)
-    return Batch(shapes, target, layout, data.addresses, data.owner)
+        asked = _derived(row, data, how, data.dtype.itemsize / target.itemsize)
+    shape = _fitted(row, data, asked, target)
+    kept_layout = data.layout if len(shape) == data.ndim else ""
+    return in_shape(row, data, shape, first_given(how.layout, kept_layout), target)
 
 
 @operator
@@ -146,34 +236,49 @@ def squeeze(
     exclusive(axes=axes, axis_names=axis_names)
     if axes is None and axis_names is None:
         raise ValueError("expected axes or axis_names")
+    if isinstance(axes, DataNode):
+        return node(_squeeze_each, data, axes=axes)
     return node(_squeeze, data, axes=axes, names=axis_names)
 
 
-def _squeeze(context: OpContext, data: Batch, *, axes: Option, names: str | None) -> Batch:
-    if lacks_length(context, axes):
+def _kept_axes(data: Typed, axes: Sequence[int] | None, names: str | None) -> list[int]:
+    removed = find_axes(data, axes, names) or []
+    return [axis for axis in range(data.ndim) if axis not in removed]
+
+
+def _letters(data: Typed, axes: Sequence[int]) -> str:
+    return data.layout and "".join(data.layout[axis] for axis in axes)
+
+
+def _not_ones(kept: Sequence[int], shape: list[int]) -> str:
+    removed = [axis for axis in range(len(shape)) if axis not in kept]
+    return f"expected extents of 1 on axes {removed} of {shape}"
+
+
+@by_row
+def _squeeze(row: RowBuilder, data: Slot, *, axes: Sequence[int] | None, names: str | None) -> Slot:
+    kept = _kept_axes(data, axes, names)
+    asked = [shape_of(data)[axis] for axis in kept]
+    shape = _fitted(row, data, asked, data.dtype, lambda at: _not_ones(kept, at(data.shape)))
+    return in_shape(row, data, shape, _letters(data, kept))
+
+
+def _squeeze_each(context: OpContext, data: Batch, *, axes: Batch) -> Batch:
+    """With axes by sample, only the whole batch tells whether a layout remains."""
+    if not len(context):
         return untyped()
-    chosen = ChosenAxes(context, data, axes, names, ())
-    kept = ~(chosen.table[:, :, None] == np.arange(data.ndim)).any(axis=1)
-    ndim = (
-        data.ndim - (chosen.table[:1] >= 0).sum()
-        if len(context)
-        else data.ndim - chosen.table.shape[1]
-    )
-    context.require(
-        kept.sum(axis=1) == ndim, lambda _: "expected equally many axes for every sample"
-    )
-    shapes = data.shapes[kept].reshape(len(context), ndim)
+    if axes.dtype.kind not in "iu":
+        raise TypeError(f"expected integer axes, got {axes.dtype}")
+    kept = [_kept_axes(data, axes[row].ravel().tolist(), None) for row in range(len(axes))]
+    counts = np.array(list(map(len, kept)))
+    context.require(counts == counts[0], lambda _: "expected equally many axes for every sample")
+    shapes = np.take_along_axis(data.shapes, np.array(kept, np.int64), axis=1)
     context.require(
         shapes.prod(axis=1) == data.sizes,
-        lambda row: (
-            f"expected extents of 1 on axes {chosen.table[row]} of {data.shapes[row].tolist()}"
-        ),
+        lambda row: _not_ones(kept[row], data.shapes[row].tolist()),
     )
-    if not len(context):  # The axes are a constant, so any one row would tell which letters stay.
-        removed = find_axes(data, axes or None, names) or []
-        kept = ~np.isin(np.arange(data.ndim), removed)[None]
-    same = (kept == kept[0]).all()
-    return data.reshaped(shapes, "".join(itertools.compress(data.layout, kept[0])) if same else "")
+    are_alike = all(one == kept[0] for one in kept)
+    return data.reshaped(shapes, _letters(data, kept[0]) if are_alike else "")
 
 
 @operator
@@ -190,15 +295,18 @@ def expand_dims(data: DataNode, /, *, axes: Sequence[int], new_axis_names: str =
     return node(_expand, data, axes=axes, names=new_axis_names)
 
 
-def _expand(context: OpContext, data: Batch, *, axes: Sequence[int], names: str) -> Batch:
-    shapes = np.ones((len(context), data.ndim + len(axes)), np.int64)
-    new = find_axes(BatchSpec(shapes, data.dtype), axes, None) or []
-    old = [axis for axis in range(shapes.shape[1]) if axis not in new]
-    shapes[:, old] = data.shapes
+@by_row
+def _expand(row: RowBuilder, data: Slot, *, axes: Sequence[int], names: str) -> Slot:
+    ndim = data.ndim + len(axes)
+    ones = (1,) * ndim
+    new = find_axes(SampleSpec(data.dtype, ones, "", row.shape(ones)), axes, None) or []
+    old = [axis for axis in range(ndim) if axis not in new]
+    extents = dict(zip(old, shape_of(data), strict=True))
     if names and len(data.layout) < data.ndim:
         raise ValueError("new_axis_names needs an input with a layout")
-    letters = sorted(zip(old + new, data.layout + names, strict=False)) if names or not new else []
-    return data.reshaped(shapes, "".join(letter for _, letter in letters))
+    letters = dict(zip(old + new, data.layout + names, strict=False))
+    layout = "".join(letters[axis] for axis in range(ndim)) if len(letters) == ndim else ""
+    return in_shape(row, data, [extents.get(axis, 1) for axis in range(ndim)], layout)
 
 
 @operator
@@ -212,8 +320,10 @@ def shapes(data: DataNode, /, *, dtype: DALIDataType = INT64) -> DataNode:
     return node(_shapes, data, dtype=dtype)
 
 
-def _shapes(context: OpContext, data: Batch, *, dtype: DALIDataType) -> SetUp[Batch]:
-    return cast_batch(context, Batch.of(data.shapes.copy()), dtype=dtype)
+@by_row
+def _shapes(row: RowBuilder, data: Slot, *, dtype: DALIDataType) -> Slot:
+    extents = row.from_cells(packed(row, shape_of(data)), (data.ndim,))
+    return cast_slot(row, extents, output_dtype(dtype, np.int64))
 
 
 MEANINGS["shape"] = lambda data, dtype=None, device="cpu": shapes(data, dtype=dtype, device=device)

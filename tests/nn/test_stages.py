@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from dalilite._engine.execution.interpreter import BatchRequest, Interpreter
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import constant
 from dalilite._engine.sampling.feeding import Cursor
+from dalilite.operators.nn import features
 from tests.helpers.layers import assert_close, convolve, laid_out, normal
 from tests.helpers.support import run
 from tests.nn.test_convolution import kernels_run
@@ -111,8 +114,10 @@ def test_a_block_is_two_kernels_and_one_change_of_layout_once_its_weights_are_pa
 
     pipe = block()
     pipe.run()
-    _, tables = kernels_run(pipe.run)
-    assert [name for name, _ in tables if name != "packing"] == ["winograd", "depthwise", "strided"]
+    with mock.patch.object(features, "transposed", wraps=features.transposed) as transposed:
+        _, tables = kernels_run(pipe.run)
+    assert [name for name, _ in tables if name != "packing"] == ["winograd", "depthwise"]
+    assert transposed.call_count == 1
 
 
 def test_linear_follows_a_flattened_image():

@@ -153,7 +153,7 @@ class Segment:
         if (built := self._built.get(key)) is None:
             if len(self._built) >= _MOST_PROGRAMS:
                 self.forget_programs()
-            assembly = _Assembly(RowBuilder(has_cache=has_cache), has_rows)
+            assembly = _Assembly(RowBuilder(has_cache=has_cache, has_rows=has_rows))
             try:
                 built = self._built[key] = self._build(assembly, signatures, keys)
             except _Cut as cut:
@@ -201,10 +201,9 @@ class _Assembly:
         values: The outputs so far. Those of a stage that no row can complete are missing.
     """
 
-    def __init__(self, row: RowBuilder, has_rows: bool) -> None:
+    def __init__(self, row: RowBuilder) -> None:
         self.row = row
         self.values: dict[Edge, Slot | Lazy] = {}
-        self._has_rows = has_rows
         self._guards: dict[Branch | None, Cells] = {None: row.always}
 
     def guard_of(self, branch: Branch | None) -> Cells:
@@ -236,7 +235,7 @@ class _Assembly:
                 ]
                 self.values.update(zip(edges, settled, strict=True))
             except (TypeError, ValueError) as error:
-                if isinstance(error, UnknownLength) and not self._has_rows:
+                if isinstance(error, UnknownLength) and not row.has_rows:
                     return
                 if isinstance(error, UnknownLength) and self._is_made_here(error.slot, members):
                     raise _Cut(node) from None

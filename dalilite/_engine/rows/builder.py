@@ -138,6 +138,7 @@ class RowBuilder:
 
     Args:
         has_cache: Whether the pipeline keeps decoded samples.
+        has_rows: False if the batch is empty, so that no sample has told the inputs' extents.
 
     Attributes:
         template: What each frame starts as.
@@ -147,7 +148,8 @@ class RowBuilder:
         guard: Not zero in the rows that instructions are now emitted for.
     """
 
-    def __init__(self, *, has_cache: bool = False) -> None:
+    def __init__(self, *, has_cache: bool = False, has_rows: bool = True) -> None:
+        self.has_rows = has_rows
         self.has_cache = has_cache
         self.template = bytearray(np.array((1, 0, 0, 0), HEADER).tobytes())
         self.arguments: list[int] = []

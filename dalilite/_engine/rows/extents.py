@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dalilite._engine.batches.batch import MAX_AXES
 from dalilite._engine.rows.builder import Complaint, RowBuilder
 from dalilite._engine.rows.options import UnknownLength, numbers
 from dalilite._engine.rows.values import Cells, Extents, SampleSpec, Slot
@@ -106,14 +107,23 @@ def contiguous_strides(row: RowBuilder, shape: Sequence[Extent]) -> list[Extent]
     return [product(row, shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def described(
+    row: RowBuilder, dtype: DTypeLike, shape: Sequence[Extent], layout: str = ""
+) -> SampleSpec:
+    """The type of a sample that has no memory yet."""
+    constants = constants_in(shape)
+    if len(shape) > MAX_AXES:
+        raise ValueError(f"expected samples of at most {MAX_AXES} axes, got {len(shape)}")
+    if any(extent is not None and extent < 0 for extent in constants):
+        raise ValueError(f"expected no negative extent, got shape {list(constants)}")
+    return SampleSpec(np.dtype(dtype), constants, layout, packed(row, shape))
+
+
 def new_sample(
     row: RowBuilder, dtype: DTypeLike, shape: Sequence[Extent], layout: str = ""
 ) -> Slot:
     """As `RowBuilder.sample`, for a shape that is a list."""
-    constants = constants_in(shape)
-    if any(extent is not None and extent < 0 for extent in constants):
-        raise ValueError(f"expected no negative extent, got shape {list(constants)}")
-    return row.sample(dtype, constants, layout, packed(row, shape))
+    return row.like(described(row, dtype, shape, layout))
 
 
 def in_shape(
@@ -124,7 +134,8 @@ def in_shape(
     dtype: DTypeLike | None = None,
 ) -> Slot:
     """As `RowBuilder.reshaped`, for a shape that is a list. It must hold as many bytes."""
-    return row.reshaped(slot, constants_in(shape), layout, packed(row, shape), dtype)
+    result = described(row, slot.dtype if dtype is None else dtype, shape, layout)
+    return row.reshaped(slot, result.extents, layout, result.shape, result.dtype)
 
 
 def is_tiny(sample: SampleSpec) -> bool:
