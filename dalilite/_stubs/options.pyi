@@ -172,6 +172,7 @@ class DecodersImageOptions(CommonOptionsAndSeed, total=False):
     output_type: DALIImageType | None
     dtype: DataType | None
     adjust_orientation: Bool | None
+    as_pillow: Bool | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -204,6 +205,7 @@ class DecodersImageCropOptions(CommonOptionsAndSeed, total=False):
     output_type: DALIImageType | None
     dtype: DataType | None
     adjust_orientation: Bool | None
+    as_pillow: Bool | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -232,6 +234,7 @@ class DecodersImageRandomCropOptions(CommonOptions, total=False):
     output_type: DALIImageType | None
     dtype: DataType | None
     adjust_orientation: Bool | None
+    as_pillow: Bool | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -266,6 +269,7 @@ class DecodersImageSliceOptions(CommonOptionsAndSeed, total=False):
     output_type: DALIImageType | None
     dtype: DataType | None
     adjust_orientation: Bool | None
+    as_pillow: Bool | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -645,6 +649,7 @@ class RandomResizedCropOptions(CommonOptions, total=False):
     antialias: Bool | None
     dtype: DataType | None
     pillow_filter: Int | PerSample | None
+    torch_filter: Literal["nearest", 'nearest-exact', "bilinear", "bicubic", "lanczos"] | None
     minibatch_size: object
     temp_buffer_hint: object
 
@@ -945,6 +950,7 @@ class ResizeOptions(CommonOptionsAndSeed, total=False):
     antialias: Bool | None
     dtype: DataType | None
     pillow_filter: Int | PerSample | None
+    torch_filter: Literal["nearest", 'nearest-exact', "bilinear", "bicubic", "lanczos"] | None
     image_type: object
     minibatch_size: object
     temp_buffer_hint: object
@@ -977,6 +983,7 @@ class ResizeCropMirrorOptions(CommonOptionsAndSeed, total=False):
     antialias: Bool | None
     dtype: DataType | None
     pillow_filter: Int | PerSample | None
+    torch_filter: Literal["nearest", 'nearest-exact', "bilinear", "bicubic", "lanczos"] | None
     minibatch_size: object
     temp_buffer_hint: object
 
@@ -1092,6 +1099,7 @@ class TensorResizeOptions(CommonOptionsAndSeed, total=False):
     antialias: Bool | None
     dtype: DataType | None
     pillow_filter: Int | PerSample | None
+    torch_filter: Literal["nearest", 'nearest-exact', "bilinear", "bicubic", "lanczos"] | None
     minibatch_size: object
     temp_buffer_hint: object
 

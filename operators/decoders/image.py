@@ -39,11 +39,15 @@ class _Format(NamedTuple):
         output_type: The colour space. ANY_DATA keeps grey as 1 channel, and keeps alpha.
         dtype: The output's type. White becomes its largest value, or 1.0 for FLOAT.
         adjust_orientation: Whether to turn images upright, as their EXIF data says.
+        as_pillow: In place of those three: give the bytes of ``Image.open(file).convert("RGB")``,
+            for any format that Pillow opens. EXIF orientation is then ignored, 16-bit grey is
+            clipped, and Pillow's ``LOAD_TRUNCATED_IMAGES`` counts as it stands at the first batch.
     """
 
     output_type: DALIImageType = RGB
     dtype: DALIDataType = UINT8
     adjust_orientation: bool = True
+    as_pillow: bool = False
 
 
 def _decode(
@@ -55,6 +59,10 @@ def _decode(
     if (dtype := output_dtype(wanted.dtype, np.uint8)).name not in _TYPES:
         raise TypeError(f"expected dtype to be one of {', '.join(_TYPES)}, got {dtype}")
     reading = Reading(wanted.output_type, wanted.adjust_orientation)
+    if wanted.as_pillow:
+        if wanted != _Format(as_pillow=True):
+            raise ValueError("as_pillow excludes output_type, dtype and adjust_orientation")
+        reading = Reading(RGB, turns=False, as_pillow=True)
     inputs = _fetched(encoded, reading, dtype, caches=True)
     options = {"reading": reading, "dtype": dtype, "window": window and window.checked()}
     return node(_set_up, *inputs, absorbs=(Unread,), seed=seed, **options)

@@ -15,13 +15,25 @@ from dalilite._jit.machine import clear, take_scratch
 NEAREST, LANCZOS, BILINEAR, BICUBIC, BOX, HAMMING = range(6)
 """The numbers of `PIL.Image.Resampling`."""
 
+_TORCH_NEAREST, _TORCH_NEAREST_EXACT = 6, 7
+TORCH_FILTERS = {
+    "nearest": _TORCH_NEAREST,
+    "nearest-exact": _TORCH_NEAREST_EXACT,
+    "bilinear": BILINEAR,
+    "bicubic": BICUBIC,
+    "lanczos": LANCZOS,
+}
+"""With antialiasing, PyTorch's filters are Pillow's. Its nearest neighbours are its own."""
+
 WEIGHT_BITS = 22
 """The bits after the point. With 8 of a pixel and 2 for overshoot, a sum fits an int32."""
 
-DIAMETERS = np.array([0, 6, 2, 4, 1, 2], np.float64)
+DIAMETERS = np.array([0, 6, 2, 4, 1, 2, 1, 1], np.float64)
 """How many source pixels each filter spans, before it is widened for shrinking."""
 
 PILLOW_VERSION = np.array(PIL.__version__.split(".")[:2], np.int64)
+TORCH_VERSION = np.array([11, 0])
+"""PyTorch always resamples the width first, as this version of Pillow did."""
 
 _HAMMING_CONSTANT, _HAMMING_COSINE = float(np.float32(0.54)), float(np.float32(0.46))
 
@@ -89,6 +101,15 @@ def _find_nearest(axis: Record, scale: float, starts: Ptr, weights: Ptr) -> None
         weights[index] = 1 << WEIGHT_BITS
 
 
+@inlined
+def _find_torchs_nearest(axis: Record, starts: Ptr, weights: Ptr) -> None:
+    offset = np.float32(0.5 if axis.filter == _TORCH_NEAREST_EXACT else 0)
+    for index in range(axis.size):
+        position = axis.origin + (np.float32(_resized_pixel(axis, index)) + offset) * axis.scale
+        starts[index] = min(max(int(position) - axis.held_from, 0), axis.held - 1)
+        weights[index] = 1 << WEIGHT_BITS
+
+
 @kernel
 def weigh(axis: Record, free: Address) -> tuple[Ptr, Ptr, int, Address]:
     """Find the source pixels of each output of an `AXIS`.
@@ -101,9 +122,12 @@ def weigh(axis: Record, free: Address) -> tuple[Ptr, Ptr, int, Address]:
     """
     scale = np.float64(axis.end - axis.origin) / axis.resized
     starts, free = take_scratch(free, np.int64, axis.size)
-    if axis.filter == NEAREST:
+    if axis.filter == NEAREST or axis.filter >= _TORCH_NEAREST:
         weights, free = take_scratch(free, np.int32, axis.size)
-        _find_nearest(axis, scale, starts, weights)
+        if axis.filter == NEAREST:
+            _find_nearest(axis, scale, starts, weights)
+        else:
+            _find_torchs_nearest(axis, starts, weights)
         return starts, weights, 1, free
 
     widening = max(scale, 1.0)

@@ -1,6 +1,6 @@
 """A planned resize, which later crops, flips and normalization can still join."""
 
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.rows.builder import Failure, RowBuilder
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Cells, Slot
-from dalilite._engine.stages.arguments import first_given, same_or_float
+from dalilite._engine.stages.arguments import exclusive, first_given, same_or_float
 from dalilite._jit import Record, inlined
 from dalilite._jit.batch_helpers import Flags, Ints, Reals
 from dalilite._jit.row_steps import Out, row_step
@@ -18,7 +18,13 @@ from dalilite._jit.row_steps import Out, row_step
 from ..tensor.windows import Box, Windowed
 from . import pillow_kernel
 from .filters import AXIS, FILTER_COUNT, TABLES, width_of
-from .pillow_weights import DIAMETERS, PILLOW_VERSION, height_goes_first
+from .pillow_weights import (
+    DIAMETERS,
+    PILLOW_VERSION,
+    TORCH_FILTERS,
+    TORCH_VERSION,
+    height_goes_first,
+)
 from .resample_kernel import ResampleVariant, resample, scratch_bytes
 
 HINTS = ("minibatch_size", "temp_buffer_hint")
@@ -70,6 +76,8 @@ class Filtering(NamedTuple):
         pillow_filter: In place of all those filters, one of `PIL.Image.Resampling`, from NEAREST to
             HAMMING. A uint8 image then gets the very bytes of Pillow's ``resize``, with the region
             as its ``box``. Rounding the size does not adjust that region.
+        torch_filter: Likewise, a mode of PyTorch's ``interpolate``, with its antialiasing. The
+            nearest neighbours are the same, and other values are within two levels.
     """
 
     interp_type: DALIInterpType | DataNode = INTERP_LINEAR
@@ -78,15 +86,26 @@ class Filtering(NamedTuple):
     antialias: bool = True
     dtype: DALIDataType | None = None
     pillow_filter: int | DataNode | None = None
+    torch_filter: Literal["nearest", "nearest-exact", "bilinear", "bicubic", "lanczos"] | None = (
+        None
+    )
+
+    @property
+    def as_pillow(self) -> bool:
+        """Whether it takes the kernel for Pillow's and PyTorch's filters."""
+        return self.pillow_filter is not None or self.torch_filter is not None
 
     def filters(self, row: RowBuilder) -> tuple[Cells, Cells]:
         """The number of the filter for shrinking, and of that for enlarging."""
-        if self.pillow_filter is not None:
+        exclusive(pillow_filter=self.pillow_filter, torch_filter=self.torch_filter)
+        if self.as_pillow:
             if self[:4] != Filtering()[:4]:
+                name = "torch_filter" if self.torch_filter else "pillow_filter"
                 raise ValueError(
-                    "pillow_filter excludes interp_type, min_filter, mag_filter and antialias"
+                    f"{name} excludes interp_type, min_filter, mag_filter and antialias"
                 )
-            return (number(row, "pillow_filter", self.pillow_filter, np.int64, bounded=True),) * 2
+            kind = TORCH_FILTERS[self.torch_filter] if self.torch_filter else self.pillow_filter
+            return (number(row, "pillow_filter", kind, np.int64, bounded=True),) * 2
         given = (first_given(one, self.interp_type) for one in (self.min_filter, self.mag_filter))
         smaller, larger = (number(row, "a filter", one, np.int64, bounded=True) for one in given)
         return smaller, larger
@@ -100,6 +119,7 @@ def _describe_axes(
     sizes: Ints,
     shrinking_filter: int,
     enlarging_filter: int,
+    filter_count: int,
     tables: Ints,
     widens: bool,
     as_pillow: bool,
@@ -119,7 +139,7 @@ def _describe_axes(
         size = sizes[at]
         span = end[at] - start[at]
         kind = shrinking_filter if abs(span) > size else enlarging_filter
-        if not (max(abs(start[at]), abs(end[at]), size) <= MAX_REGION and 0 <= kind < FILTER_COUNT):
+        if not (max(abs(start[at]), abs(end[at]), size) <= MAX_REGION and 0 <= kind < filter_count):
             return _BAD_REGION
         axis.size = axis.resized = size
         axis.held = extents[at]
@@ -229,10 +249,10 @@ class Resampling(Windowed):
         dtype = same_or_float(filtering.dtype, source.dtype)
         if source.dtype not in _TYPES:
             raise TypeError(f"expected uint8, int16, uint16 or float32 images, got {source.dtype}")
-        self.as_pillow = filtering.pillow_filter is not None
+        self.as_pillow = filtering.as_pillow
         if self.as_pillow and (source.dtype != np.uint8 or "D" in layout):
             raise TypeError(
-                f"pillow_filter takes uint8 images, got {source.dtype} and layout {layout}"
+                f"this filter takes uint8 images, got {source.dtype} and layout {layout}"
             )
         self._source = source
         self._spatial = spatial = spatial_axes(layout)
@@ -242,7 +262,7 @@ class Resampling(Windowed):
 
         def complaint(at: Failure) -> str:
             if at.status == _OUTSIDE_IMAGE:
-                return "with pillow_filter, the region must lie inside the image, and flip no axis"
+                return "with this filter, the region must lie inside the image, and flip no axis"
             return (
                 "expected a filter such as types.INTERP_LINEAR, coordinates of at most 2**24 and "
                 f"no empty image; got filters {[at(one) for one in filters]}, and a region from "
@@ -250,7 +270,9 @@ class Resampling(Windowed):
                 f"{at(region.sizes)}"
             )
 
-        filter_options = *filters, TABLES, filtering.antialias, self.as_pillow, PILLOW_VERSION
+        version = TORCH_VERSION if filtering.torch_filter else PILLOW_VERSION
+        count = len(DIAMETERS) if filtering.torch_filter else FILTER_COUNT
+        filter_options = *filters, count, TABLES, filtering.antialias, self.as_pillow, version
         row.step(
             _describe_axes,
             source.shape[spatial],

@@ -115,7 +115,7 @@ def _set_up(
 ) -> list[Slot | Lazy]:
     layout = layout_of(images, SEQUENCES_FIRST)
     extents = images.shape[spatial_axes(layout)]
-    if filtering.pillow_filter is not None:
+    if filtering.as_pillow:
         sizing = sizing._replace(subpixel_scale=False)
     resized = Resampling(row, images, layout, sizing.region(row, extents), filtering)
     if not save_attrs:

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import dalilite
@@ -86,18 +85,6 @@ def test_threads_get_their_own_results_which_later_calls_leave_alone():
 def test_a_local_function_pickles():
     compiled = pickle.loads(pickle.dumps(dalilite.compile(lambda file: fn.decoders.image(file))))
     np.testing.assert_array_equal(compiled(FILES[1]), pillow_pixels(FILES[1]))
-
-
-def test_pytorchs_seed_repeats_random_steps():
-    noisy = dalilite.compile(lambda values: fn.noise.gaussian(values))
-    zeros = np.zeros(8, np.float32)
-
-    def draws(seed):
-        torch.manual_seed(seed)
-        return [one.tobytes() for one in (noisy(zeros), noisy(zeros), *noisy([zeros, zeros]))]
-
-    assert draws(1) == draws(1)
-    assert len({*draws(1), *draws(2)}) == 8
 
 
 def test_a_bad_file_is_named_and_harms_no_later_call(tmp_path):

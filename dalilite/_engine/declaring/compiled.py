@@ -6,7 +6,7 @@ import functools
 import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +45,17 @@ class Recording:
             return with_conditionals(function)(*arguments, **keywords)
         finally:
             PIPELINE.reset(token)
+
+
+@contextmanager
+def recording_apart() -> Iterator[None]:
+    """Have a block record a graph of its own, even inside a pipeline's function or branch."""
+    pipeline, branch = PIPELINE.set(Recording()), BRANCH.set(None)
+    try:
+        yield
+    finally:
+        BRANCH.reset(branch)
+        PIPELINE.reset(pipeline)
 
 
 class _Traced(NamedTuple):
@@ -121,11 +132,8 @@ class CompiledFunction:
         key = count, *names
         with self._tracing.get():
             if key not in self._traces:
-                token = BRANCH.set(None)
-                try:
+                with recording_apart():
                     self._traces[key] = self._new_trace(count, names)
-                finally:
-                    BRANCH.reset(token)
         return self._traces[key]
 
     def _new_trace(self, count: int, names: list[str]) -> _Traced:

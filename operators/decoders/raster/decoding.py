@@ -153,7 +153,10 @@ class Decoding(Windowed):
                 status=status,
             )
         with row.when(status, jpeg.CUT_OFF):
-            row.python(_refuse_cut_off)
+            if self._reading.takes_cut_files:
+                row.python(self._decode_by_library, [content, facts, self._anchor], [output])
+            else:
+                row.python(_refuse_cut_off)
         with row.when(status, jpeg.DECLINED):
             row.python(self._decode_by_library, [content, facts, self._anchor], [output])
         if needs_converting:
@@ -168,7 +171,8 @@ class Decoding(Windowed):
         top, left, _ = anchor.tolist()
         height, width, channels = output.shape
         window = as_stored((top, left, height, width), facts.orientation, *size)
-        pixels = reader_of(content).read(content, size, window, channels, self.dtype.itemsize > 1)
+        reader = reader_of(content, is_as_pillow=self._reading.as_pillow)
+        pixels = reader.read(content, size, window, channels, self.dtype.itemsize > 1)
         convert_pixels(upright(pixels, facts.orientation), self._reading.space, output)
 
     def _convert_in_place(self, output: Array) -> None:

@@ -14,6 +14,7 @@ from dalilite._jit.row_steps import Out, row_step
 
 from .. import jpeg, whole
 from ..files import require_files
+from . import as_pillow
 from .dispatch import reader_of
 from .orientation import FIRST_TRANSPOSED
 from .pillow import Facts
@@ -29,11 +30,18 @@ class Reading(NamedTuple):
     Attributes:
         turns: Whether images are turned upright.
         judges: Whether files that cannot be whole are refused, as they must be before decoding.
+        as_pillow: Whether each file must come out as it does from Pillow.
     """
 
     space: DALIImageType
     turns: bool
     judges: bool = True
+    as_pillow: bool = False
+
+    @property
+    def takes_cut_files(self) -> bool:
+        """Whether Pillow gets the files that are cut off."""
+        return self.as_pillow and as_pillow.takes_cut_files()
 
     @property
     def extents(self) -> Extents:
@@ -53,6 +61,7 @@ class Header(NamedTuple):
 def _judge(
     header: JpegHeader,
     judges: bool,
+    takes_cut_files: bool,
     turns: bool,
     annotated_size: Ints,
     wanted_channels: int,
@@ -65,7 +74,7 @@ def _judge(
         facts.width = header.width
         facts.channels = min(header.components, 3)
         facts.orientation = header.orientation
-        facts.least_bytes = jpeg.least_bytes(header)
+        facts.least_bytes = 0 if takes_cut_files else jpeg.least_bytes(header)
     pixels = float(facts.height) * facts.width  # Two sides of 32 bits would wrap an int64.
     if judges and whole.rules_out(
         header.size, facts.least_bytes, pixels, pixels * facts.channels, 0
@@ -92,7 +101,7 @@ def _claim(facts: Facts) -> whole.Claim:
 
 def _inspect_other(reading: Reading, content: Array, found: Array) -> None:
     """Fill in the facts of a file that is no JPEG."""
-    reader = reader_of(content)
+    reader = reader_of(content, is_as_pillow=reading.as_pillow)
     facts = reader.inspect(content)
     facts = facts._replace(least_bytes=min(facts.least_bytes, whole.ENDLESS))
     if reading.judges and _claim(facts).pixels > whole.credible_pixels(len(content)):
@@ -129,7 +138,13 @@ def read_header(
     def complaint(at: Failure) -> Exception:
         return whole.refusal(_claim(Facts(*at(facts))), at(jpeg_header.field("size")))
 
-    choices = reading.judges, reading.turns, annotated_size or [-1, -1], reading.extents[2] or 0
+    choices = (
+        reading.judges,
+        reading.takes_cut_files,
+        reading.turns,
+        annotated_size or [-1, -1],
+        reading.extents[2] or 0,
+    )
     row.step(_judge, jpeg_header, *choices, facts, shape, fails=complaint)
 
 

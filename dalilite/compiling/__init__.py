@@ -44,17 +44,29 @@ def compile(
 @overload
 def compile(transform: Callable[..., Any]) -> Callable[..., Any]: ...
 def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
-    """Turn a function of nodes into one of samples, which runs without Python between operators.
+    """Turn a transform into one that runs without Python between its steps.
 
-    The result takes the function's arguments. Each is one sample: a file's path or its bytes, an
-    array or a number. It returns what the function does, with an array in place of each node. Given
-    lists of samples, it spreads them over the cores, and returns a list of such results. Given
-    nodes, it adds its operators to their pipeline.
+    **A transform of torchvision or timm** becomes one that takes the same arguments, and returns
+    the same types and values. A path or bytes stands for ``Image.open(file).convert("RGB")``. A
+    step without a translation runs as it is, and printing the result shows which. Compile again
+    after changing the original.
 
-    ``if``, ``and``, ``or`` and ``not`` decide sample by sample. Random operators take their seed
-    from PyTorch's generator, if PyTorch is imported. Any number of threads may call the result at
-    once, and it can be pickled.
+    **A function of nodes** becomes one of samples: a file's path or its bytes, an array or a
+    number for each argument. It returns what the function does, with an array in place of each
+    node. Given lists of samples, it spreads them over the cores, and returns a list of such
+    results. ``if``, ``and``, ``or`` and ``not`` decide sample by sample.
+
+    Given nodes, the result adds its operators to their pipeline. Otherwise, random steps take their
+    seed from PyTorch's generator, if PyTorch is imported. Any number of threads may call the result
+    at once, and it can be pickled.
     """
     if not callable(transform):
         raise TypeError(f"expected a function to compile, got {transform!r:.80}")
-    return transform if isinstance(transform, CompiledFunction) else CompiledFunction(transform)
+    libraries = {base.__module__.partition(".")[0] for base in type(transform).mro()}
+    if "dalilite" in libraries:
+        return transform
+    if libraries & {"torch", "torchvision", "timm"}:
+        from ._transform import CompiledTransform
+
+        return CompiledTransform(transform)
+    return CompiledFunction(transform)

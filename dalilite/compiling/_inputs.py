@@ -1,0 +1,127 @@
+"""From the objects that a transform gets to arrays, and from arrays to those that it returns."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from dalilite import fn
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.enums import GRAY
+from dalilite._engine.declaring.compiled import file_bytes
+from dalilite._engine.graph.nodes import DataNode
+
+from ._picture import Holder, Picture
+
+FILE = (str, os.PathLike, bytes, bytearray, memoryview)
+_CHANNELS = {"L": 1, "RGB": 3}
+
+
+class Form(NamedTuple):
+    """What decides the graph for an image.
+
+    Attributes:
+        layout: That of its uint8 array, or "" for a file's bytes.
+        is_nested: As in `Picture`.
+    """
+
+    holder: Holder
+    channels: int
+    layout: str
+    is_nested: bool = False
+
+    def picture(self, node: DataNode) -> Picture:
+        """The start of a translation, on a node of such images."""
+        if not self.layout and self.channels == 1:
+            node = fn.decoders.image(node, output_type=GRAY, adjust_orientation=False)
+        elif not self.layout:
+            node = fn.decoders.image(node, as_pillow=True)
+        layout = self.layout or "HWC"
+        return Picture(node, self.holder, self.channels, layout, is_nested=self.is_nested)
+
+
+RGB_FILE = Form(Holder.PIL, 3, "")
+
+
+def opened(file: Any) -> Image.Image:
+    """What a path or bytes stand for."""
+    with Image.open(file if isinstance(file, str | os.PathLike) else io.BytesIO(file)) as image:
+        return image.convert("RGB")
+
+
+def _is_unread(image: Image.Image) -> bool:
+    """Whether Pillow would now decode the image's file in the plain way."""
+    if not (isinstance(image, ImageFile.ImageFile) and image.tile and image.fp):
+        return False
+    is_plain = image.format in ("JPEG", "PNG") and not image.decoderconfig and not image.tell()
+    return is_plain and (image.mode == "RGB" or not ImageFile.LOAD_TRUNCATED_IMAGES)
+
+
+def form_of(image: Any) -> Form | None:
+    """None for anything but a grey or RGB image of bytes that has some pixels."""
+    if isinstance(image, FILE):
+        return RGB_FILE
+    if isinstance(image, Image.Image):
+        if image.mode not in _CHANNELS or 0 in image.size:
+            return None
+        return Form(Holder.PIL, _CHANNELS[image.mode], "" if _is_unread(image) else "HWC")
+    if type(image) is np.ndarray:
+        if image.dtype != np.uint8 or image.ndim < 2 or not image.size:
+            return None
+        channels = {(): 1, (1,): 1, (3,): 3}.get(image.shape[2:])
+        return None if channels is None else Form(Holder.ARRAY, channels, "HWC")
+    return _tensor_form(image)
+
+
+def _tensor_form(image: Any) -> Form | None:
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(image, torch.Tensor):
+        return None
+    if type(image) is torch.Tensor:
+        holder = Holder.TENSOR
+    elif type(image) is getattr(sys.modules.get("torchvision.tv_tensors"), "Image", None):
+        holder = Holder.TV_IMAGE
+    else:
+        return None
+    shape = image.shape
+    if image.dtype != torch.uint8 or not image.is_cpu or len(shape) != 3 or 0 in shape:
+        return None
+    if shape[0] not in _CHANNELS.values():
+        return None
+    # torchvision's decoders give interleaved pixels behind the axes of planes.
+    return Form(holder, shape[0], "HWC" if image.stride(0) == 1 else "CHW")
+
+
+def array_of(image: Any, form: Form) -> Array:
+    """An image of some form, as its graph takes it."""
+    if isinstance(image, str | os.PathLike):
+        return np.frombuffer(Path(image).read_bytes(), np.uint8)
+    if not form.layout:
+        content = file_bytes(image) if isinstance(image, ImageFile.ImageFile) else image
+        return np.frombuffer(content, np.uint8)
+    if form.holder in (Holder.PIL, Holder.ARRAY):
+        return np.atleast_3d(image)
+    planes = image.numpy()
+    return planes.transpose(1, 2, 0) if form.layout == "HWC" else planes
+
+
+def file_name(image: Any) -> str | None:
+    """The path of an image's file, if it has one."""
+    path = image if isinstance(image, str | os.PathLike) else getattr(image, "filename", None)
+    return os.fsdecode(path) if path else None
+
+
+def held_in(holder: Holder, array: Array) -> Any:
+    """The array of a finished picture, in its holder."""
+    if holder is Holder.PIL:
+        return Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
+    if holder is Holder.ARRAY:
+        return array
+    tensor = sys.modules["torch"].from_numpy(array)
+    if holder is Holder.TENSOR:
+        return tensor
+    return tensor.as_subclass(sys.modules["torchvision.tv_tensors"].Image)

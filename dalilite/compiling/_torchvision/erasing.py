@@ -1,0 +1,30 @@
+"""`RandomErasing`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+from dalilite import fn
+
+from .._numbers import coin
+from .._picture import TENSORS, Picture, Untranslatable
+from .._steps import translates
+from .._windows import random_patch
+from .conversions import held_as_by
+
+
+@translates(v1.RandomErasing, v2.RandomErasing)
+def _random_erasing(step: Any, picture: Picture) -> Picture:
+    picture.require(*TENSORS)
+    if step.value is None or isinstance(step.value, str):
+        raise Untranslatable("it fills with noise")
+    if np.size(step.value) not in (1, picture.channels):
+        raise Untranslatable("its value does not suit the image")
+    corner, size = random_patch(picture.size(), step.scale, step.ratio)
+    picture = held_as_by(step, picture).finished()
+    size = size * coin(step.p)
+    node = fn.erase(picture.node, anchor=corner, shape=size, axis_names="HW", fill_value=step.value)
+    return replace(picture, node=node)

@@ -1,0 +1,34 @@
+"""Reading a file as ``Image.open(file).convert("RGB")`` does, whatever that makes of it."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from dalilite._engine.batches.arrays import Array
+
+from .libraries import blaming_the_file
+from .orientation import Window
+from .pillow import Facts
+
+
+def takes_cut_files() -> bool:
+    """Whether the user has told Pillow to decode what is left of a cut-off file."""
+    return ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+def inspect(content: Array) -> Facts:
+    """Read a file's header."""
+    with blaming_the_file(), Image.open(io.BytesIO(content.data)) as image:
+        return Facts(image.height, image.width, channels=3, orientation=1, least_bytes=0)
+
+
+def read(content: Array, size: tuple[int, int], window: Window, channels: int, deep: bool) -> Array:
+    """As `pillow.read`, but always to uint8 RGB."""
+    top, left, height, width = window
+    with blaming_the_file(), Image.open(io.BytesIO(content.data)) as image:
+        image.load()
+        if (image.height, image.width) != size:
+            raise ValueError("its headers disagree about its size")
+        part = image.crop((left, top, left + width, top + height))
+        return np.asarray(part if part.mode == "RGB" else part.convert("RGB"))
