@@ -1,5 +1,6 @@
 """The usual augmentations, which give about what Pillow's do."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from dalilite import fn
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.graph.nodes import DataNode
-from dalilite.auto_aug.core import augmentation
+from dalilite.auto_aug.core import Augmentation, augmentation
 from dalilite.operators.colour.spaces import LUMA
 from dalilite.types import DALIInterpType
 
@@ -49,13 +50,17 @@ def _moved_by_share(
     fill_value: float | None = 128,
     interp_type: _Filter = None,
 ) -> DataNode:
-    return _moved(data, share * shape[1::-1], fill_value, interp_type)
+    width_and_height = shape[1::-1]
+    return _moved(data, share * width_and_height, fill_value, interp_type)
 
 
-def _both_ways(function: Any, name: str, most: float) -> list[Any]:
+def _both_ways(function: Callable[..., DataNode], name: str, most: float) -> list[Augmentation]:
+    """An augmentation along x and one along y, with magnitudes up to `most`."""
     common = augmentation(function, mag_range=(0, most), randomly_negate=True)
     ways = {"x": warp_x_param, "y": warp_y_param}
-    return [common.augmentation(mag_to_param=way, name=f"{name}_{at}") for at, way in ways.items()]
+    return [
+        common.augmentation(mag_to_param=way, name=f"{name}_{axis}") for axis, way in ways.items()
+    ]
 
 
 shear_x, shear_y = _both_ways(_sheared, "shear", 0.3)
@@ -117,7 +122,7 @@ def sharpness_kernel(magnitude: float) -> Array:
 
 
 def sharpness_kernel_shifted(magnitude: float) -> Array:
-    """The same, where 1 changes nothing."""
+    """As `sharpness_kernel`, for a magnitude of which 1 changes nothing."""
     return sharpness_kernel(magnitude - 1)
 
 
@@ -128,8 +133,9 @@ def sharpness(data: DataNode, weights: DataNode) -> DataNode:
 
 
 def poster_mask_uint8(magnitude: float) -> np.uint8:
-    """A byte with so many leading bits set, from 1 to 8."""
-    return np.uint8(0xFF00 >> min(max(round(magnitude), 1), 8) & 0xFF)
+    """A byte whose leading `magnitude` bits are set: at least 1, and at most 8."""
+    bits = min(max(round(magnitude), 1), 8)
+    return np.uint8((0xFF00 >> bits) & 0xFF)
 
 
 @augmentation(mag_range=(0, 4), mag_to_param=poster_mask_uint8)
@@ -141,7 +147,7 @@ def posterize(data: DataNode, mask: DataNode) -> DataNode:
 @augmentation(mag_range=(256, 0))
 def solarize(data: DataNode, threshold: DataNode) -> DataNode:
     """Invert the values from a threshold on."""
-    return data ^ (data >= threshold) * np.uint8(255)
+    return data ^ ((data >= threshold) * np.uint8(255))
 
 
 def solarize_add_shift(shift: float) -> np.uint8:
@@ -174,7 +180,10 @@ def auto_contrast(data: DataNode, _: None) -> DataNode:
     """Stretch each channel that is not constant from 0 to 255."""
     low = fn.reductions.min(data, axis_names="HW", keep_dims=True)
     span = fn.reductions.max(data, axis_names="HW", keep_dims=True) - low
-    return fn.cast_like((data - low * (span != 0)) * (255 / (span + (span == 0) * 255)), data)
+    # A constant channel is shifted by 0 and scaled by 1.
+    shifted = data - low * (span != 0)
+    scale = 255 / (span + (span == 0) * 255)
+    return fn.cast_like(shifted * scale, data)
 
 
 @augmentation

@@ -35,7 +35,7 @@ def auto_augment(
         fill_value: What warping brings in from outside; None for the nearest pixel.
         interp_type: The filter for warping; by default, linear.
         max_translate_abs: The farthest shift in pixels, without `shape`.
-        max_translate_rel: The same as a share, with it.
+        max_translate_rel: The farthest shift as a share of `shape`, with it.
         seed: Calls with one seed choose alike.
     """
     if policy_name not in POLICIES:
@@ -57,20 +57,24 @@ def auto_augment_image_net(data: DataNode, *arguments: Any, **options: Any) -> D
 def apply_auto_augment(
     policy: Policy, data: DataNode, seed: int | None = None, **options: Any
 ) -> DataNode:
-    """The same with your own policy, whose augmentations get the `options`."""
+    """As `auto_augment`, with your own policy, whose augmentations get the `options`."""
     common.require_used(policy.augmentations.values(), options)
-    row = common.any_of(len(policy.sub_policies), stream(seed, "row"))
+    # Each sample draws a sub-policy, and looks up that one's settings for each step in tables.
+    sub_policy = common.any_of(len(policy.sub_policies), stream(seed, "row"))
+    no_step = known.identity, 0.0, None
     for step in range(max(map(len, policy.sub_policies))):
-        nothing = known.identity, 0.0, None
-        steps = [one[step] if step < len(one) else nothing for one in policy.sub_policies]
-        ops, chances, numbers = zip(*steps, strict=True)
-        chosen = list(dict.fromkeys([known.identity, *ops]))
-        chance = row_of(row, table=np.array(chances, np.float32))
+        steps = [one[step] if step < len(one) else no_step for one in policy.sub_policies]
+        ops, chances, bins = zip(*steps, strict=True)
+        distinct = list(dict.fromkeys([known.identity, *ops]))
+        chance = row_of(sub_policy, table=np.array(chances, np.float32))
         runs = fn.random.coin_flip(probability=chance, seed=stream(seed, step))
-        index = row_of(row, runs, table=np.array([[0, chosen.index(one)] for one in ops]))
-        number = row_of(row, table=np.array([one or 0 for one in numbers]))
-        count, signs = policy.num_magnitude_bins, stream(seed, step, "sign")
-        data = common.apply_one(chosen, index, data, number, count, signs, options)
+        # Where the step does not run, the index is that of `identity`.
+        index = row_of(sub_policy, runs, table=np.array([[0, distinct.index(op)] for op in ops]))
+        magnitude_bin = row_of(sub_policy, table=np.array([one or 0 for one in bins]))
+        sign_seed = stream(seed, step, "sign")
+        data = common.apply_one(
+            distinct, index, data, magnitude_bin, policy.num_magnitude_bins, sign_seed, options
+        )
     return data
 
 
@@ -81,14 +85,19 @@ def _policy(
     max_translate_rel: Reach = None,
 ) -> Policy:
     moves = common.translations(use_shape, max_translate_abs, max_translate_rel, (250, 1.0))
-    named = vars(known) | common.as_published() | {one.name: one for one in moves}
+    replaced = common.as_published() | {move.name: move for move in moves}
 
     def step(name: str, chance: str, number: str = "") -> tuple[Augmentation, float, int | None]:
-        return named[name], float(chance), int(number) if number else None
+        return (
+            replaced.get(name) or getattr(known, name),
+            float(chance),
+            int(number) if number else None,
+        )
 
     lines = POLICIES[name].strip().splitlines()
     title = f"{name.title().replace('_', '')}Policy"
-    return Policy(title, 11, [[step(*one.split()) for one in line.split(",")] for line in lines])
+    sub_policies = [[step(*text.split()) for text in line.split(",")] for line in lines]
+    return Policy(title, num_magnitude_bins=11, sub_policies=sub_policies)
 
 
 get_image_net_policy = functools.partial(_policy, "image_net")

@@ -18,7 +18,9 @@ Reach = float | Sequence[float] | None
 
 def stream(seed: int | None, *purpose: int | str) -> int | None:
     """A seed of its own for each draw, since operators with one seed draw alike."""
-    return None if seed in (None, -1) else int(seeds.derive(seed or 0, *purpose) >> np.uint64(33))
+    if seed is None or seed == -1:
+        return None
+    return int(seeds.derive(seed or 0, *purpose) >> np.uint64(33))  # It has 31 bits.
 
 
 def any_of(count: int, seed: int | None) -> DataNode:
@@ -29,28 +31,32 @@ def any_of(count: int, seed: int | None) -> DataNode:
 def translations(
     use_shape: bool, pixels: Reach, share: Reach, defaults: tuple[float, float]
 ) -> list[Augmentation]:
-    """Those along x and along y: by a share of the image's shape if that is used, or by pixels."""
+    """The translations along x and y: by a share of the shape if that is used, or by pixels.
+
+    `defaults` are the reach in pixels and the reach as a share.
+    """
     if (pixels if use_shape else share) is not None:
         raise ValueError("max_translate_rel needs a shape, and max_translate_abs excludes one")
-    reach = share if use_shape else pixels
-    down, across = np.broadcast_to(defaults[use_shape] if reach is None else reach, 2).tolist()
-    pair = (
-        [known.translate_x, known.translate_y]
-        if use_shape
-        else [known.translate_x_no_shape, known.translate_y_no_shape]
-    )
-    return [pair[0].augmentation((0, across)), pair[1].augmentation((0, down))]
+    default_pixels, default_share = defaults
+    if use_shape:
+        along_x, along_y = known.translate_x, known.translate_y
+        reach = default_share if share is None else share
+    else:
+        along_x, along_y = known.translate_x_no_shape, known.translate_y_no_shape
+        reach = default_pixels if pixels is None else pixels
+    height, width = np.broadcast_to(reach, 2).tolist()
+    return [along_x.augmentation((0, width)), along_y.augmentation((0, height))]
 
 
 def suite(moves: list[Augmentation], **ranges: Any) -> list[Augmentation]:
-    """The fourteen of RandAugment and TrivialAugment. `ranges` are those that differ from ours."""
+    """The 14 augmentations of RandAugment and TrivialAugment, with other `ranges` by name."""
     names = "shear_x shear_y rotate brightness contrast color sharpness posterize solarize"
     others = [getattr(known, name) for name in f"{names} equalize auto_contrast identity".split()]
     return moves + [one.augmentation(ranges.get(one.name, one.mag_range)) for one in others]
 
 
 def as_published() -> dict[str, Augmentation]:
-    """Those whose magnitudes in AutoAugment's paper do not grow from no change."""
+    """The augmentations whose magnitudes, in AutoAugment's paper, do not start at no change."""
     enhancing = known.brightness, known.contrast, known.color, known.sharpness
     filters = {"sharpness": known.sharpness_kernel_shifted}
     found = [one.augmentation((0.1, 1.9), False, filters.get(one.name)) for one in enhancing]
@@ -60,7 +66,7 @@ def as_published() -> dict[str, Augmentation]:
 
 
 def without(chosen: list[Augmentation], excluded: Collection[str] | None) -> list[Augmentation]:
-    """Raise for a name that is not among them."""
+    """The augmentations that are not excluded. Raises for a name that is not among them."""
     names = [one.name for one in chosen]
     if unknown := set(excluded or ()).difference(names):
         raise ValueError(f"cannot exclude {unknown.pop()!r}; there are {names}")
@@ -74,7 +80,7 @@ def passed_on(chosen: Iterable[Augmentation], **options: Any) -> dict[str, Any]:
 
 
 def require_used(chosen: Collection[Augmentation], options: Iterable[str]) -> None:
-    """Raise for an option that none of them takes, or if there are none."""
+    """Raise for an option that no augmentation takes, or if there is no augmentation."""
     if not chosen:
         raise ValueError("expected at least one augmentation")
     for name in options:
@@ -86,11 +92,13 @@ def apply_one(
     chosen: Sequence[Augmentation],
     index: DataNode,
     data: DataNode,
-    number: Any,
-    count: int,
+    magnitude_bin: int | DataNode,
+    num_magnitude_bins: int,
     sign_seed: int | None,
     options: dict[str, Any],
 ) -> DataNode:
-    """Give each sample the augmentation at its `index`, with magnitude `number` of `count`."""
-    magnitude = signed_bin(number, seed=sign_seed)
-    return select(chosen, index, data, magnitude_bin=magnitude, num_magnitude_bins=count, **options)
+    """Give each sample the augmentation at its `index`, with a magnitude of a random sign."""
+    signed = signed_bin(magnitude_bin, seed=sign_seed)
+    return select(
+        chosen, index, data, magnitude_bin=signed, num_magnitude_bins=num_magnitude_bins, **options
+    )

@@ -24,7 +24,7 @@ def rand_augment(
     monotonic_mag: bool = True,
     excluded: Collection[str] | None = None,
 ) -> DataNode:
-    """Apply `n` random augmentations in a row, each with magnitude number `m`.
+    """Apply `n` random augmentations in turn, each with magnitude number `m`.
 
     The options from `shape` to `seed` are those of `auto_augment`.
 
@@ -49,16 +49,16 @@ def apply_rand_augment(
     seed: int | None = None,
     **options: Any,
 ) -> DataNode:
-    """The same with your own augmentations, which get the `options`."""
+    """As `rand_augment`, with your own augmentations, which get the `options`."""
     if n < 0 or m not in range(num_magnitude_bins):
         raise ValueError(f"expected n >= 0 and 0 <= m < {num_magnitude_bins}, got {n} and {m}")
     common.require_used(augmentations, options)
     for step in range(n):
-        index, signs = (
-            common.any_of(len(augmentations), stream(seed, step)),
-            stream(seed, step, "sign"),
+        index = common.any_of(len(augmentations), stream(seed, step))
+        sign_seed = stream(seed, step, "sign")
+        data = common.apply_one(
+            augmentations, index, data, m, num_magnitude_bins, sign_seed, options
         )
-        data = common.apply_one(augmentations, index, data, m, num_magnitude_bins, signs, options)
     return data
 
 
@@ -73,6 +73,6 @@ def get_rand_augment_suite(
 def get_rand_augment_non_monotonic_suite(
     use_shape: bool = False, max_translate_abs: Reach = None, max_translate_rel: Reach = None
 ) -> list[Augmentation]:
-    """The same with the paper's ranges."""
+    """The default augmentations, with the paper's ranges."""
     usual = get_rand_augment_suite(use_shape, max_translate_abs, max_translate_rel)
     return [common.as_published().get(one.name, one) for one in usual]

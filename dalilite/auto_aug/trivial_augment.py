@@ -35,11 +35,14 @@ def apply_trivial_augment(
     seed: int | None = None,
     **options: Any,
 ) -> DataNode:
-    """The same with your own augmentations, which get the `options`."""
+    """As `trivial_augment_wide`, with your own augmentations, which get the `options`."""
     common.require_used(augmentations, options)
     index = common.any_of(len(augmentations), stream(seed, "index"))
-    number, signs = common.any_of(num_magnitude_bins, stream(seed, "bin")), stream(seed, "sign")
-    return common.apply_one(augmentations, index, data, number, num_magnitude_bins, signs, options)
+    magnitude_bin = common.any_of(num_magnitude_bins, stream(seed, "bin"))
+    sign_seed = stream(seed, "sign")
+    return common.apply_one(
+        augmentations, index, data, magnitude_bin, num_magnitude_bins, sign_seed, options
+    )
 
 
 def get_trivial_augment_wide_suite(

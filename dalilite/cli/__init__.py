@@ -40,8 +40,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # A last collection over all of Numba would take 0.15 s.
 
 
-@app.command()
-def run(
+@app.command("run")
+def _run(
     pipeline: _Pipeline,
     data: _Input,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
@@ -69,8 +69,8 @@ def run(
     raise typer.Exit(1 if failures else 0)
 
 
-@app.command()
-def check(
+@app.command("check")
+def _check(
     data: _Input,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     threads: _Threads = None,
@@ -83,8 +83,8 @@ def check(
     raise typer.Exit(0 if is_sound else 1)
 
 
-@app.command()
-def preview(
+@app.command("preview")
+def _preview(
     pipeline: _Pipeline,
     data: _Input,
     out: Annotated[Path, typer.Option("--out", "-o", help="The picture.")] = Path(
@@ -96,13 +96,13 @@ def preview(
 ) -> None:
     """Save a contact sheet of what a pipeline makes of the first inputs."""
     with plainly():
-        from dalilite.cli.look import save_preview
+        from dalilite.cli.preview import save_preview
 
-        save_preview(Job.of(pipeline, data, settings, count, seed, None), out)
+        save_preview(Job.of(pipeline, data, settings, batch_size=count, seed=seed), out)
 
 
-@app.command()
-def profile(
+@app.command("profile")
+def _profile(
     pipeline: _Pipeline,
     data: _Input,
     out: Annotated[Path, typer.Option("--out", "-o", help="The trace.")] = Path(
@@ -115,13 +115,13 @@ def profile(
 ) -> None:
     """Show where a pipeline's time goes, and save a trace for Perfetto."""
     with plainly():
-        from dalilite.cli.look import print_profile
+        from dalilite.cli.profile import print_profile
 
-        print_profile(Job.of(pipeline, data, settings, batch_size, None, threads), out, seconds)
+        print_profile(Job.of(pipeline, data, settings, batch_size, threads=threads), out, seconds)
 
 
-@app.command()
-def warmup(
+@app.command("warmup")
+def _warmup(
     pipeline: Annotated[
         str | None, typer.Argument(metavar="[PIPELINE]", help=_PIPELINE_HELP)
     ] = None,
@@ -130,15 +130,13 @@ def warmup(
 ) -> None:
     """Fill the compile cache: for the recipes, or for one pipeline on some of its input."""
     with plainly():
-        from dalilite.cli.look import warm_up
+        from dalilite.cli.warmup import warm_up
 
-        warm_up(
-            None if pipeline is None else Job.of(pipeline, data or [], settings, None, None, None)
-        )
+        warm_up(None if pipeline is None else Job.of(pipeline, data or [], settings))
 
 
-@app.command()
-def demo(
+@app.command("demo")
+def _demo(
     data: Annotated[
         Path | None,
         typer.Argument(help="A folder of images, or of class folders. By default, made-up ones."),

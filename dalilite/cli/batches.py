@@ -16,7 +16,13 @@ _IN_FLIGHT = 3
 
 
 class Computed(NamedTuple):
-    """A batch: its indices in the dataset, the members that `outputs` has, and others' errors."""
+    """A batch that was computed.
+
+    Attributes:
+        indices: Each member's index in the dataset.
+        members: The member that each row of `outputs` is.
+        errors: The message for each member that failed.
+    """
 
     indices: list[int]
     members: list[int]
@@ -29,45 +35,47 @@ class Batches:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._schedule = driver_of(pipeline).schedule
-        self.plan, self.size = self._schedule.plan, pipeline.batch_size
-        if (lead := self.plan.epoch_sampler) is None or self.plan.feeds:
+        self.plan = self._schedule.plan
+        self.size = pipeline.batch_size
+        sampler = self.plan.epoch_sampler
+        if sampler is None or self.plan.feeds:
             raise ValueError("expected a pipeline that has a reader, and no external_source")
-        if lead.options.num_shards > 1 or lead.options.draws:
+        if sampler.options.num_shards > 1 or sampler.options.draws:
             raise ValueError(
                 "expected a reader that gives every input once: no shards, and no weights"
             )
-        self._lead, self.dataset = lead, lead.dataset
+        self._sampler = sampler
+        self.dataset = sampler.dataset
         self.resources = self._schedule.resources._replace(skips_misfits=True)
 
     def __len__(self) -> int:
-        return self._lead.steps
+        return self._sampler.steps
 
     def indices(self, number: int) -> Array:
         """The index in the dataset of each member of a batch."""
         start = number * self.size
-        indices = self._lead.rows(start, min(self.size, len(self.dataset) - start)).indices
+        indices = self._sampler.rows(start, min(self.size, len(self.dataset) - start)).indices
         assert indices is not None
         return indices
 
     def compute(self, number: int, only: Array | None = None) -> SetUp[Computed]:
         """One batch, or `only` some of its members."""
-        indices, start = self.indices(number).tolist(), number * self.size
-        step = BatchRequest(Cursor(start, 0, number, start), len(indices), {}, only=only)
-        outputs, skipped = yield from Interpreter(self.plan).run(step, self.resources)
+        indices = self.indices(number).tolist()
+        start = number * self.size
+        cursor = Cursor(place=start, epoch=0, iteration=number, sample=start)
+        request = BatchRequest(cursor, len(indices), fed={}, only=only)
+        outputs, skipped = yield from Interpreter(self.plan).run(request, self.resources)
         asked = range(len(indices)) if only is None else only.tolist()
         members = [member for member in asked if member not in skipped]
-        errors = {
-            member: reason.partition(f"on {source}: ")[2]
-            for member, (source, reason) in skipped.items()
-        }
+        errors = {member: failure.message for member, failure in skipped.items()}
         return Computed(indices, members, outputs, errors)
 
-    def run(self, works: Iterable[SetUp[T]]) -> Generator[T, None, None]:
-        """Run some steps, a few at a time, and give their results in order."""
+    def run(self, set_ups: Iterable[SetUp[T]]) -> Generator[T, None, None]:
+        """Run some set-ups, a few at a time, and give their results in order."""
         tasks: deque[Task[T]] = deque()
         try:
-            for steps in works:
-                tasks.append(self._schedule.launch(steps, tasks[-1] if tasks else None))
+            for set_up in set_ups:
+                tasks.append(self._schedule.launch(set_up, tasks[-1] if tasks else None))
                 if len(tasks) > _IN_FLIGHT:
                     yield tasks[0].result()
                     tasks.popleft()

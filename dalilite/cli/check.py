@@ -6,7 +6,7 @@ import io
 import json
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from PIL import Image
 from dalilite import fn, pipeline_def, types
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.graph.nodes import DataNode
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import Dataset
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.console import describe_passed_over, printable, progress
 from dalilite.operators.readers.io.inputs import Input
@@ -24,7 +26,8 @@ from dalilite.operators.readers.io.members import NO_LABEL, Members
 
 Report = dict[str, Any]
 _Measure = Callable[[DataNode], list[DataNode]]
-_SHOWN, _short = 10, "{:.4g}".format
+_MOST_SHOWN = 10
+_DIGEST_BYTES = 16
 _SIGNATURES = {b"\x89PNG": "PNG", b"fLaC": "FLAC", b"II*\0": "TIFF", b"MM\0*": "TIFF"}
 
 
@@ -39,7 +42,7 @@ def _format(content: Array) -> str:
 
 def _facts(content: Array) -> tuple[Array, Array]:
     """A file's digest, and the name of its format."""
-    digest = hashlib.sha256(content.data).digest()[:16]
+    digest = hashlib.sha256(content.data).digest()[:_DIGEST_BYTES]
     return np.frombuffer(digest, np.uint8), np.frombuffer(_format(content).encode(), np.uint8)
 
 
@@ -56,36 +59,39 @@ def _clips(files: DataNode) -> list[DataNode]:
     return [audio.shape(), mean, fn.reductions.variance(audio, mean, axes=[0]), rate]
 
 
-class _Kind:
+class _Statistics:
     """What is known so far of the images, or of the clips."""
 
     def __init__(self) -> None:
-        self.formats, self.channels, self.rates = Counter[str](), Counter[int](), Counter[int]()
-        self.sizes: list[Array] = []
-        # For each channel: the count, the sum and that of the squares.
+        self.formats = Counter[str]()
+        self.channels = Counter[int]()
+        self.rates = Counter[int]()
+        self.sizes: list[Array] = []  # An image's height and width, or a clip's seconds.
+        # A column for each channel: the count of its values, their sum, and their squares' sum.
         self.sums = np.zeros((3, 0))
 
     def add(self, batch: Computed) -> None:
-        _, formats, shapes, means, variances, *rates = batch.outputs
+        _digests, formats, shapes, means, variances, *audio_outputs = batch.outputs
         sizes = shapes.as_array()
         self.formats.update(formats.at(row).tobytes().decode() for row in range(len(formats)))
         self.channels.update(sizes[:, -1].tolist())
-        self.rates.update(round(rate) for one in rates for rate in one.as_array().tolist())
-        self.sizes.append(
-            sizes[:, :1] / rates[0].as_array()[:, None] if rates else sizes[:, :2].copy()
-        )
+        if audio_outputs:
+            rates = audio_outputs[0].as_array()
+            self.rates.update(map(round, rates.tolist()))
+            self.sizes.append(sizes[:, :1] / rates[:, None])
+        else:
+            self.sizes.append(sizes[:, :2].copy())
         for row, count in enumerate(sizes[:, :-1].prod(axis=1)):
             mean, variance = (one.at(row).ravel().astype(float) for one in (means, variances))
             if len(mean) > self.sums.shape[1]:
                 self.sums = np.pad(self.sums, [(0, 0), (0, len(mean) - self.sums.shape[1])])
             if count and np.isfinite(variance).all():
-                self.sums[:, : len(mean)] += count * np.array(
-                    [np.ones_like(mean), mean, variance + mean**2]
-                )
+                moments = np.array([np.ones_like(mean), mean, variance + mean**2])
+                self.sums[:, : len(mean)] += count * moments
 
     def report(self, axes: list[str]) -> Report:
         sizes = np.concatenate(self.sizes)
-        mean, square = self.sums[1:] / np.maximum(self.sums[0], 1)
+        mean, mean_square = self.sums[1:] / np.maximum(self.sums[0], 1)
         spreads = np.percentile(sizes, [0, 50, 100], axis=0).T.tolist()
         return {
             "count": len(sizes),
@@ -97,7 +103,7 @@ class _Kind:
                 for axis, one in zip(axes, spreads, strict=True)
             },
             "mean": mean.tolist(),
-            "std": np.sqrt(np.maximum(square - mean**2, 0)).tolist(),
+            "std": np.sqrt(np.maximum(mean_square - mean**2, 0)).tolist(),
         }
 
 
@@ -111,43 +117,53 @@ def _measuring(data: Input, measure: _Measure, threads: int | None) -> Batches:
     return Batches(pipeline())
 
 
+def _chosen_parts(batches: Batches, chosen: Array) -> Iterator[SetUp[Computed]]:
+    """Of each batch, the members that are `chosen`, if it has any."""
+    for number in range(len(batches)):
+        start = number * batches.size
+        members = np.flatnonzero(chosen[start : start + batches.size])
+        if len(members):
+            yield batches.compute(number, only=members)
+
+
 def _survey(data: Input, threads: int | None) -> Report:
-    images, is_audio = _measuring(data, _images, threads), matcher(AUDIO_FILTERS, False)
+    images = _measuring(data, _images, threads)
+    has_audio_suffix = matcher(AUDIO_FILTERS, False)
     listing = images.dataset
     names = map(os.fsencode, map(listing.name, range(len(listing))))
-    audible = np.fromiter((bool(is_audio(name)) for name in names), np.bool_)
-    digests, is_read = np.zeros((len(listing), 16), np.uint8), np.zeros(len(listing), np.bool_)
+    is_audio = np.fromiter((bool(has_audio_suffix(name)) for name in names), np.bool_)
+    digests = np.zeros((len(listing), _DIGEST_BYTES), np.uint8)
+    is_read = np.zeros(len(listing), np.bool_)
     passed_over = dict(Counter(listing.passed_over).most_common())
     report: Report = {"files": len(listing), "passed_over": passed_over, "unreadable": []}
 
     def survey(batches: Batches, chosen: Array, name: str, axes: list[str]) -> None:
-        kind, size = _Kind(), batches.size
-        parts = (
-            (number, np.flatnonzero(chosen[number * size :][:size]))
-            for number in range(len(batches))
-        )
-        for batch in batches.run(batches.compute(*part) for part in parts if len(part[1])):
+        """Measure the `chosen` files, and report on them under `name`."""
+        statistics = _Statistics()
+        for batch in batches.run(_chosen_parts(batches, chosen)):
             for member, error in batch.errors.items():
                 report["unreadable"].append(
                     {"file": listing.name(batch.indices[member]), "error": error}
                 )
             if indices := [batch.indices[member] for member in batch.members]:
-                kind.add(batch)
-                digests[indices], is_read[indices] = batch.outputs[0].as_array(), True
+                statistics.add(batch)
+                digests[indices] = batch.outputs[0].as_array()
+                is_read[indices] = True
             advance(len(batch.members) + len(batch.errors))
-        report.update({name: kind.report(axes)} if kind.sizes else {})
+        if statistics.sizes:
+            report[name] = statistics.report(axes)
 
     with progress(len(listing)) as advance:
-        survey(images, ~audible, "images", ["height", "width"])
-        if audible.any():
-            survey(_measuring(data, _clips, threads), audible, "audio", ["seconds"])
+        survey(images, ~is_audio, "images", ["height", "width"])
+        if is_audio.any():
+            survey(_measuring(data, _clips, threads), is_audio, "audio", ["seconds"])
     duplicates = _duplicates(listing, digests, np.flatnonzero(is_read))
     return report | {"duplicates": duplicates, "classes": _classes(data, listing)}
 
 
-def _duplicates(listing: Any, digests: Array, indices: Array) -> list[list[str]]:
+def _duplicates(listing: Dataset, digests: Array, indices: Array) -> list[list[str]]:
     _, groups, counts = np.unique(
-        digests[indices].view("V16")[:, 0], return_inverse=True, return_counts=True
+        digests[indices].view(f"V{_DIGEST_BYTES}")[:, 0], return_inverse=True, return_counts=True
     )
     found: dict[int, list[str]] = {}
     for row in np.flatnonzero(counts[groups] > 1):
@@ -155,22 +171,26 @@ def _duplicates(listing: Any, digests: Array, indices: Array) -> list[list[str]]
     return list(found.values())
 
 
-def _classes(data: Input, listing: Any) -> dict[str, int]:
-    """By the class folder's name, or else by label."""
+def _classes(data: Input, listing: Dataset) -> dict[str, int]:
+    """How many files each class has, by its folder's name, or else by its label."""
+    assert listing.labels is not None
     labels, firsts, counts = np.unique(listing.labels, return_index=True, return_counts=True)
-    classes, in_folder = {}, os.path.isdir(data) and not isinstance(listing, Members)
+    in_folder = os.path.isdir(data) and not isinstance(listing, Members)
+    classes = {}
     for label, first, count in zip(labels.tolist(), firsts.tolist(), counts.tolist(), strict=True):
         folder, slash, _ = listing.name(first).partition("/")
-        name = folder if in_folder else str(label)
-        classes["(none)" if label == NO_LABEL or (in_folder and not slash) else name] = count
+        if label == NO_LABEL or (in_folder and not slash):
+            classes["(none)"] = count
+        else:
+            classes[folder if in_folder else str(label)] = count
     return classes
 
 
 def _listed(counts: dict[Any, Any]) -> str:
     items = [f"{name} {count:,.6g}" for name, count in counts.items()]
-    return ", ".join(items[:_SHOWN]) + (
-        f", and {len(items) - _SHOWN} more" if items[_SHOWN:] else ""
-    )
+    if len(items) > _MOST_SHOWN:
+        items[_MOST_SHOWN:] = [f"and {len(items) - _MOST_SHOWN} more"]
+    return ", ".join(items)
 
 
 def _lines(report: Report) -> list[str]:
@@ -186,7 +206,10 @@ def _lines(report: Report) -> list[str]:
         for name, value in facts:
             if name in ("channels", "sample_rates"):
                 value = {f"{key} in": files for key, files in value.items()}
-            shown = _listed(value) if isinstance(value, dict) else ", ".join(map(_short, value))
+            if isinstance(value, dict):
+                shown = _listed(value)
+            else:
+                shown = ", ".join(f"{number:.4g}" for number in value)
             lines.append(f"  {name.replace('_', ' ')}: {shown}")
     lines.append(f"Groups of files with the same bytes: {len(report['duplicates']):,}")
     lines += [f"  {' = '.join(group)}" for group in report["duplicates"]]

@@ -10,19 +10,39 @@ import tempfile
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from dalilite.cli.batches import Batches
 from dalilite.cli.console import describe
 from dalilite.cli.folder import Folder, Record
 from dalilite.cli.loading import load
-from dalilite.cli.options import Job
-from dalilite.cli.writers import Writer, writer_for
+from dalilite.cli.options import Job, Saving
+from dalilite.cli.writers import Columns, Writer, writer_for
 
 _ATTEMPTS = 5
-_UNITS_A_CPU, _COUNTS_A_ROUND = 4, 16
+_UNITS_IN_FLIGHT_PER_CPU = 4
+_CPU_COUNTS_PER_ROUND = 16
 _HOMES = "HOME", "USERPROFILE"
+
+
+class _Run(NamedTuple):
+    """All that a worker needs to make the same `Writer` as the command has.
+
+    Attributes:
+        home: The home folder's variables, which `confined` hides from a local cluster.
+        listing: The fingerprint of the input.
+        nonce: Keeps a worker that outlives this run from using its writer for the next.
+    """
+
+    job: Job
+    working_folder: str
+    home: dict[str, str]
+    root: Path
+    saving: Saving
+    columns: Columns
+    listing: str
+    nonce: bytes
 
 
 @contextlib.contextmanager
@@ -45,24 +65,27 @@ def confined() -> Iterator[None]:
 
 
 @functools.lru_cache(1)
-def _writer(recipe: bytes) -> Writer:
+def _writer(pickled_run: bytes) -> Writer:
     """Each process lists the input, and builds the pipeline, once for a run."""
-    job, working_folder, home, root, saving, columns, listing, _ = pickle.loads(recipe)
-    if not (folder := Folder(root)).is_started:
-        raise ValueError(f"a node does not see {root}; --ray needs storage that all nodes share")
-    os.environ.update(home)
+    run: _Run = pickle.loads(pickled_run)
+    folder = Folder(run.root)
+    if not folder.is_started:
+        raise ValueError(
+            f"a node does not see {run.root}; --ray needs storage that all nodes share"
+        )
+    os.environ.update(run.home)
     with contextlib.suppress(OSError):
-        os.chdir(working_folder)
-    batches = Batches(load(job))
-    if batches.dataset.fingerprint != listing:
+        os.chdir(run.working_folder)
+    batches = Batches(load(run.job))
+    if batches.dataset.fingerprint != run.listing:
         raise ValueError("a node sees other input files than this command did; have they changed?")
-    return writer_for(batches, folder, saving, columns)
+    return writer_for(batches, folder, run.saving, run.columns)
 
 
-def _write(recipe: bytes, unit: int) -> Record | str:
+def _write(pickled_run: bytes, unit: int) -> Record | str:
     """A unit's record, or else why there is none."""
     try:
-        writer = _writer(recipe)
+        writer = _writer(pickled_run)
         (record,) = writer.batches.run([writer.write(unit)])
     except Exception as error:
         return describe(error)
@@ -78,32 +101,43 @@ def on_cluster(
     threads = job.parameters.get("num_threads", 1)
     paths = [os.path.abspath(path) for path in job.paths]
     job = job._replace(paths=paths, parameters=job.parameters | {"num_threads": threads})
-    facts = writer.folder.root, writer.saving, writer.columns, writer.batches.dataset.fingerprint
     is_local = address == "local"
     home = {name: os.environ.get(name, os.path.expanduser("~")) for name in _HOMES if is_local}
-    recipe = pickle.dumps((job, os.getcwd(), home, *facts, os.urandom(8)))
+    run = _Run(
+        job=job,
+        working_folder=os.getcwd(),
+        home=home,
+        root=writer.folder.root,
+        saving=writer.saving,
+        columns=writer.columns,
+        listing=writer.batches.dataset.fingerprint,
+        nonce=os.urandom(8),
+    )
     with confined() if is_local else contextlib.nullcontext():
         import ray
 
         options = {"include_dashboard": False} if is_local else {}
         ray.init(address, logging_level="error", log_to_driver=False, **options)
         try:
-            yield from _spread(ray, recipe, units, threads)
+            yield from _spread(ray, pickle.dumps(run), units, threads)
         finally:
             ray.shutdown()
 
 
-def _spread(ray: Any, recipe: bytes, units: Iterable[int], threads: int) -> Iterator[Record]:
-    if threads > max(node["Resources"].get("CPU", 0) for node in ray.nodes()) > 0:
+def _spread(ray: Any, pickled_run: bytes, units: Iterable[int], threads: int) -> Iterator[Record]:
+    most_cores = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
+    if 0 < most_cores < threads:
         raise ValueError(f"no node of the cluster has the {threads} cores that --threads asks for")
     task = ray.remote(num_cpus=threads, max_retries=_ATTEMPTS - 1)(_write)
-    running, most = deque[Any](), 0
+    running = deque[Any]()
+    most_running = 0
     for number, unit in enumerate(units):
         # The cluster may grow or shrink, so count its CPUs again, several times in each round.
-        if number % (1 + most // _COUNTS_A_ROUND) == 0:
-            most = _UNITS_A_CPU * max(int(ray.cluster_resources().get("CPU", 0)), 1)
-        running.append(task.remote(recipe, unit))
-        while len(running) > most:
+        if number % (1 + most_running // _CPU_COUNTS_PER_ROUND) == 0:
+            cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
+            most_running = _UNITS_IN_FLIGHT_PER_CPU * cpus
+        running.append(task.remote(pickled_run, unit))
+        while len(running) > most_running:
             yield _checked(ray.get(running.popleft()))
     while running:
         yield _checked(ray.get(running.popleft()))

@@ -30,8 +30,10 @@ def describe_passed_over(counts: Mapping[str, int]) -> str:
     """One line on the files of an input that are not of a wanted kind, given by their suffix."""
     commonest = Counter(counts).most_common(_SUFFIXES_SHOWN)
     kinds = [f"{suffix} {count:,}" for suffix, count in commonest]
-    kinds += ["and others"] if len(counts) > len(kinds) else []
-    return f"Passed over: {sum(counts.values()):,}" + (f" ({', '.join(kinds)})" if kinds else "")
+    if len(counts) > len(kinds):
+        kinds.append("and others")
+    total = f"Passed over: {sum(counts.values()):,}"
+    return f"{total} ({', '.join(kinds)})" if kinds else total
 
 
 def describe(error: BaseException) -> str:
@@ -50,7 +52,7 @@ def describe(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def plainly() -> Iterator[None]:
-    """End the command with one line if it fails; with ``DALILITE_TRACEBACK`` set, with them all."""
+    """End the command with one line if it fails; ``DALILITE_TRACEBACK`` shows the whole error."""
     try:
         yield
     except KeyboardInterrupt:
@@ -65,7 +67,7 @@ def plainly() -> Iterator[None]:
 
 @contextlib.contextmanager
 def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """Yields what to tell how many more files are done: a bar on a terminal, and else lines."""
+    """Yields a function that takes how many more files are done. It shows a bar, or else lines."""
     start = shown = time.monotonic()
     done = 0
 

@@ -23,6 +23,11 @@ from dalilite.tensors import TensorListCPU
 Content = Sequence[Any]
 """Buffers to write one after the other."""
 
+_WAV_HEADER_BYTES = 44
+_WAVE_FORMAT_PCM = 1
+_WAVE_FORMAT_IEEE_FLOAT = 3
+_MOST_CHANNELS = 64
+
 
 @functools.lru_cache(4096)
 def npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
@@ -65,25 +70,28 @@ def _png(pixels: Array) -> Content:
 
 
 def _sound(array: Array, rate: float | None) -> Content:
-    # libsndfile would put the time of day into a float file.
+    """A WAV file. libsndfile would put the time of day into one of floats."""
     channels = array.shape[1] if array.ndim == 2 else 1
-    if (
-        array.dtype not in (np.float32, np.int16, np.int32)
-        or not (0 < array.ndim < 3 and 0 < channels <= 64)
-        or not rate
-    ):
+    has_wav_type = array.dtype in (np.float32, np.int16, np.int32)
+    has_wav_shape = array.ndim in (1, 2) and 0 < channels <= _MOST_CHANNELS
+    if not (has_wav_type and has_wav_shape and rate):
         raise TypeError(
             "--format wav needs float32, int16 or int32 of shape (time,) or (time, channels), and "
             f"the sample rate as another output; got {array.dtype} of shape {array.shape}"
         )
-    if array.nbytes > 2**32 - 44:
+    if array.nbytes > 2**32 - _WAV_HEADER_BYTES:
         raise Unstorable("a WAV file holds at most 4 GiB")
-    frame, kind = channels * array.itemsize, 3 if array.dtype.kind == "f" else 1
-    header = struct.pack("<4sI8sI", b"RIFF", 36 + array.nbytes, b"WAVEfmt ", 16)
-    header += struct.pack(
-        "<HHIIHH", kind, channels, round(rate), round(rate) * frame, frame, 8 * array.itemsize
-    )
-    return [header + struct.pack("<4sI", b"data", array.nbytes), _raw(array)]
+    encoding = _WAVE_FORMAT_IEEE_FLOAT if array.dtype.kind == "f" else _WAVE_FORMAT_PCM
+    frame_bytes = channels * array.itemsize
+    byte_rate = round(rate) * frame_bytes
+    bits = 8 * array.itemsize
+    fmt = struct.pack("<HHIIHH", encoding, channels, round(rate), byte_rate, frame_bytes, bits)
+    return [
+        struct.pack("<4sI4s", b"RIFF", _WAV_HEADER_BYTES - 8 + array.nbytes, b"WAVE"),
+        struct.pack("<4sI", b"fmt ", len(fmt)) + fmt,
+        struct.pack("<4sI", b"data", array.nbytes),
+        _raw(array),
+    ]
 
 
 def _jpeg_encoder(
@@ -111,7 +119,7 @@ def _jpeg_encoder(
 def encoder(
     output: TensorListCPU, saving: Saving, rates: Array | None, memory: Recycler
 ) -> SetUp[Callable[[int], Content]]:
-    """What gives each row's file: an image or a sound if the format is one, and else ``.npy``."""
+    """A function from a row to its file: an image or a sound in such a format, or ``.npy``."""
     if saving.quality and len(output):
         return (yield from _jpeg_encoder(output, saving.quality, memory))
     if saving.format is Format.PNG:

@@ -2,6 +2,10 @@
 
 Each unit of work has a record. It claims the unit's files before they are written, and gets their
 sizes and the manifest's rows afterwards. Files appear only by renaming, so none is ever partial.
+
+One run at a time holds the folder's lock, and only that process writes records. The threads or the
+nodes that do a unit write only the files that its record claims. So wherever a run is killed, every
+file of ours is listed in some record, and the next run can keep it or delete it.
 """
 
 import contextlib
@@ -28,10 +32,8 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.realpath(root))
-        self._settings, self._records = (
-            self.root / STATE / "settings.json",
-            self.root / STATE / "units",
-        )
+        self._settings = self.root / STATE / "settings.json"
+        self._records = self.root / STATE / "units"
         self._partial = os.path.join(self.root, STATE, "partial")
 
     @property
@@ -42,10 +44,8 @@ class Folder:
     @contextlib.contextmanager
     def writing(self, path: str | Path) -> Iterator[IO[bytes]]:
         """A file that gets its name only if the block ends well."""
-        partial, target = (
-            os.path.join(self._partial, uuid.uuid4().hex),
-            os.path.join(self.root, path),
-        )
+        partial = os.path.join(self._partial, uuid.uuid4().hex)
+        target = os.path.join(self.root, path)
         try:
             with open(partial, "wb") as file:
                 yield file
@@ -54,7 +54,8 @@ class Folder:
             with contextlib.suppress(OSError):
                 os.unlink(partial)
             if isinstance(error, OSError) and error.errno:
-                error.filename, error.filename2 = target, None
+                error.filename = target  # The partial file's name would tell the user nothing.
+                error.filename2 = None
             raise
 
     def _save(self, path: Path, value: Record) -> None:
@@ -66,18 +67,7 @@ class Folder:
         """Hold the folder for a run with these settings, which ends with the files `results`."""
         settings = json.loads(json.dumps({"version": VERSION} | settings))
         if self.is_started:
-            before = json.loads(self._settings.read_bytes())
-            if changed := next(
-                (name for name in settings if before.get(name) != settings[name]), None
-            ):
-                shown = (
-                    ""
-                    if changed == "pipeline"
-                    else f": {before.get(changed)}, not {settings[changed]}"
-                )
-                raise ValueError(
-                    f"{self.root} holds a run with another {changed}{shown}; use another folder"
-                )
+            self._require_same(settings)
         else:
             self.require_free(results)
         self.require_inside([f"{STATE}/units/0", f"{STATE}/partial/0"])
@@ -96,6 +86,15 @@ class Folder:
             self._save(self._settings, settings)
             yield
             shutil.rmtree(self._partial, ignore_errors=True)
+
+    def _require_same(self, settings: Record) -> None:
+        before = json.loads(self._settings.read_bytes())
+        for name, value in settings.items():
+            if before.get(name) != value:
+                shown = "" if name == "pipeline" else f": {before.get(name)}, not {value}"
+                raise ValueError(
+                    f"{self.root} holds a run with another {name}{shown}; use another folder"
+                )
 
     def require_inside(self, paths: Iterable[str]) -> set[str]:
         """Raise if a link would take a path elsewhere. Returns the paths' folders."""

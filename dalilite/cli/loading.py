@@ -45,10 +45,11 @@ def load(job: Job) -> Pipeline:
         raise ValueError(
             f"{job.name} has no parameter {unknown.pop()!r}; it has {', '.join(names) or 'none'}"
         )
-    own = {name: value for name, value in declared.items() if value not in (None, -1)}
+    # In DALI, None and -1 leave an option open.
+    declared = {name: value for name, value in declared.items() if value not in (None, -1)}
     options: dict[str, Any] = {
         name: value for name, value in job.parameters.items() if name in OPTIONS
     }
-    settings: dict[str, Any] = _DEFAULTS | own | options | {"on_error": "skip"}
+    settings: dict[str, Any] = _DEFAULTS | declared | options | {"on_error": "skip"}
     create = pipeline_def(function, **settings)
     return create(Input.of(job.paths), **job.parameters)

@@ -27,13 +27,16 @@ class Saving(NamedTuple):
     @classmethod
     def of(cls, format: Format, quality: int | None, shard_size: int | None) -> "Saving":
         """Check the options, and fill in the defaults."""
-        is_jpeg, is_sharded = format is Format.JPG, format is Format.WEBDATASET
+        is_jpeg = format is Format.JPG
+        is_sharded = format is Format.WEBDATASET
         if (quality and not is_jpeg) or (shard_size and not is_sharded):
             raise ValueError(
                 "--quality needs --format jpg, and --shard-size needs --format webdataset"
             )
         return cls(
-            format, quality or 90 if is_jpeg else None, shard_size or 1024 if is_sharded else None
+            format,
+            quality=(quality or 90) if is_jpeg else None,
+            shard_size=(shard_size or 1024) if is_sharded else None,
         )
 
 
@@ -48,8 +51,8 @@ class Job(NamedTuple):
     """A pipeline on an input.
 
     Attributes:
-        name: Of a recipe, or of a function in `source`, which is the content of `file`.
-        parameters: The function's, and the pipeline's options that were given.
+        name: The name of a recipe, or of a function in `source`, which is the content of `file`.
+        parameters: The function's parameters and the pipeline's options, as far as they were given.
     """
 
     name: str
@@ -63,10 +66,10 @@ class Job(NamedTuple):
         cls,
         pipeline: str,
         paths: list[str],
-        settings: list[str] | None,
-        batch_size: int | None,
-        seed: int | None,
-        threads: int | None,
+        settings: list[str] | None = None,
+        batch_size: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
     ) -> "Job":
         """From the command line's arguments."""
         if not paths:

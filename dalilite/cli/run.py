@@ -1,11 +1,8 @@
 """`dalilite run`."""
 
 import contextlib
-import csv
 import hashlib
-import io
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dalilite._engine.execution import checkpoint as state
+from dalilite._engine.execution.checkpoint import describe_graph
 from dalilite._engine.sampling.dataset import folded
 from dalilite._engine.stages.faults import Unstorable
 from dalilite.cli.batches import Batches
@@ -21,6 +18,7 @@ from dalilite.cli.cluster import on_cluster
 from dalilite.cli.console import complain, describe_passed_over, printable, progress
 from dalilite.cli.folder import MANIFEST, Folder, Record
 from dalilite.cli.loading import load
+from dalilite.cli.manifest import failures_in, write_manifest
 from dalilite.cli.options import Job, Saving
 from dalilite.cli.writers import Columns, Writer, writer_for
 from dalilite.operators.readers.io.inputs import Input
@@ -29,7 +27,9 @@ from dalilite.pipeline import OPTIONS
 
 def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
     """Bring `out` up to date, and return how many inputs failed."""
-    start, data, folder = time.monotonic(), Input.of(job.paths), Folder(out)
+    start = time.monotonic()
+    data = Input.of(job.paths)
+    folder = Folder(out)
     if not data.shards and folder.root.is_relative_to(os.path.realpath(data)):
         raise ValueError(f"{out} lies inside the input, whose next listing it would change")
     batches = Batches(load(job))
@@ -38,7 +38,8 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
     with folder.taken(_settings(job, data, batches, saving), writer.results):
         # Digests come before any reading, so that a file which changes meanwhile is done again.
         digests = [_digest(writer, unit) for unit in range(len(writer))]
-        waiting, failures = _outdated(writer, digests), 0
+        waiting = _outdated(writer, digests)
+        failures = 0
         count = sum(len(writer.indices(unit)) for unit in waiting)
 
         def claimed() -> Iterator[int]:
@@ -46,21 +47,20 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
                 folder.claim(unit, writer.paths(unit))
                 yield unit
 
-        records = (
-            on_cluster(ray, job, writer, claimed())
-            if ray and waiting
-            else batches.run(map(writer.write, claimed()))
-        )
+        if ray and waiting:
+            records = on_cluster(ray, job, writer, claimed())
+        else:
+            records = batches.run(map(writer.write, claimed()))
         with progress(count) as advance, contextlib.closing(records):
             for unit, record in zip(waiting, records, strict=True):
                 folder.complete(unit, record | {"digest": digests[unit]})
-                for name, status, *_, error in record["rows"]:
-                    if status != "ok":
-                        complain(f"{name}: {error}")
-                        failures += 1
+                for name, error in failures_in(record["rows"]):
+                    complain(f"{name}: {error}")
+                    failures += 1
                 advance(len(record["rows"]))
         writer.finish()
-        _write_manifest(writer)
+        rows = (row for unit in range(len(writer)) for row in folder.record(unit)["rows"])
+        write_manifest(folder, [name for _, name in writer.columns.numbers], rows)
     total = len(batches.dataset)
     if passed_over := batches.dataset.passed_over:
         print(printable(describe_passed_over(passed_over)))
@@ -77,35 +77,33 @@ def _writer(batches: Batches, folder: Folder, saving: Saving) -> Writer:
         (batch,) = batches.run([batches.compute(number)])
         if batch.members:
             break
-    outputs = batches.plan.outputs
-    is_label = [one.node.site.operator == "fn.readers.file" and one.index == 1 for one in outputs]
-    columns = Columns.of(batch.outputs, is_label.__getitem__)
+    is_label = [output.index == output.node.label_output for output in batches.plan.outputs]
+    columns = Columns.of(batch.outputs, is_label)
     writer = writer_for(batches, folder, saving, columns)
     (encoders,) = batches.run([writer.encoders(batch)])
-    for encode in encoders if batch.members else ():
-        with contextlib.suppress(Unstorable):  # That input fails alone, in its turn.
-            encode(0)
+    if batch.members:
+        for encode in encoders:
+            with contextlib.suppress(Unstorable):  # That input fails alone, in its turn.
+                encode(0)
     return writer
 
 
 def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record:
+    """What must be the same for a run to go on in a folder."""
     plan = batches.plan
-    has_code = any(node.site.operator.endswith("python_function") for node in plan.nodes)
-    given = {
-        name: repr(value) for name, value in sorted(job.parameters.items()) if name not in OPTIONS
-    }
+    # The graph shows everything but what the user's own functions do.
+    user_code: list[object] = []
+    if any(node.calls_user_code for node in plan.nodes):
+        parameters = sorted(job.parameters.items())
+        given = {name: repr(value) for name, value in parameters if name not in OPTIONS}
+        user_code = [hashlib.sha256(job.source).hexdigest(), given]
+    inputs = data.shards if os.path.isfile(data) and data.shards else [data]
     return {
-        "input": list(
-            map(os.path.realpath, data.shards if os.path.isfile(data) and data.shards else [data])
-        ),
+        "input": list(map(os.path.realpath, inputs)),
         **saving._asdict(),
         "batch_size": plan.batch_size,
         "seed": plan.seed,
-        # The graph shows everything but what the user's own functions do.
-        "pipeline": [
-            state.describe_graph(plan),
-            [hashlib.sha256(job.source).hexdigest(), given] * has_code,
-        ],
+        "pipeline": [describe_graph(plan), user_code],
     }
 
 
@@ -118,15 +116,16 @@ def _lookalikes(writer: Writer) -> list[str]:
     # Hashes, because a set of the names would take far more memory than the file list.
     hashes = np.sort(np.fromiter(map(hash, map(folded, paths())), np.int64))
     suspects = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
-    found = Counter(
-        path for path in (paths() if suspects else ()) if hash(folded(path)) in suspects
-    )
+    if not suspects:
+        return []
+    found = Counter(path for path in paths() if hash(folded(path)) in suspects)
     if twice := next((path for path, count in found.items() if count > 1), None):
         raise ValueError(f"two inputs would both be written to {twice}; is one listed twice?")
     return list(found)
 
 
 def _digest(writer: Writer, unit: int) -> str:
+    """What changes when a unit's inputs do. Records hold this, so its formula must stay."""
     samplers = writer.batches.plan.samplers.values()
     stamps = [
         one.dataset.stamp(index % len(one.dataset))
@@ -134,23 +133,22 @@ def _digest(writer: Writer, unit: int) -> str:
         for one in samplers
     ]
     facts = [writer.form, stamps]
-    if any(carried := [list(writer.carried(index)) for index in writer.indices(unit)]):
+    carried = [list(writer.carried(index)) for index in writer.indices(unit)]
+    if any(carried):
         facts.append(carried)
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
 def _outdated(writer: Writer, digests: list[str]) -> list[int]:
     """Discard what is unfinished, failed, damaged or of other inputs. Returns the units to do."""
-    folder, is_done, stale = writer.folder, np.zeros(len(digests), np.bool_), []
+    folder = writer.folder
+    is_done = np.zeros(len(digests), np.bool_)
+    stale = []
     is_kept = writer.has_results()
     for unit in folder.units():
         record = folder.record(unit)
         is_current = is_kept and unit < len(digests) and record.get("digest") == digests[unit]
-        if (
-            is_current
-            and all(row[1] == "ok" for row in record["rows"])
-            and folder.has_whole(record["files"])
-        ):
+        if is_current and not failures_in(record["rows"]) and folder.has_whole(record["files"]):
             is_done[unit] = True
         else:
             stale.append(unit)
@@ -160,33 +158,3 @@ def _outdated(writer: Writer, digests: list[str]) -> list[int]:
     if not is_done.all():
         writer.begin()
     return np.flatnonzero(~is_done).tolist()
-
-
-def _as_text(path: str) -> str:
-    """A path in which a spreadsheet sees no formula, number or date, and that still leads there."""
-    is_plain = re.match(r"[\w./]", path) and re.search(r"\.\w*[A-Za-z]|:", path)
-    return path if is_plain or not path or path.startswith("/") else f"./{path}"
-
-
-def _write_manifest(writer: Writer) -> None:
-    with (
-        writer.folder.writing(MANIFEST) as file,
-        io.TextIOWrapper(file, "utf-8", "surrogateescape", "") as text,
-    ):
-        table = csv.writer(text)
-        table.writerow(
-            [
-                "input",
-                "status",
-                "output",
-                "shape",
-                *(name for _, name in writer.columns.numbers),
-                "error",
-            ]
-        )
-        for unit in range(len(writer)):
-            rows = writer.folder.record(unit)["rows"]
-            table.writerows(
-                [_as_text(name), status, _as_text(place), *rest]
-                for name, status, place, *rest in rows
-            )

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.sampling.sampler import LastBatch
+from dalilite._jit import ceil_div
 from dalilite.pipeline import Pipeline, driver_of
 
 
@@ -68,46 +69,54 @@ class _DaliBaseIterator(ABC):
         if fill_last_batch is not None:
             last_batch_policy = LastBatchPolicy.FILL if fill_last_batch else LastBatchPolicy.PARTIAL
         self.batch_size: int = self._pipes[0].batch_size
-        self._num_gpus, self._given_size = len(self._pipes), int(size)
-        self._auto_reset, self._last_batch_padded = auto_reset in (True, "yes"), last_batch_padded
+        self._num_gpus = len(self._pipes)  # DALI's name, which subclasses use.
+        self._given_size = int(size)
+        self._auto_reset = auto_reset in (True, "yes")
+        self._last_batch_padded = last_batch_padded
         self._drivers = [driver_of(pipe) for pipe in self._pipes]
-        self._ending = self._choose_ending(reader_name, last_batch_policy)
+        self._last_batch = self._choose_last_batch(reader_name, last_batch_policy)
         self._last_batch_policy = last_batch_policy or LastBatchPolicy.FILL
         saved = self._drivers[0].loaded_state or {}
+        # Where `size` ends an epoch, the samples of this epoch so far, over all pipelines.
         self._counter = int(saved.get("iterator_samples", 0))
         self._has_begun = self._ended = False
-        for driver in self._drivers if prepare_first_batch and self._pipes[0].exec_async else ():
-            if all(feed.ready() for feed in driver.plan.feeds.values()):
-                driver.schedule.prepare(self._ending)
+        if prepare_first_batch and self._pipes[0].exec_async:
+            for driver in self._drivers:
+                if all(feed.ready() for feed in driver.plan.feeds.values()):
+                    driver.schedule.prepare(self._last_batch)
 
-    def _choose_ending(self, reader_name: str | None, policy: LastBatchPolicy | None) -> LastBatch:
+    def _choose_last_batch(
+        self, reader_name: str | None, policy: LastBatchPolicy | None
+    ) -> LastBatch:
+        """How the readers end an epoch; `LastBatch.NONE` if `size` or a source does."""
         plans = [driver.plan for driver in self._drivers]
-        for pipe, plan in zip(self._pipes, plans, strict=True) if reader_name else ():
-            pipe.reader_meta(reader_name)
-            plan.epoch_reader = next(
-                node for node in plan.samplers if node.site.name == reader_name
-            )
-        leads = [plan.epoch_sampler for plan in plans if plan.epoch_sampler]
-        cuts = policy in (LastBatchPolicy.DROP, LastBatchPolicy.PARTIAL)
-        if not (reader_name or (cuts and self._given_size < 0 and len(leads) == len(plans))):
+        if reader_name:
+            for pipe, plan in zip(self._pipes, plans, strict=True):
+                pipe.reader_meta(reader_name)  # It raises for an unknown name.
+                named = (node for node in plan.samplers if node.site.name == reader_name)
+                plan.epoch_reader = next(named)
+        samplers = [plan.epoch_sampler for plan in plans if plan.epoch_sampler]
+        cuts_short = policy in (LastBatchPolicy.DROP, LastBatchPolicy.PARTIAL)
+        follows_first_readers = cuts_short and self._given_size < 0 and len(samplers) == len(plans)
+        if not (reader_name or follows_first_readers):
             if self._given_size < 0 and len(plans) > 1:
                 raise ValueError("several pipelines need a size or a reader_name")
             return LastBatch.NONE
         kinds = {
             (
-                len(one.dataset),
-                one.options.num_shards,
-                one.options.pad_last_batch,
-                one.options.stick_to_shard,
+                len(sampler.dataset),
+                sampler.options.num_shards,
+                sampler.options.pad_last_batch,
+                sampler.options.stick_to_shard,
             )
-            for one in leads
+            for sampler in samplers
         }
         if len(kinds) > 1:
             raise ValueError(
                 "expected readers of one size, num_shards, pad_last_batch and stick_to_shard"
             )
         if policy is None:
-            return LastBatch.FILL if leads[0].options.shuffles else LastBatch.EXACT
+            return LastBatch.FILL if samplers[0].options.shuffles else LastBatch.EXACT
         return LastBatch[policy.name]
 
     @abstractmethod
@@ -126,7 +135,8 @@ class _DaliBaseIterator(ABC):
     def _next_step(self) -> list[Any]:
         self._has_begun = True
         if not self._ended:
-            batches = self._counted() if self._ending is LastBatch.NONE else self._from_all()
+            is_counted = self._last_batch is LastBatch.NONE
+            batches = self._counted() if is_counted else self._from_all()
             if batches:
                 return [self._convert(*pair) for pair in zip(self._pipes, batches, strict=False)]
             self._ended = True
@@ -143,7 +153,7 @@ class _DaliBaseIterator(ABC):
         taken, errors = [], []
         for driver in self._drivers:
             try:
-                taken.append(driver.take(self._ending))
+                taken.append(driver.take(self._last_batch))
             except Exception as error:
                 errors.append(error)
         if errors:
@@ -152,28 +162,32 @@ class _DaliBaseIterator(ABC):
 
     def _counted(self) -> list[Outputs]:
         """The next batches where `size`, or else a source, ends an epoch."""
-        size, step, policy = (
-            self._given_size,
-            self._num_gpus * self.batch_size,
-            self._last_batch_policy,
-        )
         if self._is_spent:
             return []
-        # A source that ends just where `size` does shows that only at the next epoch's start.
-        batches = self._from_all() or (
-            self._from_all() if size > 0 and self._counter < step else []
-        )
-        left = size - self._counter if size > 0 else step
-        self._counter += step
-        if policy is LastBatchPolicy.DROP and batches and (left < step or self._is_cut_short):
-            return [] if size > 0 else self._counted()
-        if policy is LastBatchPolicy.PARTIAL and left < step:
+        has_size = self._given_size > 0
+        batches = self._from_all()
+        if not batches and has_size and self._counter < self._step_size:
+            # A source that ends just where `size` does shows that only at the next epoch's start.
+            batches = self._from_all()
+        left = self._given_size - self._counter if has_size else self._step_size
+        self._counter += self._step_size
+        passes_size = left < self._step_size
+        policy = self._last_batch_policy
+        if policy is LastBatchPolicy.DROP and batches and (passes_size or self._is_cut_short):
+            return [] if has_size else self._counted()
+        if policy is LastBatchPolicy.PARTIAL and passes_size:
+            # The first pipelines give the samples that are left, and the rest give no batch.
             counts = range(left, 0, -self.batch_size)
             return [
-                tuple(one.head(count) for one in outputs)
+                tuple(output.head(count) for output in outputs)
                 for outputs, count in zip(batches, counts, strict=False)
             ]
         return batches
+
+    @property
+    def _step_size(self) -> int:
+        """The samples of one step, over all pipelines."""
+        return self._num_gpus * self.batch_size
 
     @property
     def _is_cut_short(self) -> bool:
@@ -183,54 +197,55 @@ class _DaliBaseIterator(ABC):
     @property
     def _is_spent(self) -> bool:
         """Whether the epoch's last batch was handed out."""
-        if self._ending is LastBatch.NONE:
+        if self._last_batch is LastBatch.NONE:
             return 0 < self._given_size <= self._counter
         schedule = self._drivers[0].schedule
-        return schedule.position.closing and not schedule.resumed
+        return schedule.position.is_at_epoch_end and not schedule.resumed
 
     def reset(self) -> None:
         """Go on to the next epoch. As in DALI, this does nothing in the middle of one."""
         if self._ended or self._is_spent:
-            self._counter, self._has_begun, self._ended = self._carried, False, False
-            for driver in self._drivers if self._ending is not LastBatch.NONE else ():
-                driver.schedule.start_epoch()
+            self._counter = self._carried
+            self._has_begun = self._ended = False
+            if self._last_batch is not LastBatch.NONE:
+                for driver in self._drivers:
+                    driver.schedule.start_epoch()
         elif self._has_begun:
             logging.getLogger("dalilite").warning("reset() is ignored until the epoch has ended")
 
     @property
     def _carried(self) -> int:
-        """Of an epoch that `size` ends, the next one's samples that filled its last batch."""
+        """Where `size` ends an epoch, how many samples of the next epoch filled its last batch."""
         carries = self._last_batch_policy is LastBatchPolicy.FILL and not self._last_batch_padded
-        return (
-            self._counter % self._given_size
-            if carries and 0 < self._given_size <= self._counter
-            else 0
-        )
+        if carries and 0 < self._given_size <= self._counter:
+            return self._counter % self._given_size
+        return 0
 
     @property
     def size(self) -> int:
         """The samples of an epoch, as DALI counts them: with a reader, those of one shard."""
-        lead = self._drivers[0].schedule.plan.epoch_sampler
-        if lead is None or self._ending is LastBatch.NONE:
+        sampler = self._drivers[0].plan.epoch_sampler
+        if sampler is None or self._last_batch is LastBatch.NONE:
             return self._given_size
-        size, shards = len(lead.dataset), lead.options.num_shards
-        if self._ending is LastBatch.DROP or lead.options.pad_last_batch:
-            return size // shards if self._ending is LastBatch.DROP else -(-size // shards)
+        if self._last_batch is LastBatch.DROP:
+            return len(sampler.dataset) // sampler.options.num_shards
+        if sampler.options.pad_last_batch:
+            return ceil_div(len(sampler.dataset), sampler.options.num_shards)
         return len(self) * self.batch_size
 
     _size = size
 
     def __len__(self) -> int:
         """The number of batches in this epoch."""
-        schedule, step = self._drivers[0].schedule, self._num_gpus * self.batch_size
-        (cursor, _, _, _), lead = schedule.position, schedule.plan.epoch_sampler
-        if lead and self._ending is not LastBatch.NONE:
-            return lead.steps_for(self._ending, cursor.place - cursor.sample)
+        sampler = self._drivers[0].plan.epoch_sampler
+        if sampler and self._last_batch is not LastBatch.NONE:
+            cursor = self._drivers[0].schedule.position.cursor
+            return sampler.steps_for(self._last_batch, cursor.place - cursor.sample)
         if self._given_size < 0:
             raise TypeError("this iterator has no length; give it a reader_name or a size")
         if self._last_batch_policy is LastBatchPolicy.DROP:
-            return self._given_size // step
-        return -(-self._given_size // step)
+            return self._given_size // self._step_size
+        return ceil_div(self._given_size, self._step_size)
 
     def __bool__(self) -> bool:
         return True

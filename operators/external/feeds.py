@@ -1,4 +1,10 @@
-"""Turning what a source gives into batches, without losing what was prefetched."""
+"""Turning what a source gives into batches, without losing what was prefetched.
+
+Feeds are pulled by one thread at a time. Each item is in exactly one place: still in the source, in
+its feed's `_waiting`, in a batch in flight, or handed out. A dropped batch goes back to the front
+of `_waiting`, so the order never changes. Only `PushedInput.push` may come from another thread, and
+it only appends to a deque.
+"""
 
 import contextlib
 from collections import deque
@@ -48,7 +54,7 @@ class Expected:
 
 
 class Intake(NamedTuple):
-    """How a source's items become batches."""
+    """How a source's items become batches. With `is_tuple`, an item has a part for each output."""
 
     outputs: list[Expected]
     is_tuple: bool
@@ -97,17 +103,20 @@ class _Pulled(Feed):
     """A source, and the items that were taken from it but not handed out."""
 
     def __init__(self, source: Source, intake: Intake) -> None:
-        self._source, self._intake = source, intake
+        self._source = source
+        self._intake = intake
         self._waiting: deque[Any] = deque()
-        self._epoch = self._given = 0
+        self._epoch = 0
+        self._given = 0  # How many items the source has given since its start.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_waiting": deque(), "_epoch": 0, "_given": 0}
+        return self.__dict__ | {"_waiting": deque(), "_epoch": 0, "_given": 0}
 
-    def start(self, workers: ProcessOptions) -> None:
-        self._source.start(workers)
+    def start(self, options: ProcessOptions) -> None:
+        self._source.start(options)
 
     def _enter(self, request: Request) -> None:
+        """Follow the request into its epoch, from the first item if the source rewinds."""
         self._source.seed = request.seed
         if request.cursor.epoch != self._epoch:
             self._epoch = request.cursor.epoch
@@ -143,11 +152,13 @@ class _Pulled(Feed):
         self.require_resumable(taken)
         self._source.seek(taken)
         self._waiting.clear()
-        self._epoch, self._given = epoch, taken
+        self._epoch = epoch
+        self._given = taken
 
-    def _check_end(self, request: Request) -> None:
+    def _refuse_used_up(self, request: Request) -> None:
         cursor = request.cursor
-        if self._source.single_use and request.looping and cursor.epoch and not cursor.iteration:
+        starts_later_loop = request.looping and cursor.epoch > 0 and cursor.iteration == 0
+        if self._source.single_use and starts_later_loop:
             raise ValueError(
                 "the source is an iterator that an earlier loop used up; give a list or a "
                 "generator function"
@@ -172,7 +183,7 @@ class BatchSource(_Pulled):
         try:
             item = self._next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
         except StopIteration:
-            self._check_end(request)
+            self._refuse_used_up(request)
             return None
         return self._intake.batches(item, request.memory)
 
@@ -197,7 +208,7 @@ class SampleSource(_Pulled):
             self._waiting.append([keep(part) for part in self._intake.split(item)])
         rows = [self._waiting.popleft() for _ in range(min(request.size, len(self._waiting)))]
         if not rows:
-            self._check_end(request)
+            self._refuse_used_up(request)
             return None
         return tuple(
             expected.check(Batch.borrow(samples, expected.layout or ""))
@@ -205,9 +216,8 @@ class SampleSource(_Pulled):
         )
 
     def restore(self, fed: Fed) -> None:
-        self._waiting.extendleft(
-            [one.sample(row) for one in fed] for row in reversed(range(len(fed[0])))
-        )
+        last_to_first = reversed(range(len(fed[0])))
+        self._waiting.extendleft([batch.sample(row) for batch in fed] for row in last_to_first)
 
 
 def _borrowed(sample: Any) -> Any:
@@ -218,7 +228,9 @@ class PushedInput(Feed):
     """Batches from `Pipeline.feed_input`, which any thread may call."""
 
     def __init__(self, intake: Intake, repeat_last: bool, blocking: bool) -> None:
-        self._intake, self._repeat_last, self._blocking = intake, repeat_last, blocking
+        self._intake = intake
+        self._repeat_last = repeat_last
+        self._blocking = blocking
         self._waiting: deque[Fed] = deque()
         self._last: Fed | None = None
         self._arrived = Doorbell()

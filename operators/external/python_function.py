@@ -86,6 +86,7 @@ def record_function(
         {"function": calling.function, "layouts": layouts},
         count,
         ordered=calling.batch_processing or not inputs,
+        calls_user_code=True,
     )
     if not count:
         stage.preserve()

@@ -33,12 +33,12 @@ class Source(ABC):
 
     @abstractmethod
     def can_seek(self) -> bool:
-        """Whether it can go on from any item without giving those before."""
+        """Whether it can go on from any item without giving the items before it."""
 
     def seek(self, count: int) -> None:  # noqa: B027
         """Go on as if `count` items had been given since the start. 0 is always possible."""
 
-    def start(self, workers: ProcessOptions) -> None:  # noqa: B027
+    def start(self, options: ProcessOptions) -> None:  # noqa: B027
         """As `Feed.start`."""
 
     def length(self) -> int | None:
@@ -47,36 +47,41 @@ class Source(ABC):
 
 
 class Function(Source):
+    """A function that gives an item for each call, and may take the item's position."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         parameters = inspect.signature(function).parameters.values()
         positional = [
-            p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+            one
+            for one in parameters
+            if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)
         ]
         if sum(parameter.default is parameter.empty for parameter in positional) > 1:
             raise TypeError("expected a source that takes no argument, or one")
-        self._positioned = bool(positional)
+        self._takes_position = bool(positional)
 
     def next(self, position: object) -> Any:
-        return self._function(position) if self._positioned else self._function()
+        return self._function(position) if self._takes_position else self._function()
 
     def rewinds(self, looping: bool) -> bool:
-        return self._positioned
+        return self._takes_position
 
     def can_seek(self) -> bool:
-        return self._positioned
+        return self._takes_position
 
 
 class _Items(Source):
     """An iterable, or a generator function."""
 
     def __init__(self, items: Iterable[Any] | Callable[[], Iterator[Any]], cycle: Cycle) -> None:
-        self._items, self._cycle = items, cycle
+        self._items = items
+        self._cycle = cycle
         self._iterator: Iterator[Any] | None = None
         self.single_use = isinstance(items, Iterator) and not _rewinds(items)
 
     def next(self, position: object) -> Any:
-        fresh = self._iterator is None
+        is_first = self._iterator is None
         if self._iterator is None:
             items = self._items
             self._iterator = iter(items if isinstance(items, Iterable) else items())
@@ -85,15 +90,15 @@ class _Items(Source):
         except StopIteration:
             if self._cycle != "quiet":
                 raise
-            if fresh:
+            if is_first:
                 raise ValueError("the source is empty, so it cannot cycle") from None
         self._iterator = None
         return self.next(position)
 
     def rewinds(self, looping: bool) -> bool:
-        return not (
-            self.single_use or self._cycle == "quiet" or (self._cycle == "no" and not looping)
-        )
+        if self.single_use or self._cycle == "quiet":
+            return False
+        return looping or self._cycle == "raise"
 
     def can_seek(self) -> bool:
         return isinstance(self._items, Sequence | np.ndarray)
@@ -105,7 +110,7 @@ class _Items(Source):
             self._iterator = map(items.__getitem__, range(first, len(items)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_iterator": None}
+        return self.__dict__ | {"_iterator": None}
 
     def length(self) -> int | None:
         items = self._items

@@ -43,10 +43,11 @@ class _Indexed(Dataset):
     has_own_names = False
 
     def __init__(self, source: Any, fields: _Fields, labels: Any, parallel: bool) -> None:
-        self._size, self.home, self._parallel = len(source), id(source), parallel
-        self.labels = (
-            None if labels is None else np.unique(np.asarray(labels), return_inverse=True)[1]
-        )
+        self._size = len(source)
+        self._parallel = parallel
+        self.home = id(source)
+        if labels is not None:
+            _, self.labels = np.unique(np.asarray(labels), return_inverse=True)
         if self.labels is not None and self.labels.shape != (self._size,):
             raise ValueError(f"expected {self._size} labels, got shape {self.labels.shape}")
         self._read = functools.partial(_item, source, fields)
@@ -61,27 +62,26 @@ class _Indexed(Dataset):
     def fingerprint(self) -> str:
         return fingerprint_of(b"" if self.labels is None else self.labels)
 
-    def start(self, workers: ProcessOptions) -> None:
-        self._processes = Processes(self._read, workers) if self._parallel else None
-        self._turn = threading.Lock()
+    def start(self, options: ProcessOptions) -> None:
+        self._processes = Processes(self._read, options) if self._parallel else None
+        self._lock = threading.Lock()
 
     def read(self, context: OpContext, rows: Array) -> SetUp[Outcomes]:
         indices = context.indices.tolist()
         if self._processes is None:
 
             def read_alone(row: int) -> list[Array]:
-                with self._turn:  # A dataset that shares one open file would give wrong items.
+                with self._lock:  # A dataset that shares one open file would give wrong items.
                     return self._read(indices[row])
 
-            jobs = PythonWork(read_alone, in_sequence(len(context)), rows, serial=True)
-            yield jobs
-            return jobs.results, jobs.errors
+            work = PythonWork(read_alone, in_sequence(len(context)), rows, serial=True)
+            yield work
+            return work.results, work.errors
         keys = context.random_keys().tolist()
         futures = self._processes.spread([(indices[row], keys[row]) for row in rows.tolist()])
         yield FutureWork(futures)
-        outcomes = dict(
-            zip(rows.tolist(), (one for future in futures for one in future.result()), strict=True)
-        )
+        in_order = [outcome for future in futures for outcome in future.result()]
+        outcomes = dict(zip(rows.tolist(), in_order, strict=True))
         errors = {row: error for row, (_, error) in outcomes.items() if error}
         return {row: item for row, (item, _) in outcomes.items() if row not in errors}, errors
 
@@ -115,7 +115,8 @@ def dataset(
     """
     if not (hasattr(source, "__len__") and hasattr(source, "__getitem__") and len(source)):
         raise TypeError(f"expected a dataset that has a length and items, got {source!r:.80}")
-    keys, first = None if fields is None else tuple(fields), None if fields else source[0]
+    keys = None if fields is None else tuple(fields)
+    first = None if fields else source[0]
     if isinstance(first, Mapping | tuple):
         keys = tuple(first if isinstance(first, Mapping) else range(len(first)))
     count = 1 if keys is None else len(keys)

@@ -1,7 +1,7 @@
 """`fn.readers.file` and `fn.io.file.read`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
@@ -58,17 +59,18 @@ def file(
     def search(tree: Tree) -> Listing:
         return Listing.of(in_folder(tree, file_filters, dir_filters, case_sensitive_filter))
 
-    listed = file_lister(file_root, file_list, files, labels, storage_options, search)
+    listed: Callable[[], Dataset] = file_lister(
+        file_root, file_list, files, labels, storage_options, search
+    )
     if isinstance(file_root, Input) and file_list is None and files is None and dir_filters is None:
         wanted = matcher(file_filters or IMAGE_FILTERS + AUDIO_FILTERS, case_sensitive_filter)
-        return Node(
-            _set_up, num_outputs=2, reader=(functools.partial(file_root.listed, wanted), sampling)
-        ).outputs()
-    return Node(_set_up, num_outputs=2, reader=(listed, sampling)).outputs()
+        listed = functools.partial(file_root.listed, wanted)
+    return Node(_set_up, num_outputs=2, reader=(listed, sampling), label_output=1).outputs()
 
 
 def _set_up(context: OpContext) -> SetUp[tuple[Batch | Unread, Batch]]:
-    files, labels = context.state, Batch.of(context.state.labels[context.indices, None])
+    files = context.state
+    labels = Batch.of(files.labels[context.indices, None])
     if isinstance(files, Archives):
         return (yield from files.read(context))[0], labels
     return (yield from whole_files(context)), labels

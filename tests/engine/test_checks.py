@@ -21,7 +21,7 @@ from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.relay import Relay
 from dalilite._engine.pool.thread_pool import ThreadPool
-from dalilite._engine.pool.work import KernelWork, drain_table
+from dalilite._engine.pool.work import KernelWork, drain_rows
 from dalilite._jit import ADDRESS, PoolKernel, pool_kernel
 from dalilite._jit.machine import address, fetch_add, load_shared, pointer, take_scratch
 from tests.helpers.guards import guarded_engine
@@ -71,7 +71,7 @@ def test_one_byte_more_of_handover_fails():
 def test_scratch_that_lies_on_the_handover_area_fails_before_the_kernel_runs():
     call = touching(8, found=-1)
     work = table(call, handover=70)
-    np.frombuffer(work._words, drain_table.fields, count=1)["scratch_offset"] = 64
+    np.frombuffer(work._words, drain_rows.fields, count=1)["scratch_offset"] = 64
     with pytest.raises(AssertionError, match="overlaps the handover area"):
         work.run_here()
     assert call.jobs["found"].tolist() == [-1, -1]

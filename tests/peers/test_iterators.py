@@ -223,7 +223,7 @@ def test_a_loader_hands_over_the_pipelines_own_memory(files, monkeypatch):
     pipe, taken = labels(files, 7), []
     take = pipe._built().take
     monkeypatch.setattr(
-        pipe._built(), "take", lambda ending: taken.append(take(ending)) or taken[-1]
+        pipe._built(), "take", lambda policy: taken.append(take(policy)) or taken[-1]
     )
     loader = Loader(pipe, device="cpu")
     (tensor,) = next(iter(loader))

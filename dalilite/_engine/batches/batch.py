@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +11,9 @@ from numpy.typing import DTypeLike
 from dalilite._engine.batches.arrays import Array, Sample, array_at, plain
 from dalilite._engine.batches.enums import to_dali_type
 from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
+from dalilite._jit import Address
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 from dalilite._jit.machine import copy, pointer
-
-if TYPE_CHECKING:
-    pass
 
 MAX_AXES = 8
 MAX_BATCH_BYTES = 1 << 40
@@ -26,8 +24,14 @@ _KEEPS_SURROGATES = "surrogatepass"
 
 @batch_helper
 def _lay_out(shapes: IntTable, itemsize: int, sizes: Ints, offsets: Ints) -> tuple[int, int, bool]:
-    """Put samples end to end. Returns `total`, or -1 if it is absurd, `largest` and `uniform`."""
-    total, largest, uniform = 0, 0, True
+    """Put samples end to end, filling in their `sizes` and `offsets`.
+
+    Returns:
+        A `BatchSpec`'s `total`, `largest` and `uniform`. The total is -1 for absurd shapes.
+    """
+    total = 0
+    largest = 0
+    uniform = True
     for row in range(len(shapes)):
         size = 1.0  # As an integer, the product of absurd extents would wrap around.
         for axis in range(shapes.shape[1]):
@@ -35,16 +39,23 @@ def _lay_out(shapes: IntTable, itemsize: int, sizes: Ints, offsets: Ints) -> tup
             uniform &= shapes[row, axis] == shapes[0, axis]
         if not 0 <= (total + size) * itemsize <= MAX_BATCH_BYTES:
             return -1, 0, False
-        sizes[row], offsets[row] = int(size), total * itemsize
-        total, largest = total + int(size), max(largest, int(size))
+        sizes[row] = int(size)
+        offsets[row] = total * itemsize
+        total += int(size)
+        largest = max(largest, int(size))
     return total, largest, uniform
 
 
 @batch_helper
-def _gather(addresses: Ints, sizes: Ints, itemsize: int, target: int) -> None:
+def _gather(addresses: Ints, sizes: Ints, itemsize: int, target: Address) -> None:
     for row, size in enumerate(sizes):
         copy(pointer(target, np.uint8), pointer(addresses[row], np.uint8), size * itemsize)
         target += size * itemsize
+
+
+def _require_fitting(layout: str, ndim: int) -> None:
+    if layout and len(layout) != ndim:
+        raise ValueError(f"layout {layout!r} does not fit samples of {ndim} axes")
 
 
 class BatchSpec:
@@ -54,7 +65,7 @@ class BatchSpec:
         ndim: The number of axes of each sample.
         sizes: The number of elements of each sample.
         total: The number of elements of all samples.
-        offsets: Where each would start, in bytes, if they lay end to end.
+        offsets: Where each sample would start, in bytes, if they lay end to end.
         largest: The number of elements of the largest sample.
         uniform: Whether all samples have one shape.
         has_type: False where there is no sample to take the dtype and the axes from.
@@ -66,11 +77,12 @@ class BatchSpec:
         count, self.ndim = shapes.shape
         if self.ndim > MAX_AXES:
             raise ValueError(f"expected samples of at most {MAX_AXES} axes, got {self.ndim}")
-        if layout and len(layout) != self.ndim:
-            raise ValueError(f"layout {layout!r} does not fit samples of {self.ndim} axes")
-        self.shapes, self.layout = shapes, layout
+        _require_fitting(layout, self.ndim)
+        self.shapes = shapes
+        self.layout = layout
         self.dtype: np.dtype[Any] = np.dtype(dtype)
-        self.sizes, self.offsets = np.empty(count, np.int64), np.empty(count, np.int64)
+        self.sizes = np.empty(count, np.int64)
+        self.offsets = np.empty(count, np.int64)
         self.total, self.largest, self.uniform = _lay_out(
             shapes, self.dtype.itemsize, self.sizes, self.offsets
         )
@@ -105,7 +117,7 @@ class Batch(BatchSpec):
 
     Attributes:
         owner: Whatever keeps the memory alive.
-        packed: Whether the samples lie end to end, in a buffer that no other step shares.
+        packed: Whether the samples lie end to end, in a buffer that no other batch shares.
         read_only: Whether any of the memory is, in which case all views of it are.
         is_text: Whether the samples are valid UTF-8, as uint8 with 1 axis, that users get as `str`.
             Selecting rows keeps this, and whatever computes or reshapes samples drops it.
@@ -125,8 +137,10 @@ class Batch(BatchSpec):
         packed: bool = False,
     ) -> None:
         super().__init__(shapes, dtype, layout)
-        self.addresses, self.owner, self.packed = addresses, owner, packed
-        self._elements: Array | None = None
+        self.addresses = addresses
+        self.owner = owner
+        self.packed = packed
+        self._elements: Array | None = None  # All samples as one array, if they lie end to end.
         self._shape_if_empty = (0,) * self.ndim
 
     @classmethod
@@ -145,7 +159,8 @@ class Batch(BatchSpec):
         shapes = np.empty((len(array), array.ndim - 1), np.int64)
         shapes[:] = array.shape[1:]
         batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
-        batch._elements, batch._shape_if_empty = array.reshape(-1), array.shape[1:]
+        batch._elements = array.reshape(-1)
+        batch._shape_if_empty = array.shape[1:]
         batch.read_only = not array.flags.writeable
         return batch
 
@@ -155,7 +170,8 @@ class Batch(BatchSpec):
         elements = plain(elements).reshape(-1)
         batch = cls(shapes, elements.dtype, layout, _NOWHERE, elements, packed=True)
         assert batch.total == len(elements)
-        batch._elements, batch.addresses = elements, batch.offsets + address_of(elements)
+        batch._elements = elements
+        batch.addresses = batch.offsets + address_of(elements)
         batch.read_only = not elements.flags.writeable
         return batch
 
@@ -193,15 +209,18 @@ class Batch(BatchSpec):
     def reshaped(self, shapes: Array, layout: str = "") -> Batch:
         """The same elements in other shapes of the same sizes, without a copy."""
         batch = Batch(shapes, self.dtype, layout, self.addresses, self.owner, packed=self.packed)
-        batch._elements, batch.read_only = self._elements, self.read_only
+        batch._elements = self._elements
+        batch.read_only = self.read_only
         return batch
 
     def shared(self, layout: str) -> Batch:
         """A view that is not `packed`, so that it is copied before it is handed out."""
-        batch = (
-            self.reshaped(self.shapes, layout) if layout != self.layout else object.__new__(Batch)
-        )
-        vars(batch).update(vars(self), layout=layout, packed=False)
+        _require_fitting(layout, self.ndim)
+        # As `copy.copy`, which would go through `__reduce__`, and so copy the samples too.
+        batch = object.__new__(Batch)
+        batch.__dict__ = self.__dict__.copy()
+        batch.layout = layout
+        batch.packed = False
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -256,7 +275,7 @@ def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:
 
 
 def spread(counts: Array) -> tuple[Array, Array]:
-    """For rows that have so many items each: every item's row, and its number within that."""
+    """For rows of `counts` items each: every item's row, and its index within that row."""
     rows = np.arange(len(counts)).repeat(counts)
     return rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
 

@@ -11,6 +11,8 @@ import numpy as np
 
 
 def _described(value: Any, describe_other: Callable[[Any], str]) -> str:
+    """A value as text. `describe_other` answers for any part of a type that is not known here."""
+
     def described(part: Any) -> str:
         return _described(part, describe_other)
 
@@ -32,7 +34,7 @@ def _unknown(value: Any) -> str:
 
 
 def _contents(value: Any) -> str:
-    """Any other kind of data. Nothing lasting can be said of a function, or of a node."""
+    """The text for data that `digest` passes over. A function or a node has none that lasts."""
     if isinstance(value, bytes | range | Fraction | Decimal):
         return repr(value)
     if isinstance(value, Set):
@@ -58,7 +60,7 @@ def digest(value: Any) -> str:
 
 
 def contents_digest(options: Mapping[str, Any]) -> str:
-    """Likewise, for the data that `digest` passes over, such as tensors. Empty if there is none."""
+    """A digest of the data that `digest` passes over, such as tensors. Empty if there is none."""
     found: list[str] = []
 
     def note(other: Any) -> str:

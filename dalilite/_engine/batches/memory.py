@@ -1,10 +1,15 @@
-"""Aligned buffers, recycled once nobody refers to them."""
+"""Aligned buffers, recycled once nobody refers to them.
+
+A `Recycler`'s lock guards its lists. A block is either lent, as the base of one lease, or idle. It
+comes back through the lease's weak-reference callback, which may run on any thread and at any time,
+and so only appends to a deque.
+"""
 
 import ctypes
 import threading
 import weakref
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +17,24 @@ from numpy.typing import NDArray
 ALIGNMENT = 64
 _SMALLEST_RECYCLED = 1 << 16
 _MOST_IDLE_REQUESTS = 256
-_ARRAY, _HEADER = np.ndarray, object.__basicsize__
+_OBJECT_HEADER_BYTES = object.__basicsize__
 _pointer_at = ctypes.c_ssize_t.from_address
 
 
 def address_of(array: NDArray[Any]) -> int:
     """The address of an array's first element."""
     # NumPy's C ABI puts it right after the object's header. Asking NumPy takes ten times as long.
-    assert isinstance(array, _ARRAY)
-    return _pointer_at(id(array) + _HEADER).value
+    assert isinstance(array, np.ndarray)
+    return _pointer_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
-def row_addresses(table: NDArray[Any]) -> NDArray[np.int64]:
+def row_addresses(array: NDArray[Any]) -> NDArray[np.int64]:
     """The address of each item along an array's first axis."""
-    start, step = address_of(table), table.strides[0]
-    return np.arange(start, start + step * len(table), step) if step else np.full(len(table), start)
+    start = address_of(array)
+    stride = array.strides[0]
+    if not stride:
+        return np.full(len(array), start)
+    return np.arange(start, start + stride * len(array), stride)
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
@@ -34,6 +42,13 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -address_of(raw) % ALIGNMENT
     return raw[start : start + size]
+
+
+class _Idle(NamedTuple):
+    """A block that came back, and the count of requests at that time."""
+
+    since: int
+    block: NDArray[np.uint8]
 
 
 class Recycler:
@@ -46,9 +61,9 @@ class Recycler:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._requests = 0
-        self._idle: list[tuple[int, NDArray[np.uint8]]] = []
+        self._idle: list[_Idle] = []  # The oldest first.
+        # By the id of the weak reference to its lease: that reference, and the block.
         self._lent: dict[int, tuple[object, NDArray[np.uint8]]] = {}
-        # Filled by weak-reference callbacks, which can run anywhere and so must not lock.
         self._returned: deque[object] = deque()
 
     def take(self, size: int) -> NDArray[np.uint8]:
@@ -59,19 +74,20 @@ class Recycler:
             block = self._find(size)
             # Behind a memoryview, NumPy makes `lease` itself the base of all further views.
             lease = np.frombuffer(block.data, np.uint8, size)
-            watcher = weakref.ref(lease, self._returned.append)
-            self._lent[id(watcher)] = watcher, block
+            reference = weakref.ref(lease, self._returned.append)
+            self._lent[id(reference)] = reference, block
         return lease
 
     def _find(self, size: int) -> NDArray[np.uint8]:
         self._requests += 1
         while self._returned:
-            self._idle.append((self._requests, self._lent.pop(id(self._returned.popleft()))[1]))
-        while self._idle and self._idle[0][0] < self._requests - _MOST_IDLE_REQUESTS:
+            _, block = self._lent.pop(id(self._returned.popleft()))
+            self._idle.append(_Idle(self._requests, block))
+        while self._idle and self._idle[0].since < self._requests - _MOST_IDLE_REQUESTS:
             del self._idle[0]
         # The block that came back last is the likeliest to be in the CPU's cache.
         for index in reversed(range(len(self._idle))):
-            if size <= len(self._idle[index][1]) <= 2 * size:
-                return self._idle.pop(index)[1]
+            if size <= len(self._idle[index].block) <= 2 * size:
+                return self._idle.pop(index).block
         # Ragged batches vary in size. Spare pages cost nothing until they are touched.
         return aligned_bytes(size + size // 3)

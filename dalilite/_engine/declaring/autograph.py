@@ -34,11 +34,17 @@ def _if_statement(
     names: Sequence[str],
     outputs: int,
 ) -> None:
-    """The first `outputs` of the variables `names` are used afterwards."""
+    """Record both sides of an ``if`` on a node, and merge the variables that they assign.
+
+    A *state* holds the values of the variables `names`. Only the first `outputs` of them are used
+    after the statement.
+    """
     if not isinstance(condition, DataNode):
         (body if condition else otherwise)()
         return
-    before, sides, states = get_state(), branches.split(condition, [True, False]), []
+    before = get_state()
+    sides = branches.split(condition, [True, False])
+    states = []
     for side, block in zip(sides, [body, otherwise], strict=True):
         set_state(before)
         with branches.inside(side):
@@ -79,6 +85,7 @@ def _not(value: Any) -> Any:
 
 
 def _call(function: Function, arguments: Sequence[Any], keywords: Any, scope: Any) -> Any:
+    """Make a call from rewritten code, whose callee is then rewritten too."""
     if function is super:
         return py_builtins.super_in_original_context(function, arguments, scope)
     if function is eval:
@@ -87,14 +94,23 @@ def _call(function: Function, arguments: Sequence[Any], keywords: Any, scope: An
         return getattr(py_builtins, f"{function.__name__}_in_original_context")(scope)
     owner = PIPELINE.get()
     is_rewritten = owner is not None and owner.enable_conditionals
-    return (converted(function) if is_rewritten else function)(*arguments, **keywords or {})
+    callee = converted(function) if is_rewritten else function
+    return callee(*arguments, **(keywords or {}))
 
 
 class _Rewriter(api.PyToPy):
     def get_extra_locals(self) -> dict[str, Any]:
-        ours = {"if_stmt": _if_statement, "if_exp": _if_expression, "converted_call": _call}
-        ours |= {"and_": _and, "or_": _or, "not_": _not}
-        return {"ag__": SimpleNamespace(**vars(super().get_extra_locals()["ag__"]) | ours)}
+        """Rewritten code calls the members of ``ag__``: malt's own, but for those of ours."""
+        theirs = super().get_extra_locals()["ag__"].__dict__
+        ours = {
+            "if_stmt": _if_statement,
+            "if_exp": _if_expression,
+            "converted_call": _call,
+            "and_": _and,
+            "or_": _or,
+            "not_": _not,
+        }
+        return {"ag__": SimpleNamespace(**(theirs | ours))}
 
 
 _REWRITER = _Rewriter()
@@ -115,8 +131,9 @@ def converted(function: Function) -> Function:
     if not inspect.isfunction(function):
         method = getattr(type(function), "__call__", None)  # noqa: B004
         return MethodType(converted(method), function) if inspect.isfunction(method) else function
-    home = function.__globals__.get("__name__", "").partition(".")[0]
-    if home in _LEFT_ALONE or "ag__" in function.__code__.co_freevars:
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    is_rewritten_already = "ag__" in function.__code__.co_freevars
+    if package in _LEFT_ALONE or is_rewritten_already:
         return function
     try:
         rewritten, _, origins = _REWRITER.transform(function, converter.ProgramContext(_OPTIONS))

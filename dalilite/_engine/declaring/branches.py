@@ -52,14 +52,16 @@ def _choose(row: RowBuilder, selector: Slot, *, cases: tuple[int, ...]) -> Slot:
 
 def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
     """Each row's value from its own branch. Lists, tuples and dicts merge item by item."""
-    first, merge = values[0], functools.partial(merged, branches, name=name)
+    first = values[0]
+    merge = functools.partial(merged, branches, name=name)
     if all(one is first for one in values):
         return first
     if len({type(one) for one in values}) == 1:
         if isinstance(first, Mapping) and all(one.keys() == first.keys() for one in values):
             return {key: merge([one[key] for one in values]) for key in first}
         if isinstance(first, list | tuple) and all(len(one) == len(first) for one in values):
-            return getattr(first, "_make", type(first))(map(merge, zip(*values, strict=True)))
+            make = getattr(first, "_make", type(first))  # A named tuple has its own way.
+            return make(map(merge, zip(*values, strict=True)))
         if isinstance(first, str) and len(set(values)) == 1:
             return first
     site = calling_site("a conditional")
@@ -90,7 +92,8 @@ def select(selector: DataNode, cases: Mapping[int, Callable[[], Any]]) -> Any:
     """Record each case for the rows that choose it, and merge what they return."""
     if len(cases) == 1:
         return cases[0]()
-    branches, values = split(selector, list(cases)), []
+    branches = split(selector, list(cases))
+    values = []
     for branch, case in zip(branches, cases.values(), strict=True):
         with inside(branch):
             values.append(case())

@@ -21,7 +21,7 @@ from dalilite._engine.stages.context import OpContext, Resources
 from dalilite._engine.stages.deferred import Deferred
 from dalilite._engine.stages.errors import explain
 from dalilite._engine.stages.packing import pack
-from dalilite._engine.stages.skipping import Skip, Skipped
+from dalilite._engine.stages.skipping import Failure, Skip
 
 Outputs = tuple[TensorListCPU, ...]
 _LONGEST_CHAIN = 7
@@ -49,7 +49,7 @@ class Result(NamedTuple):
     """One batch of each output, and the members that were left out of all of them."""
 
     outputs: Outputs
-    skipped: dict[int, Skipped]
+    skipped: dict[int, Failure]
 
 
 class _Values(dict[Edge, Any]):
@@ -110,7 +110,7 @@ class Interpreter:
     def run(self, request: BatchRequest, resources: Resources) -> SetUp[Result]:
         """Compute one batch. When samples are skipped, it starts again without them."""
         members = np.arange(request.size) if request.only is None else request.only
-        skipped: dict[int, Skipped] = {}
+        skipped: dict[int, Failure] = {}
         misfits: list[Exception] = []
         memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
         while True:

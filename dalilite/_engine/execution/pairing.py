@@ -32,12 +32,13 @@ def require_in_step(samplers: Mapping[Node, Sampler]) -> None:
 
 def _may_pair(first: Sampler, second: Sampler) -> bool:
     one, other = first.dataset, second.dataset
+    have_similar_sizes = 2 * min(len(one), len(other)) > max(len(one), len(other))
     return (
         first.options.seed == second.options.seed
         and one.has_own_names
         and other.has_own_names
         and not one.is_twin_of(other)
-        and 2 * min(len(one), len(other)) > max(len(one), len(other))
+        and have_similar_sizes
     )
 
 
@@ -48,8 +49,8 @@ def _first_fault(first: Sampler, second: Sampler) -> str | None:
         if first.options.shuffles == second.options.shuffles or _share_files(one, other):
             return None
         return "only one of them shuffles"
-    correspond = 2 * len(set(keys) & set(other_keys)) > max(len(keys), len(other_keys))
-    if not correspond or _share_files(one, other):
+    mostly_correspond = 2 * len(set(keys) & set(other_keys)) > max(len(keys), len(other_keys))
+    if not mostly_correspond or _share_files(one, other):
         return None
     pairs = itertools.zip_longest(keys, other_keys)
     index = next(index for index, (key, other_key) in enumerate(pairs) if key != other_key)
@@ -58,7 +59,11 @@ def _first_fault(first: Sampler, second: Sampler) -> str | None:
 
 
 def _keys(dataset: Dataset) -> list[str]:
-    """What tells each name from the rest: no extension, and no start or end that all share."""
+    """What tells each name from the rest: no extension, and no start or end that all share.
+
+    The keys are spelled backwards, which does not matter for comparing them.
+    """
+    # One long string, so that normalizing and the pattern each take a single call.
     names = "\0".join(map(dataset.name, range(len(dataset))))
     stems = _EXTENSION.sub("", composed(names)).split("\0")
     start = _shared_start(stems)
@@ -69,7 +74,7 @@ def _keys(dataset: Dataset) -> list[str]:
 
 def _shared_start(names: list[str]) -> int:
     """The length of the start that all share, short of a word or number that goes on in some."""
-    lowest, highest = min(names), max(names)
+    lowest, highest = min(names), max(names)  # What these two share, all do.
     equal_letters = itertools.takewhile(bool, map(str.__eq__, lowest, highest))
     start = lowest[: sum(equal_letters)]
     if not (word := _LAST_WORD.search(start)):

@@ -1,9 +1,14 @@
-"""Where a pipeline's time goes."""
+"""Where a pipeline's time goes.
+
+Any thread that works on a batch appends to that batch's `BatchTimings`, and to the trace; appending
+to a list is atomic. The totals are written only by the thread that takes the batch, once its task
+has ended.
+"""
 
 import json
 import os
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,11 +23,10 @@ Chain = tuple[Node, ...]
 Part = Chain | Program | str
 """What time is spent on."""
 
-_SET_UP, _SOURCES, _ELSEWHERE = (
-    "set-up, in Python",
-    "external sources",
-    "network or worker processes",
-)
+_SET_UP = "set-up, in Python"
+_SOURCES = "external sources"
+_ELSEWHERE = "network or worker processes"
+_OUTSIDE_THE_POOL = _SOURCES, _ELSEWHERE
 _MOST_EVENTS = 200_000
 
 
@@ -31,10 +35,8 @@ def _label(part: Part) -> str:
         return part
     if isinstance(part, Program):
         return ", ".join(part.time_shares())
-    return (
-        " + ".join(node.site.operator.removeprefix("fn.") for node in part)
-        or "gathering the outputs"
-    )
+    names = [node.site.operator.removeprefix("fn.") for node in part]
+    return " + ".join(names) or "gathering the outputs"
 
 
 class Profile:
@@ -44,20 +46,22 @@ class Profile:
     little. `save` writes that trace.
 
     Attributes:
-        batches: How many were handed out, and `samples` how many those had.
-        elapsed: The seconds from asking for the first to receiving the last.
-        waited: How many of those the caller spent waiting for batches.
+        batches: How many batches were handed out.
+        samples: How many samples they had.
+        elapsed: The seconds from asking for the first batch to receiving the last.
+        waited: The part of `elapsed` that the caller spent waiting for batches.
     """
 
     def __init__(self, threads: int) -> None:
-        self.threads, self.is_tracing = threads, False
+        self.threads = threads
+        self.is_tracing = False
         self.restart()
 
     def restart(self) -> None:
         """Forget all batches so far."""
         self.batches = self.samples = 0
         self.elapsed = self.waited = self._start = 0.0
-        self._seconds = Counter[Part]()
+        self._seconds = defaultdict[Part, float](float)
         self._events: list[dict[str, Any]] = []
 
     def __enter__(self) -> Self:
@@ -68,25 +72,32 @@ class Profile:
     def __exit__(self, *exception: object) -> None:
         self.is_tracing = False
 
-    def count(self, watch: "BatchTimings", samples: int, asked: float) -> None:
+    def count(self, timings: "BatchTimings", samples: int, asked: float) -> None:
         """Add a batch that was asked for at the time `asked`."""
-        now, self._start = time.perf_counter(), self._start or asked
-        self.batches, self.samples = self.batches + 1, self.samples + samples
-        self.elapsed, self.waited = now - self._start, self.waited + now - asked
-        for part, seconds in watch.times:
-            self._seconds[part] += seconds  # type: ignore[assignment]
+        now = time.perf_counter()
+        self._start = self._start or asked
+        self.batches += 1
+        self.samples += samples
+        self.elapsed = now - self._start
+        self.waited += now - asked
+        for part, seconds in timings.times:
+            self._seconds[part] += seconds
         if self.is_tracing:
             self.trace("waiting for a batch", asked, now, None)
 
     def trace(self, part: Part, start: float, end: float, thread: int | None, **facts: Any) -> None:
         """Add a span to the trace, if one is being taken. Thread None is the caller's."""
         if self.is_tracing and len(self._events) < _MOST_EVENTS:
-            span = {
+            event = {
+                "name": _label(part),
+                "ph": "X",  # In the Trace Event Format, a complete event. It counts microseconds.
+                "pid": 1,
                 "ts": start * 1e6,
                 "dur": (end - start) * 1e6,
                 "tid": 0 if thread is None else thread + 1,
+                "args": facts,
             }
-            self._events.append({"name": _label(part), "ph": "X", "pid": 1, **span, "args": facts})
+            self._events.append(event)
 
     @property
     def stages(self) -> list[tuple[str, float]]:
@@ -102,7 +113,7 @@ class Profile:
     def busy(self) -> float:
         """The share of the time in which the pool's threads worked."""
         working = sum(
-            seconds for part, seconds in self._seconds.items() if part not in (_SOURCES, _ELSEWHERE)
+            seconds for part, seconds in self._seconds.items() if part not in _OUTSIDE_THE_POOL
         )
         return min(working / (self.threads * self.elapsed), 1) if self.elapsed else 0
 
@@ -111,16 +122,17 @@ class Profile:
         """What sets the pace."""
         if self.waited < 0.1 * self.elapsed:
             return "the loop that takes the batches"
-        outside = (_SOURCES, _ELSEWHERE)
-        return next(
-            (name for name, _ in self.stages if self.busy < 0.8 or name not in outside), "unknown"
-        )
+        names = [name for name, _ in self.stages]
+        if self.busy >= 0.8:  # Whatever happens elsewhere then keeps up with the pool.
+            names = [name for name in names if name not in _OUTSIDE_THE_POOL]
+        return names[0] if names else "unknown"
 
     def __repr__(self) -> str:
         if not self.batches:
             return "No batch has been taken yet."
         total = sum(self._seconds.values())
-        rate, waiting = self.samples / self.elapsed, self.waited / self.elapsed
+        rate = self.samples / self.elapsed
+        waiting = self.waited / self.elapsed
         lines = [f"{'ms a batch':>10}  {'share':>5}  stage (+ joins those that were fused)"]
         lines += [
             f"{1e3 * seconds / self.batches:10.2f}  {seconds / total:5.0%}  {name}"
@@ -154,7 +166,8 @@ class BatchTimings:
     """
 
     def __init__(self, profile: Profile, number: int) -> None:
-        self._profile, self._number = profile, number
+        self._profile = profile
+        self._number = number
         self.part: Part = ()
         self.times: list[tuple[Part, float]] = []
 
@@ -167,33 +180,32 @@ class BatchTimings:
         end = time.perf_counter()
         self.times.append((part, end - start))
         if self._profile.is_tracing:
-            self._profile.trace(
-                part, start, end, ThreadState.current().index, batch=self._number, **facts
-            )
+            thread = ThreadState.current().index
+            self._profile.trace(part, start, end, thread, batch=self._number, **facts)
 
     def set_up(self, start: float) -> None:
         """Note the time since `start` as Python's."""
         self._add(_SET_UP, start)
 
     def pulled(self, start: float) -> None:
-        """Note it as the feeds'."""
+        """Note the time since `start` as the feeds'."""
         self._add(_SOURCES, start)
 
     def awaited(self, start: float) -> None:
-        """Note it as spent outside this process, where it takes no thread's time."""
+        """Note the time since `start` as spent outside this process, on none of our threads."""
         self.times.append((_ELSEWHERE, time.perf_counter() - start))
 
-    def drain(self, work: Work, worker: ThreadState, *, interruptible: bool) -> bool:
-        """As `Work.drain`."""
+    def drain(self, work: Work, thread: ThreadState, *, interruptible: bool) -> bool:
+        """As `Work.drain`, noting the time. While a trace is taken, it notes each job apart."""
         while self._profile.is_tracing:
-            worker.interrupted = True  # That makes it stop after one job.
+            thread.interrupted = True  # That makes it stop after one job.
             start = time.perf_counter()
-            is_done = work.drain(worker, interruptible=True)
-            worker.interrupted = False
+            is_done = work.drain(thread, interruptible=True)
+            thread.interrupted = False
             if is_done:
                 return True
-            self._add(self.part, start, job=worker.row, priority=work.cost[worker.row].item())
+            self._add(self.part, start, job=thread.row, priority=work.cost[thread.row].item())
         start = time.perf_counter()
-        is_done = work.drain(worker, interruptible=interruptible)
+        is_done = work.drain(thread, interruptible=interruptible)
         self.times.append((self.part, time.perf_counter() - start))
         return is_done

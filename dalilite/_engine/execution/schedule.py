@@ -1,4 +1,14 @@
-"""Decides the members of each batch, and keeps a few batches in flight."""
+"""Decides the members of each batch, and keeps a few batches in flight.
+
+* A schedule has one caller at a time, who holds the `Driver`'s lock. Feeds are pulled on that
+  caller's thread. The pool's threads see only the `BatchRequest` of their own batch.
+* `position` is one immutable value, and moves only when a batch is handed out, or when the user
+  moves it. Any thread may read it.
+* The batches in `_in_flight` follow on from `position`, in order. They can be dropped at any time
+  without changing later results: readers are pure functions of the cursor, and feeds take their
+  data back.
+* Wherever Ctrl-C interrupts the caller, the next batch is still the one after `position`.
+"""
 
 import itertools
 import sys
@@ -12,8 +22,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.execution.feed_set import FeedSet
 from dalilite._engine.execution.interpreter import BatchRequest, Interpreter, Outputs, Result
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.profiling import BatchTimings, Profile
@@ -23,11 +35,12 @@ from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite._engine.sampling.feeding import Cursor, Fed, Feed, Request
+from dalilite._engine.sampling.feeding import Cursor, Fed, Feed
 from dalilite._engine.sampling.sampler import LastBatch
 from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.errors import blaming
 from dalilite._engine.stages.skipping import SkipCounter
+from dalilite._jit import ceil_div
 
 T = TypeVar("T")
 _LIGHT_SECONDS = 500e-6
@@ -39,41 +52,53 @@ class Position(NamedTuple):
     """All that changes as batches are handed out.
 
     Attributes:
-        ending: How the latest batch was asked for.
-        closing: Whether it was the last of an epoch whose loop has not been told so yet.
-        items: What each feed has `taken`.
+        last_batch: The policy under which the latest batch was asked for.
+        is_at_epoch_end: Whether that batch was its epoch's last, and the loop is yet to be told.
+        taken: For each feed, how many of its items lie behind.
     """
 
     cursor: Cursor
-    ending: LastBatch
-    closing: bool
-    items: tuple[int, ...]
+    last_batch: LastBatch
+    is_at_epoch_end: bool
+    taken: tuple[int, ...]
 
 
 @dataclass
-class _Ahead:
-    """A batch in flight; without a task, an error from a feed or the end of the feeds."""
+class _InFlight:
+    """A batch that was started. Without a task, it stands for a feed's error or the feeds' end.
 
-    after: Cursor
-    items: tuple[int, ...]
+    Attributes:
+        cursor: The cursor after this batch.
+        taken: As in `Position`, after this batch.
+        fed: What was pulled for it, to be given back if it is dropped.
+    """
+
+    cursor: Cursor
+    taken: tuple[int, ...]
     size: int = 0
     ends_epoch: bool = False
     task: Task[Result] | None = None
-    watch: BatchTimings | None = None
+    timings: BatchTimings | None = None
     error: Exception | None = None
     fed: dict[Node, Fed] = field(default_factory=dict)
+
+
+class _Form(NamedTuple):
+    """What an output was like in the latest batch that had samples."""
+
+    shapes: Array
+    dtype: np.dtype[np.generic]
+    layout: str
+    is_text: bool
 
 
 class Schedule:
     """Hands out a plan's batches in order, computing up to `depth` of them ahead.
 
-    Whatever was prefetched can be dropped at any time without changing later results: readers are
-    pure functions of the cursor, and feeds take their data back.
-
     Attributes:
-        position: That after the last batch that was handed out.
-        resumed: Whether it was moved there and no batch was taken since, so that a new loop goes
-            on and starts no epoch.
+        position: The position after the last batch that was handed out.
+        resumed: Whether a saved state set the position and no batch was taken since. A new loop
+            then goes on from there, and starts no epoch.
         planned_size: How many members the latest batch had, before any was skipped.
         refill: A weak reference to what feeds one more batch, or raises StopIteration.
     """
@@ -81,101 +106,115 @@ class Schedule:
     refill: Callable[[], Callable[[], None] | None] | None = None
 
     def __init__(
-        self, plan: Plan, resources: Resources, workers: ProcessOptions, depth: int
+        self, plan: Plan, resources: Resources, process_options: ProcessOptions, depth: int
     ) -> None:
+        self.plan = plan
+        self.resources = resources
+        self.position = Position(Cursor(), LastBatch.EXACT, False, (0,) * len(plan.feeds))
+        self.resumed = False
+        self.planned_size = 0
+        self.skip_counter = SkipCounter()
+        self.profile = Profile(resources.threads)
+
         cleanup = ExitStack()
         weakref.finalize(self, cleanup.close)
-        self.plan, self.resources, self._workers = (
-            plan,
-            resources,
-            workers._replace(cleanup=cleanup),
+        self._process_options = process_options._replace(cleanup=cleanup)
+        self._feeds = FeedSet(plan)
+        extra_samples = max(
+            (one.dataset.extra_prefetch for one in plan.samplers.values()), default=0
         )
-        self.position = Position(Cursor(), LastBatch.EXACT, False, (0,) * len(plan.feeds))
-        self.resumed, self.planned_size, self.skip_counter = False, 0, SkipCounter()
-        self._chosen_epoch: int | None = None
-        lead_time = max((one.dataset.lead_time for one in plan.samplers.values()), default=0)
-        self._depth = depth and depth + -(-lead_time // plan.batch_size)
-        self._ahead: deque[_Ahead] = deque()
-        self._is_light = self._has_dropped_work = False
-        # Sources of whole batches go first, and tell the per-sample ones how many to give.
-        numbered = ((number, *item) for number, item in enumerate(plan.feeds.items()))
-        self._pulling_order = sorted(numbered, key=lambda item: item[2].per_sample)
-        self._ages, self.profile = itertools.count(), Profile(resources.threads)
-        self._likes: list[tuple[np.ndarray, np.dtype[np.generic], str, bool]] = []
-        self._start()
+        self._depth = depth + ceil_div(extra_samples, plan.batch_size) if depth else 0
+        self._in_flight: deque[_InFlight] = deque()
+        self._ages = itertools.count()
+        self._chosen_epoch: int | None = None  # By `set_epoch`, since the latest batch.
+        self._are_batches_light = False
+        self._has_dropped_work = False
+        self._latest_forms: list[_Form] = []
+        self._start_workers()
 
-    def _start(self) -> None:
+    def _start_workers(self) -> None:
         # Processes first, so that they are not forked from among running threads.
         sources: dict[Node, Feed | Dataset] = {
-            node: one.dataset for node, one in self.plan.samplers.items()
+            node: sampler.dataset for node, sampler in self.plan.samplers.items()
         }
         for node, source in (sources | self.plan.feeds).items():
             with blaming(node.site):
-                source.start(self._workers)
+                source.start(self._process_options)
         self._pool = ThreadPool(self.resources.threads)
 
-    def prepare(self, ending: LastBatch) -> None:
+    def prepare(self, last_batch: LastBatch) -> None:
         """Start on the next batches."""
         if not self._pool.queue.alive:  # This is a forked child.
             self.drop_prefetched()
             self.resources = self.resources._replace(memory=Recycler())
-            self._start()
-        if ending is not self.position.ending:
+            self._start_workers()
+        if last_batch is not self.position.last_batch:
             self.drop_prefetched()
-            self.position = self.position._replace(ending=ending)
+            self.position = self.position._replace(last_batch=last_batch)
         if self._has_dropped_work and self.plan.ordered:
-            # Calls that come one at a time must not overlap those of a dropped batch.
+            # A stage that must see one batch at a time may still be busy with a dropped one.
             self._pool.queue.wait_until_idle()
         self._has_dropped_work = False
         self._prefetch(max(self._depth, 1))
 
-    def take(self, ending: LastBatch) -> Outputs | Exception | None:
+    def take(self, last_batch: LastBatch) -> Outputs | Exception | None:
         """The next batch, or its error. None once, when a loop's epoch or the feeds have ended."""
-        asked, self._chosen_epoch = time.perf_counter(), None
-        if self.position.closing:
-            self.position, self.resumed = self.position._replace(closing=False), False
-            if ending is not LastBatch.NONE:
+        asked_at = time.perf_counter()
+        self._chosen_epoch = None
+        if self.position.is_at_epoch_end:
+            self.position = self.position._replace(is_at_epoch_end=False)
+            self.resumed = False
+            if last_batch is not LastBatch.NONE:
                 return None
         try:
-            self.prepare(ending)
-            first = self._ahead[0]
-            if first.task:
-                first.task.wait()
+            self.prepare(last_batch)
+            batch = self._in_flight[0]
+            if batch.task:
+                batch.task.wait()
             self._prefetch(self._depth + 1)
         except BaseException:
             self.drop_prefetched()
             raise
-        position = Position(first.after, ending, first.ends_epoch and bool(first.task), first.items)
-        # No call lies between these two, so Ctrl-C cannot part them.
-        self.position, self.planned_size, self.resumed = position, first.size, False
-        del self._ahead[0]
-        if first.error:
-            return first.error
+
+        # Without a task, this very call tells of the end.
+        is_at_epoch_end = batch.ends_epoch and bool(batch.task)
+        position = Position(batch.cursor, last_batch, is_at_epoch_end, batch.taken)
+        # No call lies between these four statements, so Ctrl-C cannot part them.
+        self.position = position
+        self.planned_size = batch.size
+        self.resumed = False
+        del self._in_flight[0]
+
+        if batch.error:
+            return batch.error
         try:
-            outputs, skipped = first.task.result() if first.task else (None, {})
+            outputs, skipped = batch.task.result() if batch.task else (None, {})
         except Exception as error:
             return error
-        if first.watch:
-            self._is_light = first.watch.seconds < _LIGHT_SECONDS
-            self.profile.count(first.watch, first.size - len(skipped), asked)
+        if batch.timings:
+            self._are_batches_light = batch.timings.seconds < _LIGHT_SECONDS
+            self.profile.count(batch.timings, batch.size - len(skipped), asked_at)
         if self.resources.skips:
-            lead = self.plan.epoch_sampler
-            epoch_size = lead.steps * self.plan.batch_size if lead else sys.maxsize
-            if excess := self.skip_counter.add(
-                first.size, list(skipped.values()), epoch_size, first.ends_epoch
+            sampler = self.plan.epoch_sampler
+            epoch_size = sampler.steps * self.plan.batch_size if sampler else sys.maxsize
+            failures = list(skipped.values())
+            if too_many := self.skip_counter.add(
+                batch.size, failures, epoch_size, batch.ends_epoch
             ):
-                return excess
+                return too_many
         return outputs and self._shaped(outputs)
 
     def _shaped(self, outputs: Outputs) -> Outputs:
         """Give empty batches the type and the sample shape of the latest that had samples."""
         if len(outputs[0]):
             batches = (output.batch for output in outputs)
-            self._likes = [(one.shapes, one.dtype, one.layout, one.is_text) for one in batches]
-        elif self._likes:
-            for output, (shapes, dtype, layout, is_text) in zip(outputs, self._likes, strict=True):
-                output.batch = Batch.of(np.empty((0, *shapes[0]), dtype), layout)
-                output.batch.is_text = is_text
+            self._latest_forms = [
+                _Form(batch.shapes, batch.dtype, batch.layout, batch.is_text) for batch in batches
+            ]
+        elif self._latest_forms:
+            for output, form in zip(outputs, self._latest_forms, strict=True):
+                output.batch = Batch.of(np.empty((0, *form.shapes[0]), form.dtype), form.layout)
+                output.batch.is_text = form.is_text
         return outputs
 
     def start_epoch(self) -> None:
@@ -186,176 +225,165 @@ class Schedule:
         if cursor.iteration:
             self.drop_prefetched()
             self.skip_counter.restart()
-            cursor = self._next_epoch(cursor)
-            self.position = self.position._replace(cursor=cursor, items=self._items(cursor))
-        self.position = self.position._replace(closing=False)
+            cursor = self._start_of_next_epoch(cursor)
+            self.position = self.position._replace(cursor=cursor, taken=self._taken_at(cursor))
+        self.position = self.position._replace(is_at_epoch_end=False)
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch, unless a resumed position lies in it."""
-        cursor, ending, closing, _ = self.position
+        cursor, last_batch, is_at_epoch_end, taken = self.position
         self._chosen_epoch = epoch
-        if self.resumed and epoch == self._next_samples_epoch - closing:
-            return
-        start = Cursor(
-            self.plan.epoch_sampler.start_of(epoch) if self.plan.epoch_sampler else 0, epoch
-        )
+        if self.resumed:
+            # After an epoch's last batch, the cursor already stands in the next epoch.
+            resumed_epoch = self._next_samples_epoch - (1 if is_at_epoch_end else 0)
+            if epoch == resumed_epoch:
+                return
+        sampler = self.plan.epoch_sampler
+        start = Cursor(sampler.start_of(epoch) if sampler else 0, epoch)
         if start != cursor:
             self.drop_prefetched()
             self.skip_counter.restart()
-            for feed in self.plan.feeds.values():
-                feed.rewind(epoch)
-        items = self.position.items if start == cursor else self._items(start)
-        self.position, self.resumed = Position(start, ending, False, items), False
+            self._feeds.rewind(epoch)
+            taken = self._taken_at(start)
+        self.position = Position(start, last_batch, False, taken)
+        self.resumed = False
 
     @property
     def _next_samples_epoch(self) -> int:
-        cursor, lead = self.position.cursor, self.plan.epoch_sampler
-        return lead.progress(cursor.place)[0] if lead else cursor.epoch
+        """The epoch that the next sample belongs to."""
+        cursor = self.position.cursor
+        if (sampler := self.plan.epoch_sampler) is None:
+            return cursor.epoch
+        epoch, _ = sampler.progress(cursor.place)
+        return epoch
 
     def move_to(self, position: Position, seed: int) -> None:
         """Go on from a saved position."""
         self.drop_prefetched()
         self.plan.reseed(seed)
-        for (node, feed), taken in zip(self.plan.feeds.items(), position.items, strict=True):
-            with blaming(node.site):
-                feed.seek(position.cursor.epoch, taken)
-        self.position, self.resumed = position, True
-        self.skip_counter.restart(
-            position.cursor.sample if position.ending is not LastBatch.NONE else 0
-        )
+        self._feeds.seek(position.cursor.epoch, position.taken)
+        self.position = position
+        self.resumed = True
+        self.skip_counter.restart(position.cursor.sample if self._is_looping else 0)
         # If the epoch after a finished one was chosen, the next loop must not be an empty rest.
         if self._chosen_epoch == self._next_samples_epoch:
             self.set_epoch(self._next_samples_epoch)
 
     def drop_prefetched(self) -> None:
-        """Stop all work ahead of the position."""
-        while self._ahead:
-            last, self._has_dropped_work = self._ahead[-1], True
-            if last.task and self._pool.queue.alive:  # A forked child has no work to stop.
-                last.task.cancel()
-            self._restore(last.fed)
-            del self._ahead[-1]
-
-    def _restore(self, fed: dict[Node, Fed]) -> None:
-        while fed:
-            node, batches = fed.popitem()
-            self.plan.feeds[node].restore(batches)
-
-    def _items(self, cursor: Cursor) -> tuple[int, ...]:
-        return tuple(feed.taken(cursor.epoch, self._looping) for feed in self.plan.feeds.values())
+        """Stop all work ahead of the position. The newest batch goes back to the feeds first."""
+        while self._in_flight:
+            newest = self._in_flight[-1]
+            self._has_dropped_work = True
+            if newest.task and self._pool.queue.alive:  # A forked child has no work to stop.
+                newest.task.cancel()
+            self._feeds.restore(newest.fed)
+            del self._in_flight[-1]
 
     @property
-    def _looping(self) -> bool:
-        return self.position.ending is not LastBatch.NONE
+    def _is_looping(self) -> bool:
+        return self.position.last_batch is not LastBatch.NONE
 
-    @property
-    def _is_fed(self) -> bool:
-        return all(feed.ready() for feed in self.plan.feeds.values())
+    def _taken_at(self, cursor: Cursor) -> tuple[int, ...]:
+        return self._feeds.taken(cursor.epoch, self._is_looping)
 
-    def _refilled(self) -> bool:
-        """False at the end of an epoch."""
-        if self.refill and not (self.plan.feeds and self._is_fed) and (refill := self.refill()):
+    def _start_of_next_epoch(self, cursor: Cursor) -> Cursor:
+        if (sampler := self.plan.epoch_sampler) is None:
+            return Cursor(epoch=cursor.epoch + 1)
+        epoch, done = sampler.progress(cursor.place)
+        return Cursor(sampler.start_of(epoch + 1) if done else cursor.place, cursor.epoch + 1)
+
+    def _prefetch(self, count: int) -> None:
+        """Start batches until `count` are in flight, or the feeds cannot be pulled further."""
+        while len(self._in_flight) < count:
+            previous = self._in_flight[-1] if self._in_flight else None
+            if previous and self._feeds:
+                # Users change their sources between epochs, so feeds are not pulled across an end.
+                is_blocked = previous.ends_epoch or previous.error
+                if is_blocked or not (self.refill or self._feeds.are_ready):
+                    return
+            before = previous or self.position
+            batch = _InFlight(before.cursor, before.taken)
+            self._in_flight.append(batch)
             try:
-                refill()
+                self._start_batch(batch, previous.task if previous else None)
+            except Exception as error:
+                self._feeds.restore(batch.fed)
+                batch.error = error
+            except BaseException:
+                self.drop_prefetched()
+                self._feeds.recover(self.position.cursor.epoch, self.position.taken)
+                raise
+            batch.taken = self._taken_at(batch.cursor)
+
+    def _start_batch(self, batch: _InFlight, previous: Task[Result] | None) -> None:
+        """Fix a batch's members, move its cursor past them, and launch its task."""
+        cursor = batch.cursor
+        sampler = self.plan.epoch_sampler
+        last_batch = self.position.last_batch
+        wanted, ends_epoch = self.plan.batch_size, False
+        if sampler and self._is_looping:
+            wanted, ends_epoch = sampler.batch_at(cursor.place, last_batch)
+
+        timings = BatchTimings(self.profile, cursor.iteration)
+        size = self._pull(batch, wanted, timings)
+        if size is None:
+            if sampler and self._is_looping:
+                raise ValueError("an external_source ended before the reader's epoch did")
+            self._feeds.restore(batch.fed)
+            batch.cursor = Cursor(cursor.place if sampler else 0, cursor.epoch + 1)
+            batch.ends_epoch = True
+            return
+
+        after = Cursor(
+            cursor.place + size, cursor.epoch, cursor.iteration + 1, cursor.sample + size
+        )
+        if ends_epoch and last_batch is LastBatch.FILL:
+            after = Cursor(after.place, cursor.epoch + 1)  # The reader's stream goes straight on.
+        elif ends_epoch:
+            after = self._start_of_next_epoch(after)
+        batch.cursor = after
+        batch.size = size
+        batch.ends_epoch = ends_epoch
+        batch.timings = timings
+        request = BatchRequest(cursor, size, dict(batch.fed), timings)
+        set_up = Interpreter(self.plan).run(request, self.resources)
+        batch.task = self.launch(set_up, previous, timings)
+
+    def _pull(self, batch: _InFlight, wanted: int, timings: BatchTimings) -> int | None:
+        """Pull the feeds for a batch. Returns its size, or None if they have ended."""
+        start = time.perf_counter()
+        size = None
+        if self._refill():
+            size = self._feeds.pull(
+                batch.fed,
+                batch.cursor,
+                wanted,
+                self._is_looping,
+                self.resources.memory,
+                is_size_fixed=self.plan.epoch_sampler is not None,
+            )
+        if self._feeds:
+            timings.pulled(start)
+        return size
+
+    def _refill(self) -> bool:
+        """Let `refill` feed a batch, unless one is queued. Returns False at the epoch's end."""
+        if self.refill is None or (self._feeds and self._feeds.are_ready):
+            return True
+        if feed_one_batch := self.refill():
+            try:
+                feed_one_batch()
             except StopIteration:
                 return False
         return True
 
-    def _next_epoch(self, cursor: Cursor) -> Cursor:
-        if (lead := self.plan.epoch_sampler) is None:
-            return Cursor(epoch=cursor.epoch + 1)
-        epoch, done = lead.progress(cursor.place)
-        return Cursor(lead.start_of(epoch + 1) if done else cursor.place, cursor.epoch + 1)
-
-    def _prefetch(self, count: int) -> None:
-        feeds = self.plan.feeds.values()
-        while len(self._ahead) < count:
-            last = self._ahead[-1] if self._ahead else None
-            # Users change their sources between epochs, so feeds are not pulled across an end.
-            blocked = last and (last.ends_epoch or last.error)
-            if feeds and last and (blocked or not (self.refill or self._is_fed)):
-                return
-            ahead = (
-                _Ahead(last.after, last.items)
-                if last
-                else _Ahead(self.position.cursor, self.position.items)
-            )
-            self._ahead.append(ahead)
-            try:
-                self._launch(ahead, last.task if last else None)
-            except Exception as error:
-                self._restore(ahead.fed)
-                ahead.error = error
-            except BaseException:
-                self.drop_prefetched()
-                for feed, taken in zip(feeds, self.position.items, strict=True):
-                    feed.recover(self.position.cursor.epoch, taken)
-                raise
-            ahead.items = self._items(ahead.after)
-
-    def _launch(self, ahead: _Ahead, after: Task[Result] | None) -> None:
-        cursor, lead, ending = ahead.after, self.plan.epoch_sampler, self.position.ending
-        size, last = self.plan.batch_size, False
-        if lead and self._looping:
-            size, last = lead.batch_at(cursor.place, ending)
-        watch, start = BatchTimings(self.profile, cursor.iteration), time.perf_counter()
-        pulled = self._pull(ahead.fed, cursor, size, fixed=bool(lead)) if self._refilled() else None
-        if self.plan.feeds:
-            watch.pulled(start)
-        if pulled is None:
-            if lead and self._looping:
-                raise ValueError("an external_source ended before the reader's epoch did")
-            self._restore(ahead.fed)
-            ahead.after, ahead.ends_epoch = (
-                Cursor(cursor.place * bool(lead), cursor.epoch + 1),
-                True,
-            )
-            return
-        moved = Cursor(
-            cursor.place + pulled, cursor.epoch, cursor.iteration + 1, cursor.sample + pulled
-        )
-        if last:
-            fills = ending is LastBatch.FILL
-            moved = Cursor(moved.place, cursor.epoch + 1) if fills else self._next_epoch(moved)
-        ahead.after, ahead.size, ahead.ends_epoch = moved, pulled, last
-        steps = Interpreter(self.plan).run(
-            BatchRequest(cursor, pulled, dict(ahead.fed), watch), self.resources
-        )
-        ahead.task, ahead.watch = self.launch(steps, after, watch), watch
-
     def launch(
-        self, steps: SetUp[T], before: Task[T] | None, watch: BatchTimings | None = None
+        self, set_up: SetUp[T], previous: Task[T] | None, timings: BatchTimings | None = None
     ) -> Task[T]:
-        """Start some steps on the pool; if the plan has state, only once the task `before` ends."""
-        task = Task(steps, self._pool.queue, next(self._ages), timer=watch)
-        if self._is_light and not self.plan.ordered:
+        """Start a set-up on the pool; if the plan has state, only once `previous` has ended."""
+        task = Task(set_up, self._pool.queue, next(self._ages), timer=timings)
+        if self._are_batches_light and not self.plan.ordered:
             task.start_here()
         else:
-            task.start(before if self.plan.ordered else None)
+            task.start(previous if self.plan.ordered else None)
         return task
-
-    def _pull(self, fed: dict[Node, Fed], cursor: Cursor, size: int, *, fixed: bool) -> int | None:
-        """Fill `fed` and return the batch's size, or None if a feed has ended."""
-        for number, node, feed in self._pulling_order:
-            with blaming(node.site):
-                seed = self.plan.seed * len(self.plan.feeds) + number
-                batches = feed.pull(
-                    Request(cursor, size, self._looping, self.resources.memory, seed)
-                )
-                if batches is None:
-                    return None
-                fed[node], count = batches, len(batches[0])
-                if count > self.plan.batch_size:
-                    raise ValueError(
-                        f"expected at most batch_size={self.plan.batch_size} samples, got {count}"
-                    )
-                if fixed and count != size:
-                    raise ValueError(
-                        f"expected {size} samples, as the other sources give in this step, got "
-                        f"{count}; a source with batch=False always follows them"
-                    )
-            if feed.per_sample and count < size and len(fed) > 1:
-                self._restore(fed)
-                return self._pull(fed, cursor, count, fixed=False)
-            size, fixed = count, fixed or not feed.per_sample
-        return size

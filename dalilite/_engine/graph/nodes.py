@@ -69,6 +69,8 @@ class Node:
         feed: For a stage that the user's code feeds, where its batches come from.
         caches: Whether the stage can use the pipeline's cache.
         to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
+        label_output: For a reader of class labels, which of its outputs has them.
+        calls_user_code: Whether it calls a function of the user's, which no digest describes.
         mixes: Whether a row of its output holds data of other rows.
         is_auxiliary: Whether it only prepares inputs for another stage of the same operator. Saved
             states leave it out, so an operator can be split into stages without outdating them.
@@ -87,6 +89,8 @@ class Node:
     feed: Feed | None = None
     caches: bool = False
     to_pixels: Callable[[Array], Array] | None = None
+    label_output: int | None = None
+    calls_user_code: bool = False
     mixes: bool = False
     is_auxiliary: bool = False
     branch: Branch | None = field(default_factory=BRANCH.get)

@@ -8,8 +8,18 @@ from PIL import Image, ImageDraw
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
+from dalilite._jit import ceil_div
 
-_CELL, _GAP, _CAPTION, _COLUMNS, _MOST = 224, 6, 14, 6, 24
+# Sizes in pixels.
+_CELL = 224
+_GAP = 6
+_CAPTION_HEIGHT = 14
+
+_COLUMNS = 6
+_MOST_SAMPLES = 24
+_LONGEST_CAPTION = 36
+_BACKGROUND = 240
+_WAVE_COLOUR = [30, 80, 160]
 _HEAT = np.array([[0, 0, 8], [70, 16, 110], [180, 50, 90], [248, 140, 30], [252, 252, 170]])
 
 
@@ -33,21 +43,21 @@ def _stretched(values: Array) -> Array:
 
 
 def _image(sample: Array, layout: str, to_pixels: Callable[[Array], Array] | None) -> Array:
-    """Of a volume or a sequence, the middle plane."""
+    """An image as HWC colours from 0 to 255. Of a volume or a sequence, it is the middle plane."""
     if not layout:
         layout = "?" * (sample.ndim - 3) + ("CHW" if sample.shape[-1] > 4 else "HWC")
     middle = tuple(
         slice(None) if axis in "HWC" else size // 2
         for axis, size in zip(layout, sample.shape, strict=True)
     )
-    plane, layout = sample[middle], "".join(axis for axis in layout if axis in "HWC")
-    plane = plane.transpose([layout.index(axis) for axis in "HWC" if axis in layout])
-    plane = np.atleast_3d(plane)[
-        ..., : 3 if layout.count("C") and plane.shape[-1] >= 3 else 1
-    ].astype(float)
+    layout = "".join(axis for axis in layout if axis in "HWC")
+    plane = sample[middle].transpose([layout.index(axis) for axis in "HWC" if axis in layout])
+    channels = 3 if "C" in layout and plane.shape[-1] >= 3 else 1
+    plane = np.atleast_3d(plane)[..., :channels].astype(float)
     if to_pixels:
         plane = np.nan_to_num(to_pixels(plane))
-    if sample.dtype != np.uint8 and not (to_pixels and plane.max() > 1.5):
+    is_in_pixel_range = sample.dtype == np.uint8 or (to_pixels and plane.max() > 1.5)
+    if not is_in_pixel_range:
         plane = 255 * _stretched(plane)
     return np.broadcast_to(np.rint(plane).clip(0, 255), (*plane.shape[:2], 3))
 
@@ -56,19 +66,20 @@ def _heat_map(sample: Array, layout: str) -> Array:
     values = (sample.T if layout == "tf" else sample).astype(float)
     if "f" in layout:
         values = values[::-1]  # Low frequencies at the bottom.
-        if values.min() >= 0 < values.max():  # Powers, not decibels yet.
+        if values.min() >= 0 and values.max() > 0:  # Powers, not decibels yet.
             values = np.log(np.maximum(values, 1e-8 * values.max()))
     steps = np.linspace(0, 1, len(_HEAT))
     return np.stack([np.interp(_stretched(values), steps, colour) for colour in _HEAT.T], axis=-1)
 
 
 def _waveform(sample: Array) -> Array:
+    """The first channel, with a bar from the lowest to the highest value in each column."""
     values = sample.reshape(len(sample), -1)[:, 0].astype(float)
     starts = np.arange(_CELL) * len(values) // _CELL
     bounds = np.array([one.reduceat(values, starts) for one in (np.minimum, np.maximum)])
     low, high = np.rint(_stretched(bounds) * (_CELL // 2 - 1))
     levels = np.arange(_CELL // 2)[::-1, None]
-    return np.where(((low <= levels) & (levels <= high))[..., None], [30, 80, 160], 240)
+    return np.where(((low <= levels) & (levels <= high))[..., None], _WAVE_COLOUR, _BACKGROUND)
 
 
 def _picture(batch: Shown, row: int) -> tuple[Image.Image, bool]:
@@ -76,7 +87,7 @@ def _picture(batch: Shown, row: int) -> tuple[Image.Image, bool]:
     sample, layout = batch.batch[row], batch.batch.layout
     is_image = ("H" in layout and "W" in layout) or (not layout and sample.ndim > 2)
     if not sample.size or (sample.ndim > 2 and not is_image):
-        pixels = np.full((1, 1, 3), 240)
+        pixels = np.full((1, 1, 3), _BACKGROUND)
     elif is_image:
         pixels = _image(sample, layout, batch.to_pixels)
     elif sample.ndim == 2 and (layout or sample.shape[1] > 8):
@@ -99,24 +110,22 @@ def can_show(batch: Shown) -> bool:
 
 def _cell(batch: Shown, row: int, boxes: Array | None) -> Image.Image:
     picture, is_image = _picture(batch, row)
-    smoothing = (
-        Image.Resampling.NEAREST if max(picture.size) < _CELL / 2 else Image.Resampling.BILINEAR
-    )
+    is_tiny = max(picture.size) < _CELL / 2
+    smoothing = Image.Resampling.NEAREST if is_tiny else Image.Resampling.BILINEAR
     if not is_image:
         return picture.resize((_CELL, _CELL // 2), smoothing)
-    share = _CELL / max(picture.size)
-    cell = picture.resize([max(round(side * share), 1) for side in picture.size], smoothing)
+    zoom = _CELL / max(picture.size)
+    cell = picture.resize([max(round(side * zoom), 1) for side in picture.size], smoothing)
     if boxes is not None and boxes.size:
         # Left, top, right and bottom: as shares of the image, as DALI has them, or else in pixels.
-        corners = np.nan_to_num(
-            boxes * (np.tile(cell.size, 2) if boxes.max() <= 1.5 else share)
-        ).clip(-1, _CELL)
+        scale = np.tile(cell.size, 2) if boxes.max() <= 1.5 else zoom
+        corners = np.nan_to_num(boxes * scale).clip(-1, _CELL)
         for box in np.sort(corners.reshape(-1, 2, 2), axis=1):
             ImageDraw.Draw(cell).rectangle(box.ravel().tolist(), outline="lime", width=2)
     return cell
 
 
-def contact_sheet(outputs: Sequence[Shown], count: int = _MOST) -> Image.Image:
+def contact_sheet(outputs: Sequence[Shown], count: int = _MOST_SAMPLES) -> Image.Image:
     """The first samples of each output that `can_show`, with the boxes of another drawn on them."""
     boxes = next((one for one in outputs if len(one) and _are_boxes(one)), None)
     cells = [
@@ -128,13 +137,22 @@ def contact_sheet(outputs: Sequence[Shown], count: int = _MOST) -> Image.Image:
         raise ValueError(
             "there is nothing to show: no output has images, spectrograms or waveforms"
         )
-    across, down = _CELL + _GAP, max(cell.height for cell, _ in cells) + _CAPTION + _GAP
-    size = min(len(cells), _COLUMNS) * across + _GAP, -(-len(cells) // _COLUMNS) * down + _GAP
-    sheet = Image.new("RGB", size, "white")
+    column_width = _CELL + _GAP
+    row_height = max(cell.height for cell, _ in cells) + _CAPTION_HEIGHT + _GAP
+    width = min(len(cells), _COLUMNS) * column_width + _GAP
+    height = ceil_div(len(cells), _COLUMNS) * row_height + _GAP
+    sheet = Image.new("RGB", (width, height), "white")
     for index, (cell, name) in enumerate(cells):
-        left, top = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down
+        row, column = divmod(index, _COLUMNS)
+        left = _GAP + column * column_width
+        top = _GAP + row * row_height
         sheet.paste(cell, (left, top))
-        caption = "".join(one if one.isprintable() else "?" for one in name)
-        caption = caption if len(caption) <= 36 else f"...{caption[-33:]}"
-        ImageDraw.Draw(sheet).text((left, top + cell.height + 1), caption, "black")
+        ImageDraw.Draw(sheet).text((left, top + cell.height + 1), _caption(name), "black")
     return sheet
+
+
+def _caption(name: str) -> str:
+    caption = "".join(letter if letter.isprintable() else "?" for letter in name)
+    if len(caption) > _LONGEST_CAPTION:
+        return "..." + caption[-(_LONGEST_CAPTION - 3) :]
+    return caption

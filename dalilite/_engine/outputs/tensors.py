@@ -55,7 +55,8 @@ class _ArrayLike(ABC):
         source = self.data_ptr()
         if any(option is not None for option in (*stream, *options.values())):
             raise TypeError("a stream goes with a device pointer, and dalilite writes to none")
-        if (size := self._as_numpy().nbytes) and not getattr(ptr, "value", ptr):
+        size = self._as_numpy().nbytes
+        if size and not getattr(ptr, "value", ptr):
             raise ValueError("expected an address, got a null pointer")
         ctypes.memmove(ptr, source, size)
 
@@ -64,8 +65,10 @@ class TensorCPU(_ArrayLike):
     """One sample, or a whole uniform batch, with its layout."""
 
     def __init__(self, array: Any, layout: str | None = "", source_info: str = "") -> None:
-        self._array, self._layout, self._source = plain(array), layout or "", source_info
-        to_dali_type(self._array.dtype)
+        self._array = plain(array)
+        self._layout = layout or ""
+        self._source = source_info
+        to_dali_type(self._array.dtype)  # It raises for a type that DALI lacks.
 
     def _as_numpy(self) -> Array:
         return self._array
@@ -104,17 +107,20 @@ class TensorCPU(_ArrayLike):
     def squeeze(self, dim: int | None = None) -> bool:
         """Remove all axes of extent 1, or only `dim`. Returns whether there was one."""
         axes = range(self.ndim())
-        gone = [at for at in (axes if dim is None else [axes[dim]]) if self._array.shape[at] == 1]
-        self._array = self._array.squeeze(tuple(gone))
-        self._layout = "".join(one for at, one in enumerate(self._layout) if at not in gone)
-        return bool(gone)
+        candidates = axes if dim is None else [axes[dim]]
+        removed = tuple(axis for axis in candidates if self._array.shape[axis] == 1)
+        self._array = self._array.squeeze(removed)
+        self._layout = "".join(
+            name for axis, name in enumerate(self._layout) if axis not in removed
+        )
+        return bool(removed)
 
     def __repr__(self) -> str:
         return f"TensorCPU({self._array!r}, layout={self._layout!r})"
 
 
 class TensorGPU(TensorCPU):
-    """One that is marked for the GPU. It lies in the host's memory all the same."""
+    """A tensor that is marked for the GPU. It lies in the host's memory all the same."""
 
     device = "gpu"
 
@@ -131,27 +137,28 @@ class TensorListCPU(_ArrayLike):
     """
 
     to_pixels: Callable[[Array], Array] | None = None
-    _sample = TensorCPU
+    _tensor_class = TensorCPU
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:
         self.batch = as_batch(samples, layout)
-        self._rows: Provenance | None = None
+        self._provenance: Provenance | None = None
 
     @classmethod
-    def wrap(cls, batch: Batch, rows: Provenance | None, device: str) -> TensorListCPU:
+    def wrap(cls, batch: Batch, provenance: Provenance | None, device: str) -> TensorListCPU:
         """A pipeline's output."""
         wrapped = object.__new__(TensorListGPU if device == "gpu" else TensorListCPU)
-        wrapped.batch, wrapped._rows = batch, rows
+        wrapped.batch = batch
+        wrapped._provenance = provenance
         return wrapped
 
     @classmethod
     def broadcast(cls, tensor: TensorCPU, num_samples: int) -> TensorListCPU:
-        """One sample, so many times."""
+        """A batch of `num_samples` times one sample."""
         return cls([tensor] * num_samples)
 
     def as_cpu(self) -> TensorListCPU:
         """The same data, without the mark for the GPU."""
-        return self.wrap(self.batch, self._rows, "cpu") if self.device == "gpu" else self
+        return self.wrap(self.batch, self._provenance, "cpu") if self.device == "gpu" else self
 
     def set_layout(self, layout: str | None) -> None:
         """Give the axes of a sample other letters."""
@@ -159,7 +166,7 @@ class TensorListCPU(_ArrayLike):
 
     def as_reshaped_tensor(self, shape: Sequence[int]) -> TensorCPU:
         """All elements of all samples in one shape."""
-        return self._sample(self.batch.flat().reshape(shape))
+        return self._tensor_class(self.batch.flat().reshape(shape))
 
     def _as_numpy(self) -> Array:
         return self.batch.array()
@@ -168,7 +175,7 @@ class TensorListCPU(_ArrayLike):
         return len(self.batch)
 
     def __getitem__(self, index: int) -> TensorCPU:
-        return self._sample(self.at(index), self.batch.layout, self.source_info(index))
+        return self._tensor_class(self.at(index), self.batch.layout, self.source_info(index))
 
     def __iter__(self) -> Iterator[TensorCPU]:
         return (self[index] for index in range(len(self)))
@@ -182,16 +189,15 @@ class TensorListCPU(_ArrayLike):
     def head(self, count: int) -> TensorListCPU:
         """The first samples, up to `count`."""
         rows = np.arange(min(count, len(self)))
-        batch = (
-            Batch.of(self.as_array()[:count], self.layout())
-            if self.batch.uniform and not self.batch.is_text
-            else self.batch.take(rows)
-        )
-        return self.wrap(batch, self._rows and self._rows.take(rows), self.device)
+        if self.batch.uniform and not self.batch.is_text:
+            batch = Batch.of(self.as_array()[:count], self.layout())
+        else:
+            batch = self.batch.take(rows)
+        return self.wrap(batch, self._provenance and self._provenance.take(rows), self.device)
 
     def source_info(self, index: int) -> str:
         """Where a sample was read from, such as a file's path, or nothing."""
-        return self._rows.source(index) if self._rows else ""
+        return self._provenance.source(index) if self._provenance else ""
 
     def as_array(self) -> Array:
         """A uniform batch as one array, without a copy."""
@@ -199,7 +205,7 @@ class TensorListCPU(_ArrayLike):
 
     def as_tensor(self) -> TensorCPU:
         """A uniform batch as one tensor, without a copy."""
-        return self._sample(self.batch.array(), self.batch.layout and f"N{self.batch.layout}")
+        return self._tensor_class(self.batch.array(), self.batch.layout and f"N{self.batch.layout}")
 
     def is_dense_tensor(self) -> bool:
         """Whether all samples have one shape."""
@@ -230,7 +236,8 @@ class TensorListCPU(_ArrayLike):
         """In a notebook, a contact sheet."""
         if not contact_sheet.can_show(self):
             return None
-        contact_sheet.contact_sheet([self]).save(stream := io.BytesIO(), "PNG")
+        stream = io.BytesIO()
+        contact_sheet.contact_sheet([self]).save(stream, "PNG")
         return stream.getvalue()
 
     def __repr__(self) -> str:
@@ -240,9 +247,10 @@ class TensorListCPU(_ArrayLike):
 
 
 class TensorListGPU(TensorListCPU):
-    """One that is marked for the GPU. It lies in the host's memory all the same."""
+    """A batch that is marked for the GPU. It lies in the host's memory all the same."""
 
-    device, _sample = "gpu", TensorGPU
+    device = "gpu"
+    _tensor_class = TensorGPU
 
 
 def as_batch(data: Any, layout: str | None = None) -> Batch:

@@ -20,9 +20,10 @@ def usable_cores() -> int:
     """The cores that this process may run on, within its share of the node and of any quota."""
     own = _allowed_cores(0)
     ranks = _local_ranks()
-    # A launcher may have bound each rank to cores of its own. Its own set is what they all share.
+    # A launcher may have bound each rank to its own cores. The launcher's set is what all share.
     shared = max(own, _allowed_cores(os.getppid())) if ranks > 1 else own
-    return max(min(own, int(min(shared, _quota_cores()) // ranks)), 1)
+    fair_share = int(min(shared, _quota_cores()) // ranks)
+    return max(min(own, fair_share), 1)
 
 
 def thread_count(num_threads: int | None) -> int:
@@ -57,21 +58,25 @@ def _quota_cores() -> float:
     """The tightest CPU quota of this process's control group and its ancestors, rounded up."""
     quotas = [math.inf]
     for line in _words_of(_OWN_CGROUPS):
+        # A line is "hierarchy:controllers:path". Under cgroup v2, it names no controllers.
         _, _, place = line.partition(":")
         controllers, _, path = place.partition(":")
         if controllers and "cpu" not in controllers.split(","):
             continue
         group = PurePosixPath(path.lstrip("/"))
         for folder in (_CGROUPS / controllers / one for one in (group, *group.parents)):
-            version_1 = folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us"
-            limit = _words_of(*version_1) if controllers else _words_of(folder / "cpu.max")
+            if controllers:
+                limit = _words_of(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
+            else:
+                limit = _words_of(folder / "cpu.max")
             if len(limit) == 2 and limit[0].isdecimal():  # No quota is "max", or -1.
-                quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
+                quota, period = map(int, limit)
+                quotas.append(math.ceil(quota / period))
     return min(quotas)
 
 
 def _words_of(*files: Path) -> list[str]:
-    """Nothing if one is missing, as on other systems than Linux."""
+    """The words of some files; none if a file is missing, as on other systems than Linux."""
     try:
         return [word for file in files for word in file.read_text().split()]
     except OSError:

@@ -43,9 +43,9 @@ class ProcessLock:
     def get(self) -> "threading.RLock":
         """This process's lock, for a ``with`` statement."""
         process = os.getpid()
-        return self._by_process.get(process) or self._by_process.setdefault(
-            process, threading.RLock()
-        )
+        if process not in self._by_process:
+            self._by_process.setdefault(process, threading.RLock())  # The first thread's wins.
+        return self._by_process[process]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ProcessLock, ()

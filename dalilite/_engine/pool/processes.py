@@ -1,4 +1,13 @@
-"""Calling the user's Python in worker processes, where it does not compete for the GIL."""
+"""Calling the user's Python in worker processes, where it does not compete for the GIL.
+
+Each worker process has a pipe, and a courier thread in this process that alone uses our end of it.
+Couriers take orders from one shared queue, so a worker has at most one order at a time. Only its
+courier writes an order's reply, once; whoever asked reads it after the bell or the future says so.
+Every order that begins gets a reply, which is an error if the worker has died.
+
+Workers ignore Ctrl-C. They are killed when their pipeline is dropped, and end by themselves if this
+process dies. A forked child inherits neither the couriers nor the right to stop the workers.
+"""
 
 import multiprocessing
 import os
@@ -14,16 +23,20 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from multiprocessing import connection
+from multiprocessing.process import BaseProcess
 from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 import numpy as np
 
 from dalilite._engine.pool.locks import Doorbell
+from dalilite._jit import ceil_div
 
 StartMethod = Literal["fork", "spawn", "forkserver"]
 Outcome = tuple[Any, Exception | None]
 """What a call returned, or else what it raised."""
+Call = tuple[Any, int | None]
+"""A function's argument, and the seed for the global generators or None."""
 
 
 class ProcessOptions(NamedTuple):
@@ -40,16 +53,17 @@ class ProcessOptions(NamedTuple):
 
 
 class Order:
-    """Calls for one worker to make, each an argument and a seed or None.
+    """Calls for one worker to make.
 
     Attributes:
-        reply: None until they are made. Then their outcomes, or why the worker gave none.
+        reply: None until they are made. Then it is their outcomes, or why the worker gave none.
     """
 
-    def __init__(self, calls: Sequence[tuple[Any, int | None]]) -> None:
+    def __init__(self, calls: Sequence[Call]) -> None:
         self.calls = calls
         self.reply: list[Outcome] | Exception | None = None
-        self._is_wanted, self._bell = True, Doorbell()
+        self._is_wanted = True
+        self._bell = Doorbell()
 
     def begin(self) -> bool:
         """Returns whether the calls are still to be made."""
@@ -78,7 +92,7 @@ class Order:
 class _FutureOrder(Order):
     """An order that a stage awaits, with no thread waiting."""
 
-    def __init__(self, calls: Sequence[tuple[Any, int | None]]) -> None:
+    def __init__(self, calls: Sequence[Call]) -> None:
         super().__init__(calls)
         self.future = Future[list[Outcome]]()
 
@@ -92,32 +106,36 @@ class _FutureOrder(Order):
             self.future.set_result(reply)
 
 
-def _reseed(key: int) -> None:
-    """Forked workers would all draw the same numbers, and unseeded ones could not be repeated."""
-    random.seed(key)
-    np.random.seed(key % 2**32)  # noqa: NPY002
+_Orders = queue.SimpleQueue[Order | None]
+
+
+def _reseed(seed: int) -> None:
+    """Seed the global generators, from which forked workers would all draw the same numbers."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(key % 2**63)
+        torch.default_generator.manual_seed(seed % 2**63)
 
 
-def _answer(function: Callable[[Any], Any], argument: Any, key: int | None) -> bytes:
+def _answer(function: Callable[[Any], Any], argument: Any, seed: int | None) -> bytes:
     # Each outcome is pickled at once, since the function may reuse its arrays for the next.
     try:
-        if key is not None:
-            _reseed(key)
+        if seed is not None:
+            _reseed(seed)
         return pickle.dumps((function(argument), None), pickle.HIGHEST_PROTOCOL)
     except Exception as error:
         error.add_note(f"In a worker process:\n{traceback.format_exc()}")
         try:
-            pickle.loads(answer := pickle.dumps((None, error)))
+            answer = pickle.dumps((None, error))
+            pickle.loads(answer)  # Some exception classes can be pickled, but not unpickled.
         except Exception:
-            return pickle.dumps(
-                (None, RuntimeError(traceback.format_exception_only(error)[0].strip()))
-            )
+            summary = traceback.format_exception_only(error)[0].strip()
+            return pickle.dumps((None, RuntimeError(summary)))
         return answer
 
 
 def _serve(function: Any, pipe: connection.Connection) -> None:
+    """A worker's life: answer each list of calls that comes through the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's business.
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -134,15 +152,18 @@ def _serve(function: Any, pipe: connection.Connection) -> None:
         pipe.send([_answer(function, *call) for call in pipe.recv()])
 
 
-def _relay(process: Any, pipe: connection.Connection, requests: "queue.SimpleQueue[Any]") -> None:
-    while order := requests.get():
+def _carry_orders(process: BaseProcess, pipe: connection.Connection, orders: _Orders) -> None:
+    """A courier's life, up to a None in the queue."""
+    while order := orders.get():
         if order.begin():
             order.deliver(_exchange(process, pipe, order))
-        del order
+        del order  # An idle thread must not keep the samples alive.
     pipe.close()
 
 
-def _exchange(process: Any, pipe: connection.Connection, order: Order) -> list[Outcome] | Exception:
+def _exchange(
+    process: BaseProcess, pipe: connection.Connection, order: Order
+) -> list[Outcome] | Exception:
     try:
         pipe.send(order.calls)
         # The pipe's other end may live on in a process that the worker started.
@@ -157,12 +178,12 @@ def _exchange(process: Any, pipe: connection.Connection, order: Order) -> list[O
         return error
 
 
-_STARTED = weakref.WeakSet[Any]()
+_STARTED = weakref.WeakSet[BaseProcess]()
 
 
 def _disown_workers() -> None:
     """In a forked child, which would otherwise end its parent's workers when it exits."""
-    vars(multiprocessing.process)["_children"].difference_update(_STARTED)
+    multiprocessing.process._children.difference_update(_STARTED)  # type: ignore[attr-defined]
 
 
 if hasattr(os, "register_at_fork"):
@@ -170,56 +191,59 @@ if hasattr(os, "register_at_fork"):
 
 
 def _stop(
-    owner: int,
-    processes: list[Any],
-    relays: list[threading.Thread],
-    requests: "queue.SimpleQueue[Any]",
+    owner: int, processes: list[BaseProcess], couriers: list[threading.Thread], orders: _Orders
 ) -> None:
     if owner != os.getpid():
         return
     for process in processes:
         process.kill()
-        requests.put(None)
-    for process, relay in zip(processes, relays, strict=True):
-        if relay is not threading.current_thread():
-            relay.join(1)
+        orders.put(None)
+    for process, courier in zip(processes, couriers, strict=True):
+        if courier is not threading.current_thread():  # The garbage collector may run on any.
+            courier.join(1)
         process.join(1)
 
 
 class Processes:
     """Workers that each have a copy of one function. They end with their pipeline."""
 
-    def __init__(self, function: Callable[[Any], Any], workers: ProcessOptions) -> None:
+    def __init__(self, function: Callable[[Any], Any], options: ProcessOptions) -> None:
         # DALI's default, and the only one that needs no guard around a script's main code.
         default = "fork" if sys.platform == "linux" else "spawn"
-        context: Any = multiprocessing.get_context(workers.start_method or default)
+        context: Any = multiprocessing.get_context(options.start_method or default)
         sent = function if context.get_start_method() == "fork" else cloudpickle.dumps(function)
-        self.count, self._requests = workers.processes, queue.SimpleQueue[Any]()
-        processes, relays = [], []
+        self.count = options.processes
+        self._orders = _Orders()
+        processes, couriers = [], []
         for _ in range(self.count):
             ours, theirs = context.Pipe()
-            processes.append(context.Process(target=_serve, args=(sent, theirs), daemon=True))
-            processes[-1].start()
-            _STARTED.add(processes[-1])
+            process = context.Process(target=_serve, args=(sent, theirs), daemon=True)
+            process.start()
             theirs.close()
-            arguments = processes[-1], ours, self._requests
-            relays.append(
-                threading.Thread(target=_relay, args=arguments, name="dalilite-relay", daemon=True)
+            _STARTED.add(process)
+            processes.append(process)
+            courier = threading.Thread(
+                target=_carry_orders,
+                args=(process, ours, self._orders),
+                name="dalilite-courier",
+                daemon=True,
             )
-        for relay in relays:
-            relay.start()
-        assert workers.cleanup is not None
-        workers.cleanup.callback(_stop, os.getpid(), processes, relays, self._requests)
+            couriers.append(courier)
+        for courier in couriers:  # Only now, so that no worker is forked from among them.
+            courier.start()
+        assert options.cleanup is not None
+        options.cleanup.callback(_stop, os.getpid(), processes, couriers, self._orders)
 
-    def submit(self, calls: Sequence[tuple[Any, int | None]]) -> Order:
-        """Have one worker call the function on some arguments, each with a seed or None."""
-        self._requests.put(order := Order(calls))
+    def submit(self, calls: Sequence[Call]) -> Order:
+        """Have one worker make some calls of the function."""
+        order = Order(calls)
+        self._orders.put(order)
         return order
 
-    def spread(self, calls: Sequence[tuple[Any, int | None]]) -> "list[Future[list[Outcome]]]":
-        """The same in consecutive parts, for all workers."""
-        size = max(-(-len(calls) // (2 * self.count)), 1)
+    def spread(self, calls: Sequence[Call]) -> "list[Future[list[Outcome]]]":
+        """Have all workers make some calls, in consecutive parts: about two for each worker."""
+        size = max(ceil_div(len(calls), 2 * self.count), 1)
         orders = [_FutureOrder(calls[start : start + size]) for start in range(0, len(calls), size)]
         for order in orders:
-            self._requests.put(order)
+            self._orders.put(order)
         return [order.future for order in orders]

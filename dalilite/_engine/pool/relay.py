@@ -1,107 +1,128 @@
-"""Sharing brief tables with a pool, for a caller who makes one call after another.
+"""Sharing brief kernel work with a pool, for a caller who makes one eager call after another.
 
 Waking a thread takes about as long as a small layer's convolution, and so does taking turns with
-the GIL. The caller therefore works on the table itself, and a thread that has helped stays in
-compiled code for a moment, where it finds the next table without being woken.
+the GIL. The caller, or *host*, therefore runs rows itself. A thread that has helped spins in
+compiled code for a moment, where it finds the host's next work without being woken. On two cores,
+this makes the single-image layers of bench/layers.py 1.5 times as fast.
 
-One caller at a time is the host. It writes the board only while `turn` is even, and returns only
-when `turn` is even again and `working` is 0. A helper adds itself to `working` before it looks at
-`turn`, so the table outlives every helper that is in it. A helper runs rows as any thread does,
-through `drain_table`, and changes nothing else in its worker's record.
+The host and its helpers meet at one shared record, the *board*:
+
+* There is one host at a time. It writes `work` and `memory` only while `offer` is even.
+* `offer` is odd while the work may be joined. The host returns only when `offer` is even again and
+  `helpers_inside` is 0.
+* A helper adds itself to `helpers_inside` before it reads `offer`, and both steps are fences. So
+  either the host sees the helper and waits, or the helper sees that the offer is over. The work
+  therefore outlives every helper that is in it.
+* A helper runs rows as any thread does, through `drain_rows`, and changes nothing else in its
+  thread's state.
 """
 
 import contextlib
 import threading
-from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.thread_state import ThreadState
-from dalilite._engine.pool.work import DRAINED, NO_ROOM, KernelWork, Work, drain_table
+from dalilite._engine.pool.work import DRAINED, NO_ROOM, KernelWork, Work, drain_rows
 from dalilite._engine.pool.work_queue import WorkQueue
-from dalilite._jit import inlined, pool_kernel
+from dalilite._jit import JobRecord, Thread, inlined, pool_kernel
 from dalilite._jit.compiler import native
 from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
 
 _SHORTEST_NANOSECONDS = 15_000
-_LONGEST_NANOSECONDS = 20_000_000  # A thread that works on a table does not notice Ctrl-C.
-_PATIENCE = 500_000
-"""How often a helper looks for the next table before it sleeps: for about 0.2 ms."""
+_LONGEST_NANOSECONDS = 20_000_000  # A host does not notice Ctrl-C while it runs rows.
+_MOST_SPINS = 500_000
+"""How often a helper looks for the next offer before it goes back to sleep: for about 0.2 ms."""
 
-_WORD = ("i8", 1)
+_SLEEPS, _NEEDS_MEMORY = 0, 1
+"""Why `_help` returned."""
+
+# The counters are arrays of one element, so that kernels can take their addresses.
 _BOARD = [
-    ("drain", "i8"),
-    ("table", "i8"),
+    ("drain_rows", "i8"),
+    ("work", "i8"),
     ("memory", "i8"),
-    ("turn", *_WORD),
-    ("working", *_WORD),
+    ("offer", "i8", 1),
+    ("helpers_inside", "i8", 1),
 ]
-"""`turn` is odd while `table` is on offer. `working` counts the helpers that may be using it."""
+_DRAIN_ROWS, _WORK, _MEMORY = range(3)
+"""The first fields' places among the board's words, through which Python writes them fastest."""
 
 
 @pool_kernel(*_BOARD)
-def _host(board: Any, thread: Any, variant: None) -> int:
-    turn, working = pointer(board.turn, np.int64), pointer(board.working, np.int64)
-    fetch_add(turn, 1)
-    outcome = call_kernel(board.drain, board.table, thread)
-    fetch_add(turn, 1)
-    waits = fetch_add(working, 0) > 0
+def _host(board: JobRecord, thread: Thread, variant: None) -> int:
+    offer = pointer(board.offer, np.int64)
+    helpers_inside = pointer(board.helpers_inside, np.int64)
+    fetch_add(offer, 1)
+    outcome = call_kernel(board.drain_rows, board.work, thread)
+    fetch_add(offer, 1)
+    # Spin on plain loads. Adding 0 is the fence after which the helpers' results can be read.
+    waits = fetch_add(helpers_inside, 0) > 0
     while waits:
-        waits = load_shared(working) > 0 or fetch_add(working, 0) > 0
+        waits = load_shared(helpers_inside) > 0 or fetch_add(helpers_inside, 0) > 0
     return outcome
 
 
 @inlined
-def _join(board: Any, thread: Any) -> bool:
-    """Work on the table, if it is still on offer. Returns False if there is too little scratch."""
-    working, fits = pointer(board.working, np.int64), True
-    fetch_add(working, 1)
-    if fetch_add(pointer(board.turn, np.int64), 0) & 1:
-        fits = call_kernel(board.drain, board.table, thread) != NO_ROOM
-    fetch_add(working, -1)
+def _join(board: JobRecord, thread: Thread) -> bool:
+    """Run rows, if the work is still on offer. Returns False if the thread lacks memory."""
+    helpers_inside = pointer(board.helpers_inside, np.int64)
+    fits = True
+    fetch_add(helpers_inside, 1)
+    is_on_offer = fetch_add(pointer(board.offer, np.int64), 0) & 1
+    if is_on_offer:
+        fits = call_kernel(board.drain_rows, board.work, thread) != NO_ROOM
+    fetch_add(helpers_inside, -1)
     return fits
 
 
 @pool_kernel(*_BOARD)
-def _help(board: Any, thread: Any, variant: None) -> int:
-    # Returns 1 to ask for more scratch.
-    seen, looks = 0, 0
-    while looks < _PATIENCE:
-        turn = load_shared(pointer(board.turn, np.int64))
-        looks += 1
-        if turn & 1 and turn != seen:
+def _help(board: JobRecord, thread: Thread, variant: None) -> int:
+    """Join each new offer, until none has come for a while."""
+    joined_offer = 0
+    spins = 0
+    while spins < _MOST_SPINS:
+        offer = load_shared(pointer(board.offer, np.int64))
+        spins += 1
+        if (offer & 1) and offer != joined_offer:
             if not _join(board, thread):
-                return 1
-            seen, looks = turn, 0
-    return 0
+                return _NEEDS_MEMORY
+            joined_offer = offer
+            spins = 0
+    return _SLEEPS
 
 
 class Relay:
-    """Runs tables on the calling thread, in place of one of a pool's, with the others' help."""
+    """Runs brief work on the calling thread, in place of one of a pool's, with the others' help."""
 
     def __init__(self, queue: WorkQueue) -> None:
-        self._queue, self._hosting, self._board = queue, threading.Lock(), np.zeros(1, _host.fields)
-        self._words, self._address = self._board.view(np.int64).data, address_of(self._board)
+        self._queue = queue
+        self._hosting = threading.Lock()
+        self._board = np.zeros(1, _host.fields)
+        self._words = self._board.view(np.int64).data
+        self._address = address_of(self._board)
+        # An item for each helper that is queued or spinning. Unlike a count, it needs no lock.
         self._helpers: list[None] = []
 
     def run(self, work: Work) -> bool:
-        """Do all of `work` if it is a brief table, and no other caller is here. Returns whether."""
-        if not (isinstance(work, KernelWork) and len(work.order) > 1):
+        """Do all of `work`, if it is brief and there is no other host. Returns whether it did."""
+        if not isinstance(work, KernelWork) or len(work.order) < 2:
             return False
-        if (
-            not _SHORTEST_NANOSECONDS < work.nanoseconds < _LONGEST_NANOSECONDS
-            or self._hosting.locked()
-        ):
+        is_brief = _SHORTEST_NANOSECONDS < work.nanoseconds < _LONGEST_NANOSECONDS
+        if not is_brief or self._hosting.locked():
             return False
         with self._hosting:
-            thread, host, words = ThreadState.current(), native(_host), self._words
+            host = native(_host)
+            thread = ThreadState.current()
             thread.reserve(work.memory)
-            words[0], words[1], words[2] = drain_table.address(), work.address, work.memory
-            if (
-                missing := min(self._queue.num_threads, len(work.order)) - 1 - len(self._helpers)
-            ) > 0:
-                native(_help)
+            self._words[_DRAIN_ROWS] = drain_rows.address()
+            self._words[_WORK] = work.address
+            self._words[_MEMORY] = work.memory
+            wanted = min(self._queue.num_threads, len(work.order)) - 1
+            missing = wanted - len(self._helpers)
+            if missing > 0:
+                native(_help)  # Compile it here, since a pool's job must not raise.
                 self._helpers += [None] * missing
                 self._queue.put([(0, self._assist)] * missing)
             outcome = host(self._address, thread.address, 0)
@@ -113,7 +134,7 @@ class Relay:
 
     def _assist(self, _: int) -> None:
         thread = ThreadState.current()
-        with contextlib.suppress(MemoryError):  # The caller then does these rows.
-            while native(_help)(self._address, thread.address, 0):
-                thread.reserve(self._words[2])
+        with contextlib.suppress(MemoryError):  # The host then does these rows.
+            while native(_help)(self._address, thread.address, 0) == _NEEDS_MEMORY:
+                thread.reserve(self._words[_MEMORY])
         self._helpers.pop()

@@ -1,4 +1,14 @@
-"""Drives one batch through its stages."""
+"""Drives one batch through its stages.
+
+A task alternates between its set-up generator and the work that this yields:
+
+* One thread at a time runs `advance`, and only that thread touches the generator.
+* Shared work is drained by `_drainers` threads. Each counts itself off under the lock, and the last
+  one goes on with `advance`. So no thread waits for a stage, and the generator resumes only after
+  every row has ended.
+* Any thread may `cancel`. Rows that are running end first.
+* A task finishes exactly once. `_result` or `_error` is written before that, and read after it.
+"""
 
 import contextlib
 import functools
@@ -14,6 +24,7 @@ from dalilite._engine.pool.work_queue import WorkQueue
 
 T = TypeVar("T")
 _AHEAD = -(1 << 62)
+"""Added to a task's age, this gives a lane that goes before all computation."""
 
 
 class Timer(Protocol):
@@ -23,17 +34,17 @@ class Timer(Protocol):
         """Note the time since `start` as spent in Python."""
 
     def awaited(self, start: float) -> None:
-        """Note it as spent outside this process."""
+        """Note the time since `start` as spent outside this process."""
 
     def drain(self, work: Work, thread: ThreadState, *, interruptible: bool) -> bool:
         """Call `Work.drain`, and note its time."""
 
 
 class Task(Generic[T]):
-    """Runs `SetUp` on a pool. No thread waits for a stage: whichever ends it sets up the next.
+    """Runs a `SetUp` on a pool. No thread waits for a stage: whichever ends it sets up the next.
 
     Args:
-        steps: What to run.
+        set_up: What to run.
         queue: Where to share work; None runs all of it on the thread that calls `advance`.
         age: Tasks with a lower number go first.
         relay: For a caller outside the pool, what shares brief work with it.
@@ -42,19 +53,23 @@ class Task(Generic[T]):
 
     def __init__(
         self,
-        steps: SetUp[T],
+        set_up: SetUp[T],
         queue: WorkQueue | None,
         age: int = 0,
         relay: Relay | None = None,
         timer: Timer | None = None,
     ) -> None:
-        self._steps, self._queue, self._age, self._relay = steps, queue, age, relay
+        self._generator = set_up
+        self._queue = queue
+        self._age = age
+        self._relay = relay
         self._timer = timer
-        self._turn = queue.setting_up if queue else contextlib.nullcontext()
+        self._setting_up = queue.setting_up if queue else contextlib.nullcontext()
         self._work: Work | None = None
         self._drainers = 0
         self._lock = threading.Lock()
-        self._cancelled = self._finished = False
+        self._cancelled = False
+        self._finished = False
         self._running = threading.Lock()  # An event would do, at several times the cost.
         self._running.acquire()
         self._error: BaseException | None = None
@@ -88,18 +103,17 @@ class Task(Generic[T]):
         try:
             while not (self._cancelled or self._error):
                 work = self._work = self._set_up()
-                if (
-                    self._cancelled
-                    or not len(work.order)
-                    or (self._relay and self._relay.run(work))
-                ):
+                if self._cancelled or not len(work.order):
+                    continue
+                if self._relay and self._relay.run(work):
                     continue
                 if self._queue is not None and isinstance(work, FutureWork):
                     self._relay = None
                     work.then(functools.partial(self._arrived, time.perf_counter()))
                     return
-                # A caller who waits anyway is as good as one of the pool's threads.
-                if self._queue is not None and work.threads > bool(self._relay):
+                # An eager caller, who waits anyway, is as good as one of the pool's threads.
+                threads_at_hand = 1 if self._relay else 0
+                if self._queue is not None and work.threads > threads_at_hand:
                     self._drainers = min(work.threads, self._queue.num_threads)
                     self._relay = None  # One of the pool's threads goes on from here.
                     self._share(work, self._drainers)
@@ -112,10 +126,10 @@ class Task(Generic[T]):
         self._finish()
 
     def _set_up(self) -> Work:
-        with self._turn:
+        with self._setting_up:
             start = time.perf_counter()
             try:
-                return next(self._steps)
+                return next(self._generator)
             finally:
                 if self._timer:
                     self._timer.set_up(start)
@@ -134,22 +148,23 @@ class Task(Generic[T]):
         def drain(_: int) -> None:
             try:
                 if not self._drain(work, interruptible=True):
-                    self._share(work, 1)
+                    self._share(work, 1)  # Interrupted: queue this share again, in its lane.
                     return
             except BaseException as error:
                 self._error = error
                 work.cancel()
             with self._lock:
                 self._drainers -= 1
-                last = not self._drainers
-            if last:
+                is_last = not self._drainers
+            if is_last:
                 self.advance()
 
         assert self._queue is not None
-        self._queue.put([(0, drain)] * threads, self._age + _AHEAD * work.ahead)
+        lane = _AHEAD + self._age if work.ahead else self._age
+        self._queue.put([(0, drain)] * threads, lane)
 
     def _finish(self) -> None:
-        self._steps.close()
+        self._generator.close()
         self._work = None
         with self._lock:
             # Ctrl-C can end a task on the caller's thread just after its work went to the pool.
@@ -177,7 +192,7 @@ class Task(Generic[T]):
             self._running.acquire(timeout=POLL_SECONDS)
 
     def result(self) -> T:
-        """Wait, then return what the steps returned or raise what they raised."""
+        """Wait, then return what the set-up returned, or raise what it raised."""
         self.wait()
         if self._error is not None:
             raise self._error

@@ -1,4 +1,10 @@
-"""The pool as users see it: for their own jobs, with their errors."""
+"""The pool as users see it: for their own jobs, with their errors.
+
+Any thread, a job's included, may add work and start it; the pool's lock guards the held jobs. Each
+started job belongs to the `_Run` that was current then, and counts itself off there when it ends,
+also if it raised or was abandoned. A wait ends that run, so no error outlasts the wait that raises
+it. The waiting thread takes no lock that is written in Python, so Ctrl-C cannot wedge the pool.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +17,8 @@ from types import TracebackType
 from dalilite._engine.pool.cores import thread_count
 from dalilite._engine.pool.locks import Doorbell
 from dalilite._engine.pool.work_queue import Job, WorkQueue
+
+_MOST_NOTES = 10
 
 
 class _Run:
@@ -47,10 +55,10 @@ class _Run:
 def with_others(first: BaseException, others: list[BaseException]) -> BaseException:
     """Attach further failures to `first`, as notes and as its attribute `others`."""
     first.others = others  # type: ignore[attr-defined]  # The manual promises it, on any type.
-    for other in others[:10]:
+    for other in others[:_MOST_NOTES]:
         first.add_note(f"Also failed: {type(other).__name__}: {other}")
-    if len(others) > 10:
-        first.add_note(f"... and {len(others) - 10} more")
+    if len(others) > _MOST_NOTES:
+        first.add_note(f"... and {len(others) - _MOST_NOTES} more")
     return first
 
 
@@ -78,7 +86,7 @@ class ThreadPool:
             raise TypeError(f"expected a job to call with a worker's index, got {job!r}")
         # Python's own numbers, because a NumPy unsigned integer would wrap when negated.
         rank = operator.index(priority) if hasattr(priority, "__index__") else float(priority)
-        if rank != rank:
+        if rank != rank:  # `math.isnan` would overflow on a huge integer.
             raise ValueError("expected a priority that can be ordered, got NaN")
         with self._lock:
             self._held.append((rank, job))
@@ -90,7 +98,8 @@ class ThreadPool:
             self.wait_for_work()
             return
         with self._lock:
-            held, self._held, run = self._held, [], self._run
+            held, self._held = self._held, []
+            run = self._run
             run.count(len(held))
         self.queue.put([(priority, run.guard(job)) for priority, job in held])
 

@@ -1,9 +1,9 @@
 """What each thread owns while it runs kernels.
 
-Only a worker's own thread writes its memory and its record, but for the `interrupted` flag. The
-memory is one block: the handover area, a red zone, the scratch area and another red zone. Python
-decides only how large the block is. `work.drain_table` divides it anew whenever it starts on a
-table, so nothing depends on which table the thread ran before, or on whose behalf.
+Only the thread itself writes its memory and its record, but for the `interrupted` flag, which any
+thread may set. The memory is one block: the handover area, a red zone, the scratch area and another
+red zone. Python decides only how large the block is. `work.drain_rows` divides it anew whenever it
+starts on some work, so nothing depends on what the thread ran before, or on whose behalf.
 """
 
 import threading
@@ -17,12 +17,12 @@ RED_ZONE = 64
 """The unused bytes after each area, where the checked mode looks for overruns."""
 
 _LARGEST_KEPT = 32 << 20
-_CAPACITY = (THREAD_STATE.names or ()).index("capacity")
+_CAPACITY_WORD = (THREAD_STATE.names or ()).index("capacity")
 _threads = threading.local()
 
 
 def _capacity_for(size: int, held: int) -> int:
-    """The bytes that a thread should have for a table that needs `size`, if it has `held`."""
+    """The bytes that a thread should have for work that needs `size`, if it has `held`."""
     # One giant sample must not pin its memory for the rest of the run.
     if size <= held <= max(4 * size, _LARGEST_KEPT):
         return held
@@ -43,6 +43,7 @@ class ThreadState:
         self.lane = 0
         self._memory = aligned_bytes(0)
         self._state = np.zeros(1, THREAD_STATE)
+        # Views of that one record, each the fastest way to reach some of its fields.
         self._record = self._state[0]
         self._flag = self._record["interrupted"]
         self._words = self._state.view(np.int64).data
@@ -50,10 +51,10 @@ class ThreadState:
 
     @staticmethod
     def current() -> "ThreadState":
-        """The calling thread's worker."""
-        if not hasattr(_threads, "worker"):
-            _threads.worker = ThreadState()
-        return _threads.worker
+        """The calling thread's state."""
+        if not hasattr(_threads, "state"):
+            _threads.state = ThreadState()
+        return _threads.state
 
     @property
     def interrupted(self) -> bool:
@@ -66,7 +67,7 @@ class ThreadState:
 
     @property
     def row(self) -> int:
-        """The number of its latest job within that job's work."""
+        """The row that the thread is running, or ran last."""
         return int(self._record["row"])
 
     @row.setter
@@ -75,7 +76,7 @@ class ThreadState:
 
     def reserve(self, size: int) -> None:
         """Make the block at least `size` bytes. Its content is undefined."""
-        held = self._words[_CAPACITY]
+        held = self._words[_CAPACITY_WORD]
         capacity = _capacity_for(size, held)
         if capacity != held:
             # In this order, the record never claims freed memory, wherever Ctrl-C strikes.

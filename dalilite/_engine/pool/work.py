@@ -1,4 +1,10 @@
-"""The work that a stage hands to the pool: one job for each row, the costliest first."""
+"""The work that a stage hands to the pool: one job for each row, the costliest first.
+
+Any number of threads may drain one `Work` at once. Each takes the next row of `order` by an atomic
+step, so every row runs exactly once, and only that thread writes the row's results. `drain` returns
+when no row is left to start, while other threads may still be running theirs. It is the `Task` that
+waits for all of them before anything reads the results.
+"""
 
 import array
 import itertools
@@ -14,10 +20,10 @@ from dalilite._engine.batches.memory import ALIGNMENT, address_of
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
-from dalilite._jit import pool_kernel
+from dalilite._jit import JobRecord, Thread, align_up, pool_kernel
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 from dalilite._jit.compiler import native
-from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
+from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer, record_at
 
 T = TypeVar("T")
 _INT = np.dtype(np.int64)
@@ -50,38 +56,40 @@ def in_sequence(count: int) -> Array:
 
 
 @batch_helper
-def _cut(sizes: Ints, chunk: int, table: IntTable) -> int:
+def _cut(sizes: Ints, chunk: int, chunks: IntTable) -> int:
+    """Fill in as many columns of `chunks` as there is room for. Returns how many are needed."""
     count = 0
     for row, size in enumerate(sizes):
         for start in range(0, size, chunk):
-            if count < table.shape[1]:
-                table[0, count], table[1, count], table[2, count] = (
-                    row,
-                    start,
-                    min(size - start, chunk),
-                )
+            if count < chunks.shape[1]:
+                chunks[0, count] = row
+                chunks[1, count] = start
+                chunks[2, count] = min(size - start, chunk)
             count += 1
     return count
 
 
 def equal_chunks(sizes: Array, chunk: int = 1 << 16) -> tuple[Array, Array, Array]:
-    """Cut rows of `sizes` elements into chunks, in order: each one's row, start and length."""
-    table = np.empty((3, 2 * len(sizes)), np.int64)
-    if (count := _cut(sizes, chunk, table)) > table.shape[1]:
-        table = np.empty((3, count), np.int64)
-        _cut(sizes, chunk, table)
-    return table[0, :count], table[1, :count], table[2, :count]
+    """Cut rows of `sizes` elements into chunks, in order: each chunk's row, start and length."""
+    chunks = np.empty((3, 2 * len(sizes)), np.int64)
+    count = _cut(sizes, chunk, chunks)
+    if count > chunks.shape[1]:
+        chunks = np.empty((3, count), np.int64)
+        _cut(sizes, chunk, chunks)
+    return chunks[0, :count], chunks[1, :count], chunks[2, :count]
 
 
 class Work(ABC):
-    """Rows that any number of threads drain together: all that `cost` has, or only `rows`.
+    """Rows that any number of threads drain together: one for each `cost`, or only `rows`.
 
     Attributes:
+        order: The rows to run, in the order in which they start.
         ahead: Whether this goes before the computation of older batches, as reading does.
-        threads: The most that would gain more than it costs to wake them; 0 if none would.
+        threads: How many threads are worth waking for it; perhaps none.
     """
 
-    ahead, threads = False, 0
+    ahead = False
+    threads = 0
 
     def __init__(self, cost: Array, rows: Array | None) -> None:
         self.cost = cost
@@ -89,7 +97,7 @@ class Work(ABC):
 
     @abstractmethod
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
-        """Run rows until none is left (True) or the worker is interrupted after one (False)."""
+        """Run rows until none is left (True) or the thread is interrupted after one (False)."""
 
     def run_here(self) -> None:
         """Run all rows on the calling thread."""
@@ -153,7 +161,8 @@ class FutureWork(Work):
 
     def then(self, callback: Callable[[], None]) -> None:
         """Call back once, on any thread, when all are done."""
-        waiting, done = [callback], itertools.count(1)
+        waiting = [callback]  # Popped, so that the futures do not keep its task alive.
+        done = itertools.count(1)
         total = len(self._futures)
 
         def count(_: object) -> None:
@@ -173,7 +182,12 @@ class FutureWork(Work):
 
 
 INTERRUPTED, DRAINED, NO_ROOM = range(3)
-"""Why `drain_table` returned."""
+"""Why `drain_rows` returned."""
+
+CALL = np.dtype([("function", "i8"), ("first_job", "i8"), ("job_stride", "i8")])
+"""A `KernelCall`, as `drain_rows` reads it."""
+_CALL_BYTES = CALL.itemsize
+_call_at = record_at(CALL)
 
 
 @pool_kernel(
@@ -187,23 +201,28 @@ INTERRUPTED, DRAINED, NO_ROOM = range(3)
     call_count="i8",
     calls=("i8", 1),
 )
-def drain_table(table: Any, thread: Any, variant: None) -> int:
-    """Run rows until none is left or the worker is interrupted, if its memory is large enough."""
-    if table.memory > thread.capacity:
+def drain_rows(work: JobRecord, thread: Thread, variant: None) -> int:
+    """Run rows until none is left or the thread is interrupted, if its memory is large enough.
+
+    All threads share `work`. `tickets` counts the rows that were taken, and ticket `n` is for the
+    row ``order[n]``. From `calls` on, past the record's end, lie `call_count` records of `CALL`.
+    """
+    if work.memory > thread.capacity:
         return NO_ROOM
-    thread.scratch = thread.handover + table.scratch_offset
-    # `calls` runs on past the record: the function, the first job and the job size of each.
-    order, calls = pointer(table.order, np.int64), pointer(table.calls, np.int64)
-    status, turn = pointer(table.status, np.int64), pointer(table.turn, np.int64)
+    thread.scratch = thread.handover + work.scratch_offset
+    order = pointer(work.order, np.int64)
+    status = pointer(work.status, np.int64)
+    turn = pointer(work.turn, np.int64)
+    calls = pointer(work.calls, np.uint8)
     while True:
-        ticket = fetch_add(pointer(table.tickets, np.int64), 1)
-        if ticket >= table.count:
+        ticket = fetch_add(pointer(work.tickets, np.int64), 1)
+        if ticket >= work.count:
             return DRAINED
         row = thread.row = order[ticket]
         turn[row] = ticket
-        for index in range(table.call_count):
-            call = calls + 3 * index
-            status[row] = call_kernel(call[0], call[1] + row * call[2], thread)
+        for index in range(work.call_count):
+            call = _call_at(calls + index * _CALL_BYTES)
+            status[row] = call_kernel(call.function, call.first_job + row * call.job_stride, thread)
             if status[row]:
                 break
         if load_shared(pointer(thread.interrupted, np.int64)):
@@ -228,12 +247,12 @@ class KernelWork(Work):
     Attributes:
         status: What each row returned.
         turn: How many rows started before each one.
-        address: That of the job for `drain_table`.
+        address: Where the record for `drain_rows` is.
         memory: The bytes that a thread needs for a row's handover and scratch areas.
-        check: In the checked mode, what watches the calls.
+        check: In the checked mode, what checks the calls.
     """
 
-    check: checks.TableCheck | None = None
+    check: checks.WorkCheck | None = None
 
     def __init__(
         self,
@@ -245,29 +264,36 @@ class KernelWork(Work):
         ahead: bool = False,
     ) -> None:
         super().__init__(cost, rows)
-        self._calls, self.ahead, self.nanoseconds = calls, ahead, nanoseconds
+        self._calls = calls
+        self.ahead = ahead
+        self.nanoseconds = nanoseconds
         self._draining: list[None] = []  # An item for each thread that may be running a row.
-        self.status, self.turn = np.zeros(len(cost), _INT), np.zeros(len(cost), _INT)
+        self.status = np.zeros(len(cost), _INT)
+        self.turn = np.zeros(len(cost), _INT)
         self.threads = threads_worth_waking(nanoseconds, len(self.order))
-        self._run = native(drain_table, is_worth_releasing_gil(nanoseconds))
-        arrays = address_of(self.order), address_of(self.status), address_of(self.turn)
+        self._run = native(drain_rows, is_worth_releasing_gil(nanoseconds))
         call_words: list[int] = []
         most_scratch = 0
-        for kernel, jobs, variant, scratch, _ in calls:
-            call_words += (
-                kernel.address(variant),
-                address_of(jobs),
-                jobs.strides[0] * (len(jobs) > 1),
-            )
-            most_scratch = max(most_scratch, int(scratch))
+        for call in calls:
+            call_words += call.kernel.address(call.variant), address_of(call.jobs), call.job_stride
+            most_scratch = max(most_scratch, int(call.scratch))
         if checks.enabled:
-            self.check = checks.TableCheck(calls, len(cost), self.order, handover)
+            self.check = checks.WorkCheck(calls, len(cost), self.order, handover)
             call_words = self.check.words()
-        scratch_offset = int(handover + -handover % ALIGNMENT) + RED_ZONE
+        scratch_offset = align_up(int(handover), ALIGNMENT) + RED_ZONE
         self.memory = scratch_offset + most_scratch + RED_ZONE
-        self._words = array.array(
-            "q", [0, len(self.order), *arrays, scratch_offset, self.memory, len(calls), *call_words]
-        )
+        # The record for `drain_rows`, field by field. NumPy would take several times as long.
+        fields = [
+            0,
+            len(self.order),
+            address_of(self.order),
+            address_of(self.status),
+            address_of(self.turn),
+            scratch_offset,
+            self.memory,
+            len(calls),
+        ]
+        self._words = array.array("q", fields + call_words)
         self.address = self._words.buffer_info()[0]
 
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
@@ -291,4 +317,4 @@ class KernelWork(Work):
         self._calls = ()
 
     def cancel(self) -> None:
-        self._words[0] = len(self.order)
+        self._words[0] = len(self.order)  # All tickets are now taken.

@@ -1,4 +1,12 @@
-"""The threads of the priority pool, and the queue that they serve."""
+"""The threads of the priority pool, and the queue that they serve.
+
+* One lock guards the heap, the set of busy threads and the counts. No job runs under it.
+* A thread with nothing to do adds itself to `_sleepers` and waits for a token. There are never more
+  threads waiting than `_sleepers` and tokens together, wherever Ctrl-C interrupts a caller. A spare
+  token only causes an idle look at the heap.
+* A thread's `interrupted` flag is set under the lock, and cleared when the thread takes a job.
+* Around a fork every queue is paused, and in the child every queue is dead.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +32,6 @@ class WorkQueue:
     """Threads, and the jobs that wait for them: by lane, then priority, then arrival.
 
     Lanes keep a pipeline's batches apart, the lowest first. Jobs must not raise.
-
-    One lock guards the heap and the counts. A thread with nothing to do adds itself to `_sleepers`
-    and waits for a token. There are never more threads waiting than `_sleepers` and tokens
-    together, wherever Ctrl-C interrupts a caller; a spare token only causes an idle look.
 
     Attributes:
         setting_up: Held while a stage is set up. NumPy lets go of the GIL for a moment in many
@@ -68,7 +72,9 @@ class WorkQueue:
     def put(self, jobs: Iterable[tuple[float, Job]], lane: int = 0) -> None:
         """Queue jobs, each with its priority."""
         with self._lock:
-            for priority, job in () if self._closed else jobs:
+            if self._closed:
+                return
+            for priority, job in jobs:
                 self._wake_one()
                 heapq.heappush(self._heap, (lane, -priority, next(self._arrivals), job))
 
@@ -85,8 +91,9 @@ class WorkQueue:
         """If no thread is free, ask one that works in a later lane to look at the queue again."""
         with self._lock:
             if len(self._busy) == self.num_threads:
-                last = max(self._busy, key=lambda thread: thread.lane)
-                last.interrupted |= last.lane > lane
+                least_urgent = max(self._busy, key=lambda thread: thread.lane)
+                if least_urgent.lane > lane:
+                    least_urgent.interrupted = True
 
     def wait_until_idle(self) -> None:
         """Return when no job is running or queued."""
@@ -155,7 +162,8 @@ def _pause_all() -> None:
     """Bring every pool to rest before a fork.
 
     A child inherits the locks that a job holds, such as that of a module which it is importing,
-    but not the thread that would release them. A job that forks cannot wait for its like.
+    but not the thread that would release them. A job that forks does not wait for the others,
+    since they may be waiting for it.
     """
     if ThreadState.current().index is None:
         deadline = time.monotonic() + _FORKING_PATIENCE_SECONDS

@@ -30,14 +30,14 @@ class Dataset(ABC):
         labels: Each sample's class, if that is known without reading it.
         home: Where the dataset is, which tells two of equal `fingerprint` apart.
         has_own_names: Whether the names come from the data, and do not only count the samples.
-        lead_time: How many more samples should be in flight, because reading them takes long.
+        extra_prefetch: How many more samples should be in flight, because reading them takes long.
         passed_over: By suffix, how many files of the command line's INPUT are not of a wanted kind.
     """
 
     labels: Array | None = None
     home: object = None
     has_own_names = True
-    lead_time = 0
+    extra_prefetch = 0
     passed_over: Mapping[str, int] = MappingProxyType({})
 
     @abstractmethod
@@ -80,5 +80,5 @@ class Dataset(ABC):
         """Whether both list the very same samples."""
         return self.home == other.home and self.fingerprint == other.fingerprint
 
-    def start(self, workers: ProcessOptions) -> None:  # noqa: B027
-        """Start any processes that it needs. This is called again after a fork."""
+    def start(self, options: ProcessOptions) -> None:  # noqa: B027
+        """Start any worker processes that the dataset needs. This is called again after a fork."""

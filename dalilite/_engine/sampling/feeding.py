@@ -9,6 +9,7 @@ from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.pool.processes import ProcessOptions
 
 Fed = tuple[Batch, ...]
+"""What one pull gives: a batch for each of the feed's outputs."""
 
 
 class Cursor(NamedTuple):
@@ -19,9 +20,9 @@ class Cursor(NamedTuple):
     epoch: int = 0
     """How many loops have ended, or how many times the feeds were started again."""
     iteration: int = 0
-    """The batches since then."""
+    """The batches since this epoch began."""
     sample: int = 0
-    """The samples since then."""
+    """The samples since this epoch began."""
 
 
 class Request(NamedTuple):
@@ -37,7 +38,11 @@ class Request(NamedTuple):
 
 
 class Feed(ABC):
-    """A source with state of its own. It is pulled in order, on the thread that takes batches."""
+    """A source with state of its own. It is pulled in order, on the thread that takes batches.
+
+    It gives *items*: samples if it is `per_sample`, and else whole batches. Only `push` may come
+    from another thread.
+    """
 
     per_sample = False
 
@@ -49,21 +54,21 @@ class Feed(ABC):
     def restore(self, fed: Fed) -> None:
         """Take back the latest pull, which was prefetched but never handed out."""
 
-    def start(self, workers: ProcessOptions) -> None:  # noqa: B027
-        """Start any processes that it needs. This is called again after a fork."""
+    def start(self, options: ProcessOptions) -> None:  # noqa: B027
+        """Start any worker processes that the feed needs. This is called again after a fork."""
 
     def taken(self, epoch: int, looping: bool) -> int:
-        """How many of its items lie before the next that it would give in `epoch`."""
+        """How many items of `epoch` were pulled, and not taken back."""
         return 0
 
     def require_resumable(self, taken: int) -> None:  # noqa: B027
-        """Raise unless another process could go on after so many items."""
+        """Raise unless another process could go on after `taken` items."""
 
     def seek(self, epoch: int, taken: int) -> None:  # noqa: B027
-        """Go on in an epoch after so many items."""
+        """Go on in an epoch after `taken` items."""
 
     def rewind(self, epoch: int) -> None:  # noqa: B027
-        """Start a loop's epoch from its first item, also if it is the epoch that it is in."""
+        """Start a loop's epoch from its first item, even if the feed is in that epoch already."""
 
     def recover(self, epoch: int, taken: int) -> None:  # noqa: B027
         """As `seek`, if it can: Ctrl-C may have lost an item that was being pulled."""

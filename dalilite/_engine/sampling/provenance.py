@@ -33,8 +33,7 @@ class Provenance(NamedTuple):
         return self.dataset.locate(int(self.indices[row]))
 
     def take(self, rows: Array) -> Provenance:
-        """The same for a subset of the rows."""
-        indices, origins = (
-            None if one is None else one[rows] for one in (self.indices, self.origins)
-        )
+        """The provenance of some of the rows."""
+        indices = None if self.indices is None else self.indices[rows]
+        origins = None if self.origins is None else self.origins[rows]
         return Provenance(self.epochs[rows], self.positions[rows], indices, self.dataset, origins)

@@ -12,6 +12,7 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.provenance import Provenance
+from dalilite._jit import align_up, ceil_div
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Sampling:
 
     Args:
         random_shuffle: Whether to shuffle the whole dataset, anew each epoch.
-        shuffle_after_epoch: The same, but in an order that no `seed` changes, so that all
+        shuffle_after_epoch: Whether to shuffle in an order that no `seed` changes, so that all
             readers of equal length stay paired.
         shuffle_after_epoch_seed: With the epoch, decides that order, and which samples make up
             each shard. It must be the same on all ranks.
@@ -73,23 +74,27 @@ class LastBatch(Enum):
     """What batches do at the end of an epoch."""
 
     NONE = "none"
-    """They go on into the next, as in `Pipeline.run`."""
+    """Batches stay full, with samples of the next epoch, and never end, as in `Pipeline.run`."""
     FILL = "fill"
-    """The same, but the batch in which the last shard gets there ends a loop."""
+    """Batches stay full, with samples of the next epoch. The loop ends when the slowest shard
+    finishes its epoch, so that all ranks take equally many steps."""
     EXACT = "exact"
-    """The last is short, unless the reader pads it."""
+    """The last batch is short, unless the reader pads it."""
     PARTIAL = "partial"
-    """The last is short, even if the reader would pad it."""
+    """The last batch is short, even if the reader would pad it."""
     DROP = "drop"
-    """There are only as many full ones as the smallest shard has."""
+    """There are only as many batches as the smallest shard can fill."""
 
 
 class Sampler:
     """A reader's endless stream of samples: epoch after epoch of one shard.
 
-    A place in the stream is one integer, and everything else is a pure function of it.
+    A *place* counts the samples of this stream, and everything else is a pure function of it. A
+    *position* counts within one epoch's order of the whole dataset, in which each shard is a range.
+    Unless the options keep it there, a reader moves on to the next shard with each epoch.
 
     Attributes:
+        steps: The number of batches in an epoch, which is the same on every shard.
         seeded_epoch: An epoch that began under a state of version 1, where the seed decided the
             order of `shuffle_after_epoch` too. It must end in that order.
     """
@@ -97,20 +102,24 @@ class Sampler:
     seeded_epoch: int | None = None
 
     def __init__(self, dataset: Dataset, options: Sampling, batch_size: int, seed: int) -> None:
-        self.dataset, self.options, self._batch_size = dataset, options, batch_size
-        size, shards = len(dataset), options.num_shards
+        self.dataset = dataset
+        self.options = options
+        self._batch_size = batch_size
+        size = len(dataset)
+        shards = options.num_shards
         if size < shards:
             raise ValueError(f"expected a sample for each of num_shards={shards}, got {size}")
+        # Shard `n` has the positions from `_bounds[n]` up to `_bounds[n + 1]`.
         self._bounds = [shard * size // shards for shard in range(shards + 1)]
         self._rotates = not (options.stick_to_shard or options.shuffle_after_epoch)
-        self.steps = -(-size // (shards * batch_size))
-        """The number of batches in an epoch, which is the same on every shard."""
+        self.steps = ceil_div(size, shards * batch_size)
         self._seed = seed
         self._order = functools.lru_cache(2)(functools.partial(_order, size, options))
         self._shares = _cumulative_shares(dataset, options) if options.draws else None
 
     def _shard(self, epoch: int) -> int:
-        return (self.options.shard_id + epoch * self._rotates) % self.options.num_shards
+        moves = epoch if self._rotates else 0
+        return (self.options.shard_id + moves) % self.options.num_shards
 
     def _order_seed(self, epoch: int) -> int:
         is_seeded = self.options.random_shuffle or epoch == self.seeded_epoch
@@ -118,13 +127,14 @@ class Sampler:
 
     def start_of(self, epoch: int) -> int:
         """The place at which an epoch starts."""
-        first, bounds = self.options.shard_id, self._bounds
         if self.options.pad_last_batch:
             return epoch * self.steps * self._batch_size
         if not self._rotates:
             return epoch * self.shard_size(0)
-        laps, shard = divmod(first + epoch, self.options.num_shards)
-        return laps * bounds[-1] + bounds[shard] - bounds[first]
+        # A rotating stream goes round the dataset, starting at the first shard's first position.
+        first_shard = self.options.shard_id
+        laps, shard = divmod(first_shard + epoch, self.options.num_shards)
+        return laps * self._bounds[-1] + self._bounds[shard] - self._bounds[first_shard]
 
     def shard_size(self, epoch: int) -> int:
         """The number of samples in an epoch, without padding."""
@@ -132,73 +142,88 @@ class Sampler:
         return self._bounds[shard + 1] - self._bounds[shard]
 
     def progress(self, place: int) -> tuple[int, int]:
-        """The epoch that `place` lies in, and how many of its samples lie before."""
-        first, bounds = self.options.shard_id, self._bounds
-        if self._rotates and not self.options.pad_last_batch:
-            laps, position = divmod(place + bounds[first], bounds[-1])
-            shard = bisect.bisect(bounds, position) - 1
-            return laps * self.options.num_shards + shard - first, position - bounds[shard]
-        return divmod(place, self.start_of(1))
+        """The epoch that `place` lies in, and how many of that epoch's samples lie before it."""
+        if not self._rotates or self.options.pad_last_batch:
+            return divmod(place, self.start_of(1))  # All epochs are equally long.
+        first_shard = self.options.shard_id
+        laps, position = divmod(place + self._bounds[first_shard], self._bounds[-1])
+        shard = bisect.bisect(self._bounds, position) - 1
+        epoch = laps * self.options.num_shards + shard - first_shard
+        return epoch, position - self._bounds[shard]
 
-    def steps_for(self, ending: LastBatch, start: int) -> int:
-        """The number of batches of a loop that starts at a place."""
-        if ending is LastBatch.DROP:
-            return len(self.dataset) // (self.options.num_shards * self._batch_size)
-        if ending is not LastBatch.FILL or self.options.pad_last_batch:
+    def steps_for(self, last_batch: LastBatch, start: int) -> int:
+        """The number of batches of a loop that starts at the place `start`."""
+        size = len(self.dataset)
+        shards = self.options.num_shards
+        if last_batch is LastBatch.DROP:
+            return size // (shards * self._batch_size)
+        if last_batch is not LastBatch.FILL or self.options.pad_last_batch:
             return self.steps
-        # Of all shards, the one that is furthest behind ends epoch e at ceil(e * size / shards).
-        size, shards = len(self.dataset), self.options.num_shards
-        size = size if self._rotates else size + -size % shards
-        end = -(-(start * shards // size + 1) * size // shards)
-        return -((start - end) // self._batch_size)
+        # The slowest shard ends its `n`th epoch at the place ceil(n * size / shards). Without
+        # rotation, the slowest is always the largest.
+        if not self._rotates:
+            size = align_up(size, shards)
+        epochs_ended = start * shards // size
+        end = ceil_div((epochs_ended + 1) * size, shards)
+        return ceil_div(end - start, self._batch_size)
 
-    def batch_at(self, place: int, ending: LastBatch) -> tuple[int, bool]:
+    def batch_at(self, place: int, last_batch: LastBatch) -> tuple[int, bool]:
         """The size of the batch at `place`, and whether it ends a loop."""
-        full, pads = self._batch_size, self.options.pad_last_batch
-        if ending is LastBatch.FILL and not pads:
-            return full, self.steps_for(ending, place) == 1
-        (epoch, done), steps = self.progress(place), self.steps_for(ending, place)
-        size, shards = len(self.dataset), self.options.num_shards
+        full = self._batch_size
+        pads = self.options.pad_last_batch
+        steps = self.steps_for(last_batch, place)
+        if last_batch is LastBatch.FILL and not pads:
+            return full, steps == 1
+        size = len(self.dataset)
+        shards = self.options.num_shards
         if not steps:
             raise ValueError(
                 f"dropping the last batch leaves none: {size} samples in {shards} shards give no "
                 f"batch of {full}"
             )
-        if ending is LastBatch.DROP or (pads and ending is not LastBatch.PARTIAL):
+        epoch, done = self.progress(place)
+        if last_batch is LastBatch.DROP or (pads and last_batch is not LastBatch.PARTIAL):
             return full, done + full >= steps * full
-        length = self.shard_size(epoch)
+        left = self.shard_size(epoch) - done
         if full == 1 and size % shards:
             if not pads:
                 raise ValueError(
                     f"{size} samples cannot give {shards} shards equally many batches of 1; use a "
                     "larger batch_size, or pad_last_batch=True"
                 )
-            return int(done < length), done + 1 == steps  # As in DALI, the last may be empty.
+            return int(left > 0), done + 1 == steps  # As in DALI, the last batch may be empty.
         # A shard that would end a step before the others holds a sample back for that step.
-        if length - done == full and length == (steps - 1) * full:
+        if left == full and done + left == (steps - 1) * full:
             return full - 1, False
-        return min(length - done, full), length - done <= full
+        return min(left, full), left <= full
 
     def rows(self, start: int, count: int) -> Provenance:
-        """Which samples lie at `count` places from `start` on."""
-        (epochs, positions, indices), done = np.empty((3, count), np.int64), 0
+        """Which samples lie at `count` places from `start` on. They may span several epochs."""
+        epochs, positions, indices = np.empty((3, count), np.int64)
+        done = 0
         while done < count:
-            epoch, offset = self.progress(start + done)
-            part = slice(done, min(count, self.start_of(epoch + 1) - start))
-            begin, end = self._bounds[self._shard(epoch) : self._shard(epoch) + 2]
-            places = np.arange(offset, offset + part.stop - done)
-            epochs[part], positions[part], done = epoch, begin + places, part.stop
-            places = np.minimum(places, end - begin - 1)  # Padding repeats the last.
-            if self._shares is not None:
-                shared_seed = self.options.shuffle_after_epoch_seed or 0
-                key = seeds.derive("draws", self._seed, shared_seed, epoch)
-                units = (seeds.draw(key, (begin + places).astype(np.uint64)) >> 11) * 2.0**-53
-                indices[part] = self._shares.searchsorted(units, side="right")
-            elif self.options.shuffles:
-                indices[part] = self._order(self._order_seed(epoch), epoch, begin, end)[places]
-            else:
-                indices[part] = begin + places
+            epoch, first_offset = self.progress(start + done)
+            rows = slice(done, min(count, self.start_of(epoch + 1) - start))
+            offsets = np.arange(first_offset, first_offset + rows.stop - rows.start)
+            shard = self._shard(epoch)
+            begin, end = self._bounds[shard], self._bounds[shard + 1]
+            epochs[rows] = epoch
+            positions[rows] = begin + offsets
+            unpadded = np.minimum(offsets, end - begin - 1)  # Padding repeats the last sample.
+            indices[rows] = self._indices(epoch, begin, end, unpadded)
+            done = rows.stop
         return Provenance(epochs, positions, indices, self.dataset)
+
+    def _indices(self, epoch: int, begin: int, end: int, offsets: Array) -> Array:
+        """The dataset's indices at some offsets into the shard of positions `begin` to `end`."""
+        if self._shares is not None:
+            shared_seed = self.options.shuffle_after_epoch_seed or 0
+            key = seeds.derive("draws", self._seed, shared_seed, epoch)
+            top_53_bits = seeds.draw(key, (begin + offsets).astype(np.uint64)) >> 11
+            return self._shares.searchsorted(top_53_bits * 2.0**-53, side="right")
+        if self.options.shuffles:
+            return self._order(self._order_seed(epoch), epoch, begin, end)[offsets]
+        return begin + offsets
 
 
 def _order(size: int, options: Sampling, seed: int, epoch: int, begin: int, end: int) -> Array:
@@ -207,8 +232,8 @@ def _order(size: int, options: Sampling, seed: int, epoch: int, begin: int, end:
     order = seeds.permutation(seeds.derive("order", seed, shared_seed, epoch), end - begin)
     if options.num_shards == 1:
         return order
-    split = seeds.derive("shards", shared_seed, 0 if options.stick_to_shard else epoch)
-    return seeds.permutation(split, size)[begin:end][order]
+    split_key = seeds.derive("shards", shared_seed, 0 if options.stick_to_shard else epoch)
+    return seeds.permutation(split_key, size)[begin:end][order]
 
 
 def _cumulative_shares(dataset: Dataset, options: Sampling) -> Array:

@@ -10,8 +10,10 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._jit import inlined
 from dalilite._jit.batch_helpers import Ints, batch_helper
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
-_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
+_POSITION_BITS = 40
 
 
 def fresh_seed() -> int:
@@ -27,9 +29,9 @@ def derive(*parts: int | str) -> np.uint64:
 
 def draw(key: Any, counter: Any) -> Any:
     """The 64 random bits at `counter` in the stream of `key`; both are uint64, or arrays of it."""
-    bits = key + (counter + np.uint64(1)) * _STEP
-    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
-    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    bits = key + (counter + np.uint64(1)) * _GOLDEN_GAMMA
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
     return bits ^ (bits >> np.uint64(31))
 
 
@@ -39,13 +41,14 @@ _draw = inlined(draw)
 @inlined
 def unit(key: np.uint64, counter: int) -> float:
     """For kernels: the number in ``[0, 1)`` at `counter` in the stream of `key`."""
-    return float(np.int64(_draw(key, np.uint64(counter)) >> np.uint64(11))) * 2.0**-53
+    top_53_bits = _draw(key, np.uint64(counter)) >> np.uint64(11)
+    return float(np.int64(top_53_bits)) * 2.0**-53
 
 
 @inlined
 def row_key(key: np.uint64, epoch: int, position: int) -> np.uint64:
     """For compiled code: the key of one sample, in the stream of `key`."""
-    return _draw(key, np.uint64((epoch << 40) | position))
+    return _draw(key, np.uint64((epoch << _POSITION_BITS) | position))
 
 
 @batch_helper

@@ -17,7 +17,7 @@ from dalilite._engine.sampling.provenance import Provenance
 from dalilite._engine.stages.errors import CallSite, explain
 from dalilite._engine.stages.faults import is_bad_data
 from dalilite._engine.stages.sample_cache import SampleCache
-from dalilite._engine.stages.skipping import Skip, Skipped
+from dalilite._engine.stages.skipping import Failure, Skip
 
 Outcomes = tuple[Mapping[int, Any], Mapping[int, BaseException]]
 
@@ -128,9 +128,8 @@ class OpContext:
         if errors:
             self._fail(errors)
 
-    def _skipped(self, row: int, error: BaseException) -> Skipped:
-        source = self.provenance.describe(row)
-        return Skipped(source, f"{self.site}, on {source}: {str(error) or repr(error)}")
+    def _skipped(self, row: int, error: BaseException) -> Failure:
+        return Failure(self.site, self.provenance.describe(row), str(error) or repr(error))
 
     def once(self, compute: Callable[[Array], SetUp[Outcomes]]) -> SetUp[list[Any]]:
         """A result for each row, from code that must not see a sample again after a skip.

@@ -9,9 +9,15 @@ _EXPLAINED = "dalilite_explained"
 
 
 class CallSite(NamedTuple):
-    """One call of an operator in the user's code, with a `digest` of its constant options.
+    """One call of an operator in the user's code, and what a saved state knows of it.
 
-    Random stages with the same `call` draw alike. `contents` is the options' `contents_digest`.
+    Attributes:
+        operator: Its name, such as ``"fn.resize"``.
+        line: The user's file and line.
+        name: The user's option of that name, as are `device` and `preserve`.
+        digest: The `digest` of its constant options and inputs.
+        call: A serial number. Random stages with the same one draw alike.
+        contents: The `contents_digest` of its options.
     """
 
     operator: str = "constant"
@@ -32,9 +38,10 @@ def explain(error: BaseException, place: object) -> BaseException:
     if not isinstance(error, Exception) or hasattr(error, _EXPLAINED):
         return error
     setattr(error, _EXPLAINED, True)
+    has_plain_str = type(error).__str__ in (BaseException.__str__, OSError.__str__)
     if isinstance(error, OSError) and error.strerror:
         error.strerror = f"{place}: {error.strerror}"
-    elif type(error).__str__ in (BaseException.__str__, OSError.__str__) and len(error.args) == 1:
+    elif has_plain_str and len(error.args) == 1:
         error.args = (f"{place}: {error}",)
     else:
         error.add_note(f"In {place}")

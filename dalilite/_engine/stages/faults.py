@@ -1,7 +1,7 @@
 """Whose fault an error is: one file's, or the program's, the machine's or the network's.
 
-Only a file's own fault may be skipped. Any other would also hit the files that follow, and
-skipping those would silently shorten the epoch.
+Only a file's own fault may be skipped. Any other fault would also hit the files that follow, and
+skipping all of them would silently shorten the epoch.
 """
 
 import errno
@@ -106,7 +106,8 @@ def _by_cause(error: BaseException) -> Fault | None:
         if fault := _by_answer(error) or _by_system(error):
             return fault
         # An error that the system raised has a number, and is no wrapper for an earlier one.
-        wrapped = error.__cause__ or (None if getattr(error, "errno", None) else error.__context__)
+        has_number = bool(getattr(error, "errno", None))
+        wrapped = error.__cause__ or (None if has_number else error.__context__)
         if wrapped is None:
             break
         error = wrapped
@@ -123,7 +124,7 @@ def is_bad_data(error: BaseException) -> bool:
 
 
 def fault_of_request(error: BaseException) -> Fault:
-    """Judge a failed request for a remote file. What is not known to be the file's fault is not."""
+    """Judge a failed request for a remote file. In doubt, the fault is not the file's."""
     if fault := _by_cause(error):
         return fault
     if isinstance(error, PermissionError):

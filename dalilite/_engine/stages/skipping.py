@@ -3,28 +3,46 @@
 import logging
 from typing import NamedTuple
 
-_ENOUGH_TO_JUDGE, _NEARLY_ALL = 1000, 0.9
+from dalilite._engine.stages.errors import CallSite
+
+_ENOUGH_TO_JUDGE = 1000
+_NEARLY_ALL = 0.9
 _MOST_LOGGED = 5
 _LOG = logging.getLogger("dalilite")
 
 
 class Skipped(NamedTuple):
-    """A sample that was left out."""
+    """A sample that was left out, as `Pipeline.skipped` lists it."""
 
     source: str
     reason: str
+
+
+class Failure(NamedTuple):
+    """Which operator failed on which sample, and the message of its error."""
+
+    site: CallSite
+    source: str
+    message: str
+
+    @property
+    def reason(self) -> str:
+        """All of that, as an error would say it."""
+        return f"{self.site}, on {self.source}: {self.message}"
 
 
 class Skip(Exception):
     """Ends an attempt at a batch, which then starts again without some of its members.
 
     Attributes:
+        members: The failure of each member to leave out.
         misfit: The error, if it is not the data that is bad, but an option that does not fit it.
     """
 
-    def __init__(self, members: dict[int, Skipped], misfit: Exception | None = None) -> None:
+    def __init__(self, members: dict[int, Failure], misfit: Exception | None = None) -> None:
         super().__init__()
-        self.members, self.misfit = members, misfit
+        self.members = members
+        self.misfit = misfit
 
 
 class SkipCounter:
@@ -47,22 +65,26 @@ class SkipCounter:
             _LOG.warning(
                 "dalilite skipped %d of this epoch's %d samples. The pipeline's `skipped` lists "
                 "them. The latest: %s",
-                *(self._failed, self._seen, self._latest_reason),
+                self._failed,
+                self._seen,
+                self._latest_reason,
             )
-        self._seen, self._failed = seen, 0
+        self._seen = seen
+        self._failed = 0
 
     def add(
-        self, size: int, skipped: list[Skipped], epoch_size: int, ends: bool
+        self, size: int, failures: list[Failure], epoch_size: int, ends_epoch: bool
     ) -> ValueError | None:
         """Count a batch of `size` members. Returns an error if its epoch has nearly all failed."""
-        for sample in skipped:
+        for failure in failures:
+            sample = Skipped(failure.source, failure.reason)
             if sample.source not in self.skipped and len(self.skipped) < _MOST_LOGGED:
                 _LOG.warning("dalilite skipped a sample: %s", sample.reason)
             self.skipped.setdefault(sample.source, sample)
             self._latest_reason = sample.reason
         self._seen += size
-        self._failed += len(skipped)
-        epoch_ended = ends or self._seen >= epoch_size
+        self._failed += len(failures)
+        epoch_ended = ends_epoch or self._seen >= epoch_size
         can_judge = epoch_ended or self._seen >= _ENOUGH_TO_JUDGE
         mostly_bad = self._seen > 0 and self._failed >= _NEARLY_ALL * self._seen
         error = None

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from typing import Any, overload
 
 import numpy as np
@@ -65,8 +65,10 @@ class Augmentation:
         self, *settings: Any, augmentation_cls: Any = None, **named: Any
     ) -> "Augmentation":
         """The same function with other settings, from `mag_range` on."""
-        changes = dict(zip(list(vars(self))[1:], settings, strict=False), **named)
-        return (augmentation_cls or type(self))(**vars(replace(self, **changes)))
+        current = {field.name: getattr(self, field.name) for field in fields(self)}
+        _op, *setting_names = current
+        changes = dict(zip(setting_names, settings, strict=False), **named)
+        return (augmentation_cls or type(self))(**(current | changes))
 
     def takes(self, option: str) -> bool:
         """Whether the function declares an option."""
@@ -86,6 +88,7 @@ class Augmentation:
         return with_conditionals(self.op)(data, parameter, **given)
 
     def _parameter(self, chosen: Any, count: int | None) -> DataNode | None:
+        """Each sample's parameter for its `chosen` bin, from a table by magnitude and sign."""
         if (magnitudes := self.mag_range) is None:
             return None
         if not isinstance(magnitudes, np.ndarray) and count is not None:
@@ -99,7 +102,8 @@ class Augmentation:
         number = chosen.bin
         if not isinstance(number, DataNode):
             magnitudes = magnitudes[[number]]
-        convert, signs = self.mag_to_param or np.array, [1, -1] if self.randomly_negate else [1]
+        convert = self.mag_to_param or np.array
+        signs = [1, -1] if self.randomly_negate else [1]
         table = np.array([[convert(sign * one) for sign in signs] for one in magnitudes])
         sign = chosen.random_sign if self.randomly_negate else 0
         return row_of(number if isinstance(number, DataNode) else constant(0), sign, table=table)

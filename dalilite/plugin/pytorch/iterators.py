@@ -35,8 +35,16 @@ class DALIGenericIterator(_DaliBaseIterator):
         prepare_first_batch: bool = True,
     ) -> None:
         self.output_map = list(output_map)
-        last_batch = fill_last_batch, last_batch_padded, last_batch_policy
-        super().__init__(pipelines, size, reader_name, auto_reset, *last_batch, prepare_first_batch)
+        super().__init__(
+            pipelines,
+            size,
+            reader_name,
+            auto_reset,
+            fill_last_batch,
+            last_batch_padded,
+            last_batch_policy,
+            prepare_first_batch,
+        )
         counts = {pipe.num_outputs for pipe in self._pipes}
         if counts != {len(set(output_map))} or len(set(output_map)) < len(output_map):
             raise ValueError(
@@ -69,7 +77,9 @@ class DALIRaggedIterator(DALIGenericIterator):
     list of them, or `SPARSE_COO_TAG` for a sparse tensor with a row for each sample of one axis.
     """
 
-    DENSE_TAG, SPARSE_LIST_TAG, SPARSE_COO_TAG = "dense", "sparse_list", "sparse_coo"
+    DENSE_TAG = "dense"
+    SPARSE_LIST_TAG = "sparse_list"
+    SPARSE_COO_TAG = "sparse_coo"
 
     def __init__(
         self,
@@ -94,7 +104,10 @@ class DALIRaggedIterator(DALIGenericIterator):
             return samples(batch, device)
         if batch.ndim() != 1:
             raise ValueError(f"SPARSE_COO_TAG needs samples of one axis, got {batch.ndim()}")
-        shape = len(batch), batch.batch.largest
-        indices = np.array(np.nonzero(np.arange(shape[1]) < batch.batch.sizes[:, None]))
-        parts = on_device(indices, device), on_device(batch.batch.flat(), device)
-        return torch.sparse_coo_tensor(*parts, shape, check_invariants=False)
+        longest = batch.batch.largest
+        is_present = np.arange(longest) < batch.batch.sizes[:, None]
+        indices = on_device(np.array(np.nonzero(is_present)), device)
+        values = on_device(batch.batch.flat(), device)
+        return torch.sparse_coo_tensor(
+            indices, values, (len(batch), longest), check_invariants=False
+        )

@@ -12,6 +12,7 @@ from dalilite._engine.execution.checkpoint import State
 from dalilite._engine.execution.interpreter import Outputs
 from dalilite.pipeline import Pipeline, driver_of, give_shard
 from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
+from dalilite.tensors import TensorListCPU
 
 
 def _rank() -> tuple[int, int] | None:
@@ -39,24 +40,25 @@ class Loader:
         device: str | int | torch.device | None = None,
         shard: bool | None = None,
     ) -> None:
-        self.pipeline, self.batch_size, self._shard = pipe, pipe.batch_size, shard
+        self.pipeline = pipe
+        self.batch_size = pipe.batch_size
+        self._shard = shard
         self._device = None if device is None else torch.device(device)
         if shard:
             if _rank() is None and int(os.environ.get("WORLD_SIZE", "1")) > 1:
                 raise RuntimeError("shard=True needs torch.distributed.init_process_group() first")
-            give_shard(pipe, *_rank() or (0, 1))
+            rank, ranks = _rank() or (0, 1)
+            give_shard(pipe, rank, ranks)
             if driver_of(pipe).plan.epoch_sampler is None:
                 raise ValueError("shard=True needs a reader; an external_source must shard itself")
         self._require_choice()
 
     def _require_choice(self) -> None:
-        ranks, plan = (_rank() or (0, 1))[1], driver_of(self.pipeline).plan
-        if (
-            self._shard is None
-            and ranks > 1
-            and plan.epoch_sampler
-            and plan.epoch_sampler.options.num_shards == 1
-        ):
+        """Raise if several ranks would each get all samples, unless the user asked for that."""
+        _, ranks = _rank() or (0, 1)
+        sampler = driver_of(self.pipeline).plan.epoch_sampler
+        is_unsharded = sampler is not None and sampler.options.num_shards == 1
+        if self._shard is None and ranks > 1 and is_unsharded:
             raise ValueError(
                 f"there are {ranks} ranks, and the reader names no shards; pass shard=True to "
                 "split the samples among them, or shard=False to give each all of them"
@@ -67,13 +69,13 @@ class Loader:
         return map(self._convert, driver_of(self.pipeline).start_loop(self.pipeline))
 
     def _convert(self, outputs: Outputs) -> tuple[Any, ...]:
-        devices = [self._device or marked_device(one, self.pipeline.device_id) for one in outputs]
-        return tuple(
-            on_device(batch.as_array(), device)
-            if batch.is_dense_tensor()
-            else samples(batch, device)
-            for batch, device in zip(outputs, devices, strict=True)
-        )
+        return tuple(map(self._tensors, outputs))
+
+    def _tensors(self, batch: TensorListCPU) -> torch.Tensor | list[torch.Tensor]:
+        device = self._device or marked_device(batch, self.pipeline.device_id)
+        if batch.is_dense_tensor():
+            return on_device(batch.as_array(), device)
+        return samples(batch, device)
 
     def __len__(self) -> int:
         return len(self.pipeline)
@@ -81,9 +83,9 @@ class Loader:
     @property
     def dataset(self) -> Sized:
         """The first reader's listing, whose length counts the samples of all shards."""
-        if (lead := driver_of(self.pipeline).plan.epoch_sampler) is None:
+        if (sampler := driver_of(self.pipeline).plan.epoch_sampler) is None:
             raise AttributeError("this pipeline has no reader, and so no dataset")
-        return lead.dataset
+        return sampler.dataset
 
     @property
     def sampler(self) -> Self:

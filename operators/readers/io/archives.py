@@ -90,10 +90,8 @@ class Archives(Dataset):
                 f"expected an index for each of {len(paths)} files, got {len(indices)}"
             )
         self._files = FileList("", Listing.of((os.fsencode(path), 0) for path in paths), storage)
-        self.home, self.lead_time = (
-            tuple(map(self._files.path, range(len(paths)))),
-            self._files.lead_time,
-        )
+        self.home = tuple(map(self._files.path, range(len(paths))))
+        self.extra_prefetch = self._files.extra_prefetch
         self._indices, self._scan, self._parse = indices, scan, parse
         self.is_indexed = bool(indices)
         tables, checksums, self._keys = [], [], []

@@ -26,7 +26,7 @@ HINTS = (
     "skip_cached_images",
     "tensor_init_bytes",
 )
-_REMOTE_LEAD_TIME = 256
+_REMOTE_PREFETCH = 256
 _SPREAD = 16
 
 
@@ -46,7 +46,7 @@ class FileList(Dataset):
         absolute = folder if URL.match(folder) else Path(folder).absolute()
         self.folder = os.fsencode(urls.join(str(absolute), ""))
         self.home = self.folder if self.is_remote else os.path.realpath(self.folder)
-        self.lead_time = _REMOTE_LEAD_TIME * self.is_remote
+        self.extra_prefetch = _REMOTE_PREFETCH if self.is_remote else 0
 
     def _names_a_url(self) -> bool:
         marks = re.finditer(b"://", self.listing.names.data)

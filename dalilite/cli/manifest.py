@@ -1,0 +1,49 @@
+"""``manifest.csv``, which has a row for each input."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+from dalilite.cli.folder import MANIFEST, Folder
+
+Row = list[str]
+"""The input, its status, the output, its shape, any columns of numbers, and the error.
+
+The records in an output folder hold rows in this form.
+"""
+
+
+def ok_row(name: str, output: str, shape: tuple[int, ...], numbers: list[str]) -> Row:
+    """The row of an input that was written to `output`."""
+    return [name, "ok", output, "x".join(map(str, shape)), *numbers, ""]
+
+
+def failed_row(name: str, number_columns: int, error: str) -> Row:
+    """The row of an input that failed."""
+    return [name, "failed", "", "", *[""] * number_columns, error]
+
+
+def failures_in(rows: Iterable[Row]) -> list[tuple[str, str]]:
+    """The name and the error of each input that failed."""
+    return [(name, error) for name, status, *_, error in rows if status != "ok"]
+
+
+def _as_text(path: str) -> str:
+    """A path in which a spreadsheet sees no formula, number or date, and that still leads there."""
+    is_plain = re.match(r"[\w./]", path) and re.search(r"\.\w*[A-Za-z]|:", path)
+    return path if is_plain or not path or path.startswith("/") else f"./{path}"
+
+
+def write_manifest(folder: Folder, number_columns: list[str], rows: Iterable[Row]) -> None:
+    """Put the manifest in place."""
+    with (
+        folder.writing(MANIFEST) as file,
+        io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="") as text,
+    ):
+        table = csv.writer(text)
+        table.writerow(["input", "status", "output", "shape", *number_columns, "error"])
+        table.writerows(
+            [_as_text(name), status, _as_text(output), *rest]
+            for name, status, output, *rest in rows
+        )

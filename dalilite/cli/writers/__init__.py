@@ -1,0 +1,18 @@
+"""Storing the batches of one unit of work: as files, in an archive, or in one large array."""
+
+from dalilite.cli.batches import Batches
+from dalilite.cli.folder import Folder
+from dalilite.cli.options import Format, Saving
+from dalilite.cli.writers.base import Columns, Writer
+from dalilite.cli.writers.files import FileWriter
+from dalilite.cli.writers.memmap import MemmapWriter
+from dalilite.cli.writers.shards import ShardWriter
+
+__all__ = ["Columns", "Writer", "writer_for"]
+
+_WRITERS: dict[Format, type[Writer]] = {Format.WEBDATASET: ShardWriter, Format.MEMMAP: MemmapWriter}
+
+
+def writer_for(batches: Batches, folder: Folder, saving: Saving, columns: Columns) -> Writer:
+    """The writer of a format."""
+    return _WRITERS.get(saving.format, FileWriter)(batches, folder, saving, columns)

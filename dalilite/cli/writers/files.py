@@ -1,0 +1,58 @@
+"""The formats that have a file for each array."""
+
+import os
+import re
+
+from dalilite._engine.pool.work import SetUp
+from dalilite.cli.folder import MANIFEST, STATE, Record
+from dalilite.cli.options import Format
+from dalilite.cli.writers.base import Writer, numbered
+
+
+def _harmless(part: str) -> str:
+    """A list or an archive can name any place. None may lead out of the folder, or to our files."""
+    drive, _ = os.path.splitdrive(part)
+    return f"_{part}" if drive or part in ("..", STATE, MANIFEST) else part
+
+
+class FileWriter(Writer):
+    """A file for each array, at its input's own path."""
+
+    def _paths(self, index: int) -> list[str]:
+        separators = r"[/\\]" if os.name == "nt" else "/"
+        parts = re.split(separators, self.batches.dataset.output_name(index))
+        stem = "/".join(_harmless(part) for part in parts if part not in ("", "."))
+        suffix = f".{self.saving.format}"
+        if self.saving.format is not Format.NPY:
+            stem = stem.removesuffix(suffix)
+        return [numbered(stem, number, suffix) for number in range(len(self.columns.arrays))]
+
+    def paths(self, unit: int) -> list[str]:
+        return [path for index in self.indices(unit) for path in self._paths(index)]
+
+    def write(self, unit: int) -> SetUp[Record]:
+        batch = yield from self.batches.compute(unit)
+        paths = {member: self._paths(batch.indices[member]) for member in batch.members}
+        made_folders: set[str] = set()
+        encoders = yield from self.encoders(batch)
+
+        def save(row: int) -> dict[str, int]:
+            sizes: dict[str, int] = {}
+            contents = [encode(row) for encode in encoders]
+            try:
+                for path, content in zip(paths[batch.members[row]], contents, strict=True):
+                    if (folder := os.path.dirname(path)) not in made_folders:
+                        os.makedirs(self.folder.root / folder, exist_ok=True)
+                        made_folders.add(folder)
+                    with self.folder.writing(path) as file:
+                        sizes[path] = sum(map(file.write, content))
+            except OSError:
+                # No record will list this input's first files, so they would be in the way later.
+                for path in sizes:
+                    (self.folder.root / path).unlink(missing_ok=True)
+                raise
+            return sizes
+
+        saved = yield from self._each(batch, save)
+        files = {path: size for row in sorted(saved) for path, size in saved[row].items()}
+        return {"files": files, "rows": self._rows(batch, lambda member: paths[member][0])}
