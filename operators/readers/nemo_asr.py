@@ -92,7 +92,8 @@ def _entries(manifest: str) -> Iterator[_Entry]:
                 continue
             try:
                 entry = json.loads(line)
-                path, text = os.fspath(entry["audio_filepath"]), (entry.get("text") or "").encode()
+                path = os.fspath(entry["audio_filepath"])
+                text = (entry.get("text") or "").encode()
                 segment = Segment(_seconds(entry, "offset"), _seconds(entry, "duration"))
                 other_text = None if text else _other_text(entry)
             except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
@@ -119,7 +120,9 @@ class _Manifests(FileList):
     """The entries whose duration lies within `limits`, of which 0 sets none."""
 
     def __init__(self, manifests: Sequence[PathName], limits: tuple[float, float]) -> None:
-        times, ends, texts = array.array("d"), array.array("q", [0]), bytearray()
+        times = array.array("d")
+        texts = bytearray()
+        ends = array.array("q", [0])
         # By index. They are no part of the fingerprint, as saved states of version 1 require.
         self._other_texts: dict[int, bytes | Path] = {}
 
@@ -146,7 +149,8 @@ class _Manifests(FileList):
         if not len(self):
             raise ValueError(f"found no entries of the wanted duration in {list(manifests)}")
         self.times = np.frombuffer(times).reshape(-1, 2)
-        self._texts, self._text_ends = np.frombuffer(texts, np.uint8), np.frombuffer(ends, np.int64)
+        self._texts = np.frombuffer(texts, np.uint8)
+        self._text_ends = np.frombuffer(ends, np.int64)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -184,12 +188,12 @@ class _Manifests(FileList):
     def texts(self, context: OpContext) -> SetUp[Batch]:
         indices = context.indices
         if self._other_texts and len(context):
-            jobs = PythonWork(
+            work = PythonWork(
                 lambda row: self._text(indices[row]), np.zeros(len(context)), serial=True
             )
-            yield jobs
-            context.reject(jobs.errors)
-            texts = (jobs.results[row] for row in range(len(context)))
+            yield work
+            context.reject(work.errors)
+            texts = (work.results[row] for row in range(len(context)))
             return Batch.borrow([np.frombuffer(bytearray(text), np.uint8) for text in texts])
         starts = self._text_ends[indices]
         sizes = self._text_ends[indices + 1] - starts

@@ -25,7 +25,9 @@ class _Sequences(Dataset):
     """Each is the files at `offsets` from one of `firsts`."""
 
     def __init__(self, frames: FileList, length: int, step: int, stride: int) -> None:
-        self.frames, self.offsets, self.home = frames, np.arange(length) * stride, frames.home
+        self.frames = frames
+        self.offsets = np.arange(length) * stride
+        self.home = frames.home
         edges = np.bincount(frames.listing.labels + 1).cumsum()
         spans = itertools.pairwise(edges)
         self.firsts = np.concatenate([np.arange(a, b - self.offsets[-1], step) for a, b in spans])

@@ -43,7 +43,8 @@ def _scan(file: IO[bytes], position: int = 0) -> Contents:
     end = file.seek(0, os.SEEK_END)
     file.seek(position)
     joint = bytes(example.FOOTER) + file.read(example.HEADER)
-    first, joints = position, bytearray()
+    first = position
+    joints = bytearray()
     while position + _FRAME <= end:
         _, length, length_checksum = _JOINT.unpack(joint)
         is_hole = length == length_checksum == 0
@@ -70,7 +71,8 @@ def _scan(file: IO[bytes], position: int = 0) -> Contents:
 def _parse(content: bytes, file: IO[bytes]) -> Contents:
     """The records of an index. All but the last are compared with the file as they are read."""
     parts = record_index(content, file.seek(0, os.SEEK_END))
-    offsets, ends = parts[:, 0], parts.sum(axis=1)
+    offsets = parts[:, 0]
+    ends = parts.sum(axis=1)
     # An index with gaps picks some records on purpose. One without must reach the file's end.
     if not offsets[:1].any() and (offsets[1:] == ends[:-1]).all():
         start = int(offsets[-1]) if len(parts) else 0
@@ -112,13 +114,8 @@ def tfrecord(
         "features": dict(features),
         "names": Listing.of((name.encode(), 0) for name in features)[:2],
     }
-    return dict(
-        zip(
-            features,
-            Node(_set_up, (), options, len(features), reader=reader).outputs(),
-            strict=True,
-        )
-    )
+    outputs = Node(_set_up, (), options, len(features), reader=reader).outputs()
+    return dict(zip(features, outputs, strict=True))
 
 
 def _set_up(
@@ -137,12 +134,12 @@ def _set_up(
         found=row_addresses(found),
     )
     call = KernelCall(example.find_features, jobs, holds=(records, *names, found))
-    table = KernelWork(call, cost=records.sizes, nanoseconds=0.2 * records.total)
-    yield table
+    work = KernelWork(call, cost=records.sizes, nanoseconds=0.2 * records.total)
+    yield work
     errors: dict[int, Exception] = {}
-    for row in np.flatnonzero(table.status).tolist():
-        is_stale = table.status[row] == example.NOT_AS_LISTED
-        errors[row] = context.state.changed() if is_stale else ValueError(_FLAWS[table.status[row]])
+    for row in np.flatnonzero(work.status).tolist():
+        is_stale = work.status[row] == example.NOT_AS_LISTED
+        errors[row] = context.state.changed() if is_stale else ValueError(_FLAWS[work.status[row]])
     context.reject(errors)
     outputs = []
     for column, (name, feature) in zip(found.T, features.items(), strict=True):
@@ -152,13 +149,18 @@ def _set_up(
 
 
 def _require_fit(context: OpContext, found: Array, name: str, feature: Feature) -> None:
-    kind, counts, size = _KINDS[feature.dtype], found["count"], math.prod(feature.shape)
+    kind = _KINDS[feature.dtype]
+    counts = found["count"]
+    size = math.prod(feature.shape)
     if kind == example.BYTES:
-        fits, expected = counts == 1, "one string"
+        fits = counts == 1
+        expected = "one string"
     elif feature.default is None:
-        fits, expected = counts % size == 0, f"a multiple of {size} {_KIND_NAMES[kind]}"
+        fits = counts % size == 0
+        expected = f"a multiple of {size} {_KIND_NAMES[kind]}"
     else:
-        fits, expected = counts == size, f"{size} {_KIND_NAMES[kind]}"
+        fits = counts == size
+        expected = f"{size} {_KIND_NAMES[kind]}"
     errors = {}
     for row in np.flatnonzero((counts > 0) & ~(fits & (found["kind"] == kind))).tolist():
         got = f"{counts[row]} {_KIND_NAMES[found['kind'][row]]}"
@@ -167,7 +169,9 @@ def _require_fit(context: OpContext, found: Array, name: str, feature: Feature) 
 
 
 def _values(context: OpContext, records: Batch, found: Array, feature: Feature) -> SetUp[Batch]:
-    kind, counts, default = _KINDS[feature.dtype], found["count"], feature.default
+    kind = _KINDS[feature.dtype]
+    counts = found["count"]
+    default = feature.default
     if kind == example.BYTES:
         default = np.empty(0, np.uint8) if default is None else default
         lengths = np.where(counts, found["end"] - found["start"], len(default))

@@ -16,6 +16,7 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.arguments import output_dtype
 from dalilite._engine.stages.context import OpContext
+from dalilite._jit import align_up
 
 from .io import tar
 from .io.archives import UNCHECKED, Contents
@@ -74,7 +75,7 @@ def _require_listed_to_the_end(parts: Array, archive: IO[bytes]) -> None:
     try:
         if (parts[:, 0] < tar.BLOCK).any() or (parts[:, 0] % tar.BLOCK).any():
             raise ValueError("an offset is none at which a member can start")
-        rest = tar.members(archive, end + -end % tar.BLOCK)
+        rest = tar.members(archive, align_up(end, tar.BLOCK))
         if unlisted := next((member.name for member in rest if _split(member.name)), None):
             raise ValueError(f"the index ends before {os.fsdecode(unlisted)}")
     except ValueError as error:

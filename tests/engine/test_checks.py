@@ -64,7 +64,7 @@ def test_a_call_cannot_borrow_the_scratch_of_another_in_its_table():
 
 
 def test_one_byte_more_of_handover_fails():
-    with pytest.raises(AssertionError, match="past the 70 bytes of its table's handover"):
+    with pytest.raises(AssertionError, match="past the 70 bytes of its handover"):
         table(touching(0, handover=71), handover=70).run_here()
 
 

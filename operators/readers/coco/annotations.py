@@ -37,7 +37,8 @@ class Groups(NamedTuple):
     def batch(self, owners: Array) -> Batch:
         """Each owner's rows as a sample, without a copy."""
         shapes = np.empty((len(owners), self.values.ndim), np.int64)
-        shapes[:, 0], shapes[:, 1:] = self.counts[owners], self.values.shape[1:]
+        shapes[:, 0] = self.counts[owners]
+        shapes[:, 1:] = self.values.shape[1:]
         addresses = address_of(self.values) + self.starts[owners] * self.values.strides[0]
         return Batch(shapes, self.values.dtype, "", addresses, self.values)
 
@@ -46,10 +47,10 @@ class Annotations(NamedTuple):
     """What is known of each image. Numbers of objects and of vertices count within the image.
 
     Attributes:
-        sizes: Its height and width.
-        polygons: For each, its object, its first vertex and one past its last.
+        sizes: The image's height and width.
+        polygons: For each polygon, its object, its first vertex and one past its last.
         coded: For each mask that is given as run lengths, its object.
-        runs: Those lengths, for each such mask of any image, down the columns from a gap on.
+        runs: The run lengths of each such mask of any image: down the columns, a gap first.
     """
 
     names: list[str]
@@ -64,10 +65,10 @@ class Annotations(NamedTuple):
 
     def checked(self) -> "Annotations":
         """Raise unless every number leads to something, since kernels follow them."""
-        per_image = [self.ids, self.sizes, *(one.counts for one in self[3:8])]
-        if set(map(len, per_image)) != {len(self.names)} or len(self.coded.values) != len(
-            self.runs.counts
-        ):
+        groups = self.boxes, self.labels, self.polygons, self.vertices, self.coded
+        per_image = [self.ids, self.sizes, *(group.counts for group in groups)]
+        has_all_runs = len(self.coded.values) == len(self.runs.counts)
+        if set(map(len, per_image)) != {len(self.names)} or not has_all_runs:
             raise ValueError("its tables differ in length")
         objects, start, end = self.polygons.values.T
         limits = [one.counts.repeat(self.polygons.counts) for one in (self.boxes, self.vertices)]
@@ -111,15 +112,23 @@ class Choice(NamedTuple):
 
 
 def _run_lengths(counts: str | list[int]) -> list[int]:
-    """COCO packs each as signed groups of five bits, from the fourth on less the last but one."""
+    """Unpack COCO's text of run lengths.
+
+    A number is some letters, counted from "0", with five bits each and the lowest bits first. A
+    sixth bit says that another letter follows. From the fourth run on, the number is the difference
+    from the run two before.
+    """
     if not isinstance(counts, str):
         return counts
     lengths: list[int] = []
     value = shift = 0
-    for code in (ord(letter) - 48 for letter in counts):
-        value, shift = value | (code & 31) << shift, shift + 5
-        if not code & 32:
-            lengths.append(value - (code >> 4 << shift) + (lengths[-2] if len(lengths) > 2 else 0))
+    for letter in counts:
+        code = ord(letter) - ord("0")
+        value |= (code & 0b11111) << shift
+        shift += 5
+        if not code & 0b100000:
+            value -= (code >> 4) << shift  # The last letter's top bit is the sign.
+            lengths.append(value + lengths[-2] if len(lengths) > 2 else value)
             value = shift = 0
     return lengths
 
@@ -164,13 +173,13 @@ def _objects(content: dict[str, Any], choice: Choice) -> dict[Any, list[dict[str
 
 
 def _masks(listed: list[list[dict[str, Any]]], sizes: Array) -> list[Groups]:
-    polygons, vertices, coded, runs = (
-        [],
-        [np.empty((0, 2), np.float32)],
-        [],
-        [np.empty(0, np.uint32)],
-    )
-    counts = np.zeros((3, len(listed)), np.int64)
+    """From each image's objects: the `polygons`, `vertices`, `coded` and `runs`."""
+    polygons = []
+    coded = []
+    # Each starts with an empty array, so that there is always something to concatenate.
+    vertices = [np.empty((0, 2), np.float32)]
+    runs = [np.empty(0, np.uint32)]
+    polygon_counts, vertex_counts, coded_counts = np.zeros((3, len(listed)), np.int64)
     for row, objects in enumerate(listed):
         for number, one in enumerate(objects):
             shape = one.get("segmentation") or []
@@ -181,16 +190,18 @@ def _masks(listed: list[list[dict[str, Any]]], sizes: Array) -> list[Groups]:
                     )
                 coded.append(number)
                 runs.append(np.array(_run_lengths(shape["counts"]), np.uint32))
-                counts[2, row] += 1
+                coded_counts[row] += 1
                 continue
             for outline in shape:
-                vertices.append(np.array(outline, np.float32).reshape(-1, 2))
-                polygons.append([number, counts[1, row], counts[1, row] + len(vertices[-1])])
-                counts[:2, row] += 1, len(vertices[-1])
+                points = np.array(outline, np.float32).reshape(-1, 2)
+                vertices.append(points)
+                polygons.append([number, vertex_counts[row], vertex_counts[row] + len(points)])
+                polygon_counts[row] += 1
+                vertex_counts[row] += len(points)
     return [
-        Groups.of(np.array(polygons, np.int32).reshape(-1, 3), counts[0]),
-        Groups.of(np.concatenate(vertices), counts[1]),
-        Groups.of(np.array(coded, np.int32), counts[2]),
+        Groups.of(np.array(polygons, np.int32).reshape(-1, 3), polygon_counts),
+        Groups.of(np.concatenate(vertices), vertex_counts),
+        Groups.of(np.array(coded, np.int32), coded_counts),
         Groups.of(np.concatenate(runs), list(map(len, runs[1:]))),
     ]
 
@@ -210,23 +221,27 @@ def from_json(path: str, storage: Storage, choice: Choice, masks: str) -> Annota
         images = list(map(_by(images, "file_name").__getitem__, choice.images))
     images = [one for one in images if objects[_id(one["id"])] or not choice.skip_empty]
     listed = [objects[_id(one["id"])] for one in images]
-    counts, every = list(map(len, listed)), [one for some in listed for one in some]
+    counts = list(map(len, listed))
+    every = [one for some in listed for one in some]
     sizes = np.array([[one.get("height", 0), one.get("width", 0)] for one in images], np.int32)
     sizes = sizes.reshape(-1, 2)
     if (choice.ratio or masks == "pixels") and sizes.min(initial=1) <= 0:
         raise ValueError("an image lacks its width or its height")
     boxes = np.array([one["bbox"] for one in every], np.float32).reshape(-1, 2, 2)
     boxes[:, 1] += boxes[:, 0] * choice.ltrb
-    shapes = _masks(listed if masks else [[]] * len(listed), sizes)
+    polygons, vertices, coded, runs = _masks(listed if masks else [[]] * len(listed), sizes)
     if choice.ratio:
         boxes /= sizes[:, None, ::-1].repeat(counts, axis=0)
     if choice.ratio and masks == "polygons":
-        shapes[1].values[:] /= sizes[:, ::-1].repeat(shapes[1].counts, axis=0)
+        vertices.values[:] /= sizes[:, ::-1].repeat(vertices.counts, axis=0)
     return Annotations(
         [one["file_name"] for one in images],
         np.array([_id(one["id"]) for one in images]),
         sizes,
         Groups.of(boxes.reshape(-1, 4), counts),
         Groups.of(np.array([one["label"] for one in every], np.int32), counts),
-        *shapes,
+        polygons,
+        vertices,
+        coded,
+        runs,
     )

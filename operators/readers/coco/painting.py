@@ -1,7 +1,10 @@
-"""Polygons and run lengths as a label for each pixel. Edges fall as in the COCO API."""
+"""Polygons and run lengths as a label for each pixel. Edges fall as in the COCO API.
+
+A polygon is filled by the even-odd rule, down each column: its edges mark the pixels at which
+inside and outside swap, and a running XOR from the top row down turns those marks into the mask.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,17 @@ from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.stages.context import OpContext
-from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    BytePtr,
+    FloatPtr,
+    JobRecord,
+    Ptr,
+    Thread,
+    inlined,
+    kernel,
+    pool_kernel,
+)
 from dalilite._jit.machine import clear, pointer
 
 from ...decoders.whole import MAX_PIXELS
@@ -26,22 +39,68 @@ def _fine(coordinate: float) -> int:
 
 
 @kernel
-def _trace(start: Any, end: Any, toggles: Any, height: int, width: int) -> None:
+def _trace(start: FloatPtr, end: FloatPtr, toggles: BytePtr, height: int, width: int) -> None:
     """Toggle the first pixel below each place where an edge crosses the middle of a column."""
-    x, y, far_x, far_y = _fine(start[0]), _fine(start[1]), _fine(end[0]), _fine(end[1])
-    is_flat = abs(far_x - x) >= abs(far_y - y)
-    if x > far_x if is_flat else y > far_y:
-        x, y, far_x, far_y = far_x, far_y, x, y
-    steps = far_x - x if is_flat else far_y - y
-    slope, last_u, last_v = (far_y - y if is_flat else far_x - x) / max(steps, 1), 0, 0
+    x0, y0 = _fine(start[0]), _fine(start[1])
+    x1, y1 = _fine(end[0]), _fine(end[1])
+    # Walk along the edge's longer axis, in the rising direction.
+    is_flat = abs(x1 - x0) >= abs(y1 - y0)
+    is_reversed = x0 > x1 if is_flat else y0 > y1
+    if is_reversed:
+        x0, x1 = x1, x0
+        y0, y1 = y1, y0
+    steps = x1 - x0 if is_flat else y1 - y0
+    rise = y1 - y0 if is_flat else x1 - x0
+    slope = rise / max(steps, 1)
+    last_x = last_y = 0
     for step in range(steps + 1):
-        u = x + step if is_flat else int(x + slope * step + 0.5)
-        v = int(y + slope * step + 0.5) if is_flat else y + step
-        column, phase = divmod(min(u, last_u), _FINE)
-        if step and u != last_u and phase == _FINE // 2 and 0 <= column < width:
-            row = min(max(math.ceil((min(v, last_v) + 0.5) / _FINE - 0.5), 0), height)
-            toggles[row * width + column] ^= 1
-        last_u, last_v = u, v
+        x = x0 + step if is_flat else int(x0 + slope * step + 0.5)
+        y = int(y0 + slope * step + 0.5) if is_flat else y0 + step
+        column, phase = divmod(min(x, last_x), _FINE)
+        crosses_middle = step > 0 and x != last_x and phase == _FINE // 2
+        if crosses_middle and 0 <= column < width:
+            row_below = math.ceil((min(y, last_y) + 0.5) / _FINE - 0.5)
+            toggles[min(max(row_below, 0), height) * width + column] ^= 1
+        last_x, last_y = x, y
+
+
+@inlined
+def _fill_polygon(
+    job: JobRecord, points: FloatPtr, count: int, label: int, toggles: BytePtr, target: Ptr
+) -> None:
+    """`toggles` has one more row than the image. It must be all zeros, and is left so."""
+    height, width = job.height, job.width
+    top = height
+    bottom = 0
+    for vertex in range(count):
+        following = (vertex + 1) % count
+        _trace(points + 2 * vertex, points + 2 * following, toggles, height, width)
+        vertex_y = int(points[2 * vertex + 1])
+        top = min(top, vertex_y - 1)
+        bottom = max(bottom, vertex_y + 2)
+    bottom = min(bottom, height)
+    for y in range(max(top, 0), bottom):
+        inside = toggles + y * width
+        below = inside + width
+        row = target + y * width
+        for x in range(width):
+            row[x] = max(row[x], label) if inside[x] else row[x]
+            below[x] ^= inside[x]
+            inside[x] = 0
+    clear(toggles + bottom * width, width)
+
+
+@inlined
+def _fill_runs(job: JobRecord, runs: Ptr, count: int, label: int, target: Ptr) -> None:
+    """Runs go down the columns, and are in turn outside and inside the object."""
+    height, width = job.height, job.width
+    run_start = 0
+    for index in range(count):
+        if index % 2:
+            for pixel in range(run_start, min(run_start + runs[index], height * width)):
+                x, y = divmod(pixel, height)
+                target[y * width + x] = max(target[y * width + x], label)
+        run_start += runs[index]
 
 
 @pool_kernel(
@@ -58,50 +117,36 @@ def _trace(start: Any, end: Any, toggles: Any, height: int, width: int) -> None:
     starts=ADDRESS,
     counts=ADDRESS,
 )
-def _paint(job: Any, thread: Any, variant: None) -> int:
-    # Where objects overlap, the higher label wins.
-    target, labels = pointer(job.target, np.int32), pointer(job.labels, np.int32)
-    toggles, height, width = pointer(thread.scratch, np.uint8), job.height, job.width
-    clear(target, height * width)
-    clear(toggles, (height + 1) * width)
+def _paint(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Paint one image's objects, given as in `Annotations`. The higher label wins an overlap."""
+    target = pointer(job.target, np.int32)
+    labels = pointer(job.labels, np.int32)
+    toggles = pointer(thread.scratch, np.uint8)
+    clear(target, job.height * job.width)
+    clear(toggles, (job.height + 1) * job.width)
     for number in range(job.polygon_count):
         polygon = pointer(job.polygons, np.int32) + 3 * number
-        points, count = pointer(job.vertices, np.float32) + 2 * polygon[1], polygon[2] - polygon[1]
-        label, top, bottom = labels[polygon[0]], height, 0
-        for at in range(count):
-            _trace(points + 2 * at, points + 2 * ((at + 1) % count), toggles, height, width)
-            top, bottom = (
-                min(top, int(points[2 * at + 1]) - 1),
-                max(bottom, int(points[2 * at + 1]) + 2),
-            )
-        bottom = min(bottom, height)
-        for y in range(max(top, 0), bottom):
-            inside, below, row = toggles + y * width, toggles + (y + 1) * width, target + y * width
-            for x in range(width):
-                row[x] = max(row[x], label) if inside[x] else row[x]
-                below[x], inside[x] = below[x] ^ inside[x], 0
-        clear(toggles + bottom * width, width)
+        owner, first_vertex, end_vertex = polygon[0], polygon[1], polygon[2]
+        points = pointer(job.vertices, np.float32) + 2 * first_vertex
+        _fill_polygon(job, points, end_vertex - first_vertex, labels[owner], toggles, target)
     for number in range(job.coded_count):
-        label, place = labels[pointer(job.coded, np.int32)[number]], 0
+        owner = pointer(job.coded, np.int32)[number]
         runs = pointer(job.runs, np.uint32) + pointer(job.starts, np.int64)[number]
-        for index in range(pointer(job.counts, np.int64)[number]):
-            for at in range(place, min(place + runs[index], height * width) if index % 2 else 0):
-                x, y = divmod(at, height)
-                target[y * width + x] = max(target[y * width + x], label)
-            place += runs[index]
+        _fill_runs(job, runs, pointer(job.counts, np.int64)[number], labels[owner], target)
     return 0
 
 
 def painted(context: OpContext, annotations: Annotations) -> SetUp[Batch]:
     """An int32 HWC mask for each row."""
-    images, runs = context.indices, annotations.runs
+    images = context.indices
+    runs = annotations.runs
     sizes = annotations.sizes[images].astype(np.int64)
     context.require(
         sizes.prod(axis=1) <= MAX_PIXELS,
         lambda row: f"expected at most {MAX_PIXELS:,} pixels, got {sizes[row].tolist()}",
     )
     output = context.allocate(np.insert(sizes, 2, 1, axis=1), np.int32, "HWC")
-    tables = "labels", "polygons", "vertices", "coded"
+    fields = "labels", "polygons", "vertices", "coded"
     jobs = _paint.jobs(
         len(context),
         target=output.addresses,
@@ -112,9 +157,9 @@ def painted(context: OpContext, annotations: Annotations) -> SetUp[Batch]:
         runs=address_of(runs.values),
         starts=address_of(runs.starts) + 8 * annotations.coded.starts[images],
         counts=address_of(runs.counts) + 8 * annotations.coded.starts[images],
-        **{name: getattr(annotations, name).batch(images).addresses for name in tables},
+        **{name: getattr(annotations, name).batch(images).addresses for name in fields},
     )
-    holds = output, *runs, *(getattr(annotations, name).values for name in tables)
+    holds = output, *runs, *(getattr(annotations, name).values for name in fields)
     call = KernelCall(
         _paint, jobs, scratch=(output.sizes + sizes[:, 1]).max(initial=0), holds=holds
     )

@@ -1,6 +1,6 @@
 """Annotations in the folder of binary files that DALI defines. Either library reads the other's.
 
-Each file is a uint32 count, and then so many items.
+Each file is a uint32 count, and then that many items.
 """
 
 import uuid
@@ -18,6 +18,7 @@ _MASK_TABLES = {
     "vertices": ("vertices", "vertices_offset", "vertices_count", "2<f4"),
     "coded": ("masks_rles_idx", "masks_offset", "mask_count", "<i4"),
 }
+"""For a field of `Annotations`: the files of its values, starts and counts, and the dtype."""
 
 
 def _count(number: int) -> bytes:
@@ -30,7 +31,8 @@ def _table(values: Array, dtype: str) -> bytes:
 
 def save(annotations: Annotations, folder: Path, masks: str) -> None:
     """Each file appears whole, so that all ranks can save at once."""
-    boxes, (heights, widths) = annotations.boxes, annotations.sizes.T
+    boxes = annotations.boxes
+    heights, widths = annotations.sizes.T
     files = {
         "filenames": "".join(f"{name}\n" for name in annotations.names).encode(),
         "boxes": _table(boxes.values.ravel(), "<f4"),
@@ -42,11 +44,13 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
     }
     if annotations.ids.dtype.kind == "i":
         files["original_ids"] = _table(annotations.ids, "<i4")
-    for field, (*names, dtype) in _MASK_TABLES.items() if masks else ():
-        tables = map(_table, getattr(annotations, field), [dtype, "<i8", "<i8"])
-        files.update(zip(names, tables, strict=True))
+    if masks:
+        for field, (*names, dtype) in _MASK_TABLES.items():
+            tables = map(_table, getattr(annotations, field), [dtype, "<i8", "<i8"])
+            files.update(zip(names, tables, strict=True))
     if masks == "pixels":
-        runs, sizes = annotations.runs, annotations.sizes.repeat(annotations.coded.counts, axis=0)
+        runs = annotations.runs
+        sizes = annotations.sizes.repeat(annotations.coded.counts, axis=0)
         files["masks_rles"] = _count(len(sizes)) + b"".join(
             np.array([*size, count], "<u8").tobytes() + runs.values[start:][:count].tobytes()
             for size, start, count in zip(sizes, runs.starts, runs.counts, strict=True)
@@ -67,7 +71,9 @@ def load(folder: Path, masks: str, needs_ids: bool) -> Annotations:
         return np.frombuffer(content[4:], dtype, int.from_bytes(content[:4], "little"))
 
     names = (folder / "filenames.dat").read_text("utf-8").split("\n")[:-1]
-    counts, has_pixels, groups = read("counts", "<i4"), masks == "pixels", []
+    counts = read("counts", "<i4")
+    has_pixels = masks == "pixels"
+    groups = []
     for field, (values, _, lengths, dtype) in _MASK_TABLES.items():
         is_needed = has_pixels if field == "coded" else bool(masks)
         # DALI leaves out a table that is empty.
@@ -75,8 +81,10 @@ def load(folder: Path, masks: str, needs_ids: bool) -> Annotations:
         groups.append(
             Groups.of(read(values, dtype, is_needed), read(lengths, "<i8", is_needed, len(names)))
         )
-    runs, rest = [np.empty(0, np.uint32)], np.empty(0, np.uint32)
-    if len(groups[2].values):
+    runs = [np.empty(0, np.uint32)]
+    rest = np.empty(0, np.uint32)
+    _, _, coded = groups
+    if len(coded.values):
         rest = np.fromfile(folder / "masks_rles.dat", "<u4")[1:]
     while len(rest):  # A height, a width and a length in 64 bits each, and then the runs.
         end = 6 + int(rest[4])  # As a uint32, the sum could wrap to 0.

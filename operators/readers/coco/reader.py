@@ -30,7 +30,8 @@ class _Images(FileList):
         super().__init__(
             root, Listing.of((os.fsencode(one), 0) for one in annotations.names), storage
         )
-        self.labels, self.annotations = None, annotations._replace(names=[])
+        self.labels = None
+        self.annotations = annotations._replace(names=[])
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -101,16 +102,13 @@ def coco(
     kind = "pixels" if pixelwise_masks else "polygons" if polygon_masks or masks else ""
 
     def listed() -> _Images:
-        path, storage = (
-            os.fspath(annotations_file or preprocessed_annotations or ""),
-            Storage(storage_options),
-        )
+        path = os.fspath(annotations_file or preprocessed_annotations or "")
+        storage = Storage(storage_options)
         try:
-            found = (
-                from_json(path, storage, choice, kind)
-                if annotations_file
-                else preprocessed.load(Path(path), kind, image_ids)
-            ).checked()
+            if annotations_file:
+                found = from_json(path, storage, choice, kind).checked()
+            else:
+                found = preprocessed.load(Path(path), kind, image_ids).checked()
             if not found.names:
                 raise ValueError("it leaves no image to read")
             if image_ids and (found.ids.dtype.kind != "i" or abs(found.ids).max() >= 2**31):
@@ -130,7 +128,8 @@ def coco(
 def _set_up(
     context: OpContext, *, kind: str, step: int, tells_ids: bool
 ) -> SetUp[list[Batch | Deferred]]:
-    found, images = context.state.annotations, context.indices
+    found = context.state.annotations
+    images = context.indices
     outputs = [
         (yield from whole_files(context)),
         found.boxes.batch(images),

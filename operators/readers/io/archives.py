@@ -18,7 +18,7 @@ from dalilite._engine.stages.faults import DatasetChanged
 
 from .file_list import FileList, PathName, fingerprint_of
 from .listing import Listing
-from .reading import read_files
+from .reading import Parts, read_files
 from .storage import Storage
 from .urls import Address
 
@@ -41,10 +41,10 @@ class Contents(NamedTuple):
     """One archive's samples.
 
     Attributes:
-        parts: An offset and a size for each part of each.
-        checksums: For each part of each, what tells it from other bytes at that offset.
-        keys: Their names, if they have any.
-        companions: For each, the members of a tar that belong to it and are none of its parts.
+        parts: An offset and a size for each part of each sample.
+        checksums: For each part of each sample, what tells it from other bytes at that offset.
+        keys: The samples' names, if they have any.
+        companions: For each sample, the members of a tar that belong to it, but not to its parts.
     """
 
     parts: Array
@@ -55,12 +55,10 @@ class Contents(NamedTuple):
 
 def compression_of(start: bytes) -> str:
     """For a file that cannot be read, a remark if it starts as a compressed one does."""
-    found = [name for magic, name in _COMPRESSED.items() if start.startswith(magic)]
-    return (
-        f"; it is compressed with {found[0]}, and must be unpacked to be read in any order"
-        if found
-        else ""
-    )
+    for magic, name in _COMPRESSED.items():
+        if start.startswith(magic):
+            return f"; it is compressed with {name}, and must be unpacked to be read in any order"
+    return ""
 
 
 class Archives(Dataset):
@@ -92,18 +90,22 @@ class Archives(Dataset):
         self._files = FileList("", Listing.of((os.fsencode(path), 0) for path in paths), storage)
         self.home = tuple(map(self._files.path, range(len(paths))))
         self.extra_prefetch = self._files.extra_prefetch
-        self._indices, self._scan, self._parse = indices, scan, parse
+        self._indices = indices
+        self._scan = scan
+        self._parse = parse
         self.is_indexed = bool(indices)
-        tables, checksums, self._keys = [], [], []
+        self._keys = []
+        parts = []
+        checksums = []
         for contents in self._list():
-            tables.append(contents.parts)
+            parts.append(contents.parts)
             checksums.append(contents.checksums)
             self._keys.append(Listing.of((key or b"?", 0) for key in contents.keys))
         self.has_own_names = any(len(keys.labels) for keys in self._keys)
-        self._starts = np.cumsum([0, *map(len, tables)])
+        self._starts = np.cumsum([0, *map(len, parts)])
         if not len(self):
             raise ValueError(f"found no samples in {list(paths)!r:.200}")
-        self._parts = np.concatenate(tables)
+        self._parts = np.concatenate(parts)
         self.checksums = np.concatenate(checksums)
         self._has_broken_links = self._parts.min() == NOWHERE
 
@@ -118,7 +120,8 @@ class Archives(Dataset):
             yield from threads.map(self._list_one, files)
 
     def _list_one(self, file: int) -> Contents:
-        storage, source = self._files.storage, self._files.name(file)
+        storage = self._files.storage
+        source = self._files.name(file)
         try:
             with storage.open(self._files.path(file)) as archive:
                 if not (self._indices and self._parse):
@@ -172,7 +175,8 @@ class Archives(Dataset):
 
     def read(self, context: OpContext) -> SetUp[list[Batch]]:
         """A batch of bytes for each part."""
-        count, parts = self._parts.shape[1], self._parts[context.indices]
+        count = self._parts.shape[1]
+        parts = self._parts[context.indices]
         if self._has_broken_links:
             broken = np.flatnonzero((parts == NOWHERE).any(axis=(1, 2))).tolist()
             message = "it is a link to a file that the archive lacks"
@@ -181,7 +185,7 @@ class Archives(Dataset):
         rows, columns = np.nonzero(parts[..., 0] | parts[..., 1])  # A missing part is all zeros.
         offsets, sizes = parts[rows, columns].T
         reading = context.take(rows)
-        spans = offsets - self.header_size, sizes + self.header_size
+        spans = Parts(offsets - self.header_size, sizes + self.header_size)
         read = yield from read_files(reading, self._files, files[rows], spans)
         stale = np.flatnonzero(self.differs(read, self.checksums[reading.indices, columns]))
         reading.reject({row: self.changed() for row in stale.tolist()})

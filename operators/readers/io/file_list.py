@@ -40,8 +40,11 @@ class FileList(Dataset):
     """
 
     def __init__(self, folder: str, listing: Listing, storage: Storage) -> None:
-        self._shown, self.listing, self.storage = folder, listing, storage
-        self.labels, self.usual_size = listing.labels, 0.0
+        self._shown = folder
+        self.listing = listing
+        self.storage = storage
+        self.labels = listing.labels
+        self.usual_size = 0.0
         self.is_remote = bool(URL.match(folder)) or self._names_a_url()
         absolute = folder if URL.match(folder) else Path(folder).absolute()
         self.folder = os.fsencode(urls.join(str(absolute), ""))
@@ -102,18 +105,19 @@ def file_lister(
         raise ValueError(f"expected as many files as labels, of which there are {len(labels)}")
 
     def listed() -> FileList:
-        root, storage = os.fspath(file_root or ""), Storage(storage_options)
+        root = os.fspath(file_root or "")
+        storage = Storage(storage_options)
         if files is not None:
             pairs = zip(map(os.fsencode, files), labels or range(len(files)), strict=True)
-            listing, where = Listing.of(pairs), "files"
+            listing = Listing.of(pairs)
+            where = "files"
         elif file_list is not None:
             where = os.fspath(file_list)
-            listing, root = (
-                in_list(where, storage, labelled=labelled),
-                root or urls.parent(where),
-            )
+            listing = in_list(where, storage, labelled=labelled)
+            root = root or urls.parent(where)
         else:
-            listing, where = search(Tree(root, storage)), f"{root} that match the filters"
+            listing = search(Tree(root, storage))
+            where = f"{root} that match the filters"
         if not len(listing.labels):
             raise ValueError(f"found no files in {where}")
         return FileList(root, listing, storage)

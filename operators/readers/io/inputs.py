@@ -73,7 +73,8 @@ class Input(str):
         elif self.shards:
             return Members(self.shards, wanted)
         else:
-            root, listing = os.path.dirname(self), _in_any_list(self, storage)
+            root = os.path.dirname(self)
+            listing = _in_any_list(self, storage)
         if self.shards and not len(listing.labels):
             members = Members(self.shards, wanted)
             loose = (name for name in others if not _SHARD.search(os.fsdecode(name)))

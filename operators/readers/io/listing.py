@@ -51,7 +51,9 @@ class Listing(NamedTuple):
     @classmethod
     def of(cls, entries: Iterable[tuple[bytes, int]]) -> "Listing":
         """From each name and its label."""
-        names, ends, labels = bytearray(), array.array("q", [0]), array.array("i")
+        names = bytearray()
+        ends = array.array("q", [0])
+        labels = array.array("i")
         for name, label in entries:
             if not -(2**31) <= label < 2**31 or not name or 0 in name:
                 raise ValueError(f"expected a path and an int32 label, got {name!r} and {label}")
@@ -69,7 +71,7 @@ class Listing(NamedTuple):
         return os.fsdecode(self.names[self.ends[index] : self.ends[index + 1]].tobytes())
 
     def without_common_folder(self) -> "Listing":
-        """The same, relative to the deepest folder that holds all, so wherever that is."""
+        """The names relative to the deepest folder that holds all, which a move does not change."""
         names, ends = np.empty_like(self.names), np.zeros_like(self.ends)
         _strip_common_folder(self.names, self.ends, names, ends)
         return Listing(names[: ends[-1]], ends, self.labels)
@@ -127,6 +129,9 @@ def _scan_local(base: bytes, path: bytes) -> tuple[list[bytes], list[bytes]]:
     return folders, files
 
 
+_Scanner = Callable[[bytes], tuple[list[bytes], list[bytes]]]
+
+
 class Tree:
     """What lies below a folder or a URL, by paths relative to that."""
 
@@ -134,18 +139,17 @@ class Tree:
         address = Address.of(root)
         if address.is_local and URL.match(root):
             root = storage.remote(root).path(root)
-        self.base, self.is_local = os.fsencode(root), address.is_local
+        self.base = os.fsencode(root)
+        self.is_local = address.is_local
         self._is_quoted = address.protocol in ("http", "https")
         self._is_litter = is_litter
         if self._is_quoted:
             self._is_litter = lambda name: is_litter(self._unquoted(name))
         if self.is_local:
             os.stat(root)  # So that a missing folder is named as text, not as bytes.
-        self._scan = (
-            functools.partial(_scan_local, self.base)
-            if self.is_local
-            else storage.scanner(root, self._is_litter)
-        )
+            self._scan: _Scanner = functools.partial(_scan_local, self.base)
+        else:
+            self._scan = storage.scanner(root, self._is_litter)
 
     def _unquoted(self, name: bytes) -> bytes:
         """A name as it is on the server's disk. Web pages spell ``é`` as ``%C3%A9``."""
@@ -169,7 +173,8 @@ class Tree:
         """The wanted files at any depth. The remaining ones are added to `others`."""
         if (real := self.real(path)) in above:  # A link back to a folder that is being listed.
             return []
-        (folders, files), prefix = self.scan(path), path and path + b"/"
+        folders, files = self.scan(path)
+        prefix = path + b"/" if path else b""
         found = [prefix + name for name in files if wanted(name)]
         if others is not None and len(found) < len(files):
             others += (prefix + name for name in files if not wanted(name))
@@ -202,7 +207,9 @@ class Tree:
 
         If it was a class folder, leaving it out would shift every later label.
         """
-        for name in others if self.is_local else ():
+        if not self.is_local:
+            return
+        for name in others:
             if not os.path.exists(path := os.path.join(self.base, name)):
                 raise FileNotFoundError(f"{os.fsdecode(path)} is a link to nothing")
 
@@ -221,11 +228,14 @@ def in_folder(
         are_classes: Whether the ranks are labels. Otherwise they follow plain byte order.
     """
     patterns = IMAGE_FILTERS + AUDIO_FILTERS if file_filters is None else file_filters
-    wanted, (classes, others) = matcher(patterns, case_sensitive), tree.scan(b"")
+    wanted = matcher(patterns, case_sensitive)
+    classes, others = tree.scan(b"")
     loose = sorted(filter(wanted, others))
     if dir_filters is not None:
         is_class = matcher(dir_filters, case_sensitive)
-        classes, others, loose = list(filter(is_class, classes)), list(filter(is_class, others)), []
+        classes = list(filter(is_class, classes))
+        others = list(filter(is_class, others))
+        loose = []
     tree.require_no_lost_class(itertools.filterfalse(wanted, others))
     groups = tree.classes(classes) if are_classes else [[folder] for folder in sorted(classes)]
     for label, folders in enumerate(groups):
@@ -252,7 +262,8 @@ def _trimmed(text: Array, start: int, end: int) -> tuple[int, int]:
 @inlined
 def _take_label(text: Array, start: int, end: int) -> tuple[int, int]:
     """Where the name before a line's label ends, or `start` if there is no label; and the label."""
-    first, label = end, 0
+    first = end
+    label = 0
     while first > start and ord("0") <= text[first - 1] <= ord("9"):
         first -= 1
     digits = end - first
@@ -273,16 +284,15 @@ def _split_lines(
     """Move the names to the front. Returns their count, and a bad line's number and start."""
     count = line = position = 0
     while position < len(text):
-        line, stop, has_nul = line + 1, position, False
+        line += 1
+        stop = position
+        has_nul = False
         while stop < len(text) and text[stop] != ord("\n") and text[stop] != ord("\r"):
             has_nul |= text[stop] == 0
             stop += 1
         start, end = _trimmed(text, position, stop)
-        position = (
-            stop
-            + 1
-            + (stop + 1 < len(text) and text[stop] == ord("\r") and text[stop + 1] == ord("\n"))
-        )
+        is_crlf = stop + 1 < len(text) and text[stop] == ord("\r") and text[stop + 1] == ord("\n")
+        position = stop + (2 if is_crlf else 1)
         if start < end:
             end, labels[count] = _take_label(text, start, end) if labelled else (end, 0)
             if has_nul or start == end:
@@ -301,8 +311,11 @@ def in_list(path: str, storage: Storage, *, labelled: bool = True) -> Listing:
         while block := file.read(1 << 24):
             content += block
     lines = content.count(b"\n") + content.count(b"\r") + 1
-    ends, labels = np.zeros(lines + 1, np.int64), np.zeros(lines, np.int32)
-    text = np.frombuffer(content, np.uint8)[3 * content.startswith(codecs.BOM_UTF8) :]
+    ends = np.zeros(lines + 1, np.int64)
+    labels = np.zeros(lines, np.int32)
+    text = np.frombuffer(content, np.uint8)
+    if content.startswith(codecs.BOM_UTF8):
+        text = text[len(codecs.BOM_UTF8) :]
     count, bad_line, start = _split_lines(text, labelled, ends, labels)
     if bad_line:
         got = text[start : start + 200].tobytes().splitlines()[0].decode(errors="replace")

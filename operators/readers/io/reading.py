@@ -1,6 +1,8 @@
 """Reading a batch of files, or of parts of files."""
 
+import functools
 import os
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +21,25 @@ from ...decoders.files import LocalFiles
 from .file_list import FileList
 from .remote import Request
 
-Parts = tuple[Array, Array]
-"""For each row, an offset and a number of bytes."""
-
-_WIDEST_GAP, _LONGEST_REQUEST = 1 << 14, 1 << 24
+_WIDEST_GAP = 1 << 14
+_LONGEST_REQUEST = 1 << 24
 _PATH_BYTES = 128
 """Paths are padded to a multiple of this, or each short length would get a program of its own."""
+
+
+class Parts(NamedTuple):
+    """For each row, which bytes of its file to read."""
+
+    offsets: Array
+    sizes: Array
+
+
+class _Contents(NamedTuple):
+    """Where each row's bytes are, and the arenas that hold those which `read_file` has read."""
+
+    addresses: Array
+    sizes: Array
+    arenas: list[Array]
 
 
 def read_files(
@@ -32,98 +47,104 @@ def read_files(
 ) -> SetUp[Batch]:
     """The bytes of one file for each row, or of a part of it."""
     addresses, sizes = np.zeros((2, len(context)), np.int64)
-    owners: list[Array] = []
-    contents: dict[int, Array] = {}
+    arenas: list[Array] = []
+    separate: dict[int, Array] = {}
     if files.is_remote and len(context):
-        contents = yield from _from_afar(context, files, indices, parts)
-    elif len(
-        rows := (yield from _natively(context, files, indices, parts, (addresses, sizes, owners)))
-    ):
-
-        def read(row: int) -> Array:
+        separate = yield from _read_remote(context, files, indices, parts)
+    else:
+        into = _Contents(addresses, sizes, arenas)
+        failed = yield from _read_without_gil(context, files, indices, parts, into)
+        if len(failed):
             # Python's `open` can tell why the C library's failed, or may still succeed.
-            with open(files.path(indices[row]), "rb") as file:
-                if parts:
-                    file.seek(parts[0][row])
-                return np.frombuffer(file.read(parts[1][row] if parts else -1), np.uint8)
-
-        jobs = PythonWork(read, sizes, rows)
-        yield jobs
-        context.reject(jobs.errors)
-        contents = jobs.results
-    for row, content in contents.items():
-        addresses[row], sizes[row] = address_of(content), len(content)
-    short = np.flatnonzero(sizes != parts[1]).tolist() if parts else []
+            work = PythonWork(functools.partial(_read_one, files, indices, parts), sizes, failed)
+            yield work
+            context.reject(work.errors)
+            separate = work.results
+    for row, content in separate.items():
+        addresses[row] = address_of(content)
+        sizes[row] = len(content)
+    short = np.flatnonzero(sizes != parts.sizes).tolist() if parts else []
     context.reject(
         {row: DatasetChanged("the file has shrunk since it was listed") for row in short}
     )
-    return Batch(sizes[:, None], np.uint8, "", addresses, (owners, contents))
+    return Batch(sizes[:, None], np.uint8, "", addresses, (arenas, separate))
 
 
-def _natively(
-    context: OpContext,
-    files: FileList,
-    indices: Array,
-    parts: Parts | None,
-    into: tuple[Array, Array, list[Array]],
+def _read_one(files: FileList, indices: Array, parts: Parts | None, row: int) -> Array:
+    with open(files.path(indices[row]), "rb") as file:
+        if parts:
+            file.seek(parts.offsets[row])
+        return np.frombuffer(file.read(parts.sizes[row] if parts else -1), np.uint8)
+
+
+def _read_without_gil(
+    context: OpContext, files: FileList, indices: Array, parts: Parts | None, into: _Contents
 ) -> SetUp[Array]:
-    """Fill in addresses, sizes and their owners, without the GIL. Returns the rows that failed."""
-    addresses, sizes, owners = into
+    """Read local files, and note them in `into`. Returns the rows that failed."""
     names, ends, _ = files.listing
     folder = np.frombuffer(files.folder, np.uint8)
-    unread, rows = np.ones(len(context), np.bool_), np.arange(len(context))
+    is_unread = np.ones(len(context), np.bool_)
+    rows = np.arange(len(context))
     # Asking for sizes first would open every file twice. Instead, files claim room in an arena
     # of a guessed size, and those that find none get a second one.
-    capacity = int(parts[1].sum() if parts else 2 * files.usual_size * len(context))
-    while len(rows) and len(owners) < 2:
-        owners.append(context.memory.take(capacity))
-        used, starts = np.zeros(1, np.int64), ends[indices[rows]]
+    capacity = int(parts.sizes.sum() if parts else 2 * files.usual_size * len(context))
+    while len(rows) and len(into.arenas) < 2:
+        arena = context.memory.take(capacity)
+        into.arenas.append(arena)
+        used = np.zeros(1, np.int64)
+        starts = ends[indices[rows]]
+        is_relative = names[starts] != ord("/")
         jobs = read_file.jobs(
             len(rows),
             folder=address_of(folder),
-            folder_size=len(files.folder) * (names[starts] != ord("/")),
+            folder_size=len(files.folder) * is_relative,
             name=address_of(names) + starts,
             name_size=ends[indices[rows] + 1] - starts,
-            offset=parts[0][rows] if parts else 0,
-            size=parts[1][rows] if parts else -1,
-            arena=address_of(owners[-1]),
+            offset=parts.offsets[rows] if parts else 0,
+            size=parts.sizes[rows] if parts else -1,
+            arena=address_of(arena),
             capacity=capacity,
             used=address_of(used),
         )
         scratch = len(folder) + jobs["name_size"].max() + 1
-        call = KernelCall(read_file, jobs, scratch=scratch, holds=(folder, names, owners[-1], used))
-        table = KernelWork(
+        call = KernelCall(read_file, jobs, scratch=scratch, holds=(folder, names, arena, used))
+        work = KernelWork(
             call, cost=in_sequence(len(rows)), nanoseconds=2e4 * len(rows), ahead=True
         )
-        yield table
-        addresses[rows], sizes[rows] = jobs["address"], np.maximum(jobs["size"], 0)
-        unread[rows] = table.status != 0
-        rows = rows[table.status == NO_ROOM]
-        capacity = int(sizes[rows].sum())
+        yield work
+        into.addresses[rows] = jobs["address"]
+        into.sizes[rows] = np.maximum(jobs["size"], 0)
+        is_unread[rows] = work.status != 0
+        rows = rows[work.status == NO_ROOM]
+        capacity = int(into.sizes[rows].sum())
     if len(context):
-        files.usual_size += (sizes.mean() - files.usual_size) / (8 if files.usual_size else 1)
-    return np.flatnonzero(unread)
+        # A moving average, which the first batch starts.
+        files.usual_size += (into.sizes.mean() - files.usual_size) / (8 if files.usual_size else 1)
+    return np.flatnonzero(is_unread)
 
 
-def _from_afar(
+def _read_remote(
     context: OpContext, files: FileList, indices: Array, parts: Parts | None
 ) -> SetUp[dict[int, Array]]:
     """Parts that lie close together in one file share a request."""
     requests: list[Request] = []
-    places: dict[int, tuple[int, slice]] = {}
-    for row in np.lexsort((parts[0], indices)).tolist() if parts else range(len(context)):
+    places: dict[int, tuple[int, slice]] = {}  # Each row's request, and its part of the answer.
+    in_file_order = np.lexsort((parts.offsets, indices)).tolist() if parts else range(len(context))
+    for row in in_file_order:
         url = files.path(indices[row])
         if not parts:
             places[row] = len(requests), slice(None)
             requests.append(Request(url))
             continue
-        start, end = int(parts[0][row]), int(parts[0][row] + parts[1][row])
+        start = int(parts.offsets[row])
+        end = start + int(parts.sizes[row])
         last_url, first, last = requests[-1] if requests else ("", 0, 0)
         assert first is not None and last is not None  # noqa: PT018
         if url == last_url and start - last <= _WIDEST_GAP and end - first <= _LONGEST_REQUEST:
             requests[-1] = Request(url, first, max(end, last))
         else:
-            requests.append(Request(url, first := start, max(end, start + 1)))
+            first = start
+            requests.append(Request(url, start, max(end, start + 1)))
         places[row] = len(requests) - 1, slice(start - first, end - first)
     future = files.storage.fetch(requests, files.spread_paths())
     yield FutureWork([future])
@@ -157,7 +178,8 @@ def whole_files(context: OpContext) -> SetUp[Batch | Unread]:
 class _UnreadFiles(Unread):
     def __init__(self, context: OpContext, files: FileList) -> None:
         super().__init__(np.zeros((len(context), 1), np.int64), np.uint8)
-        self._context, self._files = context, files
+        self._context = context
+        self._files = files
 
     def compute(self) -> SetUp[Batch]:
         return read_files(self._context, self._files, self._context.indices)

@@ -1,4 +1,8 @@
-"""Where files are: on this machine, or behind a URL that fsspec can read."""
+"""Where files are: on this machine, or behind a URL that fsspec can read.
+
+Any number of threads may use one `Storage`. Each `fetch` runs on a thread of its own, which alone
+completes its future. Connections belong to one process, so a forked child makes new ones.
+"""
 
 import os
 import threading
@@ -24,13 +28,15 @@ class Storage:
 
     def __init__(self, options: Options) -> None:
         self._options = dict(options or {})
-        self._process, self._remotes = 0, dict[Address, Remote]()
+        self._process = 0
+        self._remotes: dict[Address, Remote] = {}
         self._last_read: str | None = None
 
     def remote(self, url: str) -> Remote:
         """The file system of a URL."""
         if self._process != os.getpid():
-            self._process, self._remotes = os.getpid(), {}
+            self._remotes = {}
+            self._process = os.getpid()
         origin = Address.of(url).origin
         if origin not in self._remotes:
             # If two threads connect at once, both go on with the first connection.

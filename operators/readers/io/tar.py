@@ -15,6 +15,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._jit import align_up
 
 from .archives import NOWHERE, UNCHECKED, compression_of
 
@@ -42,7 +43,8 @@ _LONGEST_EXTENSION = 1 << 26
 _MOST_LINKS = 40
 
 _END_MARK = 2 * BLOCK
-_USUAL_RECORD, _LARGEST_RECORD = 20 * BLOCK, 1 << 22
+_USUAL_RECORD = 20 * BLOCK
+_LARGEST_RECORD = 1 << 22
 """Writers pad an archive with zeros to a whole number of records."""
 
 
@@ -184,7 +186,7 @@ def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
                 stored_as = "a sparse file" if kind == _SPARSE else f"the type {chr(kind)!r}"
                 raise ValueError(f"{name!r:.200} is stored as {stored_as}, which cannot be read")
             extension = {}
-        position += size + -size % BLOCK
+        position += align_up(size, BLOCK)
     file.seek(0)
     remark = "" if position else compression_of(file.read(BLOCK))
     raise ValueError(f"it is cut off: the mark that ends a tar archive is missing{remark}")

@@ -8,14 +8,14 @@ import functools
 import os
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.stages.faults import DatasetChanged
-from dalilite._jit import inlined
+from dalilite._jit import BytePtr, inlined
 from dalilite._jit.batch_helpers import Flags, Ints, batch_helper
 from dalilite._jit.machine import pointer
 
@@ -40,14 +40,14 @@ def name_checksum(name: bytes) -> int:
 
 
 @inlined
-def _add_to_crc(crc: int, data: Any, start: int, end: int, crc_table: Array) -> int:
+def _add_to_crc(crc: int, data: BytePtr, start: int, end: int, crc_table: Array) -> int:
     for at in range(start, end):
         crc = crc_table[(crc ^ data[at]) & 0xFF] ^ (crc >> 8)
     return crc
 
 
 @inlined
-def _octal_size(header: Any) -> int:
+def _octal_size(header: BytePtr) -> int:
     size = 0
     for at in range(SIZE_START, SIZE_END):
         if ord("0") <= header[at] <= ord("7"):
