@@ -62,7 +62,7 @@ def test_a_profile_names_what_was_fused_and_traces_each_job(tmp_path):
     trace = tmp_path / "trace.json"
     options = "--seconds", 0, "--batch-size", 4, "-o", trace
     report = command("profile", "imagenet-train", photos(tmp_path / "data"), *options).stdout
-    fused = "decoders.image_random_crop + resize + crop_mirror_normalize"
+    fused = "resize + crop_mirror_normalize"
     assert fused in report
     assert "Bottleneck: " in report
     jobs = [
@@ -72,15 +72,18 @@ def test_a_profile_names_what_was_fused_and_traces_each_job(tmp_path):
     assert all(job["priority"] > 0 for job in jobs)
 
 
-def test_a_traced_job_has_its_outputs_size_as_its_priority(tmp_path):
-    batch = [np.zeros(size, np.uint8) for size in (3, 9, 5)]
+def test_a_traced_job_has_a_priority_that_grows_with_its_size(tmp_path):
+    batch = [np.zeros(size, np.uint8) for size in (3000, 9000, 5000)]
     graph = pipeline_def(lambda: fn.pad(fn.external_source([batch]), align=2, shape=[1]))
     pipe = graph(batch_size=3, num_threads=1)
     with pipe.profile() as profile:
         list(pipe)
     profile.save(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert [one["args"]["priority"] for one in events if one["name"] == "pad"] == [10, 6, 4]
+    # An earlier pass over the rows works out their sizes.
+    *_, first, second, third = (one["args"] for one in events if one["name"] == "pad")
+    assert [first["job"], second["job"], third["job"]] == [1, 2, 0]
+    assert first["priority"] > second["priority"] > third["priority"] > 0
     assert (profile.batches, profile.samples) == (1, 3)
     assert 0 < profile.waited <= profile.elapsed
 

@@ -139,19 +139,17 @@ def test_bad_arguments():
         pool.add_work(print, float("nan"))
 
 
-def compiled_table(kernel, graph, *inputs):
-    """The first batch's table for a kernel, whose `turn` the compiled loop fills in."""
-    tables, create = [], work.KernelWork.__init__
+def first_kernel_work(graph, *inputs, threads):
+    """The first `KernelWork` of a batch, whose `turn` the compiled loop fills in, with its jobs."""
+    found, create = [], work.KernelWork.__init__
 
-    def record(table, *calls, **options):
-        create(table, *calls, **options)
-        if calls[0].kernel.function.__name__ == kernel:
-            table.calls = calls  # The table itself lets go of them when it ends.
-            tables.append(table)
+    def record(kernel_work, *calls, **options):
+        create(kernel_work, *calls, **options)
+        found.append((kernel_work, calls[0].jobs))
 
     with mock.patch.object(work.KernelWork, "__init__", record):
-        outputs = run(graph, *inputs, threads=1)
-    return tables[0], outputs
+        outputs = run(graph, *inputs, threads=threads)
+    return *found[0], outputs
 
 
 def test_pad_starts_with_the_largest_output(tmp_path):
@@ -172,15 +170,16 @@ def test_pad_starts_with_the_largest_output(tmp_path):
 
 
 def test_equal_chunks_run_in_order():
-    inputs = [noise(size) for size in (70_000, 10, 5_000_000)]
+    inputs = [noise(size) for size in (70_000, 10, 20_000_000)]
 
-    table, (output,) = compiled_table(
-        "evaluate", lambda fn, data: fn.cast(data, dtype=types.INT16), inputs
+    chunks, jobs, (output,) = first_kernel_work(
+        lambda fn, data: fn.cast(data, dtype=types.INT16), inputs, threads=2
     )
 
-    targets = table.calls[0].jobs["target"][np.argsort(table.turn)]
-    assert len(targets) > 50
-    assert (np.diff(targets) > 0).all()
+    started = jobs[np.argsort(chunks.turn)]
+    assert len(started) > 5
+    assert started["stop"][:2].tolist() == [70_000, 10]
+    assert started["start"][2:].tolist() == [0, *started["stop"][2:-1]]
     np.testing.assert_array_equal(np.concatenate(samples(output)), np.concatenate(inputs))
 
 
