@@ -12,10 +12,10 @@ from dalilite._engine.rows.values import SampleSpec, Slot
 from dalilite._engine.stages.arguments import output_dtype
 from dalilite._engine.stages.sample_cache import Unread
 
+from ..expressions.elementwise import cast_slot
 from ..image.crop import Cropping
 from ..image.random_crop import RandomWindows
 from ..tensor.slice import Slicing
-from ..tensor.slot_cast import cast_slot
 from ..tensor.windows import Box
 from .raster.cached import fetch_images
 from .raster.decoding import Decoding

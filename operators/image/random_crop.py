@@ -16,7 +16,7 @@ from dalilite._engine.stages.arguments import layout_of
 from dalilite._jit.batch_helpers import Ints, Reals
 from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from ..tensor.slot_cast import cast_slot
+from ..expressions.elementwise import cast_slot
 from ..tensor.windows import Box, Windowed
 from .layouts import IMAGES, SEQUENCES
 from .resample_plan import HINTS, Filtering, Region, Resampling, spatial_axes

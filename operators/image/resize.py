@@ -12,7 +12,7 @@ from dalilite._engine.stages.arguments import Option, layout_of
 from dalilite._jit.batch_helpers import Flags, Ints
 from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.slot_cast import cast_slot
+from ..expressions.elementwise import cast_slot
 from ..tensor.windows import Windowed, require_edge
 from .crop import Cropping
 from .layouts import SEQUENCES_FIRST

@@ -322,7 +322,9 @@ def shapes(data: DataNode, /, *, dtype: DALIDataType = INT64) -> DataNode:
 
 @by_row
 def _shapes(row: RowBuilder, data: Slot, *, dtype: DALIDataType) -> Slot:
-    extents = row.from_cells(packed(row, shape_of(data)), (data.ndim,))
+    # A sample's own cells cost no instruction, but constants are known to the next set-up.
+    cells = data.shape if None in data.extents else packed(row, shape_of(data))
+    extents = row.from_cells(cells, (data.ndim,))
     return cast_slot(row, extents, output_dtype(dtype, np.int64))
 
 

@@ -15,9 +15,9 @@ from dalilite._jit import inlined
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import Doubles, Out, row_step
 
+from ..expressions.elementwise import cast_slot
 from .chosen_axes import ChosenAxes
 from .kernels import window
-from .slot_cast import cast_slot
 from .windows import Box, Windowed, copy_window, narrowed
 
 Policy = Literal[
