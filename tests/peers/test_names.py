@@ -32,6 +32,8 @@ def test_each_operator_has_a_class_with_all_its_options(name):
 
 # DALI's Python classes override their schemas' defaults for these; tests/engine has their tests.
 OVERRIDDEN = {"batch_processing"}
+# Without this option, DALI's kernel does not take its schema's default; see test_random.py.
+IGNORED_BY_DALI = {"noise__Shot": {"factor"}}
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
@@ -41,7 +43,8 @@ def test_defaults_that_are_numbers_are_those_of_dali(name):
     schema = backend.GetSchema(name)
     ours = {} if function in MISSING else DECLARATIONS[function].signature.parameters
     differences = {}
-    for option in set(schema.GetArgumentNames()).intersection(ours) - OVERRIDDEN:
+    exempt = OVERRIDDEN | IGNORED_BY_DALI.get(name, set())
+    for option in set(schema.GetArgumentNames()).intersection(ours) - exempt:
         default = ours[option].default
         if type(default) in (bool, int, float) and schema.HasArgumentDefaultValue(option):
             theirs = ast.literal_eval(schema.GetArgumentDefaultValueString(option))
