@@ -58,3 +58,9 @@ def test_an_option_is_read_in_the_type_of_its_view():
 def test_an_extent_that_is_1_in_every_row_is_fixed():
     ragged = Batch.borrow([np.zeros((1, 1, 90)), np.zeros((1, 2, 70))])
     assert signature_of(ragged).extents == (1, None, None)
+
+
+def test_a_program_that_only_renames_axes_needs_no_frames(monkeypatch):
+    monkeypatch.setattr("dalilite._engine.rows.program.Run", None)
+    (output,) = run(lambda _, x: fn.per_frame(fn.copy(x)), np.arange(400).reshape(2, 10, 20))
+    assert (output.layout(), output.at(1)[0, 0]) == ("F*", 200)

@@ -108,6 +108,7 @@ class Program:
                 self._outputs.append(_placed(builder, slot, placements))
         late, buffer_count = _with_buffers(builder.late, placements)
         self._code = Code(builder, [*builder.early, *late], len(builder.early), buffer_count)
+        self._passed_on = [] if self._code.emitted else _inputs_passed_on(self._outputs, inputs)
 
     def time_shares(self) -> dict[str, float]:
         """Each operator's share of the time so far, named with those that were fused into it."""
@@ -127,6 +128,13 @@ class Program:
         resources: Resources,
     ) -> SetUp[list[Batch]]:
         """Compute the outputs. An input is None if no row has it."""
+        if self._passed_on:
+            whole = [given.batch for given in inputs if given and given.rows is None]
+            if len(whole) == len(inputs):
+                return [
+                    whole[place].reshaped(whole[place].shapes, output.slot.layout)
+                    for place, output in zip(self._passed_on, self._outputs, strict=True)
+                ]
         run = Run(self._code, len(members), resources)
         frames = run.words
         for slot, given in zip(self._inputs, inputs, strict=True):
@@ -251,6 +259,13 @@ def _shapes(slot: Slot, run: Run, rows: Array | slice) -> Array:
     shapes = np.empty((len(run.words[rows, 0]), slot.ndim), np.int64)
     shapes[:] = np.array(slot.extents, np.int64)
     return shapes
+
+
+def _inputs_passed_on(outputs: Sequence[_Output], inputs: Sequence[Slot]) -> list[int]:
+    """If every output is an input, at most with another layout: which one each is."""
+    places = {(slot.storage, slot.shape, slot.dtype): place for place, slot in enumerate(inputs)}
+    keys = [(output.slot.storage, output.slot.shape, output.slot.dtype) for output in outputs]
+    return [places[key] for key in keys] if all(key in places for key in keys) else []
 
 
 def _placed(builder: RowBuilder, slot: Slot, placements: dict[Storage, _Placement]) -> _Output:
