@@ -15,7 +15,7 @@ from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option
 from dalilite._jit import ADDRESS, LANES, JobRecord, Thread, pool_kernel
 from dalilite._jit.machine import local, pointer
-from dalilite._jit.vector import load, load_first, store_first
+from dalilite._jit.vector import load, store
 
 _BLOCK = 3 * LANES
 """So many elements are whole points, whether those have one, two or three coordinates."""
@@ -60,10 +60,12 @@ def _flip(job: JobRecord, thread: Thread, variant: None) -> int:
             shifts[index] = 2 * job.centres[axis] if job.flips[axis] else 0.0
     source, target = pointer(job.source, np.float32), pointer(job.target, np.float32)
     size = job.size
-    for start in range(0, size, _BLOCK):
-        values = load_first(source + start, size - start, _BLOCK)
-        flipped = values * load(signs, _BLOCK) + load(shifts, _BLOCK)
-        store_first(target + start, flipped, size - start)
+    whole = size - size % _BLOCK
+    for start in range(0, whole, _BLOCK):
+        flipped = load(source + start, _BLOCK) * load(signs, _BLOCK) + load(shifts, _BLOCK)
+        store(target + start, flipped)
+    for index in range(size - whole):
+        target[whole + index] = source[whole + index] * signs[index] + shifts[index]
     return 0
 
 

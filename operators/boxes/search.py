@@ -95,18 +95,25 @@ def _compare(job: JobRecord, box: FloatPtr, anchor: Ptr, shape: Ptr) -> tuple[fl
 
 
 @inlined
-def _score(job: JobRecord, anchor: Ptr, shape: Ptr) -> tuple[float, bool]:
-    """The overlap that must reach the threshold, and whether any box stays."""
-    lowest = 1.0 if job.count else 0.0
-    highest = 0.0
+def _score(job: JobRecord, anchor: Ptr, shape: Ptr, least: float) -> tuple[float, bool]:
+    """A window's overlap, which is the boxes' lowest or else their highest; and if it is good.
+
+    A good window has an overlap of `least` or more, and keeps a box. Its overlap is only a bound,
+    and so is that of a bad one if the job has no use for the best attempt.
+    """
+    score = 1.0 if job.needs_all else 0.0
     keeps_any = False
     for index in range(job.count):
         box = pointer(job.corners, np.float32) + 2 * job.ndim * index
         overlap, stays = _compare(job, box, anchor, shape)
-        lowest = min(lowest, overlap)
-        highest = max(highest, overlap)
+        score = min(score, overlap) if job.needs_all else max(score, overlap)
         keeps_any |= stays
-    return lowest if job.needs_all else highest, keeps_any
+        may_fall_short = job.needs_all and least > 0
+        if keeps_any and score >= least and not may_fall_short:
+            break
+        if job.needs_all and score < least and job.must_find:
+            break
+    return score, job.count == 0 or (keeps_any and score >= least)
 
 
 @inlined
@@ -131,8 +138,7 @@ def _find_window(job: JobRecord, best: Ptr) -> bool:
             threshold = pointer(job.thresholds, np.float32)[choice]
         if not _draw_window(job, counter, anchor, shape):
             continue
-        overlap, keeps_any = _score(job, anchor, shape)
-        job.is_found = job.count == 0 or (keeps_any and overlap >= threshold - 1e-7)
+        overlap, job.is_found = _score(job, anchor, shape, threshold - 1e-7)
         if job.is_found or overlap > best_overlap:
             best_overlap = overlap
             copy(best, window, _WINDOW)

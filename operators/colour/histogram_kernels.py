@@ -16,6 +16,7 @@ from dalilite._jit import (
 from dalilite._jit.machine import clear, local, pointer, take_scratch
 
 from ..tensor.kernels.window import REFLECT_101, locate
+from .byte_tables import look_up_channels
 
 _BINS = 256
 _COPIES = 4
@@ -87,13 +88,7 @@ def equalize(job: JobRecord, thread: Thread, variant: None) -> int:
             # A channel of one value stays as it is.
             tables[channel * _BINS + value] = level if darkest_pixels < pixels else value
 
-    for start in range(0, pixels, _RUN):
-        for channel in range(channels):
-            table = tables + channel * _BINS
-            index = start * channels + channel
-            for _ in range(min(_RUN, pixels - start)):
-                target[index] = table[source[index]]
-                index += channels
+    look_up_channels(target, source, pixels, tables, channels)
     return 0
 
 

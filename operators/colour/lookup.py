@@ -20,6 +20,8 @@ from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.machine import pointer
 from dalilite._jit.row_steps import Bytes, Out, row_step
 
+from .byte_tables import look_up_channels
+
 _KEYS = 1 << 16
 _KEYS_PER_PART = 1 << 14
 
@@ -44,6 +46,14 @@ def _look_up(job: JobRecord, thread: Thread, variant: _Variant) -> int:
     return 0
 
 
+@pool_kernel(source=ADDRESS, target=ADDRESS, table=ADDRESS, start="i8", stop="i8")
+def _look_up_bytes(job: JobRecord, thread: Thread, variant: None) -> int:
+    source = pointer(job.source, np.uint8) + job.start
+    target = pointer(job.target, np.uint8) + job.start
+    look_up_channels(target, source, job.stop - job.start, pointer(job.table, np.uint8), 1)
+    return 0
+
+
 @by_row
 def looked_up(row: RowBuilder, keys: Slot, table: Array) -> Slot:
     """``table[keys]``. A key outside the table gives its last value."""
@@ -51,9 +61,14 @@ def looked_up(row: RowBuilder, keys: Slot, table: Array) -> Slot:
         raise TypeError(f"expected integers, got {keys.dtype}")
     output = row.like(keys, table.dtype)
     has_every_key = keys.dtype.kind == "u" and len(table) >= 256**keys.dtype.itemsize
+    if has_every_key and keys.dtype.itemsize == table.itemsize == 1:
+        job, variant = row.job(_look_up_bytes, stop=row.size(keys)), None
+    else:
+        job = row.job(_look_up, last_key=len(table) - 1, stop=row.size(keys))
+        variant = _Variant(keys.dtype, np.dtype(f"i{table.itemsize}"), has_every_key)
     row.run(
-        row.job(_look_up, last_key=len(table) - 1, stop=row.size(keys)),
-        _Variant(keys.dtype, np.dtype(f"i{table.itemsize}"), has_every_key),
+        job,
+        variant,
         reads={"source": keys, "table": row.fixed(table)},
         writes={"target": output},
         nanoseconds=0.3,

@@ -28,6 +28,7 @@ from dalilite._jit import (
     FloatPtr,
     IntPtr,
     JobRecord,
+    Pointer,
     Ptr,
     Record,
     Thread,
@@ -40,7 +41,7 @@ from dalilite._jit import (
 )
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
-from dalilite._jit.machine import address, pointer, take_scratch
+from dalilite._jit.machine import address, pointer, read_ahead, take_scratch
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.vector import load, load_first, multiply_add, store, store_first, zeros
 
@@ -51,6 +52,7 @@ _DEPTH, _HEIGHT, _WIDTH = range(AXES)
 _BLOCK = 64
 """The elements that are summed at once: several vectors, so that the additions overlap."""
 
+_CACHE_LINE = 64
 _LINES_PER_PART = 32
 
 
@@ -82,6 +84,12 @@ def _add_tap(total: Value, values: Value, weight: Value) -> Value:
     return multiply_add(convert(values, np.float32), weight, total)
 
 
+@fragment
+def _prefetch_block(elements: Pointer) -> None:
+    for offset in range(0, _BLOCK * elements.dtype.itemsize, _CACHE_LINE):
+        read_ahead(elements.view(np.uint8) + offset)
+
+
 @inlined
 def _weighted_sum(
     target: Ptr,
@@ -91,14 +99,18 @@ def _weighted_sum(
     source_type: Variant,
     weights: FloatPtr,
     count: int,
+    upcoming: Ptr,
 ) -> None:
     """Write the weighted sum of the `count` arrays whose addresses are `sources`.
 
-    `target` must overlap none of them.
+    `target` must overlap none of them. Meanwhile, `length` elements at `upcoming` are prefetched,
+    and as many after `target`.
     """
     if length >= _BLOCK:
         for start in range(0, length, _BLOCK):
             index = min(start, length - _BLOCK)  # The last block overlaps the one before it.
+            _prefetch_block(upcoming + index)
+            _prefetch_block(target + length + index)
             block = zeros(np.float32, _BLOCK)
             for tap in range(count):
                 values = load(pointer(sources[tap], source_type) + index, _BLOCK)
@@ -135,6 +147,14 @@ def _source_line(job: JobRecord, z: int, y: int) -> int:
     return plane * job.source_shape[_HEIGHT] + line if min(plane, line) >= 0 else -1
 
 
+@inlined
+def _upcoming_line(job: JobRecord, source: Ptr, z: int, y: int) -> Ptr:
+    """The source line that the next line of the output adds. It may lie outside the source."""
+    plane = z + job.taps[_DEPTH] - 1 - job.anchor[_DEPTH]
+    line = plane * job.source_shape[_HEIGHT] + y + job.taps[_HEIGHT] - job.anchor[_HEIGHT]
+    return source + line * job.source_shape[_WIDTH] * job.channels
+
+
 @pool_kernel(*_FIELDS)
 def _separable(job: JobRecord, thread: Thread, variant: _Variant) -> int:
     # `weights` has each term's windows along the depth, the height and the width, end to end.
@@ -163,6 +183,7 @@ def _separable(job: JobRecord, thread: Thread, variant: _Variant) -> int:
 
     for output_line in range(job.start, job.stop):
         z, y = divmod(output_line, job.target_shape[_HEIGHT])
+        upcoming = _upcoming_line(job, source, z, y)
         for term in range(terms):
             depth_window = pointer(job.weights, np.float32) + term * term_size
             height_window = depth_window + depth_taps
@@ -174,11 +195,13 @@ def _separable(job: JobRecord, thread: Thread, variant: _Variant) -> int:
                         lines[count] = address(source + _source_line(job, z + dz, y + dy) * length)
                         count += 1
             pixels = padded + term * job.pitch + job.anchor[_WIDTH] * channels
-            _weighted_sum(pixels, np.float32, length, lines, variant.source, line_weights, count)
+            _weighted_sum(
+                pixels, np.float32, length, lines, variant.source, line_weights, count, upcoming
+            )
             _pad(pixels, job)
         target = pointer(job.target, variant.target) + output_line * length
         _weighted_sum(
-            target, variant.target, length, shifts, np.float32, shift_weights, shift_count
+            target, variant.target, length, shifts, np.float32, shift_weights, shift_count, upcoming
         )
     return 0
 
@@ -213,6 +236,7 @@ def _dense(job: JobRecord, thread: Thread, variant: _Variant) -> int:
 
     for output_line in range(job.start, job.stop):
         z, y = divmod(output_line, job.target_shape[_HEIGHT])
+        upcoming = _upcoming_line(job, source, z, y)
         is_ring_empty = output_line == job.start or y == 0
         weights = pointer(job.weights, np.float32)
         count = 0
@@ -228,7 +252,9 @@ def _dense(job: JobRecord, thread: Thread, variant: _Variant) -> int:
                         count += 1
                 weights += width_taps
         target = pointer(job.target, variant.target) + output_line * length
-        _weighted_sum(target, variant.target, length, shifts, np.float32, shift_weights, count)
+        _weighted_sum(
+            target, variant.target, length, shifts, np.float32, shift_weights, count, upcoming
+        )
     return 0
 
 

@@ -30,8 +30,18 @@ from dalilite._jit import (
     fragment,
     pool_kernel,
 )
+from dalilite._jit.byte_vectors import pick_widened
 from dalilite._jit.convert import convert
-from dalilite._jit.machine import address, barrier, copy, local, pointer, take_scratch
+from dalilite._jit.machine import (
+    address,
+    barrier,
+    copy,
+    local,
+    pointer,
+    prefetch,
+    read_ahead,
+    take_scratch,
+)
 from dalilite._jit.values import constant
 from dalilite._jit.vector import (
     clip,
@@ -57,6 +67,12 @@ MAX_PIXELS = 2**31 - 1
 
 _MOST_PARAMETERS = 12
 _MOST_TAPS = 8
+_CACHE_LINE = 64
+_LINES_AHEAD = 3
+
+_INSIDE, _OUTSIDE, _ANYWHERE = range(3)
+"""Where a vector of pixels has its taps: well inside the source, on a constant border, or else."""
+
 _VECTORS_PER_RUN = 16
 _RUN = _VECTORS_PER_RUN * LANES
 
@@ -134,7 +150,7 @@ def _locate(
     extents: Pointer,
     variant: WarpVariant,
 ) -> Value:
-    """Store where a vector of pixels reads, and return whether `_gather_inside` may fetch that.
+    """Store where a vector of pixels reads, and return `_INSIDE`, `_OUTSIDE` or `_ANYWHERE`.
 
     Args:
         results: Arrays for the number of each pixel's first tap in the source; for that tap's index
@@ -150,6 +166,7 @@ def _locate(
 
     number = constant(0, np.int32, LANES)
     is_inside = constant(True, np.bool_, LANES)
+    is_outside = constant(False, np.bool_, LANES)
     stride = constant(1, np.int32)
     for axis, position in enumerate(positions):
         if variant.is_linear:
@@ -164,10 +181,13 @@ def _locate(
         limit = maximum(extent - (variant.is_linear + overreach), 0)
         index = lower.astype(np.int32)
         is_inside &= index.view(np.uint32) < limit  # Unsigned, so that a negative index fails.
+        if variant.border == window.CONSTANT:
+            is_outside |= (index < -variant.is_linear) | (index >= extent)
         number += index * stride
         stride *= extent
     numbers.store(number)
-    return _all(is_inside)
+    otherwise = where(_all(is_outside), constant(_OUTSIDE, np.int64), _ANYWHERE)
+    return where(_all(is_inside), _INSIDE, otherwise)
 
 
 def _move(target: Pointer, source: Pointer, count: int) -> None:
@@ -186,10 +206,30 @@ def _gather_inside(
     line_size = extents[0] * variant.channels
     plane_size = line_size * extents[1]
     lines = [source, source + line_size, source + plane_size, source + plane_size + line_size]
+    pixels_per_prefetch = _CACHE_LINE // (variant.padded_channels * variant.source.itemsize)
     for pixel in range(LANES):
         offset = numbers[pixel] * variant.channels
+        if pixel % pixels_per_prefetch == 0:
+            # Unless the warp turns far, a later line of the output will read there.
+            read_ahead(source + offset + line_size * _LINES_AHEAD)
         for array, line in enumerate(lines[: variant.tap_lines]):
             _move(taps + (array * _RUN + pixel) * variant.cell, line + offset, variant.cell)
+
+
+@fragment
+def _gather_fill(taps: Pointer, fill: Pointer, variant: WarpVariant) -> None:
+    """As `_gather_inside`, for pixels whose taps are all the fill value."""
+    lanes = [index % variant.cell % variant.channels for index in range(LANES * variant.cell)]
+    cells = shuffle([fill.load(variant.padded_channels)], lanes)
+    for array in range(variant.tap_lines):
+        (taps + array * _RUN * variant.cell).store(cells)
+
+
+@fragment
+def _prefetch_target(target: Pointer, variant: WarpVariant) -> None:
+    size = LANES * variant.channels * variant.target.itemsize
+    for offset in range(0, size, _CACHE_LINE):
+        prefetch(target.view(np.uint8) + offset)
 
 
 def _bordered(index: Value, extent: Value, border: int) -> Value:
@@ -268,9 +308,11 @@ def _blend(
         for along_x in range(variant.taps_per_axis):
             first = along_x * variant.channels
             lanes = [pixel * variant.cell + first + channel for pixel, channel in elements]
-            values.append(shuffle([cells], lanes))
+            if variant.is_linear:
+                values.append(convert(pick_widened(cells, lanes), np.float32))
+            else:
+                values.append(shuffle([cells], lanes))
     if variant.is_linear:
-        values = [convert(value, np.float32) for value in values]
         for axis in range(variant.ndim):
             by_pixel = (weights + axis * _RUN).load(LANES)
             weight = shuffle([by_pixel], [pixel for pixel, _ in elements])
@@ -317,14 +359,15 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
     source = pointer(job.source, variant.source)
     last_pixel = local(variant.source, MAX_CHANNELS)
     copy(last_pixel, source + (int(pixel_count) - 1) * channels, channels)
-    sources = source, last_pixel, pointer(job.fill, variant.source)
+    fill = pointer(job.fill, variant.source)
+    sources = source, last_pixel, fill
 
     numbers, free = take_scratch(thread.scratch, np.int32, _RUN)
     indices, free = take_scratch(free, np.float32, 3 * _RUN)
     weights, free = take_scratch(free, np.float32, 3 * _RUN)
     taps, free = take_scratch(free, variant.source, variant.tap_lines * _RUN * cell)
     addresses = local(np.int64, LANES)
-    is_inside = local(np.int64, _VECTORS_PER_RUN)
+    regions = local(np.int64, _VECTORS_PER_RUN)
 
     for line in range(job.start, job.stop):
         z, y = divmod(line, height)
@@ -333,14 +376,17 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
             for x in range(0, count, LANES):
                 results = numbers + x, indices + x, weights + x
                 first = left + x, y, z
-                is_inside[x // LANES] = _locate(results, first, parameters, table, extents, variant)
+                regions[x // LANES] = _locate(results, first, parameters, table, extents, variant)
+            target = pointer(job.target, variant.target) + (line * width + left) * channels
             for x in range(0, count, LANES):
+                _prefetch_target(target + (width + x) * channels, variant)
                 cells = taps + x * cell
-                if is_inside[x // LANES]:
+                if regions[x // LANES] == _INSIDE:
                     _gather_inside(cells, numbers + x, source, extents, variant)
+                elif regions[x // LANES] == _OUTSIDE:
+                    _gather_fill(cells, fill, variant)
                 else:
                     _gather_anywhere(cells, indices + x, sources, extents, addresses, variant)
-            target = pointer(job.target, variant.target) + (line * width + left) * channels
             for x in range(0, count, LANES):
                 _blend(target + x * channels, taps + x * cell, weights + x, count - x, variant)
     return 0

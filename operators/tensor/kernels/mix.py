@@ -11,10 +11,20 @@ from dalilite._engine.rows.extents import (
     shape_of,
 )
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
-from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, fragment, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    LANES,
+    JobRecord,
+    Pointer,
+    Thread,
+    ceil_div,
+    fragment,
+    pool_kernel,
+)
+from dalilite._jit.byte_vectors import interleave_narrowed, pick_widened
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import copy, local, pointer
-from dalilite._jit.vector import deinterleave, interleave, multiply_add
+from dalilite._jit.vector import multiply_add
 
 MAX_COMPONENTS = 8
 _MOST_WEIGHTS = MAX_COMPONENTS * (MAX_COMPONENTS + 1)
@@ -29,14 +39,26 @@ class _Variant(NamedTuple):
     inputs: int
     outputs: int
 
+    @property
+    def overread(self) -> int:
+        """How many elements a SIMD load takes past its own, to fill a register.
+
+        LLVM would take three quarters of one apart, and a masked load is slow on uncached memory.
+        """
+        return LANES if self.source == np.uint8 and self.inputs == 3 else 0
+
 
 @fragment
 def _mix_vectors(
     target: Pointer, source: Pointer, matrix: Pointer, variant: _Variant, count: int
 ) -> None:
     """Transform `count` consecutive vectors, with one of them in each SIMD lane."""
-    components = deinterleave(source.load(count * variant.inputs), variant.inputs)
-    components = [convert(component, np.float32) for component in components]
+    size = count * variant.inputs
+    elements = source.load(size + variant.overread if count > 1 else size)
+    components = [
+        convert(pick_widened(elements, range(first, size, variant.inputs)), np.float32)
+        for first in range(variant.inputs)
+    ]
     results = []
     for output in range(variant.outputs):
         weights = matrix + output * (variant.inputs + 1)
@@ -44,7 +66,7 @@ def _mix_vectors(
         for index, component in enumerate(components):
             total = multiply_add(component, weights[index], total)
         results.append(convert(total, variant.target))
-    target.store(interleave(results))
+    target.store(interleave_narrowed(results))
 
 
 @pool_kernel(source=ADDRESS, target=ADDRESS, matrix=ADDRESS, start="i8", stop="i8")
@@ -57,7 +79,7 @@ def _mix(job: JobRecord, thread: Thread, variant: _Variant) -> int:
     # No store can alias a local copy, so the compiler keeps the weights in registers.
     matrix = local(np.float32, _MOST_WEIGHTS)
     copy(matrix, pointer(job.matrix, np.float32), outputs * (inputs + 1))
-    whole = count - count % LANES
+    whole = max(count - ceil_div(variant.overread, inputs), 0) // LANES * LANES
     for index in range(0, whole, LANES):
         _mix_vectors(target + index * outputs, source + index * inputs, matrix, variant, LANES)
     for index in range(whole, count):
