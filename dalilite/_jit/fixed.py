@@ -1,7 +1,7 @@
-"""16-bit fixed-point arithmetic, on vectors of 32 bytes.
+"""16-bit fixed-point arithmetic, on vectors of 32 bytes or of `WORDS` lanes.
 
-Each operation is one AVX2 instruction, which LLVM does not reliably find in the portable form. Like
-those instructions, packing and shuffling work on each 16-byte half of a vector apart.
+Each operation is one x86 instruction, which LLVM does not reliably find in the portable form. Like
+those instructions, packing and shuffling work on each *segment* of 16 bytes apart.
 """
 
 from collections.abc import Sequence
@@ -10,17 +10,21 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from dalilite._jit.target import VECTOR_REGISTER
+from dalilite._jit.target import HAS_WIDE_WORDS, VECTOR_REGISTER
 from dalilite._jit.values import Value, call, constant, llvm_type
 from dalilite._jit.vector import clip, deinterleave, shuffle
 
-WORDS = 16
-"""The int16 lanes of a vector."""
+WORDS = 32 if HAS_WIDE_WORDS else 16
+"""How many int16 values a kernel should work on at once."""
+
+_SEGMENT_BYTES = 16
 
 
-def _x86(name: str, dtype: DTypeLike, left: Value, right: Value) -> Value:
-    result = llvm_type(np.dtype(dtype), 2 * WORDS // np.dtype(dtype).itemsize)
-    return Value(call(f"llvm.x86.avx2.{name}", result, left.ir, right.ir), dtype)
+def _x86(avx2: str, avx512: str, dtype: DTypeLike, left: Value, right: Value) -> Value:
+    size = (left.lanes or 1) * left.dtype.itemsize
+    name = f"llvm.x86.avx2.{avx2}" if size == 32 else f"llvm.x86.avx512.{avx512}.512"
+    result = llvm_type(np.dtype(dtype), size // np.dtype(dtype).itemsize)
+    return Value(call(name, result, left.ir, right.ir), dtype)
 
 
 def madd_pairs(pairs: Value, weights: Sequence[int] | Value) -> Value:
@@ -29,19 +33,19 @@ def madd_pairs(pairs: Value, weights: Sequence[int] | Value) -> Value:
     `weights` is a vector, or two numbers that are repeated for each pair.
     """
     if not isinstance(weights, Value):
-        repeated = ir.Constant(pairs.ir.type, list(weights) * (WORDS // 2))
+        repeated = ir.Constant(pairs.ir.type, list(weights) * ((pairs.lanes or 1) // 2))
         weights = Value(repeated, np.int16)
     if VECTOR_REGISTER:
-        return _x86("pmadd.wd", np.int32, pairs, weights)
+        return _x86("pmadd.wd", "pmaddw.d", np.int32, pairs, weights)
     first, second = deinterleave(pairs.astype(np.int32) * weights.astype(np.int32), 2)
     return first + second
 
 
 def scale(words: Value, factor: float) -> Value:
     """Multiply int16 lanes by a factor between -1 and 1, in Q15 format. Ties round up."""
-    weight = constant(round(factor * (1 << 15)), np.int16, WORDS)
+    weight = constant(round(factor * (1 << 15)), np.int16, words.lanes)
     if VECTOR_REGISTER:
-        return _x86("pmul.hr.sw", np.int16, words, weight)
+        return _x86("pmul.hr.sw", "pmul.hr.sw", np.int16, words, weight)
     product = words.astype(np.int32) * weight.astype(np.int32)
     return ((product + (1 << 14)) >> 15).astype(np.int16)
 
@@ -49,32 +53,35 @@ def scale(words: Value, factor: float) -> Value:
 def narrow(left: Value, right: Value) -> Value:
     """int32 as int16, or int16 as uint8, saturating.
 
-    The result has the first half of `left`, the first half of `right`, and then their second
-    halves.
+    Each segment of the result has that segment of `left`, and then that segment of `right`.
     """
     is_int32 = left.dtype == np.int32
     dtype = np.int16 if is_int32 else np.uint8
     if VECTOR_REGISTER:
-        return _x86("packssdw" if is_int32 else "packuswb", dtype, left, right)
-    lanes = left.lanes or 1
-    half = lanes // 2
-    order = [start + at for start in (0, lanes, half, lanes + half) for at in range(half)]
+        name = "packssdw" if is_int32 else "packuswb"
+        return _x86(name, name, dtype, left, right)
+    both = shuffle_segments(left, right, range(2 * _segment_lanes(left)))
     limits = np.iinfo(dtype)
-    return clip(shuffle([left, right], order), limits.min, limits.max).astype(dtype)
+    return clip(both, limits.min, limits.max).astype(dtype)
 
 
-def by_halves(left: Value, right: Value, lanes: Sequence[int]) -> Value:
-    """Shuffle the first halves of two vectors, and their second halves in the same way.
+def _segment_lanes(vector: Value) -> int:
+    return _SEGMENT_BYTES // vector.dtype.itemsize
 
-    `lanes` index the half of `left` and the half of `right`, laid end to end.
+
+def shuffle_segments(left: Value, right: Value, picks: Sequence[int]) -> Value:
+    """Shuffle the first segments of two vectors, and all their other segments in the same way.
+
+    `picks` index the segment of `left` and the segment of `right`, laid end to end.
     """
-    half = len(lanes)
-    firsts = [at if at < half else at + half for at in lanes]
-    return shuffle([left, right], firsts + [at + half for at in firsts])
+    lanes = left.lanes or 1
+    size = _segment_lanes(left)
+    firsts = [at if at < size else at - size + lanes for at in picks]
+    return shuffle([left, right], [start + at for start in range(0, lanes, size) for at in firsts])
 
 
-def zip_halves(left: Value, right: Value) -> list[Value]:
-    """Interleave within each half, in the order that `narrow` undoes."""
-    half = (left.lanes or 1) // 2
-    zipped = [side + at for at in range(half) for side in (0, half)]
-    return [by_halves(left, right, zipped[:half]), by_halves(left, right, zipped[half:])]
+def zip_segments(left: Value, right: Value) -> list[Value]:
+    """Interleave two vectors within each segment, in the order that `narrow` undoes."""
+    size = _segment_lanes(left)
+    zipped = [side + at for at in range(size) for side in (0, size)]
+    return [shuffle_segments(left, right, picks) for picks in (zipped[:size], zipped[size:])]

@@ -7,6 +7,9 @@ _FEATURES = cpu_features()
 IS_WIDE = "+avx512f" in _FEATURES
 """Whether there is AVX-512: 32 registers of 64 bytes, with masks that cost nothing."""
 
+HAS_WIDE_WORDS = "+avx512bw" in _FEATURES
+"""Whether those registers also work on 8-bit and 16-bit integers."""
+
 LANES = 16 if IS_WIDE else 8
 """How many float32 values a kernel should work on at once."""
 
@@ -18,3 +21,8 @@ CONVERTS_HALVES = "+f16c" in _FEATURES or "+fp-armv8" in _FEATURES
 
 HAS_CRC32C = "+crc32" in _FEATURES and "+64bit" in _FEATURES
 """Whether there is x86's instruction for the CRC-32C checksum."""
+
+_IS_AMD_BEFORE_ZEN_3 = "+sse4a" in _FEATURES and "+vaes" not in _FEATURES
+
+DEPOSITS_BITS = "+bmi2" in _FEATURES and not _IS_AMD_BEFORE_ZEN_3
+"""Whether there is x86's PDEP, other than as microcode that takes hundreds of cycles."""

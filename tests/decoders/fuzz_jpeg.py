@@ -10,11 +10,15 @@ from dalilite import fn
 from dalilite.operators.decoders.raster import pillow
 from tests.helpers.fuzzing import attempt, fuzz, mutate
 from tests.helpers.guards import guarded
+from tests.helpers.jpegs import Scan, random_blocks, random_script, write_jpeg
 from tests.helpers.support import encode, oriented, picture, pillow_pixels, resampled
 
 
 def originals():
     image = picture(43, 75)
+    sampling = [(2, 2), (1, 2), (1, 2)]
+    generator = np.random.default_rng(0)
+    planes = random_blocks(30, 40, sampling, generator)
     return [
         encode(image, subsampling=0, quality=97, optimize=True),
         encode(image, subsampling=1, restart_marker_blocks=3, icc_profile=b"profile"),
@@ -24,6 +28,11 @@ def originals():
         encode(picture(170, 200), subsampling=2, quality=95),
         encode(image[:9, :5], subsampling=2),
         resampled(encode(image, subsampling=1), 0x12, 75, 43),
+        encode(image, subsampling=2, progressive=True, quality=90),
+        encode(image, subsampling=0, progressive=True, restart_marker_blocks=7),
+        encode(image[..., 0], progressive=True, quality=30),
+        write_jpeg(planes, 30, 40, sampling, random_script(3, generator)),
+        write_jpeg(planes, 30, 40, sampling, [Scan((0, 1, 2), restart=2)], "0", progressive=False),
     ]
 
 

@@ -1,4 +1,6 @@
+import functools
 import io
+import re
 from unittest import mock
 
 import numpy as np
@@ -14,6 +16,7 @@ from dalilite.operators.decoders import jpeg
 from dalilite.operators.decoders.raster import pillow
 from tests.helpers.fuzzing import assert_survives
 from tests.helpers.guards import guarded, guarded_engine
+from tests.helpers.jpegs import Scan, random_blocks, random_script, write_jpeg
 from tests.helpers.support import (
     as_bytes,
     encode,
@@ -31,13 +34,14 @@ def ours_alone():
 
 
 @st.composite
-def baseline_files(draw):
+def usual_files(draw):
     height, width = draw(st.integers(5, 150)), draw(st.integers(5, 150))
     kind = draw(st.sampled_from(["4:4:4", "4:2:2", "4:2:0", "4:4:0", "grey"]))
     image = draw(st.sampled_from([picture(height, width), noise((height, width, 3))]))
     options = {
         "quality": draw(st.sampled_from([1, 30, 75, 95, 100])),
         "optimize": draw(st.booleans()),
+        "progressive": kind != "4:4:0" and draw(st.booleans()),
         "restart_marker_blocks": draw(st.sampled_from([0, 0, 1, 3, 20])),
         "exif": oriented(draw(st.integers(1, 8))),
     }
@@ -48,8 +52,30 @@ def baseline_files(draw):
     return encode(image, subsampling=kind, **options)
 
 
-@settings(max_examples=300)
-@given(baseline_files(), st.data())
+SAMPLINGS = [
+    [(1, 1)],
+    *([luma, (1, 1), (1, 1)] for luma in [(1, 1), (2, 1), (1, 2), (2, 2)]),
+    *([(2, 2), chroma, chroma] for chroma in [(1, 2), (2, 1)]),  # As FFmpeg writes 4:2:2.
+    *([every] * 3 for every in [(1, 2), (2, 1)]),  # And 4:4:4.
+]
+
+
+@st.composite
+def files_of_other_encoders(draw):
+    """With any sampling, any scans, long codes, and intervals that are padded with zeros."""
+    size = draw(st.integers(5, 100)), draw(st.integers(5, 100))
+    sampling = draw(st.sampled_from(SAMPLINGS))
+    generator = np.random.default_rng(draw(st.integers(0, 1000)))
+    planes = random_blocks(*size, sampling, generator)
+    progressive = draw(st.booleans())
+    script = random_script(len(sampling), generator)
+    if not progressive:
+        script = [Scan(range(len(sampling)), restart=draw(st.sampled_from([0, 1, 2, 30])))]
+    return write_jpeg(planes, *size, sampling, script, draw(st.sampled_from("10")), progressive)
+
+
+@settings(max_examples=500)
+@given(usual_files() | files_of_other_encoders(), st.data())
 def test_any_window_is_exactly_pillows(content, data):
     expected = upright_pixels(content)
     top, left = (data.draw(st.integers(0, extent - 1)) for extent in expected.shape[:2])
@@ -92,8 +118,20 @@ def _unusual_files():
     ycck[ycck.index(b"Adobe") + 11] = 2
     rgb = bytes(encode(image, keep_rgb=True))
     adobe = rgb.index(b"\xff\xee")
+    generator = np.random.default_rng(0)
+    planes = random_blocks(32, 64, SAMPLINGS[4], generator)
+    written = functools.partial(write_jpeg, planes, 32, 64, SAMPLINGS[4])
+    script = random_script(3, generator)
+    high_bits = [Scan((component,), 1, 63, 0, 1) for component in range(3)]
     return {
-        "progressive": encode(image, progressive=True),
+        "progressive without its last bits": written([Scan((0, 1, 2), 0, 0), *high_bits]),
+        "progressive with only its DC scan": written([Scan((0, 1, 2), 0, 0)]),
+        "progressive with a scan twice": written([*script[:2], *script[1:]]),
+        "progressive with a scan after the last bits": written([*script, script[-1]]),
+        "progressive with trailing bytes": as_bytes(bytes(written(script)) + b" more"),
+        "sequential with a scan for each component": written(
+            [Scan((0,)), Scan((1,)), Scan((2,))], progressive=False
+        ),
         "4:1:1": resampled(encode(image, subsampling=2), 0x41, 32, 64),
         "CMYK": cmyk,
         "YCCK": as_bytes(ycck),
@@ -116,10 +154,11 @@ def test_unusual_files_are_exactly_pillows(kind):
     np.testing.assert_array_equal(fn.decoders.image(content), pillow_pixels(content))
 
 
+@pytest.mark.parametrize("progressive", [False, True])
 @pytest.mark.parametrize("restart", [0, 2])
 @pytest.mark.parametrize("missing", [1, 2])
-def test_a_file_that_lacks_only_its_end_marker_is_decoded(missing, restart):
-    content = encode(picture(50, 60), restart_marker_blocks=restart)
+def test_a_file_that_lacks_only_its_end_marker_is_decoded(missing, restart, progressive):
+    content = encode(picture(50, 60), restart_marker_blocks=restart, progressive=progressive)
     expected = pillow_pixels(content)
 
     np.testing.assert_array_equal(fn.decoders.image(content[:-missing]), expected)
@@ -137,10 +176,22 @@ def test_every_cut_is_an_error_even_for_the_first_corner(options):
             fn.decoders.image_slice(content[:size], start=[0, 0], shape=[2, 2])
 
 
-def test_a_cut_file_padded_with_zeros_is_an_error():
-    content = encode(picture(64, 64)).copy()
-    content[len(content) * 3 // 4 :] = 0
+@pytest.mark.parametrize("restart", [0, 2])
+def test_a_cut_progressive_file_is_an_error_even_with_an_end_marker(restart):
+    content = bytes(encode(picture(128, 64), progressive=True, restart_marker_blocks=restart))
+    scans = [found.start() for found in re.finditer(b"\xff\xda", content)]
+    cut = as_bytes(content[: (scans[5] + scans[6]) // 2] + b"\xff\xd9")
+    pillow_pixels(cut)  # It does not mind.
+
     with pytest.raises(ValueError, match="cut off"):
+        fn.decoders.image_slice(cut, start=[0, 0], shape=[2, 2])
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_cut_file_padded_with_zeros_is_an_error(progressive):
+    content = encode(picture(64, 64), progressive=progressive).copy()
+    content[len(content) * 3 // 4 :] = 0
+    with pytest.raises(ValueError, match=r"cut off|truncated"):
         fn.decoders.image(np.concatenate([content, np.zeros(9000, np.uint8)]))
 
 
@@ -151,17 +202,26 @@ def test_the_end_marker_of_a_thumbnail_does_not_hide_a_cut():
 
 
 def test_mutated_files_never_crash_hang_or_differ_from_pillow():
-    assert_survives("tests.decoders.fuzz_jpeg", 2500)
+    assert_survives("tests.decoders.fuzz_jpeg", 4000)
 
 
 @pytest.mark.parametrize("sampling", [0, 1, 2, "grey"])
-@pytest.mark.parametrize(("quality", "optimize"), [(30, True), (92, False), (100, True)])
-def test_windows_far_into_a_large_file(guard_pages, sampling, quality, optimize):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"quality": 30, "optimize": True},
+        {"quality": 92},
+        {"quality": 100, "optimize": True},
+        {"restart_marker_rows": 20},
+        {"restart_marker_blocks": 7},
+        {"progressive": True},
+    ],
+)
+def test_windows_far_into_a_large_file(guard_pages, sampling, options):
     # Flat stretches are where a decoder that starts at a wrong bit is slowest to fall into step.
     image = picture(1500, 1100, 1 if sampling == "grey" else 3)
     image[300:1000], image[1100:, :500] = 90, noise((400, 500, 1))
-    options = {} if sampling == "grey" else {"subsampling": sampling}
-    content = encode(image, quality=quality, optimize=optimize, **options)
+    content = encode(image, **options, **({} if sampling == "grey" else {"subsampling": sampling}))
     expected, generator = pillow_pixels(content), np.random.default_rng(0)
     with mock.patch.object(pillow, "read", side_effect=AssertionError):
         for _ in range(12):

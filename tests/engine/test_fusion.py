@@ -96,4 +96,5 @@ def test_the_training_chain_is_two_kernels_in_one_program():
     (pipe := pipeline()).run()
     ((program, _, _),) = pipe._built().plan.turns[-1].stages._built.values()
     late = program._code.emitted[program._code.early_count :]
-    assert [one.job.kernel.function.__name__ for one in late if one.job] == ["decode", "resample"]
+    kernels = [one.job.kernel.function.__name__ for one in late if one.job]
+    assert kernels == ["decode_sequential", "decode_progressive", "resample"]  # One decoder runs.

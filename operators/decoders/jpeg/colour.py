@@ -1,87 +1,104 @@
-"""Chroma upsampling and colour conversion, with libjpeg's rounding."""
-
-from typing import Any
+"""Chroma upsampling and the conversion of YCbCr to RGB (JFIF, T.871), with libjpeg's rounding."""
 
 import numpy as np
 
-from dalilite._jit import Pointer, Value, fragment, kernel
-from dalilite._jit.fixed import WORDS, madd_pairs, narrow, scale, zip_halves
+from dalilite._jit import BytePtr, Pointer, Value, fragment, inlined
+from dalilite._jit.fixed import WORDS, madd_pairs, narrow, scale, zip_segments
 from dalilite._jit.machine import copy
 from dalilite._jit.vector import interleave, shuffle, where
 
-STEP = 2 * WORDS
-"""Pixels that are handled at once. Rows need this much slack on both sides."""
+PIXELS = 2 * WORDS
+"""How many pixels are converted at once. Rows need this much slack on both sides."""
 
 
-def _columns(near: Pointer, far: Pointer) -> Value:
-    """Chroma three parts from the nearer row and one from the farther, times 4."""
-    return near.load(STEP).astype(np.uint16) * 3 + far.load(STEP).astype(np.uint16)
-
-
-@fragment
-def _widen(target: Pointer, near: Pointer, far: Pointer, left: Value, right: Value) -> None:
-    centre = _columns(near, far) * 3
-    even = (centre + _columns(near - 1, far - 1) + left) >> 4
-    odd = (centre + _columns(near + 1, far + 1) + right) >> 4
-    target.view(np.uint16).store(even | odd << 8)
+def _blend_rows(near: Pointer, far: Pointer) -> Value:
+    """Three parts of the nearer row of chroma, and one of the farther."""
+    return near.load(WORDS).astype(np.uint16) * 3 + far.load(WORDS).astype(np.uint16)
 
 
 @fragment
-def _blend(target: Pointer, near: Pointer, far: Pointer, bias: Value) -> None:
-    target.store(((_columns(near, far) + bias) >> 2).astype(np.uint8))
+def _double_width(
+    target: Pointer, near: Pointer, far: Pointer, left_bias: Value, right_bias: Value
+) -> None:
+    centre = _blend_rows(near, far) * 3
+    left = (centre + _blend_rows(near - 1, far - 1) + left_bias) >> 4
+    right = (centre + _blend_rows(near + 1, far + 1) + right_bias) >> 4
+    target.view(np.uint16).store(left | (right << 8))
 
 
-@kernel
-def upsample(target: Any, near: Any, far: Any, count: int, across: int, down: int, y: int) -> None:
-    """Bring `count` chroma values to the resolution of luma row `y`, by a triangle filter.
+@fragment
+def _keep_width(target: Pointer, near: Pointer, far: Pointer, bias: Value) -> None:
+    target.store(((_blend_rows(near, far) + bias) >> 2).astype(np.uint8))
 
-    `far` is `near` unless chroma is halved vertically. If it is halved across, both rows must
-    have their edge values repeated outside the image.
+
+@inlined
+def upsample(
+    target: BytePtr, near: BytePtr, far: BytePtr, count: int, h_ratio: int, v_ratio: int, y: int
+) -> None:
+    """Bring `count` chroma samples to the resolution of luma row `y`, by a triangle filter.
+
+    Luma has `h_ratio` times the columns of chroma, and `v_ratio` times its rows. With a `v_ratio`
+    of 1, `far` is `near`. With an `h_ratio` of 2, both rows must have their edge samples repeated
+    outside the image. The biases alternate, so that rounding does not drift in one direction.
     """
-    for x in range(0, count, STEP):
-        if across == 2:
-            left, right = (8, 7) if down == 2 else (4, 8)
-            _widen(target + 2 * x, near + x, far + x, left, right)
-        else:
-            _blend(target + x, near + x, far + x, 1 + (y & 1))
+    if h_ratio == 2:
+        left_bias, right_bias = (8, 7) if v_ratio == 2 else (4, 8)
+        for x in range(0, count, WORDS):
+            _double_width(target + 2 * x, near + x, far + x, left_bias, right_bias)
+    else:
+        for x in range(0, count, WORDS):
+            _keep_width(target + x, near + x, far + x, 1 + y % 2)
 
 
-def _rgb(planes: list[Pointer], x: Value) -> list[Value]:
-    """The whole parts of the factors are added apart, so that the rest fit in 16 bits."""
+def _to_rgb(planes: list[Pointer], x: Value) -> list[Value]:
+    """`WORDS` pixels as int16. Whole parts of the factors are added apart, so that the rest fit."""
     luma, blue, red = ((plane + x).load(WORDS).astype(np.int16) for plane in planes)
-    blue, red = blue - 128, red - 128
-    weights = -round(0.34414 * 65536), 65536 - round(0.71414 * 65536)
-    green = narrow(*(madd_pairs(one, weights) + 32768 >> 16 for one in zip_halves(blue, red)))
+    blue -= 128
+    red -= 128
+    # Green is rounded once for both terms, so it takes 32 bits.
+    weights = round(-0.34414 * 65536), round((1 - 0.71414) * 65536)
+    green = [(madd_pairs(pairs, weights) + 32768) >> 16 for pairs in zip_segments(blue, red)]
     return [
-        luma + red + scale(red, 0.402),
-        luma - red + green,
-        luma + blue + blue + scale(blue, -0.228),
+        luma + red + scale(red, 1.402 - 1),
+        luma - red + narrow(*green),
+        luma + blue + blue + scale(blue, 1.772 - 2),
     ]
 
 
-@fragment
-def _colour(target: Pointer, planes: list[Pointer], x: Value, swap: Value) -> None:
-    packed = map(narrow, _rgb(planes, x), _rgb(planes, x + WORDS))
-    r, g, b = (shuffle([one.view(np.int64)], [0, 2, 1, 3]).view(np.uint8) for one in packed)
-    target.store(interleave([where(swap, b, r), g, where(swap, r, b)]))
+def _to_bytes(left: Value, right: Value) -> Value:
+    """Two int16 vectors as one of uint8, saturating."""
+    eights = narrow(left, right).view(np.int64)
+    count = eights.lanes or 1
+    return shuffle([eights], [*range(0, count, 2), *range(1, count, 2)]).view(np.uint8)
 
 
 @fragment
-def _grey(target: Pointer, luma: Pointer) -> None:
-    target.store(interleave([luma.load(STEP)] * 3))
+def _store_colour(target: Pointer, planes: list[Pointer], x: Value, is_bgr: Value) -> None:
+    red, green, blue = map(_to_bytes, _to_rgb(planes, x), _to_rgb(planes, x + WORDS))
+    target.store(interleave([where(is_bgr, blue, red), green, where(is_bgr, red, blue)]))
 
 
-@kernel
+@fragment
+def _store_grey(target: Pointer, luma: Pointer) -> None:
+    target.store(interleave([luma.load(PIXELS)] * 3))
+
+
+@inlined
 def convert_row(
-    target: Any, planes: Any, width: int, components: int, channels: int, swap: bool
+    target: BytePtr,
+    planes: tuple[BytePtr, BytePtr, BytePtr],
+    width: int,
+    components: int,
+    channels: int,
+    is_bgr: bool,
 ) -> None:
-    """Write `width` interleaved pixels, but at least `STEP` of them. `swap` makes them BGR."""
+    """Write `width` interleaved pixels, but at least `PIXELS`, from the first `components` rows."""
     if channels == 1:
         copy(target, planes[0], width)
         return
-    for start in range(0, width, STEP):
-        x = max(min(start, width - STEP), 0)
+    for start in range(0, width, PIXELS):
+        x = max(min(start, width - PIXELS), 0)  # The last pixels overlap the ones before.
         if components == 3:
-            _colour(target + 3 * x, planes, x, swap)
+            _store_colour(target + 3 * x, planes, x, is_bgr)
         else:
-            _grey(target + 3 * x, planes[0] + x)
+            _store_grey(target + 3 * x, planes[0] + x)

@@ -1,8 +1,14 @@
-"""Encoding baseline JPEG files without the GIL, byte for byte as Pillow does with it."""
+"""Encoding baseline JPEG files without the GIL, byte for byte as Pillow does.
+
+Pillow holds the GIL while it encodes to memory, and takes twice as long even to a file. The light
+wheels that release the GIL round differently, which would change `fn.jpeg_compression_distortion`.
+
+The segments before the scan come from a *template*, a blank file that Pillow wrote at the same
+quality. Colour is stored as YCbCr, with chroma at half the resolution.
+"""
 
 import functools
 import io
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,194 +18,210 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler, row_addresses
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, kernel, pool_kernel
-from dalilite._jit.fixed import WORDS
-from dalilite._jit.machine import (
-    address,
-    clear,
-    copy,
-    local,
-    pointer,
-    record_at,
-    take_scratch,
-    unlikely,
+from dalilite._jit import (
+    ADDRESS,
+    BytePtr,
+    FloatPtr,
+    IntPtr,
+    JobRecord,
+    Ptr,
+    Thread,
+    align_up,
+    ceil_div,
+    inlined,
+    kernel,
+    pool_kernel,
 )
-from dalilite._jit.vector import as_bits, leading_zeros, swap_bytes
+from dalilite._jit.machine import address, clear, copy, local, pointer, take_scratch
 
-from .forward import forward_dct, split_colour
-from .header import LARGEST_SIDE, read_header
-from .huffman import MOST_BLOCK_BYTES, ZERO_RUN
-from .idct import ZIGZAG
-from .scan import BLOCK, stuff
+from . import markers
+from .entropy import (
+    CODE_WORDS,
+    ROW_MAJOR,
+    Writer,
+    list_code_words,
+    put_block,
+    put_filler_block,
+    put_padding,
+)
+from .forward import PIXELS, forward_dct, split_colour
+from .header import LARGEST_SIDE, MOST_COMPONENTS, Header, header_at, read_header
+from .huffman import FIRST_AC_DESTINATION, MOST_BLOCK_BYTES
+from .stuffing import COPY_BYTES, stuff
 
 _NO_ROOM = 1
-_DC = 256
-"""Where a component's codes for DC differences start, after those for AC symbols."""
-_CODES = _DC + 16
-_ALL_CODES = 3 * _CODES
-_NATURAL = np.array([8 * y + x for y, x in ZIGZAG], np.uint8)
-_ZIGZAG_BITS = (
-    (np.arange(256, dtype=np.uint64)[:, None] >> np.arange(8, dtype=np.uint64) & 1)
-    @ (np.uint64(1) << (63 - _NATURAL.argsort()).astype(np.uint64)).reshape(8, 8).T
-).T.ravel()
-"""For each row of a block and each set of its coefficients, their zigzag places as bits from the
-top."""
-_header_at = record_at(read_header.fields)
+_USUAL_BLOCK_BYTES = 24
+_MOST_TEMPLATE_BYTES = 2048
+_ALL_CODE_WORDS = MOST_COMPONENTS * CODE_WORDS
+_ALL_RECIPROCALS = MOST_COMPONENTS * 64
 
-Bits = tuple[Any, int, int]
-"""Where the next byte goes; the latest bits; and how many of those, up to 7, belong in it."""
-
-
-@fragment
-def _store(target: Pointer, word: Value, count: Value) -> None:
-    target.view(np.int64).store(swap_bytes(word << (0 - count & 63)))
-
-
-@fragment
-def _nonzero(block: Pointer) -> Value:
-    return as_bits(block.load(64).differs(0))
+_STRIP_ROWS = 24
+"""A *strip* holds one row of MCUs as int16 samples: 16 rows of luma, and then 8 rows with blue
+chroma in their left half and red in their right. A grey image uses only 8 rows."""
+_FIRST_CHROMA_ROW = 16
+_STRIDE_MULTIPLE = 2 * PIXELS
 
 
 @inlined
-def _put(bits: Bits, code: int) -> Bits:
-    """`code` has its length in its lowest byte."""
-    target, word, count = bits
-    word, count = word << (code & 63) | code >> 8, count + (code & 63)
-    _store(target, word, count)
-    return target + (count >> 3), word, count & 7
+def _copy_line(line: BytePtr, job: JobRecord, y: int, stride: int, channels: int) -> None:
+    """Copy a row of the image, and repeat its last pixel up to `stride` pixels."""
+    length = job.width * channels
+    copy(line, pointer(job.source, np.uint8) + y * length, length)
+    for at in range(length, stride * channels):
+        line[at] = line[at - channels]
+
+
+@kernel
+def _fill_grey_strip(strip: Ptr, stride: int, job: JobRecord, top: int, line: BytePtr) -> None:
+    for y in range(8):
+        _copy_line(line, job, min(top + y, job.height - 1), stride, np.int64(1))
+        for x in range(stride):
+            strip[y * stride + x] = line[x] - 128
+
+
+@kernel
+def _fill_colour_strip(strip: Ptr, stride: int, job: JobRecord, top: int, lines: BytePtr) -> None:
+    upper = lines
+    lower = lines + 3 * stride
+    last_even_row = (job.height - 1) // 2 * 2
+    for y in range(0, 16, 2):
+        # Below the image, chroma repeats its own last row, which blends two rows of the image.
+        upper_y = min(top + y, last_even_row)
+        _copy_line(upper, job, upper_y, stride, np.int64(3))
+        _copy_line(lower, job, min(upper_y + 1, job.height - 1), stride, np.int64(3))
+        luma = strip + y * stride
+        chroma = strip + (_FIRST_CHROMA_ROW + y // 2) * stride
+        for x in range(0, stride, PIXELS):
+            split_colour(luma + x, chroma + x // 2, stride, (upper + 3 * x, lower + 3 * x))
+    for y in range(job.height - top, 16):  # And luma repeats its own last row.
+        copy(strip + y * stride, strip + (y - 1) * stride, stride)
 
 
 @inlined
-def _put_value(bits: Bits, codes: Any, value: int) -> Bits:
-    size = 64 - leading_zeros(abs(value))
-    return _put(bits, codes[size] | (value + (value >> 63) & (1 << size) - 1) << 8)
-
-
-@inlined
-def _put_block(bits: Bits, codes: Any, block: Any, change: int) -> Bits:
-    bits, present, left = _put_value(bits, codes + _DC, change), _nonzero(block), 0
-    for row in range(8):
-        left |= pointer(_ZIGZAG_BITS, np.int64)[256 * row + (present >> 8 * row & 255)]
-    left, done = left << 1, 0
-    while left:
-        run = leading_zeros(left)
-        left, done = left << run << 1, done + run + 1
-        while unlikely(run > 15):
-            bits, run = _put(bits, codes[ZERO_RUN]), run - 16
-        bits = _put_value(bits, codes + 16 * run, block[pointer(_NATURAL, np.uint8)[done]])
-    return _put(bits, codes[0]) if done < 63 else bits
+def _transform_strip(
+    blocks: Ptr, strip: Ptr, stride: int, rows: int, reciprocals: FloatPtr
+) -> None:
+    """Turn the first `rows` of a strip into blocks, which lie in the same order."""
+    for y in range(0, rows, 8):
+        for x in range(0, stride, PIXELS):
+            component = 0 if y < _FIRST_CHROMA_ROW else 1 if x < stride // 2 else 2
+            target = blocks + y * stride + 8 * x
+            forward_dct(target, strip + y * stride + x, stride, reciprocals + 64 * component)
 
 
 @kernel
-def _list_codes(codes: Any, definition: Any) -> None:
-    """For each symbol: its code, room for its value, and a byte with the length of both."""
-    symbols, code = definition + 16, 0
-    for length in range(1, 17):
-        for _ in range(definition[length - 1]):
-            size = symbols[0] & 15
-            codes[symbols[0]] = code << size + 8 | length + size
-            symbols, code = symbols + 1, code + 1
-        code *= 2
-
-
-@kernel
-def _fill_planes(job: Any, top: int, planes: Any, stride: int, lines: Any, channels: int) -> None:
-    """One row of MCUs: 16 rows of luma and 8 of chroma, or 8 of grey. The edges repeat."""
-    source, length = pointer(job.source, np.uint8), job.width * channels
-    for y in range(0, 16 if channels == 3 else 8, 2):
-        for second in range(2):
-            # Below the image, chroma repeats its own last row, which blends two of the image's.
-            row = min(min(top + y, job.height - 1 & -2) + second, job.height - 1)
-            line = lines + second * 3 * stride
-            copy(line, source + row * length, length)
-            for at in range(length, stride * channels):
-                line[at] = line[at - channels]
-            for x in range(stride if channels == 1 else 0):
-                planes[(y + second) * stride + x] = line[x] - 128
-        for x in range(0, stride if channels == 3 else 0, WORDS):
-            chroma, pair = (
-                planes + (16 + y // 2) * stride,
-                (lines + 3 * x, lines + 3 * (stride + x)),
-            )
-            split_colour(planes + y * stride + x, chroma + x // 2, stride, pair)
-    for y in range(job.height - top, 16 if channels == 3 else 8):
-        copy(planes + y * stride, planes + (y - 1) * stride, stride)
-
-
-@kernel
-def _put_mcus(job: Any, top: int, bits: Bits, blocks: Any, stride: int, tables: Any) -> Bits:
-    codes, predictions, components, side = tables
-    for mcu in range(-(-job.width // (8 * side))):
-        for index in range(side * side + components - 1):
-            component = max(index - 3, 0)
-            y, x = index >> 1, side * mcu + (index & 1)
-            own = codes + component * _CODES
-            if component:
-                y, x = 2, mcu + (component - 1) * (stride >> 4)
-            elif 8 * x >= job.width or top + 8 * y >= job.height:
-                bits = _put(_put(bits, own[_DC]), own[0])  # It only completes its MCU.
-                continue
-            block = blocks + 8 * (y * stride + 8 * x)
-            bits = _put_block(bits, own, block, block[0] - predictions[component])
+def _put_strip(
+    writer: Writer,
+    job: JobRecord,
+    header: Header,
+    top: int,
+    blocks: Ptr,
+    stride: int,
+    words: IntPtr,
+    predictions: IntPtr,
+) -> Writer:
+    """Write the blocks of the row of MCUs that starts at row `top` of the image."""
+    mcu_side = 8 * header.h_samp[0]
+    luma_blocks = header.h_samp[0] * header.v_samp[0]
+    for mcu in range(ceil_div(job.width, mcu_side)):
+        for index in range(header.mcu_blocks):
+            if index < luma_blocks:
+                component = 0
+                y = 8 * (index // 2)
+                x = mcu * mcu_side + 8 * (index % 2)
+                if x >= job.width or top + y >= job.height:
+                    writer = put_filler_block(writer, words)
+                    continue
+            else:
+                component = index - luma_blocks + 1
+                y = _FIRST_CHROMA_ROW
+                x = 8 * mcu + (component - 1) * (stride // 2)
+            block = blocks + y * stride + 8 * x
+            dc_difference = block[0] - predictions[component]
             predictions[component] = block[0]
-    return bits
+            writer = put_block(writer, words + component * CODE_WORDS, block, dc_difference)
+    return writer
+
+
+@inlined
+def _read_tables(header: Header, words: IntPtr, reciprocals: FloatPtr) -> None:
+    template = pointer(header.source, np.uint8)
+    for component in range(header.components):
+        number = min(component, 1)  # libjpeg gives luma the tables 0, and chroma the tables 1.
+        dc_definition = template + header.huffman[number]
+        ac_definition = template + header.huffman[FIRST_AC_DESTINATION + number]
+        list_code_words(words + component * CODE_WORDS, dc_definition, ac_definition)
+        for k in range(64):
+            step = template[header.quantization[component] + k]
+            reciprocals[64 * component + pointer(ROW_MAJOR, np.uint8)[k]] = 1 / (8 * step)
+
+
+@inlined
+def _copy_segments(target: BytePtr, header: Header, height: int, width: int) -> int:
+    """Copy the template up to its scan's data, with another size. Returns the bytes written."""
+    template = pointer(header.source, np.uint8)
+    _, _, length = markers.next_segment(template, header.size, header.first_scan)
+    copy(target, template, length)
+    frame = target + header.frame
+    frame[1], frame[2] = divmod(height, 256)
+    frame[3], frame[4] = divmod(width, 256)
+    return length
 
 
 @pool_kernel(header=ADDRESS, source=ADDRESS, height="i8", width="i8", target=ADDRESS, size="i8")
-def _encode(job: Any, thread: Any, variant: None) -> int:
-    # `header` is `read_header`'s job on a `_template`. `size` is the target's, and then the file's.
-    header = _header_at(job.header)
-    template, target = pointer(header.source, np.uint8), pointer(job.target, np.uint8)
-    components, side, stride = header.components, header.across, job.width + 31 & -32
-    codes, reciprocals = local(np.int64, _ALL_CODES), local(np.float32, 192)
-    predictions = local(np.int64, 3)
-    clear(predictions, 3)
-    for component in range(components):
-        _list_codes(codes + component * _CODES, template + header.ac[component])
-        _list_codes(codes + component * _CODES + _DC, template + header.dc[component])
-        for at in range(64):
-            step = template[header.quantization[component] + at]
-            reciprocals[64 * component + pointer(_NATURAL, np.uint8)[at]] = 1 / (8 * step)
-    copy(target, template, header.scan)
-    frame = target + header.frame
-    frame[1], frame[2], frame[3], frame[4] = job.height >> 8, job.height, job.width >> 8, job.width
+def _encode(job: JobRecord, thread: Thread, variant: None) -> int:
+    """`header` is that of the template. `size` is the target's, and afterwards the file's."""
+    header = header_at(job.header)
+    words = local(np.int64, _ALL_CODE_WORDS)
+    reciprocals = local(np.float32, _ALL_RECIPROCALS)
+    _read_tables(header, words, reciprocals)
+    predictions = local(np.int64, MOST_COMPONENTS)
+    clear(predictions, MOST_COMPONENTS)
+    target = pointer(job.target, np.uint8)
+    written = _copy_segments(target, header, job.height, job.width)
 
-    planes, free = take_scratch(thread.scratch, np.int16, 24 * stride)
-    blocks, free = take_scratch(free, np.int16, 24 * stride)
-    lines, free = take_scratch(free, np.uint8, 6 * stride)
-    raw, written = take_scratch(free, np.uint8, 0)[0], header.scan
-    word = count = np.int64(0)
-    for top in range(0, job.height, 8 * side):
-        _fill_planes(job, top, planes, stride, lines, components)
-        for y in range(components):
-            for x in range(0, stride, WORDS):
-                table = reciprocals + 64 * (0 if y < 2 else 1 if 2 * x < stride else 2)
-                forward_dct(
-                    blocks + 8 * (y * stride + x), planes + 8 * y * stride + x, stride, table
-                )
-        tables = codes, predictions, components, side
-        bits = _put_mcus(job, top, (raw, word, count), blocks, stride, tables)
-        if top + 8 * side >= job.height:
-            bits = _put(bits, 0x7F << 8 | 7)  # Ones complete the last byte.
-        end, word, count = bits
-        size = address(end) - address(raw)
-        if written + 2 * size + BLOCK > job.size:
+    stride = align_up(job.width, _STRIDE_MULTIPLE)
+    strip, free = take_scratch(thread.scratch, np.int16, _STRIP_ROWS * stride)
+    blocks, free = take_scratch(free, np.int16, _STRIP_ROWS * stride)
+    lines, free = take_scratch(free, np.uint8, 2 * 3 * stride)
+    unstuffed, _ = take_scratch(free, np.uint8, 0)  # All the rest.
+    bits = bit_count = np.int64(0)
+    mcu_height = 8 * header.v_samp[0]
+    for top in range(0, job.height, mcu_height):
+        if header.components == 1:
+            _fill_grey_strip(strip, stride, job, top, lines)
+        else:
+            _fill_colour_strip(strip, stride, job, top, lines)
+        _transform_strip(blocks, strip, stride, 8 * header.components, reciprocals)
+        writer = unstuffed, bits, bit_count
+        writer = _put_strip(writer, job, header, top, blocks, stride, words, predictions)
+        if top + mcu_height >= job.height:
+            writer = put_padding(writer)
+        end, bits, bit_count = writer
+        size = address(end) - address(unstuffed)
+        if written + 2 * size + COPY_BYTES > job.size:
             return _NO_ROOM
-        written += stuff(raw, size, target + written)
-    target[written], target[written + 1], job.size = 0xFF, 0xD9, written + 2
+        written += stuff(unstuffed, size, target + written)
+    target[written], target[written + 1] = markers.PREFIX, markers.EOI
+    job.size = written + 2
     return 0
+
+
+def _scratch_bytes(width: int) -> int:
+    stride = align_up(width, _STRIDE_MULTIPLE)
+    strip_blocks = _STRIP_ROWS * stride // 64
+    return strip_blocks * (2 * 128 + MOST_BLOCK_BYTES) + 2 * 3 * stride + 512
 
 
 @functools.cache
 def _template(channels: int, quality: int) -> Array:
-    """A blank file, which has the tables for that quality."""
     stream = io.BytesIO()
     Image.new("RGB" if channels == 3 else "L", (16, 16)).save(stream, "JPEG", quality=quality)
     return np.frombuffer(stream.getvalue(), np.uint8)
 
 
 def encode(images: Batch, qualities: list[int], memory: Recycler) -> SetUp[Batch]:
-    """The files of uint8 HWC images of 1 or 3 channels, with chroma at half the resolution."""
+    """The files of uint8 HWC images of 1 or 3 channels."""
     heights, widths, channels = images.shapes.T
     if not ((images.shapes > 0) & (images.shapes <= LARGEST_SIDE)).all():
         raise ValueError(f"a JPEG file has sides of 1 to {LARGEST_SIDE:,} pixels")
@@ -212,17 +234,23 @@ def encode(images: Batch, qualities: list[int], memory: Recycler) -> SetUp[Batch
         height=heights,
         width=widths,
     )
-    # An MCU of 256 pixels has 6 blocks.
-    scratch = (widths.max(initial=0) + 31) * (102 + 6 * MOST_BLOCK_BYTES // 16) + 512
+    scratch = _scratch_bytes(int(widths.max(initial=0)))
     reading = KernelCall(read_header, headers, holds=(templates,))
+    yield KernelWork(reading, cost=templates.sizes, nanoseconds=200 * len(images))
     encoding = KernelCall(_encode, jobs, scratch=scratch, holds=(templates, headers, images))
-    rows, owners = np.arange(len(images)), []
-    for most_block_bytes in 24, 2 * MOST_BLOCK_BYTES:
-        mcus = (heights[rows] + 15) // 16 * ((widths[rows] + 15) // 16)
-        owners.append(Batch.allocate(memory, (6 * most_block_bytes * mcus + 2048)[:, None], "u1"))
-        jobs["target"][rows], jobs["size"][rows] = owners[-1].addresses, owners[-1].sizes
-        calls = reading, encoding.holding(owners[-1])
-        yield (table := KernelWork(*calls, cost=images.sizes, rows=rows, nanoseconds=images.total))
-        if not len(rows := np.flatnonzero(table.status)):
+    blocks = 6 * ceil_div(heights, 16) * ceil_div(widths, 16)
+    rows = np.arange(len(images))
+    targets = []
+    # The few files that do not fit their first target get one for the worst case, fully stuffed.
+    for block_bytes in _USUAL_BLOCK_BYTES, 2 * MOST_BLOCK_BYTES:
+        sizes = _MOST_TEMPLATE_BYTES + block_bytes * blocks[rows]
+        targets.append(Batch.allocate(memory, sizes[:, None], np.uint8))
+        jobs["target"][rows] = targets[-1].addresses
+        jobs["size"][rows] = sizes
+        call = encoding.holding(targets[-1])
+        work = KernelWork(call, cost=images.sizes, rows=rows, nanoseconds=images.total)
+        yield work
+        rows = np.flatnonzero(work.status == _NO_ROOM)
+        if not len(rows):
             break
-    return Batch(jobs["size"][:, None].copy(), np.uint8, "", jobs["target"].copy(), owners)
+    return Batch(jobs["size"][:, None].copy(), np.uint8, "", jobs["target"].copy(), targets)

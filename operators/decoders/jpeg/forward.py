@@ -1,11 +1,11 @@
-"""From pixels to quantized coefficients, with libjpeg's rounding."""
+"""From pixels to quantized coefficients (T.81 A.3), with libjpeg's rounding."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from dalilite._jit import Pointer, Value, fragment
-from dalilite._jit.fixed import WORDS, madd_pairs, narrow, zip_halves
+from dalilite._jit.fixed import madd_pairs, narrow, zip_segments
 from dalilite._jit.values import constant
 from dalilite._jit.vector import (
     counting,
@@ -16,69 +16,81 @@ from dalilite._jit.vector import (
     transpose,
 )
 
-from .idct import EXTRA, MATRIX, PRECISION
+from .idct import CONSTANT_BITS, MATRIX, PASS_BITS
+
+PIXELS = 16
+"""How many pixels of a row are handled at once: those of two blocks."""
 
 _TO_YCBCR = [0.299, 0.587, 0.114], [-0.16874, -0.33126, 0.5], [0.5, -0.41869, -0.08131]
+_ONE = 1 << 16
+_OFFSETS = _ONE // 2 - 128 * _ONE, _ONE // 2 - 1, _ONE // 2 - 1
+"""For each component, what rounds it and centres it on 0."""
 
 
-def _ycbcr(pixels: Pointer) -> list[Value]:
-    """Each centred on 0."""
-    red, green, blue = (one.astype(np.int32) for one in deinterleave(pixels.load(3 * WORDS), 3))
-    weights = np.rint(np.array(_TO_YCBCR) * 65536).astype(int).tolist()
+def _to_ycbcr(pixels: Pointer) -> list[Value]:
+    red, green, blue = (one.astype(np.int32) for one in deinterleave(pixels.load(3 * PIXELS), 3))
+    weights = np.rint(np.array(_TO_YCBCR) * _ONE).astype(int).tolist()
     return [
-        red * r + green * g + blue * b + offset >> 16
-        for (r, g, b), offset in zip(weights, [32768 - (128 << 16), 32767, 32767], strict=True)
+        (red * from_red + green * from_green + blue * from_blue + offset) >> 16
+        for (from_red, from_green, from_blue), offset in zip(weights, _OFFSETS, strict=True)
     ]
 
 
 @fragment
 def split_colour(luma: Pointer, chroma: Pointer, stride: Value, lines: list[Pointer]) -> None:
-    """Turn `WORDS` RGB pixels of two lines into int16 luma, and half as many of blue and red.
+    """Turn `PIXELS` RGB pixels of two lines into int16 samples, with chroma at half the resolution.
 
-    Red lies half a `stride` after blue.
+    The second row of luma lies `stride` after the first, and red chroma half of that after blue.
     """
-    top, bottom = map(_ycbcr, lines)
-    luma.store(top[0].astype(np.int16))
-    (luma + stride).store(bottom[0].astype(np.int16))
-    for at, target in (1, chroma), (2, chroma + (stride >> 1)):
-        left, right = deinterleave(top[at] + bottom[at], 2)
-        bias = (counting(np.int32, WORDS // 2) & 1) + 1
-        target.store((left + right + bias >> 2).astype(np.int16))
+    upper, lower = map(_to_ycbcr, lines)
+    luma.store(upper[0].astype(np.int16))
+    (luma + stride).store(lower[0].astype(np.int16))
+    # The bias alternates, so that rounding does not drift in one direction.
+    bias = (counting(np.int32, PIXELS // 2) & 1) + 1
+    for component, target in (1, chroma), (2, chroma + (stride >> 1)):
+        left, right = deinterleave(upper[component] + lower[component], 2)
+        target.store(((left + right + bias) >> 2).astype(np.int16))
 
 
-def _transform(x: Sequence[Value], shift: int) -> list[list[Value]]:
-    """One 8-point pass across eight vectors. Each result is the two inputs of `narrow`."""
-    sums, differences = (
-        [x[at] + x[7 - at] for at in range(4)],
-        [x[at] - x[7 - at] for at in range(4)],
-    )
-    pairs = [(zip_halves(*one[:2]), zip_halves(*one[2:])) for one in (sums, differences)]
+def _pass(samples: Sequence[Value], shift: int) -> list[list[Value]]:
+    """The 8 frequencies of 8 int16 vectors, divided by ``2**shift``, as inputs for `narrow`."""
+    # Even frequencies weigh mirrored samples alike, and odd ones with opposite signs.
+    sums = [samples[at] + samples[7 - at] for at in range(4)]
+    differences = [samples[at] - samples[7 - at] for at in range(4)]
+    pairs_by_parity = [
+        list(zip(zip_segments(*four[:2]), zip_segments(*four[2:]), strict=True))
+        for four in (sums, differences)
+    ]
+    half = 1 << (shift - 1)
     return [
         [
-            madd_pairs(outer, weights[:2]) + madd_pairs(inner, weights[2:]) + (1 << shift - 1)
-            >> shift
-            for outer, inner in zip(*pairs[frequency % 2], strict=True)
+            (madd_pairs(outer, weights[:2]) + madd_pairs(inner, weights[2:]) + half) >> shift
+            for outer, inner in pairs_by_parity[frequency % 2]
         ]
         for frequency, weights in enumerate(MATRIX.T.tolist())
     ]
 
 
+def _quantize(coefficients: Value, reciprocals: Pointer) -> Value:
+    """Divide four int32 coefficients of each of two blocks by their steps (A.3.4)."""
+    factors = shuffle([reciprocals.load(4)], [0, 1, 2, 3] * 2)
+    real = coefficients.astype(np.float32)
+    # The quarter settles ties away from zero, whichever way the product is rounded.
+    nudge = intrinsic("copysign", constant(0.25, np.float32, 8), real)
+    return round_to_even((real + nudge) * factors).astype(np.int32)
+
+
 @fragment
 def forward_dct(target: Pointer, plane: Pointer, stride: Value, reciprocals: Pointer) -> None:
-    """Turn two neighbouring blocks into twice 64 int16 coefficients, row by row.
+    """Turn the samples of two neighbouring blocks into 64 int16 coefficients each, row by row.
 
-    `reciprocals` are those of 8 times each coefficient's quantization step.
+    The passes multiply by 8, so `reciprocals` are those of 8 times each quantization step.
     """
-    columns = transpose([(plane + stride * y).load(WORDS) for y in range(8)])
-    rows = transpose([narrow(*one) for one in _transform(columns, PRECISION - EXTRA)])
-    for y, halves in enumerate(_transform(rows, PRECISION + EXTRA)):
-        quantized = []
-        for at, half in enumerate(halves):
-            factors = shuffle([(reciprocals + 8 * y + 4 * at).load(4)], [0, 1, 2, 3] * 2)
-            # The quarter settles ties away from zero, whichever way the product is rounded.
-            real = half.astype(np.float32)
-            scaled = (real + intrinsic("copysign", constant(0.25, np.float32, 8), real)) * factors
-            quantized.append(round_to_even(scaled).astype(np.int32))
-        both = narrow(*quantized)
+    columns = transpose([(plane + stride * y).load(PIXELS) for y in range(8)])
+    rows = transpose([narrow(*halves) for halves in _pass(columns, CONSTANT_BITS - PASS_BITS)])
+    for y, (left, right) in enumerate(_pass(rows, CONSTANT_BITS + PASS_BITS)):
+        row = reciprocals + 8 * y
+        both_blocks = narrow(_quantize(left, row), _quantize(right, row + 4))
         for block in range(2):
-            (target + 64 * block + 8 * y).store(shuffle([both], range(8 * block, 8 * block + 8)))
+            own_lanes = range(8 * block, 8 * block + 8)
+            (target + 64 * block + 8 * y).store(shuffle([both_blocks], own_lanes))

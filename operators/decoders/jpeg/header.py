@@ -1,96 +1,131 @@
-"""Parsing the segments before a JPEG file's first scan."""
+"""The segments before a JPEG file's first scan (T.81 B.2)."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, inlined, kernel, pool_kernel
-from dalilite._jit.machine import clear, local, pointer
+from dalilite._jit import (
+    ADDRESS,
+    BytePtr,
+    IntPtr,
+    Record,
+    Thread,
+    ceil_div,
+    inlined,
+    kernel,
+    pool_kernel,
+)
+from dalilite._jit.machine import clear, local, pointer, record_at
 
 from ..bits import big, number
+from . import markers
+from .huffman import DESTINATIONS, note_definitions
 
-UNKNOWN, SIZED, NATIVE = range(3)
-"""What became of a header: nothing; its size and orientation are known; or it can be decoded."""
+Header: TypeAlias = Record
+"""A job of `read_header`."""
 
-_SOF_BASELINE, _SOF_EXTENDED, _SOF_PROGRESSIVE, _DHT = 0xC0, 0xC1, 0xC2, 0xC4
-_SOS, _DQT, _DRI, _COMMENT = 0xDA, 0xDB, 0xDD, 0xFE
-_APP0, _APP1, _APP2, _APP13, _APP14, _APP15 = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xEF
-_JFIF, _EXIF, _ICC, _ADOBE, _RESOURCE = (
+UNKNOWN, SIZED, SEQUENTIAL, PROGRESSIVE = range(4)
+"""The kinds of header. An `UNKNOWN` file is no JPEG that we can parse. Of a `SIZED` one, the size
+and the orientation are known. The other two are worth giving to the decoder of that name."""
+
+LARGEST_SIDE = 65500
+"""libjpeg's limit."""
+
+MOST_COMPONENTS = 3
+MOST_MCU_BLOCKS = 10
+"""The standard's limit on the blocks of a minimum coded unit (B.2.3)."""
+
+_FILE_START = (markers.PREFIX << 16) | (markers.SOI << 8) | markers.PREFIX
+_QUANTIZATION_TABLES = 4
+_QUANTIZATION_BYTES = 1 + 64
+"""In a DQT segment, a table of 8-bit values takes this much, with its destination."""
+
+_JFIF, _EXIF, _ICC, _ADOBE, _PHOTOSHOP_RESOURCE = (
     int.from_bytes(name) for name in (b"JFIF", b"Exif", b"ICC_", b"Adob", b"8BIM")
 )
-_RGB_IDS = int.from_bytes(b"RGB")
+_NO_TRANSFORM_GIVEN, _ADOBE_YCBCR = -1, 1
+_RGB_IDENTIFIERS = int.from_bytes(b"RGB")
 _LITTLE_TIFF, _BIG_TIFF = int.from_bytes(b"II*\0"), int.from_bytes(b"MM\0*")
+_TIFF_FIELD_BYTES = 12
 _ORIENTATION_TAG, _SHORT, _LONG = 0x112, 3, 4
-LARGEST_SIDE = 65500
-_DC, _AC, _QUANTIZATION = 0, 4, 8
-"""Where each kind of table starts among the twelve that a file can define."""
 
 
 @kernel
-def _orientation(tiff: Any, size: int) -> int:
+def _exif_orientation(tiff: BytePtr, size: int) -> int:
     """The orientation in an EXIF block, or 1 if it has none that can be read."""
     if size < 8 or big(tiff, 4) not in (_LITTLE_TIFF, _BIG_TIFF):
         return 1
-    order = tiff[0] == _BIG_TIFF >> 24
-    directory = number(tiff + 4, 4, order)
+    big_endian = tiff[0] == ord("M")
+    directory = number(tiff + 4, 4, big_endian)
     if directory + 2 > size:
         return 1
-    for index in range(min(number(tiff + directory, 2, order), (size - directory - 2) // 12)):
-        field = tiff + directory + 2 + 12 * index
-        kind = number(field + 2, 2, order)
-        if number(field, 2, order) == _ORIENTATION_TAG and kind in (_SHORT, _LONG):
-            value = number(field + 8, 2 if kind == _SHORT else 4, order)
+    fitting_fields = (size - directory - 2) // _TIFF_FIELD_BYTES
+    for index in range(min(number(tiff + directory, 2, big_endian), fitting_fields)):
+        field = tiff + directory + 2 + _TIFF_FIELD_BYTES * index
+        tag = number(field, 2, big_endian)
+        field_type = number(field + 2, 2, big_endian)
+        if tag == _ORIENTATION_TAG and field_type in (_SHORT, _LONG):
+            value = number(field + 8, 2 if field_type == _SHORT else 4, big_endian)
             return value if 1 <= value <= 8 else 1
     return 1
 
 
-@kernel
-def _note_huffman_tables(data: Any, start: int, end: int, tables: Any) -> bool:
-    """Note where each table of a DHT segment starts. False unless libjpeg accepts them all."""
-    while start < end:
-        if start + 17 > end or data[start] & ~0x13:
+@inlined
+def _note_quantization(data: BytePtr, start: int, end: int, offsets: IntPtr) -> bool:
+    """Note where each table of a DQT segment starts (B.2.4.1). False unless all have 8 bits."""
+    for table in range(start, end, _QUANTIZATION_BYTES):
+        destination = data[table]  # Its upper four bits would ask for 16-bit values.
+        if destination >= _QUANTIZATION_TABLES or table + _QUANTIZATION_BYTES > end:
             return False
-        is_ac, symbols, code = data[start] >> 4, 0, 0
-        for length in range(1, 17):
-            symbols += data[start + length]
-            code = 2 * code + data[start + length]
-            if code >= 1 << length:  # No code may consist of ones alone.
-                return False
-        if symbols > 256 or start + 17 + symbols > end:
-            return False
-        for index in range(0 if is_ac else symbols):
-            if data[start + 17 + index] > 15:
-                return False
-        tables[(_AC if is_ac else _DC) + (data[start] & 3)] = start + 1
-        start += 17 + symbols
+        offsets[destination] = table + 1
     return True
 
 
-@kernel
-def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
-    """Match a scan's components with the frame's. False unless it is one whole baseline scan."""
-    count = job.components
-    if count == 4 or size != 4 + 2 * count or scan[0] != count:
-        return False
-    if big(scan + 1 + 2 * count, 3) != 63 << 8:  # All coefficients, at full precision.
-        return False
-    for index in range(count):
-        component, choice = frame + 6 + 3 * index, scan[2 + 2 * index]
-        across, down = component[1] >> 4, component[1] & 15
-        if scan[1 + 2 * index] != component[0] or choice & ~0x33 or component[2] > 3:
+@inlined
+def _read_components(header: Header, specifications: BytePtr, quantization: IntPtr) -> bool:
+    """Read the components of the frame header (B.2.2). False unless we decode such a frame."""
+    header.mcu_blocks = 0
+    for component in range(header.components):
+        identifier = specifications[3 * component]
+        h_samp = specifications[3 * component + 1] >> 4
+        v_samp = specifications[3 * component + 1] & 15
+        destination = specifications[3 * component + 2]
+        if not (1 <= h_samp <= 2 and 1 <= v_samp <= 2):
             return False
-        if index and (component[1] != 0x11 or component[0] == frame[6 + 3 * (index - 1)]):
+        if destination >= _QUANTIZATION_TABLES or not quantization[destination]:
             return False
-        if not (1 <= across <= 2 and 1 <= down <= 2):
-            return False
-        job.dc[index], job.ac[index] = tables[_DC + (choice >> 4)], tables[_AC + (choice & 3)]
-        job.quantization[index] = tables[_QUANTIZATION + component[2]]
-        if not (job.dc[index] and job.ac[index] and job.quantization[index]):
-            return False
-    # A scan of one component has one block in each MCU, whatever the frame says.
-    job.across, job.down = (frame[7] >> 4, frame[7] & 15) if count == 3 else (1, 1)
-    # libjpeg upsamples the narrowest images by another method.
-    return count == 1 or (frame[6] != frame[12] and (job.across == 1 or job.width > 4))
+        for earlier in range(component):
+            if header.identifiers[earlier] == identifier:
+                return False
+        if header.components == 1:  # Its MCU is then one block, whatever the factors (A.2.2).
+            h_samp = v_samp = 1
+        header.identifiers[component] = identifier
+        header.h_samp[component] = h_samp
+        header.v_samp[component] = v_samp
+        header.quantization[component] = quantization[destination]
+        header.first_block[component] = header.mcu_blocks
+        header.mcu_blocks += h_samp * v_samp
+    header.mcu_columns = ceil_div(header.width, 8 * header.h_samp[0])
+    header.mcu_rows = ceil_div(header.height, 8 * header.v_samp[0])
+    if header.components == 1:
+        return True
+
+    h_luma, h_blue, h_red = header.h_samp[0], header.h_samp[1], header.h_samp[2]
+    v_luma, v_blue, v_red = header.v_samp[0], header.v_samp[1], header.v_samp[2]
+    is_usual_sampling = h_luma >= h_blue == h_red and v_luma >= v_blue == v_red
+    is_too_narrow = h_luma > h_blue and header.width <= 4  # libjpeg upsamples those another way.
+    return is_usual_sampling and not is_too_narrow and header.mcu_blocks <= MOST_MCU_BLOCKS
+
+
+@inlined
+def _is_ycbcr(specifications: BytePtr, is_jfif: bool, adobe_transform: int) -> bool:
+    """Whether libjpeg takes three components for YCbCr, and not for RGB."""
+    if is_jfif:
+        return True
+    if adobe_transform != _NO_TRANSFORM_GIVEN:
+        return adobe_transform == _ADOBE_YCBCR
+    identifiers = (specifications[0] << 16) | (specifications[3] << 8) | specifications[6]
+    return identifiers != _RGB_IDENTIFIERS
 
 
 @pool_kernel(
@@ -101,91 +136,98 @@ def _read_scan(job: Any, frame: Any, scan: Any, size: int, tables: Any) -> bool:
     width="i8",
     components="i8",
     orientation="i8",
-    across="i8",
-    down="i8",
-    restart_interval="i8",
     frame="i8",
-    scan="i8",
-    quantization=("i8", 3),
-    dc=("i8", 3),
-    ac=("i8", 3),
+    first_scan="i8",
+    restart_interval="i8",
+    mcu_columns="i8",
+    mcu_rows="i8",
+    mcu_blocks="i8",
+    identifiers=("i8", MOST_COMPONENTS),
+    h_samp=("i8", MOST_COMPONENTS),
+    v_samp=("i8", MOST_COMPONENTS),
+    first_block=("i8", MOST_COMPONENTS),
+    quantization=("i8", MOST_COMPONENTS),
+    huffman=("i8", DESTINATIONS),
 )
-def read_header(job: Any, thread: Any, variant: None) -> int:
-    """Fill in the job from the `size` bytes at `source`.
+def read_header(header: Header, thread: Thread, variant: None) -> int:
+    """Fill in a job of zeros from the `size` bytes at `source`.
 
-    `across` and `down` count the luma blocks of an MCU. `frame`, `scan` and each component's tables
-    are offsets into the file.
+    The first component is luma, and has the largest sampling factors. An MCU has `mcu_blocks`
+    blocks. Each component has `v_samp` rows of `h_samp` of those, from its `first_block` on.
+
+    These are offsets into the file: the parameters of the `frame` header; the marker of the
+    `first_scan`; each component's `quantization` table; and the `huffman` table of each
+    destination, or 0 where it has none.
     """
-    data, size = pointer(job.source, np.uint8), job.size
-    if size < 4 or big(data, 3) != 0xFFD8FF:
+    data = pointer(header.source, np.uint8)
+    if header.size < 4 or big(data, 3) != _FILE_START:
         return 0
-    tables = local(np.int64, 12)
-    clear(tables, 12)
-    frame, end, plain, jfif, adobe = 0, 2, True, False, -1
-    while True:
-        while end + 4 < size and data[end] == 0xFF and data[end + 1] == 0xFF:
-            end += 1
-        if end + 4 > size or data[end] != 0xFF:
-            return 0
-        marker, start = data[end + 1], end + 4
-        end += 2 + big(data + end + 2, 2)
-        length = end - start
-        if length < 0 or end > size:
-            return 0
-        name = big(data + start, 4) if length >= 4 else 0
-        if marker == _SOS:
-            break
-        if marker in (_SOF_BASELINE, _SOF_EXTENDED, _SOF_PROGRESSIVE):
-            if frame or length < 6 or length != 6 + 3 * data[start + 5] or data[start] != 8:
-                return 0
-            frame = start
-            plain &= marker != _SOF_PROGRESSIVE
-        elif marker == _DHT:
-            plain &= _note_huffman_tables(data, start, end, tables)
-        elif marker == _DQT:
-            plain &= length % 65 == 0
-            for table in range(start, end - 64, 65):
-                plain &= data[table] <= 3
-                tables[_QUANTIZATION + (data[table] & 3)] = table + 1
-        elif marker == _DRI:
-            plain &= length == 2
-            job.restart_interval = big(data + start, 2) if length == 2 else 0
-        # Pillow refuses some of these segments when they are too short.
-        elif marker == _APP0 and name == _JFIF:
-            jfif = True
-            plain &= length >= 14 and data[start + 4] == 0
-        elif marker == _APP14 and name == _ADOBE:
-            plain &= length >= 12 and data[start + 4] == ord("e")
-            adobe = data[start + 11] if length >= 12 else 0
-        elif marker == _APP2 and name == _ICC:
-            plain &= length >= 14
-        elif marker == _APP13 and length >= 6:
-            plain &= big(data + end - 6, 4) != _RESOURCE
-        elif marker == _APP1 and name == _EXIF:
-            if length >= 6 and not job.orientation and big(data + start + 4, 2) == 0:
-                job.orientation = _orientation(data + start + 6, length - 6)
-        elif marker != _COMMENT and not _APP0 <= marker <= _APP15:
-            return 0
+    quantization = local(np.int64, _QUANTIZATION_TABLES)
+    clear(quantization, _QUANTIZATION_TABLES)
+    kind = SIZED
+    is_regular = True  # Whether libjpeg and Pillow take every segment as we do.
+    is_jfif = False
+    adobe_transform = _NO_TRANSFORM_GIVEN
 
-    if not frame:
+    header.first_scan = 2
+    marker, start, end = markers.next_segment(data, header.size, header.first_scan)
+    while marker != markers.SOS:
+        length = end - start
+        name = big(data + start, 4) if length >= 4 else 0
+        if marker in (markers.SOF0, markers.SOF1, markers.SOF2):
+            is_whole = length >= 6 and length == 6 + 3 * data[start + 5]
+            if header.frame or not is_whole or data[start] != 8:  # Samples must have 8 bits.
+                return 0
+            header.frame = start
+            kind = PROGRESSIVE if marker == markers.SOF2 else SEQUENTIAL
+        elif marker == markers.DHT:
+            is_regular &= note_definitions(data, start, end, pointer(header.huffman, np.int64))
+        elif marker == markers.DQT:
+            is_regular &= _note_quantization(data, start, end, quantization)
+        elif marker == markers.DRI:
+            is_regular &= length == 2
+            header.restart_interval = big(data + start, 2) if length == 2 else 0
+        # Pillow refuses some applications' segments when they are too short.
+        elif marker == markers.APP0 and name == _JFIF:
+            is_regular &= length >= 14 and data[start + 4] == 0
+            is_jfif = True
+        elif marker == markers.APP14 and name == _ADOBE:
+            is_regular &= length >= 12 and data[start + 4] == ord("e")
+            adobe_transform = data[start + 11] if length >= 12 else 0
+        elif marker == markers.APP2 and name == _ICC:
+            is_regular &= length >= 14
+        elif marker == markers.APP13 and length >= 6:
+            is_regular &= big(data + end - 6, 4) != _PHOTOSHOP_RESOURCE
+        elif marker == markers.APP1 and name == _EXIF:
+            if length >= 6 and not header.orientation and big(data + start + 4, 2) == 0:
+                header.orientation = _exif_orientation(data + start + 6, length - 6)
+        elif marker != markers.COM and not markers.APP0 <= marker <= markers.APP15:
+            return 0
+        header.first_scan = end
+        marker, start, end = markers.next_segment(data, header.size, end)
+
+    if not header.frame:
         return 0
-    job.height, job.width = big(data + frame + 1, 2), big(data + frame + 3, 2)
-    job.components, job.orientation = data[frame + 5], max(job.orientation, 1)
-    job.frame, job.scan = frame, end
-    if job.components not in (1, 3, 4) or min(job.height, job.width) == 0:
+    frame = data + header.frame
+    header.height = big(frame + 1, 2)
+    header.width = big(frame + 3, 2)
+    header.components = frame[5]
+    header.orientation = max(header.orientation, 1)
+    if header.components not in (1, 3, 4) or min(header.height, header.width) == 0:
         return 0
-    if job.components == 3 and not jfif:  # Is it YCbCr, by libjpeg's rules?
-        identifiers = data[frame + 6] << 16 | data[frame + 9] << 8 | data[frame + 12]
-        plain &= adobe == 1 if adobe >= 0 else identifiers != _RGB_IDS
-    plain &= max(job.height, job.width) <= LARGEST_SIDE
-    job.kind = (
-        NATIVE if plain and _read_scan(job, data + frame, data + start, length, tables) else SIZED
+    is_grey_or_ycbcr = header.components == 1 or (
+        header.components == 3 and _is_ycbcr(frame + 6, is_jfif, adobe_transform)
     )
+    is_ours = is_regular and is_grey_or_ycbcr and max(header.height, header.width) <= LARGEST_SIDE
+    header.kind = kind if is_ours and _read_components(header, frame + 6, quantization) else SIZED
     return 0
 
 
+header_at = record_at(read_header.fields)
+
+
 @inlined
-def least_bytes(header: Any) -> int:
-    """The shortest file for a job of `read_header`: each block's DC code takes a bit."""
+def least_bytes(header: Header) -> int:
+    """The shortest file that can have this header: each block's DC code takes a bit."""
     blocks = header.height * header.width // 64
-    return header.scan + blocks // 8
+    return header.first_scan + blocks // 8

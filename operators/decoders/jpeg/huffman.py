@@ -1,156 +1,156 @@
-"""Huffman tables, and reading or skipping a block's coefficients with them.
+"""Huffman codes (T.81 annex C), and decoding a symbol and its value with them (F.2.2).
 
-Each look-up waits for the one before it, so the tables make few and short ones. A table maps the
-next `BITS` bits to a 64-bit entry, which covers two AC symbols where it can:
-
-====== =============================================================================
- bits   meaning
-====== =============================================================================
- 0-7    how many bits the entry takes, values included
- 8-15   how far it advances in the block
- 16-31  the same two for the first symbol of a pair alone
- 32-47  that symbol's value, which lies wholly in the bits that were looked up
- 48-63  a mask as wide as the last symbol's value, which may reach past them
-====== =============================================================================
-
-An entry of 0 stands for a code that is longer than `BITS`.
+A *definition* is a table as a DHT segment has it: for each length from 1 to 16 the number of codes,
+and then the symbols in the order of their codes. The low four bits of a symbol are its *size*: how
+many bits of a value follow the code. The high four bits of an AC symbol are its *run*: how many
+coefficients before that value are zero.
 """
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from dalilite._jit import Pointer, Value, fragment, inlined, kernel
-from dalilite._jit.machine import address, choose, clear, pointer, unlikely
+from dalilite._jit import BytePtr, IntPtr, Pointer, Record, Value, fragment, inlined, kernel
+from dalilite._jit.machine import address, clear, pointer, record_at, unlikely
 from dalilite._jit.vector import first_true
 
-from ..bits import after, peek, top
-from .idct import NOWHERE
+from ..bits import after, shift_right, top
 
-BITS = 10
-ENTRIES = 1 << BITS
-_LIMITS = ENTRIES
-"""Sixteen int32: for each code length, the first code past it, filled up to 16 bits."""
-_SYMBOLS = _LIMITS + 8
-"""For each code length from 1, the address of its symbols less its first code."""
-INVALID = _SYMBOLS + 16
-"""Set in a table once the scan has used a code that is not in it."""
-TABLE_WORDS = INVALID + 8
+DESTINATIONS = 8
+FIRST_AC_DESTINATION = 4
+"""A file has up to four DC tables and four AC tables at a time. We number them in that order."""
 
-MOST_BLOCK_BYTES = 64 * 31 // 8 + 1
-"""No block is longer than 64 symbols of the longest code and value."""
+LONGEST_CODE = 16
+NO_CODE = LONGEST_CODE + 1
+"""The length that is given for bits which start with none of a table's codes."""
 
-_END_OF_BLOCK = 64
 ZERO_RUN = 0xF0
+"""ZRL, the AC symbol for 16 zeros. Any other AC symbol of size 0 ends its block."""
 
+MOST_BLOCK_BYTES = 64 * (LONGEST_CODE + 15) // 8 + 1
+"""No block is longer than 64 symbols of the longest code and the longest value."""
 
-@fragment
-def _code_length(table: Pointer, window: Value) -> Value:
-    """The length of the code that starts the window, or 17 if there is none."""
-    limits = (table + _LIMITS).view(np.int32).load(16)
-    return first_true(limits > (window >> 48 & 0xFFFF)) + 1
+LOOKAHEAD = 10
+"""Codes of up to this many bits are found by one look-up."""
+SLOTS = 1 << LOOKAHEAD
 
+Code: TypeAlias = Record
+CODE = np.dtype(
+    [
+        ("lengths", "u1", SLOTS),
+        ("symbols", "u1", SLOTS),
+        ("limits", "i4", LONGEST_CODE),
+        ("symbols_by_code", "i8", LONGEST_CODE),
+    ]
+)
+"""A table, expanded for decoding.
 
-@fragment
-def _signed(bits: Value, mask: Value) -> Value:
-    """The value in the `mask` bits. One that starts with 0 is negative, counted up from -mask."""
-    bits &= mask
-    return bits - ((bits + bits - mask) >> 63 & mask)
+For each value of the next `LOOKAHEAD` bits, `lengths` and `symbols` tell the code that those start
+with. A length of 0 means that the code is longer.
 
-
-@inlined
-def _single(length: int, symbol: int, is_ac: bool) -> int:
-    # There is no first symbol, so its value goes nowhere, and its field keeps the code's length.
-    size = symbol & 15
-    advance = (symbol >> 4) + 1 if size or symbol == ZERO_RUN or not is_ac else _END_OF_BLOCK
-    moves = (length + size) * 0x10001 | advance << 8 | NOWHERE << 24
-    return moves | length << 32 | (1 << size) - 1 << 48
+The other two fields are indexed by a code's length less one. `limits` has the first code that is
+too large for the length, padded to 16 bits: one more than MAXCODE of figure F.15. Adding a code to
+`symbols_by_code` gives the address of its symbol.
+"""
+CODE_BYTES = CODE.itemsize
+code_at = record_at(CODE)
 
 
 @kernel
-def build_table(table: Any, definition: Any, is_ac: bool, singles: Any) -> None:
-    """Expand a table that the header has checked. `singles` is scratch of `TABLE_WORDS`."""
-    symbols, entries = definition + 16, singles if is_ac else table
-    code = filled = 0
-    for length in range(1, 17):
+def note_definitions(data: BytePtr, start: int, end: int, offsets: IntPtr) -> bool:
+    """Note, by destination, where each definition of a DHT segment starts (B.2.4.2).
+
+    Returns:
+        Whether libjpeg accepts them all.
+    """
+    while start < end:
+        if start + 1 + LONGEST_CODE > end:
+            return False
+        table_class = data[start] >> 4
+        table_number = data[start] & 15
+        if table_class > 1 or table_number > 3:
+            return False
+        symbol_count = next_code = 0
+        for length in range(1, LONGEST_CODE + 1):
+            symbol_count += data[start + length]
+            next_code = 2 * next_code + data[start + length]
+            if next_code >= 1 << length:  # No code may consist of ones alone.
+                return False
+        first_symbol = start + 1 + LONGEST_CODE
+        if symbol_count > 256 or first_symbol + symbol_count > end:
+            return False
+        if table_class == 0:
+            for index in range(symbol_count):
+                if data[first_symbol + index] > 15:  # A DC symbol has no run.
+                    return False
+        offsets[FIRST_AC_DESTINATION * table_class + table_number] = start + 1
+        start = first_symbol + symbol_count
+    return True
+
+
+@kernel
+def expand_code(code: Code, definition: BytePtr) -> None:
+    """Expand a definition that `note_definitions` accepted. Codes count up as in figure C.2."""
+    lengths = pointer(code.lengths, np.uint8)
+    symbols = pointer(code.symbols, np.uint8)
+    next_symbol = definition + LONGEST_CODE
+    next_code = filled = 0
+    for length in range(1, LONGEST_CODE + 1):
         count = definition[length - 1]
-        table[_SYMBOLS + length - 1] = address(symbols) - code
-        for index in range(count if length <= BITS else 0):
-            entry = _single(length, symbols[index], is_ac)
-            for slot in range(filled, filled + (ENTRIES >> length)):
-                entries[slot] = entry
-            filled += ENTRIES >> length
-        symbols += count
-        code += count
-        pointer(table + _LIMITS, np.int32)[length - 1] = code << 16 - length
-        code *= 2
-    clear(entries + filled, ENTRIES - filled)
-    table[INVALID] = 0
-    for slot in range(ENTRIES if is_ac else 0):
-        entry = singles[slot]
-        used = entry & 255
-        if 0 < used < BITS and entry >> 8 & 255 != _END_OF_BLOCK:
-            second = singles[slot << used & ENTRIES - 1]
-            if second and used + (second >> 32 & 255) <= BITS:
-                first, value = entry & 0xFFFF, _signed(slot >> BITS - used, entry >> 48) & 0xFFFF
-                entry = first + (second & 0xFFFF) | first << 16 | value << 32 | second >> 48 << 48
-        table[slot] = entry
+        if length <= LOOKAHEAD:
+            for index in range(count):
+                symbol = next_symbol[index]
+                for slot in range(filled, filled + (SLOTS >> length)):
+                    lengths[slot] = length
+                    symbols[slot] = symbol
+                filled += SLOTS >> length
+        code.symbols_by_code[length - 1] = address(next_symbol) - next_code
+        code.limits[length - 1] = (next_code + count) << (LONGEST_CODE - length)
+        next_symbol += count
+        next_code = 2 * (next_code + count)
+    clear(lengths + filled, SLOTS - filled)
+    clear(symbols + filled, SLOTS - filled)
+
+
+@fragment
+def _code_length(limits: Pointer, window: Value) -> Value:
+    """The loop of figure F.16, for all lengths at once."""
+    first_bits = (window >> (64 - LONGEST_CODE)) & 0xFFFF
+    return first_true(limits.load(LONGEST_CODE) > first_bits) + 1
 
 
 @inlined
-def long_entry(table: Any, window: int, is_ac: bool) -> tuple[int, bool]:
-    """The entry for a code of more than `BITS`, and whether the table has that code."""
-    length, symbol = _code_length(table, window), 0
-    if length <= 16:
-        symbol = pointer(table[_SYMBOLS + length - 1], np.uint8)[top(window, length)]
-    return _single(length, symbol, is_ac), length <= 16
+def search_symbol(code: Code, window: int) -> tuple[int, int]:
+    """The length of the code that starts a window, or `NO_CODE`, and that code's symbol."""
+    length = _code_length(code.limits, window)
+    if length == NO_CODE:
+        return length, 0
+    symbols = pointer(pointer(code.symbols_by_code, np.int64)[length - 1], np.uint8)
+    return length, symbols[top(window, length)]
 
 
 @inlined
-def _look_up(table: Any, leading: int, window: int, is_ac: bool) -> int:
-    # `leading` starts with the same bits as `window`, but is ready sooner: it needs no load.
-    entry = table[top(leading, BITS)]
-    if unlikely(entry == 0):
-        entry, is_valid = long_entry(table, window, is_ac)
-        table[INVALID] |= not is_valid
-    return entry
+def decode_symbol(code: Code, window: int) -> tuple[int, int]:
+    """As `search_symbol`, and faster for short codes: DECODE (F.2.2.3)."""
+    slot = top(window, LOOKAHEAD)
+    length = pointer(code.lengths, np.uint8)[slot]
+    if unlikely(length == 0):
+        return search_symbol(code, window)
+    return length, pointer(code.symbols, np.uint8)[slot]
 
 
 @inlined
-def read_dc(bits: Any, position: int, leading: int, table: Any) -> tuple[int, int, int]:
-    """Read a block's DC difference. `leading` has the next bits, as `peek` gives.
+def receive(window: int, count: int) -> int:
+    """The first 0 to 63 bits of a window, as a number: RECEIVE (F.2.2.4)."""
+    return shift_right(shift_right(window, 1), 63 - count)
 
-    Returns:
-        The difference, and the new `position` and `leading`.
+
+@inlined
+def value_after(window: int, length: int, size: int) -> int:
+    """The value of `size` bits that follows a code of `length` bits: EXTEND (F.2.2.1).
+
+    Bits that start with 1 are the value itself. The others count up from ``1 - 2**size``.
     """
-    window = peek(bits, position)
-    entry = _look_up(table, leading, window, np.bool_(False))
-    change = _signed(top(window, entry), entry >> 48)
-    return change, position + (entry & 255), after(window, entry)
-
-
-@inlined
-def read_ac(
-    bits: Any, position: int, leading: int, table: Any, block: Any, places: Any
-) -> tuple[int, int]:
-    """Read a block's AC coefficients into their `places` in `block`, or skip them if that is None.
-
-    Returns:
-        The new `position` and `leading`.
-    """
-    done = 1
-    while True:
-        window = peek(bits, position)
-        entry = _look_up(table, leading, window, np.bool_(True))
-        after_both, after_first = done + (entry >> 8 & 255), done + (entry >> 24 & 255)
-        if block is not None:
-            # A second symbol past the block's end lands where the first then overwrites it.
-            block[places[after_both]] = _signed(top(window, entry), entry >> 48)
-            block[places[after_first]] = entry >> 32
-        if after_both >= 64:
-            # A new name: if the only way out of a loop assigns `entry`, Numba misreads it below.
-            last = choose(after_first >= 64, entry >> 16, entry)
-            return position + (last & 255), after(window, last)
-        leading = after(window, entry)
-        position += entry & 255
-        done = after_both
+    window = after(window, length)
+    all_ones_if_negative = ~window >> 63
+    return receive(window, size) + (all_ones_if_negative & (1 - (1 << size)))

@@ -1,4 +1,11 @@
-"""The inverse DCT of Loeffler, Ligtenberg and Moschytz, in libjpeg's 13-bit fixed point."""
+"""Dequantization and the inverse DCT (T.81 A.3), with the rounding of libjpeg's `jidctint.c`.
+
+That is the algorithm of Loeffler, Ligtenberg and Moschytz in 13-bit fixed point: one pass down the
+columns of a block, and one along its rows. Each pass is a matrix product, and x86 multiplies and
+adds pairs of int16, so the inputs of a pass are kept as pairs of frequencies.
+
+`GROUP` blocks are transformed at once, each in its own segment of the vectors.
+"""
 
 import functools
 import operator
@@ -8,51 +15,52 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._jit import Pointer, Value, fragment
-from dalilite._jit.fixed import WORDS, by_halves, madd_pairs, narrow, zip_halves
-from dalilite._jit.values import constant
+from dalilite._jit.fixed import WORDS, madd_pairs, narrow, shuffle_segments, zip_segments
+from dalilite._jit.machine import pointer
 from dalilite._jit.vector import shuffle
 
-GROUP = 2
-"""How many neighbouring blocks are transformed at once, each in one half of the vectors."""
-ROW = 8 * GROUP
-_COEFFICIENTS = 8 * ROW
-GROUP_SIZE = _COEFFICIENTS + 32
-"""The int16 elements of a group: its coefficients, and a spare cache line that is never read."""
-
-PRECISION, EXTRA = 13, 2
-_SAFE = 1 << 14
-_ORDER = 0, 4, 2, 6, 1, 3, 5, 7
-"""Frequencies, in the pairs that are weighed together."""
-
-
-def _place(y: int, x: int) -> int:
-    """A vector has a pair of rows, interleaved, for four of the columns."""
-    (pair, second), (side, column) = divmod(_ORDER.index(y), 2), divmod(_ORDER.index(x), 4)
-    return (4 * side + pair) * ROW + 2 * column + second
-
+GROUP = WORDS // 8
 
 ZIGZAG = sorted(
     ((y, x) for y in range(8) for x in range(8)),
     key=lambda at: (sum(at), at[0] if sum(at) % 2 else at[1]),
 )
-_zigzag = [_place(y, x) for y, x in ZIGZAG]
-NOWHERE = 144
-PLACES = np.array([0, *_zigzag, *[_zigzag[-1]] * 79, *[_COEFFICIENTS] * 64], np.uint8)
-"""Where zigzag coefficient k - 1 lies in a group's first block. As in libjpeg, a run that
-overshoots the block ends on its last coefficient. From `NOWHERE` on, it is the spare line."""
+"""The row and the column of each coefficient, in the order in which they are coded (figure A.6)."""
+
+CONSTANT_BITS = 13
+"""The fractional bits of the weights."""
+PASS_BITS = 2
+"""The fractional bits that the values keep between the two passes."""
+
+_LEVEL_SHIFT = 128
+_SAFE_BITS = 14
+"""libjpeg-turbo adds values of the first pass in 16 bits, which is safe up to this magnitude."""
+
+_PAIRED = 0, 4, 2, 6, 1, 3, 5, 7
+"""The frequencies of a pass, in the pairs that are weighed together."""
+
+_FIRST_PASS_INPUTS = [
+    [ZIGZAG.index((y, x)) for x in _PAIRED[side : side + 4] for y in _PAIRED[pair : pair + 2]]
+    for side in (0, 4)
+    for pair in (0, 2, 4, 6)
+]
+"""The coefficients in each of a block's 8 segments: one pair of rows, for four of the columns."""
 
 
 def _fixed(factor: float) -> int:
-    return round(factor * (1 << PRECISION))
+    return round(factor * (1 << CONSTANT_BITS))
 
 
 def _matrix() -> Array:
     """The algorithm's rotations multiplied out, which in integers changes no result."""
-    x = np.eye(8, dtype=np.int64)
+    x = np.eye(8, dtype=np.int64)  # x[u] stands for the coefficient of frequency u.
+    total = (x[0] + x[4]) << CONSTANT_BITS
+    difference = (x[0] - x[4]) << CONSTANT_BITS
     rotation = (x[2] + x[6]) * _fixed(0.541196100)
-    outer, inner = rotation + x[2] * _fixed(0.765366865), rotation - x[6] * _fixed(1.847759065)
-    total, difference = x[0] + x[4] << PRECISION, x[0] - x[4] << PRECISION
+    outer = rotation + x[2] * _fixed(0.765366865)
+    inner = rotation - x[6] * _fixed(1.847759065)
     even = [total + outer, difference + inner, difference - inner, total - outer]
+
     common = (x[7] + x[3] + x[5] + x[1]) * _fixed(1.175875602)
     z71 = (x[7] + x[1]) * -_fixed(0.899976223)
     z53 = (x[5] + x[3]) * -_fixed(2.562915447)
@@ -68,51 +76,86 @@ def _matrix() -> Array:
 
 
 MATRIX = _matrix()
-"""For each of the first four pixels, each frequency's weight. The others mirror them."""
-_EVEN, _ODD = MATRIX[:2, _ORDER[:4]].tolist(), MATRIX[:, _ORDER[4:]].tolist()
+"""Each frequency's weight in samples 0 to 3. In samples 7 to 4, odd frequencies change sign."""
+_WEIGHTS = MATRIX[:, _PAIRED].reshape(4, 4, 2).tolist()
+"""The same, by sample and by pair."""
 
 
-def _transform(pairs: Sequence[Value], shift: int, offset: int = 0) -> list[Value]:
-    """One 8-point pass, from four vectors of pairs, with `offset` added to each result."""
-    half = (2 * offset + 1) << shift - 1
-    centres = [madd_pairs(pairs[0], one[:2]) + half for one in _EVEN]
-    turns = [madd_pairs(pairs[1], one[2:]) for one in _EVEN]
-    even = [*map(operator.add, centres, turns), *map(operator.sub, centres[::-1], turns[::-1])]
-    odd = [madd_pairs(pairs[2], one[:2]) + madd_pairs(pairs[3], one[2:]) for one in _ODD]
-    parts = list(zip(even, odd, strict=True))
-    return [(a + b) >> shift for a, b in parts] + [(a - b) >> shift for a, b in reversed(parts)]
+def _pass(pairs: Sequence[Value], shift: int, offset: int = 0) -> list[Value]:
+    """The 8 int32 samples for four `_PAIRED` vectors: divided by ``2**shift``, plus `offset`."""
+
+    def term(sample: int, pair: int) -> Value:
+        return madd_pairs(pairs[pair], _WEIGHTS[sample][pair])
+
+    rounding = (offset << shift) + (1 << (shift - 1))
+    # The even frequencies are symmetric once more: samples 3 and 2 mirror samples 0 and 1.
+    from_0_and_4 = [term(sample, 0) + rounding for sample in (0, 1)]
+    from_2_and_6 = [term(sample, 1) for sample in (0, 1)]
+    even = [from_0_and_4[sample] + from_2_and_6[sample] for sample in (0, 1)]
+    even += [from_0_and_4[sample] - from_2_and_6[sample] for sample in (1, 0)]
+    odd = [term(sample, 2) + term(sample, 3) for sample in range(4)]
+    samples = [even[sample] + odd[sample] for sample in (0, 1, 2, 3)]
+    samples += [even[sample] - odd[sample] for sample in (3, 2, 1, 0)]
+    return [sample >> shift for sample in samples]
 
 
 def _narrowed(vectors: Sequence[Value]) -> list[Value]:
+    """Half as many vectors, of half as wide a type."""
     return list(map(narrow, vectors[::2], vectors[1::2]))
 
 
-def _write(target: Pointer, stride: Value, columns: Sequence[Value]) -> None:
-    """Store four rows, given as a vector for each column."""
-    turned = [4 * x + y for y in range(4) for x in range(4)]
-    sides = [by_halves(one, one, turned).view(np.int32) for one in _narrowed(_narrowed(columns))]
-    for at, two in enumerate(zip_halves(*sides)):
-        for y in range(2):
-            row = shuffle([two.view(np.int64)], [y, y + 2])
-            (target + stride * (2 * at + y)).store(row.view(np.uint8))
+def _gather_segments(blocks: Sequence[Value]) -> list[Value]:
+    """Vector n has segment n of each block."""
+    picks = [64 * block + at for block in range(GROUP) for at in range(8)]
+    return [shuffle(blocks, [8 * segment + at for at in picks]) for segment in range(8)]
+
+
+def _first_pass_inputs(blocks: Sequence[Value]) -> list[Value]:
+    """Undo the zigzag order of dequantized blocks, into `_FIRST_PASS_INPUTS`."""
+    order = [k for segment in _FIRST_PASS_INPUTS for k in segment]
+    return _gather_segments([shuffle([block], order) for block in blocks])
+
+
+def _store_rows(target: Pointer, stride: Value, columns: Sequence[Value]) -> None:
+    """Store four rows of the group's samples, given as an int32 vector for each column."""
+    transposing = [4 * x + y for y in range(4) for x in range(4)]
+    left, right = (
+        shuffle_segments(side, side, transposing).view(np.int32)
+        for side in _narrowed(_narrowed(columns))
+    )
+    for pair, two_rows in enumerate(zip_segments(left, right)):
+        for second in (0, 1):
+            row = shuffle([two_rows.view(np.int64)], range(second, 2 * GROUP, 2))
+            (target + stride * (2 * pair + second)).store(row.view(np.uint8))
 
 
 @fragment
-def inverse_dct(target: Pointer, stride: Value, group: Pointer, quantization: Pointer) -> Value:
-    """Turn a group of int16 coefficients into 8 rows of pixels, and clear it.
+def inverse_dct(target: Pointer, stride: Value, addresses: Pointer, quantization: Pointer) -> Value:
+    """Turn `GROUP` blocks into 8 rows of uint8 samples, in which they lie side by side.
+
+    Args:
+        target: The first sample.
+        stride: The distance between rows.
+        addresses: Where each block's 64 int16 coefficients are, in zigzag order.
+        quantization: The int16 step of each coefficient, in the same order.
 
     Returns:
-        An int16 vector with a bit set in some lane if the values were so large that libjpeg's
-        16-bit arithmetic could overflow, which no real image's are.
+        An int16 vector that is not all zeros if libjpeg-turbo's 16-bit arithmetic could overflow on
+        these blocks, which it does on no real image.
     """
-    places = range(0, _COEFFICIENTS, WORDS)
-    given = [(group + at).load(WORDS) * (quantization + at).load(WORDS) for at in places]
-    group.store(constant(0, np.int16, _COEFFICIENTS))
-    sides = [_narrowed(_transform(given[at : at + 4], PRECISION - EXTRA)) for at in (0, 4)]
-    for at in 0, 2:
-        # Each vector has two pairs of columns for two rows. Regroup them as one pair for four.
-        rows = [[one.view(np.int32) for one in side[at : at + 2]] for side in sides]
-        pairs = [by_halves(a, b, range(first, 8, 2)) for a, b in rows for first in (0, 1)]
-        columns = _transform([one.view(np.int16) for one in pairs], PRECISION + EXTRA + 3, 128)
-        _write(target + stride * 2 * at, stride, columns)
-    return functools.reduce(operator.or_, (one + _SAFE for side in sides for one in side)) >> 15
+    steps = quantization.load(64)
+    blocks = [pointer(addresses[index], np.int16).load(64) * steps for index in range(GROUP)]
+    inputs = _first_pass_inputs(blocks)
+    # For the columns of even and of odd frequency, four vectors with two rows of each.
+    sides = [_narrowed(_pass(inputs[at : at + 4], CONSTANT_BITS - PASS_BITS)) for at in (0, 4)]
+    for half in (0, 1):
+        # A vector has two pairs of columns for two rows. The second pass wants one pair for four.
+        pairs = []
+        for side in sides:
+            upper, lower = (one.view(np.int32) for one in side[2 * half : 2 * half + 2])
+            pairs += [shuffle_segments(upper, lower, range(pair, 8, 2)) for pair in (0, 1)]
+        shift = CONSTANT_BITS + PASS_BITS + 3  # Together, the passes also multiply by 8.
+        columns = _pass([one.view(np.int16) for one in pairs], shift, _LEVEL_SHIFT)
+        _store_rows(target + stride * (4 * half), stride, columns)
+    unsigned = (one + (1 << _SAFE_BITS) for side in sides for one in side)
+    return functools.reduce(operator.or_, unsigned) >> (_SAFE_BITS + 1)

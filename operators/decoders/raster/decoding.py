@@ -1,5 +1,6 @@
 """An image on its way from its file to pixels."""
 
+import dataclasses
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -24,12 +25,17 @@ from .orientation import as_stored, upright
 from .pillow import Facts
 from .pixels import convert_pixels
 
-_JPEG_NANOSECONDS_PER_BYTE = 4
+_SEQUENTIAL_NANOSECONDS_PER_BYTE = 2
+_PROGRESSIVE_NANOSECONDS_PER_BYTE = 8
 _OTHER_NANOSECONDS_PER_BYTE = 10
-_DECODED, _NOT_TRIED = 0, -1
 
-_PLAN = np.dtype([("status", "i8"), ("scratch", "i8"), ("nanoseconds", "i8")])
-"""`status` is `_NOT_TRIED` until `jpeg.decode` gives its own, or `jpeg.DECLINED` from the start."""
+_JPEG_DECODERS = {
+    jpeg.SEQUENTIAL: jpeg.decode_sequential,
+    jpeg.PROGRESSIVE: jpeg.decode_progressive,
+}
+
+_PLAN = np.dtype([("kind", "i8"), ("scratch", "i8"), ("nanoseconds", "i8")])
+"""`kind` is that of the JPEG decoder to try, or else `jpeg.UNKNOWN`."""
 
 
 @row_step
@@ -39,12 +45,12 @@ def _plan_decoding(
     anchor: Ints,
     shape: Ints,
     itemsize: int,
-    job: Out[Annotated[Record, jpeg.decode.fields, 0]],
+    job: Out[Annotated[Record, jpeg.decode_sequential.fields, 0]],
     plan: Out[Annotated[Record, _PLAN, 0]],
 ) -> int:
     size = shape[0] * shape[1] * shape[2]
-    if header.kind != jpeg.NATIVE or size == 0:
-        plan.status = jpeg.DECLINED
+    if header.kind not in (jpeg.SEQUENTIAL, jpeg.PROGRESSIVE) or size == 0:
+        plan.kind = jpeg.UNKNOWN
         plan.nanoseconds = _OTHER_NANOSECONDS_PER_BYTE * header.size + size
         return 0
     job.top = anchor[0]
@@ -55,11 +61,15 @@ def _plan_decoding(
     job.orientation = facts.orientation
     # For a wider type, the bytes go to the end of the output, and are widened from there.
     job.target = size * (itemsize - 1)
-    plan.status = _NOT_TRIED
-    plan.scratch = jpeg.scratch_bytes(header)
+    plan.kind = header.kind
     # The bytes to decode are those down to the window's last row.
     needed_bytes = header.size * min(anchor[0] + shape[0], facts.height) // facts.height
-    plan.nanoseconds = _JPEG_NANOSECONDS_PER_BYTE * needed_bytes + size // 4
+    if header.kind == jpeg.SEQUENTIAL:
+        plan.scratch = jpeg.sequential_scratch_bytes(header)
+        plan.nanoseconds = _SEQUENTIAL_NANOSECONDS_PER_BYTE * needed_bytes + size // 4
+    else:
+        plan.scratch = jpeg.progressive_scratch_bytes(header)
+        plan.nanoseconds = _PROGRESSIVE_NANOSECONDS_PER_BYTE * needed_bytes + size // 4
     return 0
 
 
@@ -128,7 +138,7 @@ class Decoding(Windowed):
         content, jpeg_header, facts = self._header
         space = self._reading.space
         needs_converting = self.dtype != np.uint8 or space is YCbCr
-        job = row.job(jpeg.decode, swap=space is BGR and not needs_converting)
+        job = row.job(jpeg.decode_sequential, is_bgr=space is BGR and not needs_converting)
         plan = row.cells(dtype=_PLAN)
         row.step(
             _plan_decoding,
@@ -141,17 +151,18 @@ class Decoding(Windowed):
             plan,
         )
         row.add_cost(plan.field("nanoseconds"), 1)
-        status = row.copy_of(plan.field("status"))
-        with row.when(status, _NOT_TRIED):
-            row.run(
-                job,
-                # The kernel reads the file through the header, so that must stay in memory too.
-                reads={"header": jpeg_header, row.cells(): content},
-                writes={"target": output},
-                scratch=plan.field("scratch"),
-                per=row.constant(0),
-                status=status,
-            )
+        status = row.copy_of(row.constant(jpeg.DECLINED))
+        for kind, decoder in _JPEG_DECODERS.items():
+            with row.when(plan.field("kind"), kind), row.on_demand():
+                row.run(
+                    dataclasses.replace(job, kernel=decoder),
+                    # The kernel reads the file through the header, so that must stay in memory.
+                    reads={"header": jpeg_header, row.cells(): content},
+                    writes={"target": output},
+                    scratch=plan.field("scratch"),
+                    per=row.constant(0),
+                    status=status,
+                )
         with row.when(status, jpeg.CUT_OFF):
             if self._reading.takes_cut_files:
                 row.python(self._decode_by_library, [content, facts, self._anchor], [output])
@@ -160,7 +171,7 @@ class Decoding(Windowed):
         with row.when(status, jpeg.DECLINED):
             row.python(self._decode_by_library, [content, facts, self._anchor], [output])
         if needs_converting:
-            with row.when(status, _DECODED):
+            with row.when(status, jpeg.DECODED):
                 row.python(self._convert_in_place, writes=[output])
 
     def _decode_by_library(

@@ -1,0 +1,283 @@
+"""From MCUs to the pixels of a window, one row of MCUs at a time.
+
+The inverse DCT writes each component's samples to a *plane*, a ring that keeps the latest two rows
+of MCUs. When a row of MCUs is complete, its rows of pixels are upsampled, converted and written.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dalilite._jit import (
+    ADDRESS,
+    Address,
+    BytePtr,
+    JobRecord,
+    Ptr,
+    Record,
+    align_up,
+    ceil_div,
+    inlined,
+    kernel,
+    linked_kernel,
+)
+from dalilite._jit.fixed import WORDS
+from dalilite._jit.machine import address, copy, local, pointer, record_at, take_scratch
+from dalilite._jit.vector import any_set, zeros
+
+from ..raster.orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
+from .colour import PIXELS, convert_row, upsample
+from .header import MOST_COMPONENTS, Header
+from .idct import GROUP, inverse_dct
+
+JOB_FIELDS: dict[str, Any] = {
+    "header": ADDRESS,
+    "target": ADDRESS,
+    "top": "i8",
+    "left": "i8",
+    "height": "i8",
+    "width": "i8",
+    "orientation": "i8",
+    "channels": "i8",
+    "is_bgr": "?",
+}
+"""A decoder's job: write a window of the file with this `header` to `target`, as HWC pixels.
+
+The window is not empty, and lies inside the image as `orientation` turns it. `channels` is 3 for
+RGB or BGR, and 1 for luma.
+"""
+
+DECODED, DECLINED, CUT_OFF = range(3)
+"""A decoder's statuses: it is done; Pillow should try; or the file is certainly not whole."""
+
+_PLANE_ROWS = 32
+_STAGING_ROWS = 17
+"""The most rows of pixels that one row of MCUs completes: its own, and one that waited for it."""
+
+Window: TypeAlias = Record
+WINDOW = np.dtype(
+    [
+        ("quantization", "i2", (MOST_COMPONENTS, 64)),
+        *((name, "i8") for name in ("top", "left", "height", "width")),
+        *((name, "i8") for name in ("first_mcu_row", "stop_mcu_row")),
+        *((name, "i8") for name in ("first_mcu_column", "stop_mcu_column")),
+        *((name, "i8") for name in ("components", "h_ratio", "v_ratio", "channels", "is_bgr")),
+        *((name, "i8") for name in ("origin", "row_step", "pixel_step")),
+        *((name, "i8") for name in ("stride", "planes", "upsampled", "staging")),
+        *((name, "i8") for name in ("next_row", "overflows")),
+    ]
+)
+"""A window, in the axes of the image as the file stores it.
+
+Attributes:
+    first_mcu_row: With the next three, the MCUs that its pixels depend on.
+    components: How many of the file's components its pixels depend on.
+    h_ratio: With `v_ratio`, how many luma samples there are for one of chroma.
+    origin: The address of its top left pixel in the output. The steps from there are in bytes.
+    stride: The distance between rows in the planes, which start at the first MCU column.
+    upsampled: The address of one row of each chroma component, at full resolution.
+    staging: The address of rows of pixels that cannot be written straight to the output.
+    next_row: The first row of pixels that is not written yet.
+    overflows: Whether libjpeg-turbo's inverse DCT might have given other samples than ours.
+"""
+WINDOW_BYTES = WINDOW.itemsize
+window_at = record_at(WINDOW)
+_as_stored = inlined(as_stored)
+
+
+@inlined
+def _stride(header: Header, mcu_columns: int) -> int:
+    # An odd number of cache lines, so that the rows of a block do not compete for one cache set.
+    return align_up(8 * header.h_samp[0] * mcu_columns + 4 * PIXELS, 64) | 64
+
+
+@inlined
+def window_scratch_bytes(header: Header) -> int:
+    """The most scratch that `open_window` takes for any window of a file."""
+    rows = MOST_COMPONENTS * _PLANE_ROWS + 2 + 3 * _STAGING_ROWS
+    return rows * _stride(header, header.mcu_columns) + 64
+
+
+@inlined
+def _place_in_output(window: Window, job: JobRecord) -> None:
+    """Find where the stored window's pixels go, so that the output is upright."""
+    origin = job.target
+    row_step = job.width * job.channels
+    pixel_step = job.channels
+    if job.orientation >= FIRST_TRANSPOSED:
+        row_step, pixel_step = pixel_step, row_step
+    if job.orientation in ROWS_REVERSED:
+        origin += (window.height - 1) * row_step
+        row_step = -row_step
+    if job.orientation in COLUMNS_REVERSED:
+        origin += (window.width - 1) * pixel_step
+        pixel_step = -pixel_step
+    window.origin = origin
+    window.row_step = row_step
+    window.pixel_step = pixel_step
+
+
+@linked_kernel
+def open_window(window: Window, header: Header, job: JobRecord, free: Address) -> None:
+    """Fill in the window for a decoder's job, with buffers in the scratch from `free` on."""
+    upright = job.top, job.left, job.height, job.width
+    top, left, height, width = _as_stored(upright, job.orientation, header.height, header.width)
+    window.top, window.left, window.height, window.width = top, left, height, width
+    _place_in_output(window, job)
+    window.channels = job.channels
+    window.is_bgr = job.is_bgr
+    window.components = min(header.components, job.channels)
+    window.h_ratio = header.h_samp[0] // header.h_samp[window.components - 1]
+    window.v_ratio = header.v_samp[0] // header.v_samp[window.components - 1]
+    window.next_row = top
+    window.overflows = False
+
+    # Upsampling reads one chroma sample, which is two pixels, beyond the window.
+    h_margin = 2 * (window.h_ratio - 1)
+    v_margin = 2 * (window.v_ratio - 1)
+    mcu_width = 8 * header.h_samp[0]
+    mcu_height = 8 * header.v_samp[0]
+    window.first_mcu_column = max(left - h_margin, 0) // mcu_width
+    window.stop_mcu_column = ceil_div(min(left + width + h_margin, header.width), mcu_width)
+    window.first_mcu_row = max(top - v_margin, 0) // mcu_height
+    window.stop_mcu_row = ceil_div(min(top + height + v_margin, header.height), mcu_height)
+
+    window.stride = _stride(header, window.stop_mcu_column - window.first_mcu_column)
+    planes, free = take_scratch(free, np.uint8, MOST_COMPONENTS * _PLANE_ROWS * window.stride)
+    upsampled, free = take_scratch(free, np.uint8, 2 * window.stride)
+    staging, free = take_scratch(free, np.uint8, 3 * _STAGING_ROWS * window.stride)
+    window.planes = address(planes)
+    window.upsampled = address(upsampled)
+    window.staging = address(staging)
+
+    data = pointer(header.source, np.uint8)
+    quantization = pointer(window.quantization, np.int16)
+    for component in range(window.components):
+        for k in range(64):
+            quantization[64 * component + k] = data[header.quantization[component] + k]
+
+
+@inlined
+def _plane_row(window: Window, component: int, y: int) -> BytePtr:
+    """Row `y` of a component's samples. It has `PIXELS` of slack on both sides."""
+    row = component * _PLANE_ROWS + y % _PLANE_ROWS
+    return pointer(window.planes, np.uint8) + row * window.stride + PIXELS
+
+
+@inlined
+def _transform(
+    window: Window, header: Header, blocks: Ptr, row: int, column: int, mcus: int
+) -> None:
+    """Turn MCUs of one row into samples in the planes. `column` counts from the window's first."""
+    addresses = local(np.int64, GROUP)
+    overflows = zeros(np.int16, WORDS)
+    stride = window.stride
+    mcu_length = 64 * header.mcu_blocks
+    for component in range(window.components):
+        h_samp = header.h_samp[component]
+        v_samp = header.v_samp[component]
+        h_shift = h_samp - 1  # To divide by `h_samp`, which is 1 or 2.
+        quantization = pointer(window.quantization, np.int16) + 64 * component
+        block_count = h_samp * mcus
+        for v in range(v_samp):
+            first_block = blocks + 64 * (header.first_block[component] + v * h_samp)
+            target = _plane_row(window, component, 8 * (row * v_samp + v)) + 8 * h_samp * column
+            for group_start in range(0, block_count, GROUP):
+                for index in range(GROUP):
+                    # The last block fills up its group. Later MCUs overwrite the extra samples.
+                    x = min(group_start + index, block_count - 1)
+                    block = first_block + (x >> h_shift) * mcu_length + 64 * (x & h_shift)
+                    addresses[index] = address(block)
+                overflows |= inverse_dct(target + 8 * group_start, stride, addresses, quantization)
+    window.overflows |= any_set(overflows)
+
+
+@inlined
+def _chroma_row(window: Window, header: Header, component: int, y: int) -> BytePtr:
+    """A chroma component's samples for row `y` of the pixels, from the first MCU column on."""
+    near = far = _plane_row(window, component, y // window.v_ratio)
+    if window.h_ratio == window.v_ratio == 1:
+        return near
+    if window.v_ratio == 2:
+        far_y = y // 2 + (1 if y % 2 else -1)
+        far = _plane_row(window, component, min(max(far_y, 0), (header.height - 1) // 2))
+    first_x = 8 * header.h_samp[0] * window.first_mcu_column
+    if window.h_ratio == 2:
+        # Repeat the samples at the image's edges. At another edge of the planes, nothing uses this.
+        near[-1], far[-1] = near[0], far[0]
+        if window.stop_mcu_column == header.mcu_columns:
+            edge = ceil_div(header.width - first_x, 2)
+            near[edge], far[edge] = near[edge - 1], far[edge - 1]
+    target = pointer(window.upsampled, np.uint8) + (component - 1) * window.stride
+    count = ceil_div(window.left + window.width - first_x, window.h_ratio)
+    upsample(target, near, far, count, window.h_ratio, window.v_ratio, y)
+    return target
+
+
+@kernel
+def _scatter(window: Window, target: BytePtr, rows: int) -> None:
+    """Move rows of pixels from the staging area to the output, which may turn or mirror them."""
+    staging = pointer(window.staging, np.uint8)
+    staged_step = 3 * window.stride
+    row_step = window.row_step
+    channels = window.channels
+    if window.pixel_step == channels:
+        for y in range(rows):
+            copy(target + y * row_step, staging + y * staged_step, window.width * channels)
+        return
+    # Going down the rows first keeps the writes of a rotated image together.
+    for x in range(window.width):
+        source = staging + x * channels
+        pixel = target + x * window.pixel_step
+        for _ in range(rows):
+            pixel[0] = source[0]
+            if channels == 3:
+                pixel[1], pixel[2] = source[1], source[2]
+            source += staged_step
+            pixel += row_step
+
+
+@inlined
+def _write_rows(window: Window, header: Header, stop: int) -> None:
+    """Write the rows of pixels from `next_row` up to `stop`, whose samples are in the planes."""
+    first = window.next_row
+    output = pointer(window.origin + (first - window.top) * window.row_step, np.uint8)
+    is_direct = window.pixel_step == window.channels and window.width >= PIXELS
+    target = output if is_direct else pointer(window.staging, np.uint8)
+    target_step = window.row_step if is_direct else 3 * window.stride
+    x = window.left - 8 * header.h_samp[0] * window.first_mcu_column
+    for y in range(first, stop):
+        luma = blue = red = _plane_row(window, np.int64(0), y)
+        if window.components == 3:
+            blue = _chroma_row(window, header, np.int64(1), y)
+            red = _chroma_row(window, header, np.int64(2), y)
+        planes = luma + x, blue + x, red + x
+        is_bgr = window.is_bgr != 0
+        convert_row(target, planes, window.width, window.components, window.channels, is_bgr)
+        target += target_step
+    if not is_direct:
+        _scatter(window, output, stop - first)
+    window.next_row = stop
+
+
+@linked_kernel
+def put_mcus(window: Window, header: Header, blocks: Ptr, row: int, column: int, mcus: int) -> None:
+    """Take some MCUs of one row, and pass over those that the window does not need.
+
+    Each MCU that it needs must be given once, in the image's order. `blocks` has int16 coefficients
+    in zigzag order, 64 to a block.
+    """
+    first = max(column, window.first_mcu_column)
+    stop = min(column + mcus, window.stop_mcu_column)
+    if first >= stop or not window.first_mcu_row <= row < window.stop_mcu_row:
+        return
+    blocks += 64 * header.mcu_blocks * (first - column)
+    _transform(window, header, blocks, row, first - window.first_mcu_column, stop - first)
+    if stop < window.stop_mcu_column:
+        return
+    complete_rows = 8 * header.v_samp[0] * (row + 1)
+    if window.v_ratio == 2 and complete_rows < header.height:
+        complete_rows -= 1  # The last row waits for the chroma below it.
+    complete_rows = min(complete_rows, window.top + window.height)
+    if complete_rows > window.next_row:
+        _write_rows(window, header, complete_rows)
