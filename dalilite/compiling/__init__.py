@@ -46,10 +46,10 @@ def compile(transform: Callable[..., Any]) -> Callable[..., Any]: ...
 def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a transform into one that runs without Python between its steps.
 
-    **A transform of torchvision or timm** becomes one that takes the same arguments, and returns
-    the same types and values. A path or bytes stands for ``Image.open(file).convert("RGB")``. A
-    step without a translation runs as it is, and printing the result shows which. Compile again
-    after changing the original.
+    **A transform of torchvision or timm, or a processor of Hugging Face** becomes one that takes
+    the same arguments, and returns the same types and values. A path or bytes stands for
+    ``Image.open(file).convert("RGB")``. A step without a translation runs as it is, and printing
+    the result shows which. Compile again after changing the original.
 
     **A function of nodes** becomes one of samples: a file's path or its bytes, an array or a
     number for each argument. It returns what the function does, with an array in place of each
@@ -63,6 +63,10 @@ def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(transform):
         raise TypeError(f"expected a function to compile, got {transform!r:.80}")
     libraries = {base.__module__.partition(".")[0] for base in type(transform).mro()}
+    if "transformers" in libraries:
+        from ._transformers import compiled
+
+        return compiled(transform)
     if "dalilite" in libraries:
         return transform
     if libraries & {"torch", "torchvision", "timm"}:

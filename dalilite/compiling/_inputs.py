@@ -27,24 +27,35 @@ class Form(NamedTuple):
     Attributes:
         layout: That of its uint8 array, or "" for a file's bytes.
         is_nested: As in `Picture`.
+        turns: Whether a file is turned upright, as its EXIF data says.
     """
 
     holder: Holder
     channels: int
     layout: str
     is_nested: bool = False
+    turns: bool = False
 
     def picture(self, node: DataNode) -> Picture:
         """The start of a translation, on a node of such images."""
         if not self.layout and self.channels == 1:
             node = fn.decoders.image(node, output_type=GRAY, adjust_orientation=False)
         elif not self.layout:
-            node = fn.decoders.image(node, as_pillow=True)
+            node = fn.decoders.image(node, as_pillow=not self.turns)
+        else:
+            node = fn.reshape(node, src_dims=[0, 1, 2], layout=self.layout)
         layout = self.layout or "HWC"
         return Picture(node, self.holder, self.channels, layout, is_nested=self.is_nested)
 
 
 RGB_FILE = Form(Holder.PIL, 3, "")
+
+
+def form_of_node(channels: int | None, file_form: Form = RGB_FILE) -> Form:
+    """A node has files, unless it is said to have HWC pixels of so many channels."""
+    if channels not in (None, *_CHANNELS.values()):
+        raise ValueError(f"expected 1 or 3 channels, got {channels}")
+    return file_form if channels is None else Form(Holder.PIL, channels, "HWC")
 
 
 def opened(file: Any) -> Image.Image:

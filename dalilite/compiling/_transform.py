@@ -17,7 +17,7 @@ from dalilite._engine.execution.subgraph import Names, Subgraph, parameter, seed
 from dalilite._engine.graph.nodes import DataNode
 
 from . import _torchvision  # noqa: F401  (It enters its translations.)
-from ._inputs import FILE, RGB_FILE, Form, array_of, file_name, held_in, opened
+from ._inputs import FILE, RGB_FILE, Form, array_of, file_name, form_of_node, held_in, opened
 from ._picture import TENSORS, Holder, Picture, Untranslatable
 from ._steps import flattened, name_of, takes_structures, translated
 from ._structures import Found, find_image
@@ -74,8 +74,6 @@ class CompiledTransform:
             channels: With a node, 1 or 3 says that it has HWC uint8 pixels, and not files.
         """
         if len(inputs) == 1 and isinstance(inputs[0], DataNode):
-            if channels not in (None, 1, 3):
-                raise ValueError(f"expected 1 or 3 channels, got {channels}")
             return self._recorded(inputs[0], channels)
         if channels is not None or not inputs:
             raise TypeError("expected an image, or a node with or without its channels")
@@ -163,12 +161,7 @@ class CompiledTransform:
 
     def _recorded(self, node: DataNode, channels: int | None) -> DataNode:
         """Add the steps to a pipeline. From the first foreign one on, they are one Python stage."""
-        if channels is None:
-            picture = RGB_FILE.picture(node)
-        else:
-            node = fn.reshape(node, src_dims=[0, 1, 2], layout="HWC")
-            picture = Form(Holder.PIL, channels, "HWC").picture(node)
-        picture, stop, obstacle = self._stretch(0, picture)
+        picture, stop, obstacle = self._stretch(0, form_of_node(channels).picture(node))
         output = picture.finished().node
         if not obstacle:
             return output

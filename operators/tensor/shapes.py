@@ -11,7 +11,7 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
 from dalilite._engine.graph.syntax import MEANINGS
-from dalilite._engine.rows.builder import Complaint, Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import Complaint, Failure, Lazy, RowBuilder, ShapeOnly, by_row
 from dalilite._engine.rows.extents import (
     Extent,
     are_same,
@@ -317,11 +317,11 @@ def shapes(data: DataNode, /, *, dtype: DALIDataType = INT64) -> DataNode:
         data: Samples of any type.
         dtype: The output's type.
     """
-    return node(_shapes, data, dtype=dtype)
+    return node(_shapes, data, absorbs=(ShapeOnly,), dtype=dtype)
 
 
 @by_row
-def _shapes(row: RowBuilder, data: Slot, *, dtype: DALIDataType) -> Slot:
+def _shapes(row: RowBuilder, data: Slot | Lazy, *, dtype: DALIDataType) -> Slot:
     # A sample's own cells cost no instruction, but constants are known to the next set-up.
     cells = data.shape if None in data.extents else packed(row, shape_of(data))
     extents = row.from_cells(cells, (data.ndim,))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.graph.nodes import Branch, DataNode, Node, nodes_in
-from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, Origin, RowBuilder
+from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, Origin, RowBuilder, ShapeOnly
 from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.options import UnknownLength, number
 from dalilite._engine.rows.program import Program, Signature, signature_of
@@ -282,6 +282,7 @@ class _Assembly:
         members: set[Node],
     ) -> Slot | Lazy:
         """An output, computed unless its consumers absorb it."""
+        takers = [one for one in takers if not (one.node in members and ShapeOnly in one.absorbs)]
         if isinstance(value, Lazy):
             is_absorbed = all(one in members and isinstance(value, kinds) for one, kinds in takers)
             if is_absorbed and takers and (len(takers) == 1 or value.is_shareable):

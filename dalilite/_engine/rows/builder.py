@@ -131,6 +131,10 @@ class Lazy(SampleSpec, ABC):
         """Emit the work. Call this through `RowBuilder.computed`, so errors name the producer."""
 
 
+class ShapeOnly:
+    """In `absorbs`: the stage reads only its input's shape, so any `Lazy` may stay as it is."""
+
+
 class RowBuilder:
     """Lays out a frame, and collects the instructions of both passes.
 

@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy import stats
 
 import dalilite
-from tests.helpers.support import encode, picture
+from tests.helpers.support import encode, noise, picture
 
 SIZES = [(97, 131), (250, 83), (64, 64), (33, 50), (301, 200)]
 FILES = [encode(picture(*size)).tobytes() for size in SIZES]
@@ -18,6 +18,18 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 def opened(file):
     return Image.open(io.BytesIO(file)).convert("RGB")
+
+
+def saved(mode, kind, **options):
+    """A file whose EXIF data says to turn it."""
+    image = Image.fromarray(picture(50, 70, 4))
+    image = (
+        Image.fromarray(noise((50, 70)).astype("u2") * 2) if mode == "I;16" else image.convert(mode)
+    )
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    image.save(stream := io.BytesIO(), kind, exif=turned, **options)
+    return stream.getvalue()
 
 
 def wholly_compiled(transform):

@@ -6,29 +6,26 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import dalilite
 from dalilite import fn
-from tests.helpers.support import noise, picture, run, samples
-from tests.peers.compiling.comparing import FILES, MEAN, STD, assert_same, opened, wholly_compiled
+from tests.helpers.support import noise, run, samples
+from tests.peers.compiling.comparing import (
+    FILES,
+    MEAN,
+    STD,
+    assert_same,
+    opened,
+    saved,
+    wholly_compiled,
+)
 
 PLAIN = v1.Compose([v1.Resize(40), v1.CenterCrop(33), v1.ToTensor()])
 NODES = [np.frombuffer(file, np.uint8) for file in FILES]
-
-
-def saved(mode, kind, **options):
-    image = Image.fromarray(picture(50, 70, 4))
-    image = (
-        Image.fromarray(noise((50, 70)).astype("u2") * 2) if mode == "I;16" else image.convert(mode)
-    )
-    turned = Image.Exif()
-    turned[ExifTags.Base.Orientation] = 6
-    image.save(stream := io.BytesIO(), kind, exif=turned, **options)
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize(
