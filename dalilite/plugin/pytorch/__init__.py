@@ -6,6 +6,7 @@ from dalilite.ops._classes import class_for
 from dalilite.plugin.base_iterator import LastBatchPolicy
 from dalilite.plugin.pytorch import fn
 from dalilite.plugin.pytorch.autograd import conv2d
+from dalilite.plugin.pytorch.data_loader import DataLoader
 from dalilite.plugin.pytorch.handover import feed_ndarray
 from dalilite.plugin.pytorch.iterators import (
     DALIClassificationIterator,
@@ -23,6 +24,7 @@ __all__ = [
     "DALIClassificationIterator",
     "DALIGenericIterator",
     "DALIRaggedIterator",
+    "DataLoader",
     "LastBatchPolicy",
     "Loader",
     "TorchPythonFunction",
