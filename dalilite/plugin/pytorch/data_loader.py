@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
-from dalilite.plugin.pytorch.torch_internals import WorkersIterator
+from dalilite.plugin.pytorch.torch_internals import InProcessIterator, WorkersIterator
 from dalilite.plugin.pytorch.workers import WorkerContext
 
 Sample = TypeVar("Sample", covariant=True)
@@ -16,7 +16,7 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
 
     def _get_iterator(self) -> Any:
         if not self.num_workers:
-            return super()._get_iterator()
+            return InProcessIterator(self)
         self.check_worker_number_rationality()
         twin = copy.copy(self)  # So that the user's own attribute stays as it was given.
         twin.multiprocessing_context = WorkerContext(

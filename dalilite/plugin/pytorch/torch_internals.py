@@ -9,8 +9,9 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils.collate import collate_tensor_fn, default_collate_fn_map
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter as WorkersIterator
+from torch.utils.data.dataloader import _SingleProcessDataLoaderIter as InProcessIterator
 
-__all__ = ["WorkersIterator", "current_error", "wrap_tensor_collation"]
+__all__ = ["InProcessIterator", "WorkersIterator", "current_error", "wrap_tensor_collation"]
 
 
 def current_error() -> Any:
