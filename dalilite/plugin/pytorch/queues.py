@@ -1,7 +1,9 @@
 """A multiprocessing queue with less work for each message."""
 
+import functools
 import multiprocessing.queues
 import pickle
+import queue
 import select
 from multiprocessing.context import BaseContext
 from multiprocessing.reduction import ForkingPickler
@@ -30,13 +32,21 @@ class DirectQueue(multiprocessing.queues.Queue):  # type: ignore[type-arg]  # No
     def __init__(self, context: BaseContext) -> None:
         super().__init__(ctx=context)
 
-    def _reset(self, after_fork: bool = False) -> None:
-        super()._reset(after_fork)  # type: ignore[misc]
-        if _CAN_POLL:
-            # A connection's own `poll` sets up a selector for each call.
-            readable = _poller(self._reader, select.POLLIN)
-            self._poll = lambda timeout=0.0: bool(readable.poll(1000 * max(timeout, 0)))
-            self._writable = _poller(self._writer, select.POLLOUT)
+    @functools.cached_property
+    def _readable(self) -> Any:
+        return _poller(self._reader, select.POLLIN)
+
+    @functools.cached_property
+    def _writable(self) -> Any:
+        return _poller(self._writer, select.POLLOUT)
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        if not (_CAN_POLL and block and timeout):
+            return super().get(block, timeout)
+        # To wait with a timeout, Python's queue would set up a new selector.
+        if not self._readable.poll(1000 * timeout):
+            raise queue.Empty
+        return super().get()
 
     def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
         if not _CAN_POLL or self._thread:
