@@ -4,11 +4,13 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 from transformers.image_processing_base import BatchFeature
+from transformers.image_utils import SizeDict
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
@@ -19,7 +21,7 @@ from .._inputs import FILE, RGB_FILE, Form, array_of, file_name, form_of, form_o
 from .._picture import Holder, Picture, Untranslatable
 from . import recipes
 from .compiled import Compiled, graph_of, run_on
-from .recipes import Recipe, Settings
+from .recipes import Recipe, Settings, Size
 
 _BY_MODEL: dict[str, Recipe] = {
     **dict.fromkeys(["ViT", "CLIP", "Siglip", "Bit"], recipes.standard),
@@ -34,6 +36,8 @@ IMAGE_PROCESSORS = {
 """The recipe of each class, by its name."""
 
 _UPRIGHT_FILE = RGB_FILE._replace(turns=True)
+_JPEG_START, _PNG_START = b"\xff\xd8\xff", b"\x89PNG"
+_PNG_BIT_DEPTH_AT = 24
 
 
 class _Sample(NamedTuple):
@@ -51,6 +55,12 @@ def _graph(recipe: Recipe, settings: Settings, form: Form) -> Subgraph | str:
         return str(obstacle)
 
 
+def _quick_to_hash(option: Any) -> Any:
+    if isinstance(option, SizeDict):
+        return Size._make(getattr(option, name) for name in Size._fields)
+    return tuple(option) if isinstance(option, list) else option
+
+
 def _leaves(images: Any) -> Iterator[Any]:
     if isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4:
         for image in images:
@@ -59,17 +69,12 @@ def _leaves(images: Any) -> Iterator[Any]:
         yield images
 
 
-def _is_plain_file(path: str) -> bool:
+def _is_plain_file(content: bytes) -> bool:
     """Whether every decoder makes the same upright RGB pixels of a file."""
-    if not os.path.isfile(path):
-        return False
-    try:
-        with Image.open(path, formats=["JPEG", "PNG"]) as image:
-            is_deep = image.format == "PNG" and image.tile[0].args != image.mode
-            may_turn_by_xmp = b"Orientation" in image.info.get("xmp", b"")
-            return image.mode in ("RGB", "L") and not (is_deep or may_turn_by_xmp)
-    except UnidentifiedImageError:
-        return False
+    if content.startswith(_PNG_START):
+        return content[_PNG_BIT_DEPTH_AT : _PNG_BIT_DEPTH_AT + 1] == b"\x08"
+    # Pillow alone also obeys an orientation in XMP data, which comes in one segment near the start.
+    return content.startswith(_JPEG_START) and content.find(b"tiff:Orientation", 0, 1 << 18) < 0
 
 
 def _as_the_original_takes(images: Any) -> Any:
@@ -92,8 +97,7 @@ class CompiledImageProcessor(Compiled):
 
     def _settings(self: Any, options: Mapping[str, Any]) -> Settings:
         values: list[Any] = [options.get(name) for name in Settings._fields[1:]]
-        values = [tuple(one) if type(one) is list else one for one in values]
-        return Settings(self.backend, *values)
+        return Settings(self.backend, *map(_quick_to_hash, values))
 
     def __call__(self: Any, images: Any, *others: Any, **options: Any) -> Any:
         if not isinstance(images, DataNode):
@@ -134,8 +138,8 @@ class CompiledImageProcessor(Compiled):
         """An image as a graph takes it. The original prepares the unusual ones."""
         file = file_name(image)
         if isinstance(image, str | os.PathLike):
-            if _is_plain_file(os.fspath(image)):
-                return _Sample(_UPRIGHT_FILE, array_of(image, _UPRIGHT_FILE), file)
+            if os.path.isfile(image) and _is_plain_file(content := Path(image).read_bytes()):
+                return _Sample(_UPRIGHT_FILE, array_of(content, _UPRIGHT_FILE), file)
             image = self.fetch_images(os.fspath(image))
         form = form_of(image)
         if form and form.channels == 1 and not form.layout and options.get("do_convert_rgb"):

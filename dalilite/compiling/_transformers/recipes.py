@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from PIL.Image import Resampling
 
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
 from .._numbers import Pair, real, rounded, where, whole
-from .._picture import Holder, Picture, Untranslatable
+from .._picture import Picture, Untranslatable
 from .._windows import Window, with_shorter_side
 
 _LONGEST_ASPECT = 200
@@ -20,8 +19,18 @@ _LEAST_SQUASHED_SIDE = 384
 """From this size on, ConvNeXt squashes the whole image, and crops nothing."""
 
 
+class Size(NamedTuple):
+    """The fields of a `SizeDict` that choose a way of resizing."""
+
+    height: int | None
+    width: int | None
+    shortest_edge: int | None
+    longest_edge: int | None
+    max_height: int | None
+
+
 class Settings(NamedTuple):
-    """A processor's options for one call, under their own names. Sizes are `SizeDict`s."""
+    """A processor's options for one call, under their own names. Sizes are of the type `Size`."""
 
     backend: str
     do_resize: bool | None
@@ -69,12 +78,12 @@ def _central_part(picture: Picture, size: Sequence[int], settings: Settings) -> 
     return picture.padded_to(Window(spare >> 1 if settings.backend == "pil" else spare // 2, size))
 
 
-def _planes(picture: Picture, settings: Settings) -> DataNode:
+def _normalized(picture: Picture, settings: Settings) -> Picture:
     if settings.do_rescale:
         picture = picture.scaled(0, 1 / settings.rescale_factor, types.FLOAT)
     if settings.do_normalize:
         picture = picture.scaled(settings.image_mean, settings.image_std, types.FLOAT)
-    return replace(picture, holder=Holder.TENSOR).finished().node
+    return picture
 
 
 def _cropped_planes(picture: Picture, settings: Settings) -> dict[str, DataNode]:
@@ -83,7 +92,7 @@ def _cropped_planes(picture: Picture, settings: Settings) -> dict[str, DataNode]
         if not (crop.height and crop.width):
             raise Untranslatable("its crop has no height and width")
         picture = _central_part(picture, [crop.height, crop.width], settings)
-    return {"pixel_values": _planes(picture, settings)}
+    return {"pixel_values": _normalized(picture, settings).settled("CHW").node}
 
 
 def standard(picture: Picture, settings: Settings) -> dict[str, DataNode]:
@@ -95,8 +104,8 @@ def standard(picture: Picture, settings: Settings) -> dict[str, DataNode]:
         return _cropped_planes(picture, settings)
     if size.shortest_edge and not size.longest_edge:
         return _cropped_planes(_with_shorter_side(picture, size.shortest_edge, settings), settings)
-    if set(dict(size)) != {"height", "width"}:
-        raise Untranslatable(f"its size is {dict(size)}")
+    if size.shortest_edge or size.max_height or not (size.height and size.width):
+        raise Untranslatable("its size has an upper bound")
     return _cropped_planes(_resized(picture, [size.height, size.width], settings), settings)
 
 
@@ -135,16 +144,18 @@ def qwen2_vl(picture: Picture, settings: Settings) -> dict[str, DataNode]:
         raise Untranslatable("it does not make floats")
     size = picture.size()
     blocks = _in_whole_blocks(size, block, settings.size.shortest_edge, settings.size.longest_edge)
-    planes = _planes(_resized(picture, blocks * block, settings), settings)
+    picture = _normalized(_resized(picture, blocks * block, settings), settings)
     # An image that is too narrow gets no rows here, and so is refused.
-    rows = blocks[0] * (math.max(size[0], size[1]) <= _LONGEST_ASPECT * math.min(size[0], size[1]))
-    sides = whole([picture.channels, 0, merge, patch, 0, merge, patch])
-    shape = sides + rows * whole(np.arange(7) == 1) + blocks[1] * whole(np.arange(7) == 4)
-    patches = fn.transpose(fn.reshape(planes, shape=shape), perm=[1, 4, 2, 5, 0, 3, 6])
-    patches = fn.reshape(patches, shape=[-1, picture.channels, patch * patch])
-    frames = fn.stack(*[patches] * settings.temporal_patch_size, axis=2)
+    rows = blocks[:1] * (math.max(size[0], size[1]) <= _LONGEST_ASPECT * math.min(size[0], size[1]))
+    # The pixels move while they are bytes, so that the floats are written only once.
+    shape = fn.cat(rows, whole([merge, patch]), blocks[1:], whole([merge, patch, picture.channels]))
+    pixels = fn.reshape(picture.node, shape=shape)
+    patches = fn.transpose(pixels, perm=[0, 3, 1, 4, 2, 5, 6])
+    patches = fn.reshape(patches, shape=[-1, 1, patch * patch, picture.channels], layout="FHWC")
+    frames = fn.cat(*[patches] * settings.temporal_patch_size, axis=2)
+    planes = replace(picture, node=frames, layout="FHWC").settled("FCHW").node
     width = picture.channels * settings.temporal_patch_size * patch * patch
     return {
-        "pixel_values": fn.reshape(frames, shape=[-1, width]),
+        "pixel_values": fn.reshape(planes, shape=[-1, width]),
         "image_grid_thw": fn.cat(whole([1]), blocks * merge),
     }
