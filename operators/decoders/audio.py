@@ -83,7 +83,11 @@ def _inspect(
     def inspected(rows: Array | None = None) -> SetUp[Recordings]:
         part = context if rows is None else context.take(rows)
         if demand.is_partial and isinstance(encoded, LocalFiles):
-            return (yield from inspect(part, encoded.paths(rows), wanted, is_on_disk=True))
+            return (
+                yield from inspect(
+                    part, encoded.paths(rows), wanted, is_on_disk=True, is_partial=True
+                )
+            )
         files = yield from contents(encoded, rows)
         return (yield from inspect(part, files, wanted, is_partial=demand.is_partial))
 

@@ -31,12 +31,6 @@ def big(data: BytePtr, size: int) -> int:
     return number(data, size, True)
 
 
-@inlined
-def little(data: BytePtr, size: int) -> int:
-    """An unsigned little-endian integer of `size` bytes."""
-    return number(data, size, False)
-
-
 @fragment
 def peek(bits: Pointer, position: Value) -> Value:
     """The window at a bit position. It reads 8 bytes, so at least 57 of its bits are right."""

@@ -1,5 +1,6 @@
 """What every decoder does with its input: check it, and look for it in the pipeline's cache."""
 
+import os
 from abc import abstractmethod
 from typing import Any
 
@@ -23,9 +24,9 @@ class LocalFiles(Unread):
         """Those of all files, or of some rows, as bytes that end with at least one zero."""
 
 
-def path_in(sample: Array) -> bytes:
+def path_in(sample: Array) -> str:
     """One of `LocalFiles.paths`, for Python's `open`."""
-    return sample.tobytes().rstrip(b"\0")
+    return os.fsdecode(sample.tobytes().rstrip(b"\0"))
 
 
 def require_files(content: Typed) -> None:

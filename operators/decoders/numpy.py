@@ -3,7 +3,7 @@
 import functools
 import io
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -23,23 +23,44 @@ from ..tensor.cast import cast_batch
 from . import whole
 from .files import require_files
 
+_LONGEST_HEADER = 1 << 16
+
+
+class Header(NamedTuple):
+    """What a ``.npy`` file says of its array, which lies from byte `offset` up to byte `end`."""
+
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+    offset: int
+    end: int
+
 
 @functools.lru_cache(256)
-def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _parse_header(header: bytes) -> Header:
     stream = io.BytesIO(header)
     try:
-        read = (
-            npy.read_array_header_1_0
-            if npy.read_magic(stream)[0] == 1
-            else npy.read_array_header_2_0
-        )
+        major_version, _ = npy.read_magic(stream)
+        read = npy.read_array_header_1_0 if major_version == 1 else npy.read_array_header_2_0
         shape, is_fortran, dtype = read(stream)
         to_dali_type(dtype.newbyteorder("="))
     except Exception as error:  # NumPy parses the header as Python, which fails in many ways.
         raise ValueError(f"expected a .npy file of plain numbers: {error}") from None
     if len(shape) > MAX_AXES or min(shape, default=0) < 0 or max(shape, default=0) >= 2**40:
         raise ValueError(f"expected an array of at most {MAX_AXES} axes, got shape {shape}")
-    return shape, is_fortran, dtype
+    end = len(header) + math.prod(shape) * dtype.itemsize
+    return Header(shape, is_fortran, dtype, len(header), end)
+
+
+def header_in(content: Array) -> Header:
+    """The header that a file's bytes start with."""
+    # After the magic string and the version, the header's length has 2 bytes, or later 4.
+    start = content[:12].tobytes()
+    text_start = 10 if start[6:7] == b"\x01" else 12
+    size = len(start)
+    if start.startswith(npy.MAGIC_PREFIX):
+        size = text_start + int.from_bytes(start[8:text_start], "little")
+    return _parse_header(content[: min(size, _LONGEST_HEADER)].tobytes())
 
 
 @batch_helper
@@ -56,14 +77,10 @@ def _start_alike(addresses: Ints, sizes: Ints, length: int, least: int) -> bool:
 
 def _array(content: Array) -> Array:
     """The array in a file's bytes, without a copy."""
-    start = content[:12].tobytes()
-    field = 10 if start[6:7] == b"\x01" else 12
-    is_npy = start.startswith(npy.MAGIC_PREFIX)
-    end = field + int.from_bytes(start[8:field], "little") if is_npy else 12
-    shape, is_fortran, dtype = _parse_header(content[: min(end, 1 << 16)].tobytes())
-    size = math.prod(shape) * dtype.itemsize
-    whole.require(whole.Claim(least_bytes=end + size), len(content))
-    return content[end : end + size].view(dtype).reshape(shape, order="F" if is_fortran else "C")
+    header = header_in(content)
+    whole.require(whole.Claim(least_bytes=header.end), len(content))
+    values = content[header.offset : header.end].view(header.dtype)
+    return values.reshape(header.shape, order="F" if header.is_fortran else "C")
 
 
 def _all_like(first: Array, contents: Batch) -> Batch | None:

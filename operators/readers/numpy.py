@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode, Node, node
+from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
@@ -16,6 +19,7 @@ from ..decoders.numpy import arrays_in
 from ..tensor.slice import Slicing, sliced
 from .io.file_list import HINTS, PathName, file_lister
 from .io.listing import Listing, Tree, matcher
+from .io.npy_regions import StoredArray, locate_arrays
 from .io.reading import read_files
 from .io.storage import Options
 
@@ -48,8 +52,9 @@ def numpy(
 ) -> DataNode:
     """Read arrays of numbers from ``.npy`` files. Nothing is ever unpickled.
 
-    The options from `roi_start` on choose a box, as those of `fn.slice` do without ``roi_``. The
-    whole file is read all the same.
+    The options from `roi_start` on choose a box, as those of `fn.slice` do without ``roi_``. Of
+    a large local file, only that box is read. So it is if the arrays are only sliced, cropped or
+    indexed, or asked for their shapes.
 
     Args:
         file_root: A folder or a URL, searched to any depth. With `file_list` or `files`, this is
@@ -67,20 +72,35 @@ def numpy(
         )
 
     listed = file_lister(file_root, file_list, files, None, storage_options, search, labelled=False)
-    arrays = Node(_set_up, reader=(listed, sampling)).outputs()[0]
+    options = {"demand": Demand(StoredArray)}
+    reader = Node(_read, (), options, 2, reader=(listed, sampling), is_auxiliary=True)
+    arrays = Node(_arrays, tuple(reader.outputs()), options, branch=None).outputs()[0]
     box = roi_start, rel_roi_start, roi_end, rel_roi_end, roi_shape, rel_roi_shape
     if all(value is None for value in box):
         return arrays
     slicing = Slicing(*box, roi_axes or None).checked()
-    return node(_cut, arrays, slicing=slicing, policy=out_of_bounds_policy, fill=(fill_value,))
+    cutting = {"slicing": slicing, "policy": out_of_bounds_policy, "fill": (fill_value,)}
+    return Node(_cut, (arrays,), cutting, absorbs=(StoredArray,)).outputs()[0]
 
 
 @by_row
-def _cut(row: RowBuilder, arrays: Slot, *, slicing: Slicing, **options: Any) -> Any:
+def _cut(
+    row: RowBuilder, arrays: Slot | StoredArray, *, slicing: Slicing, **options: Any
+) -> Slot | Lazy:
     axes = tuple(range(arrays.ndim)) if slicing.axes is None else slicing.axes
     return sliced(row, arrays, slicing=slicing._replace(axes=axes), dtype=None, **options)
 
 
-def _set_up(context: OpContext) -> SetUp[Batch]:
+def _read(context: OpContext, *, demand: Demand) -> SetUp[tuple[Batch, Batch]]:
+    """What `locate_arrays` gives; or else the arrays themselves, and places without a layout."""
+    if demand.is_partial and (located := (yield from locate_arrays(context, context.state))):
+        return located
     contents = yield from read_files(context, context.state, context.indices)
-    return (yield from arrays_in(context, contents))
+    nowhere = Batch.of(np.empty((len(context), 0), np.int64))
+    return (yield from arrays_in(context, contents)), nowhere
+
+
+@by_row
+def _arrays(row: RowBuilder, arrays: Slot, place: Slot, *, demand: Demand) -> Slot | StoredArray:
+    """`demand` is here for the plan to fill in."""
+    return StoredArray(row, arrays, place) if place.layout else arrays

@@ -2,6 +2,7 @@
 
 import math
 import operator as python_operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
 from dalilite._engine.rows.extents import (
     Extent,
     as_cell,
+    constants_in,
     contiguous_strides,
     described,
     is_tiny,
     new_sample,
+    packed,
     product,
     shape_of,
     total,
@@ -30,6 +33,7 @@ from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import Out, row_step
 
 from .copying import View, copy_strided
+from .windows import Box, Windowed
 
 _FAR = 1 << 62
 """Indices are limited to this, which no extent reaches."""
@@ -68,7 +72,7 @@ def _index(data: DataNode, key: Any) -> DataNode:
 @operator(family="")
 def indexing(*inputs: DataNode, items: Any) -> DataNode:
     """Index the first input by `items`, which refer to the others."""
-    return node(_set_up, *inputs, items=items)
+    return node(_set_up, *inputs, absorbs=(Windowed,), items=items)
 
 
 _Bound = float | Cells
@@ -156,17 +160,59 @@ def _spelled_out(items: list[Any], ndim: int) -> list[Any]:
     return [*items[:gap], *[slice(None)] * (ndim - consumed), *items[gap + 1 :]]
 
 
+def _is_whole(item: Any) -> bool:
+    is_slice = isinstance(item, slice)
+    return is_slice and item.start in (None, 0) and item.stop is None and item.step in (None, 1)
+
+
+def _narrowed(
+    row: RowBuilder, data: Windowed, items: list[Any], read: Callable[..., _Bound]
+) -> tuple[Windowed, list[Any]]:
+    """Spare a planned sample what lies outside its items' bounds. Returns what is left of those."""
+    anchor: list[Extent] = [0] * data.ndim
+    shape = shape_of(data)
+    narrowed_axes = set()
+    remaining = list(items)
+    places = [place for place, item in enumerate(items) if not isinstance(item, NewAxis)]
+    for axis in data.window_axes:
+        item = items[places[axis]]
+        if not isinstance(item, slice):
+            anchor[axis] = _offset_of(row, shape[axis], 1, read(item))
+            shape[axis] = 1
+            remaining[places[axis]] = 0
+            narrowed_axes.add(axis)
+            continue
+        goes_forward = item.step is None or (isinstance(item.step, int) and item.step > 0)
+        if goes_forward and not _is_whole(slice(item.start, item.stop)):
+            bounds = [read(item.start), read(item.stop), 1.0]
+            anchor[axis], shape[axis], _ = _sliced(row, shape[axis], 1, bounds)
+            remaining[places[axis]] = slice(None, None, item.step)
+            narrowed_axes.add(axis)
+    box = Box(
+        packed(row, anchor), packed(row, shape), constants_in(shape), frozenset(narrowed_axes)
+    )
+    return data.cropped(row, box) if narrowed_axes else data, remaining
+
+
 @by_row
-def _set_up(row: RowBuilder, data: Slot, *indices: Slot, items: list[Any]) -> Slot:
+def _set_up(
+    row: RowBuilder, given_data: Slot | Windowed, *indices: Slot | Windowed, items: list[Any]
+) -> Slot | Windowed:
     def read(bound: int | _Input | None, default: float = math.nan) -> _Bound:
         if not isinstance(bound, _Input):
             return default if bound is None else float(bound)
-        given = indices[bound.number]
+        given = row.computed(indices[bound.number])
         if given.dtype.kind not in "iu":
             raise TypeError(f"expected integers as indices, got {given.dtype}")
         cell = number(row, "an index", given, np.float64)
         return cell if cell.known is None else float(cell.known)
 
+    items = _spelled_out(items, given_data.ndim)
+    if isinstance(given_data, Windowed):
+        given_data, items = _narrowed(row, given_data, items, read)
+        if all(map(_is_whole, items)):
+            return given_data
+    data = row.computed(given_data)
     old_shape = shape_of(data)
     old_strides = contiguous_strides(row, old_shape)
     old_axes = zip(old_shape, old_strides, data.layout or [""] * data.ndim, strict=True)
@@ -177,7 +223,7 @@ def _set_up(row: RowBuilder, data: Slot, *indices: Slot, items: list[Any]) -> Sl
     # and that one has no gaps.
     is_one_run = True
     takes_several = False
-    for item in _spelled_out(items, data.ndim):
+    for item in items:
         if isinstance(item, NewAxis):
             selections.append(_Selection(0, 1, 1))
             layout += item.name
@@ -187,7 +233,7 @@ def _set_up(row: RowBuilder, data: Slot, *indices: Slot, items: list[Any]) -> Sl
             offsets.append(_offset_of(row, extent, stride, read(item)))
             is_one_run &= not takes_several or extent == 1
             continue
-        if item.start in (None, 0) and item.stop is None and item.step in (None, 1):
+        if _is_whole(item):
             selection = _Selection(0, extent, stride)
         else:
             bounds = [read(item.start), read(item.stop), read(item.step, default=1.0)]

@@ -1,13 +1,17 @@
-"""Fuzz WAV and FLAC against soundfile: ``python -m tests.decoders.fuzz_audio SEED COUNT``."""
+"""Fuzz WAV, FLAC and their slices: ``python -m tests.decoders.fuzz_audio SEED COUNT``."""
 
+import functools
 import sys
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
-from dalilite import fn
-from dalilite.operators.decoders.waveform import sndfile
+from dalilite import fn, pipeline_def
+from dalilite.operators.decoders.waveform import sndfile, survey
 from dalilite.operators.decoders.waveform.header import header_of
+from dalilite.operators.decoders.waveform.wav_header import read_wav_header
 from tests.helpers.fuzzing import attempt, fuzz, mutate
 from tests.helpers.guards import guarded
 from tests.helpers.sounds import flac_file, flac_frames, soundfile_values, tone, write
@@ -37,17 +41,43 @@ def files(generator):
             yield flac_file(header, frames)
 
 
+@functools.cache
+def _slicer(dtype):
+    folder = tempfile.TemporaryDirectory()
+    path = Path(folder.name, "clip")
+
+    @pipeline_def(batch_size=1, num_threads=1, exec_async=False)
+    def pipeline():
+        audio, _ = fn.decoders.audio(fn.readers.file(files=[path])[0], dtype=dtype)
+        start = audio.shape()[0] // 3
+        return audio[start : start + 40]
+
+    return folder, path, pipeline()
+
+
+def middle_from_disk(content, dtype):
+    _, path, pipe = _slicer(dtype)
+    path.write_bytes(content)
+    survey._known_streams.cache_clear()  # The clock may be coarse.
+    return pipe.run()[0].at(0)
+
+
 def check(content, generator):
     """Decode one file, and return what became of it."""
     dtype = np.dtype(generator.choice(["float32", "int16", "int32"]))
     with mock.patch.object(sndfile, "read", wraps=sndfile.read) as fallback:
         decoded = attempt(fn.decoders.audio, guarded(content), dtype=dtype)
+    piece = attempt(middle_from_disk, content, dtype)
     if isinstance(decoded, Exception):
         return "refused"
+    start = len(decoded[0]) // 3
+    np.testing.assert_array_equal(piece, decoded[0][start : start + 40], strict=True)
     if fallback.called:
         return "decoded by the library"
     data = bytearray(content)
-    if header_of(bytes(content))["is_float"][0]:  # soundfile does not scale floats to integers.
+    if header_of(read_wav_header, bytes(content))["is_float"][
+        0
+    ]:  # soundfile does not scale floats to integers.
         dtype = np.dtype("float32")
         decoded = fn.decoders.audio(guarded(content))
     # Where the length was left out, soundfile needs to be told.

@@ -175,9 +175,10 @@ def test_a_segment_may_span_joined_files(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["MP3", "OGG", "FLAC", "WAV", "AIFF", "NIST"])
-def test_a_segment_of_a_cut_recording_is_an_error(tmp_path, kind):
-    with pytest.raises(ValueError, match=r"a\.bin.*cut off"):
-        segments(tmp_path, recording(kind, frames=80_000)[:-9999], [(1, 1)])
+@pytest.mark.parametrize(("lost", "offset"), [(9999, 1), (3, 1), (3, 0)])
+def test_a_segment_of_a_cut_recording_is_an_error(tmp_path, kind, lost, offset):
+    with pytest.raises(ValueError, match=r"a\.bin.*(cut off|cannot decode)"):
+        segments(tmp_path, recording(kind, frames=80_000)[:-lost], [(offset, 1)])
 
 
 def test_mp3_without_a_xing_frame_keeps_its_end():

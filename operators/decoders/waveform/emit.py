@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, kernel
+from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, linked_kernel
 from dalilite._jit.vector import interleave, zeros
 
 
@@ -42,7 +42,7 @@ def _write_mean(target: Pointer, total: Value, channels: Value) -> None:
         target.store(total / channels)
 
 
-@kernel
+@linked_kernel
 def emit(
     target: Ptr, planes: Ptr, stride: int, count: int, channels: int, bits: int, downmix: bool
 ) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from dalilite._jit import (
     LANES,
-    Address,
     JobRecord,
     Pointer,
     Ptr,
@@ -133,63 +132,58 @@ def _finish_block(stream: Record, planes: Ptr, stride: int, predictors: Ptr, blo
     return not any_set(excess)
 
 
-@inlined
-def _decode(job: JobRecord, stream: Record, reader: Record, target: Ptr, scratch: Address) -> bool:
-    """Returns whether all FLAC frames were valid, and numbered in order."""
+@pool_kernel(*DECODING_FIELDS)
+def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
+    """Decline unless all FLAC frames are valid and in order. The job must lie within the stream."""
+    if job.start == job.stop:
+        return 0
+    stream = recording_at(job.recording)
+    reader = new_reader()
+    free = open_reader(reader, stream, thread.scratch)
     channels = stream.channels
     target_channels = 1 if job.downmix else channels
     stride = _compiled_plane_stride(stream.max_block)
-    planes, _ = take_scratch(scratch, np.int32, LANES * stride)
+    planes, _ = take_scratch(free, np.int32, LANES * stride)
     predictors = local(np.int32, PREDICTOR_WORDS)
     blocks = local(np.uint8, _STRIP_BLOCK_BYTES)
     longest = min(longest_frame(stream), reader.capacity)
+    bytes_per_frame = (stream.end - stream.start) / stream.frames
 
-    # Jobs overlap by one frame, so that no damage can hide between two of them.
-    position, next_frame = locate(reader, stream, max(job.start - 1, 0))
-    if position == NOT_FOUND:
-        return False
-    while next_frame < job.stop:
+    position, next_frame = NOT_FOUND, 0
+    if reader.size == stream.size:
+        # Jobs overlap by one frame, so that no damage can hide between two of them.
+        position, next_frame = locate(reader, stream, max(job.start - 1, 0))
+    is_valid = position != NOT_FOUND
+    while is_valid and next_frame < job.stop:
         clear(predictors, PREDICTOR_WORDS)
         lanes = longest_block = 0
-        while lanes + channels <= LANES and next_frame < job.stop:
-            bytes_per_frame = (stream.end - stream.start) / stream.frames
-            ahead = int((job.stop - next_frame) * bytes_per_frame)
-            data = bytes_at(reader, position, min(longest, stream.end - position), ahead)
+        while is_valid and next_frame < job.stop and lanes + channels <= LANES:
+            reader.ahead = int((job.stop - next_frame) * bytes_per_frame)
+            data = bytes_at(reader, position, min(longest, stream.end - position))
             bits = data, min(reader.window_stop, stream.end) - position
             block = _block_at(blocks + lanes * _BLOCK_BYTES)
             own_planes = planes + lanes * stride
             size = _read_frame(stream, bits, own_planes, stride, predictors + lanes, block)
-            if size == INVALID or block.first != next_frame:
-                return False
+            is_valid = size != INVALID and block.first == next_frame
             position += size
             next_frame += block.count
             lanes += channels
             longest_block = max(longest_block, block.count)
+        if not is_valid:
+            break
 
         predict(planes, stride, longest_block, predictors)
 
         for lane in range(0, lanes, channels):
             block = _block_at(blocks + lane * _BLOCK_BYTES)
             own_planes = planes + lane * stride
-            if not _finish_block(stream, own_planes, stride, predictors + lane, block):
-                return False
+            is_valid &= _finish_block(stream, own_planes, stride, predictors + lane, block)
             start = max(block.first, job.start)
             count = min(block.first + block.count, job.stop) - start
-            frames = target + (start - job.target_first) * target_channels
+            target = (
+                pointer(job.target, variant.target) + (start - job.target_first) * target_channels
+            )
             wanted = own_planes + (start - block.first)
-            emit(frames, wanted, stride, count, channels, stream.bits, job.downmix)
-    return True
-
-
-@pool_kernel(*DECODING_FIELDS)
-def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
-    """The job's frames must lie within the recording's length."""
-    if job.start == job.stop:
-        return 0
-    stream = recording_at(job.recording)
-    reader = new_reader()
-    free = open_reader(reader, stream, thread.scratch)
-    target = pointer(job.target, variant.target)
-    is_decoded = reader.size == stream.size and _decode(job, stream, reader, target, free)
+            emit(target, wanted, stride, count, channels, stream.bits, job.downmix)
     was_read = close_reader(reader)
-    return 0 if is_decoded and was_read else DECLINED
+    return 0 if is_valid and was_read else DECLINED

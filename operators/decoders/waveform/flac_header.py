@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from dalilite._jit import Record, inlined, kernel
+from dalilite._jit import JobRecord, Record, Thread, inlined, kernel, pool_kernel
 
-from ..bits import big, number
-from .reader import bytes_at
-from .record import FLAC, OTHER
+from .flac_search import UNCHECKED, is_regular
+from .integers import big, uint32
+from .reader import bytes_at, close_reader, new_reader, open_reader
+from .record import FIELDS, FLAC, OTHER
+from .streams import ID3_HEADER_BYTES
 
 LENGTH_OFFSET = 21
 """From a stream's marker to the five bytes whose last `LENGTH_BITS` are its length."""
@@ -20,59 +22,54 @@ _PADDING, _SEEK_TABLE, _COMMENTS, _PICTURE = 1, 3, 4, 6
 _SEEK_POINT_BYTES = 18
 _IS_LAST = 0x80
 
-_ID3V1 = int.from_bytes(b"TAG")
+_ID3V2, _ID3V1 = map(int.from_bytes, [b"ID3", b"TAG"])
 _ID3V1_BYTES = 128
-_AHEAD = 1024
+
+_BIG_ENDIAN, _LITTLE_ENDIAN = np.True_, np.False_
 
 
 @kernel
-def _number_at(reader: Record, position: int, size: int, is_big_endian: bool) -> int:
-    return number(bytes_at(reader, position, size, _AHEAD), size, is_big_endian)
-
-
-@inlined
-def _big_at(reader: Record, position: int, size: int) -> int:
-    # Without the casts, Numba would compile the function again for each constant argument.
-    return _number_at(reader, position, np.int64(size), np.bool_(True))
-
-
-@inlined
-def _after_string(reader: Record, position: int, end: int, is_big_endian: bool) -> int:
-    """Pass over a 32-bit size and that many bytes. Past `end` if they do not fit before it."""
-    if position + 4 > end:
-        return end + 1
-    return position + 4 + _number_at(reader, position, np.int64(4), np.bool_(is_big_endian))
+def _uint32_at(reader: Record, position: int, is_big_endian: bool) -> int:
+    """All ones if it lies past the reader's end."""
+    if position + 4 > reader.size:
+        return 0xFFFFFFFF
+    return uint32(bytes_at(reader, position, np.int64(4)), is_big_endian)
 
 
 @inlined
 def _is_harmless(reader: Record, block_type: int, start: int, end: int) -> bool:
     """Whether libFLAC is sure to accept a metadata block, whose content we have no use for."""
     if block_type == _COMMENTS:  # 8.6: the vendor's name, a count, and as many strings.
-        count_field = _after_string(reader, start, end, False)
-        if count_field + 4 > end:
-            return False
-        count = _number_at(reader, count_field, np.int64(4), np.bool_(False))
-        position = count_field + 4
+        position = start + 4 + _uint32_at(reader, start, _LITTLE_ENDIAN)
+        count = _uint32_at(reader, position, _LITTLE_ENDIAN)
+        position += 4
         while count and position < end:
-            position = _after_string(reader, position, end, False)
+            position += 4 + _uint32_at(reader, position, _LITTLE_ENDIAN)
             count -= 1
         return count == 0 and position == end
     if block_type == _PICTURE:  # 8.8: a type, two strings, four numbers, and the image.
-        description = _after_string(reader, start + 4, end, True)
-        image = _after_string(reader, description, end, True) + 16
-        return _after_string(reader, image, end, True) == end
+        position = start + 4
+        for numbers_after in 0, 4, 0:
+            position += 4 + _uint32_at(reader, position, _BIG_ENDIAN) + 4 * numbers_after
+        return position == end
     if block_type == _SEEK_TABLE:
         return (end - start) % _SEEK_POINT_BYTES == 0
     return block_type == _PADDING
 
 
 @inlined
-def read_flac_header(reader: Record, recording: Record, start: int) -> int:
-    """Fill in the record of a FLAC stream, if one begins at byte `start`, and return its kind."""
+def _read_metadata(reader: Record, recording: Record) -> int:
+    """Returns the file's kind."""
+    start = 0
+    if reader.size < ID3_HEADER_BYTES:
+        return OTHER
+    id3 = bytes_at(reader, np.int64(0), np.int64(ID3_HEADER_BYTES))
+    if big(id3, 3) == _ID3V2:  # Its size has seven bits in each byte.
+        start = ID3_HEADER_BYTES + ((id3[6] << 21) | (id3[7] << 14) | (id3[8] << 7) | id3[9])
     position = start + _MARKER_BYTES + _BLOCK_HEADER_BYTES + _STREAMINFO_BYTES
     if position > reader.size:
         return OTHER
-    marker = bytes_at(reader, start, position - start, _AHEAD)
+    marker = bytes_at(reader, np.int64(start), position - start)
     block_header = marker + _MARKER_BYTES
     is_streaminfo = (
         block_header[0] & ~_IS_LAST == 0 and big(block_header + 1, 3) == _STREAMINFO_BYTES
@@ -92,12 +89,10 @@ def read_flac_header(reader: Record, recording: Record, start: int) -> int:
     is_ours = recording.rate > 0 and recording.max_block >= 16 and 4 <= recording.bits <= 24
 
     while not is_last:  # 8.1.
+        flag_and_type, size = divmod(_uint32_at(reader, position, _BIG_ENDIAN), 1 << 24)
         body = position + _BLOCK_HEADER_BYTES
-        flag_and_type = 0
-        if body <= reader.size:
-            flag_and_type, size = divmod(_big_at(reader, position, _BLOCK_HEADER_BYTES), 1 << 24)
-            position = body + size
-        if max(body, position) > reader.size:
+        position = body + size
+        if position > reader.size:
             recording.least_bytes = reader.size + 1
             return OTHER
         is_last = flag_and_type & _IS_LAST
@@ -105,9 +100,22 @@ def read_flac_header(reader: Record, recording: Record, start: int) -> int:
 
     recording.start = position
     recording.end = reader.size
-    if position + 3 <= reader.size:
-        recording.rate_code = _big_at(reader, position + 2, 1) & 0xF
+    recording.rate_code = (_uint32_at(reader, position, _BIG_ENDIAN) >> 8) & 0xF
     tag = reader.size - _ID3V1_BYTES
-    if tag >= position and _big_at(reader, tag, 3) == _ID3V1:
+    if tag >= position and _uint32_at(reader, tag, _BIG_ENDIAN) >> 8 == _ID3V1:
         recording.end = tag
     return FLAC if is_ours else OTHER
+
+
+@pool_kernel(*FIELDS)
+def read_flac_header(recording: JobRecord, thread: Thread, variant: None) -> int:
+    """Fill in a record, if its file is FLAC. One on disk takes `reader.BUFFER_BYTES` of scratch."""
+    reader = new_reader()
+    open_reader(reader, recording, thread.scratch)
+    if recording.is_on_disk:
+        recording.size = reader.size
+    kind = _read_metadata(reader, recording)
+    if kind == FLAC and recording.scrutiny != UNCHECKED:
+        recording.is_irregular = not is_regular(reader, recording)
+    recording.kind = kind if close_reader(reader) else OTHER
+    return 0

@@ -41,7 +41,7 @@ def _find(reader: Record, stream: Record, position: int, limit: int) -> tuple[in
     """
     while position < limit:
         available = min(_SEARCHED_AT_ONCE + _VECTOR_BYTES + LONGEST_HEADER, stream.end - position)
-        data = bytes_at(reader, position, available, _SEARCHED_AT_ONCE)
+        data = bytes_at(reader, position, available)
         stop = min(_SEARCHED_AT_ONCE, limit - position)
         offset = 0
         while offset < stop:
@@ -94,7 +94,7 @@ def locate(reader: Record, stream: Record, frame: int) -> tuple[int, int]:
 def _find_last(reader: Record, stream: Record) -> tuple[int, int]:
     """The position of a whole FLAC frame that ends the stream, or `NOT_FOUND`; and the length."""
     size = min(longest_frame(stream), stream.end - stream.start, reader.capacity)
-    tail = bytes_at(reader, stream.end - size, size, 0)
+    tail = bytes_at(reader, stream.end - size, size)
     checksums = 0
     for offset in range(size - 1, -1, -1):
         if tail[offset] != SYNC >> 8:

@@ -20,7 +20,7 @@ from dalilite._jit.machine import pointer
 from .. import whole
 from . import flac
 from .emit import Output
-from .flac_header import LENGTH_BITS, LENGTH_OFFSET
+from .flac_header import LENGTH_BITS, LENGTH_OFFSET, read_flac_header
 from .frames import crc16, frame_header
 from .header import header_of
 from .record import recording_at
@@ -35,7 +35,7 @@ _MOST_STRAY_HEADERS = 16
 
 @pool_kernel(header=ADDRESS, frames="i8", restarts="?", has_gap="?", ends_whole="?", strays="i8")
 def _walk(job: JobRecord, thread: Thread, variant: None) -> int:
-    """Follow the frames of a stream that `read_header` described.
+    """Follow the frames of a stream that `read_flac_header` described.
 
     A header counts if the checksum of the frame before it matches. `frames` becomes the sum of
     their lengths, and `strays` the number of headers after the last that counted. `restarts` is
@@ -76,7 +76,9 @@ def streams(file: Bytes, position: int) -> list[Stream]:
     found = []
     while position < len(data):
         # Pictures and other metadata may hold any bytes, so the search starts at the frames.
-        first_frame = position + int(header_of(memoryview(data)[position:])["start"][0])
+        first_frame = position + int(
+            header_of(read_flac_header, memoryview(data)[position:])["start"][0]
+        )
         following = MARKER.search(data, max(first_frame, position + 1))
         end = following.start() if following else len(data)
         found.append(_stream(memoryview(data)[position:end], position))
@@ -85,7 +87,7 @@ def streams(file: Bytes, position: int) -> list[Stream]:
 
 
 def _stream(data: memoryview, start: int) -> Stream:
-    headers = header_of(data)
+    headers = header_of(read_flac_header, data)
     header = headers[0]
     whole.require(whole.Claim(least_bytes=int(header["least_bytes"])), len(data))
     if not header["start"]:
@@ -119,6 +121,7 @@ def _stream(data: memoryview, start: int) -> Stream:
         patch,
         unseekable_frames=frames if walk["restarts"] else 0,
         has_odd_depth=header["bits"] not in _LIBSNDFILE_DEPTHS,
+        has_doubtful_end=bool(frames and not walk["ends_whole"]),
     )
 
 

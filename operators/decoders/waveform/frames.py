@@ -7,7 +7,7 @@ from dalilite._jit import BytePtr, Record, inlined, kernel
 from dalilite._jit.machine import pointer
 from dalilite._jit.vector import leading_zeros
 
-from ..bits import big
+from .integers import big
 
 LEFT_SIDE, SIDE_RIGHT, MID_SIDE = 8, 9, 10
 """Channel assignments (9.1.3). A lower one is the number of independent channels, less 1."""
@@ -100,8 +100,10 @@ def frame_header(stream: Record, data: BytePtr, available: int) -> tuple[int, in
     for index in range(header_size):
         crc = pointer(_CRC8, np.uint16)[crc ^ data[index]]
 
-    if size_bytes:  # The codes of 9.1.1.
-        count = big(data + number_stop, size_bytes) + 1
+    if size_code == 6:  # The codes of 9.1.1.
+        count = data[number_stop] + 1
+    elif size_code == 7:
+        count = big(data + number_stop, 2) + 1
     elif size_code == 1:
         count = 192
     elif size_code < 6:

@@ -12,8 +12,7 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import DALIDataType
-from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, PythonWork, SetUp
+from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.arguments import Option, output_dtype, reals
 from dalilite._engine.stages.context import OpContext
 
@@ -21,14 +20,11 @@ from ...audio.resample import MAX_VALUES, lobes_for
 from .. import whole
 from ..files import path_in
 from . import flac, pcm, sndfile
-from .flac_search import FULLY_CHECKED, SPOT_CHECKED
-from .header import read_header
+from .header import read_headers
 from .reader import BUFFER_BYTES
-from .record import OTHER, PCM
+from .record import OTHER, PCM, RECORDING
 
 _FLOAT = np.dtype(np.float32)
-_NANOSECONDS_PER_OPENING = 25_000
-_NANOSECONDS_PER_SEARCHED_BYTE = 0.03
 
 
 class Wanted(NamedTuple):
@@ -59,7 +55,7 @@ class Recordings:
     @classmethod
     def blank(cls, count: int) -> Self:
         """For the rows to be `put`."""
-        return cls(read_header.jobs(count))
+        return cls(np.zeros(count, RECORDING))
 
     def take(self, rows: Array) -> Self:
         """Some of the rows."""
@@ -72,22 +68,16 @@ class Recordings:
 
     def put_decoded(self, rows: Array, clips: Batch, rates: Array | float) -> None:
         """Replace some rows by decoded clips, of shape (time,) or (time, channels)."""
-        frames, channels = clips.shapes[:, 0], clips.shapes[:, 1:].prod(axis=1)
-        size = clips.sizes * clips.dtype.itemsize
-        self.records[rows] = read_header.jobs(
-            len(rows),
-            source=clips.addresses,
-            held=size,
-            size=size,
-            kind=PCM,
-            frames=frames,
-            channels=channels,
-            bits=8 * clips.dtype.itemsize,
-            is_float=clips.dtype == _FLOAT,
-            shape=np.column_stack([frames, channels]),
-            own_rate=rates,
-            new_rate=rates,
-        )
+        records = np.zeros(len(rows), RECORDING)
+        records["source"] = clips.addresses
+        records["held"] = records["size"] = clips.sizes * clips.dtype.itemsize
+        records["kind"] = PCM
+        records["frames"] = records["shape"][:, 0] = clips.shapes[:, 0]
+        records["channels"] = records["shape"][:, 1] = clips.shapes[:, 1:].prod(axis=1)
+        records["bits"] = 8 * clips.dtype.itemsize
+        records["is_float"] = clips.dtype == _FLOAT
+        records["own_rate"] = records["new_rate"] = rates
+        self.records[rows] = records
         self._owners.append(clips.owner)
 
     def decoded_bytes(self, wanted: Wanted) -> Array:
@@ -147,23 +137,10 @@ def inspect(
 
     Args:
         files: Each one's bytes, or where it `is_on_disk`, its path as `files.path_in` reads it.
-        is_partial: Whether only slices will be decoded, so that whole files must not be searched.
+        is_partial: Whether only parts may be wanted, so that whole files must not be searched.
         segments: The part of each file that is its clip, if not all.
     """
-    records = read_header.jobs(
-        len(context),
-        source=files.addresses,
-        held=files.sizes,
-        size=files.sizes,
-        is_on_disk=is_on_disk,
-        scrutiny=np.where(is_partial | is_on_disk, SPOT_CHECKED, FULLY_CHECKED),
-    )
-    opened = np.count_nonzero(records["is_on_disk"])
-    searched = 0 if is_partial else files.total
-    nanoseconds = _NANOSECONDS_PER_OPENING * opened + _NANOSECONDS_PER_SEARCHED_BYTE * searched
-    call = KernelCall(read_header, records, scratch=BUFFER_BYTES if opened else 0, holds=(files,))
-    yield KernelWork(call, cost=files.sizes, nanoseconds=nanoseconds, ahead=True)
-
+    records = yield from read_headers(files, is_on_disk, is_partial)
     recordings = Recordings(records, [files.owner])
     _choose_clips(context, records, wanted, segments)
     asked = reals(context, "sample_rate", wanted.sample_rate, 1)[:, 0]

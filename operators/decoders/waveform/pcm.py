@@ -112,7 +112,8 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
     for start in range(job.start * results_per_frame, stop, at_once):
         count = min(at_once, stop - start)
         offset = recording.start + start * result_bytes
-        data = bytes_at(reader, offset, count * result_bytes, (stop - start - count) * result_bytes)
+        reader.ahead = (stop - start - count) * result_bytes
+        data = bytes_at(reader, offset, count * result_bytes)
         target = pointer(job.target, variant.target) + (
             start - job.target_first * results_per_frame
         )

@@ -6,7 +6,7 @@ independent, though, so `LANES` of them are predicted together, each in its own 
 
 import numpy as np
 
-from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, kernel
+from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, linked_kernel
 from dalilite._jit.machine import clear, copy, local
 from dalilite._jit.vector import load, where, zeros
 
@@ -39,7 +39,7 @@ def _add_prediction(residuals: Pointer, total: Value, predictors: Pointer, index
     return values
 
 
-@kernel
+@linked_kernel
 def predict(planes: Ptr, stride: int, count: int, predictors: Ptr) -> None:
     """Work in place on `LANES` int32 planes, `stride` apart, which have room for whole tiles."""
     highest_order = 0

@@ -11,12 +11,14 @@ from dalilite._jit.descriptors import close, open_for_reading, read_at, size_of
 from dalilite._jit.machine import clear, local, pointer, record_at
 
 BUFFER_BYTES = 1 << 18
+_USUALLY_AHEAD = 2048
 
 _READER = np.dtype(
     [
         ("descriptor", "i8"),  # Negative for a file in memory.
         ("size", "i8"),  # The bytes that may be asked for, from the file's start.
         ("capacity", "i8"),  # The most that may be asked for at once.
+        ("ahead", "i8"),  # How many more are read along with those that are asked for.
         ("window", "i8"),
         ("window_start", "i8"),
         ("window_stop", "i8"),
@@ -36,6 +38,7 @@ def new_reader() -> Pointer:
 def open_reader(reader: Record, recording: Record, scratch: Address) -> Address:
     """Open a recording's file. One on disk takes `BUFFER_BYTES` of scratch. Returns the rest."""
     reader.window_start = reader.has_failed = 0
+    reader.ahead = _USUALLY_AHEAD
     if not recording.is_on_disk:
         reader.descriptor = -1
         reader.window = recording.source
@@ -58,21 +61,18 @@ def close_reader(reader: Record) -> bool:
 
 
 @kernel
-def _fill(reader: Record, offset: int, count: int) -> None:
-    reader.window_start = offset
-    reader.window_stop = offset + count
-    if not read_at(reader.descriptor, offset, reader.window, count):
-        clear(pointer(reader.window, np.uint8), count)
-        reader.has_failed = True
-
-
-@inlined
-def bytes_at(reader: Record, offset: int, count: int, ahead: int) -> BytePtr:
+def bytes_at(reader: Record, offset: int, count: int) -> BytePtr:
     """Some of the file's bytes, valid until the next call; zeros if the disk fails to give them.
 
-    They must lie within the reader's `size`, and `count` must not exceed its `capacity`. If they
-    have to be read, up to `ahead` more are read with them.
+    They must lie within the reader's `size`, and `count` must not exceed its `capacity`. Give
+    constants as `np.int64`, or Numba compiles this again for each.
     """
+    window = pointer(reader.window, np.uint8)
     if offset < reader.window_start or offset + count > reader.window_stop:
-        _fill(reader, np.int64(offset), min(count + ahead, reader.size - offset, reader.capacity))
-    return pointer(reader.window, np.uint8) + (offset - reader.window_start)
+        size = min(count + reader.ahead, reader.size - offset, reader.capacity)
+        reader.window_start = offset
+        reader.window_stop = offset + size
+        if not read_at(reader.descriptor, offset, reader.window, size):
+            clear(window, size)
+            reader.has_failed = True
+    return window + (offset - reader.window_start)

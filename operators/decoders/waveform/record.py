@@ -14,9 +14,9 @@ FIELDS = [
     ("held", "i8"),
     ("size", "i8"),
     ("is_on_disk", "i8"),
-    # How far `read_header` follows FLAC frames: one of `flac_search.UNCHECKED` and so on.
+    # How many FLAC frames the parser looks at: one of `flac_search.UNCHECKED` and so on.
     ("scrutiny", "i8"),
-    # What `read_header` finds. The sound lies from byte `start` up to byte `end`.
+    # What the parsers find. The sound lies from byte `start` up to byte `end`.
     ("kind", "i8"),
     ("frames", "i8"),
     ("channels", "i8"),

@@ -13,6 +13,7 @@ from dalilite._engine.batches.arrays import Array
 
 from .. import whole
 from . import flac_streams
+from .flac_header import read_flac_header
 from .header import header_of
 from .streams import Bytes, OnDisk, Stream
 from .survey import survey, survey_on_disk
@@ -131,7 +132,7 @@ class _OddFlac:
 
     def __init__(self, data: bytes, stream: Stream) -> None:
         self._content = np.frombuffer(data, np.uint8)
-        self._headers = header_of(data)
+        self._headers = header_of(read_flac_header, data)
         self.rate = int(self._headers["rate"][0])
         self.channels = int(self._headers["channels"][0])
         if stream.frames is None or not self.rate:
@@ -166,7 +167,10 @@ def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Library | _Odd
     if stream.has_odd_depth:
         yield _OddFlac(stream.bytes_in(file), stream)
         return
-    source = path if path and stream.is_all_of(file) else io.BytesIO(stream.bytes_in(file))
+    if path and stream.is_all_of(file):
+        source = path if os.name == "nt" else os.fsencode(path)  # soundfile refuses surrogates.
+    else:
+        source = io.BytesIO(stream.bytes_in(file))
     try:
         with _sound_file()(source) as sound:
             yield _Library(sound, stream)
@@ -174,11 +178,21 @@ def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Library | _Odd
         raise ValueError(f"cannot decode the audio: {error.error_string}") from None
 
 
+def _require_ends(file: Bytes, streams: list[Stream], path: Any) -> None:
+    """Raise for a cut-off file that the survey could not tell, whichever part of it is wanted."""
+    for stream in streams:
+        if stream.has_doubtful_end:
+            with _decoder(file, stream, path) as decoder:
+                list(decoder.blocks(decoder.frames - 1, 1, np.dtype(np.float32)))
+
+
 @contextmanager
 def _surveyed(path: Any) -> Iterator[tuple[OnDisk, list[Stream]]]:
     with open(path, "rb") as opened:
         file = OnDisk(opened)
-        yield file, survey_on_disk(path, file, os.fstat(opened.fileno()))
+        streams = survey_on_disk(path, file, os.fstat(opened.fileno()))
+        _require_ends(file, streams, path)
+        yield file, streams
 
 
 def measure(path: Any) -> Measures | None:
@@ -204,7 +218,10 @@ def read(
     """
     if isinstance(source, np.ndarray):
         data = source.tobytes()
-        decoders = (_decoder(data, stream, None) for stream in survey(data))
+        streams = survey(data)
+        if segment != Segment():
+            _require_ends(data, streams, None)
+        decoders = (_decoder(data, stream, None) for stream in streams)
         return _read_in_turn(decoders, segment, dtype, rate, downmix)
     with _surveyed(source) as (file, streams):
         decoders = (_decoder(file, stream, source) for stream in streams)
@@ -220,7 +237,9 @@ def _read_in_turn(
 ) -> tuple[Array, int]:
     """As `read`, from the streams of one file, each of which is open only for its turn."""
     blocks: list[Array] = []
-    own_rate = channels = total = first = most = 0
+    own_rate = channels = 0
+    total = 0  # The frames of the streams so far.
+    first = most = 0  # The segment's span.
     for opening in decoders:
         with opening as decoder:
             if not own_rate:

@@ -43,6 +43,7 @@ class Stream(NamedTuple):
         unseekable_frames: How many frames at its end a seek must not land in.
         has_surplus: Whether more than a tag's bytes follow the sound that its header states.
         has_odd_depth: Whether it is FLAC of a depth that only our own decoder takes.
+        has_doubtful_end: Whether only decoding tells if its end is cut off, or followed by a tag.
     """
 
     start: int
@@ -53,6 +54,7 @@ class Stream(NamedTuple):
     unseekable_frames: int = 0
     has_surplus: bool = False
     has_odd_depth: bool = False
+    has_doubtful_end: bool = False
 
     def is_all_of(self, file: Bytes) -> bool:
         """Whether the file can be opened as it is."""

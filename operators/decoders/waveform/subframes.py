@@ -9,7 +9,7 @@ import numpy as np
 
 from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, inlined, kernel
 from dalilite._jit.machine import pointer, unlikely
-from dalilite._jit.vector import leading_zeros, minimum, swap_bytes
+from dalilite._jit.vector import leading_zeros, minimum, swap_bytes, where
 
 from ..bits import after, top
 from .prediction import COEFFICIENTS, ORDER, SHIFT, WASTED_BITS
@@ -43,20 +43,20 @@ def _peek(bits: list[Any], position: Value) -> Value:
     return after(swap_bytes((data + byte).view(np.int64).load()), position - (byte << 3))
 
 
-@inlined
-def _end_of(bits: Bits) -> int:
+@fragment
+def _end_of(bits: list[Any]) -> Value:
     _, size = bits
-    return 8 * size
+    return size * 8
 
 
-@inlined
-def _unsigned(bits: Bits, position: int, count: int) -> int:
-    return top(_peek(bits, position), count) if count else 0
+@fragment
+def _unsigned(bits: list[Any], position: Value, count: Value) -> Value:
+    return where(count > 0, top(_peek(bits, position), count), 0)
 
 
-@inlined
-def _signed(bits: Bits, position: int, count: int) -> int:
-    return _peek(bits, position) >> (64 - count) if count else 0
+@fragment
+def _signed(bits: list[Any], position: Value, count: Value) -> Value:
+    return where(count > 0, _peek(bits, position) >> ((64 - count) & 63), 0)
 
 
 @kernel

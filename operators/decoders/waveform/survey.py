@@ -10,7 +10,7 @@ from . import flac_streams, mpeg, ogg
 from .containers import CONTAINERS
 from .header import header_of
 from .streams import ID3_HEADER_BYTES, Bytes, OnDisk, Stream, after_id3_tags, id3_body_bytes
-from .wav_header import MPEG_TAGS
+from .wav_header import MPEG_TAGS, read_wav_header
 
 _WAV = re.compile(rb"(RIFF|RIFX|RF64)....WAVE", re.DOTALL)
 _SIGNATURE_BYTES = 32
@@ -94,9 +94,9 @@ def _joined_wavs(file: Bytes, start: int) -> list[Stream]:
     found: list[Stream] = []
     while start < len(file):
         size = len(file) - start
-        (header,) = header_of(file[start : start + _HEADER_BYTES], size)
+        (header,) = header_of(read_wav_header, file[start : start + _HEADER_BYTES], size)
         if not header["start"] and not found:
-            (header,) = header_of(file[start:], size)
+            (header,) = header_of(read_wav_header, file[start:], size)
         whole.require(whole.Claim(least_bytes=start + int(header["least_bytes"])), len(file))
         sound_start, sound_end = start + int(header["start"]), start + int(header["end"])
         end = _next_file(file, sound_end, _WAV) if header["start"] else len(file)

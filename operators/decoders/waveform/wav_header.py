@@ -1,18 +1,19 @@
 """Parsing the chunks of a WAV file: RIFF, its big-endian twin RIFX, or RF64 (EBU Tech 3306)."""
 
-from dalilite._jit import BytePtr, Record, inlined, kernel
+import numpy as np
 
-from ..bits import big, little, number
-from .reader import bytes_at
-from .record import OTHER, PCM
+from dalilite._jit import BytePtr, JobRecord, Record, Thread, inlined, kernel, pool_kernel
+
+from .integers import big, little, uint32
+from .reader import bytes_at, close_reader, new_reader, open_reader
+from .record import FIELDS, OTHER, PCM
 
 MPEG_TAGS = 0x50, 0x55
 """The format tags of WAV files that hold MPEG frames."""
 
-RIFF_HEADER_BYTES = 12
-_CHUNK_HEADER_BYTES = 8
+_RIFF_HEADER_BYTES = np.int64(12)
+_CHUNK_HEADER_BYTES = np.int64(8)
 _LONGEST_FORMAT = 40
-_AHEAD = 1024
 
 _RIFF, _RIFX, _RF64, _WAVE = map(int.from_bytes, [b"RIFF", b"RIFX", b"RF64", b"WAVE"])
 _FORMAT, _DATA, _LONG_SIZES, _PEAK = map(int.from_bytes, [b"fmt ", b"data", b"ds64", b"PEAK"])
@@ -34,22 +35,16 @@ def is_placeholder(size: int) -> bool:
 _is_placeholder = inlined(is_placeholder)
 
 
-@inlined
-def is_wav(start: BytePtr) -> bool:
-    """Whether a file's first `RIFF_HEADER_BYTES` are those of WAV."""
-    return big(start, 4) in (_RIFF, _RIFX, _RF64) and big(start + 8, 4) == _WAVE
-
-
 @kernel
 def _is_chunk(reader: Record, position: int, is_big_endian: bool) -> bool:
     """Whether a printable name is at `position`, and a size that the reader has all bytes of."""
     if position + _CHUNK_HEADER_BYTES > reader.size:
         return False
-    chunk = bytes_at(reader, position, _CHUNK_HEADER_BYTES, _AHEAD)
+    chunk = bytes_at(reader, position, _CHUNK_HEADER_BYTES)
     for index in range(4):
         if not 32 <= chunk[index] < 127:
             return False
-    return position + _CHUNK_HEADER_BYTES + number(chunk + 4, 4, is_big_endian) <= reader.size
+    return position + _CHUNK_HEADER_BYTES + uint32(chunk + 4, is_big_endian) <= reader.size
 
 
 @inlined
@@ -84,21 +79,26 @@ def _counts_header(recording: Record, data_size: int, riff_size: int) -> bool:
 
 
 @inlined
-def read_wav_header(reader: Record, recording: Record) -> int:
-    """Fill in the record of a file that `is_wav`, and return its kind."""
-    riff = bytes_at(reader, 0, RIFF_HEADER_BYTES, _AHEAD)
+def _read_chunks(reader: Record, recording: Record) -> int:
+    """Returns the file's kind."""
+    if reader.size < _RIFF_HEADER_BYTES:
+        return OTHER
+    riff = bytes_at(reader, np.int64(0), _RIFF_HEADER_BYTES)
+    if big(riff, 4) not in (_RIFF, _RIFX, _RF64) or big(riff + 8, 4) != _WAVE:
+        return OTHER
     is_big_endian = big(riff, 4) == _RIFX
     is_ours = big(riff, 4) == _RIFF
-    riff_size = number(riff + 4, 4, is_big_endian)
+    riff_size = uint32(riff + 4, is_big_endian)
     # This stands unless the data chunk is found. libsndfile may find it where we lose our way.
     recording.least_bytes = 0 if _is_placeholder(riff_size) else riff_size
     formats = 0
-    long_size, long_size_field = -1, 0  # RF64's 64-bit size of the data, and its offset.
-    position = RIFF_HEADER_BYTES
+    long_size = -1  # RF64's 64-bit size of the data.
+    long_size_field = np.int64(0)
+    position = _RIFF_HEADER_BYTES
     while position + _CHUNK_HEADER_BYTES <= reader.size:
-        chunk = bytes_at(reader, position, _CHUNK_HEADER_BYTES, _AHEAD)
+        chunk = bytes_at(reader, position, _CHUNK_HEADER_BYTES)
         name = big(chunk, 4)
-        size = number(chunk + 4, 4, is_big_endian)
+        size = uint32(chunk + 4, is_big_endian)
         body = position + _CHUNK_HEADER_BYTES
         if name == _DATA and not recording.start:
             recording.start = body
@@ -124,14 +124,26 @@ def read_wav_header(reader: Record, recording: Record) -> int:
             return OTHER
         elif name == _FORMAT:
             formats += 1
-            fields = bytes_at(reader, body, min(size, _LONGEST_FORMAT), _AHEAD)
+            fields = bytes_at(reader, body, min(size, _LONGEST_FORMAT))
             is_ours &= formats == 1 and _read_format(recording, fields, size)
         elif name == _LONG_SIZES and size >= 16:
             long_size_field = body + 8
-            long_size = little(bytes_at(reader, long_size_field, 7, _AHEAD), 7)
+            long_size = little(bytes_at(reader, long_size_field, np.int64(7)), 7)
         elif name == _PEAK:
             is_ours &= formats == 1 and size == 8 + 8 * recording.channels
         elif name in _LEFT_TO_LIBSNDFILE:
             is_ours = False
         position = body + size + size % 2
     return PCM if is_ours and recording.start else OTHER
+
+
+@pool_kernel(*FIELDS)
+def read_wav_header(recording: JobRecord, thread: Thread, variant: None) -> int:
+    """Fill in a record, if its file is WAV. One on disk takes `reader.BUFFER_BYTES` of scratch."""
+    reader = new_reader()
+    open_reader(reader, recording, thread.scratch)
+    if recording.is_on_disk:
+        recording.size = reader.size
+    kind = _read_chunks(reader, recording)
+    recording.kind = kind if close_reader(reader) else OTHER
+    return 0
