@@ -110,7 +110,8 @@ class Segment:
                 demand.is_partial = all(self._uses_part(one, demand.kind) for one in consumers)
 
     def _uses_part(self, taker: Taker, kind: type[Lazy]) -> bool:
-        if taker.node not in self._members or not issubclass(kind, taker.absorbs):
+        is_absorbed = ShapeOnly in taker.absorbs or issubclass(kind, taker.absorbs)
+        if taker.node not in self._members or not is_absorbed:
             return False
         return all(demand.is_partial for demand in _demands_of(taker.node))
 
@@ -285,7 +286,7 @@ class _Assembly:
         takers = [one for one in takers if not (one.node in members and ShapeOnly in one.absorbs)]
         if isinstance(value, Lazy):
             is_absorbed = all(one in members and isinstance(value, kinds) for one, kinds in takers)
-            if is_absorbed and takers and (len(takers) == 1 or value.is_shareable):
+            if is_absorbed and (len(takers) == 1 or value.is_shareable):
                 return value
             value = self.row.computed(value)
         if len(takers) > 1:

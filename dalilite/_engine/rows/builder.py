@@ -106,7 +106,7 @@ class Lazy(SampleSpec, ABC):
     It is computed at once, unless its only consumer declared that it absorbs this kind.
 
     Attributes:
-        is_shareable: Whether several consumers may have it, if they all absorb its kind.
+        is_shareable: Whether any number of consumers may have it, if they all absorb its kind.
     """
 
     is_shareable = False
