@@ -23,7 +23,8 @@ _MAX_DEPTH = 32
 """A deeper tree is computed before more joins it, which bounds recursion and compile time."""
 
 _GRAIN = 32 * TILE
-_NANOSECONDS_PER_ELEMENT = 0.2
+_NANOSECONDS_PER_BYTE = 0.025
+_NANOSECONDS_PER_OPERATION = 0.03
 
 
 def _divided_by_zero(at: Failure) -> Exception:
@@ -86,13 +87,17 @@ class Expression(Lazy):
                 links[records[number].field("address")] = operand
             variant = None
             scratch = len(self.operands) * SCRATCH_BYTES_PER_OPERAND
+        moved_bytes = sum(one.dtype.itemsize for one in (*arrays, output))
+        nanoseconds = _NANOSECONDS_PER_BYTE * moved_bytes + _NANOSECONDS_PER_OPERATION * depth_of(
+            self.tree
+        )
         row.run(
             job,
             variant,
             reads=links,
             writes={"target": output},
             scratch=scratch,
-            nanoseconds=_NANOSECONDS_PER_ELEMENT,
+            nanoseconds=nanoseconds,
             is_cheap=is_tiny(output),
             grain=0 if output.storage.inline else _GRAIN,
             fails=_divided_by_zero,

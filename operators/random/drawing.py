@@ -31,7 +31,7 @@ def _draw(
     *,
     domain: str = "",
     reads: Mapping[str, Slot] | None = None,
-    nanoseconds: float = 2,
+    nanoseconds: float = 0.6,
 ) -> Slot:
     """Run one of `kernels`, with `parameters` as its own fields. `domain` says which are valid."""
 

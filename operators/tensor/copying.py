@@ -55,12 +55,15 @@ def copy_strided(row: RowBuilder, shape: Sequence[Extent], source: View, target:
     itemsize = source.slot.dtype.itemsize
     ndim = len(shape)
     unit = Unit(itemsize)
+    is_last_dense = ndim > 0 and source.strides[-1] == target.strides[-1] == 1
     # A short last axis that is dense on both sides, such as a pixel's channels, moves as one.
-    if ndim and source.strides[-1] == target.strides[-1] == 1 and isinstance(shape[-1], int):
+    if is_last_dense and isinstance(shape[-1], int):
         is_whole = all(view.slot.extents[-1:] == (shape[-1],) for view in (source, target))
         if is_whole and 0 < shape[-1] * itemsize <= _LARGEST_UNIT_BYTES:
             unit = Unit(shape[-1] * itemsize)
             ndim -= 1
+    # Copying long runs is bound by the memory, so a sample's threads would gain nothing.
+    is_memcpy = is_last_dense and ndim == len(shape)
     long_axes = (axis for axis in range(ndim) if constants_in(shape)[axis] not in range(LANES))
     split_axis = next(long_axes, 0)
     job = row.job(
@@ -80,10 +83,10 @@ def copy_strided(row: RowBuilder, shape: Sequence[Extent], source: View, target:
         unit,
         reads={"source": source.slot},
         writes={"target": target.slot},
-        nanoseconds=0.1 + 0.05 * itemsize,
+        nanoseconds=0.05 * itemsize + (0 if is_memcpy else 0.1),
         per=count,
         is_cheap=is_tiny(target.slot),
-        grain=LANES,
+        grain=0 if is_memcpy else LANES,
     )
 
 

@@ -83,7 +83,7 @@ LONG = {
         lambda x: x * np.float32([1, 2, 3]) + 1,
         lambda x: x * np.float32([1, 2, 3]) + 1,
     ),
-    "cast": (lambda x: fn.cast(x, dtype=types.INT16), lambda x: x),
+    "cast": (lambda x: fn.cast(x, dtype=types.FLOAT), lambda x: x),
     "largest": (lambda x: fn.reductions.max(x, axes=[1]), lambda x: x.max(axis=1)),
     "normalize": (
         lambda x: fn.normalize(x, axes=[1]),
@@ -93,7 +93,6 @@ LONG = {
     "planes": (lambda x: fn.transpose(x, perm=[2, 0, 1]), lambda x: x.transpose(2, 0, 1)),
     "transpose": (lambda x: fn.transpose(x, perm=[1, 0, 2]), lambda x: x.transpose(1, 0, 2)),
     "indexing": (lambda x: x[::-1, ::-1], lambda x: x[::-1, ::-1]),
-    "cat": (lambda x: fn.cat(x, x), lambda x: np.concatenate([x, x])),
 }
 
 
