@@ -12,8 +12,8 @@ from dalilite._jit import (
     Address,
     IntPtr,
     JobRecord,
-    Ptr,
     Thread,
+    Variant,
     inlined,
     kernel,
     pool_kernel,
@@ -34,35 +34,30 @@ A scalar that the loop reads as one has the `itemsize` 0.
 
 _OPERAND_BYTES = OPERAND.itemsize
 _LOOP_JOB_BYTES = run_loop.fields.itemsize
-_SHORTEST_MEMCPY = 16
 _operand_at = record_at(OPERAND)
 _loop_job_at = record_at(run_loop.fields)
 
 
 @inlined
-def _copy_or_repeat(target: Ptr, source: Ptr, count: int, repeats: bool) -> None:
-    if repeats:
-        value = source[0]
-        for index in range(count):
-            target[index] = value
-    else:
-        for index in range(count):
-            target[index] = source[index]
+def _fill(target: Address, source: Address, count: int, dtype: Variant) -> None:
+    value = pointer(source, dtype)[0]
+    for index in range(count):
+        pointer(target, dtype)[index] = value
 
 
 @inlined
 def _copy_run(target: Address, source: Address, count: int, itemsize: int, repeats: bool) -> None:
     """Copy `count` elements; or, if it `repeats`, one element `count` times."""
-    if not repeats and count > _SHORTEST_MEMCPY:
+    if not repeats:
         copy(pointer(target, np.uint8), pointer(source, np.uint8), count * itemsize)
     elif itemsize == 4:
-        _copy_or_repeat(pointer(target, np.int32), pointer(source, np.int32), count, repeats)
+        _fill(target, source, count, np.int32)
     elif itemsize == 1:
-        _copy_or_repeat(pointer(target, np.uint8), pointer(source, np.uint8), count, repeats)
+        _fill(target, source, count, np.uint8)
     elif itemsize == 2:
-        _copy_or_repeat(pointer(target, np.int16), pointer(source, np.int16), count, repeats)
+        _fill(target, source, count, np.int16)
     else:
-        _copy_or_repeat(pointer(target, np.int64), pointer(source, np.int64), count, repeats)
+        _fill(target, source, count, np.int64)
 
 
 @kernel
