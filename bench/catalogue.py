@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import soundfile
 
 from tests.helpers.archives import example, write_records, write_tar
@@ -290,6 +292,7 @@ def write_files(folder: Path) -> None:
     (folder / "nemo.json").write_text("\n".join(map(json.dumps, entries)))
     annotate(folder / "class", folder / "coco.json")
     write_tar(folder / "all.tar", [(f"{name}.jpg", content) for name in names])
+    pq.write_table(pa.table({"image": [content] * len(names)}), folder / "all.parquet")
     record = write_records(folder / "all.tfrecord", [example(image=content)]).read_bytes()
     (folder / "all.tfrecord").write_bytes(record * len(names))
     (folder / "all.idx").write_text(
@@ -305,6 +308,7 @@ CASES |= {
     "readers.nemo_asr": source(manifest_filepaths=["nemo.json"]),
     "readers.numpy": source(file_root="class"),
     "readers.sequence": source(file_root="video", sequence_length=2),
+    "readers.table": Case(NOTHING, lambda op, *_: op("all.parquet")["image"]),
     "readers.tfrecord": Case(
         NOTHING,
         lambda op, dali, _: op(

@@ -25,7 +25,7 @@ from dalilite.plugin.pytorch import Loader
 from dalilite.tensors import TensorListCPU
 
 WAYS = "pipeline", "loader", "eager"
-_OURS_ALONE = "cutmix", "decoders.text", "mixup", "nn.", "readers.dataset"
+_OURS_ALONE = "cutmix", "decoders.text", "mixup", "nn.", "readers.dataset", "readers.table"
 
 
 def _apply(dali: Any, name: str, *inputs: Any) -> Any:

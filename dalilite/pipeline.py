@@ -224,6 +224,14 @@ class Pipeline:
         """The source and the reason of each sample that was left out so far, once each."""
         return list(self._driver.schedule.skip_counter.skipped.values()) if self._driver else []
 
+    # Not a property, so that a subclass may still keep an attribute of this common name.
+    @functools.cached_property
+    def classes(self) -> list[str] | None:
+        """The first reader's class names in label order, or None. This builds the pipeline."""
+        sampler = next(iter(self._built().plan.samplers.values()), None)
+        names = None if sampler is None else sampler.dataset.classes
+        return None if names is None else list(names)
+
     @staticmethod
     def current() -> Pipeline | None:
         """The pipeline that is being defined, if any."""

@@ -822,6 +822,24 @@ class ReadersSequenceOptions(CommonOptions, total=False):
     skip_cached_images: object
     tensor_init_bytes: object
 
+class ReadersTableOptions(CommonOptions, total=False):
+    columns: str | Sequence[str] | None
+    files: str | Sequence[str] | None
+    file_root: Path | None
+    categories: Mapping[str, Any] | str | Sequence[str] | None
+    where: Any
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    seed: Int | None
+
 class ReadersTFRecordOptions(CommonOptions, total=False):
     path: Path | Sequence[Path]
     features: Mapping[str, Feature]

@@ -6,7 +6,18 @@ from dalilite.operators.readers.file import file
 from dalilite.operators.readers.nemo_asr import nemo_asr
 from dalilite.operators.readers.numpy import numpy
 from dalilite.operators.readers.sequence import sequence
+from dalilite.operators.readers.table import table
 from dalilite.operators.readers.tfrecord import tfrecord
 from dalilite.operators.readers.webdataset import webdataset
 
-__all__ = ["coco", "dataset", "file", "nemo_asr", "numpy", "sequence", "tfrecord", "webdataset"]
+__all__ = [
+    "coco",
+    "dataset",
+    "file",
+    "nemo_asr",
+    "numpy",
+    "sequence",
+    "table",
+    "tfrecord",
+    "webdataset",
+]

@@ -199,6 +199,28 @@ def sequence(
     **kwargs: Unpack[CommonOptions],
 ) -> DataNode: ...
 
+def table(
+    source: Any,
+    *,
+    columns: str | Sequence[str] | None = None,
+    files: str | Sequence[str] | None = (),
+    file_root: Path | None = None,
+    categories: Mapping[str, Any] | str | Sequence[str] | None = (),
+    where: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    random_shuffle: Bool | None = False,
+    shuffle_after_epoch: Bool | None = False,
+    shuffle_after_epoch_seed: Int | None = None,
+    shard_id: Int | None = 0,
+    num_shards: Int | None = 1,
+    stick_to_shard: Bool | None = False,
+    pad_last_batch: Bool | None = False,
+    sample_weights: Any = None,
+    class_balanced: Bool | None = False,
+    seed: Int | None = -1,
+    **kwargs: Unpack[CommonOptions],
+) -> dict[str, Any]: ...
+
 def tfrecord(
     *,
     path: Path | Sequence[Path],

@@ -7,7 +7,7 @@
 from typing import Any, Unpack
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
+from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
 
 class COCO(OperatorClass):
     """The class for `fn.readers.coco`, which describes the options."""
@@ -38,6 +38,11 @@ class Sequence(OperatorClass):
     """The class for `fn.readers.sequence`, which describes the options."""
     def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersSequenceOptions]) -> None: ...
     def __call__(self, **kwargs: Unpack[ReadersSequenceOptions]) -> DataNode: ...
+
+class Table(OperatorClass):
+    """The class for `fn.readers.table`, which describes the options."""
+    def __init__(self, device: Any = ..., /, *, source: Any = ..., **kwargs: Unpack[ReadersTableOptions]) -> None: ...
+    def __call__(self, *, source: Any = ..., **kwargs: Unpack[ReadersTableOptions]) -> dict[str, Any]: ...
 
 class TFRecord(OperatorClass):
     """The class for `fn.readers.tfrecord`, which describes the options."""

@@ -31,6 +31,7 @@ from ..decoders.waveform.inspection import Wanted, inspect
 from ..decoders.waveform.sndfile import Segment
 from .io.file_list import HINTS, FileList, PathName, fingerprint_of
 from .io.listing import Listing
+from .io.patterns import expanded
 from .io.reading import paths_of, read_files
 from .io.storage import Storage
 
@@ -242,7 +243,7 @@ def nemo_asr(
         _read,
         options=options | {"reads_text": read_text},
         num_outputs=4,
-        reader=(lambda: _Manifests(manifest_filepaths, limits), sampling),
+        reader=(lambda: _Manifests(expanded(manifest_filepaths, Storage(None)), limits), sampling),
         is_auxiliary=True,
     )
     chosen = True, read_sample_rate, read_text, read_idxs

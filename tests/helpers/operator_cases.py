@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import soundfile
 
 from dalilite import tfrecord, types
@@ -146,6 +147,11 @@ def _plain_files(samples, folder):
 
 def _arrays(samples, folder):
     return {"files": _each(samples, "npy", as_npy)}
+
+
+def _table(samples, _):
+    cells = [sample.ravel() for sample in samples]
+    return {"source": pa.table({"cells": cells, "files": [one.tobytes() for one in samples]})}
 
 
 def _tar(samples, folder):
@@ -309,6 +315,7 @@ CASES = {
     "readers.nemo_asr": [reader(AUDIO, _manifest, sample_rate=5000)],
     "readers.numpy": [reader(MAPS, _arrays), reader(MAPS, _arrays, roi_end=[3], roi_axes=[0])],
     "readers.sequence": [reader(IMAGES, _frames, sequence_length=2)],
+    "readers.table": [reader(NUMBERS, _table)],
     "readers.tfrecord": [reader(NUMBERS, _records, features=_FEATURES)],
     "readers.webdataset": [reader(NUMBERS, _tar, ext=["bin"])],
     **{f"reductions.{name}": [on(MAPS, axes=[0, 1])] for name in _REDUCTIONS},

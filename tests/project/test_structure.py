@@ -55,6 +55,7 @@ LIBRARIES = {
         "compiling",
         "cli",
     ],
+    "pyarrow": ["operators.readers.table", "cli"],
     "ray": ["cli"],
     "rich": ["cli"],
     "soundfile": ["operators.decoders", "cli"],

@@ -234,6 +234,8 @@ class _Attempt:
         context = OpContext(
             node.site, provenance, self.members, resources, plan.keys.get(node), state, memo
         )
+        if node.reader:
+            context.used = [bool(plan.takers.get((node, at))) for at in range(node.num_outputs)]
         if node.branch:
             context = context.take(values.rows(node.branch))
         if not len(context) and (node.branch or values.lack_a_type(node)):

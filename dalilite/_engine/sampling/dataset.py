@@ -6,7 +6,7 @@ Error messages, the manifest and the names of outputs all derive from those two.
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from dalilite._engine.batches.arrays import Array
@@ -28,17 +28,26 @@ class Dataset(ABC):
 
     Attributes:
         labels: Each sample's class, if that is known without reading it.
+        classes: The name of each label, if they have names.
         home: Where the dataset is, which tells two of equal `fingerprint` apart.
         has_own_names: Whether the names come from the data, and do not only count the samples.
         extra_prefetch: How many more samples should be in flight, because reading them takes long.
         passed_over: By suffix, how many files of the command line's INPUT are not of a wanted kind.
+        block_starts: If samples are cheap only in runs within blocks, such as row groups: each
+            block's first index, and then the number of all samples.
+        default_window: Among how many samples of such blocks to shuffle, unless all fit in memory.
+        most_open_blocks: How many blocks may be partly read at a time.
     """
 
     labels: Array | None = None
+    classes: Sequence[str] | None = None
     home: object = None
     has_own_names = True
     extra_prefetch = 0
     passed_over: Mapping[str, int] = MappingProxyType({})
+    block_starts: Array | None = None
+    default_window: int | None = None
+    most_open_blocks = 16
 
     @abstractmethod
     def __len__(self) -> int: ...

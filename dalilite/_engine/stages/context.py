@@ -1,6 +1,6 @@
 """What a set-up function is given besides its inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -48,6 +48,7 @@ class OpContext:
         members: Each row's number in the batch as it was planned, before anything was skipped.
         state: A reader's dataset.
         memo: Outlasts the attempts that a batch takes when samples are skipped.
+        used: For a reader, whether anything reads each output. It may give None for the others.
     """
 
     site: CallSite
@@ -57,6 +58,7 @@ class OpContext:
     key: np.uint64 | None
     state: Any
     memo: dict[Any, Any]
+    used: Sequence[bool] = ()
 
     @property
     def memory(self) -> Recycler:
@@ -74,7 +76,7 @@ class OpContext:
 
     def take(self, rows: Array) -> "OpContext":
         """The same turn, on a subset of the rows."""
-        rest = self.resources, self.key, self.state, self.memo
+        rest = self.resources, self.key, self.state, self.memo, self.used
         return OpContext(self.site, self.provenance.take(rows), self.members[rows], *rest)
 
     def reorder(self, rows: Array) -> None:

@@ -16,6 +16,7 @@ from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import DatasetChanged
 
+from . import patterns
 from .file_list import FileList, PathName, fingerprint_of
 from .listing import Listing
 from .reading import Parts, read_files
@@ -83,6 +84,8 @@ class Archives(Dataset):
         scan: Callable[[IO[bytes]], Contents],
         parse: Callable[[bytes, IO[bytes]], Contents] | None = None,
     ) -> None:
+        paths = patterns.expanded(paths, storage)
+        indices = indices and patterns.expanded(indices, storage)
         if indices and len(indices) != len(paths):
             raise ValueError(
                 f"expected an index for each of {len(paths)} files, got {len(indices)}"

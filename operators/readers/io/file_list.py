@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.stages.arguments import exclusive
 
-from . import urls
+from . import patterns, urls
 from .listing import Listing, Tree, in_list
 from .storage import Options, Storage
 from .urls import URL
@@ -26,7 +27,7 @@ HINTS = (
     "skip_cached_images",
     "tensor_init_bytes",
 )
-_REMOTE_PREFETCH = 256
+REMOTE_PREFETCH = 256
 _SPREAD = 16
 
 
@@ -49,7 +50,7 @@ class FileList(Dataset):
         absolute = folder if URL.match(folder) else Path(folder).absolute()
         self.folder = os.fsencode(urls.join(str(absolute), ""))
         self.home = self.folder if self.is_remote else os.path.realpath(self.folder)
-        self.extra_prefetch = _REMOTE_PREFETCH if self.is_remote else 0
+        self.extra_prefetch = REMOTE_PREFETCH if self.is_remote else 0
 
     def _names_a_url(self) -> bool:
         marks = re.finditer(b"://", self.listing.names.data)
@@ -108,8 +109,7 @@ def file_lister(
         root = os.fspath(file_root or "")
         storage = Storage(storage_options)
         if files is not None:
-            pairs = zip(map(os.fsencode, files), labels or range(len(files)), strict=True)
-            listing = Listing.of(pairs)
+            listing = Listing.of(_named(files, labels, root, storage))
             where = "files"
         elif file_list is not None:
             where = os.fspath(file_list)
@@ -123,6 +123,21 @@ def file_lister(
         return FileList(root, listing, storage)
 
     return listed
+
+
+def _named(
+    files: Sequence[PathName], labels: Sequence[int] | None, root: str, storage: Storage
+) -> Iterator[tuple[bytes, int]]:
+    """Each file with its label, or else its number. A pattern's files all get its label."""
+    numbers = itertools.count()
+    for place, name in enumerate(map(os.fsdecode, files)):
+        names = [name]
+        if "*" in name or "{" in name:
+            pattern = urls.join(root, name)
+            prefix = pattern.removesuffix(name) if pattern.endswith(name) else ""
+            names = [path.removeprefix(prefix) for path in patterns.expanded([pattern], storage)]
+        for one in names:
+            yield os.fsencode(one), labels[place] if labels else next(numbers)
 
 
 def fingerprint_of(*arrays: Any) -> str:

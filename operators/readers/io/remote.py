@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 
 from .urls import Address
@@ -93,6 +94,14 @@ class Remote:
         except Exception as error:
             return error
 
+    def size(self, url: str) -> int:
+        """A file's size in bytes."""
+        with self._turn if self._origin.is_chain else nullcontext():
+            size = self.system.size(self.path(url))
+        if size is None:
+            raise ConnectionError(f"the server does not tell the size of {url}")
+        return size
+
     def open(self, url: str) -> IO[bytes]:
         """A file to read from, and to seek in. Those of a chain are for one thread at a time."""
         path = self.path(url)
@@ -129,6 +138,12 @@ class Remote:
             path = name.strip("/")
             if path and path.startswith(prefix):
                 yield Entry(os.fsencode(path.removeprefix(prefix)), is_folder or name.endswith("/"))
+
+    def files_in(self, url: str, is_litter: Callable[[bytes], bool]) -> list[bytes]:
+        """The names of the files in one folder."""
+        paths = (one["name"] for one in self._list(self.path(url)) if one["type"] != "directory")
+        names = {os.fsencode(path.rpartition("/")[2]) for path in paths}
+        return [name for name in names if name and not is_litter(name)]
 
     def _list(self, folder: str) -> list[dict[str, Any]]:
         try:

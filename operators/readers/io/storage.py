@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import IO, Any
 
 from dalilite._engine.stages.faults import AccessLost, Fault, fault_of_request
@@ -53,10 +54,29 @@ class Storage:
             with open(path, "rb") as file:
                 file.seek(start)
                 return file.read(size)
-        (answer,) = self.read([Request(path, start, start + size)])
+        return self._read_one(Request(path, start, start + size)) if size else b""
+
+    def read_whole(self, path: str) -> bytes:
+        """All bytes of a file."""
+        return self._read_one(Request(path)) if URL.match(path) else Path(path).read_bytes()
+
+    def _read_one(self, request: Request) -> bytes:
+        (answer,) = self.read([request])
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    def size(self, path: str) -> int:
+        """A file's size in bytes."""
+        if not URL.match(path):
+            return os.path.getsize(path)
+        try:
+            return self.remote(path).size(path)
+        except ImportError:
+            raise
+        except Exception:
+            self._read_one(Request(path, 0, 1))  # This waits out a hiccup, or names the cause.
+            return self.remote(path).size(path)
 
     def scanner(
         self, root: str, is_litter: Callable[[bytes], bool]

@@ -1,0 +1,5 @@
+"""`fn.readers.table`. Only `reader` can be imported without PyArrow."""
+
+from .reader import table
+
+__all__ = ["table"]

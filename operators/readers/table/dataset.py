@@ -1,0 +1,306 @@
+"""A table's rows as a dataset: which rows are samples, and what each is called."""
+
+import functools
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.pool.processes import ProcessOptions
+from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.stages.context import OpContext
+from dalilite._engine.stages.sample_cache import Unread
+
+from ..io import urls
+from ..io.file_list import REMOTE_PREFETCH, FileList, PathName, fingerprint_of
+from ..io.listing import Listing
+from ..io.storage import Storage
+from ..io.urls import URL
+from . import scans
+from .cells import Content, Mark
+from .columns import Column, Role
+from .fetching import Fetcher
+from .kinds import Kinds
+from .shards import Reading, Shards
+
+_BATCHES_IN_FLIGHT = 4
+_REMOTE_READERS = 16
+_SCANNED_AT_ONCE = 1 << 16
+_MOST_HASHED_BYTES = 1 << 30
+
+
+class Table(Dataset):
+    """The rows that `where` keeps. A *sample* is such a row, and has an index among them.
+
+    Attributes:
+        columns: The reader's outputs.
+        label_column: The one that gives `labels` and `classes`, if there is one.
+        fetcher: What reads the columns.
+    """
+
+    def __init__(
+        self,
+        shards: Shards,
+        columns: Sequence[Column],
+        file_root: PathName | None,
+        where: Any,
+        storage: Storage,
+        sampling: Sampling,
+    ) -> None:
+        self.shards = shards
+        self.columns = columns
+        self._selection = scans.selected_rows(shards, where)
+        if not len(self):
+            rows = "no row for which where holds" if shards.starts[-1] else "no rows"
+            raise ValueError(f"{shards.name(0)} has {rows}")
+        shards.keep_as_typed([one.top for one in columns if one.role is not Role.VALUES])
+        self._window = 0
+        if blocks := shards.blocks([one.top for one in columns], self._selection):
+            self.block_starts, self.default_window, self.most_open_blocks = blocks
+            self._window = (self.default_window or 0) if sampling.shuffles else 0
+            if sampling.draws and self.default_window:
+                raise ValueError(
+                    "sample_weights and class_balanced draw from all rows, and these Parquet files "
+                    "are too large to keep in memory; choose fewer columns, or give the table as "
+                    "Arrow files or a Hugging Face dataset"
+                )
+
+        self._storage = storage
+        self._roots = self._file_roots(file_root)
+        self.kinds = Kinds(shards)
+        self._categories = {
+            one: self._category_keys(one) for one in columns if self._is_renumbered(one)
+        }
+        self._name_column = next((one for one in columns if one.role is Role.PATHS), None)
+        self.label_column = self._label_column()
+        if self.label_column is not None:
+            names = self._categories.get(self.label_column) or self.label_column.stored_names
+            self.classes = names and list(names)
+        self._make_fetcher(batch_size=1)
+
+        files = shards.files
+        # Readers of other columns of one table are no twins, and so stay paired.
+        self.home = files and tuple(map(files.path, range(len(files)))), tuple(columns)
+        self.has_own_names = self._name_column is not None and blocks is None
+        is_remote = any(map(URL.match, self._roots)) or (blocks and files and files.is_remote)
+        self.extra_prefetch = REMOTE_PREFETCH if is_remote or URL.match(self._first_path()) else 0
+
+    def start(self, workers: ProcessOptions) -> None:
+        self._make_fetcher(workers.batch_size)
+
+    def _make_fetcher(self, batch_size: int) -> None:
+        reading = Reading(self._window, _BATCHES_IN_FLIGHT * batch_size + self.extra_prefetch)
+        files = self.shards.files
+        is_remote = self.block_starts is not None and files is not None and files.is_remote
+        tops = {one.top for one in self.columns}
+        self.fetcher = Fetcher(
+            {top: self.shards.pieces(top, self._selection, reading) for top in tops},
+            self.kinds,
+            {
+                column: {key: number for number, key in enumerate(keys)}
+                for column, keys in self._categories.items()
+            },
+            ThreadPoolExecutor(_REMOTE_READERS, "dalilite-table") if is_remote else None,
+        )
+
+    def _file_roots(self, file_root: PathName | None) -> list[str]:
+        """The absolute folder or the URL that paths start at: one for all, or each shard's."""
+        files = self.shards.files
+        if file_root is not None or files is None:
+            root = os.fspath(file_root or "")
+            return [root if URL.match(root) else os.path.abspath(root)]
+        roots = [urls.parent(files.path(shard)) for shard in range(len(files))]
+        return roots[:1] if len(set(roots)) == 1 else roots
+
+    def _first_path(self) -> str:
+        return self.name(0) if self.has_own_names else ""
+
+    @staticmethod
+    def _is_renumbered(column: Column) -> bool:
+        """A ``ClassLabel`` has its numbers already, unless the user gives others."""
+        return column.role is Role.CATEGORIES and not (column.stored_names and not column.names)
+
+    def _category_keys(self, column: Column) -> list[str]:
+        _ = self.kinds[column]  # This raises if it cannot hold categories.
+        if column.names is not None:
+            return scans.given_keys(column)
+        shards = self.shards
+
+        def keys_of(shard: int) -> set[str]:
+            if column.top not in shards.schemas[shard].names:
+                return set()
+            return scans.keys_in(shards.chunks(shard, column.top), column)
+
+        keys: set[str] = set()
+        for found in shards.each(keys_of):
+            keys |= found
+        return scans.in_sorted_order(keys)
+
+    def _label_column(self) -> Column | None:
+        """The first of the categories, or else a ``ClassLabel``, or else whole numbers so named."""
+        candidates = [
+            *(one for one in self.columns if one.role is Role.CATEGORIES),
+            *(one for one in self.columns if one.stored_names),
+        ]
+        named = (one for one in self.columns if one.path == ("label",) and self.kinds.can_read(one))
+        candidates += (one for one in named if self.kinds[one].is_whole_number)
+        return min(candidates, key=lambda one: self.kinds[one].ndim > 0, default=None)
+
+    def __len__(self) -> int:
+        return int(self.shards.starts[-1]) if self._selection is None else len(self._selection)
+
+    def _shards_of(self, indices: Array | int) -> tuple[Any, Any]:
+        """Each sample's shard, and its row in that."""
+        rows = indices if self._selection is None else self._selection[indices]
+        shards = self.shards.starts.searchsorted(rows, "right") - 1
+        return shards, rows - self.shards.starts[shards]
+
+    def _row_name(self, index: int) -> str:
+        if self.shards.files is None:
+            return f"row {self._shown_row(index)}"
+        shard, row = self._shards_of(index)
+        return f"{self.shards.name(shard)}:{row}"
+
+    def _shown_row(self, index: int) -> int:
+        """The number by which the user finds a row: ``dataset[7]`` follows the dataset's order."""
+        row = self._shards_of(index)[1]
+        order = self.shards.order
+        if order is None:
+            return row
+        return index if order is self._selection else int(np.argmax(order == row))
+
+    def path_in(self, column: Column | None, index: int) -> str | None:
+        """The path in a sample's cell, if it holds one."""
+        return None if column is None else self.fetcher.path_in(column, index)
+
+    def name(self, index: int) -> str:
+        return self.path_in(self._name_column, index) or self._row_name(index)
+
+    def locate(self, index: int) -> str:
+        shard, row = self._shards_of(index)
+        if shard in self.shards.damaged:
+            return self.shards.name(shard)
+        line = self.shards.line(shard, row)
+        path = self.path_in(self._name_column, index)
+        details = ", ".join(filter(None, [f"line {line}" if line else None, path]))
+        place = f"row {self._shown_row(index)} of {self.shards.name(shard)}"
+        return f"{place} ({details})" if details else place
+
+    def output_name(self, index: int) -> str:
+        if path := self.path_in(self._name_column, index):
+            return path.partition("://")[2] if URL.match(path) else path
+        shard, row = self._shards_of(index)
+        return f"{os.path.basename(self.shards.name(shard))}/{row}"
+
+    @functools.cached_property
+    def _shard_stamps(self) -> list[object]:
+        files = self.shards.files
+        if files is None or files.is_remote:
+            return [self.fingerprint] * len(self.shards.schemas)
+        return [files.stamp(shard) for shard in range(len(files))]
+
+    def stamp(self, index: int) -> object:
+        shard, row = self._shards_of(index)
+        columns = (one for one in self.columns if one.role is Role.PATHS)
+        paths = [path for one in columns if (path := self.path_in(one, index)) and "\0" not in path]
+        named = self.named_files(paths, np.full(len(paths), index))
+        stamps = list(map(named.stamp, range(len(paths))))
+        return self._shard_stamps[shard], int(row), stamps, self._categories_digest
+
+    @functools.cached_property
+    def _categories_digest(self) -> str:
+        return fingerprint_of(ascii(list(self._categories.values())).encode())
+
+    def named_files(self, paths: Sequence[str], indices: Array) -> FileList:
+        """The files that some samples name."""
+        root = self._roots[0]
+        if len(self._roots) > 1:
+            shards = self._shards_of(indices)[0].tolist()
+            pairs = zip(shards, paths, strict=True)
+            root, paths = "", [urls.join(self._roots[shard], path) for shard, path in pairs]
+        return FileList(root, Listing.of((os.fsencode(path), 0) for path in paths), self._storage)
+
+    def _in_parts(self, column: Column) -> Iterator[tuple[Batch, Array | None]]:
+        """All samples of a column in their order, with their marks."""
+        for start in range(0, len(self), _SCANNED_AT_ONCE):
+            indices = np.arange(start, min(start + _SCANNED_AT_ONCE, len(self)))
+            yield self.fetcher.cells_now(column, indices)
+
+    def whole_column(self, column: Column, *, for_bad_cells: int = 0) -> Array:
+        """The number in each sample's cell. Only this column is read."""
+        if self.kinds[column].ndim:
+            raise TypeError(f"expected one number in each row of {column}")
+        parts = [
+            batch.flat() if marks is None else np.where(marks, for_bad_cells, batch.flat())
+            for batch, marks in self._in_parts(column)
+        ]
+        return np.concatenate(parts)
+
+    @functools.cached_property
+    def labels(self) -> Array | None:  # type: ignore[override]
+        """Read when first asked for. A bad cell has the label -1."""
+        column = self.label_column
+        if column is None or self.kinds[column].ndim:
+            return None
+        return self.whole_column(column, for_bad_cells=-1)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        if (digest := self.shards.digest()) is None:
+            readable = filter(self.kinds.can_read, self.columns)
+            return fingerprint_of(np.array(list(map(self._checksum, readable)), np.int64))
+        return fingerprint_of(digest, b"" if self._selection is None else self._selection)
+
+    def _checksum(self, column: Column) -> int:
+        """Of a column in memory. Files count by their sizes, so that mapped ones stay on disk."""
+        checksum = 0
+        hashed_bytes = 0
+        for batch, marks in self._in_parts(column):
+            rows = np.arange(len(batch)) if marks is None else np.flatnonzero(marks < Mark.NULL)
+            checksum = zlib.crc32(np.column_stack([rows, batch.sizes[rows]]).data, checksum)
+            if self.kinds[column].content is Content.FILES:
+                rows = rows[:0] if marks is None else np.flatnonzero(marks == Mark.PATH)
+            hashed = batch.take(rows)
+            hashed_bytes += hashed.total * hashed.dtype.itemsize
+            if hashed_bytes <= _MOST_HASHED_BYTES:
+                checksum = zlib.crc32(hashed.flat().data, checksum)
+        return checksum
+
+    def read(self, context: OpContext) -> SetUp[list[Batch | Unread | None]]:
+        """A batch of each column that the pipeline uses, and None for the others."""
+        if not context.resources.skips:
+            for shard, error in self.shards.damaged.items():
+                raise ValueError(f"cannot read {self.shards.name(shard)}: {error}")
+        used = [one for one, is_used in zip(self.columns, context.used, strict=True) if is_used]
+        outputs: dict[Column, Batch | Unread] = {}
+        for column in used if context.resources.cache else ():
+            if self.kinds[column].content is Content.FILES:
+                outputs[column] = _UnreadColumn(self, context, column)
+        rest = [column for column in used if column not in outputs]
+        batches = yield from self.fetcher.batches(context, rest, self.named_files)
+        outputs.update(zip(rest, batches, strict=True))
+        return [outputs.get(column) for column in self.columns]
+
+
+class _UnreadColumn(Unread):
+    def __init__(self, table: Table, context: OpContext, column: Column) -> None:
+        super().__init__(np.zeros((len(context), 1), np.int64), np.uint8)
+        self._table = table
+        self._context = context
+        self._column = column
+
+    def compute(self) -> SetUp[Batch]:
+        return self.only(np.arange(len(self)))
+
+    def only(self, rows: Array) -> SetUp[Batch]:
+        table = self._table
+        part = self._context.take(rows)
+        (batch,) = yield from table.fetcher.batches(part, [self._column], table.named_files)
+        return batch
