@@ -1,4 +1,4 @@
-"""Whole networks of torchvision, as pipeline stages and as PyTorch's experts would run them."""
+"""torchvision's networks as pipeline stages, and as experts of PyTorch and OpenVINO run them."""
 
 import copy
 import itertools
@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
+import openvino
 import torch
 import torchvision
 from torch import fx, nn
@@ -86,6 +87,29 @@ def _their_steps(model: nn.Module, batches: Step) -> dict[str, Step]:
     return {"PyTorch": running(folded), "torch.compile": running(compiled)}
 
 
+def _openvino_steps(model: nn.Module, images: np.ndarray) -> dict[str, Step]:
+    """In float32: the whole batch on both threads, and a stream of a few images on each thread."""
+    converted = openvino.convert_model(model, example_input=torch.from_numpy(images[:1]))
+
+    def running(streams: int, images_per_request: int) -> Step:
+        converted.reshape([images_per_request, *images.shape[1:]])
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",  # Its default is bfloat16, where the CPU has that.
+            "INFERENCE_NUM_THREADS": 2,
+            "NUM_STREAMS": streams,
+        }
+        requests = openvino.AsyncInferQueue(openvino.compile_model(converted, "CPU", options))
+
+        def step() -> None:
+            for first in range(0, len(images), images_per_request):
+                requests.start_async(images[first : first + images_per_request], share_inputs=True)
+            requests.wait_all()
+
+        return step
+
+    return {"OpenVINO": running(1, len(images)), "OpenVINO streams": running(2, 4)}
+
+
 def from_files(name: str, root: str) -> dict[str, Step]:
     """JPEG files to logits."""
     model = _model(name)
@@ -110,4 +134,4 @@ def from_memory(name: str) -> dict[str, Step]:
     steps = {"dalilite": ours.run} | _their_steps(model, lambda: images.permute(0, 3, 1, 2))
     logits, expected = np.asarray(ours.run()[0]), steps["PyTorch"]().numpy()
     np.testing.assert_allclose(logits, expected, atol=1e-4 * abs(expected).max())
-    return steps
+    return steps | _openvino_steps(model, images.permute(0, 3, 1, 2).contiguous().numpy())

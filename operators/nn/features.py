@@ -1,10 +1,11 @@
 """A batch on its way from one `fn.nn` stage to the next.
 
-Whatever layout its samples claim, it stays NHWC in memory until the chain ends. A convolution
-waits until its output is needed, so that later stages can be folded into its epilogue.
+Whatever layout its samples claim, it stays NHWC in memory until the chain ends. Convolutions and
+poolings wait until their output is needed, so that later stages can be folded into an epilogue, and
+consecutive layers can run depth first.
 """
 
-from collections.abc import Callable
+import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,18 +21,14 @@ from ..tensor.rearrange import transposed
 from .kernels.channel_maps import add_arrays
 from .kernels.epilogue import Epilogue
 from .kernels.maps import Maps
+from .layers.sequence import Layer, run_layers
 
 
 class Pending(NamedTuple):
-    """A layer that has not run yet.
+    """Maps, and the layers that they have yet to go through."""
 
-    Attributes:
-        run: Computes the layer's output with an epilogue: as NCHW if its flag is set, else as NHWC.
-        epilogue: What has been folded into the layer so far; None if it takes no epilogue.
-    """
-
-    run: Callable[[Epilogue, bool], SetUp[Maps]]
-    epilogue: Epilogue | None
+    source: Maps
+    layers: tuple[Layer, ...]
 
 
 class Features(Summand):
@@ -73,14 +70,25 @@ class Features(Summand):
 
     def holding(self, content: Maps | Pending, shape: tuple[int, ...] | None = None) -> Self:
         """Other values of the same type and layout, and by default of the same shape."""
-        shape = self.shape if shape is None else shape
+        if shape is None:
+            twin = copy.copy(self)
+            twin._content = content
+            return twin
         return type(self)(self._context, shape, self.dtype, self.layout, self.planar, content)
 
+    def then(self, layer: Layer) -> Self:
+        """The pending output of one more layer."""
+        images = Maps.shape_of((len(self._context), *self.shape), self.planar)
+        shape = Maps.array_shape(layer.operation.output_shape(images), self.planar)[1:]
+        content = self._content
+        source, layers = content if isinstance(content, Pending) else (content, ())
+        return self.holding(Pending(source, (*layers, layer)), shape)
+
     def maps(self, planar: bool = False) -> SetUp[Maps]:
-        """The values, in either layout. A pending layer gives NCHW if `planar`, and else NHWC."""
+        """The values, in either layout. Pending layers give NCHW if `planar`, and else NHWC."""
         if isinstance(self._content, Pending):
-            run, epilogue = self._content
-            self._content = yield from run(epilogue or Epilogue(), planar)
+            source, layers = self._content
+            self._content = yield from run_layers(self._context.resources, source, layers, planar)
         return self._content
 
     def shared(self) -> SetUp[Self]:
@@ -101,12 +109,12 @@ class Features(Summand):
 
     @property
     def _epilogue(self) -> Epilogue | None:
-        """The pending layer's, if there is such a layer and it takes one."""
-        return self._content.epilogue if isinstance(self._content, Pending) else None
+        """The last pending layer's, if there is such a layer and it takes one."""
+        return self._content.layers[-1].epilogue if isinstance(self._content, Pending) else None
 
     @property
     def _affine_epilogue(self) -> Epilogue | None:
-        """The pending layer's, if it only scales and shifts so far."""
+        """The last pending layer's, if it only scales and shifts so far."""
         epilogue = self._epilogue
         if epilogue is None or epilogue.clamps or epilogue.addend is not None:
             return None
@@ -114,10 +122,11 @@ class Features(Summand):
 
     def _with_epilogue(self, epilogue: Epilogue) -> Self:
         assert isinstance(self._content, Pending)
-        return self.holding(self._content._replace(epilogue=epilogue))
+        source, (*earlier, last) = self._content
+        return self.holding(Pending(source, (*earlier, last._replace(epilogue=epilogue))))
 
     def fold_affine(self, scale: Array | None, shift: Array) -> Self | None:
-        """``x * scale + shift``, if that can be folded into a pending layer."""
+        """``x * scale + shift``, if that can be folded into a pending layer. Both have its type."""
         earlier = self._affine_epilogue
         if earlier is None:
             return None
@@ -125,8 +134,7 @@ class Features(Summand):
             shift = shift + (earlier.shift if scale is None else earlier.shift * scale)
         if earlier.scale is not None:
             scale = earlier.scale if scale is None else earlier.scale * scale
-        scale = None if scale is None else scale.astype(self.dtype)
-        return self._with_epilogue(Epilogue(scale, shift.astype(self.dtype)))
+        return self._with_epilogue(Epilogue(scale, shift))
 
     def fold_rectifier(self, high: float) -> Self | None:
         """`x` limited to ``[0, high]``, if that can be folded into a pending layer."""

@@ -15,21 +15,21 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import OpContext
 
 from .conv.algorithms import Filters
-from .features import Features, Pending
+from .features import Features
 from .kernels.channel_maps import biased, map_channels, rectify
 from .kernels.epilogue import Epilogue
 from .kernels.maps import FLOATS, WITH_HALVES, Maps, parameter
 from .kernels.microkernel import MAXIMUM, SUM
-from .kernels.tiles import NHWC
 from .kernels.window import Padding, Size
 from .layers.batch_norm import BatchNorm
 from .layers.convolution import Convolution
 from .layers.linear import fully_connected
 from .layers.lrn import Lrn
 from .layers.pooling import Pooling
+from .layers.sequence import Layer
 
 Layout = Literal["NCHW", "NHWC"] | None
-_Layer = Callable[[OpContext, Features], SetUp[Features | Batch]]
+_Layer = Callable[[OpContext, Features], Features | SetUp[Features | Batch]]
 _stage = operator(family="fn.nn")
 
 
@@ -79,7 +79,8 @@ def _set_up(
         x = yield from x.compute()
     if isinstance(x, Batch):
         x = yield from Features.of(context, x, planar)
-    return (yield from layer(context, x))
+    output = layer(context, x)
+    return output if isinstance(output, Features) else (yield from output)
 
 
 def _constant(name: str, values: Any) -> Array:
@@ -93,10 +94,6 @@ def _bias_by_dtype(bias: Any, weight: Array) -> dict[np.dtype[Any], Array | None
     if bias is None:
         return dict.fromkeys(FLOATS)
     return {dtype: parameter("bias", bias, dtype, weight.shape[:1]).copy() for dtype in FLOATS}
-
-
-def _pending_output(x: Features, shape: NHWC, layer: Pending) -> Features:
-    return x.holding(layer, Maps.array_shape(shape, x.planar)[1:])
 
 
 @_stage
@@ -125,22 +122,14 @@ def conv2d(
     convolution = Convolution.of(filters.weight.shape, stride, padding, dilation, groups)
     biases = _bias_by_dtype(bias, filters.weight)
 
-    def layer(context: OpContext, x: Features) -> SetUp[Features]:
-        maps = yield from x.maps()
-        run = functools.partial(convolution.forward, context.resources, maps, filters)
-        pending = Pending(run, Epilogue(shift=biases[x.dtype]))
-        return _pending_output(x, convolution.output_shape(maps.shape), pending)
+    def layer(context: OpContext, x: Features) -> Features:
+        return x.then(Layer(convolution, filters, Epilogue(shift=biases[x.dtype])))
 
     return _record(x, layer, layout)
 
 
-def _pool(pooling: Pooling, context: OpContext, x: Features) -> SetUp[Features]:
-    maps = yield from x.maps()
-
-    def run(_: Epilogue, planar: bool) -> SetUp[Maps]:
-        return pooling.forward(context.resources, maps, planar)
-
-    return _pending_output(x, pooling.output_shape(maps.shape), Pending(run, epilogue=None))
+def _pool(pooling: Pooling, context: OpContext, x: Features) -> Features:
+    return x.then(Layer(pooling))
 
 
 @_stage
@@ -218,11 +207,11 @@ def batch_norm(
             "a stage does not update running statistics; leave them out with training=True"
         )
     norm = BatchNorm.of(running_mean, running_var, weight, bias, training, eps)
-    affine = None if training else norm.affine()
+    affines = {} if training else {dtype: norm.affine(dtype) for dtype in FLOATS}
 
     def layer(context: OpContext, x: Features) -> SetUp[Features]:
         norm.require_channels(x.channels)
-        if affine and (folded := x.fold_affine(*affine)) is not None:
+        if affines and (folded := x.fold_affine(*affines[x.dtype])) is not None:
             return folded
         maps = yield from x.maps()
         measured = yield from norm.measured(maps)

@@ -8,6 +8,7 @@ from hypothesis import given
 from dalilite import nn
 from dalilite._engine.pool import work
 from dalilite._engine.pool.relay import Relay
+from dalilite.operators.nn.kernels.epilogue import STREAMED_BYTES
 from tests.helpers.guards import guarded
 from tests.helpers.layers import (
     LAYOUTS,
@@ -22,6 +23,11 @@ from tests.helpers.layers import (
 LAYERS = {
     "winograd": ((3, 40, 18, 21), (70, 40, 3, 3), {"padding": 1}),
     "winograd in groups": ((2, 96, 21, 18), (80, 48, 3, 3), {"groups": 2}),
+    "winograd 5x5": ((2, 40, 19, 22), (50, 40, 5, 5), {"padding": 2}),
+    "winograd 4x4": ((2, 40, 22, 21), (50, 40, 4, 4), {"padding": 1}),
+    "dilated past the edges": ((7, 20, 12, 13), (24, 20, 3, 3), {"padding": 5, "dilation": 5}),
+    "1x1 in groups": ((3, 40, 8, 10), (26, 20, 1, 1), {"groups": 2}),
+    "deep 1x1": ((2, 700, 8, 16), (9, 700, 1, 1), {}),
     "deep": ((1, 150, 9, 8), (20, 150, 5, 3), {"padding": 2, "stride": 2}),
     "1x1": ((2, 70, 30, 31), (130, 70, 1, 1), {}),
     "1x1 with a stride": ((2, 24, 9, 12), (40, 24, 1, 1), {"stride": 2}),
@@ -72,6 +78,19 @@ def test_float64_is_computed_in_float64(guard_pages, name):
     check(*LAYERS[name], "NCHW", np.float64)
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(
+    ("inputs", "weights"), [(2, (32, 2, 1, 1)), (32, (32, 1, 3, 3)), (32, (32, 32, 3, 3))]
+)
+def test_a_streamed_output_equals_that_of_each_image_alone(guard_pages, inputs, weights, layout):
+    x, weight = laid_out(normal(8, inputs, 176, 176), layout), normal(*weights)
+    options = {"padding": "same", "groups": inputs // weights[1], "layout": layout}
+    output = nn.conv2d(x, weight, normal(32), **options)
+    assert output[:1].nbytes < STREAMED_BYTES < output.nbytes
+    for index in range(len(x)):
+        assert_close(output[index], nn.conv2d(x[index, None], weight, normal(32), **options)[0])
+
+
 @pytest.mark.usefixtures("guard_pages")
 @given(convolutions(), LAYOUTS)
 def test_any_layer_matches_numpy(layer, layout):
@@ -114,10 +133,12 @@ def test_threads_do_not_change_a_bit(name, layout):
 
 
 @pytest.mark.parametrize("flaw", [np.nan, np.inf])
-def test_a_flaw_reaches_only_the_outputs_that_see_it(flaw):
-    shape, weights, options = LAYERS["winograd"]
+@pytest.mark.parametrize("pixel", [(6, 6), (-1, -1)])
+@pytest.mark.parametrize("name", ["winograd", "winograd 5x5"])
+def test_a_flaw_reaches_only_the_outputs_that_see_it(name, pixel, flaw):
+    shape, weights, options = LAYERS[name]
     x, weight = normal(*shape), normal(*weights)
-    x[1, 5, 6, 6] = flaw
+    x[1, 5, *pixel] = flaw
     assert_close(nn.conv2d(x, weight, **options), convolve(x, weight, **options))
 
 
@@ -151,7 +172,7 @@ def kernels_run(function):
 @pytest.mark.parametrize(
     ("mask", "kernels"),
     [
-        ((1, 0, 0), {"blocks", "direct"}),
+        ((1, 0, 0), {"direct"}),
         ((0, 1, 0), {"weight_gradient"}),
         ((0, 0, 1), {"channel_sums"}),
     ],
@@ -167,6 +188,7 @@ def test_only_the_gradients_asked_for_are_computed(mask, kernels):
     ("shape", "weights", "groups", "algorithm"),
     [
         ((1, 64, 56, 56), (64, 64, 3, 3), 1, "winograd"),
+        ((1, 64, 56, 56), (64, 64, 5, 5), 1, "winograd"),
         ((1, 512, 7, 7), (512, 512, 3, 3), 1, "direct"),
         ((1, 96, 56, 56), (96, 1, 3, 3), 96, "depthwise"),
     ],

@@ -63,6 +63,22 @@ def test_max_pooling_keeps_nan_and_ignores_its_padding(guard_pages, size, layout
     np.testing.assert_array_equal(actual, laid_out(windows.max((4, 5)), layout))
 
 
+@pytest.mark.parametrize("shape", [(3, 19, 7, 7), (2, 1, 40, 41), (2, 600, 3, 6), (1, 5, 1, 1)])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_global_pooling_matches_numpy(guard_pages, shape, layout):
+    x, grad = -1 - abs(normal(*shape)), normal(*shape[:2], 1, 1)
+    x[0, 0, -1, -1] = np.nan
+    arguments = guarded(laid_out(x, layout)), shape[2:]
+
+    largest = nn.max_pool2d(*arguments, layout=layout)
+    mean = nn.avg_pool2d(*arguments, layout=layout)
+    dx = nn.avg_pool2d_backward(guarded(laid_out(grad, layout)), *arguments, layout=layout)
+
+    np.testing.assert_array_equal(largest, laid_out(x.max((2, 3), keepdims=True), layout))
+    assert_close(mean, laid_out(x.mean((2, 3), float, keepdims=True), layout))
+    assert_close(dx, laid_out(np.broadcast_to(grad / x[0, 0].size, shape), layout))
+
+
 def test_relus_keep_nan_and_infinity():
     x = np.float32([-np.inf, -1, 0, 3, 6, 7, np.inf, np.nan])
     np.testing.assert_array_equal(nn.relu(x), np.maximum(x, 0))
@@ -84,7 +100,9 @@ def test_batch_norm_stays_accurate_around_a_large_mean():
     assert_close(running[1], 0.9 + 0.1 * exact.var((0, 2, 3), ddof=1))
 
 
-@pytest.mark.parametrize("shape", [(1, 700), (5, 700), (3, 40, 700), (700,), (0, 700)])
+@pytest.mark.parametrize(
+    "shape", [(1, 700), (5, 700), (20, 700), (3, 40, 700), (200, 700), (700,), (0, 700)]
+)
 def test_linear_matches_numpy(guard_pages, shape):
     x, weight, bias = guarded(normal(*shape)), guarded(normal(37, 700)), normal(37)
     grad, rows = normal(*shape[:-1], 37), x.reshape(-1, 700).astype(float)

@@ -1,23 +1,30 @@
 """The choice of an algorithm for a problem, and the weights in the form that it needs."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
+from dalilite._jit import align_up
 
-from ..kernels.epilogue import Epilogue
+from ..kernels.epilogue import Epilogue, should_stream
 from ..kernels.launch import Launch
+from ..kernels.matmul import Matmul, matmul
 from . import winograd
 from .depthwise import plan_runs
-from .direct import plan_direct
-from .filters import pack_filters
+from .direct import jobs_should_pack, plan_direct
+from .filters import FilterLayout, pack_filters, unpacked
 from .problem import ConvProblem
 from .runs import RunVariant
 
 _Packer = Callable[[Resources, ConvProblem, Array], SetUp[Array]]
+
+_TRANSPOSITION_COST = 18
+"""Of one element, in the micro-kernel's multiplications of one element."""
 
 
 class Filters:
@@ -32,19 +39,58 @@ class Filters:
         self.reused = reused
         self._packed: dict[object, Array] = {}
 
+    def converted(self, dtype: np.dtype[Any]) -> Array:
+        """The weights as they are, in the type of the input."""
+        if dtype not in self._packed:
+            self._packed[dtype] = self.weight.astype(dtype, copy=False)
+        return self._packed[dtype]
+
     def packed(self, resources: Resources, problem: ConvProblem, pack: _Packer) -> SetUp[Array]:
         """What `pack` makes of the weights."""
         key = pack, problem.microkernel
         if key not in self._packed:
-            weight = self.weight.astype(problem.microkernel.dtype, copy=False)
+            weight = self.converted(problem.microkernel.dtype)
             self._packed[key] = yield from pack(resources, problem, weight)
         return self._packed[key]
 
 
-def plan_tap_by_tap(problem: ConvProblem, threads: int) -> Launch:
+def plan_tap_by_tap(problem: ConvProblem, threads: int, jobs_pack: bool = False) -> Launch:
     """The work by the fastest algorithm that sums, or compares, the taps as they are."""
     plan = plan_runs if RunVariant.of(problem) else plan_direct
-    return plan(problem, threads)
+    return plan(problem, threads, jobs_pack)
+
+
+def streams_to(problem: ConvProblem, target: Array) -> bool:
+    """Whether a job's epilogue should stream. A planar target's results first go to a buffer."""
+    return not problem.target.is_planar and should_stream(target, problem.section_channels)
+
+
+@functools.lru_cache(512)
+def _as_matmul(problem: ConvProblem) -> Matmul | None:
+    """A 1x1 problem in NCHW as a product with pixels in the lanes, if that is the faster way."""
+    is_pointwise = all((one.taps, one.stride, one.before) == (1, 1, 0) for one in problem.window)
+    is_planar = all(
+        view.is_planar or view.shape.c == 1 for view in (problem.source, problem.target)
+    )
+    if not (is_pointwise and is_planar and problem.is_dense):
+        return None
+    images, height, width, _ = problem.target.shape
+    pixels = height * width
+    # Each way's time, as a multiple of that for the multiplications that count.
+    with_pixels_in_lanes = align_up(pixels, problem.lanes) / pixels
+    with_channels_in_lanes = align_up(problem.outputs, problem.lanes) / problem.outputs
+    with_channels_in_lanes += _TRANSPOSITION_COST * (1 / problem.inputs + 1 / problem.outputs)
+    if with_pixels_in_lanes > with_channels_in_lanes:
+        return None
+    return Matmul(
+        dtype=problem.microkernel.dtype,
+        matrices=images * problem.groups,
+        m=problem.outputs,
+        k=problem.inputs,
+        n=pixels,
+        groups=problem.groups,
+        a_plane_pitch=FilterLayout.of(problem).pitches.c if problem.transposed else 0,
+    )
 
 
 def convolve(
@@ -56,13 +102,26 @@ def convolve(
     epilogue: Epilogue,
 ) -> SetUp[None]:
     """Fill `target`, which is not empty."""
-    arrays = {"source": source, "target": target, **epilogue._asdict()}
+    threads = resources.threads
+    if epilogue.is_bias_only and (shapes := _as_matmul(problem)):
+        if problem.transposed:
+            weights = yield from filters.packed(resources, problem, pack_filters)
+        else:
+            weights = filters.converted(source.dtype)
+        yield matmul(resources, shapes, weights, source, target, epilogue.shift)
+        return
+    fields = epilogue._asdict()
+    fields.update(source=source, target=target, streams=streams_to(problem, target))
     if winograd.is_faster(problem, filters.reused):
         points = yield from filters.packed(resources, problem, winograd.transform_filters)
-        work = winograd.plan_winograd(problem, resources.threads).on(weights=points, **arrays)
+        work = winograd.plan_winograd(problem, threads).on(weights=points, **fields)
         yield work
         if not np.count_nonzero(work.status):
             return
         # A job met NaN or infinity, which must reach only the pixels whose windows see it.
-    weights = yield from filters.packed(resources, problem, pack_filters)
-    yield plan_tap_by_tap(problem, resources.threads).on(weights=weights, **arrays)
+    jobs_pack = not filters.reused and (problem.is_depthwise or jobs_should_pack(problem, threads))
+    if jobs_pack:
+        weights = unpacked(problem, filters.weight)
+    else:
+        weights = yield from filters.packed(resources, problem, pack_filters)
+    yield plan_tap_by_tap(problem, threads, jobs_pack).on(weights=weights, **fields)

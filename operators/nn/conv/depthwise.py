@@ -20,7 +20,7 @@ from dalilite._jit.values import constant
 from dalilite._jit.vector import load_first, minimum, multiply_add, where
 
 from ..kernels.blocks import pack_box
-from ..kernels.epilogue import apply_epilogue, store_tile
+from ..kernels.epilogue import apply_epilogue, store_tile, stream_tile
 from ..kernels.launch import Launch
 from ..kernels.microkernel import LANEWISE, identity, pool_step
 from ..kernels.tiles import (
@@ -33,7 +33,7 @@ from ..kernels.tiles import (
     tile_at,
     with_channels,
 )
-from .filters import FilterLayout
+from .filters import FilterLayout, open_filters
 from .problem import ConvProblem
 from .runs import (
     RUN_FIELDS,
@@ -96,33 +96,39 @@ def _convolve_run(
             sums = _add_filter_row(sums, row, row_offset, weights + weight_offset, variant)
     pixels = _pixel_pointers(run.start, run.pixel_pitch, run.pixels_left, variant)
     sums = apply_epilogue(job, sums, pixels, 0, run.first_channel, row.channels, variant)
-    store_tile(sums, pixels, 0, row.channels)
+    if job.streams:
+        stream_tile(sums, pixels, 0)
+    else:
+        store_tile(sums, pixels, 0, row.channels)
 
 
 _convolve_runs = for_each_run(_convolve_run)
 
 
-@pool_kernel(*RUN_FIELDS, tiling=TILING_FIELD, weights=ADDRESS)
+@pool_kernel(
+    *RUN_FIELDS,
+)
 def _convolve_tile(job: JobRecord, thread: Thread, variant: RunVariant) -> int:
     buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffer_elements)
     source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+    weight_buffer, free = take_scratch(free, variant.dtype, job.weight_buffer_elements)
     cells = tile_at(job.tiling, thread.row)
     top = cells.corner.h * job.phases_h
     height = min(cells.size.h * job.phases_h, job.target_view.shape.h - top)
     corner = NHWC(cells.corner.n, top, 0, cells.corner.c)
     size = NHWC(cells.size.n, height, job.target_view.shape.w, cells.size.c)
     results = open_target(job, buffer, Box(corner, size), variant)
-    weights = pointer(job.weights, variant.dtype)
+    weights = open_filters(job, weight_buffer, 0, corner.c, size.c, variant)
     _convolve_runs(job, cells, source_copy, results, size, weights, variant)
     close_target(job, results, Box(corner, size), variant)
     return 0
 
 
 @functools.lru_cache(512)
-def plan_runs(problem: ConvProblem, threads: int) -> Launch:
+def plan_runs(problem: ConvProblem, threads: int, jobs_pack: bool) -> Launch:
     """As `plan_direct`, for a problem that has a `RunVariant`."""
     tiling = Tiling(problem.cells._replace(c=problem.target.shape.c), run_tile(problem, threads))
-    return run_launch(_convolve_tile, problem, tiling.tile, tiling.tiles, {"tiling": tiling})
+    return run_launch(_convolve_tile, problem, tiling.tile, jobs_pack, {"tiling": tiling})
 
 
 @fragment
@@ -173,21 +179,20 @@ _sum_runs = for_each_run(_sum_run)
 
 @pool_kernel(
     *RUN_FIELDS,
-    tiling=TILING_FIELD,  # Its n counts parts, and its c channels.
     pixel_tiling=TILING_FIELD,
     pixel_tiles="i8",
     parts=ADDRESS,
     part_elements="i8",
 )
 def _sum_part(job: JobRecord, thread: Thread, variant: RunVariant) -> int:
-    # The job's target is only read: it is the gradient of the output.
+    # The job's target is only read: it is the gradient of the output. The tiling's n counts parts.
     buffer, free = take_scratch(thread.scratch, variant.dtype, job.buffer_elements)
     source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
     corner, size = tile_at(job.tiling, thread.row)
     part = corner.n
     sums = pointer(job.parts, variant.dtype) + part * job.part_elements
-    first_plane = sums + corner.c // variant.lanes * job.weight_plane_pitch
-    clear(first_plane, ceil_div(size.c, variant.lanes) * job.weight_plane_pitch)
+    sums += corner.c // variant.lanes * job.weight_pitches.c
+    clear(sums, ceil_div(size.c, variant.lanes) * job.weight_pitches.c)
 
     first_tile = part * job.pixel_tiles // job.tiling.whole.n
     end_tile = (part + 1) * job.pixel_tiles // job.tiling.whole.n
@@ -230,6 +235,4 @@ def plan_run_parts(problem: ConvProblem, threads: int) -> tuple[Launch, int]:
         "pixel_tiles": pixel_tiling.tiles,
         "part_elements": FilterLayout.of(problem).elements,
     }
-    return run_launch(
-        _sum_part, problem, tile._replace(c=tiling.tile.c), tiling.tiles, fields
-    ), parts
+    return run_launch(_sum_part, problem, tile._replace(c=tiling.tile.c), False, fields), parts

@@ -4,12 +4,11 @@ The loops, from the outside in:
 
 1. Tiles of cells, and perhaps of channels. Each is a job, and its A stays in the second cache.
 2. Panels of the tile's channels. Each has its own packed B.
-3. Phases. Each has its own pixels (the rows of the GEMM) and its own taps (the steps of k).
+3. Regions. Each has its own pixels (the rows of the GEMM) and its own taps (the steps of k).
 4. The micro-kernel's loops: blocks of k, register tiles of rows, and steps of k.
 """
 
 import functools
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +21,12 @@ from dalilite._jit import (
     Ptr,
     Thread,
     Variant,
+    align_up,
     ceil_div,
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import pointer, take_scratch
+from dalilite._jit.machine import pointer, record_at, take_scratch
 from dalilite._jit.target import IS_WIDE
 
 from ..kernels.blocks import Blocks
@@ -35,39 +35,40 @@ from ..kernels.launch import Launch
 from ..kernels.microkernel import (
     DENSE,
     ENTRY,
-    IN_A,
     Gemm,
     MicroKernel,
+    contiguous_prefetch,
     list_pixels,
     multiply,
     pad_rows,
 )
 from ..kernels.tiles import (
     NHWC,
-    NHWC_FIELD,
-    TILING_FIELD,
     Box,
     Tiling,
     balanced_tiling,
     nhwc,
     offset_at,
-    offset_of,
     tile_at,
     with_channels,
 )
-from .filters import FilterLayout
+from .filters import FilterLayout, open_filters
+from .job import CONVOLUTION_FIELDS
 from .problem import ConvProblem
+from .regions import Region, regions_of
 from .source import (
-    SOURCE_FIELDS,
     SourcePlan,
     cell_strides,
+    extent_in_place,
     inputs_of,
+    is_compact,
     lanewise_operand,
     planes_for,
     read_source,
+    source_in_place,
     spread_planes,
 )
-from .target import TARGET_FIELDS, TargetPlan, close_target, open_target
+from .target import TargetPlan, close_target, open_target
 
 # About how many bytes of the second cache a tile takes. CPUs without AVX-512 have a smaller one.
 _DENSE_TILE_BYTES = 600_000 if IS_WIDE else 250_000
@@ -80,23 +81,42 @@ _MOST_CELLS = 4096
 _MOST_CACHED_WEIGHTS = 100_000
 """Any more elements do not stay in the second cache from tile to tile, and are prefetched."""
 
+_MOST_PACKINGS = 4
+"""Jobs pack their own weights only if at most this many pack each weight."""
+
+_REGION = np.dtype(
+    [
+        ("phase_y", "i8"),
+        ("phase_x", "i8"),
+        ("top", "i8"),  # The region's cells are from `top` and `left` up to `bottom` and `right`.
+        ("bottom", "i8"),
+        ("left", "i8"),
+        ("right", "i8"),
+        ("first_step", "i8"),
+        ("steps", "i8"),
+    ]
+)
+_REGION_BYTES = _REGION.itemsize
+_region_at = record_at(_REGION)
+
 
 class _RowTables(NamedTuple):
-    """For each phase, the table of its pixels in a tile, and how many entries that has."""
+    """The table of each region's pixels in a tile, padded and end to end; and each one's length."""
 
     entries: IntPtr
     counts: IntPtr
 
 
 class _Panel(NamedTuple):
-    """The operands of a panel's GEMMs, which its phases share.
+    """The operands of a panel's GEMMs, which its regions share.
 
     Attributes:
-        uncached_a: How many elements from `a` on are yet to come from memory.
+        uncached_a: The first of `uncached_elements` elements that are yet to come from memory.
     """
 
     a: Ptr
-    uncached_a: int
+    uncached_a: Ptr
+    uncached_elements: int
     b: Ptr
     c: Blocks
     first_channel: int
@@ -115,72 +135,80 @@ def _target_box(job: JobRecord, cells: Box) -> Box:
 
 
 @inlined
-def _list_rows(job: JobRecord, tables: _RowTables, pixels: NHWC, variant: Variant) -> None:
-    """Fill the tables for a box of the target, of size `pixels`."""
-    pitches = job.target_pitches
+def _list_rows(job: JobRecord, tables: _RowTables, cells: Box, variant: Variant) -> None:
+    """Fill the tables for a tile. Offsets count from the tile's first cell."""
+    corner, size = cells
+    a_strides = cell_strides(job)
+    pitches = nhwc(job.target_pitches)
     c_strides = NHWC(pitches.n, pitches.h * job.phases_h, pitches.w * job.phases_w, 0)
-    for phase in range(job.phases_h * job.phases_w):
-        y, x = divmod(phase, job.phases_w)
-        rows = ceil_div(pixels.h - y, job.phases_h)
-        columns = ceil_div(pixels.w - x, job.phases_w)
-        table = tables.entries + phase * job.row_table_words
-        count = list_pixels(table, NHWC(pixels.n, rows, columns, 1), cell_strides(job), c_strides)
+    table = tables.entries
+    for number in range(job.region_count):
+        region = _region_at(job.regions + number * _REGION_BYTES)
+        top = max(region.top - corner.h, 0)
+        left = max(region.left - corner.w, 0)
+        rows = min(region.bottom - corner.h, size.h) - top
+        columns = min(region.right - corner.w, size.w) - left
+        within_tile = Box(NHWC(0, top, left, 0), NHWC(size.n, rows, columns, 1))
+        count = list_pixels(table, within_tile, a_strides, c_strides)
         pad_rows(table, count, variant)
-        tables.counts[phase] = count
+        tables.counts[number] = count
+        table += ENTRY * align_up(count, variant.mr)
 
 
 @inlined
-def _multiply_phases(job: JobRecord, panel: _Panel, tables: _RowTables, variant: Variant) -> None:
-    phase_starts = pointer(job.phase_starts, np.int64)
-    for phase in range(job.phases_h * job.phases_w):
-        y, x = divmod(phase, job.phases_w)
+def _multiply_regions(job: JobRecord, panel: _Panel, tables: _RowTables, variant: Variant) -> None:
+    rows = tables.entries
+    for number in range(job.region_count):
+        region = _region_at(job.regions + number * _REGION_BYTES)
         gemm = Gemm(
             a=panel.a,
             b=panel.b,
             b_plane=job.weight_pitches.c,
-            c=panel.c.start + offset_at(panel.c.pitches, 0, y, x, 0),
+            c=panel.c.start + offset_at(panel.c.pitches, 0, region.phase_y, region.phase_x, 0),
             c_plane=panel.c.pitches.c,
-            rows=tables.entries + phase * job.row_table_words,
-            m=tables.counts[phase],
-            steps=pointer(job.steps, np.int64) + ENTRY * phase_starts[phase],
-            k=phase_starts[phase + 1] - phase_starts[phase],
+            rows=rows,
+            m=tables.counts[number],
+            steps=pointer(job.steps, np.int64) + ENTRY * region.first_step,
+            k=region.steps,
             n=panel.channels,
             first_channel=panel.first_channel,
             accumulates=False,
-            next_a=panel.a,
-            next_a_size=panel.uncached_a,
             prefetches_b=job.prefetches_weights,
+            row_biases=0,
         )
-        multiply(gemm, epilogue_of(job), variant)
+        # The first region is the largest, and brings the source into the cache for all.
+        uncached = panel.uncached_elements if number == 0 else 0
+        later = contiguous_prefetch(panel.uncached_a, uncached, gemm.k, variant)
+        multiply(gemm, later, epilogue_of(job), variant)
+        rows += ENTRY * align_up(gemm.m, variant.mr)
 
 
 @pool_kernel(
-    *TARGET_FIELDS,
-    *SOURCE_FIELDS,
-    tiling=TILING_FIELD,  # Of `ConvProblem.cells`.
+    *CONVOLUTION_FIELDS,
     phases_h="i8",
     phases_w="i8",
-    steps=ADDRESS,  # The phases' tables of steps, end to end.
-    phase_starts=ADDRESS,  # The entry of `steps` where each phase starts, and the last one ends.
+    regions=ADDRESS,
+    region_count="i8",
+    steps=ADDRESS,  # The regions' tables of steps, end to end.
     row_table_words="i8",
     panel_channels="i8",
     section_channels="i8",
     padded_section="i8",
-    weights=ADDRESS,
-    weight_pitches=NHWC_FIELD,
     prefetches_weights="?",
+    prefetches_source="?",
 )
 def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
-    phases = job.phases_h * job.phases_w
-    row_counts, free = take_scratch(thread.scratch, np.int64, phases)
-    row_entries, free = take_scratch(free, np.int64, phases * job.row_table_words)
+    # The tiling is of `ConvProblem.cells`.
+    row_counts, free = take_scratch(thread.scratch, np.int64, job.region_count)
+    row_entries, free = take_scratch(free, np.int64, job.row_table_words)
     buffer, free = take_scratch(free, variant.dtype, job.buffer_elements)
     source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
+    weight_buffer, free = take_scratch(free, variant.dtype, job.weight_buffer_elements)
 
     cells = tile_at(job.tiling, thread.row)
     pixels = _target_box(job, cells)
     tables = _RowTables(row_entries, row_counts)
-    _list_rows(job, tables, pixels.size, variant)
+    _list_rows(job, tables, cells, variant)
 
     tile_start = cells.corner.c
     first_copied = -1  # The first of the source's channels that `source_copy` holds.
@@ -197,7 +225,8 @@ def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
             tile_channels = min(cells.size.c, job.section_channels - tile_start)
             first_input, inputs = inputs_of(job, tile_start, tile_channels)
 
-        uncached_a = 0
+        uncached_a = source_copy
+        uncached_elements = 0
         if job.source_planes:
             if first_input != first_copied:
                 read_source(job, source_copy, with_channels(cells, first_input, inputs), variant)
@@ -206,17 +235,17 @@ def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
             if variant.kind != DENSE:
                 a = lanewise_operand(job, a, first_input, first_channel, channels, variant)
         else:
-            a = pointer(job.source, variant.dtype) + offset_of(cell_strides(job), cells.corner)
+            a = source_in_place(job, cells, variant)
+            if panel_start == tile_start and job.prefetches_source:
+                uncached_a = a
+                uncached_elements = extent_in_place(job, cells.size)
             a += first_input if variant.kind == DENSE else first_channel
-            if panel_start == tile_start:
-                last_row = row_entries + ENTRY * (row_counts[0] - 1)
-                uncached_a = last_row[IN_A] + job.inputs
 
-        b = pointer(job.weights, variant.dtype)
-        b += offset_at(nhwc(job.weight_pitches), section, 0, 0, within_section // variant.lanes)
+        b = open_filters(job, weight_buffer, section, within_section, channels, variant)
         box = with_channels(pixels, first_channel, channels)
         c = open_target(job, buffer, box, variant)
-        _multiply_phases(job, _Panel(a, uncached_a, b, c, first_channel, channels), tables, variant)
+        panel = _Panel(a, uncached_a, uncached_elements, b, c, first_channel, channels)
+        _multiply_regions(job, panel, tables, variant)
         close_target(job, c, box, variant)
     return 0
 
@@ -230,6 +259,7 @@ def least_tile_rows(problem: ConvProblem) -> int:
     return min(max(4 * halo, 1), problem.cells.h)
 
 
+@functools.lru_cache(512)
 def _tiling(problem: ConvProblem, threads: int) -> Tiling:
     """Tiles whose source stays in the second cache while all of their panels are computed."""
     whole = problem.cells
@@ -265,70 +295,86 @@ def _tiling(problem: ConvProblem, threads: int) -> Tiling:
     )
 
 
-def _can_read_in_place(problem: ConvProblem) -> bool:
-    source, h, w = problem.walk()
-    cells = problem.cells
-    needs_padding = (
-        (h.origin, w.origin) != (0, 0)
-        or h.reach(cells.h) > source.shape.h
-        or w.reach(cells.w) > source.shape.w
-    )
-    # The other kinds load whole vectors of A, which must not pass the end of the array.
-    has_whole_vectors = problem.is_depthwise and source.shape.c % problem.lanes == 0
-    return not (source.is_planar or needs_padding) and (problem.is_dense or has_whole_vectors)
-
-
-def _step_tables(problem: ConvProblem, source: SourcePlan) -> list[Array]:
-    """For each phase, an entry for each tap of each input channel, in the order of B's memory."""
-    walk = problem.walk()
+def _step_table(problem: ConvProblem, source: SourcePlan, region: Region) -> Array:
+    """An entry for each input channel of each of a region's taps, in the order of B's memory."""
     layout = FilterLayout.of(problem)
-    channels_in_a = source.channel_offsets(problem, problem.inputs)
-    channels_in_b = np.arange(problem.inputs) * layout.input_pitch
-    tables = []
-    for rows, columns in itertools.product(walk.h.phases, walk.w.phases):
-        taps = [y.number * problem.window.w.taps + x.number for y in rows for x in columns]
-        in_a = np.add.outer(channels_in_a, source.tap_offsets(rows, columns)).ravel()
-        in_b = np.add.outer(channels_in_b, np.array(taps, np.int64) * layout.tap_pitch).ravel()
-        tables.append(np.column_stack([in_a, in_b])[in_b.argsort()])
-    return tables
+    rows = region.h.taps
+    columns = region.w.taps
+    taps = np.array([y.number * problem.window.w.taps + x.number for y in rows for x in columns])
+    inputs = np.arange(problem.inputs)
+    in_a = np.add.outer(
+        source.tap_offsets(rows, columns), source.channel_offsets(problem, problem.inputs)
+    )
+    in_b = np.add.outer(taps * layout.tap_pitch, inputs * layout.input_pitch)
+    return np.column_stack([in_a.ravel(), in_b.ravel()]).astype(np.int64)
+
+
+def _cells_in(region: Region) -> int:
+    return (region.h.end - region.h.first) * (region.w.end - region.w.first)
 
 
 @functools.lru_cache(512)
-def plan_direct(problem: ConvProblem, threads: int) -> Launch:
-    """The work for a `source`, a `target`, `weights` from `pack_filters`, and an epilogue."""
+def jobs_should_pack(problem: ConvProblem, threads: int) -> bool:
+    """Whether so few jobs read each weight that they had best pack their own."""
+    whole, tile, _ = _tiling(problem, threads)
+    return Tiling(whole._replace(c=1), tile).tiles <= _MOST_PACKINGS
+
+
+@functools.lru_cache(512)
+def plan_direct(problem: ConvProblem, threads: int, jobs_pack: bool) -> Launch:
+    """The work for a `source`, a `target`, an epilogue and `weights`.
+
+    The weights are `unpacked` if `jobs_pack`, and otherwise come from `pack_filters`.
+    """
     walk = problem.walk()
     layout = FilterLayout.of(problem)
     tiling = _tiling(problem, threads)
     tile = tiling.tile
-    if _can_read_in_place(problem):
+    regions, is_trimmed = regions_of(problem, may_trim=problem.is_dense and not is_compact(problem))
+    regions.sort(key=_cells_in, reverse=True)
+    # The other kinds load whole vectors of A, which must not pass the end of the array.
+    has_whole_vectors = problem.is_depthwise and walk.source.shape.c % problem.lanes == 0
+    stays_inside = is_trimmed or not problem.reads_padding
+    if stays_inside and not walk.source.is_planar and (problem.is_dense or has_whole_vectors):
         source = SourcePlan.in_place(problem)
     else:
         source = SourcePlan.copied(problem, tile, planes_for(problem, tile.c))
     target = TargetPlan.of(problem, walk.pixels(tile)._replace(c=problem.panel_channels))
-    step_tables = _step_tables(problem, source)
-    row_table_words = ENTRY * (tile.pixels + problem.microkernel.mr)
+    filters = layout.fields(problem.panel_channels // problem.lanes if jobs_pack else 0)
+
+    step_tables = [_step_table(problem, source, region) for region in regions]
+    region_table = np.zeros(len(regions), _REGION)
+    first_step = 0
+    for number, ((h, w), steps) in enumerate(zip(regions, step_tables, strict=True)):
+        cells = h.first, h.end, w.first, w.end
+        region_table[number] = h.phase, w.phase, *cells, first_step, len(steps)
+        first_step += len(steps)
+    row_table_words = ENTRY * (tile.pixels * walk.phases + len(regions) * problem.microkernel.mr)
     return Launch(
         _convolve_tile,
         problem.microkernel,
         jobs=tiling.tiles,
         nanoseconds=problem.nanoseconds,
         scratch=[
-            8 * walk.phases,
-            8 * walk.phases * row_table_words,
+            8 * len(regions),
+            8 * row_table_words,
             problem.itemsize * target.buffer_elements,
             problem.itemsize * source.source_elements,
+            problem.itemsize * filters["weight_buffer_elements"],
         ],
         **source._asdict(),
         **target._asdict(),
+        **filters,
         tiling=tiling,
         phases_h=len(walk.h.phases),
         phases_w=len(walk.w.phases),
+        regions=region_table,
+        region_count=len(regions),
         steps=np.concatenate(step_tables),
-        phase_starts=np.cumsum([0, *map(len, step_tables)]),
         row_table_words=row_table_words,
         panel_channels=problem.panel_channels,
         section_channels=problem.section_channels,
         padded_section=problem.padded_section,
-        weight_pitches=layout.pitches,
-        prefetches_weights=layout.elements > _MOST_CACHED_WEIGHTS,
+        prefetches_source=walk.source == problem.source,  # Or most of it would go unread.
+        prefetches_weights=layout.elements > _MOST_CACHED_WEIGHTS and not jobs_pack,
     )

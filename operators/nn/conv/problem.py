@@ -182,6 +182,17 @@ class ConvProblem(NamedTuple):
         return NHWC(shape.n, rows, columns, self.sections * self.padded_section)
 
     @property
+    def reads_padding(self) -> bool:
+        """Whether any cell has a tap outside the source."""
+        source, h, w = self.walk()
+        cells = self.cells
+        return (
+            min(h.origin, w.origin) < 0
+            or h.origin + h.reach(cells.h) > source.shape.h
+            or w.origin + w.reach(cells.w) > source.shape.w
+        )
+
+    @property
     def nanoseconds(self) -> float:
         """A rough guess at the time on one thread."""
         windows = (self.source if self.transposed else self.target).shape.pixels

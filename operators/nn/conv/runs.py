@@ -20,9 +20,11 @@ from dalilite._jit import (
     IntPtr,
     JobRecord,
     Pointer,
+    PoolKernel,
     Ptr,
     Value,
     Variant,
+    align_up,
     ceil_div,
     fragment,
     inlined,
@@ -36,18 +38,17 @@ from ..kernels.launch import Fields, Launch
 from ..kernels.microkernel import ENTRY
 from ..kernels.tiles import NHWC, Box, Vectors, balanced_tiling, nhwc, offset_at
 from .filters import FilterLayout
+from .job import CONVOLUTION_FIELDS
 from .problem import ConvProblem, Phase
-from .source import SOURCE_FIELDS, SourcePlan, read_source
-from .target import TARGET_FIELDS, TargetPlan
+from .source import SourcePlan, read_source
+from .target import TargetPlan
 
 RUN_FIELDS = [
-    *TARGET_FIELDS,
-    *SOURCE_FIELDS,
+    *CONVOLUTION_FIELDS,
     ("phases_h", "i8"),  # 1 or 2.
     ("filter_rows", ADDRESS),  # For each phase in turn, an entry for each of its filter rows.
     ("phase_starts", ADDRESS),  # The entry where each phase starts, and the last one ends.
     ("band_rows", "i8"),
-    ("weight_plane_pitch", "i8"),
 ]
 """The first fields of a job that goes through runs."""
 
@@ -124,6 +125,14 @@ class Use(NamedTuple):
     tap: int
 
 
+def _run_cells(row_cells: int, phases: int) -> int:
+    """The cells of a run. Image networks' maps tend to be multiples of 7 wide."""
+    if phases > 1:  # Each cell has two accumulators.
+        return 7 if IS_WIDE else 4
+    repeats_little = align_up(row_cells, 14) <= 1.1 * align_up(row_cells, 7)
+    return 14 if IS_WIDE and row_cells >= 14 and repeats_little else 7
+
+
 class RunVariant(NamedTuple):
     """The variant of a kernel that goes through runs of `cells` cells.
 
@@ -151,8 +160,7 @@ class RunVariant(NamedTuple):
             1 < axis.taps <= _MOST_TAPS and axis.stride <= 2 and axis.dilation == 1
             for axis in problem.window
         )
-        # Two phases double the accumulators, and 14 are too many for 16 registers.
-        cells = 7 if IS_WIDE or len(walk.w.phases) == 1 else 4
+        cells = _run_cells(problem.cells.w, len(walk.w.phases))
         overhang = walk.w.span // 2
         left_padding = -walk.w.origin
         right_padding = walk.w.origin + walk.w.reach(problem.cells.w) - walk.source.shape.w
@@ -307,7 +315,7 @@ def for_each_run(visit: Callable[..., None]) -> Callable[..., None]:
                 for plane in range(ceil_div(cells.size.c, variant.lanes)):
                     channels = cells.size.c - plane * variant.lanes
                     first_channel = cells.corner.c + plane * variant.lanes
-                    filters = weights + first_channel // variant.lanes * job.weight_plane_pitch
+                    filters = weights + plane * job.weight_pitches.c
                     start = image + offset_at(pitches, 0, 0, source_x, plane)
                     first_x = source_x - source.left
 
@@ -377,10 +385,12 @@ def run_tile(problem: ConvProblem, threads: int) -> NHWC:
     return tiling.tile._replace(w=whole.w)
 
 
-def run_launch(kernel: Any, problem: ConvProblem, tile: NHWC, jobs: int, fields: Fields) -> Launch:
+def run_launch(
+    kernel: PoolKernel, problem: ConvProblem, tile: NHWC, jobs_pack: bool, fields: Fields
+) -> Launch:
     """The work of a kernel with `RUN_FIELDS`, and further `fields`, on tiles of cells.
 
-    The kernel takes two areas of scratch: the target's buffer, and the source's copy.
+    The kernel's scratch has the target's buffer, the source's copy, and the packed weights.
     """
     walk = problem.walk()
     layout = FilterLayout.of(problem)
@@ -389,6 +399,7 @@ def run_launch(kernel: Any, problem: ConvProblem, tile: NHWC, jobs: int, fields:
     else:
         source = SourcePlan.in_place(problem)
     target = TargetPlan.of(problem, walk.pixels(tile))
+    filters = layout.fields(tile.c // problem.lanes if jobs_pack else 0)
     filter_row_pitch = problem.window.w.taps * layout.tap_pitch
     entries = [
         (tap.distance, tap.number * filter_row_pitch) for one in walk.h.phases for tap in one
@@ -399,11 +410,12 @@ def run_launch(kernel: Any, problem: ConvProblem, tile: NHWC, jobs: int, fields:
     return Launch(
         kernel,
         RunVariant.of(problem),
-        jobs=jobs,
+        jobs=fields["tiling"].tiles,
         nanoseconds=problem.nanoseconds,
         scratch=[
             problem.itemsize * target.buffer_elements,
             problem.itemsize * source.source_elements,
+            problem.itemsize * filters["weight_buffer_elements"],
         ],
         **source._asdict(),
         **target._asdict(),
@@ -411,6 +423,6 @@ def run_launch(kernel: Any, problem: ConvProblem, tile: NHWC, jobs: int, fields:
         filter_rows=np.array(entries, np.int64),
         phase_starts=np.cumsum([0, *map(len, walk.h.phases)]),
         band_rows=band_cells * len(walk.h.phases),
-        weight_plane_pitch=layout.pitches.c,
+        **filters,
         **fields,
     )

@@ -28,10 +28,10 @@ from dalilite._jit import (
 from dalilite._jit.machine import local, pointer
 from dalilite._jit.vector import load, permute, store, where
 
-from ..kernels.blocks import Blocks, copy_padded, pack_padded, pitches_for
+from ..kernels.blocks import Blocks, blocked_channel_offsets, copy_padded, pack_padded, pitches_for
 from ..kernels.maps import VIEW_FIELD, View
 from ..kernels.microkernel import identity
-from ..kernels.tiles import NHWC, NHWC_FIELD, Box, nhwc
+from ..kernels.tiles import NHWC, NHWC_FIELD, Box, nhwc, offset_at, offset_of
 from .problem import ConvProblem, Phase
 
 _MOST_COMPACT_CHANNELS = 8
@@ -120,12 +120,6 @@ class SourcePlan(NamedTuple):
         return np.array(offsets, np.int64)
 
 
-def blocked_channel_offsets(count: int, plane_pitch: int, lanes: int) -> Array:
-    """Where a pixel in the blocked layout has each of its first `count` channels."""
-    planes, lane_numbers = np.divmod(np.arange(count), lanes)
-    return planes * plane_pitch + lane_numbers
-
-
 def is_compact(problem: ConvProblem) -> bool:
     """Whether a copy of the source keeps the source's layout."""
     source = problem.walk().source
@@ -171,6 +165,21 @@ def cell_strides(job: JobRecord) -> NHWC:
     """The strides in A from one cell to the next."""
     pitches = job.source_pitches
     return NHWC(pitches.n, pitches.h * job.walk_h.step, pitches.w * job.walk_w.step, 0)
+
+
+@inlined
+def source_in_place(job: JobRecord, cells: Box, variant: Variant) -> Ptr:
+    """Where the source has, or would have, channel 0 of the origin of a box's first cell."""
+    origin = job.walk_h.origin * job.source_pitches.h + job.walk_w.origin * job.source_pitches.w
+    return pointer(job.source, variant.dtype) + origin + offset_of(cell_strides(job), cells.corner)
+
+
+@inlined
+def extent_in_place(job: JobRecord, cells: NHWC) -> int:
+    """How many elements of an NHWC source lie between the first and the last that cells read."""
+    pitches = nhwc(job.source_pitches)
+    last_cell = offset_at(cell_strides(job), cells.n - 1, cells.h - 1, cells.w - 1, 0)
+    return last_cell + offset_at(pitches, 0, job.walk_h.span - 1, job.walk_w.span, 0)
 
 
 @inlined

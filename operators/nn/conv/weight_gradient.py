@@ -32,6 +32,7 @@ from ..kernels.microkernel import (
     NO_EPILOGUE,
     Gemm,
     MicroKernel,
+    Prefetch,
     list_pixels,
     multiply,
     pad_rows,
@@ -42,6 +43,7 @@ from ..kernels.tiles import (
     TILING_FIELD,
     Tiling,
     Vectors,
+    at_origin,
     even_part,
     nhwc,
     offset_at,
@@ -112,7 +114,7 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     c_pitches = nhwc(job.weight_pitches)
     first_plane = output_in_section // variant.lanes
     c = pointer(job.parts, variant.dtype) + part * job.part_elements
-    c += offset_at(c_pitches, section, 0, input_in_group * job.taps, first_plane)
+    c += offset_at(c_pitches, section, input_in_group, 0, first_plane)
 
     gradient = pointer(job.target, variant.dtype)
     first_tile = part * job.pixel_tiles // job.tiling.whole.n
@@ -122,7 +124,7 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
         read_source(job, source_copy, with_channels(pixels, first_input, inputs), variant)
         gradient_box = with_channels(pixels, first_output, outputs)
         pack_box(gradient, job.gradient_view, gradient_box, Blocks(b, b_pitches), variant.vectors)
-        step_count = list_pixels(steps, pixels.size, cell_strides(job), b_pitches)
+        step_count = list_pixels(steps, at_origin(pixels.size), cell_strides(job), b_pitches)
 
         for done in range(0, outputs, job.panel_channels):
             plane = done // variant.lanes
@@ -143,11 +145,10 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
                 n=align_up(channels, variant.lanes),
                 first_channel=NO_EPILOGUE,
                 accumulates=index > first_tile,
-                next_a=a,
-                next_a_size=0,
                 prefetches_b=False,
+                row_biases=0,
             )
-            multiply(gemm, epilogue_of(job), variant)
+            multiply(gemm, Prefetch(a, 0, 0, 0), epilogue_of(job), variant)
     return 0
 
 
@@ -166,15 +167,14 @@ def _add_parts(job: JobRecord, thread: Thread, variant: Vectors) -> int:
     corner, size = tile
     pitches = nhwc(job.pitches)
     totals = pointer(job.parts, variant.dtype)
-    totals += offset_at(pitches, corner.n, 0, corner.w, corner.c // variant.lanes)
+    totals += offset_at(pitches, corner.n, corner.h, 0, corner.c // variant.lanes)
     for part in range(1, job.part_count):
         for plane in range(ceil_div(size.c, variant.lanes)):
-            total = totals + plane * pitches.c
-            term = total + part * job.part_elements
-            for _ in range(size.w):
-                store(total, load(total, variant.lanes) + load(term, variant.lanes))
-                total += variant.lanes
-                term += variant.lanes
+            for tap in range(size.w):
+                for channel in range(size.h):
+                    total = totals + offset_at(pitches, 0, channel, tap, plane)
+                    term = total + part * job.part_elements
+                    store(total, load(total, variant.lanes) + load(term, variant.lanes))
     target = pointer(job.target, variant.dtype)
     unpack_box(target, job.target_view, tile, Blocks(totals, pitches), variant)
     return 0
@@ -224,7 +224,8 @@ def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
     gradient_pitches = pitches_for(tile, lanes)
     taps_in_a = source.tap_offsets(walk.h.phases[0], walk.w.phases[0])
     in_a = np.add.outer(source.channel_offsets(problem, inputs), taps_in_a).ravel()
-    in_c = np.arange(len(in_a)) * lanes
+    taps_in_c = np.arange(problem.window.taps) * layout.tap_pitch
+    in_c = np.add.outer(np.arange(inputs) * layout.input_pitch, taps_in_c).ravel()
     launch = Launch(
         _sum_part,
         problem.microkernel,
@@ -260,8 +261,9 @@ def _plan(problem: ConvProblem, threads: int) -> tuple[Launch, Launch, int]:
     else:
         summing, parts = _plan_gemm_parts(problem)
     layout = FilterLayout.of(problem)
-    depth = layout.view.shape.w
-    tile = NHWC(1, 1, even_part(depth, 512), problem.lanes * ceil_div(128, depth))
+    taps = problem.window.taps
+    inputs = even_part(problem.inputs, 512 // taps, unit=problem.lanes)
+    tile = NHWC(1, inputs, taps, problem.lanes * ceil_div(128, problem.inputs * taps))
     tiling = Tiling(layout.view.shape, tile)
     adding = Launch(
         _add_parts,

@@ -1,14 +1,18 @@
-"""Dense 3x3 convolution by Winograd's F(4x4, 3x3): 36 products for 16 pixels, in place of 144.
+"""Dense convolution by Winograd's minimal filtering, on patches of 6x6 pixels.
 
-Each 6x6 *patch* of the source, and each filter, is transformed to 36 *points*. Each point is then a
+For 3x3 filters, F(4x4, 3x3) takes 36 products for 16 pixels, in place of 144. For 5x5 filters,
+F(2x2, 5x5) takes 36 for 4 pixels, in place of 100.
+
+Each *patch* of the source, and each filter, is transformed to 36 *points*. Each point is then a
 GEMM of its own, with a row for each patch and a step for each input channel. The 36 products of a
-patch are transformed back to a 4x4 square of the target.
+patch are transformed back to a *square* of the target.
 
-A job takes a tile of patches through all three stages, so that its points stay in the second cache.
-Each point of a tile is a set of blocks whose pixels are the patches.
+A job takes a tile of patches through all three stages, so that its points stay in the caches. Each
+point of a tile is a set of blocks whose pixels are the patches.
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,25 +34,25 @@ from dalilite._jit import (
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import pointer, take_scratch
+from dalilite._jit.machine import local, pointer, prefetch, take_scratch
 from dalilite._jit.vector import any_set, minimum, zeros
 
-from ..kernels.blocks import Blocks, pitches_for
-from ..kernels.epilogue import apply_epilogue, epilogue_of, store_tile
+from ..kernels.blocks import Blocks, blocked_channel_offsets, pitches_for
+from ..kernels.epilogue import apply_epilogue, epilogue_of, store_tile, stream_tile
 from ..kernels.launch import Launch, allocate
 from ..kernels.microkernel import (
     ENTRY,
     NO_EPILOGUE,
     Gemm,
-    MicroKernel,
+    contiguous_prefetch,
     list_pixels,
     multiply,
     pad_rows,
 )
 from ..kernels.tiles import (
     NHWC,
-    TILING_FIELD,
     Box,
+    at_origin,
     balanced_tiling,
     nhwc,
     offset_at,
@@ -56,20 +60,19 @@ from ..kernels.tiles import (
     with_channels,
 )
 from .filters import FilterLayout, pack_filters
+from .job import CONVOLUTION_FIELDS
 from .problem import ConvProblem
 from .source import (
-    SOURCE_FIELDS,
     SourcePlan,
-    blocked_channel_offsets,
     is_compact,
     planes_for,
     read_source,
 )
-from .target import TARGET_FIELDS, TargetPlan, close_target, open_target
+from .target import TargetPlan, close_target, open_target
 from .winograd_transforms import (
-    OUTPUTS,
+    PATCH,
     POINTS,
-    TAPS,
+    WinogradVariant,
     transform_filter,
     transform_patch,
     transform_products,
@@ -80,6 +83,11 @@ NOT_FINITE = 1
 
 _TILE_PATCHES = 96
 
+# The bits of the number of one of the `_RowTables`.
+_FULL_HEIGHT = 1
+_FULL_WIDTH = 2
+_TABLES = 4
+
 # Measured costs, in the micro-kernel's multiplications of one element.
 _PATCH_TRANSFORM_COST = 400
 """For one channel of a patch, on the way in or out."""
@@ -89,20 +97,26 @@ _POINT_TRANSFORM_COST = 30
 """For one point of a filter, if it is transformed in each call."""
 
 
+def variant_of(problem: ConvProblem) -> WinogradVariant:
+    """The variant for a problem that this algorithm applies to."""
+    return WinogradVariant(problem.microkernel, problem.window.h.taps)
+
+
 def _patches(problem: ConvProblem) -> NHWC:
     """The target's shape, counted in patches, with each section padded."""
     cells = problem.cells
-    return cells._replace(h=ceil_div(cells.h, OUTPUTS), w=ceil_div(cells.w, OUTPUTS))
+    square = variant_of(problem).square
+    return cells._replace(h=ceil_div(cells.h, square), w=ceil_div(cells.w, square))
 
 
 @functools.lru_cache(1024)
 def is_faster(problem: ConvProblem, reuses_filters: bool) -> bool:
     """Whether this algorithm applies, and beats the direct one."""
-    is_plain = all(
-        (axis.taps, axis.stride, axis.dilation) == (TAPS, 1, 1) for axis in problem.window
-    )
+    h, w = problem.window
+    is_plain = h.stride == w.stride == h.dilation == w.dilation == 1
+    has_transforms = h.taps == w.taps and h.taps in (3, 4, 5)
     is_single = problem.microkernel.dtype == np.float32
-    if not (is_plain and is_single and problem.is_dense) or is_compact(problem):
+    if not (is_plain and has_transforms and is_single and problem.is_dense) or is_compact(problem):
         return False
     # All costs are for one pair of an input and an output channel.
     transformed_channels = align_up(problem.inputs, 16) + align_up(problem.outputs, 16)
@@ -134,7 +148,7 @@ def _filter_pitches(problem: ConvProblem) -> tuple[int, int]:
     point_pitch="i8",
     plane_pitch="i8",
 )
-def _transform_filter_plane(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
+def _transform_filter_plane(job: JobRecord, thread: Thread, variant: WinogradVariant) -> int:
     taps = pointer(job.packed, variant.dtype) + thread.row * job.packed_plane_pitch + job.first_tap
     points = pointer(job.points, variant.dtype) + thread.row * job.plane_pitch
     for _ in range(job.inputs):
@@ -145,16 +159,16 @@ def _transform_filter_plane(job: JobRecord, thread: Thread, variant: MicroKernel
 
 
 @functools.lru_cache(256)
-def _plan_filters(problem: ConvProblem) -> tuple[Launch, int]:
-    """The work that transforms `packed` filters to `points`, and the elements of those."""
+def _plan_filters(problem: ConvProblem) -> Launch:
+    """The work that transforms `packed` filters to `points`."""
     layout = FilterLayout.of(problem)
     planes = layout.elements // layout.pitches.c
     point_pitch, plane_pitch = _filter_pitches(problem)
     # The input's gradient is a convolution with each filter turned by 180 degrees.
     last_tap = (problem.window.taps - 1) * layout.tap_pitch
-    launch = Launch(
+    return Launch(
         _transform_filter_plane,
-        problem.microkernel,
+        variant_of(problem),
         jobs=planes,
         nanoseconds=0.2 * planes * plane_pitch,
         packed_plane_pitch=layout.pitches.c,
@@ -165,15 +179,19 @@ def _plan_filters(problem: ConvProblem) -> tuple[Launch, int]:
         point_pitch=point_pitch,
         plane_pitch=plane_pitch,
     )
-    return launch, planes * plane_pitch
+
+
+def transformed_elements(problem: ConvProblem) -> int:
+    """The size of what `transform_filters` gives."""
+    _, plane_pitch = _filter_pitches(problem)
+    return problem.groups * ceil_div(problem.outputs, problem.lanes) * plane_pitch
 
 
 def transform_filters(resources: Resources, problem: ConvProblem, weight: Array) -> SetUp[Array]:
     """The points of contiguous weights of PyTorch's shape."""
     packed = yield from pack_filters(resources, problem, weight)
-    launch, elements = _plan_filters(problem)
-    points = allocate(resources, [elements], weight.dtype)
-    yield launch.on(packed=packed, points=points)
+    points = allocate(resources, [transformed_elements(problem)], weight.dtype)
+    yield _plan_filters(problem).on(packed=packed, points=points)
     return points
 
 
@@ -182,14 +200,41 @@ def _transform_source(
     job: JobRecord, source_points: Ptr, blocks: Ptr, patches: NHWC, variant: Variant
 ) -> None:
     pitches = nhwc(job.source_pitches)
+    side = variant.square
     for plane in range(job.source_planes):
         points = source_points + plane * job.patch_plane_pitch
         for n in range(patches.n):
             for y in range(patches.h):
                 for x in range(patches.w):
-                    patch = blocks + offset_at(pitches, n, OUTPUTS * y, OUTPUTS * x, plane)
+                    patch = blocks + offset_at(pitches, n, side * y, side * x, plane)
                     transform_patch(points, job.source_point_pitch, patch, pitches.h, variant)
                     points += variant.lanes
+
+
+class _RowTables(NamedTuple):
+    """Four tables of a tile's patches, `pitch` words apart, and the length of each.
+
+    A square that the target's edge cuts short needs no point at infinity along that axis. Table 0
+    lists all patches. A table's number has `_FULL_HEIGHT` or `_FULL_WIDTH` set if it lists only the
+    patches whose squares have that.
+    """
+
+    entries: IntPtr
+    pitch: int
+    counts: IntPtr
+
+
+@inlined
+def _list_patches(tables: _RowTables, patches: NHWC, pixels: NHWC, variant: Variant) -> None:
+    row_pitch = patches.w * variant.lanes
+    strides = NHWC(patches.h * row_pitch, row_pitch, variant.lanes, 0)
+    for number in range(_TABLES):
+        rows = pixels.h // variant.square if number & _FULL_HEIGHT else patches.h
+        columns = pixels.w // variant.square if number & _FULL_WIDTH else patches.w
+        table = tables.entries + number * tables.pitch
+        count = list_pixels(table, at_origin(NHWC(patches.n, rows, columns, 1)), strides, strides)
+        pad_rows(table, count, variant.microkernel)
+        tables.counts[number] = count
 
 
 @inlined
@@ -198,39 +243,53 @@ def _multiply_points(
     source_points: Ptr,
     filter_points: Ptr,
     products: Ptr,
-    rows: IntPtr,
-    patches: int,
+    tables: _RowTables,
     channels: int,
     variant: Variant,
 ) -> None:
     for point in range(POINTS):
+        y, x = divmod(point, PATCH)
+        table = (_FULL_HEIGHT if y == PATCH - 1 else 0) | (_FULL_WIDTH if x == PATCH - 1 else 0)
         gemm = Gemm(
             a=source_points + point * job.source_point_pitch,
             b=filter_points + point * job.filter_point_pitch,
             b_plane=job.filter_plane_pitch,
             c=products + point * job.product_point_pitch,
             c_plane=job.patch_plane_pitch,
-            rows=rows,
-            m=patches,
+            rows=tables.entries + table * tables.pitch,
+            m=tables.counts[table],
             steps=pointer(job.steps, np.int64),
             k=job.inputs,
             n=align_up(channels, variant.lanes),
             first_channel=NO_EPILOGUE,
             accumulates=False,
-            next_a=source_points + (point + 1) % POINTS * job.source_point_pitch,
-            next_a_size=job.source_point_pitch,
             prefetches_b=True,
+            row_biases=0,
         )
-        multiply(gemm, epilogue_of(job), variant)
+        next_a = source_points + (point + 1) % POINTS * job.source_point_pitch
+        later = contiguous_prefetch(next_a, job.source_point_pitch, gemm.k, variant.microkernel)
+        multiply(gemm, later, epilogue_of(job), variant.microkernel)
 
 
 @fragment
 def _square_pointers(
-    start: Pointer, row_pitch: Value, column_pitch: Value, rows: Value, columns: Value
+    start: Pointer,
+    row_pitch: Value,
+    column_pitch: Value,
+    rows: Value,
+    columns: Value,
+    variant: WinogradVariant,
 ) -> list[Pointer]:
     """The pixels of a square, of which `rows` by `columns` exist. The rest repeat earlier ones."""
-    across = [minimum(columns - 1, x) * column_pitch for x in range(OUTPUTS)]
-    return [start + minimum(rows - 1, y) * row_pitch + x for y in range(OUTPUTS) for x in across]
+    side = range(variant.square)
+    across = [minimum(columns - 1, x) * column_pitch for x in side]
+    return [start + minimum(rows - 1, y) * row_pitch + x for y in side for x in across]
+
+
+@fragment
+def _prefetch_pixels(pixels: list[Pointer], distance: Value) -> None:
+    for pixel in pixels:
+        prefetch(pixel + distance)
 
 
 @inlined
@@ -240,59 +299,67 @@ def _transform_to_target(
     """Transform a panel's products back, and apply the epilogue. Returns whether all are finite."""
     size = box.size
     pitches = results.pitches
+    point_pitch = job.product_point_pitch
     not_finite = zeros(variant.dtype, variant.lanes)
     for n in range(size.n):
-        for y in range(0, size.h, OUTPUTS):
-            for x in range(0, size.w, OUTPUTS):
+        for y in range(0, size.h, variant.square):
+            for x in range(0, size.w, variant.square):
+                rows = size.h - y
+                columns = size.w - x
                 for plane in range(ceil_div(size.c, variant.lanes)):
                     points = products + plane * job.patch_plane_pitch
-                    sums, flaw = transform_products(points, job.product_point_pitch, variant)
+                    sums, flaw = transform_products(points, point_pitch, rows, columns, variant)
                     not_finite += flaw
                     start = results.start + offset_at(pitches, n, y, x, plane)
-                    pixels = _square_pointers(start, pitches.h, pitches.w, size.h - y, size.w - x)
+                    pixels = _square_pointers(start, pitches.h, pitches.w, rows, columns, variant)
+                    next_square = variant.square * pitches.w
+                    if job.addend:
+                        to_addend = (job.addend - job.target) // variant.dtype.itemsize
+                        _prefetch_pixels(pixels, to_addend + next_square)
                     first_channel = box.corner.c + plane * variant.lanes
                     channels = size.c - plane * variant.lanes
                     sums = apply_epilogue(job, sums, pixels, 0, first_channel, channels, variant)
-                    store_tile(sums, pixels, 0, channels)
+                    if job.streams:
+                        stream_tile(sums, pixels, 0)
+                    else:
+                        _prefetch_pixels(pixels, next_square)
+                        store_tile(sums, pixels, 0, channels)
                 products += variant.lanes
     return not any_set(not_finite)
 
 
 @pool_kernel(
-    *TARGET_FIELDS,
-    *SOURCE_FIELDS,
-    tiling=TILING_FIELD,  # Of `_patches`.
+    *CONVOLUTION_FIELDS,
     steps=ADDRESS,
+    row_table_words="i8",
     panel_channels="i8",
     padded_section="i8",
     patch_plane_pitch="i8",  # Between the planes of one point, of the source or of the products.
     source_point_pitch="i8",
     product_point_pitch="i8",
     shared_elements="i8",
-    weights=ADDRESS,
     filter_point_pitch="i8",
     filter_plane_pitch="i8",
 )
-def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
-    corner, patches = tile_at(job.tiling, thread.row)
-    patch_count = patches.n * patches.h * patches.w
-    rows, free = take_scratch(thread.scratch, np.int64, ENTRY * (patch_count + variant.mr))
+def _convolve_tile(job: JobRecord, thread: Thread, variant: WinogradVariant) -> int:
+    # The tiling is of `_patches`.
+    row_entries, free = take_scratch(thread.scratch, np.int64, _TABLES * job.row_table_words)
     buffer, free = take_scratch(free, variant.dtype, job.buffer_elements)
     source_points, free = take_scratch(free, variant.dtype, POINTS * job.source_point_pitch)
     # The packed source is dead once it is transformed, so the products take its place.
     source_copy, free = take_scratch(free, variant.dtype, job.shared_elements)
     products = source_copy
 
-    one_vector_apart = NHWC(0, 0, variant.lanes, 0)
-    list_pixels(rows, NHWC(1, 1, patch_count, 1), one_vector_apart, one_vector_apart)
-    pad_rows(rows, patch_count, variant)
-
     # The squares of the last patches may reach past the target's edge.
-    first_pixel = NHWC(corner.n, OUTPUTS * corner.h, OUTPUTS * corner.w, 0)
-    squares = Box(first_pixel, NHWC(patches.n, OUTPUTS * patches.h, OUTPUTS * patches.w, 0))
+    corner, patches = tile_at(job.tiling, thread.row)
+    side = variant.square
+    first_pixel = NHWC(corner.n, side * corner.h, side * corner.w, 0)
+    squares = Box(first_pixel, NHWC(patches.n, side * patches.h, side * patches.w, 0))
     height = min(squares.size.h, job.target_view.shape.h - first_pixel.h)
     width = min(squares.size.w, job.target_view.shape.w - first_pixel.w)
     pixels = Box(first_pixel, NHWC(patches.n, height, width, 0))
+    tables = _RowTables(row_entries, job.row_table_words, local(np.int64, _TABLES))
+    _list_patches(tables, patches, pixels.size, variant)
 
     transformed_group = -1
     for panel_start in range(corner.c, corner.c + patches.c, job.panel_channels):
@@ -306,9 +373,7 @@ def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
 
         plane = group * ceil_div(job.outputs, variant.lanes) + within_group // variant.lanes
         filter_points = pointer(job.weights, variant.dtype) + plane * job.filter_plane_pitch
-        _multiply_points(
-            job, source_points, filter_points, products, rows, patch_count, channels, variant
-        )
+        _multiply_points(job, source_points, filter_points, products, tables, channels, variant)
 
         box = with_channels(pixels, group * job.outputs + within_group, channels)
         results = open_target(job, buffer, box, variant)
@@ -332,7 +397,8 @@ def plan_winograd(problem: ConvProblem, threads: int) -> Launch:
         cuts_channels_first=problem.outputs > whole.pixels // 2,
     )
     tile = tiling.tile
-    squares = NHWC(tile.n, OUTPUTS * tile.h, OUTPUTS * tile.w, problem.panel_channels)
+    side = variant_of(problem).square
+    squares = NHWC(tile.n, side * tile.h, side * tile.w, problem.panel_channels)
     source = SourcePlan.copied(problem, squares, planes_for(problem, whole.c))
     target = TargetPlan.of(problem, squares)
 
@@ -344,13 +410,14 @@ def plan_winograd(problem: ConvProblem, threads: int) -> Launch:
     filter_point_pitch, filter_plane_pitch = _filter_pitches(problem)
     in_a = blocked_channel_offsets(problem.inputs, patch_plane_pitch, lanes)
     in_b = np.arange(problem.inputs) * lanes
+    row_table_words = ENTRY * (tile.pixels + problem.microkernel.mr)
     return Launch(
         _convolve_tile,
-        problem.microkernel,
+        variant_of(problem),
         jobs=tiling.tiles,
         nanoseconds=problem.nanoseconds / 2,
         scratch=[
-            8 * ENTRY * (tile.pixels + problem.microkernel.mr),
+            8 * _TABLES * row_table_words,
             problem.itemsize * target.buffer_elements,
             problem.itemsize * POINTS * source_point_pitch,
             problem.itemsize * shared_elements,
@@ -359,6 +426,7 @@ def plan_winograd(problem: ConvProblem, threads: int) -> Launch:
         **target._asdict(),
         tiling=tiling,
         steps=np.column_stack([in_a, in_b]),
+        row_table_words=row_table_words,
         panel_channels=problem.panel_channels,
         padded_section=problem.padded_section,
         patch_plane_pitch=patch_plane_pitch,

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._jit import (
     ADDRESS,
     JobRecord,
@@ -67,6 +68,12 @@ def pitches_for(size: NHWC, lanes: int) -> NHWC:
     # An odd number of vectors, or one pixel's planes would all compete for one set of the cache.
     plane = size.pixels | 1
     return NHWC(n=size.h * size.w * lanes, h=size.w * lanes, w=lanes, c=plane * lanes)
+
+
+def blocked_channel_offsets(count: int, plane_pitch: int, lanes: int) -> Array:
+    """Where a pixel in the blocked layout has each of its first `count` channels."""
+    planes, lane_numbers = np.divmod(np.arange(count), lanes)
+    return planes * plane_pitch + lane_numbers
 
 
 @fragment

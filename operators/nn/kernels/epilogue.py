@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._jit import ADDRESS, Pointer, Ptr, Record, Value, Variant, Vector, fragment, inlined
 from dalilite._jit.machine import pointer, record_at
 from dalilite._jit.values import constant
@@ -35,6 +36,11 @@ class Epilogue(NamedTuple):
         """Whether it has limits."""
         return self.low < self.high
 
+    @property
+    def is_bias_only(self) -> bool:
+        """Whether it has nothing but, perhaps, a shift."""
+        return self.scale is None and self.addend is None and not self.clamps
+
 
 EPILOGUE_FIELDS = [
     ("target", ADDRESS),
@@ -43,8 +49,13 @@ EPILOGUE_FIELDS = [
     ("addend", ADDRESS),
     ("low", "f8"),
     ("high", "f8"),
+    ("streams", "i8"),
 ]
-"""The output and its `Epilogue`, with 0 for None. These must be a job's first fields."""
+"""The output, its `Epilogue` with 0 for None, and `should_stream`. They come first in a job."""
+
+STREAMED_BYTES = 30 << 20
+"""An output this large leaves the last cache before anything reads it. Streaming stores then save
+reading each line before it is overwritten, which is a third of a copy's traffic."""
 
 epilogue_of = record_at(np.dtype(EPILOGUE_FIELDS))
 """A job as a record of its `EPILOGUE_FIELDS` alone, so that all kinds of job share a kernel."""
@@ -54,6 +65,11 @@ Accumulators = tuple[Vector, ...]
 
 Pointers = tuple[Ptr, ...]
 """For each pixel of a register tile, where its first vector is."""
+
+
+def should_stream(output: Array, row_length: int) -> bool:
+    """Whether to stream to an aligned output, which is written in rows of `row_length` elements."""
+    return output.nbytes >= STREAMED_BYTES and row_length * output.itemsize % ALIGNMENT == 0
 
 
 def _load_vectors(
@@ -150,3 +166,12 @@ def store_tile(sums: list[Value], pixels: list[Pointer], plane: Value, channels:
             target.store(sums[index])
         else:
             store_first(target, sums[index], channels - vector * lanes)
+
+
+@fragment
+def stream_tile(sums: list[Value], pixels: list[Pointer], plane: Value) -> None:
+    """As `store_tile`, past the caches. All vectors must be whole and aligned."""
+    count = len(sums) // len(pixels)
+    for index in reversed(range(len(sums))):
+        pixel, vector = divmod(index, count)
+        (pixels[pixel] + plane * vector).stream(sums[index])

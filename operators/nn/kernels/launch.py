@@ -42,24 +42,41 @@ class Launch:
         record = np.zeros(1, kernel.fields)
         for name, value in fields.items():
             record[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        self._kernel = kernel
+        self.kernel = kernel
+        self.scratch = sum(size + ALIGNMENT for size in scratch)
         self._variant = variant
         self._record = record.tobytes()
         self._tables = [value for value in fields.values() if isinstance(value, np.ndarray)]
         self._priorities = in_sequence(jobs)
         self._nanoseconds = nanoseconds
-        self._scratch = sum(size + ALIGNMENT for size in scratch)
+
+    def field(self, name: str) -> Any:
+        """What the record holds in a field that depends only on the shape."""
+        return np.frombuffer(self._record, self.kernel.fields)[0][name]
+
+    def kernel_address(self) -> int:
+        """Where the kernel's machine code is."""
+        return self.kernel.address(self._variant)
+
+    def call(self, **fields: Array | float | None) -> KernelCall:
+        """The kernel, with its record for some arrays. A field that is None stays 0."""
+        job = np.frombuffer(bytearray(self._record), self.kernel.fields)
+        record = job[0]
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                record[name] = address_of(value)
+            elif value:
+                record[name] = value
+        holds = *self._tables, *fields.values()
+        return KernelCall(self.kernel, job, self._variant, self.scratch, holds)
+
+    def work(self, call: KernelCall) -> KernelWork:
+        """All jobs of a `call`."""
+        return KernelWork(call, cost=self._priorities, nanoseconds=self._nanoseconds)
 
     def on(self, **fields: Array | float | None) -> KernelWork:
         """The work on some arrays. A field that is None stays 0."""
-        job = np.frombuffer(bytearray(self._record), self._kernel.fields)
-        record = job[0]
-        for name, value in fields.items():
-            if value is not None:
-                record[name] = address_of(value) if isinstance(value, np.ndarray) else value
-        holds = *self._tables, *fields.values()
-        call = KernelCall(self._kernel, job, self._variant, self._scratch, holds)
-        return KernelWork(call, cost=self._priorities, nanoseconds=self._nanoseconds)
+        return self.work(self.call(**fields))
 
 
 def allocate(resources: Resources, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:

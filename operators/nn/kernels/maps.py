@@ -71,15 +71,20 @@ class Maps(NamedTuple):
         """The axes in the order that they have in memory."""
         return (shape.n, shape.c, shape.h, shape.w) if planar else tuple(shape)
 
+    @staticmethod
+    def shape_of(array_shape: tuple[int, ...], planar: bool) -> NHWC:
+        """The inverse of `array_shape`."""
+        if len(array_shape) != 4:
+            raise ValueError(f"expected a batch of images, of 4 axes, got shape {array_shape}")
+        if not planar:
+            return NHWC(*array_shape)
+        images, channels, rows, columns = array_shape
+        return NHWC(images, rows, columns, channels)
+
     @property
     def shape(self) -> NHWC:
         """The size of each axis. The array must have four."""
-        if self.array.ndim != 4:
-            raise ValueError(f"expected a batch of images, of 4 axes, got shape {self.array.shape}")
-        if not self.planar:
-            return NHWC(*self.array.shape)
-        images, channels, rows, columns = self.array.shape
-        return NHWC(images, rows, columns, channels)
+        return self.shape_of(self.array.shape, self.planar)
 
     @property
     def view(self) -> View:

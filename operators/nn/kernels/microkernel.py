@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._jit import (
+    Address,
     IntPtr,
     Pointer,
     Ptr,
@@ -36,13 +37,13 @@ from dalilite._jit import (
     inlined,
     linked_kernel,
 )
-from dalilite._jit.machine import barrier, prefetch, read_ahead
+from dalilite._jit.machine import address, barrier, pointer, prefetch, read_ahead
 from dalilite._jit.target import IS_WIDE
 from dalilite._jit.values import constant
 from dalilite._jit.vector import multiply_add, where
 
-from .epilogue import add_stored, apply_epilogue, store_tile
-from .tiles import NHWC, Vectors, offset_at
+from .epilogue import add_stored, apply_epilogue, store_tile, stream_tile
+from .tiles import NHWC, Box, Vectors, offset_at
 
 DENSE = 0
 """The kind of a true GEMM, whose step adds a broadcast element of A times vectors of B."""
@@ -63,8 +64,10 @@ NO_EPILOGUE = -1
 _MOST_VECTORS = 4 if IS_WIDE else 2
 """With MR = 6, the accumulators then take 24 of 32 registers, or 12 of 16."""
 
-_KC = 576
+KC = 576
 """The most steps that all rows go through together, so that those rows of B stay in the cache."""
+
+_LEAST_STEPS_FOR_TURNS = 48
 
 
 class MicroKernel(NamedTuple):
@@ -111,8 +114,8 @@ class Gemm(NamedTuple):
         n: The columns; at most the variant's `nr`.
         first_channel: The channel of column 0, for the epilogue; or `NO_EPILOGUE`.
         accumulates: Whether to add to what C holds.
-        next_a: The first of `next_a_size` elements that are worth prefetching meanwhile.
-        prefetches_b: Whether the rows of B that follow in memory are worth prefetching too.
+        prefetches_b: Whether the rows of B that follow in memory are worth prefetching.
+        row_biases: The address of a value to start from for each row, padding included; or 0.
     """
 
     a: Ptr
@@ -127,18 +130,47 @@ class Gemm(NamedTuple):
     n: int
     first_channel: int
     accumulates: bool
-    next_a: Ptr
-    next_a_size: int
     prefetches_b: bool
+    row_biases: Address
+
+
+class Prefetch(NamedTuple):
+    """Memory that later work needs. A GEMM prefetches one line of it in each step of k.
+
+    Step ``k`` of register tile ``t`` takes the line at ``start + t * tile_pitch + k * step_pitch``.
+
+    Attributes:
+        tiles: How many register tiles take part.
+    """
+
+    start: Ptr
+    tiles: int
+    tile_pitch: int
+    step_pitch: int
+
+
+class _KBlock(NamedTuple):
+    """The steps of k from `first` up to `end`."""
+
+    first: int
+    end: int
 
 
 @inlined
-def list_pixels(table: IntPtr, size: NHWC, first_strides: NHWC, second_strides: NHWC) -> int:
+def contiguous_prefetch(start: Ptr, elements: int, k: int, variant: Variant) -> Prefetch:
+    """The `Prefetch` of one stretch of memory, for a GEMM of `k` steps."""
+    share = max(k, 1) * variant.lanes
+    return Prefetch(start, ceil_div(elements, share), share, variant.lanes)
+
+
+@inlined
+def list_pixels(table: IntPtr, box: Box, first_strides: NHWC, second_strides: NHWC) -> int:
     """Write an entry for each pixel of a box: its offsets in two operands. Returns how many."""
+    corner, size = box
     count = 0
-    for n in range(size.n):
-        for y in range(size.h):
-            for x in range(size.w):
+    for n in range(corner.n, corner.n + size.n):
+        for y in range(corner.h, corner.h + size.h):
+            for x in range(corner.w, corner.w + size.w):
                 entry = table + ENTRY * count
                 entry[0] = offset_at(first_strides, n, y, x, 0)
                 entry[1] = offset_at(second_strides, n, y, x, 0)
@@ -205,56 +237,88 @@ def _rank_one_update(
 
 
 @fragment
-def _prefetch_tile(c_rows: list[Pointer], c_plane: Value, vectors: int) -> None:
-    for c_row in c_rows:
-        for index in range(vectors):
-            prefetch(c_row + c_plane * index)
+def _prefetch_row(start: Pointer, plane: Value, vectors: int) -> None:
+    for index in range(vectors):
+        prefetch(start + plane * index)
+
+
+@fragment
+def _add_row_biases(sums: list[Value], biases: Pointer, variant: MicroKernel) -> list[Value]:
+    vectors = len(sums) // variant.mr
+    return [total + biases[index // vectors] for index, total in enumerate(sums)]
 
 
 @inlined
-def _prefetch_start(gemm: Gemm, tile_number: int, vectors: int, variant: Variant) -> Ptr:
-    """Where a register tile starts prefetching. Each of its steps then prefetches one vector.
+def _prefetch_share(
+    gemm: Gemm, block: _KBlock, later: Prefetch, tile: int, vectors: int, variant: Variant
+) -> tuple[Ptr, int]:
+    """Where a register tile starts prefetching, and how far it moves in each step.
 
-    The first tiles take one plane of the following rows of B each, and the others share `next_a`.
+    The first tiles take one plane of B's next block of k each. The others share `later`.
     """
-    share = gemm.k * variant.lanes
-    tiles_for_b = vectors if gemm.prefetches_b else 0
-    if tile_number < tiles_for_b:
-        first_row = gemm.steps[IN_B] if gemm.k else 0
-        return gemm.b + tile_number * gemm.b_plane + first_row + share
-    done = (tile_number - tiles_for_b) * share
-    if done < gemm.next_a_size:
-        return gemm.next_a + done
-    return gemm.b  # Nothing is left, and B is in the cache already.
+    tiles_for_b = vectors if gemm.prefetches_b and block.first < block.end else 0
+    if tile < tiles_for_b:
+        last_row = gemm.steps[ENTRY * (block.end - 1) + IN_B]
+        return gemm.b + tile * gemm.b_plane + last_row + variant.lanes, variant.lanes
+    if tile - tiles_for_b < later.tiles:
+        start = later.start + (tile - tiles_for_b) * later.tile_pitch
+        return start + block.first * later.step_pitch, later.step_pitch
+    return gemm.b, 0  # Nothing is left, and this line is in the cache already.
 
 
 def _loop_over_rows(vectors: int) -> Callable[..., None]:
-    """Make the kernel that computes all rows of C, in register tiles `vectors` wide."""
+    """Make the kernel that takes all rows through a block of k, in tiles `vectors` wide."""
 
-    def multiply_rows(gemm: Gemm, epilogue: Record, variant: Variant) -> None:
+    def multiply_rows(
+        gemm: Gemm, block: _KBlock, later: Prefetch, epilogue: Record, variant: Variant
+    ) -> None:
+        accumulates = gemm.accumulates or block.first > 0
+        finishes = block.end == gemm.k and gemm.first_channel != NO_EPILOGUE
+        streams = finishes and epilogue.streams and not accumulates
+        has_addend = finishes and epilogue.addend != 0
+        addend = pointer(address(gemm.c) + epilogue.addend - epilogue.target, variant.dtype)
+        turns = variant.mr if block.end - block.first >= _LEAST_STEPS_FOR_TURNS else 1
+        rows_per_turn = variant.mr // turns
+        steps_per_turn = ceil_div(block.end - block.first, turns)
         for first_row in range(0, gemm.m, variant.mr):
             entries = gemm.rows + ENTRY * first_row
-            upcoming = _prefetch_start(gemm, first_row // variant.mr, vectors, variant)
-            _prefetch_tile(_row_pointers(gemm.c, entries + IN_C, variant), gemm.c_plane, vectors)
-
+            tile = first_row // variant.mr
+            line, line_pitch = _prefetch_share(gemm, block, later, tile, vectors, variant)
             a_rows = _row_pointers(gemm.a, entries + IN_A, variant)
             sums = _new_tile(vectors, variant)
-            for k in range(gemm.k):
-                step = gemm.steps + ENTRY * k
-                b_row = gemm.b + step[IN_B]
-                sums = _rank_one_update(sums, a_rows, step[IN_A], b_row, gemm.b_plane, variant)
-                if variant.kind == DENSE:
-                    read_ahead(upcoming + k * variant.lanes)
+            # The tile's lines of C are prefetched in turns. All at once, they would take up the
+            # cache's buffers for misses, and the loads of B would wait.
+            for turn in range(turns):
+                for row in range(turn * rows_per_turn, (turn + 1) * rows_per_turn):
+                    in_c = entries[ENTRY * row + IN_C]
+                    if not streams:
+                        _prefetch_row(gemm.c + in_c, gemm.c_plane, vectors)
+                    if has_addend:
+                        _prefetch_row(addend + in_c, gemm.c_plane, vectors)
+                first = block.first + turn * steps_per_turn
+                for k in range(first, min(first + steps_per_turn, block.end)):
+                    step = gemm.steps + ENTRY * k
+                    b_row = gemm.b + step[IN_B]
+                    sums = _rank_one_update(sums, a_rows, step[IN_A], b_row, gemm.b_plane, variant)
+                    if variant.kind == DENSE:
+                        read_ahead(line)
+                        line += line_pitch
 
-            # Computed again, so that these pointers hold no registers during the loop over k.
+            # Computed here, so that these pointers hold no registers during the loop over k.
             c_rows = _row_pointers(gemm.c, entries + IN_C, variant)
-            if gemm.accumulates:
+            if accumulates:
                 sums = add_stored(sums, c_rows, 0, gemm.c_plane, gemm.n)
-            if gemm.first_channel != NO_EPILOGUE:
+            elif gemm.row_biases:
+                biases = pointer(gemm.row_biases, variant.dtype) + first_row
+                sums = _add_row_biases(sums, biases, variant)
+            if finishes:
                 sums = apply_epilogue(
                     epilogue, sums, c_rows, gemm.c_plane, gemm.first_channel, gemm.n, variant
                 )
-            store_tile(sums, c_rows, gemm.c_plane, gemm.n)
+            if streams:
+                stream_tile(sums, c_rows, gemm.c_plane)
+            else:
+                store_tile(sums, c_rows, gemm.c_plane, gemm.n)
 
     return inlined(multiply_rows, suffix=vectors)
 
@@ -263,40 +327,27 @@ _one_vector, _two_vectors, _three_vectors, _four_vectors = map(_loop_over_rows, 
 
 
 @linked_kernel
-def _multiply(operands: tuple[Any, ...], epilogue: Record, variant: Variant) -> None:
-    whole = Gemm(*operands)
+def _multiply(
+    gemm_fields: tuple[Any, ...], later_fields: tuple[Any, ...], epilogue: Record, variant: Variant
+) -> None:
+    gemm = Gemm(*gemm_fields)
+    later = Prefetch(*later_fields)
     # The blocks of k add up in C, which a maximum cannot do.
-    blocks = 1 if variant.kind == MAXIMUM else max(ceil_div(whole.k, _KC), 1)
-    kc = ceil_div(whole.k, blocks)
-    for block in range(blocks):
-        gemm = Gemm(
-            a=whole.a,
-            b=whole.b,
-            b_plane=whole.b_plane,
-            c=whole.c,
-            c_plane=whole.c_plane,
-            rows=whole.rows,
-            m=whole.m,
-            steps=whole.steps + ENTRY * block * kc,
-            k=min(kc, whole.k - block * kc),
-            n=whole.n,
-            first_channel=whole.first_channel if block == blocks - 1 else NO_EPILOGUE,
-            accumulates=whole.accumulates or block > 0,
-            next_a=whole.next_a,
-            next_a_size=whole.next_a_size,
-            prefetches_b=whole.prefetches_b,
-        )
+    blocks = 1 if variant.kind == MAXIMUM else max(ceil_div(gemm.k, KC), 1)
+    kc = ceil_div(gemm.k, blocks)
+    for number in range(blocks):
+        block = _KBlock(number * kc, min((number + 1) * kc, gemm.k))
         if variant.most_vectors == 1 or gemm.n <= variant.lanes:
-            _one_vector(gemm, epilogue, variant)
+            _one_vector(gemm, block, later, epilogue, variant)
         elif variant.most_vectors == 2 or gemm.n <= 2 * variant.lanes:
-            _two_vectors(gemm, epilogue, variant)
+            _two_vectors(gemm, block, later, epilogue, variant)
         elif gemm.n <= 3 * variant.lanes:
-            _three_vectors(gemm, epilogue, variant)
+            _three_vectors(gemm, block, later, epilogue, variant)
         else:
-            _four_vectors(gemm, epilogue, variant)
+            _four_vectors(gemm, block, later, epilogue, variant)
 
 
 @inlined
-def multiply(gemm: Gemm, epilogue: Record, variant: Variant) -> None:
+def multiply(gemm: Gemm, later: Prefetch, epilogue: Record, variant: Variant) -> None:
     """Compute one panel of C. B must hold whole vectors, but C is written only up to column `n`."""
-    _multiply(gemm[:], epilogue, variant)  # A linked kernel takes plain tuples.
+    _multiply(gemm[:], later[:], epilogue, variant)  # A linked kernel takes plain tuples.

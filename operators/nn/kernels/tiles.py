@@ -1,7 +1,6 @@
 """Cutting a whole batch into tiles, each of which is one job for the pool."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,10 +30,11 @@ class Box(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """A box of size `whole`, cut into boxes of size `tile`. An axis's last may be smaller."""
+    """A box of size `whole` at `origin`, cut into boxes of size `tile`, or smaller at its end."""
 
     whole: NHWC
     tile: NHWC
+    origin: NHWC = NHWC(0, 0, 0, 0)
 
     @property
     def tiles(self) -> int:
@@ -120,12 +120,6 @@ def _is_balanced(tiling: Tiling, threads: int) -> bool:
     return math.prod(tiling.whole) > 0.9 * capacity
 
 
-def scaled(size: NHWC, factors: Sequence[int]) -> NHWC:
-    """A size with its rows and its columns multiplied by two factors."""
-    rows, columns = factors
-    return size._replace(h=size.h * rows, w=size.w * columns)
-
-
 @inlined
 def nhwc(field: Record) -> NHWC:
     """Load an `NHWC_FIELD` into registers."""
@@ -160,7 +154,9 @@ def tile_at(tiling: Record, index: int) -> Box:
     index, left, columns = _along_axis(index, tiling.whole.w, tiling.tile.w)
     index, top, rows = _along_axis(index, tiling.whole.h, tiling.tile.h)
     index, image, images = _along_axis(index, tiling.whole.n, tiling.tile.n)
-    return Box(NHWC(image, top, left, channel), NHWC(images, rows, columns, channels))
+    origin = tiling.origin
+    corner = NHWC(origin.n + image, origin.h + top, origin.w + left, origin.c + channel)
+    return Box(corner, NHWC(images, rows, columns, channels))
 
 
 @inlined
@@ -168,3 +164,9 @@ def with_channels(box: Box, first: int, count: int) -> Box:
     """The same pixels, with `count` channels from `first` on."""
     corner, size = box
     return Box(NHWC(corner.n, corner.h, corner.w, first), NHWC(size.n, size.h, size.w, count))
+
+
+@inlined
+def at_origin(size: NHWC) -> Box:
+    """The box of this size whose corner is 0."""
+    return Box(NHWC(0, 0, 0, 0), size)

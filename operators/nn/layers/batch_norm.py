@@ -1,6 +1,6 @@
 """Batch normalization, from sums and formulas over each channel."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -82,8 +82,11 @@ class BatchNorm(NamedTuple):
     def require_channels(self, channels: int) -> None:
         """Raise unless each array has a value for each channel."""
         for array in self.mean, self.variance, self.weight, self.bias:
-            if array is not None:
-                parameter("a value for each channel: an array", array, _DOUBLE, (channels,))
+            if array is not None and array.shape != (channels,):
+                raise ValueError(
+                    f"expected a value for each channel: an array of shape ({channels},), got "
+                    f"{array.shape}"
+                )
 
     def measured(self, x: Maps) -> SetUp["BatchNorm"]:
         """This normalization, with the statistics of `x` if it has none of its own."""
@@ -121,10 +124,11 @@ class BatchNorm(NamedTuple):
         bias = np.zeros_like(scale) if self.bias is None else self.bias
         return Factors(self.mean, inverse, scale, bias)
 
-    def affine(self) -> tuple[Array, Array]:
+    def affine(self, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         """The scale and the shift that give the same as `forward`."""
         mean, _, scale, bias = self.factors()
-        return scale, bias - mean * scale
+        with np.errstate(invalid="ignore", over="ignore"):
+            return scale.astype(dtype), (bias - mean * scale).astype(dtype)
 
     def forward(self, resources: Resources, x: Maps) -> SetUp[Maps]:
         """The output, once the statistics are `measured`."""

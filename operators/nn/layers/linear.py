@@ -1,4 +1,8 @@
-"""Fully connected layers, as 1x1 convolutions over one row of pixels."""
+"""Fully connected layers, as 1x1 convolutions over one row of pixels.
+
+With few rows of features, the weights are the large operand. Packing them would then take longer
+than using them, so each pass has a way that reads or writes them in place.
+"""
 
 import math
 
@@ -11,10 +15,15 @@ from dalilite._engine.stages.context import Resources
 
 from ..conv.algorithms import Filters
 from ..kernels.channel_maps import biased, map_channels
+from ..kernels.dot_products import MOST_ROWS, dot_products
 from ..kernels.epilogue import Epilogue
+from ..kernels.launch import allocate
 from ..kernels.maps import Maps, parameter
+from ..kernels.matmul import Matmul, matmul
 from .convolution import Convolution
 from .gradients import Gradients, Wanted
+
+_FEW_ROWS = 128
 
 
 def _as_pixels(array: Array) -> Maps:
@@ -43,12 +52,16 @@ def fully_connected(
     rows = math.prod(shape[:-1])
     if not rows:
         return np.zeros(shape, x.dtype)
+    if rows <= MOST_ROWS:
+        output_array = allocate(resources, shape, x.dtype)
+        yield dot_products(x.reshape(rows, -1), filters.converted(x.dtype), bias, output_array)
+        return output_array
     if filters.reused or rows >= len(weight):
         layer = Convolution.of((*weight.shape, 1, 1))
         epilogue = Epilogue(shift=bias)
         output = yield from layer.forward(resources, _as_pixels(x), filters, epilogue, planar=False)
         return output.array.reshape(shape)
-    # Packing the weights would take longer than using them, so they and `x` exchange their roles.
+    # The weights and `x` exchange their roles, so that `x` is the one that is packed.
     layer = Convolution.of((rows, x.shape[-1], 1, 1))
     product = yield from layer.forward(
         resources, _as_pixels(weight), Filters(x), Epilogue(), planar=True
@@ -59,11 +72,33 @@ def fully_connected(
     return output.array.reshape(shape)
 
 
+def _backward_by_matmul(
+    resources: Resources, dy: Array, x: Array, weight: Array, wanted: Wanted
+) -> SetUp[Gradients]:
+    rows, outputs = dy.shape
+    inputs = x.shape[-1]
+    dx = dw = db = None
+    if wanted.input:
+        dx = allocate(resources, x.shape, x.dtype)
+        yield matmul(resources, Matmul(x.dtype, 1, m=rows, k=outputs, n=inputs), dy, weight, dx)
+    if wanted.weight:
+        dw = allocate(resources, weight.shape, x.dtype)
+        by_output = np.ascontiguousarray(dy.T)
+        yield matmul(resources, Matmul(x.dtype, 1, m=outputs, k=rows, n=inputs), by_output, x, dw)
+    if wanted.bias:
+        with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
+            db = dy.sum(axis=0, dtype=np.float64).astype(x.dtype)
+    return dx, dw, db
+
+
 def fully_connected_backward(
     resources: Resources, grad: ArrayLike, x: Array, weight: Array, wanted: Wanted
 ) -> SetUp[Gradients]:
     """The gradients that are `wanted`, from `grad`, that of the output."""
     dy = parameter("grad", grad, x.dtype, _output_shape(x, weight))
+    rows = math.prod(dy.shape[:-1])
+    if 0 < rows <= _FEW_ROWS:
+        return (yield from _backward_by_matmul(resources, dy.reshape(rows, -1), x, weight, wanted))
     layer = Convolution.of((*weight.shape, 1, 1))
     dx, dw, db = yield from layer.backward(
         resources, _as_pixels(dy).array, _as_pixels(x), weight, wanted

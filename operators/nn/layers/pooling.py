@@ -1,7 +1,7 @@
 """Max and average pooling, as depthwise problems that have no weights."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +10,11 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 
-from ..conv.algorithms import plan_tap_by_tap
+from ..conv.algorithms import plan_tap_by_tap, streams_to
+from ..conv.global_pooling import plan_global_pooling
 from ..conv.max_gradient import plan_max_gradient
 from ..conv.problem import ConvProblem
-from ..kernels.maps import Maps, output_gradient
+from ..kernels.maps import Maps, View, output_gradient
 from ..kernels.microkernel import MAXIMUM, SUM, MicroKernel
 from ..kernels.tiles import NHWC, Vectors
 from ..kernels.window import Axis, Size, Window
@@ -69,6 +70,19 @@ class Pooling(NamedTuple):
         """The output's shape, after checking the input's `shape`."""
         return self.window.output_shape(shape, shape.c)
 
+    def is_global(self, shape: NHWC) -> bool:
+        """Whether a single window sees each pixel of an input of `shape`, and no padding."""
+        h, w = self.window
+        is_plain = h.before == w.before == 0 and h.dilation == w.dilation == 1
+        return is_plain and (h.taps, w.taps) == (shape.h, shape.w)
+
+    def problem(
+        self, dtype: np.dtype[Any], source: View, target: View, transposed: bool = False
+    ) -> ConvProblem:
+        """The forward pass or, if `transposed`, an average's gradient."""
+        microkernel = MicroKernel.of(dtype, self.kind)
+        return ConvProblem(microkernel, source, target, self.window, source.shape.c, transposed)
+
     def forward(self, resources: Resources, x: Maps, planar: bool) -> SetUp[Maps]:
         """The output, as NCHW if `planar`."""
         output = Maps.allocate(resources, self.output_shape(x.shape), x.array.dtype, planar)
@@ -98,16 +112,17 @@ class Pooling(NamedTuple):
         self, resources: Resources, source: Maps, target: Maps, transposed: bool
     ) -> SetUp[None]:
         dtype = source.array.dtype
-        channels = source.shape.c
-        scale = None
-        if self.kind == SUM:
-            scale = np.full(channels, 1 / (self.divisor or self.window.taps), dtype)
-        microkernel = MicroKernel.of(dtype, self.kind)
-        problem = ConvProblem(
-            microkernel, source.view, target.view, self.window, channels, transposed
-        )
+        divisor = (self.divisor or self.window.taps) if self.kind == SUM else 1
+        images, pooled = (target, source) if transposed else (source, target)
+        if self.is_global(images.shape):
+            launch = plan_global_pooling(dtype, self.kind, images.view, divisor, transposed)
+            yield launch.on(images=images.array, pooled=pooled.array)
+            return
+        scale = np.full(source.shape.c, 1 / divisor, dtype) if self.kind == SUM else None
+        problem = self.problem(dtype, source.view, target.view, transposed)
         launch = plan_tap_by_tap(problem, resources.threads)
-        yield launch.on(source=source.array, target=target.array, scale=scale)
+        streams = streams_to(problem, target.array)
+        yield launch.on(source=source.array, target=target.array, scale=scale, streams=streams)
 
     def _short_lines(self, shape: NHWC) -> list[_ShortLine]:
         if self.kind != SUM or self.divisor:
