@@ -10,9 +10,7 @@ from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.rows.builder import Failure, RowBuilder
 from dalilite._engine.rows.extents import (
     channels_of,
-    new_sample,
     product,
-    shape_of,
     unpacked,
 )
 from dalilite._engine.rows.folding import folded
@@ -31,6 +29,7 @@ from dalilite._jit.row_steps import Out, row_step
 
 from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, shared_by_frames
 from ..tensor.kernels import window
+from ..tensor.rearrange import transposed_slot
 from .warp_kernel import MAX_CHANNELS, MAX_SIDE, SCRATCH, WarpVariant, warp
 
 IMAGES = "HWC", "HW"
@@ -201,17 +200,10 @@ def _by_planes(
     first, last = images.ndim - image.ndim, images.ndim - 1
     spatial = layout_of(image, IMAGES_AND_VOLUMES).removesuffix("C")
     order = [*range(first), last, *range(first, last)]
-    planes = warp_planes(transposed_slot(row, images, order, f"{images.layout[:first]}C{spatial}"))
+    planar = f"{images.layout[:first]}C{spatial}"
+    planes = warp_planes(transposed_slot(row, images, order=order, layout=planar))
     # Options that vary by frame may have added an axis.
     leading = planes.layout[:first] + planes.layout[first + 1 : -len(spatial)]
     layout = leading + (image.layout or "*" * image.ndim) if leading else image.layout
-    return transposed_slot(
-        row, planes, [*range(first), *range(first + 1, planes.ndim), first], layout
-    )
-
-
-def transposed_slot(row: RowBuilder, data: Slot, order: list[int], layout: str) -> Slot:
-    """A copy with its axes in another order."""
-    output = new_sample(row, data.dtype, [shape_of(data)[axis] for axis in order], layout)
-    row.python(lambda source, target: np.copyto(target, source.transpose(order)), [data], [output])
-    return output
+    order = [*range(first), *range(first + 1, planes.ndim), first]
+    return transposed_slot(row, planes, order=order, layout=layout)
