@@ -87,6 +87,10 @@ INPUTS: dict[str, Callable[[], Input]] = {
         f"{name}.jpg": functools.partial(_changed, name, encode)
         for name in ("tiny", "medium", "grey", "photo")
     },
+    **{
+        f"{name}.png": functools.partial(_changed, name, lambda image: encode(_mask(image), "PNG"))
+        for name in ("tiny", "medium", "photo")
+    },
     **{f"{name}.flac": functools.partial(_changed, name, _FLAC) for name in ("short", "long")},
     **{
         f"{name}.npy": functools.partial(_changed, name, _written(np.save))
@@ -166,6 +170,7 @@ CASES: dict[str, Case] = {
     "decoders.image_crop": plain(JPEGS, crop=[23, 27]),
     "decoders.image_random_crop": plain(JPEGS),
     "decoders.image_slice": plain(JPEGS, **_MIDDLE),
+    "decoders.mask": plain("tiny.png medium.png photo.png"),
     "decoders.numpy": plain("tiny.npy float.npy"),
     "decoders.text": plain("captions"),
     "dl_tensor_python_function": plain("tiny medium", function=lambda x: x),
@@ -305,6 +310,9 @@ CASES |= {
     "readers.coco": source(file_root="class", annotations_file="coco.json"),
     "readers.dataset": Case(NOTHING, lambda op, *_: op(noise((999, 29, 37, 3)))),
     "readers.file": source(file_root=".", dir_filters=["class"], file_filters=["*.jpg"]),
+    "readers.matched": Case(
+        NOTHING, lambda op, *_: list(op({"a": "class/*.jpg", "b": "class/*.npy"}).values())
+    ),
     "readers.nemo_asr": source(manifest_filepaths=["nemo.json"]),
     "readers.numpy": source(file_root="class"),
     "readers.sequence": source(file_root="video", sequence_length=2),

@@ -25,7 +25,16 @@ from dalilite.plugin.pytorch import Loader
 from dalilite.tensors import TensorListCPU
 
 WAYS = "pipeline", "loader", "eager"
-_OURS_ALONE = "cutmix", "decoders.text", "mixup", "nn.", "readers.dataset", "readers.table"
+_OURS_ALONE = (
+    "cutmix",
+    "decoders.mask",
+    "decoders.text",
+    "mixup",
+    "nn.",
+    "readers.dataset",
+    "readers.matched",
+    "readers.table",
+)
 
 
 def _apply(dali: Any, name: str, *inputs: Any) -> Any:

@@ -290,6 +290,10 @@ class DecodersImageSliceOptions(CommonOptionsAndSeed, total=False):
     use_chunk_allocator: object
     use_fast_idct: object
 
+class DecodersMaskOptions(CommonOptionsAndSeed, total=False):
+    dtype: DataType | None
+    adjust_orientation: Bool | None
+
 class DecodersNumpyOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
 
@@ -710,6 +714,7 @@ class ReadersFileOptions(CommonOptions, total=False):
     file_list: Path | None
     files: Path | Sequence[Path] | None
     labels: Ints | None
+    classes: str | Sequence[str] | None
     file_filters: str | Sequence[str] | None
     dir_filters: str | Sequence[str] | None
     case_sensitive_filter: Bool | None
@@ -731,6 +736,19 @@ class ReadersFileOptions(CommonOptions, total=False):
     read_ahead: object
     skip_cached_images: object
     tensor_init_bytes: object
+
+class ReadersMatchedOptions(CommonOptions, total=False):
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    seed: Int | None
 
 class ReadersNemoAsrOptions(CommonOptions, total=False):
     manifest_filepaths: Path | Sequence[Path]

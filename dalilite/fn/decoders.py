@@ -2,7 +2,17 @@
 
 from dalilite.operators.decoders.audio import audio
 from dalilite.operators.decoders.image import image, image_crop, image_random_crop, image_slice
+from dalilite.operators.decoders.mask import mask
 from dalilite.operators.decoders.numpy import numpy
 from dalilite.operators.decoders.text import text
 
-__all__ = ["audio", "image", "image_crop", "image_random_crop", "image_slice", "numpy", "text"]
+__all__ = [
+    "audio",
+    "image",
+    "image_crop",
+    "image_random_crop",
+    "image_slice",
+    "mask",
+    "numpy",
+    "text",
+]

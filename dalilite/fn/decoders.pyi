@@ -8,7 +8,7 @@ from typing import Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType
-from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersNumpyOptions
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersMaskOptions, DecodersNumpyOptions
 
 @overload
 def audio(
@@ -189,6 +189,20 @@ def image_slice(
 def image_slice(encoded: Form, anchor: Input | None = None, extent: Input | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Form: ...
 @overload
 def image_slice(encoded: Sample, anchor: Sample | Numbers | None = None, extent: Sample | Numbers | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Array: ...
+
+@overload
+def mask(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    dtype: DataType | None = None,
+    adjust_orientation: Bool | None = True,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def mask(encoded: Form, /, **kwargs: Unpack[DecodersMaskOptions]) -> Form: ...
+@overload
+def mask(encoded: Sample, /, **kwargs: Unpack[DecodersMaskOptions]) -> Array: ...
 
 @overload
 def numpy(encoded: DataNode | Numbers, /, *, dtype: DataType | None = None, **kwargs: Unpack[CommonOptionsAndSeed]) -> DataNode: ...

@@ -76,6 +76,7 @@ def file(
     file_list: Path | None = None,
     files: Path | Sequence[Path] | None = None,
     labels: Ints | None = None,
+    classes: str | Sequence[str] | None = None,
     file_filters: str | Sequence[str] | None = None,
     dir_filters: str | Sequence[str] | None = None,
     case_sensitive_filter: Bool | None = False,
@@ -99,6 +100,23 @@ def file(
     tensor_init_bytes: object = ...,
     **kwargs: Unpack[CommonOptions],
 ) -> list[DataNode]: ...
+
+def matched(
+    patterns: Mapping[str, str | Path],
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    random_shuffle: Bool | None = False,
+    shuffle_after_epoch: Bool | None = False,
+    shuffle_after_epoch_seed: Int | None = None,
+    shard_id: Int | None = 0,
+    num_shards: Int | None = 1,
+    stick_to_shard: Bool | None = False,
+    pad_last_batch: Bool | None = False,
+    sample_weights: Any = None,
+    class_balanced: Bool | None = False,
+    seed: Int | None = -1,
+    **kwargs: Unpack[CommonOptions],
+) -> dict[str, DataNode]: ...
 
 def nemo_asr(
     *,

@@ -8,7 +8,7 @@ from typing import Any, Unpack, overload
 from dalilite._stubs.aliases import Array, CommonOptionsAndSeed, Form, Input, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersNumpyOptions
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersMaskOptions, DecodersNumpyOptions
 
 class Audio(OperatorClass):
     """The class for `fn.decoders.audio`, which describes the options."""
@@ -59,6 +59,16 @@ class ImageSlice(OperatorClass):
     def __call__(self, encoded: Form, anchor: Input | None = None, extent: Input | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Form: ...
     @overload
     def __call__(self, encoded: Sample, anchor: Sample | Numbers | None = None, extent: Sample | Numbers | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Array: ...
+
+class Mask(OperatorClass):
+    """The class for `fn.decoders.mask`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[DecodersMaskOptions]) -> None: ...
+    @overload
+    def __call__(self, encoded: DataNode | Numbers, /, **kwargs: Unpack[DecodersMaskOptions]) -> DataNode: ...
+    @overload
+    def __call__(self, encoded: Form, /, **kwargs: Unpack[DecodersMaskOptions]) -> Form: ...
+    @overload
+    def __call__(self, encoded: Sample, /, **kwargs: Unpack[DecodersMaskOptions]) -> Array: ...
 
 class Numpy(OperatorClass):
     """The class for `fn.decoders.numpy`, which describes the options."""

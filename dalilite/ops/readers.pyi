@@ -4,10 +4,12 @@
 # mypy: disable-error-code="overload-overlap, overload-cannot-match"
 # pyright: reportOverlappingOverload=false
 
+from collections.abc import Mapping
 from typing import Any, Unpack
+from dalilite._stubs.aliases import Path
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
+from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
 
 class COCO(OperatorClass):
     """The class for `fn.readers.coco`, which describes the options."""
@@ -23,6 +25,11 @@ class File(OperatorClass):
     """The class for `fn.readers.file`, which describes the options."""
     def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersFileOptions]) -> None: ...
     def __call__(self, **kwargs: Unpack[ReadersFileOptions]) -> list[DataNode]: ...
+
+class Matched(OperatorClass):
+    """The class for `fn.readers.matched`, which describes the options."""
+    def __init__(self, device: Any = ..., /, *, patterns: Mapping[str, str | Path] = ..., **kwargs: Unpack[ReadersMatchedOptions]) -> None: ...
+    def __call__(self, *, patterns: Mapping[str, str | Path] = ..., **kwargs: Unpack[ReadersMatchedOptions]) -> dict[str, DataNode]: ...
 
 class NemoAsr(OperatorClass):
     """The class for `fn.readers.nemo_asr`, which describes the options."""

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array, plain
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.outputs.steps import nested
 from dalilite._engine.pool.processes import Processes, ProcessOptions
 from dalilite._engine.pool.work import FutureWork, PythonWork, SetUp, in_sequence
 from dalilite._engine.sampling.dataset import Dataset
@@ -18,39 +19,31 @@ from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext, Outcomes
 
 from .io.file_list import fingerprint_of
-
-_Fields = tuple[str | int, ...] | None
-
-
-def _array(value: Any) -> Array:
-    """A copy, because the dataset may reuse its array, or the user change the batch."""
-    if isinstance(value, str | bytes | bytearray):
-        return np.frombuffer(value.encode() if isinstance(value, str) else value, np.uint8).copy()
-    array = plain(value).copy()
-    if array.dtype.kind not in "biuf":
-        raise TypeError(
-            f"expected numbers, bytes or text, got {value!r:.80}; choose others with fields"
-        )
-    return array
+from .items import Field, alike, field_of, keys_of, samples_of
 
 
-def _item(source: Any, fields: _Fields, index: int) -> list[Array]:
-    item = source[index]
-    return [_array(item)] if fields is None else [_array(item[field]) for field in fields]
+def _class_names(source: Any) -> list[str] | None:
+    """As torchvision's datasets have them, or Hugging Face's first ``ClassLabel``."""
+    names = getattr(source, "classes", None)
+    features = getattr(source, "features", None)
+    if names is None and isinstance(features, Mapping):
+        names = next((one.names for one in features.values() if hasattr(one, "names")), None)
+    return list(map(str, names)) if isinstance(names, list | tuple) else None
 
 
 class _Indexed(Dataset):
     has_own_names = False
 
-    def __init__(self, source: Any, fields: _Fields, labels: Any, parallel: bool) -> None:
+    def __init__(self, source: Any, fields: list[Field], labels: Any, parallel: bool) -> None:
         self._size = len(source)
         self._parallel = parallel
         self.home = id(source)
+        self.classes = _class_names(source)
         if labels is not None:
             _, self.labels = np.unique(np.asarray(labels), return_inverse=True)
         if self.labels is not None and self.labels.shape != (self._size,):
             raise ValueError(f"expected {self._size} labels, got shape {self.labels.shape}")
-        self._read = functools.partial(_item, source, fields)
+        self._read = functools.partial(samples_of, source, fields)
 
     def __len__(self) -> int:
         return self._size
@@ -70,7 +63,7 @@ class _Indexed(Dataset):
         indices = context.indices.tolist()
         if self._processes is None:
 
-            def read_alone(row: int) -> list[Array]:
+            def read_alone(row: int) -> list[Any]:
                 with self._lock:  # A dataset that shares one open file would give wrong items.
                     return self._read(indices[row])
 
@@ -95,15 +88,16 @@ def dataset(
     labels: Any = None,
     parallel: bool = False,
     sampling: Sampling,
-) -> DataNode | list[DataNode] | dict[Any, DataNode]:
+) -> DataNode | list[Any] | dict[Any, Any]:
     """Read anything that has a length and an index, such as a dataset of PyTorch or Hugging Face.
 
-    Numbers, arrays, tensors and Pillow images become arrays; bytes and text become uint8.
+    Numbers, arrays, tensors and Pillow images become arrays, and a grey image among colour ones
+    becomes RGB. Strings are text. Bytes, and Hugging Face's ``{bytes, path}``, become uint8.
 
     Args:
         source: The dataset. It is asked for one item at a time.
-        fields: The keys or the indices to take of each item. By default, the first item is read
-            at once to find all of them.
+        fields: The keys or the indices to take of each item, such as ``"objects.bbox"`` for a
+            dict within it. By default, the first item is read at once to find all of them.
         layout: The layouts of the first outputs.
         labels: Each item's class, for `class_balanced`; by default the dataset's ``targets``.
         parallel: Whether to read in worker processes. There, the global generators of `random`,
@@ -111,32 +105,36 @@ def dataset(
 
     Returns:
         A list with a node for each of `fields`. Without those, a dict if the items are dicts, a
-        list if they are tuples, and else one node.
+        list if they are tuples, and else one node. A dict within an item gives a dict too.
     """
     if not (hasattr(source, "__len__") and hasattr(source, "__getitem__") and len(source)):
         raise TypeError(f"expected a dataset that has a length and items, got {source!r:.80}")
-    keys = None if fields is None else tuple(fields)
-    first = None if fields else source[0]
-    if isinstance(first, Mapping | tuple):
-        keys = tuple(first if isinstance(first, Mapping) else range(len(first)))
-    count = 1 if keys is None else len(keys)
-    if len(layout) > count or not count:
+    if fields is None:
+        first = source[0]
+        chosen = [field_of(source, first, keys) for keys in keys_of(first)]
+    else:
+        chosen = [Field((key,)) for key in fields]
+    if len(layout) > len(chosen) or not chosen:
         raise ValueError(
-            f"expected some fields, and at most as many layouts, got {keys} and {layout}"
+            f"expected some fields, and at most as many layouts, got {len(chosen)} and {layout}"
         )
     if labels is None and sampling.class_balanced:
         labels = getattr(source, "targets", None)
-    options = {"layouts": [name or "" for name in layout] + [""] * (count - len(layout))}
-    reader = functools.partial(_Indexed, source, keys, labels, parallel), sampling
-    outputs = Node(_set_up, (), options, count, seed=-1, reader=reader).outputs()
-    if keys is None:
+    layouts = [name or "" for name in layout] + [""] * (len(chosen) - len(layout))
+    options = {"fields": chosen, "layouts": layouts}
+    reader = functools.partial(_Indexed, source, chosen, labels, parallel), sampling
+    outputs = Node(_set_up, (), options, len(chosen), seed=-1, reader=reader).outputs()
+    if fields is not None:
+        return outputs
+    if not isinstance(first, Mapping | tuple):
         return outputs[0]
-    return dict(zip(keys, outputs, strict=True)) if isinstance(first, Mapping) else outputs
+    by_key = nested([field.keys for field in chosen], outputs)
+    return by_key if isinstance(first, Mapping) else list(by_key.values())
 
 
-def _set_up(context: OpContext, *, layouts: list[str]) -> SetUp[list[Batch]]:
+def _set_up(context: OpContext, *, fields: list[Field], layouts: list[str]) -> SetUp[list[Batch]]:
     items = yield from context.once(functools.partial(context.state.read, context))
     return [
-        Batch.borrow([item[index] for item in items], layout)
-        for index, layout in enumerate(layouts)
+        Batch.borrow(alike([item[place] for item in items], field, layout), layout)
+        for place, (field, layout) in enumerate(zip(fields, layouts, strict=True))
     ]

@@ -9,7 +9,7 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.dataset import Dataset, composed
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
@@ -30,6 +30,7 @@ def file(
     file_list: PathName | None = None,
     files: Sequence[PathName] | None = None,
     labels: Sequence[int] | None = None,
+    classes: Sequence[str] | None = None,
     file_filters: Sequence[str] | None = None,
     dir_filters: Sequence[str] | None = None,
     case_sensitive_filter: bool = False,
@@ -46,6 +47,9 @@ def file(
             list unless `file_root` is given.
         files: The names themselves.
         labels: A label for each of `files`; by default, its index.
+        classes: The classes' names in the order of their labels, such as the `classes` of the
+            training pipeline. A folder may lack some, but one of another name is an error. With
+            `file_list` or `files`, they name the labels that are given.
         file_filters: Patterns such as ``"*.jpg"`` for searching `file_root`. The default is the
             suffixes of every format of images and audio that is decoded.
         dir_filters: Patterns for the class folders. With these, loose files are left out.
@@ -57,7 +61,10 @@ def file(
     """
 
     def search(tree: Tree) -> Listing:
-        return Listing.of(in_folder(tree, file_filters, dir_filters, case_sensitive_filter))
+        listing = Listing.of(in_folder(tree, file_filters, dir_filters, case_sensitive_filter))
+        if classes is not None and tree.class_names is None:
+            raise ValueError(f"classes needs class folders, and {file_root} has only files")
+        return listing
 
     listed: Callable[[], Dataset] = file_lister(
         file_root, file_list, files, labels, storage_options, search
@@ -65,7 +72,33 @@ def file(
     if isinstance(file_root, Input) and file_list is None and files is None and dir_filters is None:
         wanted = matcher(file_filters or IMAGE_FILTERS + AUDIO_FILTERS, case_sensitive_filter)
         listed = functools.partial(file_root.listed, wanted)
+    if classes is not None:
+        listed = functools.partial(_with_classes, listed, list(map(composed, classes)))
     return Node(_set_up, num_outputs=2, reader=(listed, sampling), label_output=1).outputs()
+
+
+def _with_classes(listed: Callable[[], Dataset], classes: list[str]) -> Dataset:
+    """The files, with each class folder's label at its place in `classes`."""
+    if len(set(classes)) < len(classes):
+        raise ValueError(f"expected distinct names, got classes={classes!r:.200}")
+    files = listed()
+    labels = files.labels
+    assert labels is not None
+    is_labelled = labels >= 0
+    if files.classes is None:
+        fits = labels < len(classes)
+    else:
+        places = {name: place for place, name in enumerate(classes)}
+        relabelling = np.array([places.get(name, -1) for name in files.classes], np.int32)
+        labels[is_labelled] = relabelling[labels[is_labelled]]
+        fits = (labels >= 0) | ~is_labelled
+    if not fits.all():
+        raise ValueError(
+            f"the class of {files.locate(int(fits.argmin()))} is not among the {len(classes)} "
+            "classes that were given; add it, or leave its folder out with dir_filters"
+        )
+    files.classes = classes
+    return files
 
 
 def _set_up(context: OpContext) -> SetUp[tuple[Batch | Unread, Batch]]:
@@ -88,7 +121,8 @@ def _read(context: OpContext, paths: Batch, *, usual: list[float]) -> SetUp[Batc
         raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
     if not paths.flat().all():  # Paths in one array are padded with zeros.
         paths = Batch.borrow([np.trim_zeros(paths[row], "b") for row in range(len(paths))])
-    names, ends = paths.flat(), np.append(0, paths.sizes.cumsum())
+    names = paths.flat()
+    ends = np.append(0, paths.sizes.cumsum())
     context.require(paths.sizes > 0, lambda _: "expected a path, got no bytes")
     if not names.all():
         raise ValueError("expected no zero byte inside a path")

@@ -149,6 +149,12 @@ def _arrays(samples, folder):
     return {"files": _each(samples, "npy", as_npy)}
 
 
+def _pairs(samples, _):
+    for suffix in "ab":
+        _each(samples, suffix, np.ndarray.tobytes)
+    return {"patterns": {"first": "*.a", "second": "*.b"}}
+
+
 def _table(samples, _):
     cells = [sample.ravel() for sample in samples]
     return {"source": pa.table({"cells": cells, "files": [one.tobytes() for one in samples]})}
@@ -237,6 +243,7 @@ CASES = {
     "decoders.image_crop": [decoder(IMAGES, as_jpeg, crop=[1, 1])],
     "decoders.image_random_crop": [decoder(IMAGES, as_jpeg)],
     "decoders.image_slice": [decoder(IMAGES, as_jpeg, **_MIDDLE)],
+    "decoders.mask": [decoder(GREY, as_png), decoder(GREY, as_jpeg, dtype=types.INT32)],
     "decoders.text": [on(Kind((37,), "uint8", make=_few_values))],
     "decoders.numpy": [decoder(MAPS, as_npy)],
     "dl_tensor_python_function": [on(IMAGES, function=_same)],
@@ -312,6 +319,7 @@ CASES = {
     "readers.coco": [reader(IMAGES, _coco, pixelwise_masks=True)],
     "readers.dataset": [reader(IMAGES, lambda samples, _: {"source": samples})],
     "readers.file": [reader(NUMBERS, _plain_files)],
+    "readers.matched": [reader(NUMBERS, _pairs)],
     "readers.nemo_asr": [reader(AUDIO, _manifest, sample_rate=5000)],
     "readers.numpy": [reader(MAPS, _arrays), reader(MAPS, _arrays, roi_end=[3], roi_axes=[0])],
     "readers.sequence": [reader(IMAGES, _frames, sequence_length=2)],

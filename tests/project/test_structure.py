@@ -52,6 +52,7 @@ LIBRARIES = {
         "_engine.declaring",
         "operators.decoders",
         "operators.image",
+        "operators.readers",
         "compiling",
         "cli",
     ],

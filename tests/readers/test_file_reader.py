@@ -207,3 +207,24 @@ def test_what_soundfile_writes_under_its_usual_suffix_is_listed(tmp_path):
     names = [f"{number:02}.{suffix}" for number, suffix in enumerate(suffixes)]
     make(tmp_path, *names, "wav", "a.wav.txt")
     assert listed(file_root=tmp_path) == [(name, 0) for name in names]
+
+
+def _labels_and_classes(**options):
+    pipe = pipeline_def(lambda: fn.readers.file(**options)[1], batch_size=9)()
+    return [label for (batch,) in pipe for label in batch.as_array().ravel().tolist()], pipe.classes
+
+
+def test_given_classes_make_validation_agree_with_training(tmp_path):
+    for name in "train/ant", "train/e\u0301lan", "train/moth", "val/moth", "val/élan":
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "a.jpg").touch()
+    _, classes = _labels_and_classes(file_root=tmp_path / "train")
+    assert classes == ["ant", "moth", "élan"]
+    assert _labels_and_classes(file_root=tmp_path / "val", classes=classes) == ([1, 2], classes)
+    assert _labels_and_classes(file_root=tmp_path / "val/moth") == ([0], None)
+    with pytest.raises(ValueError, match=r"class of .*ant/a\.jpg is not among the 2"):
+        _labels_and_classes(file_root=tmp_path / "train", classes=classes[1:])
+    with pytest.raises(ValueError, match="has only files"):
+        _labels_and_classes(file_root=tmp_path / "val/moth", classes=classes)
+    with pytest.raises(ValueError, match="is not among the 3"):
+        _labels_and_classes(files=[tmp_path / "val/moth/a.jpg"], labels=[3], classes=classes)

@@ -9,7 +9,8 @@ from PIL import Image
 
 from dalilite import fn, pipeline_def
 from tests.engine.test_resume import as_bytes, assert_resumes
-from tests.helpers.support import samples
+from tests.helpers.support import picture, samples
+from tests.helpers.tables import values
 
 
 class Squares:
@@ -58,12 +59,36 @@ def test_items_of_every_kind_become_arrays():
         return list(fn.readers.dataset(items, layout="HWC").values())
 
     outputs = pipeline_def(graph, batch_size=1)().run()
-    assert [one.at(0).tolist() for one in outputs] == [[[[255, 0, 0]] * 2], [195, 169], [1], [1, 2]]
+    assert [values(one)[0] for one in outputs] == [[[[255, 0, 0]] * 2], "é", [1], [1, 2]]
     assert outputs[0].layout() == "HWC"
     assert column(over(items, fields=["ids"])) == [[1, 2]]
     assert column(over(np.arange(4))) == [0, 1, 2, 3]
     with pytest.raises(TypeError, match=r"item 0.*choose others with fields"):
         column(over([(1, None)]))
+
+
+def test_nested_dicts_give_dicts_and_embedded_files_their_bytes(tmp_path):
+    (tmp_path / "a").write_bytes(b"\x02\x03")
+    files = [{"bytes": b"\x01", "path": None}, {"bytes": None, "path": tmp_path / "a"}]
+    items = [(file, {"objects": {"ids": [n]}, "name": str(n)}) for n, file in enumerate(files)]
+    contents, target = over(items, batch_size=2).run()
+    assert values(contents) == [[1], [2, 3]]
+    assert (values(target["objects"]["ids"]), target["name"]) == ([[0], [1]], ["0", "1"])
+    assert column(over([item[1] for item in items], fields=["objects.ids"])) == [[0], [1]]
+
+
+@pytest.mark.parametrize("batch_size", [1, 7])
+@pytest.mark.parametrize("modes", ["RGB L P 1 RGBA CMYK LA", "L RGB P"])
+def test_other_images_among_colour_ones_become_rgb(modes, batch_size):
+    images = [Image.fromarray(picture(5, 4)).convert(mode) for mode in modes.split()]
+    expected = [np.asarray(image.convert("RGB")).tolist() for image in images]
+    assert column(over(images, batch_size=batch_size)) == expected
+
+
+@pytest.mark.parametrize(("layout", "shape"), [((), (5, 4)), ("HWC", (5, 4, 1))])
+def test_palette_masks_stay_their_indices(layout, shape):
+    mask = Image.fromarray(picture(5, 4)).convert("P")
+    assert column(over([mask] * 2, layout=layout))[1] == np.reshape(mask, shape).tolist()
 
 
 def test_weights_and_classes_decide_how_often_a_sample_comes():

@@ -78,6 +78,17 @@ def leaves(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, .
         yield from leaves(item, (*path, key))
 
 
+def nested(paths: Sequence[Sequence[Any]], items: Sequence[Any]) -> dict[Any, Any]:
+    """Dicts within a dict, with each item at the end of its path of keys."""
+    tree: dict[Any, Any] = {}
+    for (*branches, last), item in zip(paths, items, strict=True):
+        place = tree
+        for key in branches:
+            place = place.setdefault(key, {})
+        place[last] = item
+    return tree
+
+
 class Structure:
     """How a pipeline's outputs, which the engine keeps in one flat tuple, are nested for users.
 

@@ -169,6 +169,29 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
     return stored[top : top + height, left : left + width]
 
 
+def stored_values(content: Array) -> Array:
+    """The first frame's samples as HWC, as they are stored: palette indices, and unscaled grey.
+
+    Pillow scales grey PNG and TIFF of under 8 bits, which their own modules make up for.
+    """
+    with _opened(content) as image:
+        if image.format in ("JPEG2000", "AVIF"):  # Their libraries scale to 8 or 16 bits.
+            raise ValueError(f"{image.format} is not decoded as a mask; save it as PNG or TIFF")
+        turned = _orientation(image) if image.format == "TIFF" else 1
+        tile: Any = (
+            image.tile[0] if image.format == "PPM" and image.mode not in ("1", "F") else None
+        )
+        largest = tile.args[-1] if tile and tile.codec_name != "raw" else None
+        is_deep_png = _png_layout(image).endswith(";16B") and image.mode not in _GREY
+        values = np.atleast_3d(_deep_png(image, content) if is_deep_png else np.asarray(image))
+    if tile:
+        white = 255 if values.dtype == np.uint8 else 65535
+        values = values if largest is None else np.rint(values * (largest / white))
+        values = values.astype(np.uint8 if white == 255 else np.uint16)
+    native = np.uint8 if values.dtype == np.bool_ else values.dtype.newbyteorder("=")
+    return upright(values.astype(native, copy=False), {6: 8, 8: 6}.get(turned, turned))
+
+
 def _shallow(image: Any, content: Array, box: tuple[int, ...], channels: int) -> Array:
     mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
     image.decodermaxblock = max(len(content), 1 << 16)  # Each block costs a turn at the GIL.

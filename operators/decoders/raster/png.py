@@ -3,6 +3,7 @@
 Pillow would undo those byte by byte. It gets the other kinds, once they are known to be whole.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,14 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork
-from dalilite._jit import ADDRESS, Pointer, Value, fragment, inlined, pool_kernel
+from dalilite._jit import ADDRESS, Pointer, Value, ceil_div, fragment, inlined, pool_kernel
 from dalilite._jit.machine import pointer
 from dalilite._jit.vector import maximum, minimum, where, zeros
 
 from .. import whole
 from . import pillow
 from .orientation import Window
-from .png_chunks import PALETTE, Chunks, Header, plain_file
+from .png_chunks import GREY, GREY_ALPHA, PALETTE, RGB, RGBA, Chunks, Header, plain_file
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 
@@ -110,6 +111,43 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
     rows = filtered[: header.filtered_bytes].data
     file = np.frombuffer(plain_file(header, palettes, rows), np.uint8)
     return pillow.read(file, (header.height, header.width), window, channels, deep)
+
+
+def stored_values(content: Array) -> Array:
+    """The samples as HWC, as the file has them: palette indices, and grey that is not scaled."""
+    chunks = Chunks.of(content.data)
+    header = chunks.header()
+    filtered = np.frombuffer(chunks.filtered_rows(header), np.uint8)[: header.filtered_bytes]
+    pixel_bytes = ceil_div(header.samples * header.depth, 8)
+    if header.interlaced or pixel_bytes > 4:
+        # Pillow scales grey of under 8 bits, but leaves a palette's indices alone.
+        is_indexed = header.samples == 1 and header.depth <= 8
+        header = header._replace(colour_type=PALETTE) if is_indexed else header
+        palettes = [memoryview(bytes(3 << header.depth))] if is_indexed else []
+        file = np.frombuffer(plain_file(header, palettes, filtered.data), np.uint8)
+        return pillow.stored_values(file)
+    rows = filtered.reshape(header.height, -1)
+    if rows[:, 0].any():
+        # Filters see only bytes, so any image is an 8-bit one with that many bytes for a pixel.
+        colour_type = (GREY, GREY_ALPHA, RGB, RGBA)[pixel_bytes - 1]
+        width = (rows.shape[1] - 1) // pixel_bytes
+        as_bytes = header._replace(width=width, depth=8, colour_type=colour_type)
+        rows = _top_left(filtered, as_bytes, width).reshape(header.height, -1)
+    else:
+        rows = rows[:, 1:]
+    if header.depth == 16:
+        rows = rows.view(">u2").astype(np.uint16)
+    elif header.depth < 8:
+        rows = _unpacking_table(header.depth).take(rows).view(np.uint8)[:, : header.width]
+    return rows.reshape(header.height, header.width, header.samples)
+
+
+@functools.cache
+def _unpacking_table(depth: int) -> Array:
+    """For each byte, the samples that it packs, a byte each, as one wider number."""
+    shifts = np.arange(8 - depth, -1, -depth)
+    samples = (np.arange(256)[:, None] >> shifts) & ((1 << depth) - 1)
+    return samples.astype(np.uint8).view(f"u{len(shifts)}")[:, 0]
 
 
 def _top_left(filtered: Array, header: Header, columns: int) -> Array:

@@ -25,7 +25,7 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
 _COLOUR_BANDS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _CMYK: 4}
 """By photometric interpretation. The others have three."""
 
-_UNSIGNED, _FLOAT = 1, 3
+_UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 _PREMULTIPLIED_ALPHA, _ALPHA = (1,), (2,)
 _UNCOMPRESSED, _LZW, _OLD_JPEG, _JPEG, _DEFLATE = 1, 5, 6, 7, 8
 _PACKBITS, _OLD_DEFLATE = 32773, 32946
@@ -219,11 +219,36 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
             f"or RGB, and this has photometric interpretation {page.photometric}"
         )
     top, left, height, width = window
-    pixels = _stored_values(content, page)[top : top + height, left : left + width]
+    pixels = _values_by_tifffile(content, page)[top : top + height, left : left + width]
     return _as_colours(pixels, page)
 
 
-def _stored_values(content: Array, page: _Page) -> Array:
+def stored_values(content: Array) -> Array:
+    """The first image's samples as HWC, as they are stored."""
+    page = _Page.of(content)
+    segment_pixels = page.segment_height * page.segment_width
+    whole.require(whole.Claim(pixels=segment_pixels, values=segment_pixels * page.bands), 0)
+    if page.extra_bands and page.extra_samples != _ALPHA:
+        raise ValueError(f"expected a mask of one band, got {page.bands}")
+    is_int32 = (page.sample_format, page.bits, page.bands) == (_SIGNED, 32, 1)
+    if (
+        is_int32
+        and page.photometric == _BLACK_IS_ZERO
+        and not (page.is_big_endian or page.is_sparse)
+    ):
+        return pillow.stored_values(content)
+    if page.sample_format == _SIGNED or not page.suits_pillow(page.channels, deep=True):
+        values = _values_by_tifffile(content, page)
+        return values.astype(np.uint8) if values.dtype == np.bool_ else values
+    values = pillow.stored_values(content)
+    if page.bits <= 8 and page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO):
+        largest = (1 << page.bits) - 1
+        values = values // (255 // largest) if page.bits > 1 else values
+        values = largest - values if page.photometric == _WHITE_IS_ZERO else values
+    return values
+
+
+def _values_by_tifffile(content: Array, page: _Page) -> Array:
     """The first image's numbers, as HWC."""
     import tifffile  # It is slow to load, and most pipelines never need it.
 

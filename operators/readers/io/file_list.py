@@ -108,6 +108,7 @@ def file_lister(
     def listed() -> FileList:
         root = os.fspath(file_root or "")
         storage = Storage(storage_options)
+        class_names = None
         if files is not None:
             listing = Listing.of(_named(files, labels, root, storage))
             where = "files"
@@ -116,11 +117,14 @@ def file_lister(
             listing = in_list(where, storage, labelled=labelled)
             root = root or urls.parent(where)
         else:
-            listing = search(Tree(root, storage))
+            listing = search(tree := Tree(root, storage))
+            class_names = tree.class_names
             where = f"{root} that match the filters"
         if not len(listing.labels):
             raise ValueError(f"found no files in {where}")
-        return FileList(root, listing, storage)
+        found = FileList(root, listing, storage)
+        found.classes = class_names
+        return found
 
     return listed
 

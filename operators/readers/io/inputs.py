@@ -67,9 +67,11 @@ class Input(str):
         """The files that are `wanted`; of a list, all."""
         storage = Storage(None)
         others: list[bytes] = []
+        class_names = None
         if os.path.isdir(self):
             root = str(self)
-            listing = Listing.of(_in_any_folder(Tree(self, storage), wanted, others))
+            listing = Listing.of(_in_any_folder(tree := Tree(self, storage), wanted, others))
+            class_names = tree.class_names or None
         elif self.shards:
             return Members(self.shards, wanted)
         else:
@@ -86,6 +88,7 @@ class Input(str):
         if not len(listing.labels):
             raise ValueError(f"found no files of the right kind in {self}")
         files = FileList(root, listing, storage)
+        files.classes = class_names
         files.passed_over = Counter(map(suffix_of, others))
         return files
 

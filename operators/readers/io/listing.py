@@ -133,7 +133,13 @@ _Scanner = Callable[[bytes], tuple[list[bytes], list[bytes]]]
 
 
 class Tree:
-    """What lies below a folder or a URL, by paths relative to that."""
+    """What lies below a folder or a URL, by paths relative to that.
+
+    Attributes:
+        class_names: Those that `classes` has found, unless the labels do not stand for them.
+    """
+
+    class_names: list[str] | None = None
 
     def __init__(self, root: str, storage: Storage) -> None:
         address = Address.of(root)
@@ -192,7 +198,9 @@ class Tree:
         for folder in sorted(folders):
             name = self._unquoted(folder).decode(errors="surrogateescape")
             spellings[composed(name).encode(errors="surrogateescape")].append(folder)
-        return [spellings[name] for name in sorted(spellings)]
+        names = sorted(spellings)
+        self.class_names = [name.decode(errors="surrogateescape") for name in names]
+        return [spellings[name] for name in names]
 
     def files_of(
         self, folders: Iterable[bytes], wanted: Matcher, others: list[bytes] | None = None
@@ -247,6 +255,8 @@ def in_folder(
                 "such files out with dir_filters=['*']"
             )
         yield from ((name, label) for name in names)
+    if loose:
+        tree.class_names = None
     yield from ((name, 0) for name in loose)
 
 

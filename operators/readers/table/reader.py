@@ -5,7 +5,8 @@ from typing import Any
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.graph.nodes import Node
+from dalilite._engine.outputs.steps import nested
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
@@ -67,16 +68,7 @@ def table(
         return Table(opener.shards(), chosen, file_root, where, Storage(storage_options), sampling)
 
     nodes = Node(_set_up, num_outputs=len(chosen), reader=(listed, sampling)).outputs()
-    nested: dict[str, Any] = {}
-    for column, output in zip(chosen, nodes, strict=True):
-        _place(nested, column.path, output)
-    return nested
-
-
-def _place(nested: dict[str, Any], path: Sequence[str], output: DataNode) -> None:
-    for key in path[:-1]:
-        nested = nested.setdefault(key, {})
-    nested[path[-1]] = output
+    return nested([column.path for column in chosen], nodes)
 
 
 def _set_up(context: OpContext) -> SetUp[list[Batch | Unread | None]]:
