@@ -36,11 +36,11 @@ class _Variant(NamedTuple):
 
 @pool_kernel(source=ADDRESS, target=ADDRESS, table=ADDRESS, last_key="u8", start="i8", stop="i8")
 def _look_up(job: JobRecord, thread: Thread, variant: _Variant) -> int:
-    source = pointer(job.source, variant.key)
-    target = pointer(job.target, variant.value)
+    source = pointer(job.source, variant.key) + job.start
+    target = pointer(job.target, variant.value) + job.start
     table = pointer(job.table, variant.value)
     last_key = job.last_key
-    for index in range(job.start, job.stop):
+    for index in range(job.stop - job.start):
         key = np.uint64(source[index])  # A negative key becomes a huge one.
         target[index] = table[key if variant.has_every_key else min(key, last_key)]
     return 0
