@@ -235,6 +235,7 @@ CASES: dict[str, Case] = {
     "random.uniform": plain("labels medium"),
     "random_bbox_crop": plain(BOXES, scaling=[0.3, 1], aspect_ratio=[0.5, 2], thresholds=[0, 0.3]),
     "random_crop_generator": plain("sizes"),
+    "random_iou_crop": Case(BOXES, lambda op, _, boxes, __: op(boxes * 500, np.int64([500, 500]))),
     "random_resized_crop": plain(FLAT, size=[171, 193]),
     **{
         f"reductions.{name}": plain(ANY, axis_names="HW")

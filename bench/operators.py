@@ -31,6 +31,7 @@ _OURS_ALONE = (
     "decoders.text",
     "mixup",
     "nn.",
+    "random_iou_crop",
     "readers.dataset",
     "readers.matched",
     "readers.table",

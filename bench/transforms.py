@@ -3,6 +3,7 @@
 One thread. Each original is timed in the ways that it can be run, and the fastest counts.
 """
 
+import functools
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import transformers
 from PIL import Image
 from timm.data import create_transform
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
@@ -57,6 +59,33 @@ def _whisper():
     return [lambda clip, way=way: way(clip, sampling_rate=16000) for way in ways]
 
 
+def _detection():
+    """SSD's recipe, with five boxes and their masks."""
+    steps = [
+        v2.RandomZoomOut(),
+        v2.RandomIoUCrop(),
+        v2.RandomHorizontalFlip(),
+        v2.Resize([300, 300]),
+    ]
+    floats = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+    transform = v2.Compose([*steps, v2.SanitizeBoundingBoxes(), *floats])
+    fast = dalilite.compile(transform)
+
+    @functools.cache
+    def target(path):
+        size = _opened(path).size[::-1]
+        corners = [[20.0 * at, 10 * at, 30 * at + 50, 20 * at + 60] for at in range(5)]
+        boxes = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=size)
+        masks = tv_tensors.Mask(torch.ones(5, *size, dtype=torch.uint8))
+        return {"boxes": boxes, "masks": masks, "labels": torch.arange(5)}
+
+    return (
+        lambda path: fast(path, target(path)),
+        lambda path: transform(_opened(path), target(path)),
+        lambda path: transform(decode_image(path, ImageReadMode.RGB), target(path)),
+    )
+
+
 def _simclr(T):
     jitter = T.RandomApply([T.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8)
     blur = T.RandomApply([T.GaussianBlur(23)], 0.5)
@@ -75,6 +104,7 @@ CASES = {
     "timm": lambda: _timm(
         is_training=True, auto_augment="rand-m9-mstd0.5-inc1", re_prob=0.25, re_mode="pixel"
     ),
+    "SSD": _detection,
     "CLIP": lambda: _processor("CLIP"),
     "Qwen2-VL": lambda: _processor("Qwen2VL"),
     "Whisper": _whisper,

@@ -641,6 +641,13 @@ class RandomCropGeneratorOptions(CommonOptions, total=False):
     random_aspect_ratio: Floats | None
     num_attempts: Int | None
 
+class RandomIouCropOptions(CommonOptions, total=False):
+    thresholds: Floats | None
+    scaling: Floats | None
+    aspect_ratio: Floats | None
+    num_attempts: Int | None
+    seed: Int | None
+
 class RandomResizedCropOptions(CommonOptions, total=False):
     size: Ints
     seed: Int | None

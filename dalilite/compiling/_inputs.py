@@ -58,9 +58,13 @@ def form_of_node(channels: int | None, file_form: Form = RGB_FILE) -> Form:
     return file_form if channels is None else Form(Holder.PIL, channels, "HWC")
 
 
+def _as_pillow_takes(file: Any) -> Any:
+    return file if isinstance(file, str | os.PathLike) else io.BytesIO(file)
+
+
 def opened(file: Any) -> Image.Image:
     """What a path or bytes stand for."""
-    with Image.open(file if isinstance(file, str | os.PathLike) else io.BytesIO(file)) as image:
+    with Image.open(_as_pillow_takes(file)) as image:
         return image.convert("RGB")
 
 
@@ -118,6 +122,14 @@ def array_of(image: Any, form: Form) -> Array:
         return np.atleast_3d(image)
     planes = image.numpy()
     return planes.transpose(1, 2, 0) if form.layout == "HWC" else planes
+
+
+def size_of(image: Any) -> tuple[int, ...]:
+    """The height and the width of a file's image, a PIL image or a tensor."""
+    if isinstance(image, FILE):
+        with Image.open(_as_pillow_takes(image)) as unread:
+            return unread.height, unread.width
+    return (image.height, image.width) if isinstance(image, Image.Image) else tuple(image.shape[1:])
 
 
 def file_name(image: Any) -> str | None:

@@ -15,14 +15,9 @@ from dalilite._engine.declaring.branches import inside, merged, split
 from dalilite._engine.graph.nodes import DataNode
 
 from ._numbers import Pair, coin, whole
+from ._targets import POLICIES, Targets
+from ._targets import Untranslatable as Untranslatable
 from ._windows import Window
-
-_POLICIES = {"constant": "pad", "edge": "edge", "reflect": "reflect_101", "symmetric": "reflect"}
-"""The policy of `fn.slice` for each of NumPy's and torchvision's padding modes."""
-
-
-class Untranslatable(Exception):
-    """A step must run as it is. The message says why."""
 
 
 class Holder(Enum):
@@ -49,6 +44,9 @@ class Scaling(NamedTuple):
         return Scaling(tuple(joint_mean.tolist()), tuple(np.multiply(self.std, std).tolist()))
 
 
+_NO_TARGETS = Targets()
+
+
 @dataclass(frozen=True)
 class Picture:
     """An image in a graph.
@@ -62,6 +60,7 @@ class Picture:
         dtype: The type that the original holds.
         least_side: No image here has a shorter side than this.
         is_nested: Whether it is one of several inputs, as only torchvision's v2 takes them.
+        targets: The masks and boxes among those. The methods here move them too.
     """
 
     node: DataNode
@@ -73,6 +72,7 @@ class Picture:
     dtype: DALIDataType = UINT8
     least_side: int = 0
     is_nested: bool = False
+    targets: Targets = _NO_TARGETS
 
     def require(self, *holders: Holder) -> None:
         """Raise unless the original would hold the image in one of these types."""
@@ -109,42 +109,53 @@ class Picture:
 
     def flipped(self, horizontal: int | DataNode = 0, vertical: int | DataNode = 0) -> Picture:
         """Mirrored along some axes."""
-        return replace(self, node=fn.flip(self.node, horizontal=horizontal, vertical=vertical))
+        node = fn.flip(self.node, horizontal=horizontal, vertical=vertical)
+        flips = fn.stack(whole(vertical), whole(horizontal))
+        targets = self.targets.changed(lambda part: part.flipped(flips, self.size()))
+        return replace(self, node=node, targets=targets)
 
     def cropped(self, window: Window) -> Picture:
         """A window that must lie inside the image."""
-        return self._sliced(window)
+        return self._sliced(window, None, 0)
 
-    def padded_to(self, window: Window, mode: str = "constant", fill: Any = 0) -> Picture:
+    def padded_to(
+        self, window: Window, mode: str = "constant", fill: Any = 0, mask_fill: Any = 0
+    ) -> Picture:
         """A window that may reach outside the image."""
         if mode != "constant":
-            return self._sliced(window, out_of_bounds_policy=_POLICIES[mode])
+            return self._sliced(window, mode, 0)
         values = np.ravel(0 if fill is None else fill)
         if len(values) not in (1, self.channels):
             raise Untranslatable("its fill does not suit the image")
         if self.dtype is UINT8 and not ((values >= 0) & (values <= 255)).all():
             raise Untranslatable("its fill is not a byte")
-        settled = self.settled(self.layout)
-        return settled._sliced(window, out_of_bounds_policy="pad", fill_values=values)
+        return self.settled(self.layout)._sliced(window, mode, mask_fill, fill_values=values)
 
-    def padded(self, before: Any, after: Any, mode: str = "constant", fill: Any = 0) -> Picture:
+    def padded(self, before: Any, after: Any, mode: str = "constant", *fills: Any) -> Picture:
         """With margins, each of which is a `Pair`."""
         window = Window(-whole(before), self.size() + whole(before) + whole(after))
-        return self.padded_to(window, mode, fill)
+        return self.padded_to(window, mode, *fills)
 
-    def _sliced(self, window: Window, **options: Any) -> Picture:
+    def _sliced(self, window: Window, mode: str | None, mask_fill: Any, **options: Any) -> Picture:
+        options["out_of_bounds_policy"] = POLICIES[mode] if mode else "error"
         node = fn.slice(
             self.node, start=window.corner, shape=window.size, axis_names="HW", **options
         )
-        return replace(self, node=node, least_side=_least_side(window.size))
+        targets = self.targets.changed(lambda part: part.windowed(window, mode, mask_fill))
+        return replace(self, node=node, least_side=_least_side(window.size), targets=targets)
 
-    def resized(self, size: Pair, **filtering: Any) -> Picture:
-        """Resampled, with options of `fn.resize` for the filter."""
+    def resized(self, size: Pair, *, masks_exactly: bool = False, **filtering: Any) -> Picture:
+        """Resampled, with options of `fn.resize` for the filter.
+
+        Args:
+            masks_exactly: Whether masks get PyTorch's "nearest-exact", and not its "nearest".
+        """
         if self.stored is not UINT8:
             raise Untranslatable("it resizes floats")
         image = self if self.layout == "HWC" else self._interleaved()
         node = fn.resize(image.node, size=size, **filtering)
-        return replace(image, node=node, least_side=_least_side(size))
+        targets = self.targets.changed(lambda part: part.resized(self.size(), size, masks_exactly))
+        return replace(image, node=node, least_side=_least_side(size), targets=targets)
 
     def _interleaved(self) -> Picture:
         node = fn.crop_mirror_normalize(self.node, dtype=self.stored, output_layout="HWC")
@@ -171,8 +182,12 @@ def one_of(choice: DataNode, changes: Sequence[Change], picture: Picture) -> Pic
         for index, branch in enumerate(branches):
             with inside(branch):
                 results[index] = results[index].finished()
-    node = merged(branches, [one.node for one in results], "the image")
-    return replace(results[0], node=node, least_side=min(one.least_side for one in results))
+    if len({(one.targets.last_steps, len(one.targets.nodes())) for one in results}) > 1:
+        raise Untranslatable("its choices give different types of target")
+    nodes = merged(branches, [[one.node, *one.targets.nodes()] for one in results], "the image")
+    least_side = min(one.least_side for one in results)
+    targets = results[0].targets.with_nodes(nodes[1:])
+    return replace(results[0], node=nodes[0], least_side=least_side, targets=targets)
 
 
 def maybe(probability: float, change: Change, picture: Picture) -> Picture:

@@ -11,6 +11,9 @@ T = TypeVar("T", bound=Translation)
 TRANSLATIONS: dict[type, Translation] = {}
 """By exact class, since a subclass may do anything."""
 
+MINDS_TARGETS: set[type] = set()
+"""The classes whose translations do to masks and boxes what the originals do, even nothing."""
+
 CHAINS: dict[type, Callable[[Any], Iterable[Any]]] = {}
 """For each class that only calls other steps in turn, what lists those."""
 
@@ -46,6 +49,8 @@ def translated(step: Any, picture: Picture) -> Picture:
             raise Untranslatable(f"{name_of(part)} has no translation")
         if picture.is_nested and not takes_structures(part):
             raise Untranslatable("it takes a single image")
+        if picture.targets.parts and type(part) not in MINDS_TARGETS:
+            raise Untranslatable(f"{name_of(part)} has no translation for masks and boxes")
         picture = translation(part, picture)
     return picture
 

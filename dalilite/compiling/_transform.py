@@ -3,13 +3,13 @@
 import functools
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite import fn, types
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.call_sites import calling_site
 from dalilite._engine.declaring.compiled import recording_apart
 from dalilite._engine.execution import eager
@@ -17,10 +17,11 @@ from dalilite._engine.execution.subgraph import Names, Subgraph, parameter, seed
 from dalilite._engine.graph.nodes import DataNode
 
 from . import _torchvision  # noqa: F401  (It enters its translations.)
-from ._inputs import FILE, RGB_FILE, Form, array_of, file_name, form_of_node, held_in, opened
+from ._inputs import FILE, RGB_FILE, file_name, form_of_node, held_in, opened
 from ._picture import TENSORS, Holder, Picture, Untranslatable
 from ._steps import flattened, name_of, takes_structures, translated
 from ._structures import Found, find_image
+from ._targets import Targets
 
 _POSITION_BITS = 48
 """A sample's position in the random streams has so many bits. A step's place goes above them."""
@@ -41,10 +42,11 @@ class _Stretch(NamedTuple):
 
 
 class _Graph(NamedTuple):
-    """A stretch as a function of an array."""
+    """A stretch as a function of the image's array and the targets'."""
 
     subgraph: Subgraph
     holder: Holder
+    last_steps: tuple[Any, ...]
     stop: int
 
 
@@ -59,7 +61,7 @@ class CompiledTransform:
             from . import _timm  # noqa: F401
         self.original = transform
         self._steps = list(flattened(transform))
-        self._graphs: dict[tuple[int, Form], _Graph | None] = {}
+        self._graphs: dict[tuple[Any, ...], _Graph | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.original,)
@@ -123,18 +125,23 @@ class CompiledTransform:
                 return _Stretch(picture, place, str(obstacle))
         return _Stretch(picture, len(self._steps), "")
 
-    def _graph(self, start: int, form: Form) -> _Graph | None:
+    def _graph(self, start: int, found: Found) -> _Graph | None:
         """None if the step at `start` must run as it is."""
-        if (start, form) not in self._graphs:
+        key = start, found.form, found.target_forms
+        if key not in self._graphs:
             with recording_apart():
-                image = parameter(calling_site("an argument"))
-                picture, stop, _ = self._stretch(start, form.picture(image))
-                graph = None
-                if stop > start and picture.holder is not Holder.ARRAY:
-                    subgraph = Subgraph([image], [picture.finished().node])
-                    graph = _Graph(subgraph, picture.holder, stop)
-            self._graphs[start, form] = graph
-        return self._graphs[start, form]
+                self._graphs[key] = self._new_graph(start, found)
+        return self._graphs[key]
+
+    def _new_graph(self, start: int, found: Found) -> _Graph | None:
+        image, *others = (parameter(calling_site("an argument")) for _ in found.places)
+        parts = (form.target(node) for form, node in zip(found.target_forms, others, strict=True))
+        picture = replace(found.form.picture(image), targets=Targets(tuple(parts)))
+        picture, stop, _ = self._stretch(start, picture)
+        if stop == start or picture.holder is Holder.ARRAY:
+            return None
+        subgraph = Subgraph([image, *others], [picture.finished().node, *picture.targets.nodes()])
+        return _Graph(subgraph, picture.holder, picture.targets.last_steps, stop)
 
     def _run(
         self, inputs: Any, place: int = 0, position: int | None = None, *, is_spread: bool = False
@@ -142,7 +149,7 @@ class CompiledTransform:
         """Run the steps from `place` on. With `is_spread`, `inputs` are several arguments."""
         while place < len(self._steps):
             found = find_image(inputs) if place == 0 or not isinstance(inputs, FILE) else None
-            graph = found and self._graph(place, found.form)
+            graph = found and self._graph(place, found)
             if not (found and graph):
                 inputs = _with_file_opened(inputs) if place == 0 else inputs
                 inputs = _as_they_are(self._steps[place : place + 1], inputs, is_spread)
@@ -151,11 +158,11 @@ class CompiledTransform:
             if position is None and graph.subgraph.is_random:
                 position = seeded_position() % (1 << _POSITION_BITS)
             try:
-                array = _computed(graph, found, (position or 0) | place << _POSITION_BITS)
+                arrays = _computed(graph, found, (position or 0) | place << _POSITION_BITS)
             except ValueError as refusal:
                 _raise_as_the_original(self._steps[place : graph.stop], inputs, is_spread, refusal)
                 raise
-            inputs = found.replaced(held_in(graph.holder, array))
+            inputs = found.replaced(graph.holder, arrays, graph.last_steps)
             place = graph.stop
         return inputs if self._steps else _with_file_opened(inputs)
 
@@ -174,10 +181,10 @@ class CompiledTransform:
         return fn.python_function(output, position, function=rest)
 
 
-def _computed(graph: _Graph, found: Found, position: int) -> Array:
-    batch = Batch.borrow([array_of(found.image, found.form)], found.form.layout)
-    run = functools.partial(graph.subgraph.run, [batch], Names([file_name(found.image)]), position)
-    return eager.execute_here(run).outputs[0].batch[0]
+def _computed(graph: _Graph, found: Found, position: int) -> list[Array]:
+    names = Names([file_name(found.image)])
+    run = functools.partial(graph.subgraph.run, found.batches(), names, position)
+    return [output.batch[0] for output in eager.execute_here(run).outputs]
 
 
 def _with_file_opened(inputs: Any) -> Any:

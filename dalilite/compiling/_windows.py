@@ -20,7 +20,9 @@ class Window(NamedTuple):
     size: Pair
 
 
-def with_shorter_side(size: DataNode, shorter: int | None, longest: int | None) -> DataNode:
+def with_shorter_side(
+    size: DataNode, shorter: int | DataNode | None, longest: int | None
+) -> DataNode:
     """A size scaled to a shorter side, and then down to the longest one that is allowed."""
     if shorter is not None:
         size = size * shorter // math.min(size[0], size[1])

@@ -25,6 +25,7 @@ from dalilite.operators.audio.spectrogram import power_spectrum, spectrogram
 from dalilite.operators.boxes.coord_flip import coord_flip
 from dalilite.operators.boxes.cropping import random_bbox_crop, roi_random_crop, ssd_random_crop
 from dalilite.operators.boxes.encoder import box_encoder
+from dalilite.operators.boxes.iou_crop import random_iou_crop
 from dalilite.operators.boxes.moving import bb_flip, bbox_paste, bbox_rotate
 from dalilite.operators.colour.debayer import debayer
 from dalilite.operators.colour.histograms import clahe, equalize
@@ -155,6 +156,7 @@ __all__ = [
     "random",
     "random_bbox_crop",
     "random_crop_generator",
+    "random_iou_crop",
     "random_resized_crop",
     "readers",
     "reductions",

@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType, DALIInterpType
-from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
 from dalilite.fn import decoders as decoders
 from dalilite.fn import experimental as experimental
 from dalilite.fn import io as io
@@ -1012,6 +1012,26 @@ def random_crop_generator(
 def random_crop_generator(shapes: Form, /, **kwargs: Unpack[RandomCropGeneratorOptions]) -> list[Form]: ...
 @overload
 def random_crop_generator(shapes: Sample, /, **kwargs: Unpack[RandomCropGeneratorOptions]) -> list[Array]: ...
+
+@overload
+def random_iou_crop(
+    boxes: DataNode,
+    size: Input,
+    /,
+    *,
+    thresholds: Floats | None = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0),
+    scaling: Floats | None = (0.3, 1.0),
+    aspect_ratio: Floats | None = (0.5, 2.0),
+    num_attempts: Int | None = 40,
+    seed: Int | None = -1,
+    **kwargs: Unpack[CommonOptions],
+) -> list[DataNode]: ...
+@overload
+def random_iou_crop(boxes: Form, size: Input, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[Form]: ...
+@overload
+def random_iou_crop(boxes: Sample | float, size: Sample | Numbers, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[Array]: ...
+@overload
+def random_iou_crop(boxes: Input, size: Input, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[DataNode]: ...
 
 @overload
 def random_resized_crop(

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Form, Input, Int, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
 from dalilite.ops import decoders as decoders
 from dalilite.ops import experimental as experimental
 from dalilite.ops import io as io
@@ -645,6 +645,18 @@ class RandomCropGenerator(OperatorClass):
     def __call__(self, shapes: Form, /, **kwargs: Unpack[RandomCropGeneratorOptions]) -> list[Form]: ...
     @overload
     def __call__(self, shapes: Sample, /, **kwargs: Unpack[RandomCropGeneratorOptions]) -> list[Array]: ...
+
+class RandomIouCrop(OperatorClass):
+    """The class for `fn.random_iou_crop`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[RandomIouCropOptions]) -> None: ...
+    @overload
+    def __call__(self, boxes: DataNode, size: Input, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[DataNode]: ...
+    @overload
+    def __call__(self, boxes: Form, size: Input, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[Form]: ...
+    @overload
+    def __call__(self, boxes: Sample | float, size: Sample | Numbers, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[Array]: ...
+    @overload
+    def __call__(self, boxes: Input, size: Input, /, **kwargs: Unpack[RandomIouCropOptions]) -> list[DataNode]: ...
 
 class RandomResizedCrop(OperatorClass):
     """The class for `fn.random_resized_crop`, which describes the options."""

@@ -310,6 +310,7 @@ CASES = {
     "random.coin_flip": [on(NUMBERS)],
     "random.normal": [on(NUMBERS), source(shape=[2, 0])],
     "random.uniform": [on(NUMBERS), source(values=[1, 5, 9], shape=[3, 2])],
+    "random_iou_crop": [on(BOXES, lambda _: np.int64([3, 2]))],
     "random_bbox_crop": [
         on(BOXES, _a_label_each, scaling=[0.3, 1], thresholds=[0.1], total_num_attempts=9),
         on(BOXES, crop_shape=[5, 5], input_shape=[9, 3], total_num_attempts=9),

@@ -52,8 +52,20 @@ def _to_image(step: Any, picture: Picture) -> Picture:
     return replace(picture, holder=Holder.TV_IMAGE)
 
 
+@translates(v2.ConvertBoundingBoxFormat)
+def _convert_bounding_box_format(step: Any, picture: Picture) -> Picture:
+    return _with_last_step(step, picture)
+
+
+def _with_last_step(step: Any, picture: Picture) -> Picture:
+    """Leave a step's change of the targets' types for the end."""
+    last_steps = *picture.targets.last_steps, step
+    return replace(picture, targets=picture.targets._replace(last_steps=last_steps, can_move=False))
+
+
 @translates(v2.ToPureTensor)
 def _to_pure_tensor(step: Any, picture: Picture) -> Picture:
+    picture = _with_last_step(step, picture)
     return replace(picture, holder=Holder.TENSOR) if picture.holder in TENSORS else picture
 
 
@@ -74,6 +86,8 @@ def _convert_image_dtype(step: Any, picture: Picture) -> Picture:
 
 @translates(v2.ToDtype)
 def _to_dtype(step: Any, picture: Picture) -> Picture:
+    if isinstance(step.dtype, dict):
+        picture = _with_last_step(step, picture)
     if picture.holder not in TENSORS:
         return picture
     dtype = step.dtype

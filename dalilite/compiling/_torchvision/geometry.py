@@ -16,10 +16,11 @@ from torchvision.transforms import v2
 from dalilite import math
 from dalilite._engine.batches.enums import UINT8
 
-from .._numbers import Pair, coin, whole
+from .._numbers import Pair, coin, real, rounded, whole
 from .._picture import Holder, Picture, Untranslatable
 from .._steps import takes_structures, translates
-from .._windows import anywhere, centred, random_crop, with_shorter_side
+from .._targets import Boxes
+from .._windows import Window, anywhere, centred, random_crop, with_shorter_side
 from .conversions import held_as_by
 
 _CLASSES = {
@@ -48,13 +49,23 @@ def fill_of(step: Any, picture: Picture) -> Any:
     return step.fill.get(_CLASSES[picture.holder], step.fill.get("others"))
 
 
-def _resized(step: Any, picture: Picture, size: Pair) -> Picture:
+def fills_of(step: Any, picture: Picture) -> tuple[Any, Any]:
+    """A step's `fill` for the image, and that for masks."""
+    fills = step.fill if isinstance(step.fill, dict) else {"others": step.fill}
+    return fill_of(step, picture), fills.get(tv_tensors.Mask, fills.get("others"))
+
+
+def resized(step: Any, picture: Picture, size: Pair) -> Picture:
+    """With a step's `interpolation` and `antialias`."""
     kind = filter_of(step.interpolation)
+    is_exact = getattr(step.interpolation, "value", step.interpolation) == "nearest-exact"
+    # The masks of a resized crop always get the plain nearest neighbour.
+    masks_exactly = is_exact and not isinstance(step, v2.RandomResizedCrop)
     if picture.holder is Holder.PIL:
-        return picture.resized(size, pillow_filter=kind)
+        return picture.resized(size, masks_exactly=masks_exactly, pillow_filter=kind)
     if kind is Resampling.NEAREST:
-        is_exact = getattr(step.interpolation, "value", step.interpolation) == "nearest-exact"
-        return picture.resized(size, torch_filter="nearest-exact" if is_exact else "nearest")
+        name = "nearest-exact" if is_exact else "nearest"
+        return picture.resized(size, masks_exactly=masks_exactly, torch_filter=name)
     if kind is Resampling.BILINEAR and not step.antialias:
         return picture.resized(size, antialias=False)
     # The wider filters overshoot. Only v2 clips that between its passes as we do, and only bytes.
@@ -71,22 +82,29 @@ def _resize(step: Any, picture: Picture) -> Picture:
     if step.max_size is not None and (len(sides) == 2 or step.max_size <= max(sides, default=0)):
         raise Untranslatable("its size and its max_size contradict each other")
     if len(sides) == 2:
-        return _resized(step, picture, sides)
+        return resized(step, picture, sides)
     shorter = sides[0] if sides else None
-    resized = _resized(step, picture, with_shorter_side(picture.size(), shorter, step.max_size))
-    return replace(resized, least_side=sides[0]) if step.max_size is None else resized
+    picture = resized(step, picture, with_shorter_side(picture.size(), shorter, step.max_size))
+    return replace(picture, least_side=sides[0]) if step.max_size is None else picture
 
 
 @translates(v1.RandomResizedCrop, v2.RandomResizedCrop)
 def _random_resized_crop(step: Any, picture: Picture) -> Picture:
     picture = held_as_by(step, picture)
     window = random_crop(picture.size(), step.scale, step.ratio)
-    return _resized(step, picture.cropped(window), step.size)
+    return resized(step, picture.cropped(window), step.size)
 
 
 @translates(v1.CenterCrop, v2.CenterCrop)
 def _center_crop(step: Any, picture: Picture) -> Picture:
-    return central_part(held_as_by(step, picture), step.size)
+    result = central_part(held_as_by(step, picture), step.size)
+    # torchvision rounds an odd margin of padding for boxes as it does a margin that is cut off.
+    for_boxes = Window(rounded(real(picture.size() - whole(step.size)) / 2), step.size)
+    parts = (
+        before.windowed(for_boxes, None, 0) if isinstance(before, Boxes) else after
+        for before, after in zip(picture.targets.parts, result.targets.parts, strict=True)
+    )
+    return replace(result, targets=result.targets._replace(parts=tuple(parts)))
 
 
 def central_part(
@@ -114,7 +132,7 @@ def _margins(padding: Any, mode: str) -> tuple[list[int], list[int]]:
 def _pad(step: Any, picture: Picture) -> Picture:
     picture = held_as_by(step, picture)
     before, after = _margins(step.padding, step.padding_mode)
-    return picture.padded(before, after, step.padding_mode, fill_of(step, picture))
+    return picture.padded(before, after, step.padding_mode, *fills_of(step, picture))
 
 
 @translates(v1.RandomCrop)
@@ -138,7 +156,7 @@ def _random_crop_v2(step: Any, picture: Picture) -> Picture:
         if step.pad_if_needed:
             lacking = math.max(whole(step.size) - picture.size() - before - after, 0)
             before, after = before + lacking, after + lacking
-        picture = picture.padded(before, after, step.padding_mode, fill_of(step, picture))
+        picture = picture.padded(before, after, step.padding_mode, *fills_of(step, picture))
     return picture.cropped(anywhere(picture.size(), step.size))
 
 
