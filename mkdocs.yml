@@ -11,12 +11,14 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - from-dali.md
   - from-dataloader.md
+  - transforms.md
+  - from-dali.md
   - pipelines.md
   - readers.md
   - operators.md
   - training.md
+  - serving.md
   - command-line.md
   - kernels.md
   - reference.md

@@ -13,6 +13,7 @@ from tests.helpers.support import picture
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r'^```(python|sh)(?: title="(.+)")?\n((?:.*\n)*?)```', re.MULTILINE)
+_PEERS = re.compile("plugin|torch")
 
 
 def _blocks(page):
@@ -22,7 +23,7 @@ def _blocks(page):
 def pages(*, with_torch):
     names = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
     code = {name: "".join(text for *_, text in _blocks(name)) for name in names}
-    return [name for name in names if code[name] and ("plugin" in code[name]) == with_torch]
+    return [name for name in names if code[name] and bool(_PEERS.search(code[name])) == with_torch]
 
 
 def programs(page):
