@@ -105,6 +105,10 @@ def _read_components(header: Header, specifications: BytePtr, quantization: IntP
         header.quantization[component] = quantization[destination]
         header.first_block[component] = header.mcu_blocks
         header.mcu_blocks += h_samp * v_samp
+        if header.mcu_blocks > MOST_MCU_BLOCKS:
+            return False
+        for block in range(header.first_block[component], header.mcu_blocks):
+            header.component_of[block] = component
     header.mcu_columns = ceil_div(header.width, 8 * header.h_samp[0])
     header.mcu_rows = ceil_div(header.height, 8 * header.v_samp[0])
     if header.components == 1:
@@ -114,7 +118,7 @@ def _read_components(header: Header, specifications: BytePtr, quantization: IntP
     v_luma, v_blue, v_red = header.v_samp[0], header.v_samp[1], header.v_samp[2]
     is_usual_sampling = h_luma >= h_blue == h_red and v_luma >= v_blue == v_red
     is_too_narrow = h_luma > h_blue and header.width <= 4  # libjpeg upsamples those another way.
-    return is_usual_sampling and not is_too_narrow and header.mcu_blocks <= MOST_MCU_BLOCKS
+    return is_usual_sampling and not is_too_narrow
 
 
 @inlined
@@ -146,6 +150,7 @@ def _is_ycbcr(specifications: BytePtr, is_jfif: bool, adobe_transform: int) -> b
     h_samp=("i8", MOST_COMPONENTS),
     v_samp=("i8", MOST_COMPONENTS),
     first_block=("i8", MOST_COMPONENTS),
+    component_of=("i8", MOST_MCU_BLOCKS),
     quantization=("i8", MOST_COMPONENTS),
     huffman=("i8", DESTINATIONS),
 )
@@ -153,7 +158,8 @@ def read_header(header: Header, thread: Thread, variant: None) -> int:
     """Fill in a job of zeros from the `size` bytes at `source`.
 
     The first component is luma, and has the largest sampling factors. An MCU has `mcu_blocks`
-    blocks. Each component has `v_samp` rows of `h_samp` of those, from its `first_block` on.
+    blocks. Each component has `v_samp` rows of `h_samp` of those, from its `first_block` on,
+    and `component_of` tells the same by block.
 
     These are offsets into the file: the parameters of the `frame` header; the marker of the
     `first_scan`; each component's `quantization` table; and the `huffman` table of each

@@ -17,6 +17,7 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._jit import Pointer, Value, fragment
 from dalilite._jit.fixed import WORDS, madd_pairs, narrow, shuffle_segments, zip_segments
 from dalilite._jit.machine import pointer
+from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.vector import shuffle
 
 GROUP = WORDS // 8
@@ -45,6 +46,9 @@ _FIRST_PASS_INPUTS = [
     for pair in (0, 2, 4, 6)
 ]
 """The coefficients in each of a block's 8 segments: one pair of rows, for four of the columns."""
+
+QUANTIZATION_ORDER = np.ravel(_FIRST_PASS_INPUTS if HAS_WIDE_WORDS else range(64))
+"""The coefficients, by their number in zigzag order, whose steps `inverse_dct` takes in turn."""
 
 
 def _fixed(factor: float) -> int:
@@ -110,10 +114,25 @@ def _gather_segments(blocks: Sequence[Value]) -> list[Value]:
     return [shuffle(blocks, [8 * segment + at for at in picks]) for segment in range(8)]
 
 
-def _first_pass_inputs(blocks: Sequence[Value]) -> list[Value]:
-    """Undo the zigzag order of dequantized blocks, into `_FIRST_PASS_INPUTS`."""
-    order = [k for segment in _FIRST_PASS_INPUTS for k in segment]
-    return _gather_segments([shuffle([block], order) for block in blocks])
+def _pick(segments: Sequence[Value], wanted: Sequence[int]) -> Value:
+    """Eight coefficients of each block, from `_gather_segments`. They lie in several segments."""
+    first_source, *other_sources = sorted({k // 8 for k in wanted})
+    picked = segments[first_source]
+    kept = [k % 8 for k in wanted]
+    for source in other_sources:
+        picks = [8 + k % 8 if k // 8 == source else kept[at] for at, k in enumerate(wanted)]
+        picked = shuffle_segments(picked, segments[source], picks)
+        kept = list(range(8))
+    return picked
+
+
+def _dequantized_inputs(blocks: Sequence[Value], steps: Value) -> list[Value]:
+    """The `_FIRST_PASS_INPUTS` of some blocks, with `steps` in `QUANTIZATION_ORDER`."""
+    if HAS_WIDE_WORDS:  # Two instructions put a whole block into any order.
+        order = QUANTIZATION_ORDER.tolist()
+        return _gather_segments([shuffle([block], order) * steps for block in blocks])
+    segments = _gather_segments([block * steps for block in blocks])
+    return [_pick(segments, wanted) for wanted in _FIRST_PASS_INPUTS]
 
 
 def _store_rows(target: Pointer, stride: Value, columns: Sequence[Value]) -> None:
@@ -137,15 +156,14 @@ def inverse_dct(target: Pointer, stride: Value, addresses: Pointer, quantization
         target: The first sample.
         stride: The distance between rows.
         addresses: Where each block's 64 int16 coefficients are, in zigzag order.
-        quantization: The int16 step of each coefficient, in the same order.
+        quantization: The int16 step of each coefficient, in `QUANTIZATION_ORDER`.
 
     Returns:
         An int16 vector that is not all zeros if libjpeg-turbo's 16-bit arithmetic could overflow on
         these blocks, which it does on no real image.
     """
-    steps = quantization.load(64)
-    blocks = [pointer(addresses[index], np.int16).load(64) * steps for index in range(GROUP)]
-    inputs = _first_pass_inputs(blocks)
+    blocks = [pointer(addresses[index], np.int16).load(64) for index in range(GROUP)]
+    inputs = _dequantized_inputs(blocks, quantization.load(64))
     # For the columns of even and of odd frequency, four vectors with two rows of each.
     sides = [_narrowed(_pass(inputs[at : at + 4], CONSTANT_BITS - PASS_BITS)) for at in (0, 4)]
     for half in (0, 1):

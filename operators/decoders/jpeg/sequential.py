@@ -91,16 +91,15 @@ def _enter_interval(progress: Progress, scan_data: ScanData, interval: int) -> N
 @inlined
 def _add_predictions(progress: Progress, header: Header, blocks: Ptr, mcus: int) -> None:
     """Turn the DC differences of some MCUs into DC coefficients (F.2.1.3.1)."""
-    mcu_length = 64 * header.mcu_blocks
-    for component in range(header.components):
-        prediction = progress.predictions[component]
-        first = 64 * header.first_block[component]
-        stop = first + 64 * header.h_samp[component] * header.v_samp[component]
-        for mcu in range(mcus):
-            for dc in range(mcu * mcu_length + first, mcu * mcu_length + stop, 64):
-                prediction += blocks[dc]
-                blocks[dc] = prediction
-        progress.predictions[component] = prediction
+    predictions = pointer(progress.predictions, np.int64)
+    component_of = pointer(header.component_of, np.int64)
+    mcu_blocks = header.mcu_blocks
+    in_mcu = 0
+    for block in range(mcus * mcu_blocks):
+        prediction = predictions + component_of[in_mcu]
+        prediction[0] += blocks[64 * block]
+        blocks[64 * block] = prediction[0]
+        in_mcu = in_mcu + 1 if in_mcu + 1 < mcu_blocks else 0
 
 
 @inlined

@@ -106,7 +106,7 @@ STREAMS_RECORD = np.dtype(
         ("codes", "u1", (MOST_COMPONENTS, 2, CODE_BYTES)),
         ("table_of", "i8", _CONTEXTS),
         ("turnover_of", "i8", _CONTEXTS),
-        ("component_of", "i8", MOST_MCU_BLOCKS),
+        ("owner_of", "i8", MOST_MCU_BLOCKS),
         ("states", "i8", STREAMS),
         ("round_starts", "i8", STREAMS),
         ("cleared", "i8", STREAMS),
@@ -126,7 +126,7 @@ Attributes:
     table_of: For each context, the address of its table.
     turnover_of: For each context, what to add to a state to start the next block if `k` has
         reached 64, and otherwise 0.
-    component_of: For each block of an MCU, the component whose tables and codes it uses.
+    owner_of: For each block of an MCU, the component whose tables and codes it uses.
     states: Each stream's state after the latest round.
     round_starts: The state that each stream starts the next round in. A stream that cannot go on
         repeats its last round, which changes nothing.
@@ -231,14 +231,14 @@ def _fill_contexts(streams: Streams, block: int, next_block: int) -> None:
     """Fill in `table_of` and `turnover_of` for the contexts of one block of an MCU."""
     table_of = pointer(streams.table_of, np.int64) + block * _K_VALUES
     turnover_of = pointer(streams.turnover_of, np.int64) + block * _K_VALUES
-    start_table, middle_table, end_table = _tables(streams, streams.component_of[block])
+    start_table, middle_table, end_table = _tables(streams, streams.owner_of[block])
     for k in range(64):
         table_of[k] = address(middle_table if k < 64 - HEAD_LENGTH else end_table)
         turnover_of[k] = 0
     table_of[0] = address(start_table)
 
-    next_table = _tables(streams, streams.component_of[next_block])[0]
-    first_table = _tables(streams, streams.component_of[0])[0]
+    next_table = _tables(streams, streams.owner_of[next_block])[0]
+    first_table = _tables(streams, streams.owner_of[0])[0]
     for k in range(64, _K_VALUES):
         ends_mcu = k >= _NO_CODE_ADVANCE
         table_of[k] = address(first_table if ends_mcu else next_table)
@@ -258,7 +258,7 @@ def build_tables(streams: Streams, header: Header, scan: Scan) -> None:
             owner = component
             _build_steps(streams, header, scan, owner)
         for block in range(header.h_samp[component] * header.v_samp[component]):
-            streams.component_of[header.first_block[component] + block] = owner
+            streams.owner_of[header.first_block[component] + block] = owner
     for block in range(header.mcu_blocks):
         _fill_contexts(streams, block, (block + 1) % header.mcu_blocks)
 
@@ -267,7 +267,7 @@ def build_tables(streams: Streams, header: Header, scan: Scan) -> None:
 def _slow_step(streams: Streams, state: int, window: int) -> int:
     """The `STEP` for a code that is too long for the tables, or for bits that are no code."""
     is_ac = _k(state) > 0
-    component = pointer(streams.component_of, np.int64)[_block_in_mcu(state)]
+    component = pointer(streams.owner_of, np.int64)[_block_in_mcu(state)]
     length, symbol = search_symbol(_code(streams, component, is_ac), window)
     if length != NO_CODE:
         return steps.single_step(window, length, symbol, is_ac)
@@ -415,10 +415,10 @@ def next_run(streams: Streams, wanted: int) -> tuple[Ptr, IntPtr, int]:
     stop_streams(streams)
     stop = _whole_mcus_end(streams, leader)
     while leader < STREAMS - 1 and stop - first < wanted:
-        if stop > first:
-            end = ends[stop - 1]
-            successor = min(position_of(end) // streams.stretch, STREAMS - 1)
-            shared = _find_block(streams, successor, end) if successor > leader else -1
+        if stop > first and position_of(ends[stop - 1]) >= (leader + 1) * streams.stretch:
+            # The leader is past its own stretch. Its successor is the stream that started there.
+            successor = min(position_of(ends[stop - 1]) // streams.stretch, STREAMS - 1)
+            shared = _find_block(streams, successor, ends[stop - 1])
             if shared >= 0:
                 streams.leader = successor
                 streams.first_right = shared + 1

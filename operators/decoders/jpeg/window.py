@@ -28,7 +28,7 @@ from dalilite._jit.vector import any_set, zeros
 from ..raster.orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
 from .colour import PIXELS, convert_row, upsample
 from .header import MOST_COMPONENTS, Header
-from .idct import GROUP, inverse_dct
+from .idct import GROUP, QUANTIZATION_ORDER, inverse_dct
 
 JOB_FIELDS: dict[str, Any] = {
     "header": ADDRESS,
@@ -153,8 +153,9 @@ def open_window(window: Window, header: Header, job: JobRecord, free: Address) -
     data = pointer(header.source, np.uint8)
     quantization = pointer(window.quantization, np.int16)
     for component in range(window.components):
-        for k in range(64):
-            quantization[64 * component + k] = data[header.quantization[component] + k]
+        steps = data + header.quantization[component]
+        for at in range(64):
+            quantization[64 * component + at] = steps[QUANTIZATION_ORDER[at]]
 
 
 @inlined
