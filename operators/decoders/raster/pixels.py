@@ -37,9 +37,19 @@ def _convert_band(pixels: Array, space: DALIImageType, target: Array) -> None:
         # DALI's offsets are 1/16 and 1/2 of the range, which for integers counts zero too.
         offset = np.array([1, 8, 8]) / 16 * (white_of(target.dtype) + (target.dtype.kind != "f"))
     if pixels.dtype == dtype == target.dtype and space is not YCbCr:
-        target[...] = pixels
+        _copy(pixels, target)
         return
     scaled = pixels * np.float64(white_of(target.dtype) / white) + offset
     if target.dtype.kind != "f":
         scaled = np.floor(np.nan_to_num(scaled) + 0.5).clip(0, white_of(target.dtype))
     target[...] = scaled
+
+
+def _copy(pixels: Array, target: Array) -> None:
+    """Copy pixels, or repeat their one channel in each of the target's."""
+    if pixels.shape == target.shape and pixels[0].flags.c_contiguous:
+        target[...] = pixels
+        return
+    # NumPy would otherwise run its inner loop once for each pixel, which takes five times as long.
+    for channel in range(target.shape[2]):
+        target[..., channel] = pixels[..., channel % pixels.shape[2]]
