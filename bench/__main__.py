@@ -18,9 +18,9 @@ def main() -> None:
     data = Data(options.data)
     print("| Case | Samples a second | Ratio | Goal |\n|---|---|---|---|")
     for name in options.cases or CASES:
-        batch_size, goal, steps = CASES[name](data)
+        batch_size, goal, steps, lighter = CASES[name](data)
         rates = race(steps, options.rounds, options.seconds)
-        first, *others = rates.values()
+        first, *others = (rate for who, rate in rates.items() if who not in lighter)
         listed = "; ".join(
             f"{who} {rate * batch_size:,.{0 if rate * batch_size > 99 else 1}f}"
             for who, rate in rates.items()

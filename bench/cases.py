@@ -20,16 +20,33 @@ from bench import networks, other_loaders, pipelines, speech, torch_loaders, tor
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite._engine.pool import work
+from dalilite._jit.target import IS_WIDE
 from tests.helpers.archives import write_tar
 from tests.helpers.recipes import annotate, on_library, write_volumes
 
+Saving = tuple[str, dict[str, Any]]
+"""A file's suffix, and Pillow's options for it."""
+
+_BASELINE_JPEG: Saving = "jpg", {"quality": 90}
+_COMMON_JPEG: Saving = "jpg", {"quality": 75, "optimize": True}
+_RESTARTING_JPEG: Saving = "jpg", {"quality": 90, "subsampling": "4:2:2", "restart_marker_rows": 1}
+_PROGRESSIVE_JPEG: Saving = "jpg", {"quality": 90, "progressive": True}
+_PNG: Saving = "png", {}
+_WEBP: Saving = "webp", {"quality": 80}
+_WEB_MIX = [_BASELINE_JPEG] * 70 + [_PROGRESSIVE_JPEG] * 22 + [_PNG] * 5 + [_WEBP] * 3
+
 
 class Race(NamedTuple):
-    """The first contender's rate is compared with the best of the others."""
+    """The first contender's rate is compared with the best of the others.
+
+    Attributes:
+        lighter: Contenders that leave some of the work out. They are timed, but not compared with.
+    """
 
     batch_size: int
     goal: float | None
     steps: dict[str, Step]
+    lighter: tuple[str, ...] = ()
 
 
 class Data:
@@ -67,11 +84,14 @@ class Data:
         ]
         return str(write_tar(Path(self.scratch, "imagenet.tar"), members))
 
-    def saved_as(self, suffix: str, **options: Any) -> str:
-        folder = Path(self.scratch, suffix, "class")
-        folder.mkdir(parents=True)
-        for index, image in enumerate(self.images):
-            Image.fromarray(image).save(folder / f"{index}.{suffix}", **options)
+    def saved_as(self, shares: list[Saving]) -> str:
+        """A folder of 200 of the images, which are saved in each of these ways equally often."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch), "class")
+        folder.mkdir()
+        for index, number in enumerate(np.random.default_rng(0).permutation(200)):
+            suffix, options = shares[number % len(shares)]
+            image = Image.fromarray(self.images[index % len(self.images)])
+            image.save(folder / f"{index}.{suffix}", **options)
         return str(folder.parent)
 
 
@@ -83,19 +103,21 @@ def _both(graph: Any, *arguments: Any, batch_size: int) -> dict[str, Step]:
     }
 
 
-def _training(root: str, goal: float, batch_size: int = 64) -> Race:
+def _training(root: str, goal: float | None, batch_size: int = 64) -> Race:
     loader = torch_loaders.from_files(root, torch_loaders.TRAINING, batch_size)
     steps = _both(pipelines.training, root, batch_size=batch_size)
     return Race(batch_size, goal, steps | {"PyTorch": loader})
 
 
-def _headline(root: str) -> Race:
-    race = _training(root, 3.5)
+def _headline(data: Data) -> Race:
+    root = data.imagenet
+    race = _training(root, 6 if IS_WIDE else 5)
     others = {
         "tf.data": other_loaders.tf_data(root, 64, exact=True),
         "SPDL": other_loaders.spdl(root, 64),
+        "TurboLoader": other_loaders.turboloader(data.tar, 64),
     }
-    return race._replace(steps=race.steps | others)
+    return race._replace(steps=race.steps | others, lighter=("TurboLoader",))
 
 
 def _validation(root: str) -> Race:
@@ -233,7 +255,7 @@ def _recipe(data: Data, name: str, batch_size: int, *arguments: Any) -> Race:
 
 
 CASES: dict[str, Callable[[Data], Race]] = {
-    "training": lambda data: _headline(data.imagenet),
+    "training": _headline,
     "tf-defaults": lambda data: Race(
         64,
         None,
@@ -243,7 +265,7 @@ CASES: dict[str, Callable[[Data], Race]] = {
         },
     ),
     "validation": lambda data: _validation(data.imagenet),
-    "photos-training": lambda data: _training(data.photos, 3.5),
+    "photos-training": lambda data: _training(data.photos, 5),
     "photos-validation": lambda data: _validation(data.photos),
     "iterator": _through_pytorch,
     "tar": lambda data: Race(64, 3.5, _both(pipelines.training, data.tar, batch_size=64)),
@@ -255,8 +277,12 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "ragged-erase": lambda data: _ragged(data, "erase"),
     "ragged-normalize": lambda data: _ragged(data, "normalize"),
     "small": _small,
-    "progressive": lambda data: _training(data.saved_as("jpg", progressive=True, quality=90), 1),
-    "png": lambda data: _training(data.saved_as("png"), 1),
+    "recompressed": lambda data: _training(data.saved_as([_COMMON_JPEG]), None),
+    "restarts": lambda data: _training(data.saved_as([_RESTARTING_JPEG]), None),
+    "progressive": lambda data: _training(data.saved_as([_PROGRESSIVE_JPEG]), 2.5),
+    "png": lambda data: _training(data.saved_as([_PNG]), 2),
+    "webp": lambda data: _training(data.saved_as([_WEBP]), None),
+    "web-mix": lambda data: _training(data.saved_as(_WEB_MIX), 3),
     "scaling": _scaling,
     "priority": _priority,
     "speech-wav": lambda data: _speech(data.speech_as(".wav", data.clips), 6),

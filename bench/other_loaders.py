@@ -1,4 +1,4 @@
-"""ImageNet training through tf.data and SPDL, each on two threads."""
+"""ImageNet training through tf.data, SPDL and TurboLoader, each on two threads."""
 
 import asyncio
 import itertools
@@ -81,3 +81,24 @@ def spdl(root: str, batch_size: int) -> Step:
     pipeline = builder.build(num_threads=2)
     pipeline.start()
     return lambda: taken.append(len(pipeline.get_item(timeout=60)))
+
+
+def turboloader(archive: str, batch_size: int) -> Step:
+    """It does less than the others, and takes a thread for every core, so give the process two.
+
+    Its decoding is approximate, it decodes large images at a reduced scale, and it fills in a
+    cut-off file. It reads only tar archives, and gives no labels.
+    """
+    import turboloader
+
+    loader = turboloader.DataLoader(
+        archive,
+        batch_size=batch_size,
+        num_workers=2,
+        image_size=224,
+        output_format="pytorch",
+        transform=turboloader.ImageNetNormalize(),
+        shuffle=True,
+        train_aug=True,
+    )
+    return itertools.chain.from_iterable(itertools.repeat(loader)).__next__
