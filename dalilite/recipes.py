@@ -26,7 +26,8 @@ pipeline. Whether they find other files is checked apart, by the listing.
 """
 
 
-def _read(data: str, filters: tuple[str, ...], shuffle: bool = False) -> Labelled:
+def labelled_files(data: str, filters: tuple[str, ...], shuffle: bool = False) -> Labelled:
+    """The images or the audio files of `data`, and their labels."""
     files, labels = fn.readers.file(file_root=data, file_filters=filters, random_shuffle=shuffle)
     reader = files.node
     reader.site = reader.site._replace(digest=_READER_DIGESTS[filters, bool(shuffle)])
@@ -36,7 +37,7 @@ def _read(data: str, filters: tuple[str, ...], shuffle: bool = False) -> Labelle
 @pipeline_def(batch_size=32)
 def imagenet_train(data: str, size: int = 224, shuffle: bool = False) -> Labelled:
     """A random crop, resized, perhaps mirrored, and normalized, as float32 CHW."""
-    files, labels = _read(data, IMAGE_FILTERS, shuffle)
+    files, labels = labelled_files(data, IMAGE_FILTERS, shuffle)
     images = fn.resize(fn.decoders.image_random_crop(files), size=[size, size])
     mirror = fn.random.coin_flip()
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels
@@ -50,7 +51,7 @@ def imagenet_val(data: str, size: int = 224, shorter: int = 256) -> Labelled:
 
 
 def _resized(data: str, **size: Any) -> Labelled:
-    files, labels = _read(data, IMAGE_FILTERS)
+    files, labels = labelled_files(data, IMAGE_FILTERS)
     return fn.resize(fn.decoders.image(files), **size), labels
 
 
@@ -67,7 +68,7 @@ def resize(
 
 
 def _log_mel(data: str, rate: int, nfft: int, window: int, step: int, bands: int) -> Labelled:
-    files, labels = _read(data, AUDIO_FILTERS)
+    files, labels = labelled_files(data, AUDIO_FILTERS)
     audio, _ = fn.decoders.audio(files, downmix=True, sample_rate=rate)
     power = fn.spectrogram(audio, nfft=nfft, window_length=window, window_step=step)
     mel = fn.mel_filter_bank(power, nfilter=bands, sample_rate=rate)

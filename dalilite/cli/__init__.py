@@ -18,9 +18,13 @@ app = typer.Typer(
 )
 
 _PIPELINE_HELP = (
-    "file.py:function, or a recipe: imagenet-train, imagenet-val, resize, logmel or mfcc."
+    "file.py:name of a function or a transform, or a recipe: imagenet-train, imagenet-val, resize, "
+    "logmel or mfcc."
 )
-_INPUT_HELP = "A folder of any depth, a file list, or tar archives."
+_INPUT_HELP = (
+    "A folder of any depth, a file list, tar archives, a table, files or a pattern; or matched "
+    "files, as NAME=PATTERN for each."
+)
 _Pipeline = Annotated[str, typer.Argument(metavar="PIPELINE", help=_PIPELINE_HELP)]
 _Input = Annotated[list[str], typer.Argument(metavar="INPUT", help=_INPUT_HELP)]
 _Settings = Annotated[
@@ -31,6 +35,11 @@ _BatchSize = Annotated[
     int | None, typer.Option(min=1, help="By default the pipeline's own, or 32.")
 ]
 _Seed = Annotated[int | None, typer.Option(min=0, help="By default the pipeline's own, or 0.")]
+_Column = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A table's column of files, or of their paths.")
+]
+_Label = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of labels.")]
+_Root = Annotated[str | None, typer.Option(metavar="FOLDER", help="Where a table's paths start.")]
 _Threads = Annotated[int | None, typer.Option(min=1, help="By default one for each core.")]
 
 
@@ -48,10 +57,10 @@ def _run(
     settings: _Settings = None,
     format: Annotated[Format, typer.Option(help="How to store the arrays.")] = Format.NPY,
     quality: Annotated[
-        int | None, typer.Option(min=1, max=100, help="Of jpg; by default, 90.")
+        int | None, typer.Option(min=1, max=100, help="Of jpg, by default 90; JPEG in parquet.")
     ] = None,
     shard_size: Annotated[
-        int | None, typer.Option(min=1, help="Of webdataset; by default, 1024 inputs.")
+        int | None, typer.Option(min=1, help="Of webdataset and parquet; by default, 1024 inputs.")
     ] = None,
     batch_size: _BatchSize = None,
     seed: _Seed = None,
@@ -59,12 +68,15 @@ def _run(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, or 'local' to start one.")
     ] = None,
+    column: _Column = None,
+    label: _Label = None,
+    root: _Root = None,
 ) -> None:
     """Process every input into OUT. The same command continues a run that was stopped."""
     with plainly():
         from dalilite.cli.run import run_job
 
-        job = Job.of(pipeline, data, settings, batch_size, seed, threads)
+        job = Job.of(pipeline, data, settings, batch_size, seed, threads, (column, label, root))
         failures = run_job(job, out, Saving.of(format, quality, shard_size), ray)
     raise typer.Exit(1 if failures else 0)
 
@@ -74,12 +86,15 @@ def _check(
     data: _Input,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     threads: _Threads = None,
+    column: _Column = None,
+    label: _Label = None,
+    root: _Root = None,
 ) -> None:
     """Decode every file. Report bad ones, duplicates, classes, sizes and channel statistics."""
     with plainly():
         from dalilite.cli.check import check_data
 
-        is_sound = check_data(data, as_json, threads)
+        is_sound = check_data(data, as_json, threads, (column, label, root))
     raise typer.Exit(0 if is_sound else 1)
 
 
@@ -93,12 +108,16 @@ def _preview(
     count: Annotated[int, typer.Option(min=1, max=600, help="How many inputs to show.")] = 24,
     settings: _Settings = None,
     seed: _Seed = None,
+    column: _Column = None,
+    label: _Label = None,
+    root: _Root = None,
 ) -> None:
     """Save a contact sheet of what a pipeline makes of the first inputs."""
     with plainly():
         from dalilite.cli.preview import save_preview
 
-        save_preview(Job.of(pipeline, data, settings, batch_size=count, seed=seed), out)
+        choices = column, label, root
+        save_preview(Job.of(pipeline, data, settings, count, seed, table_choices=choices), out)
 
 
 @app.command("profile")
@@ -112,12 +131,16 @@ def _profile(
     settings: _Settings = None,
     batch_size: _BatchSize = None,
     threads: _Threads = None,
+    column: _Column = None,
+    label: _Label = None,
+    root: _Root = None,
 ) -> None:
     """Show where a pipeline's time goes, and save a trace for Perfetto."""
     with plainly():
         from dalilite.cli.profile import print_profile
 
-        print_profile(Job.of(pipeline, data, settings, batch_size, threads=threads), out, seconds)
+        job = Job.of(pipeline, data, settings, batch_size, None, threads, (column, label, root))
+        print_profile(job, out, seconds)
 
 
 @app.command("warmup")
@@ -127,12 +150,18 @@ def _warmup(
     ] = None,
     data: Annotated[list[str] | None, typer.Argument(metavar="[INPUT]", help=_INPUT_HELP)] = None,
     settings: _Settings = None,
+    column: _Column = None,
+    label: _Label = None,
+    root: _Root = None,
 ) -> None:
     """Fill the compile cache: for the recipes, or for one pipeline on some of its input."""
     with plainly():
         from dalilite.cli.warmup import warm_up
 
-        warm_up(None if pipeline is None else Job.of(pipeline, data or [], settings))
+        if pipeline is None:
+            warm_up(None)
+        else:
+            warm_up(Job.of(pipeline, data or [], settings, table_choices=(column, label, root)))
 
 
 @app.command("demo")

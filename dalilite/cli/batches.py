@@ -9,10 +9,10 @@ from dalilite._engine.execution.interpreter import BatchRequest, Interpreter, Ou
 from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.feeding import Cursor
-from dalilite.pipeline import Pipeline, driver_of
+from dalilite.pipeline import Pipeline, driver_of, structure_of
 
 T = TypeVar("T")
-_IN_FLIGHT = 3
+_AT_ONCE = 4
 
 
 class Computed(NamedTuple):
@@ -31,7 +31,12 @@ class Computed(NamedTuple):
 
 
 class Batches:
-    """The batches of a pipeline whose reader gives every input once."""
+    """The batches of a pipeline whose reader gives every input once.
+
+    Attributes:
+        names: Each output's name in a dict of outputs, or None.
+        are_labels: Whether each output is a reader's labels.
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._schedule = driver_of(pipeline).schedule
@@ -47,6 +52,21 @@ class Batches:
         self._sampler = sampler
         self.dataset = sampler.dataset
         self.resources = self._schedule.resources._replace(skips_misfits=True)
+        self.names = structure_of(pipeline).names
+        self.are_labels = [one.index == one.node.label_output for one in self.plan.outputs]
+        self._at_once = _AT_ONCE
+
+    @property
+    def reader_outputs_used(self) -> list[bool]:
+        """Whether anything reads each output of the reader."""
+        assert self.plan.epoch_reader is not None
+        return self.plan.outputs_used(self.plan.epoch_reader)
+
+    def expect_units_of(self, size: int) -> None:
+        """Prepare for set-ups that each go through `size` inputs, and so read far apart."""
+        if (window := self.dataset.default_window) is not None:
+            self._at_once = min(max(window // size, 1), _AT_ONCE)
+            self.dataset.expect(self._at_once * size if self._at_once > 1 else self.size)
 
     def __len__(self) -> int:
         return self._sampler.steps
@@ -76,7 +96,7 @@ class Batches:
         try:
             for set_up in set_ups:
                 tasks.append(self._schedule.launch(set_up, tasks[-1] if tasks else None))
-                if len(tasks) > _IN_FLIGHT:
+                if len(tasks) >= self._at_once:
                     yield tasks[0].result()
                     tasks.popleft()
             while tasks:

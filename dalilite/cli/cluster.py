@@ -16,7 +16,7 @@ from unittest import mock
 from dalilite.cli.batches import Batches
 from dalilite.cli.console import describe
 from dalilite.cli.folder import Folder, Record
-from dalilite.cli.loading import load
+from dalilite.cli.loading import input_of, load
 from dalilite.cli.options import Job, Saving
 from dalilite.cli.writers import Columns, Writer, writer_for
 
@@ -99,8 +99,10 @@ def on_cluster(
     if not importlib.util.find_spec("ray"):
         raise ValueError("--ray needs the extra dalilite[ray]")
     threads = job.parameters.get("num_threads", 1)
-    paths = [os.path.abspath(path) for path in job.paths]
-    job = job._replace(paths=paths, parameters=job.parameters | {"num_threads": threads})
+    data = input_of(job)
+    paths = [f"{name}={pattern}" for name, pattern in (data.matched or {}).items()]
+    job = job._replace(paths=paths or list(data.given), table_choices=data.choices)
+    job = job._replace(parameters=job.parameters | {"num_threads": threads})
     is_local = address == "local"
     home = {name: os.environ.get(name, os.path.expanduser("~")) for name in _HOMES if is_local}
     run = _Run(

@@ -126,4 +126,4 @@ def encoder(
         return lambda row: _png(_pixels(output, row, Format.PNG))
     if saving.format is Format.WAV:
         return lambda row: _sound(output.at(row), None if rates is None else float(rates[row]))
-    return lambda row: _npy(output.at(row))
+    return lambda row: _npy(np.asarray(output.batch.sample(row)))

@@ -91,7 +91,9 @@ class Folder:
         before = json.loads(self._settings.read_bytes())
         for name, value in settings.items():
             if before.get(name) != value:
-                shown = "" if name == "pipeline" else f": {before.get(name)}, not {value}"
+                shown = (
+                    "" if name == "pipeline" else f": {before.get(name)!s:.300}, not {value!s:.300}"
+                )
                 raise ValueError(
                     f"{self.root} holds a run with another {name}{shown}; use another folder"
                 )

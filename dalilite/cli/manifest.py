@@ -8,10 +8,20 @@ from collections.abc import Iterable
 from dalilite.cli.folder import MANIFEST, Folder
 
 Row = list[str]
-"""The input, its status, the output, its shape, any columns of numbers, and the error.
+"""The input, its status, the output, its shape, any columns of numbers or text, and the error.
 
 The records in an output folder hold rows in this form.
 """
+
+_OWN_COLUMNS = "input", "status", "output", "shape", "error"
+_FORMULA = re.compile(r"\s*[-=+@']|[\t\r]")
+"""Also an apostrophe, so that taking one off always gives the text back."""
+_WORD = re.compile(r"[^\W\d_]+")
+_WORD_IN_VALUE = re.compile(
+    r"[etz]|[ap]m|true|false|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    r"|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?",
+    re.I,
+)
 
 
 def ok_row(name: str, output: str, shape: tuple[int, ...], numbers: list[str]) -> Row:
@@ -35,6 +45,12 @@ def _as_text(path: str) -> str:
     return path if is_plain or not path or path.startswith("/") else f"./{path}"
 
 
+def text_cell(text: str) -> str:
+    """Text, after an apostrophe if a spreadsheet would see a formula, a number or a date."""
+    has_own_word = any(not _WORD_IN_VALUE.fullmatch(word) for word in _WORD.findall(text))
+    return f"'{text}" if _FORMULA.match(text) or (text and not has_own_word) else text
+
+
 def write_manifest(folder: Folder, number_columns: list[str], rows: Iterable[Row]) -> None:
     """Put the manifest in place."""
     with (
@@ -42,8 +58,9 @@ def write_manifest(folder: Folder, number_columns: list[str], rows: Iterable[Row
         io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline="") as text,
     ):
         table = csv.writer(text)
-        table.writerow(["input", "status", "output", "shape", *number_columns, "error"])
+        names = [f"output.{name}" if name in _OWN_COLUMNS else name for name in number_columns]
+        table.writerow([*_OWN_COLUMNS[:-1], *map(text_cell, names), _OWN_COLUMNS[-1]])
         table.writerows(
-            [_as_text(name), status, _as_text(output), *rest]
-            for name, status, output, *rest in rows
+            [_as_text(name), status, _as_text(output), *rest, text_cell(error)]
+            for name, status, output, *rest, error in rows
         )

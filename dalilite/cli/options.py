@@ -5,6 +5,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+Choices = tuple[str | None, str | None, str | None]
+
 
 class Format(StrEnum):
     """How arrays are stored."""
@@ -15,10 +17,11 @@ class Format(StrEnum):
     WAV = "wav"
     WEBDATASET = "webdataset"
     MEMMAP = "memmap"
+    PARQUET = "parquet"
 
 
 class Saving(NamedTuple):
-    """A format, with the `quality` of JPEG files or the `shard_size` of archives."""
+    """A format, with the `quality` of JPEG files or the `shard_size` of shards."""
 
     format: Format
     quality: int | None
@@ -28,14 +31,14 @@ class Saving(NamedTuple):
     def of(cls, format: Format, quality: int | None, shard_size: int | None) -> "Saving":
         """Check the options, and fill in the defaults."""
         is_jpeg = format is Format.JPG
-        is_sharded = format is Format.WEBDATASET
-        if (quality and not is_jpeg) or (shard_size and not is_sharded):
-            raise ValueError(
-                "--quality needs --format jpg, and --shard-size needs --format webdataset"
-            )
+        is_sharded = format in (Format.WEBDATASET, Format.PARQUET)
+        if quality and format not in (Format.JPG, Format.PARQUET):
+            raise ValueError("--quality needs --format jpg or parquet")
+        if shard_size and not is_sharded:
+            raise ValueError("--shard-size needs --format webdataset or parquet")
         return cls(
             format,
-            quality=(quality or 90) if is_jpeg else None,
+            quality=(quality or 90) if is_jpeg else quality,
             shard_size=(shard_size or 1024) if is_sharded else None,
         )
 
@@ -53,6 +56,7 @@ class Job(NamedTuple):
     Attributes:
         name: The name of a recipe, or of a function in `source`, which is the content of `file`.
         parameters: The function's parameters and the pipeline's options, as far as they were given.
+        table_choices: The fields of a `TableChoices`.
     """
 
     name: str
@@ -60,6 +64,7 @@ class Job(NamedTuple):
     source: bytes
     paths: list[str]
     parameters: dict[str, Any]
+    table_choices: Choices = (None, None, None)
 
     @classmethod
     def of(
@@ -70,6 +75,7 @@ class Job(NamedTuple):
         batch_size: int | None = None,
         seed: int | None = None,
         threads: int | None = None,
+        table_choices: Choices = (None, None, None),
     ) -> "Job":
         """From the command line's arguments."""
         if not paths:
@@ -84,5 +90,12 @@ class Job(NamedTuple):
         parameters |= {name: value for name, value in options.items() if value is not None}
         file, _, name = pipeline.rpartition(":")
         if not file:
-            return cls(name, None, b"", paths, parameters)
-        return cls(name, str(Path(file).absolute()), Path(file).read_bytes(), paths, parameters)
+            return cls(name, None, b"", paths, parameters, table_choices)
+        return cls(
+            name,
+            str(Path(file).absolute()),
+            Path(file).read_bytes(),
+            paths,
+            parameters,
+            table_choices,
+        )

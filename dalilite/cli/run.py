@@ -17,20 +17,20 @@ from dalilite.cli.batches import Batches
 from dalilite.cli.cluster import on_cluster
 from dalilite.cli.console import complain, describe_passed_over, printable, progress
 from dalilite.cli.folder import MANIFEST, Folder, Record
-from dalilite.cli.loading import load
+from dalilite.cli.loading import input_of, load
 from dalilite.cli.manifest import failures_in, write_manifest
 from dalilite.cli.options import Job, Saving
 from dalilite.cli.writers import Columns, Writer, writer_for
-from dalilite.operators.readers.io.inputs import Input
+from dalilite.operators.readers.io.inputs import Input, Kind
 from dalilite.pipeline import OPTIONS
 
 
 def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
     """Bring `out` up to date, and return how many inputs failed."""
     start = time.monotonic()
-    data = Input.of(job.paths)
+    data = input_of(job)
     folder = Folder(out)
-    if not data.shards and folder.root.is_relative_to(os.path.realpath(data)):
+    if data.would_list(str(folder.root)):
         raise ValueError(f"{out} lies inside the input, whose next listing it would change")
     batches = Batches(load(job))
     writer = _writer(batches, folder, saving)
@@ -77,8 +77,7 @@ def _writer(batches: Batches, folder: Folder, saving: Saving) -> Writer:
         (batch,) = batches.run([batches.compute(number)])
         if batch.members:
             break
-    is_label = [output.index == output.node.label_output for output in batches.plan.outputs]
-    columns = Columns.of(batch.outputs, is_label)
+    columns = Columns.of(batch.outputs, batches)
     writer = writer_for(batches, folder, saving, columns)
     (encoders,) = batches.run([writer.encoders(batch)])
     if batch.members:
@@ -97,13 +96,16 @@ def _settings(job: Job, data: Input, batches: Batches, saving: Saving) -> Record
         parameters = sorted(job.parameters.items())
         given = {name: repr(value) for name, value in parameters if name not in OPTIONS}
         user_code = [hashlib.sha256(job.source).hexdigest(), given]
-    inputs = data.shards if os.path.isfile(data) and data.shards else [data]
+    # Files that a pattern finds later join the run, but for archives.
+    found = {Kind.ARCHIVES: data.shards, Kind.FOLDER: [data], Kind.LIST: [data]}
+    names = [batches.names] if any(batches.names) else []
     return {
-        "input": list(map(os.path.realpath, inputs)),
+        "input": list(map(os.path.realpath, found.get(data.kind, data.given))),
+        **data.choices._asdict(),
         **saving._asdict(),
         "batch_size": plan.batch_size,
         "seed": plan.seed,
-        "pipeline": [describe_graph(plan), user_code],
+        "pipeline": [describe_graph(plan), user_code, *names],
     }
 
 

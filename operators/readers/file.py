@@ -71,7 +71,7 @@ def file(
     )
     if isinstance(file_root, Input) and file_list is None and files is None and dir_filters is None:
         wanted = matcher(file_filters or IMAGE_FILTERS + AUDIO_FILTERS, case_sensitive_filter)
-        listed = functools.partial(file_root.listed, wanted)
+        listed = functools.partial(file_root.listed, wanted, sampling)
     if classes is not None:
         listed = functools.partial(_with_classes, listed, list(map(composed, classes)))
     return Node(_set_up, num_outputs=2, reader=(listed, sampling), label_output=1).outputs()
@@ -82,6 +82,8 @@ def _with_classes(listed: Callable[[], Dataset], classes: list[str]) -> Dataset:
     if len(set(classes)) < len(classes):
         raise ValueError(f"expected distinct names, got classes={classes!r:.200}")
     files = listed()
+    if not isinstance(files, FileList | Archives):
+        raise ValueError("classes does not apply to a table; use fn.readers.table's categories")
     labels = files.labels
     assert labels is not None
     is_labelled = labels >= 0
@@ -103,6 +105,9 @@ def _with_classes(listed: Callable[[], Dataset], classes: list[str]) -> Dataset:
 
 def _set_up(context: OpContext) -> SetUp[tuple[Batch | Unread, Batch]]:
     files = context.state
+    if not isinstance(files, FileList | Archives):  # A table, as the command line's INPUT.
+        return (yield from files.read_labelled(context))
+    assert files.labels is not None
     labels = Batch.of(files.labels[context.indices, None])
     if isinstance(files, Archives):
         return (yield from files.read(context))[0], labels

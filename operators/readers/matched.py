@@ -1,8 +1,7 @@
 """`fn.readers.matched`."""
 
-import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from dalilite._engine.batches.batch import Batch
@@ -40,13 +39,13 @@ def matched(
     if not patterns:
         raise ValueError("expected at least one pattern, got none")
     paths = {name: os.fspath(pattern) for name, pattern in patterns.items()}
-    reader = functools.partial(_listed, paths, storage_options), sampling
-    outputs = Node(_set_up, num_outputs=len(paths), reader=reader).outputs()
+    outputs = reader_of(lambda: Matched(paths, Storage(storage_options)), len(paths), sampling)
     return dict(zip(paths, outputs, strict=True))
 
 
-def _listed(patterns: Mapping[str, str], storage_options: Options) -> Matched:
-    return Matched(patterns, Storage(storage_options))
+def reader_of(listed: Callable[[], Matched], count: int, sampling: Sampling) -> list[DataNode]:
+    """Record the stage that reads `count` files for each sample."""
+    return Node(_set_up, num_outputs=count, reader=(listed, sampling)).outputs()
 
 
 def _set_up(context: OpContext) -> SetUp[list[Batch | Unread | None]]:

@@ -143,9 +143,6 @@ def webdataset(
     """
     if not ext or len(dtypes or ext) != len(ext):
         raise ValueError("expected at least one ext, and as many dtypes if any are given")
-    paths = [
-        one for path in paths for one in getattr(path, "shards", None) or [path]
-    ]  # An `Input`.
     fold = (lambda name: name) if case_sensitive_extensions else bytes.lower
     choices = [set(fold(os.fsencode(one)).split(b";")) for one in ext]
 

@@ -18,7 +18,7 @@ from tests.helpers.commands import (
     user_pipeline,
 )
 
-FORMATS = [["npy"], ["webdataset", "--shard-size", 8], ["memmap"]]
+FORMATS = [["npy"], ["webdataset", "--shard-size", 8], ["parquet", "--shard-size", 8], ["memmap"]]
 MORTAL = """calls = iter(range(int(os.environ.get("LIFE", 10**9))))
 def live(image):
     if next(calls, None) is None:

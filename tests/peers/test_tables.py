@@ -1,5 +1,7 @@
 """Tables that pandas and Hugging Face's `datasets` made."""
 
+import runpy
+
 import datasets
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from PIL import Image
 
 from dalilite import fn
+from tests.helpers.commands import command, manifest, photos
 from tests.helpers.support import noise
 from tests.helpers.tables import epoch, over, read, values
 
@@ -89,3 +92,42 @@ def test_a_data_frame_gives_its_rows(way, tmp_path):
         getattr(frame, f"to_{way}")(source)
     got = read(source, columns=list(columns), categories=["kind"], on_error="skip")
     assert got == frame.dropna().assign(kind=[0, 1, 0]).to_dict("list")
+
+
+def test_hugging_face_reads_what_the_command_line_writes(animals, tmp_path):
+    animals.to_parquet(tmp_path / "in.parquet")
+    options = "--format", "parquet", "--quality", 90, "--set", "size=[8,6]"
+    command("run", "resize", tmp_path / "in.parquet", "-o", tmp_path / "out", *options)
+    shard = str(tmp_path / "out/shard-000000.parquet")
+    written = datasets.Dataset.from_parquet(shard, cache_dir=tmp_path / "cache")
+    assert (written[0]["image"].size, written.features["label"].names) == ((6, 8), NAMES)
+    others = ["label", "grid", "captions"]
+    assert written.select_columns(others).to_dict() == animals.select_columns(others).to_dict()
+
+
+TRANSFORMS = """import dalilite, numpy as np
+from torchvision import transforms as T
+from transformers import CLIPImageProcessor
+
+compilable = T.Compose([T.Resize(32), T.CenterCrop(24), T.ToTensor(), T.Lambda(lambda x: x * 2)])
+compiled = dalilite.compile(T.Compose([T.Resize(32), T.ToTensor()]))
+processor = CLIPImageProcessor(size=32, crop_size=32)
+expected = {
+    "compilable": compilable,
+    "compiled": compiled.original,
+    "processor": lambda image: processor(image)["pixel_values"][0],
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["compilable", "compiled", "processor"])
+def test_the_command_line_takes_a_transform(name, tmp_path):
+    (tmp_path / "mine.py").write_text(TRANSFORMS)
+    data = photos(tmp_path / "data", 2)
+    command("run", f"{tmp_path / 'mine.py'}:{name}", data, "-o", tmp_path / "out")
+    original = runpy.run_path(str(tmp_path / "mine.py"))["expected"][name]
+    expected = np.asarray(original(Image.open(data / "dog/001.jpg")))
+    # The processor resizes with torchvision: one 8-bit step, over CLIP's smallest deviation.
+    tolerance = 1 / 255 / 0.26 if name == "processor" else 1e-5
+    np.testing.assert_allclose(np.load(tmp_path / "out/dog/001.jpg.npy"), expected, atol=tolerance)
+    assert [row["label"] for row in manifest(tmp_path / "out")] == ["0", "1"]

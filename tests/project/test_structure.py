@@ -56,7 +56,7 @@ LIBRARIES = {
         "compiling",
         "cli",
     ],
-    "pyarrow": ["operators.readers.table", "cli"],
+    "pyarrow": ["operators.readers.table", "cli.writers"],
     "ray": ["cli"],
     "rich": ["cli"],
     "soundfile": ["operators.decoders", "cli"],

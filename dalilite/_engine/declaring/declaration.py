@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -23,6 +24,10 @@ _OLDER_NAMES = {"output_dtype": "dtype", "type": "dtype"}
 """Names that DALI 2.4 still accepts, on every operator that has the option."""
 
 
+class PathAsInput(TypeError):
+    """An operator was given a path in place of a file's bytes."""
+
+
 def _is_group(annotation: Any) -> bool:
     """Whether an option's type is a dataclass or a named tuple, and so stands for its fields."""
     return dataclasses.is_dataclass(annotation) or hasattr(annotation, "_fields")
@@ -31,6 +36,10 @@ def _is_group(annotation: Any) -> bool:
 def _as_node(value: Any) -> DataNode | None:
     if value is None or isinstance(value, DataNode):
         return value
+    if isinstance(value, str | os.PathLike):
+        raise PathAsInput(
+            f"expected a node or an array, got {value!r:.80}; read files with a reader"
+        )
     return constant(value, value.layout() if isinstance(value, TensorCPU) else "")
 
 

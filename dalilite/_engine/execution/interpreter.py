@@ -235,7 +235,7 @@ class _Attempt:
             node.site, provenance, self.members, resources, plan.keys.get(node), state, memo
         )
         if node.reader:
-            context.used = [bool(plan.takers.get((node, at))) for at in range(node.num_outputs)]
+            context.used = plan.outputs_used(node)
         if node.branch:
             context = context.take(values.rows(node.branch))
         if not len(context) and (node.branch or values.lack_a_type(node)):

@@ -116,6 +116,10 @@ class Plan:
         """The sampler of the `epoch_reader`."""
         return self.samplers[self.epoch_reader] if self.epoch_reader else None
 
+    def outputs_used(self, node: Node) -> list[bool]:
+        """Whether a stage or the user reads each output of a node."""
+        return [bool(self.takers.get((node, index))) for index in range(node.num_outputs)]
+
     def reseed(self, seed: int) -> None:
         """Derive the order of each reader, and the key of each random stage, from `seed`."""
         samplers: dict[Node, Sampler] = {}

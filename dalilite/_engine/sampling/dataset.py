@@ -89,5 +89,8 @@ class Dataset(ABC):
         """Whether both list the very same samples."""
         return self.home == other.home and self.fingerprint == other.fingerprint
 
+    def expect(self, samples_in_flight: int) -> None:  # noqa: B027
+        """Prepare for so many neighbouring samples to be asked for in any order."""
+
     def start(self, options: ProcessOptions) -> None:  # noqa: B027
         """Start any worker processes that the dataset needs. This is called again after a fork."""

@@ -1,12 +1,12 @@
 """What all formats share: units of work, a pipeline's columns, and the manifest's rows."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
 from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.faults import is_bad_output
@@ -14,9 +14,10 @@ from dalilite._jit import ceil_div
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.encoding import Content, encoder
 from dalilite.cli.folder import MANIFEST, Folder, Record
-from dalilite.cli.manifest import Row, failed_row, ok_row
+from dalilite.cli.manifest import Row, failed_row, ok_row, text_cell
 from dalilite.cli.options import Saving
 from dalilite.operators.readers.io.tar import Member
+from dalilite.tensors import TensorListCPU
 
 
 class Columns(NamedTuple):
@@ -26,28 +27,29 @@ class Columns(NamedTuple):
 
     Attributes:
         arrays: For each output that is stored: its index, its dtype and its first sample's shape.
-        numbers: For each output with one number a sample: its index and its manifest column.
+        numbers: For each output of single numbers, or of text: its index and its manifest column.
     """
 
     arrays: list[tuple[int, str, tuple[int, ...]]]
     numbers: list[tuple[int, str]]
 
     @classmethod
-    def of(cls, outputs: Outputs, is_label: list[bool]) -> "Columns":
-        """The first output is always stored."""
+    def of(cls, outputs: Outputs, batches: Batches) -> "Columns":
+        """The first output is always stored; but in a dict, only if no other is an array."""
+        is_single = [
+            one.batch.is_text or (len(one) and set(one.shape()) <= {(), (1,)}) for one in outputs
+        ]
+        if batches.names[0] is None or all(is_single):
+            is_single[0] = False
         columns = cls([], [])
-        for index, batch in enumerate(outputs):
-            shapes = batch.shape()
-            if index and shapes and set(shapes) <= {(), (1,)}:
-                columns.numbers.append((index, "label" if is_label[index] else f"output{index}"))
+        for index, (batch, name) in enumerate(zip(outputs, batches.names, strict=True)):
+            if is_single[index]:
+                unnamed = "label" if batches.are_labels[index] else f"output{index}"
+                columns.numbers.append((index, name or unnamed))
             else:
-                columns.arrays.append((index, batch.batch.dtype.str, shapes[0] if shapes else ()))
+                shape = batch.shape()[0] if len(batch) else ()
+                columns.arrays.append((index, batch.batch.dtype.str, shape))
         return columns
-
-
-def numbered(stem: str, number: int, suffix: str) -> str:
-    """The name of array `number` of an input. The first array's has no number."""
-    return f"{stem}.{number}{suffix}" if number else stem + suffix
 
 
 class Writer(ABC):
@@ -60,6 +62,11 @@ class Writer(ABC):
         self.folder = folder
         self.saving = saving
         self.columns = columns
+
+    def array_name(self, stem: str, number: int, suffix: str) -> str:
+        """The file of an input's array. All but the first have their name or number in it."""
+        name = self.batches.names[self.columns.arrays[number][0]]
+        return f"{stem}.{in_file_name(name) or number}{suffix}" if number else stem + suffix
 
     def __len__(self) -> int:
         return ceil_div(len(self.batches), self.batches_per_unit)
@@ -125,7 +132,7 @@ class Writer(ABC):
         self, batch: Computed, function: Callable[[int], Any], *, serial: bool = False
     ) -> SetUp[dict[int, Any]]:
         """Call a function on the pool for each row, and note the errors that are one sample's."""
-        sizes = batch.outputs[0].batch.sizes
+        sizes = batch.outputs[self.columns.arrays[0][0]].batch.sizes
         work = PythonWork(function, np.zeros_like(sizes) if serial else sizes, serial=serial)
         yield work
         for row, error in sorted(work.errors.items()):
@@ -137,7 +144,7 @@ class Writer(ABC):
 
     def _rows(self, batch: Computed, place: Callable[[int], str]) -> list[Row]:
         """The manifest's rows for a batch. `place` tells where a member's first array is."""
-        shapes = batch.outputs[0].shape()
+        shapes = batch.outputs[self.columns.arrays[0][0]].shape()
         row_of = {member: row for row, member in enumerate(batch.members)}
         rows = []
         for member, index in enumerate(batch.indices):
@@ -146,11 +153,23 @@ class Writer(ABC):
                 rows.append(failed_row(name, len(self.columns.numbers), batch.errors[member]))
                 continue
             row = row_of[member]
-            numbers = [as_text(batch.outputs[output].at(row)) for output, _ in self.columns.numbers]
+            numbers = [_cell(batch.outputs[output], row) for output, _ in self.columns.numbers]
             rows.append(ok_row(name, place(member), shapes[row], numbers))
         return rows
 
 
-def as_text(numbers: Array) -> str:
+def in_file_name(name: str | None) -> str | None:
+    """An output's name, if it can be part of a file's."""
+    return name if name and re.fullmatch(r"\w[\w.-]*", name) else None
+
+
+def as_text(output: TensorListCPU, row: int) -> str:
     """A sample of one of the `Columns.numbers`."""
-    return " ".join(map(str, numbers.flat))
+    sample = output.batch.sample(row)
+    if isinstance(sample, str):
+        return sample.encode(errors="backslashreplace").decode()  # It may have lone surrogates.
+    return " ".join(map(str, sample.flat))
+
+
+def _cell(output: TensorListCPU, row: int) -> str:
+    return text_cell(as_text(output, row)) if output.batch.is_text else as_text(output, row)

@@ -6,7 +6,7 @@ import re
 from dalilite._engine.pool.work import SetUp
 from dalilite.cli.folder import MANIFEST, STATE, Record
 from dalilite.cli.options import Format
-from dalilite.cli.writers.base import Writer, numbered
+from dalilite.cli.writers.base import Writer
 
 
 def _harmless(part: str) -> str:
@@ -25,7 +25,7 @@ class FileWriter(Writer):
         suffix = f".{self.saving.format}"
         if self.saving.format is not Format.NPY:
             stem = stem.removesuffix(suffix)
-        return [numbered(stem, number, suffix) for number in range(len(self.columns.arrays))]
+        return [self.array_name(stem, number, suffix) for number in range(len(self.columns.arrays))]
 
     def paths(self, unit: int) -> list[str]:
         return [path for index in self.indices(unit) for path in self._paths(index)]

@@ -10,7 +10,7 @@ from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite.cli.batches import Computed
 from dalilite.cli.encoding import npy_header
 from dalilite.cli.folder import MANIFEST, STATE, Record
-from dalilite.cli.writers.base import Writer, numbered
+from dalilite.cli.writers.base import Writer
 
 
 class _ArrayFile(NamedTuple):
@@ -41,7 +41,9 @@ class MemmapWriter(Writer):
             header = npy_header(np.dtype(dtype), (count, *shape))
             row_bytes = math.prod(shape) * np.dtype(dtype).itemsize
             size = len(header) + count * row_bytes
-            files.append(_ArrayFile(numbered("data", number, ".npy"), header, row_bytes, size))
+            files.append(
+                _ArrayFile(self.array_name("data", number, ".npy"), header, row_bytes, size)
+            )
         return files
 
     def paths(self, unit: int) -> list[str]:

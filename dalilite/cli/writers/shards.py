@@ -10,7 +10,7 @@ from dalilite.cli.batches import Batches
 from dalilite.cli.folder import Folder, Record
 from dalilite.cli.manifest import Row
 from dalilite.cli.options import Saving
-from dalilite.cli.writers.base import Columns, Writer, as_text
+from dalilite.cli.writers.base import Columns, Writer, as_text, in_file_name
 from dalilite.operators.readers.io.members import LABEL_SUFFIX, NO_LABEL
 from dalilite.operators.readers.io.tar import Member
 from dalilite.operators.readers.io.tar_archives import TarArchives
@@ -26,10 +26,10 @@ class ShardWriter(Writer):
         super().__init__(batches, folder, saving, columns)
         self.batches_per_unit = ceil_div(saving.shard_size or 1, batches.size)
         self._array_suffixes = [
-            f"{number}.npy" if number else "npy" for number in range(len(self.columns.arrays))
+            self.array_name("", number, ".npy")[1:] for number in range(len(self.columns.arrays))
         ]
         self._number_suffixes = {
-            index: LABEL_SUFFIX if column == "label" else f"{column}.txt"
+            index: LABEL_SUFFIX if column == "label" else f"{in_file_name(column) or index}.txt"
             for index, column in self.columns.numbers
         }
 
@@ -53,7 +53,8 @@ class ShardWriter(Writer):
         return carried
 
     def _carried_contents(self, index: int) -> dict[str, bytes]:
-        dataset, carried = self.batches.dataset, self.carried(index)
+        dataset = self.batches.dataset
+        carried = self.carried(index)
         if not isinstance(dataset, TarArchives):
             return {}
         try:
@@ -81,7 +82,7 @@ class ShardWriter(Writer):
             encoded = (b"".join(encode(row)) for encode in encoders)
             files = dict(zip(self._array_suffixes, encoded, strict=True))
             for index, suffix in self._number_suffixes.items():
-                files[suffix] = as_text(batch.outputs[index].at(row)).encode()
+                files[suffix] = as_text(batch.outputs[index], row).encode()
             files |= self._carried_contents(batch.indices[batch.members[row]])
             for suffix, content in files.items():
                 member = tarfile.TarInfo(f"{key(batch.members[row])}.{suffix}")

@@ -134,9 +134,10 @@ def _named(
 ) -> Iterator[tuple[bytes, int]]:
     """Each file with its label, or else its number. A pattern's files all get its label."""
     numbers = itertools.count()
-    for place, name in enumerate(map(os.fsdecode, files)):
-        names = [name]
-        if "*" in name or "{" in name:
+    for place, given in enumerate(files):
+        name = os.fsdecode(given)
+        names = list(getattr(given, "shards", ())) or [name]  # The command line's `Input`.
+        if names == [name] and ("*" in name or "{" in name):
             pattern = urls.join(root, name)
             prefix = pattern.removesuffix(name) if pattern.endswith(name) else ""
             names = [path.removeprefix(prefix) for path in patterns.expanded([pattern], storage)]

@@ -47,7 +47,7 @@ def alternatives(pattern: str) -> list[str]:
     return list(map("".join, filled))
 
 
-def _has_wildcard(path: str) -> bool:
+def has_wildcard(path: str) -> bool:
     """In a URL, ``?`` and brackets belong to a query or an IPv6 address."""
     if URL.match(path):
         return "*" in Address.of(path).path.partition("?")[0]
@@ -70,7 +70,7 @@ def _expression(pattern: str) -> re.Pattern[str]:
     return re.compile(f"{''.join(parts)}(?i:{re.escape(suffix)})")
 
 
-def _split(pattern: str) -> tuple[str, str]:
+def split(pattern: str) -> tuple[str, str]:
     """The folder before the first wildcard, and the rest of the pattern."""
     address = Address.of(pattern)
     is_url = bool(URL.match(pattern))
@@ -110,7 +110,7 @@ def _candidates(folder: str, rest: str, storage: Storage) -> list[bytes]:
 
 def search(pattern: str, storage: Storage) -> Iterator[Found]:
     """The files that fit a pattern without braces, in byte order. Litter fits none."""
-    folder, rest = _split(pattern)
+    folder, rest = split(pattern)
     fits = _expression(rest).fullmatch
     is_url = bool(URL.match(folder))
     for name in map(os.fsdecode, sorted(_candidates(folder, rest, storage))):
@@ -121,9 +121,11 @@ def search(pattern: str, storage: Storage) -> Iterator[Found]:
 def expanded(paths: Iterable[str | os.PathLike[str]], storage: Storage) -> list[str]:
     """Each path, or the files of each pattern. The name of a file that exists is no pattern."""
     files: list[str] = []
-    for given in map(os.fsdecode, paths):
+    # The command line's `Input` may stand for several files.
+    unpacked = (one for path in paths for one in getattr(path, "shards", None) or [path])
+    for given in map(os.fsdecode, unpacked):
         for path in [given] if os.path.lexists(given) else alternatives(given):
-            if not _has_wildcard(path) or os.path.lexists(path):
+            if not has_wildcard(path) or os.path.lexists(path):
                 files.append(path)
             elif found := [one.path for one in search(path, storage)]:
                 files += found

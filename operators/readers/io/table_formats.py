@@ -1,7 +1,9 @@
 """The formats of tables, told by their files' suffixes. This needs no PyArrow."""
 
+import importlib.util
 import posixpath
 from enum import Enum, auto
+from typing import NamedTuple
 
 from .urls import URL, Address
 
@@ -40,3 +42,23 @@ def format_of(path: str) -> Format | None:
     """A file's format, if its suffix is a table's."""
     stem, suffix = posixpath.splitext(_own_name(path))
     return _FORMATS.get(posixpath.splitext(stem)[1] if suffix in _COMPRESSIONS else suffix)
+
+
+class TableChoices(NamedTuple):
+    """What the command line was told of a table. It guesses the rest.
+
+    Attributes:
+        column: The one with the files, or with their paths.
+        label: The one with the labels.
+        root: The folder that paths start at.
+    """
+
+    column: str | None = None
+    label: str | None = None
+    root: str | None = None
+
+
+def require_pyarrow(purpose: str) -> None:
+    """Raise ImportError unless the extra for tables is installed."""
+    if importlib.util.find_spec("pyarrow") is None:
+        raise ImportError(f"{purpose} needs the extra dalilite[tables]")

@@ -41,8 +41,13 @@ class Column(NamedTuple):
         """The top-level column."""
         return self.path[0]
 
+    @property
+    def name(self) -> str:
+        """As options spell it."""
+        return ".".join(self.path)
+
     def __str__(self) -> str:
-        return f"column {'.'.join(self.path)!r}"
+        return f"column {self.name!r}"
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -95,10 +100,15 @@ def values_of(column: Column, top: pa.Array) -> pa.Array:
     return top
 
 
-def _class_label_names(schema: pa.Schema, path: Sequence[str]) -> tuple[str, ...] | None:
-    """The names of a ``ClassLabel``, from the features that Hugging Face keeps in a schema."""
+def stored_features(schema: pa.Schema) -> dict[str, Any]:
+    """The description of each column that Hugging Face keeps in a schema."""
     notes = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
-    feature = notes.get("info", {}).get("features")
+    return notes.get("info", {}).get("features") or {}
+
+
+def _class_label_names(features: Mapping[str, Any], path: Sequence[str]) -> tuple[str, ...] | None:
+    """The names of a ``ClassLabel``, if that is the feature at the end of `path`."""
+    feature: Any = features
     for name in path:
         feature = feature.get(name) if isinstance(feature, dict) else None
         while isinstance(feature, list) or (isinstance(feature, dict) and _is_sequence(feature)):
@@ -147,9 +157,10 @@ def chosen_columns(
     if columns is None:
         columns = [name for name in schema.names if not name.startswith(_PANDAS_INDEX)]
 
+    features = stored_features(schema)
     chosen = []
     for path in named(columns) | file_paths | category_paths:
-        column = Column(path, stored_names=_class_label_names(schema, path))
+        column = Column(path, stored_names=_class_label_names(features, path))
         if path in file_paths:
             column = column._replace(role=Role.PATHS)
         elif path in category_paths:

@@ -1,13 +1,15 @@
 """A table's rows as a dataset: which rows are samples, and what each is called."""
 
 import functools
+import itertools
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
@@ -28,7 +30,7 @@ from .cells import Content, Mark
 from .columns import Column, Role
 from .fetching import Fetcher
 from .kinds import Kinds
-from .shards import Reading, Shards
+from .shards import Reading, Shards, lacks_column
 
 _BATCHES_IN_FLIGHT = 4
 _REMOTE_READERS = 16
@@ -79,11 +81,8 @@ class Table(Dataset):
             one: self._category_keys(one) for one in columns if self._is_renumbered(one)
         }
         self._name_column = next((one for one in columns if one.role is Role.PATHS), None)
-        self.label_column = self._label_column()
-        if self.label_column is not None:
-            names = self._categories.get(self.label_column) or self.label_column.stored_names
-            self.classes = names and list(names)
-        self._make_fetcher(batch_size=1)
+        self.label_by(self._likely_labels())
+        self.expect(samples_in_flight=0)
 
         files = shards.files
         # Readers of other columns of one table are no twins, and so stay paired.
@@ -92,11 +91,17 @@ class Table(Dataset):
         is_remote = any(map(URL.match, self._roots)) or (blocks and files and files.is_remote)
         self.extra_prefetch = REMOTE_PREFETCH if is_remote or URL.match(self._first_path()) else 0
 
-    def start(self, workers: ProcessOptions) -> None:
-        self._make_fetcher(workers.batch_size)
+    def label_by(self, column: Column | None) -> None:
+        """Choose the `label_column`."""
+        self.label_column = column
+        names = None if column is None else self._categories.get(column) or column.stored_names
+        self.classes = names and list(names)
 
-    def _make_fetcher(self, batch_size: int) -> None:
-        reading = Reading(self._window, _BATCHES_IN_FLIGHT * batch_size + self.extra_prefetch)
+    def start(self, options: ProcessOptions) -> None:
+        self.expect(_BATCHES_IN_FLIGHT * options.batch_size + self.extra_prefetch)
+
+    def expect(self, samples_in_flight: int) -> None:
+        reading = Reading(self._window, samples_in_flight)
         files = self.shards.files
         is_remote = self.block_starts is not None and files is not None and files.is_remote
         tops = {one.top for one in self.columns}
@@ -143,7 +148,7 @@ class Table(Dataset):
             keys |= found
         return scans.in_sorted_order(keys)
 
-    def _label_column(self) -> Column | None:
+    def _likely_labels(self) -> Column | None:
         """The first of the categories, or else a ``ClassLabel``, or else whole numbers so named."""
         candidates = [
             *(one for one in self.columns if one.role is Role.CATEGORIES),
@@ -210,8 +215,7 @@ class Table(Dataset):
         shard, row = self._shards_of(index)
         columns = (one for one in self.columns if one.role is Role.PATHS)
         paths = [path for one in columns if (path := self.path_in(one, index)) and "\0" not in path]
-        named = self.named_files(paths, np.full(len(paths), index))
-        stamps = list(map(named.stamp, range(len(paths))))
+        stamps = [self.named_files([path], np.array([index])).stamp(0) for path in paths]
         return self._shard_stamps[shard], int(row), stamps, self._categories_digest
 
     @functools.cached_property
@@ -227,7 +231,7 @@ class Table(Dataset):
             root, paths = "", [urls.join(self._roots[shard], path) for shard, path in pairs]
         return FileList(root, Listing.of((os.fsencode(path), 0) for path in paths), self._storage)
 
-    def _in_parts(self, column: Column) -> Iterator[tuple[Batch, Array | None]]:
+    def in_parts(self, column: Column) -> Iterator[tuple[Batch, Array | None]]:
         """All samples of a column in their order, with their marks."""
         for start in range(0, len(self), _SCANNED_AT_ONCE):
             indices = np.arange(start, min(start + _SCANNED_AT_ONCE, len(self)))
@@ -239,7 +243,7 @@ class Table(Dataset):
             raise TypeError(f"expected one number in each row of {column}")
         parts = [
             batch.flat() if marks is None else np.where(marks, for_bad_cells, batch.flat())
-            for batch, marks in self._in_parts(column)
+            for batch, marks in self.in_parts(column)
         ]
         return np.concatenate(parts)
 
@@ -262,7 +266,7 @@ class Table(Dataset):
         """Of a column in memory. Files count by their sizes, so that mapped ones stay on disk."""
         checksum = 0
         hashed_bytes = 0
-        for batch, marks in self._in_parts(column):
+        for batch, marks in self.in_parts(column):
             rows = np.arange(len(batch)) if marks is None else np.flatnonzero(marks < Mark.NULL)
             checksum = zlib.crc32(np.column_stack([rows, batch.sizes[rows]]).data, checksum)
             if self.kinds[column].content is Content.FILES:
@@ -273,20 +277,45 @@ class Table(Dataset):
                 checksum = zlib.crc32(hashed.flat().data, checksum)
         return checksum
 
-    def read(self, context: OpContext) -> SetUp[list[Batch | Unread | None]]:
-        """A batch of each column that the pipeline uses, and None for the others."""
+    def used_columns(self, is_used: Sequence[bool]) -> list[Column]:
+        """Those to read, given which of the reader's outputs are used."""
+        return list(itertools.compress(self.columns, is_used))
+
+    def read_columns(self, context: OpContext) -> SetUp[dict[Column, Batch | Unread]]:
+        """A batch of each column that the pipeline uses."""
         if not context.resources.skips:
             for shard, error in self.shards.damaged.items():
                 raise ValueError(f"cannot read {self.shards.name(shard)}: {error}")
-        used = [one for one, is_used in zip(self.columns, context.used, strict=True) if is_used]
+        used = self.used_columns(context.used)
         outputs: dict[Column, Batch | Unread] = {}
         for column in used if context.resources.cache else ():
             if self.kinds[column].content is Content.FILES:
                 outputs[column] = _UnreadColumn(self, context, column)
         rest = [column for column in used if column not in outputs]
         batches = yield from self.fetcher.batches(context, rest, self.named_files)
-        outputs.update(zip(rest, batches, strict=True))
-        return [outputs.get(column) for column in self.columns]
+        return outputs | dict(zip(rest, batches, strict=True))
+
+    def stored_values(
+        self, indices: Array, types: Mapping[str, pa.DataType]
+    ) -> SetUp[tuple[dict[str, pa.Array], dict[int, str]]]:
+        """Some samples of top-level columns, as Arrow has them; and by row, why one is lost.
+
+        A column that a shard lacks is null there.
+        """
+        found = yield from self.fetcher.fetch(indices, dict.fromkeys(types, ()))
+        columns = {}
+        errors: dict[int, str] = {}
+        for top, kind in types.items():
+            parts = []
+            for rows, piece, offset in found[top].runs():
+                if piece.values is not None:
+                    parts.append(piece.values.slice(offset, len(rows)).cast(kind))
+                    continue
+                parts.append(pa.nulls(len(rows), kind))
+                if piece.error != lacks_column(top):
+                    errors |= dict.fromkeys(rows, piece.error)
+            columns[top] = pa.concat_arrays(parts)
+        return columns, errors
 
 
 class _UnreadColumn(Unread):

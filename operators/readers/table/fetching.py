@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -41,6 +42,13 @@ class Found(NamedTuple):
     def loaded(self) -> list[Piece]:
         """The pieces, once all are there."""
         return [piece for piece in self.pieces.values() if piece is not None]
+
+    def runs(self) -> Iterator[tuple[range, Piece, int]]:
+        """For each run of neighbours in one piece: their rows, the piece, and their offset."""
+        pieces = self.loaded()
+        breaks = np.flatnonzero((np.diff(self.choices) != 0) | (np.diff(self.offsets) != 1)) + 1
+        for start, stop in itertools.pairwise([0, *breaks.tolist(), len(self.choices)]):
+            yield range(start, stop), pieces[self.choices[start]], int(self.offsets[start])
 
 
 class Fetcher:

@@ -40,6 +40,12 @@ class Kinds(dict[Column, Kind]):
         self[column] = common or _ONLY_EMPTY_LISTS
         return self[column]
 
+    def common_type(self, top: str) -> pa.DataType:
+        """The Arrow type that holds a top-level column's values in all shards."""
+        fields = {one.field(top) for one in self._shards.schemas if one.get_field_index(top) >= 0}
+        schemas = [pa.schema([field]) for field in sorted(fields, key=str)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(top).type
+
     def can_read(self, column: Column) -> bool:
         """Whether a column has a kind."""
         try:

@@ -1,27 +1,21 @@
 """The operator `fn.readers.table`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import Node
+from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.outputs.steps import nested
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.sampler import Sampling
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
 
 from ..io.file_list import PathName
 from ..io.storage import Options, Storage
-
-
-def require_pyarrow(purpose: str) -> None:
-    """Raise ImportError unless the extra for tables is installed."""
-    try:
-        import pyarrow  # noqa: F401
-    except ImportError:
-        raise ImportError(f"{purpose} needs the extra dalilite[tables]") from None
+from ..io.table_formats import require_pyarrow
 
 
 @operator(family="fn.readers", locating=["source", "storage_options"])
@@ -67,9 +61,14 @@ def table(
     def listed() -> Table:
         return Table(opener.shards(), chosen, file_root, where, Storage(storage_options), sampling)
 
-    nodes = Node(_set_up, num_outputs=len(chosen), reader=(listed, sampling)).outputs()
-    return nested([column.path for column in chosen], nodes)
+    return nested([column.path for column in chosen], reader_of(listed, len(chosen), sampling))
+
+
+def reader_of(listed: Callable[[], Dataset], count: int, sampling: Sampling) -> list[DataNode]:
+    """Record the stage that reads a table of `count` columns."""
+    return Node(_set_up, num_outputs=count, reader=(listed, sampling)).outputs()
 
 
 def _set_up(context: OpContext) -> SetUp[list[Batch | Unread | None]]:
-    return (yield from context.state.read(context))
+    outputs = yield from context.state.read_columns(context)
+    return [outputs.get(column) for column in context.state.columns]

@@ -47,7 +47,7 @@ def selected_rows(shards: Shards, where: Any) -> Array | None:
             "expected an Arrow expression such as pyarrow.compute.field('split') == 'train', got "
             f"where={where!r:.80}"
         )
-    first = next(shard for shard in range(len(shards.schemas)) if shard not in shards.damaged)
+    first = shards.first_sound()
     names = _columns_in(where, shards.schemas[first]) or shards.schemas[first].names[:1]
     for name in shards.unreadable.keys() & names:
         raise ValueError(shards.unreadable[name])

@@ -59,6 +59,13 @@ class Shards(ABC):
         """What errors call a shard."""
         return "the table" if self.files is None else self.files.name(shard)
 
+    def first_sound(self) -> int:
+        """The first shard that is not `damaged`. Raises if all are."""
+        for shard in range(len(self.schemas)):
+            if shard not in self.damaged:
+                return shard
+        raise ValueError(f"cannot read {self.name(0)}: {self.damaged[0]}")
+
     def line(self, shard: int, row: int) -> int | None:
         """The line of a text file on which one of its rows starts."""
         return None

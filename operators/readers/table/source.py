@@ -40,8 +40,7 @@ class Source:
         if isinstance(paths, list | tuple) and all(
             isinstance(one, str | os.PathLike) for one in paths
         ):
-            given = [one for path in paths for one in getattr(path, "shards", None) or [path]]
-            self._paths = patterns.expanded(given, Storage(storage_options))
+            self._paths = patterns.expanded(paths, Storage(storage_options))
             if not self._paths:
                 raise ValueError("expected at least one file, got an empty list")
         else:
@@ -58,10 +57,7 @@ class Source:
         shards = self._open(self._paths and self._paths[:count])
         if self._paths is None or len(self._paths) <= count:
             self._opened = shards
-        sound = [one for shard, one in enumerate(shards.schemas) if shard not in shards.damaged]
-        if not sound:
-            raise ValueError(f"cannot read {shards.name(0)}: {shards.damaged[0]}")
-        return sound[0]
+        return shards.schemas[shards.first_sound()]
 
     def shards(self) -> Shards:
         """All shards, for one dataset to keep."""
