@@ -225,6 +225,19 @@ CASES: dict[str, Case] = {
     "permute_batch": Case(
         "tiny float", lambda op, dali, x: op(x, indices=dali.fn.batch_permutation())
     ),
+    "pillow.autocontrast": plain(BYTES),
+    **{
+        f"pillow.{name}": plain(BYTES, factor=1.4)
+        for name in ("brightness", "contrast", "saturation", "sharpness")
+    },
+    "pillow.equalize": plain(BYTES),
+    "pillow.gaussian_blur": plain(BYTES, radius=1.7),
+    "pillow.grayscale": plain(BYTES),
+    "pillow.hue": plain(BYTES, shift=0.1),
+    "pillow.posterize": plain(BYTES, bits=3),
+    "pillow.solarize": plain(BYTES),
+    "pillow.solarize_add": plain(BYTES, addend=50),
+    "pillow.transform": plain(BYTES, coefficients=[0.9, 0.1, 2, -0.1, 1.1, 3], resample="bicubic"),
     "power_spectrum": plain("short", nfft=4096),
     "preemphasis_filter": plain(AUDIO),
     "python_function": plain("tiny medium", function=np.negative),

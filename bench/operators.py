@@ -32,6 +32,7 @@ _OURS_ALONE = (
     "mixup",
     "nn.",
     "random_iou_crop",
+    "pillow.",
     "readers.dataset",
     "readers.matched",
     "readers.table",

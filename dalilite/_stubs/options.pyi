@@ -310,7 +310,7 @@ class DumpImageOptions(CommonOptionsAndSeed, total=False):
 class ElementExtractOptions(CommonOptionsAndSeed, total=False):
     element_map: Ints
 
-class EraseOptions(CommonOptionsAndSeed, total=False):
+class EraseOptions(CommonOptions, total=False):
     anchor: Floats | PerSample | None
     shape: Floats | PerSample | None
     axes: Ints | None
@@ -320,6 +320,8 @@ class EraseOptions(CommonOptionsAndSeed, total=False):
     normalized: Bool | None
     normalized_anchor: Bool | None
     normalized_shape: Bool | None
+    noise_stddev: Float | PerSample | None
+    seed: Int | None
 
 class ExpandDimsOptions(CommonOptionsAndSeed, total=False):
     axes: Ints
@@ -568,6 +570,52 @@ class PerFrameOptions(CommonOptionsAndSeed, total=False):
 
 class PermuteBatchOptions(CommonOptionsAndSeed, total=False):
     indices: Ints | PerSample
+
+class PillowAutocontrastOptions(CommonOptionsAndSeed, total=False):
+    as_torchvision: Bool | None
+
+class PillowBrightnessOptions(CommonOptionsAndSeed, total=False):
+    factor: Float | PerSample
+    as_torchvision: Bool | None
+
+class PillowContrastOptions(CommonOptionsAndSeed, total=False):
+    factor: Float | PerSample
+    as_torchvision: Bool | None
+
+class PillowGaussianBlurOptions(CommonOptionsAndSeed, total=False):
+    radius: Float | PerSample
+
+class PillowGrayscaleOptions(CommonOptionsAndSeed, total=False):
+    as_torchvision: Bool | None
+
+class PillowHueOptions(CommonOptionsAndSeed, total=False):
+    shift: Float | PerSample
+    as_torchvision: Bool | None
+
+class PillowPosterizeOptions(CommonOptionsAndSeed, total=False):
+    bits: Int | PerSample
+
+class PillowSaturationOptions(CommonOptionsAndSeed, total=False):
+    factor: Float | PerSample
+    as_torchvision: Bool | None
+
+class PillowSharpnessOptions(CommonOptionsAndSeed, total=False):
+    factor: Float | PerSample
+    as_torchvision: Bool | None
+
+class PillowSolarizeOptions(CommonOptionsAndSeed, total=False):
+    threshold: Float | PerSample | None
+
+class PillowSolarizeAddOptions(CommonOptionsAndSeed, total=False):
+    addend: Int | PerSample
+
+class PillowTransformOptions(CommonOptionsAndSeed, total=False):
+    coefficients: Floats | PerSample
+    size: Floats | PerSample | None
+    resample: Literal["nearest", "bilinear", "bicubic"] | None
+    fill: Floats | None
+    as_torchvision: Bool | None
+    fused_grid: Bool | None
 
 class PowerSpectrumOptions(CommonOptionsAndSeed, total=False):
     axis: Int | None

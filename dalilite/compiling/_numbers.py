@@ -74,3 +74,38 @@ def permutation(count: int) -> list[DataNode]:
         for later in range(place + 1, count):
             digits[later] = digits[later] + (digits[later] >= digits[place])
     return digits
+
+
+def single(value: Any) -> DataNode:
+    """Numbers or a node as float32."""
+    return fn.cast(real(value), dtype=types.FLOAT)
+
+
+def truncated(value: DataNode) -> DataNode:
+    """Floats without their fractions, as by Python's `int`."""
+    return math.floor(math.max(value, 0)) + math.ceil(math.min(value, 0))
+
+
+def picked(values: Sequence[float], index: DataNode) -> DataNode:
+    """``values[index]``, as float64."""
+    return real(values[0]) if len(set(values)) == 1 else real(values)[index]
+
+
+def distinct(weights: Sequence[float], count: int) -> list[DataNode]:
+    """As `weighted`, `count` times without replacement."""
+    remaining, total = real(weights), real(np.sum(weights))
+    drawn = []
+    for _ in range(count):
+        drawn.append(index := fn.random.choice(len(weights), p=remaining / total))
+        total = total - remaining[index]
+        remaining = remaining * (whole(np.arange(len(weights))) != index)
+    return drawn
+
+
+def dirichlet(alpha: float, count: int) -> list[DataNode]:
+    """Float32 shares that add up to 1, from the symmetric Dirichlet distribution."""
+    shares, rest = [], single(1)
+    for later in range(count - 1, 0, -1):
+        shares.append(rest * fn.random.beta(alpha=alpha, beta=alpha * later))
+        rest = rest - shares[-1]
+    return [*shares, rest]

@@ -171,6 +171,8 @@ Change = Callable[[Picture], Picture]
 
 def one_of(choice: DataNode, changes: Sequence[Change], picture: Picture) -> Picture:
     """For each sample, the change whose index is `choice`."""
+    if len(changes) == 1:
+        return changes[0](picture)
     branches = split(choice, range(len(changes)))
     results = []
     for branch, change in zip(branches, changes, strict=True):

@@ -9,6 +9,7 @@ from dalilite.fn import (
     io,
     nn,
     noise,
+    pillow,
     random,
     readers,
     reductions,
@@ -65,9 +66,9 @@ from dalilite.operators.image.random_crop import random_crop_generator, random_r
 from dalilite.operators.image.resize import fast_resize_crop_mirror, resize, resize_crop_mirror
 from dalilite.operators.image.tensor_resize import tensor_resize
 from dalilite.operators.random.batches import batch_permutation, cutmix, mixup, permute_batch
+from dalilite.operators.random.erase import erase
 from dalilite.operators.tensor import indexing as _indexing  # noqa: F401  (node[...])
 from dalilite.operators.tensor.cast import cast, cast_like
-from dalilite.operators.tensor.erase import erase
 from dalilite.operators.tensor.filled import (
     constant,
     full,
@@ -150,6 +151,7 @@ __all__ = [
     "peek_image_shape",
     "per_frame",
     "permute_batch",
+    "pillow",
     "power_spectrum",
     "preemphasis_filter",
     "python_function",

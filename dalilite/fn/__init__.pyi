@@ -16,6 +16,7 @@ from dalilite.fn import experimental as experimental
 from dalilite.fn import io as io
 from dalilite.fn import nn as nn
 from dalilite.fn import noise as noise
+from dalilite.fn import pillow as pillow
 from dalilite.fn import random as random
 from dalilite.fn import readers as readers
 from dalilite.fn import reductions as reductions
@@ -454,7 +455,9 @@ def erase(
     normalized: Bool | None = None,
     normalized_anchor: Bool | None = None,
     normalized_shape: Bool | None = None,
-    **kwargs: Unpack[CommonOptionsAndSeed],
+    noise_stddev: Float | PerSample | None = None,
+    seed: Int | None = -1,
+    **kwargs: Unpack[CommonOptions],
 ) -> DataNode: ...
 @overload
 def erase(data: Form, /, **kwargs: Unpack[EraseOptions]) -> Form: ...

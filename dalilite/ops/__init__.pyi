@@ -16,6 +16,7 @@ from dalilite.ops import experimental as experimental
 from dalilite.ops import io as io
 from dalilite.ops import nn as nn
 from dalilite.ops import noise as noise
+from dalilite.ops import pillow as pillow
 from dalilite.ops import random as random
 from dalilite.ops import readers as readers
 from dalilite.ops import reductions as reductions

@@ -22,11 +22,11 @@ _BINS = 256
 _COPIES = 4
 """Neighbours count into so many histograms in turn, so that equal values need not wait in line."""
 
-_COUNTERS = _COPIES * _BINS
+COUNTERS = _COPIES * _BINS
 _RUN = 1 << 13
 """All channels of so many pixels are done together, while they are in the first cache."""
 
-SCRATCH_PER_CHANNEL = 8 * _COUNTERS + _BINS
+SCRATCH_PER_CHANNEL = 8 * COUNTERS + _BINS
 """For `equalize`: the histograms, and the table of new values."""
 
 SCRATCH_PER_TILE = 4 * _BINS
@@ -54,6 +54,18 @@ def _merge_copies(counts: IntPtr) -> None:
 
 
 @inlined
+def count_channels(counts: IntPtr, source: BytePtr, pixels: int, channels: int) -> None:
+    """Write each channel's histogram to the start of its own `COUNTERS` elements of `counts`."""
+    clear(counts, COUNTERS * channels)
+    for start in range(0, pixels, _RUN):
+        for channel in range(channels):
+            run = source + start * channels + channel
+            _count(counts + channel * COUNTERS, run, min(_RUN, pixels - start), channels)
+    for channel in range(channels):
+        _merge_copies(counts + channel * COUNTERS)
+
+
+@inlined
 def _nearest_byte(value: float) -> int:
     """For a value that is not negative. Halves round to even."""
     return int(min(np.rint(value), np.float32(255)))
@@ -65,18 +77,12 @@ def equalize(job: JobRecord, thread: Thread, variant: None) -> int:
     source = pointer(job.source, np.uint8)
     target = pointer(job.target, np.uint8)
     pixels, channels = job.pixels, job.channels
-    counts, free = take_scratch(thread.scratch, np.int64, _COUNTERS * channels)
+    counts, free = take_scratch(thread.scratch, np.int64, COUNTERS * channels)
     tables, _ = take_scratch(free, np.uint8, _BINS * channels)
 
-    clear(counts, _COUNTERS * channels)
-    for start in range(0, pixels, _RUN):
-        for channel in range(channels):
-            run = source + start * channels + channel
-            _count(counts + channel * _COUNTERS, run, min(_RUN, pixels - start), channels)
-
+    count_channels(counts, source, pixels, channels)
     for channel in range(channels):
-        histogram = counts + channel * _COUNTERS
-        _merge_copies(histogram)
+        histogram = counts + channel * COUNTERS
         cumulative = 0
         darkest_pixels = 0  # Those of the lowest value that occurs.
         for value in range(_BINS):
@@ -120,8 +126,8 @@ def _tabulate_tile(table: FloatPtr, channel: BytePtr, tile: int, job: JobRecord)
     tile_height, tile_width = _tile_size(job)
     top = tile // job.tiles_x * tile_height
     left = tile % job.tiles_x * tile_width
-    histogram = local(np.int64, _COUNTERS)
-    clear(histogram, _COUNTERS)
+    histogram = local(np.int64, COUNTERS)
+    clear(histogram, COUNTERS)
     for y in range(top, top + tile_height):
         line = channel + locate(y, height, REFLECT_101) * width * stride
         _count(histogram, line + left * stride, max(min(tile_width, width - left), 0), stride)

@@ -1,7 +1,7 @@
 """The kernel that samples an image, or a volume, at positions that a mapping computes.
 
-A *tap* is a source pixel that an output pixel reads: one for the nearest neighbour, and 4 or 8 for
-linear interpolation. The kernel goes through a *run* of output pixels in three loops:
+A *tap* is a source pixel that an output pixel reads: 1, 2 or 4 along each axis, for the nearest
+neighbour, linear or cubic interpolation. The kernel takes a *run* of output pixels in three loops:
 
 1. `_locate` computes the positions, as vectors, and splits them into indices and weights;
 2. `_gather` copies each pixel's taps into arrays in the output's order, by scalar loads and stores,
@@ -27,6 +27,7 @@ from dalilite._jit import (
     Pointer,
     Thread,
     Value,
+    ceil_div,
     fragment,
     pool_kernel,
 )
@@ -51,6 +52,7 @@ from dalilite._jit.vector import (
     maximum,
     minimum,
     multiply_add,
+    round_to_even,
     shuffle,
     store_first,
     where,
@@ -72,6 +74,16 @@ _LINES_AHEAD = 3
 
 _INSIDE, _OUTSIDE, _ANYWHERE = range(3)
 """Where a vector of pixels has its taps: well inside the source, on a constant border, or else."""
+
+PLAIN, PILLOW, TORCH, FADING = range(4)
+"""Styles: whose conventions the kernel follows. All but `PLAIN` need a constant border.
+
+* `PILLOW` fills each pixel whose position is outside the source. The others repeat the edge for
+  their taps. Results are rounded down.
+* `TORCH` has positions that count from the first pixel's centre, and rounds ties to even.
+* `FADING` is `TORCH` with a fill, as torchvision has it: an edge is interpolated with black, and
+  that result is then interpolated with the fill.
+"""
 
 _VECTORS_PER_RUN = 16
 _RUN = _VECTORS_PER_RUN * LANES
@@ -105,6 +117,7 @@ class WarpVariant(NamedTuple):
     Attributes:
         mapping: As the decorator of that name gave it.
         channels: From 1 to `MAX_CHANNELS`.
+        taps_per_axis: 1, 2 or 4. With 4, the source must be an image of bytes.
         border: What lies outside the source: one of `window.BORDERS`.
     """
 
@@ -113,18 +126,14 @@ class WarpVariant(NamedTuple):
     target: np.dtype[Any]
     ndim: int
     channels: int
-    is_linear: bool
+    taps_per_axis: int
     border: int
+    style: int
 
     @property
     def padded_channels(self) -> int:
         """The channels, rounded up to a power of two, so that one load moves a pixel."""
         return 4 if self.channels == 3 else self.channels
-
-    @property
-    def taps_per_axis(self) -> int:
-        """Along each axis, how many neighbours an output pixel reads."""
-        return 2 if self.is_linear else 1
 
     @property
     def tap_lines(self) -> int:
@@ -141,6 +150,16 @@ def _all(mask: Value) -> Value:
     return first_true(mask ^ 1).equals(LANES)
 
 
+def _tap_position(position: Value, extent: Value, variant: WarpVariant) -> Value:
+    """From a mapping's position to one whose floor is the nearest tap, or the tap just before."""
+    interpolates = variant.taps_per_axis > 1
+    if variant.style in (TORCH, FADING):
+        return position if interpolates else round_to_even(position)
+    if variant.style == PILLOW:
+        position = where((position >= 0) & (position < extent), position, -MAX_SIDE)
+    return position - 0.5 if interpolates else position  # Between the pixels' centres.
+
+
 @fragment
 def _locate(
     results: list[Pointer],
@@ -154,7 +173,7 @@ def _locate(
 
     Args:
         results: Arrays for the number of each pixel's first tap in the source; for that tap's index
-            on each axis, as a float; and for the weight of the next tap on each axis.
+            on each axis, as a float; and for how far the position lies past a tap on each axis.
         first: The (x, y, z) of the first output pixel.
         extents: The source's, from x on.
     """
@@ -169,20 +188,19 @@ def _locate(
     is_outside = constant(False, np.bool_, LANES)
     stride = constant(1, np.int32)
     for axis, position in enumerate(positions):
-        if variant.is_linear:
-            position -= 0.5  # Interpolation is between the pixels' centres.
-        position = clip(position, -2 * MAX_SIDE, 2 * MAX_SIDE)
-        lower = floor(position)
-        (indices + axis * _RUN).store(lower)
-        (weights + axis * _RUN).store(position - lower)
-        # The next tap must exist too. The load of a padded pixel reaches one further still.
-        overreach = axis == 0 and variant.padded_channels > variant.channels
         extent = extents[axis].astype(np.int32)
-        limit = maximum(extent - (variant.is_linear + overreach), 0)
-        index = lower.astype(np.int32)
+        position = clip(_tap_position(position, extent, variant), -2 * MAX_SIDE, 2 * MAX_SIDE)
+        lower = floor(position)
+        (weights + axis * _RUN).store((position - lower).astype(np.float32))
+        first_tap = lower.astype(np.float32) - (variant.taps_per_axis - 1) // 2
+        (indices + axis * _RUN).store(first_tap)
+        # All taps must exist. Along x, so must the pixels that a cell's padding is loaded from.
+        span = ceil_div(variant.cell, variant.channels) if axis == 0 else variant.taps_per_axis
+        limit = maximum(extent - (span - 1), 0)
+        index = first_tap.astype(np.int32)
         is_inside &= index.view(np.uint32) < limit  # Unsigned, so that a negative index fails.
         if variant.border == window.CONSTANT:
-            is_outside |= (index < -variant.is_linear) | (index >= extent)
+            is_outside |= (index <= -variant.taps_per_axis) | (index >= extent)
         number += index * stride
         stride *= extent
     numbers.store(number)
@@ -205,14 +223,15 @@ def _gather_inside(
     """Fetch a vector of pixels' taps, which all lie well inside. One load gets those of a line."""
     line_size = extents[0] * variant.channels
     plane_size = line_size * extents[1]
-    lines = [source, source + line_size, source + plane_size, source + plane_size + line_size]
+    offsets = (divmod(array, variant.taps_per_axis) for array in range(variant.tap_lines))
+    lines = [source + plane_size * z + line_size * y for z, y in offsets]
     pixels_per_prefetch = _CACHE_LINE // (variant.padded_channels * variant.source.itemsize)
     for pixel in range(LANES):
         offset = numbers[pixel] * variant.channels
         if pixel % pixels_per_prefetch == 0:
             # Unless the warp turns far, a later line of the output will read there.
             read_ahead(source + offset + line_size * _LINES_AHEAD)
-        for array, line in enumerate(lines[: variant.tap_lines]):
+        for array, line in enumerate(lines):
             _move(taps + (array * _RUN + pixel) * variant.cell, line + offset, variant.cell)
 
 
@@ -271,9 +290,13 @@ def _gather_anywhere(
     for axis in range(variant.ndim):
         lower = (indices + axis * _RUN).load(LANES)
         axis_taps = []
-        for index in [lower, lower + 1][: variant.taps_per_axis]:
+        for index in (lower + tap for tap in range(variant.taps_per_axis)):
             found = _bordered(index, extents[axis].astype(np.float32), variant.border)
-            axis_taps.append(_Tap(found.astype(np.int32) * stride, found.equals(index)))
+            # `_tap_position` has moved the pixels that Pillow fills far before the source.
+            is_read = (
+                lower > -variant.taps_per_axis if variant.style == PILLOW else found.equals(index)
+            )
+            axis_taps.append(_Tap(found.astype(np.int32) * stride, is_read))
         taps_by_axis.append(axis_taps)
         stride *= extents[axis].astype(np.int32)
 
@@ -291,35 +314,88 @@ def _gather_anywhere(
         barrier([])  # Without it, LLVM would pick the addresses out of their vector one by one.
         array, along_x = divmod(corner, variant.taps_per_axis)
         for pixel in range(LANES):
-            # The second tap of a cell overwrites the padding of the first.
+            # Each tap of a cell overwrites the padding of the one before it.
             target = taps + (array * _RUN + pixel) * variant.cell + along_x * variant.channels
             _move(target, pointer(addresses[pixel], variant.source), variant.padded_channels)
 
 
+def _interpolated(values: list[Value], fraction: Value) -> Value:
+    """The value at `fraction` of the way between the middle two of 2 or 4 taps.
+
+    The cubic is Keys's with a = -1, in Hermite's form, in which equal taps stay exact.
+    """
+    if len(values) == 2:
+        return multiply_add(values[1] - values[0], fraction, values[0])
+    before, lower, upper, after = values
+    rest = 1 - fraction
+    bend = fraction * rest
+    result = multiply_add(upper - lower, fraction * fraction * (3 - 2 * fraction), lower)
+    result = multiply_add(upper - before, bend * rest, result)
+    return multiply_add(lower - after, bend * fraction, result)
+
+
+def _coverage(indices: Pointer, weights: Pointer, extents: Pointer) -> Value:
+    """For a vector of pixels, the total weight of those linear taps that lie inside the image."""
+    shares = []
+    for axis in range(2):
+        position = (indices + axis * _RUN).load(LANES) + (weights + axis * _RUN).load(LANES)
+        to_end = extents[axis].astype(np.float32) - position
+        shares.append(clip(minimum(position + 1, to_end), 0, 1))
+    return shares[0] * shares[1]
+
+
+def _rounded(result: Value, variant: WarpVariant) -> Value:
+    """An interpolated float32 in the target's type."""
+    if variant.style == PILLOW:
+        return clip(result, 0, 255).astype(np.int32).astype(np.uint8)
+    if variant.style != PLAIN and variant.target.kind != "f":
+        result = round_to_even(result)
+    return convert(result, variant.target)
+
+
 @fragment
 def _blend(
-    target: Pointer, taps: Pointer, weights: Pointer, count: Value, variant: WarpVariant
+    target: Pointer,
+    taps: Pointer,
+    located: list[Pointer],
+    fill: Pointer,
+    extents: Pointer,
+    count: Value,
+    variant: WarpVariant,
 ) -> None:
-    """Interpolate a vector of pixels, along x first, and store at most `count` of them."""
+    """Interpolate a vector of pixels, along x first, and store at most `count` of them.
+
+    `located` are the pixels' indices and weights, from `_locate`.
+    """
+    indices, weights = located
+    per_axis = variant.taps_per_axis
     elements = list(itertools.product(range(LANES), range(variant.channels)))
     values = []
     for array in range(variant.tap_lines):
         cells = (taps + array * _RUN * variant.cell).load(LANES * variant.cell)
-        for along_x in range(variant.taps_per_axis):
+        for along_x in range(per_axis):
             first = along_x * variant.channels
             lanes = [pixel * variant.cell + first + channel for pixel, channel in elements]
-            if variant.is_linear:
+            if per_axis > 1:
                 values.append(convert(pick_widened(cells, lanes), np.float32))
             else:
                 values.append(shuffle([cells], lanes))
-    if variant.is_linear:
-        for axis in range(variant.ndim):
-            by_pixel = (weights + axis * _RUN).load(LANES)
-            weight = shuffle([by_pixel], [pixel for pixel, _ in elements])
-            pairs = zip(values[::2], values[1::2], strict=True)
-            values = [multiply_add(upper - lower, weight, lower) for lower, upper in pairs]
+    if per_axis == 1:
+        store_first(target, convert(values[0], variant.target), count * variant.channels)
+        return
+
+    pixels, channels = zip(*elements, strict=True)
+    for axis in range(variant.ndim):
+        fraction = shuffle([(weights + axis * _RUN).load(LANES)], pixels)
+        groups = (values[first : first + per_axis] for first in range(0, len(values), per_axis))
+        values = [_interpolated(group, fraction) for group in groups]
     (result,) = values
-    store_first(target, convert(result, variant.target), count * variant.channels)
+    if variant.style == FADING:
+        coverage = shuffle([_coverage(indices, weights, extents)], pixels)
+        fills = convert(shuffle([fill.load(variant.padded_channels)], channels), np.float32)
+        filled = fills * (1 - coverage)
+        result = (result - filled) * coverage + filled
+    store_first(target, _rounded(result, variant), count * variant.channels)
 
 
 @pool_kernel(
@@ -388,5 +464,7 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
                 else:
                     _gather_anywhere(cells, indices + x, sources, extents, addresses, variant)
             for x in range(0, count, LANES):
-                _blend(target + x * channels, taps + x * cell, weights + x, count - x, variant)
+                located = indices + x, weights + x
+                cells = taps + x * cell
+                _blend(target + x * channels, cells, located, fill, extents, count - x, variant)
     return 0

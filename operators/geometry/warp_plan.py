@@ -30,7 +30,7 @@ from dalilite._jit.row_steps import Out, row_step
 from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, shared_by_frames
 from ..tensor.kernels import window
 from ..tensor.rearrange import transposed_slot
-from .warp_kernel import MAX_CHANNELS, MAX_SIDE, SCRATCH, WarpVariant, warp
+from .warp_kernel import MAX_CHANNELS, MAX_SIDE, PLAIN, SCRATCH, WarpVariant, warp
 
 IMAGES = "HWC", "HW"
 IMAGES_AND_VOLUMES = "HWC", "DHWC", "HW", "DHW"
@@ -92,12 +92,21 @@ class Sampling(NamedTuple):
         fill: For a constant border, a constant: one value, or a sample with one for each channel.
             With None, the edge repeats, whatever `border` says.
         dtype: The output's, if not the input's.
+        is_cubic: Whether a cubic takes the place of linear interpolation.
+        style: As the kernel describes them.
     """
 
     is_linear: bool
     fill: Option
     border: int = window.CONSTANT
     dtype: DALIDataType | None = None
+    is_cubic: bool = False
+    style: int = PLAIN
+
+    @property
+    def taps_per_axis(self) -> int:
+        """How many neighbours an output pixel reads along each axis."""
+        return 4 if self.is_cubic else 2 if self.is_linear else 1
 
 
 def record(
@@ -150,6 +159,8 @@ def warped(
     )
     border = window.EDGE if sampling.fill is None else sampling.border
     fill = _fill_pixel(row, sampling.fill, images.dtype, channels, "C" in frames.letters)
+    taps, style = sampling.taps_per_axis, sampling.style
+    variant = WarpVariant(mapping, images.dtype, dtype, ndim, channels, taps, border, style)
     depth = row.constant([1] * (3 - ndim))
 
     def complaint(at: Failure) -> str:
@@ -170,7 +181,7 @@ def warped(
         reads = {"source": current(images), "fill": current(fill)}
         row.run(
             job,
-            WarpVariant(mapping, images.dtype, dtype, ndim, channels, sampling.is_linear, border),
+            variant,
             reads=reads | {"table": table} if table else reads,
             writes={"target": current(output)},
             scratch=SCRATCH,

@@ -250,7 +250,10 @@ CASES = {
     "dump_image": [on(IMAGES)],
     "element_extract": [on(FRAMES, element_map=[0, 0])],
     "equalize": [on(IMAGES)],
-    "erase": [on(IMAGES, anchor=[0, 0, 3, 30, 99, 99], shape=[1, 1, 5, 50, 2, 2], fill_value=[9])],
+    "erase": [
+        on(IMAGES, anchor=[0, 0, 3, 30, 99, 99], shape=[1, 1, 5, 50, 2, 2], fill_value=[9]),
+        on(MAPS, anchor=[1, 2], shape=[3, 9], noise_stddev=2.0),
+    ],
     "expand_dims": [on(IMAGES, axes=[0])],
     "experimental.warp_perspective": [on(IMAGES, matrix=[*_TURN, 0.01, 0, 1], size=[9, 21])],
     "external_source": [
@@ -302,6 +305,19 @@ CASES = {
     "peek_image_shape": [decoder(IMAGES, as_jpeg)],
     "per_frame": [on(FRAMES)],
     "permute_batch": [on(IMAGES, indices=[1, 0])],
+    "pillow.autocontrast": [on(IMAGES)],
+    **{
+        f"pillow.{name}": [on(IMAGES, factor=1.4), on(GREY, factor=0.3)]
+        for name in ("brightness", "contrast", "saturation", "sharpness")
+    },
+    "pillow.equalize": [on(IMAGES)],
+    "pillow.gaussian_blur": [on(IMAGES, radius=3.3)],
+    "pillow.grayscale": [on(IMAGES)],
+    "pillow.hue": [on(IMAGES, shift=0.2)],
+    "pillow.posterize": [on(IMAGES, bits=3)],
+    "pillow.solarize": [on(IMAGES)],
+    "pillow.solarize_add": [on(IMAGES, addend=50)],
+    "pillow.transform": [on(IMAGES, coefficients=_TURN, size=[9, 21], fill=[7])],
     "power_spectrum": [on(SPECTRA, nfft=32), on(AUDIO)],
     "preemphasis_filter": [on(AUDIO)],
     "python_function": [on(IMAGES, function=_same)],

@@ -32,6 +32,7 @@ DOMAINS = {
     "tensor": {"expressions"},
     **{name: {"tensor"} for name in ["colour", "filters", "geometry", "image", "nn"]},
     "segmentation": {"tensor"},
+    "pillow": {"colour", "geometry"},
     "random": {"image"},
     "audio": {"random"},
     "boxes": {"geometry", "random"},

@@ -1,5 +1,5 @@
 """The translations of timm's transforms. Importing this enters them."""
 
-from . import geometry
+from . import erasing, geometry, policies
 
-__all__ = ["geometry"]
+__all__ = ["erasing", "geometry", "policies"]

@@ -1,5 +1,14 @@
 """The translations of torchvision's transforms, v1 and v2. Importing this enters them."""
 
-from . import containers, conversions, detection, erasing, geometry
+from . import colours, containers, conversions, detection, erasing, geometry, policies, warps
 
-__all__ = ["containers", "conversions", "detection", "erasing", "geometry"]
+__all__ = [
+    "colours",
+    "containers",
+    "conversions",
+    "detection",
+    "erasing",
+    "geometry",
+    "policies",
+    "warps",
+]

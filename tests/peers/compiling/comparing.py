@@ -2,6 +2,7 @@
 
 import io
 import random
+from unittest import mock
 
 import numpy as np
 import torch
@@ -53,10 +54,8 @@ def assert_same(actual, expected, levels=0):
 def assert_same_distribution(transform, image, measure, count=1500):
     """Each number that `measure` takes from a result is distributed as under the original."""
     tables = []
-    for one in transform, wholly_compiled(transform):
-        torch.manual_seed(0)
-        random.seed(0)
-        np.random.seed(0)  # noqa: NPY002  (timm draws from it.)
+    for one in transform, compiled_for(transform, image):
+        seed_all()
         tables.append(
             np.array([measure(one(image)) for _ in range(count)], float).reshape(count, -1)
         )
@@ -75,3 +74,46 @@ def corners_of(image):
     pixels = np.asarray(image).astype(int)
     first, last = pixels[0, 0, :2], pixels[-1, -1, :2]
     return *first, *last, *(last - first), *pixels.shape[:2]
+
+
+def seed_all(seed=0):
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002  (timm draws from it.)
+
+
+def assert_same_outcomes(transform, image, count, levels=0):
+    """For a step with few outcomes: each result is one of the original's, and comes as often."""
+    seed_all()
+    fast = compiled_for(transform, image)
+    expected = np.array([np.asarray(transform(image)) for _ in range(count)])
+    outcomes = np.array(list({one.tobytes(): one for one in expected}.values()), np.int16)
+
+    def number_of(result):
+        """Outcomes that are within `levels` of each other count as one."""
+        distances = np.abs(outcomes - result).reshape(len(outcomes), -1).max(axis=1)
+        assert distances.min() <= levels
+        return np.flatnonzero(distances <= 2 * levels)[0]
+
+    actual = [np.asarray(fast(image)) for _ in range(count)]
+    tallies = [
+        np.bincount(list(map(number_of, one)), minlength=len(outcomes))
+        for one in (actual, expected)
+    ]
+    tallies = np.array(tallies)[:, tallies[1] > 0]
+    assert stats.chi2_contingency(tallies).pvalue > 1e-3
+
+
+def compiled_for(transform, image):
+    """The compiled transform, of which no step may run as it is on such an image."""
+    fast = dalilite.compile(transform)
+    with mock.patch("dalilite.compiling._transform._as_they_are", side_effect=AssertionError(fast)):
+        fast(image)
+    return fast
+
+
+def held(pixels, holder):
+    """HWC bytes as a "PIL" image, or as a "tensor"."""
+    if holder == "tensor":
+        return torch.from_numpy(pixels).permute(2, 0, 1).contiguous()
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

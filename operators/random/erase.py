@@ -7,9 +7,11 @@ import numpy as np
 from dalilite._engine.batches.batch import MAX_AXES
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
+from dalilite._engine.graph.option_types import Number
 from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
-from dalilite._engine.rows.options import listed
+from dalilite._engine.rows.options import listed, number
 from dalilite._engine.rows.values import Slot
+from dalilite._engine.sampling.seeds import draw
 from dalilite._engine.stages.arguments import (
     Option,
     exclusive,
@@ -18,11 +20,13 @@ from dalilite._engine.stages.arguments import (
 from dalilite._jit import ADDRESS, JobRecord, Thread, inlined, pool_kernel
 from dalilite._jit.machine import address, call_kernel, copy, local, pointer, record_at
 
-from .kernels import window
-from .windows import fill_values, filling_job, scratch_for
+from ..tensor.kernels import window
+from ..tensor.windows import fill_values, filling_job, scratch_for
+from .kernels import Drawing, normal
 
 
-@operator
+# Saved states have always left out `seed`, which was only a hint here.
+@operator(locating=["seed"])
 def erase(
     data: DataNode,
     /,
@@ -36,6 +40,8 @@ def erase(
     normalized: bool | None = None,
     normalized_anchor: bool | None = None,
     normalized_shape: bool | None = None,
+    noise_stddev: Number | None = None,
+    seed: int = -1,
 ) -> DataNode:
     """Overwrite boxes in each sample. Their starts and ends are truncated to whole elements.
 
@@ -50,12 +56,17 @@ def erase(
         normalized: Sets both of the next two.
         normalized_anchor: Whether `anchor` is in fractions of the sample.
         normalized_shape: The same for `shape`.
+        noise_stddev: If given, each erased element is drawn from a normal distribution of this
+            standard deviation around its `fill_value`.
+        seed: For that noise.
     """
     exclusive(normalized=normalized, normalized_anchor=normalized_anchor)
     exclusive(normalized=normalized, normalized_shape=normalized_shape)
     return node(
         _set_up,
         data,
+        seed=None if noise_stddev is None else seed,
+        stddev=noise_stddev,
         anchor=anchor,
         shape=shape,
         axes=axes,
@@ -70,6 +81,9 @@ def erase(
 _UNEQUAL_COUNTS, _NOT_FINITE = 1, 2
 _window_job_at = record_at(window.copy_or_fill.fields)
 _WINDOW_JOB_WORDS = window.copy_or_fill.fields.itemsize // 8
+_noise_job_at = record_at(normal.fields)
+_NOISE_JOB_WORDS = normal.fields.itemsize // 8
+_draw = inlined(draw)
 
 
 @inlined
@@ -103,8 +117,43 @@ def _narrow(job: JobRecord, box: int, fill: JobRecord) -> bool:
     return True
 
 
+@inlined
+def _add_noise(job: JobRecord, box: int, fill: JobRecord, thread: Thread) -> None:
+    """Add noise to the box that `fill` has filled, one contiguous run of elements at a time."""
+    # The runs take in each inner axis that the box spans, and then one more.
+    outer_axes = fill.ndim - 1
+    while outer_axes > 0 and fill.shape[outer_axes] == fill.target_shape[outer_axes]:
+        outer_axes -= 1
+    run_count = run_length = 1
+    run_stride = fill.itemsize
+    for axis in range(fill.ndim):
+        if axis < outer_axes:
+            run_count *= fill.shape[axis]
+        else:
+            run_length *= fill.shape[axis]
+            run_stride *= fill.target_shape[axis]
+
+    words = local(np.int64, _NOISE_JOB_WORDS)
+    noise = _noise_job_at(words)
+    noise.start, noise.stop = 0, run_length
+    noise.mean, noise.stddev = 0, job.stddev
+    box_key = _draw(job.key, np.uint64(box))
+    for run in range(run_count if run_length else 0):
+        place, rest, stride = fill.target, run, run_stride
+        for axis in range(outer_axes - 1, -1, -1):
+            rest, index = divmod(rest, fill.shape[axis])
+            place += index * stride
+            stride *= fill.target_shape[axis]
+        noise.source = noise.target = place
+        noise.key = _draw(box_key, np.uint64(run))
+        call_kernel(job.noise_kernel, address(words), thread)
+
+
 @pool_kernel(
     window_kernel="i8",
+    noise_kernel="i8",
+    key="u8",
+    stddev="f8",
     whole=ADDRESS,
     target=ADDRESS,
     fill=ADDRESS,
@@ -131,6 +180,8 @@ def _erase_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
         if not _narrow(job, box, fill):
             return _NOT_FINITE
         call_kernel(job.window_kernel, address(words), thread)
+        if job.noise_kernel:
+            _add_noise(job, box, fill, thread)
     return 0
 
 
@@ -139,6 +190,7 @@ def _set_up(
     row: RowBuilder,
     data: Slot,
     *,
+    stddev: Option,
     anchor: Option,
     shape: Option,
     axes: Sequence[int] | None,
@@ -170,6 +222,11 @@ def _set_up(
         relative_size=relative_shape,
         centered=centered,
     )
+    if stddev is not None:
+        kernel = normal.address(Drawing(data.dtype, has_source=True))
+        row.assign(job.field("noise_kernel"), row.constant(kernel))
+        row.assign(job.field("key"), row.key())
+        row.assign(job.field("stddev"), number(row, "noise_stddev", stddev, np.float64))
 
     def complaint(at: Failure) -> str:
         if at.status == _NOT_FINITE:
