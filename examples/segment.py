@@ -5,6 +5,7 @@ python -m examples.segment FOLDER
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def training(root: Path, size: int = 512) -> dict[str, DataNode]:
     # Any other filter would blend class numbers into those of other classes.
     mask = fn.decoders.mask(files["mask"])
     mask = fn.resize(mask, resize_shorter=shorter, interp_type=types.INTERP_NN)
-    window = {
+    window: dict[str, Any] = {
         "crop": [size, size],
         "crop_pos_x": fn.random.uniform(range=[0, 1]),
         "crop_pos_y": fn.random.uniform(range=[0, 1]),

@@ -23,20 +23,21 @@ from dalilite._jit.numba_internals import (
 THREAD_STATE = np.dtype(
     [
         ("scratch", "i8"),
-        ("handover", "i8"),
         ("capacity", "i8"),
         ("row", "i8"),
         ("interrupted", "i8", (1,)),
+        ("buffers", "i8"),
+        ("buffer_count", "i8"),
+        ("suspended", "i8"),
     ]
 )
 """What a pool kernel knows of the thread that runs it.
 
-* `scratch` is the address of the kernel's own working memory.
-* `handover` is the address of memory that lasts from one kernel to the next, where several run back
-  to back on one sample.
-* `capacity` is the size of the one block, starting at `handover`, in which both areas lie.
+* `scratch` is the address of the kernel's own working memory, which has `capacity` bytes.
 * `row` is the number of the job that the thread is running.
 * `interrupted` is set by another thread, to ask this one to stop after its current job.
+* `buffers` is the address of its `buffer_count` buffers for the samples inside a row program.
+* `suspended` says that such a program stands in the middle of the thread's `row`.
 """
 
 ADDRESS = np.dtype(np.int64, metadata={"is_address": True})

@@ -18,7 +18,7 @@ from dalilite._jit import ADDRESS, pool_kernel
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.machine import POISON, pointer, take_scratch
 from dalilite._jit.row_steps import Doubles, Out, Record, row_step
-from tests.helpers.support import run, samples
+from tests.helpers.support import noise, run, samples
 
 pytestmark = pytest.mark.usefixtures("mode")
 
@@ -277,3 +277,13 @@ def test_a_program_is_cut_where_a_stage_needs_a_length_that_only_the_batch_shows
     assert lists(run(graph, [np.int64([2, 5, 6]), np.int64([2, 7])])[0]) == [2, 2]
     with pytest.raises(ValueError, match="equally many values of values"):
         run(graph, [np.int64([3, 5, 6]), np.int64([2, 7])])
+
+
+def test_an_option_may_have_many_values_for_each_sample():
+    images, means = noise((2, 3, 4, 80), np.float32), noise((2, 80), np.float32)
+
+    def graph(fn, images, means):
+        return fn.crop_mirror_normalize(images, mean=means * 1, output_layout="HWC")
+
+    (output,) = run(graph, list(images), list(means))
+    np.testing.assert_array_equal(samples(output), images - means[:, None, None])

@@ -267,7 +267,7 @@ class Run(NamedTuple):
             files, decode = encoded_for_a_decoder(self.columns[0], self.layouts[0])
             nodes[0] = decode(self.source(files))
         if way == "between kernels" and self.columns[0][0].ndim:
-            nodes[0] = fn.erase(nodes[0], axes=[0])  # A copy into the handover area.
+            nodes[0] = fn.erase(nodes[0], axes=[0])  # A copy into the thread's buffer.
         if way == "with nodes as options":
             arrays = per_sample_options(self.operator, options)
             options = options | {name: self.source([one, one]) for name, one in arrays.items()}

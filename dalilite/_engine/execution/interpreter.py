@@ -202,8 +202,10 @@ class _Attempt:
     def _run_segment(self, segment: Segment) -> SetUp[None]:
         values, members = self.values, self.members
         batches = [values[edge] for edge in segment.inputs]
-        state = {"has_rows": bool(len(members)), "has_cache": self.resources.cache is not None}
-        built = None if segment.parts else segment.built_for(batches, self.plan.keys, **state)
+        has_rows = bool(len(members))
+        built = (
+            None if segment.parts else segment.built_for(batches, self.plan.keys, has_rows=has_rows)
+        )
         if built is None:
             for part in segment.parts:
                 yield from self._run_segment(part)
@@ -212,9 +214,9 @@ class _Attempt:
         inputs: list[Input | None] = []
         for number in taken:
             batch, branch = batches[number], segment.inputs[number][0].branch
-            has_rows = batch is not None and len(batch)
+            is_given = batch is not None and len(batch)
             inputs.append(
-                Input(batch, values.rows(branch) if branch else None) if has_rows else None
+                Input(batch, values.rows(branch) if branch else None) if is_given else None
             )
         if self.request.timings:
             self.request.timings.part = program

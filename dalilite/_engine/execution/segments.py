@@ -63,6 +63,13 @@ class _Cut(Exception):
         self.node = node
 
 
+class _Fix(Exception):
+    """A stage needs the extents of an input, which were left open for being large."""
+
+    def __init__(self, edge: Edge) -> None:
+        self.edge = edge
+
+
 class Built(NamedTuple):
     """A segment's program, which of the segment's inputs it takes, and which outputs it gives."""
 
@@ -102,6 +109,7 @@ class Segment:
         self.merged = {edge: self._alternatives(edge[0]) for edge in self.outputs if edge[0].sides}
         self.sources = list({source_of[node]: None for node in nodes})
         self._source_numbers = {node: self.sources.index(source_of[node]) for node in nodes}
+        self._fixed: set[int] = set()  # The inputs whose extents a set-up needs, however large.
         self._latest: list[Signature | None] = [None] * len(self.inputs)
         self._built: dict[tuple[Any, ...], Built] = {}
         for node in reversed(nodes):
@@ -138,7 +146,6 @@ class Segment:
         keys: Mapping[Node, np.uint64],
         *,
         has_rows: bool,
-        has_cache: bool,
     ) -> Built | None:
         """The program for some inputs, or None if the segment has fallen into `parts`.
 
@@ -148,15 +155,21 @@ class Segment:
         for place, batch in enumerate(batches):
             # For an input whose branch no row takes, any earlier program's idea of it will do.
             if batch is not None and batch.has_type and (len(batch) or not signatures[place]):
-                signatures[place] = signature_of(batch)
+                signatures[place] = signature_of(batch, is_fixed=place in self._fixed)
         self._latest = signatures
-        key = *signatures, has_rows, has_cache
+        key = *signatures, has_rows
         if (built := self._built.get(key)) is None:
             if len(self._built) >= _MOST_PROGRAMS:
                 self.forget_programs()
-            assembly = _Assembly(RowBuilder(has_cache=has_cache, has_rows=has_rows))
+            assembly = _Assembly(
+                RowBuilder(has_rows=has_rows),
+                [edge for place, edge in enumerate(self.inputs) if place not in self._fixed],
+            )
             try:
                 built = self._built[key] = self._build(assembly, signatures, keys)
+            except _Fix as fix:
+                self._fixed.add(self.inputs.index(fix.edge))
+                return self.built_for(batches, keys, has_rows=has_rows)
             except _Cut as cut:
                 place = self.nodes.index(cut.node)
                 halves = self.nodes[:place], self.nodes[place:]
@@ -202,8 +215,9 @@ class _Assembly:
         values: The outputs so far. Those of a stage that no row can complete are missing.
     """
 
-    def __init__(self, row: RowBuilder) -> None:
+    def __init__(self, row: RowBuilder, open_inputs: Sequence[Edge]) -> None:
         self.row = row
+        self._open_inputs = open_inputs
         self.values: dict[Edge, Slot | Lazy] = {}
         self._guards: dict[Branch | None, Cells] = {None: row.always}
 
@@ -238,17 +252,22 @@ class _Assembly:
             except (TypeError, ValueError) as error:
                 if isinstance(error, UnknownLength) and not row.has_rows:
                     return
-                if isinstance(error, UnknownLength) and self._is_made_here(error.slot, members):
-                    raise _Cut(node) from None
                 if isinstance(error, UnknownLength):
+                    self._ask_for_extents(node, error.slot, members)
                     error = ValueError(*error.args)
                 if node.branch is None:
                     raise explain(error, node.site) from error.__cause__
                 # A branch may be there for other kinds of sample than these.
                 row.fail(error)
 
-    def _is_made_here(self, slot: Slot, members: set[Node]) -> bool:
-        return any(value is slot and edge[0] in members for edge, value in self.values.items())
+    def _ask_for_extents(self, node: Node, slot: Slot, members: set[Node]) -> None:
+        """Raise, if a program that is built in another way could know a slot's extents."""
+        edges = [edge for edge, value in self.values.items() if value is slot]
+        if any(source in members for source, _ in edges):
+            raise _Cut(node) from None
+        for edge in edges:
+            if edge in self._open_inputs:
+                raise _Fix(edge) from None
 
     def _exists(self, source: DataNode) -> bool:
         return (source.node, source.index) in self.values or source.constant is not None

@@ -5,17 +5,17 @@ AssertionError where:
 
 * a call's jobs do not have its kernel's fields, or there is not a job for each row;
 * an `ADDRESS` in a job lies outside the memory that its call holds;
-* a kernel writes or takes more scratch than its call reserved, or writes past the handover area;
-* a thread runs a kernel on areas that overlap, or that its memory has no room for.
+* a kernel writes or takes more scratch than its call reserved;
+* a thread runs a kernel that its memory has no room for.
 
-It also fills both areas with a poison byte first, so that no result can rest on what an earlier
-kernel left in them.
+It also fills the scratch area with a poison byte first, so that no result can rest on what an
+earlier kernel left there.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -33,16 +33,11 @@ enabled = False
 _CANARY = 0x5C
 """What fills a red zone while a kernel runs. It must differ from the poison."""
 
-_MISPLACED, _SCRATCH_OVERRUN, _HANDOVER_OVERRUN = 1, 2, 3
-_FAULTS = {
-    _MISPLACED: "was given a scratch area that overlaps the handover area, or leaves its memory",
-    _SCRATCH_OVERRUN: "used more than the {scratch} bytes of scratch that its call reserved",
-    _HANDOVER_OVERRUN: "wrote past the {handover} bytes of its handover area",
-}
+_NO_ROOM, _SCRATCH_OVERRUN = 1, 2
 
 
 def enable(poison: int = 0xA5) -> None:
-    """Check all kernel work from now on, and fill the threads' areas with the byte `poison`."""
+    """Check all kernel work from now on, and fill the threads' scratch with the byte `poison`."""
     global enabled
     assert poison not in (0, _CANARY)
     enabled = True
@@ -76,8 +71,7 @@ def _check_addresses(call: KernelCall, jobs: Array) -> None:
     # Spans may overlap. `reach[n]` is the farthest end of the `n` spans that start first.
     reach = np.concatenate([[0], np.maximum.accumulate(ends[order])])
     for field in call.kernel.address_fields:
-        # 0 stands for no memory, and a negative address counts from the handover area.
-        addresses = jobs[field][jobs[field] > 0]
+        addresses = jobs[field][jobs[field] != 0]  # 0 stands for no memory.
         spans_before = starts[order].searchsorted(addresses, "right")
         is_held = addresses <= reach[spans_before]
         if not is_held.all():
@@ -115,77 +109,54 @@ def is_intact(red_zone: BytePtr) -> bool:
     return intact
 
 
-@pool_kernel(
-    function="i8",
-    first_job="i8",
-    job_stride="i8",
-    handover="i8",
-    scratch="i8",
-    poison="i8",
-    starts_row="?",
-    fault="i8",
-)
+@pool_kernel(function="i8", first_job="i8", job_stride="i8", scratch="i8", poison="i8", fault="i8")
 def _call_checked(check: JobRecord, thread: Thread, variant: None) -> int:
-    """Call a kernel on its job for the thread's row, between red zones.
+    """Call a kernel on its job for the thread's row, with a red zone after its scratch.
 
-    All threads share one `check` for each call. They write only its `fault`, and never clear that.
+    All threads share one `check`. They write only its `fault`, and never clear that.
     """
-    handover_end = thread.handover + check.handover
-    scratch_end = thread.scratch + check.scratch
-    overlaps = thread.scratch < handover_end + RED_ZONE
-    if overlaps or scratch_end + RED_ZONE > thread.handover + thread.capacity:
-        check.fault = _MISPLACED
+    if check.scratch + RED_ZONE > thread.capacity:
+        check.fault = _NO_ROOM
         return -1
-    if check.starts_row:
-        set_bytes(pointer(thread.handover, np.uint8), check.poison, check.handover)
-    set_bytes(pointer(thread.scratch, np.uint8), check.poison, check.scratch)
-    mark_red_zone(pointer(handover_end, np.uint8))
-    mark_red_zone(pointer(scratch_end, np.uint8))
-
+    scratch = pointer(thread.scratch, np.uint8)
+    set_bytes(scratch, check.poison, check.scratch)
+    mark_red_zone(scratch + check.scratch)
     status = call_kernel(check.function, check.first_job + thread.row * check.job_stride, thread)
-
-    if not is_intact(pointer(scratch_end, np.uint8)):
+    if not is_intact(scratch + check.scratch):
         check.fault = _SCRATCH_OVERRUN
-    if not is_intact(pointer(handover_end, np.uint8)):
-        check.fault = _HANDOVER_OVERRUN
     return status
 
 
 class WorkCheck:
-    """Checks a `KernelWork`'s calls before they run, and stands between the pool and the kernels.
+    """Checks a `KernelWork`'s call before it runs, and stands between the pool and the kernel.
 
     Args:
-        calls: What each row runs.
         count: The number of rows.
         rows: The rows that will run.
-        handover: The bytes of the handover area.
+
+    Attributes:
+        words: The kernel, first job and job stride for `drain_rows` to use in place of the call's.
     """
 
-    def __init__(self, calls: Sequence[KernelCall], count: int, rows: Array, handover: int) -> None:
-        for call in calls:
-            _check_jobs(call, count, rows)
-        self._kernels = [call.kernel for call in calls]
-        self._records = _call_checked.jobs(
-            len(calls),
-            function=[call.kernel.address(call.variant) for call in calls],
-            first_job=[address_of(call.jobs) for call in calls],
-            job_stride=[call.job_stride for call in calls],
-            handover=handover,
-            scratch=[call.scratch for call in calls],
+    def __init__(self, call: KernelCall, count: int, rows: Array) -> None:
+        _check_jobs(call, count, rows)
+        self._name = _name(call.kernel)
+        self._record = _call_checked.jobs(
+            1,
+            function=call.kernel.address(call.variant),
+            first_job=address_of(call.jobs),
+            job_stride=call.job_stride,
+            scratch=call.scratch,
             poison=POISON[0],
-            starts_row=np.arange(len(calls)) == 0,
         )
-
-    def words(self) -> list[int]:
-        """The `CALL` records for `drain_rows`, in which `_call_checked` stands for each kernel."""
-        words = []
-        for index in range(len(self._records)):
-            words += [_call_checked.address(), address_of(self._records[index:]), 0]
-        return words
+        self.words = _call_checked.address(), address_of(self._record), 0
 
     def raise_faults(self) -> None:
-        """Raise if a kernel has broken a rule in any of the rows that have ended."""
-        for kernel, record in zip(self._kernels, self._records, strict=True):
-            if fault := record["fault"]:
-                sizes = {"scratch": record["scratch"], "handover": record["handover"]}
-                raise AssertionError(f"{_name(kernel)} {_FAULTS[fault].format(**sizes)}")
+        """Raise if the kernel has broken a rule in any of the rows that have ended."""
+        fault, scratch = self._record["fault"][0], self._record["scratch"][0]
+        if fault == _NO_ROOM:
+            raise AssertionError(f"{self._name} ran on a thread without {scratch} bytes of scratch")
+        if fault == _SCRATCH_OVERRUN:
+            raise AssertionError(
+                f"{self._name} used more than the {scratch} bytes of scratch that its call reserved"
+            )

@@ -7,26 +7,24 @@ this makes the single-image layers of bench/layers.py 1.5 times as fast.
 
 The host and its helpers meet at one shared record, the *board*:
 
-* There is one host at a time. It writes `work` and `memory` only while `offer` is even.
-* `offer` is odd while the work may be joined. The host returns only when `offer` is even again and
-  `helpers_inside` is 0.
+* There is one host at a time. It writes `loop` and `work` only while `offer` is even.
+* `offer` is odd while the work may be joined. The host lets go of the work only when `offer` is
+  even again and `helpers_inside` is 0.
 * A helper adds itself to `helpers_inside` before it reads `offer`, and both steps are fences. So
   either the host sees the helper and waits, or the helper sees that the offer is over. The work
   therefore outlives every helper that is in it.
-* A helper runs rows as any thread does, through `drain_rows`, and changes nothing else in its
-  thread's state.
+* A helper whose loop needs Python stays inside, and drains the work as any thread does.
 """
 
-import contextlib
 import threading
 
 import numpy as np
 
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.thread_state import ThreadState
-from dalilite._engine.pool.work import DRAINED, NO_ROOM, KernelWork, Work, drain_rows
+from dalilite._engine.pool.work import NEEDS_PYTHON, CompiledWork, Work
 from dalilite._engine.pool.work_queue import WorkQueue
-from dalilite._jit import JobRecord, Thread, inlined, pool_kernel
+from dalilite._jit import JobRecord, Thread, pool_kernel
 from dalilite._jit.compiler import native
 from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
 
@@ -35,59 +33,55 @@ _LONGEST_NANOSECONDS = 20_000_000  # A host does not notice Ctrl-C while it runs
 _MOST_SPINS = 500_000
 """How often a helper looks for the next offer before it goes back to sleep: for about 0.2 ms."""
 
-_SLEEPS, _NEEDS_MEMORY = 0, 1
+_SLEEPS, _STAYS_INSIDE = 0, 1
 """Why `_help` returned."""
 
 # The counters are arrays of one element, so that kernels can take their addresses.
-_BOARD = [
-    ("drain_rows", "i8"),
-    ("work", "i8"),
-    ("memory", "i8"),
-    ("offer", "i8", 1),
-    ("helpers_inside", "i8", 1),
-]
-_DRAIN_ROWS, _WORK, _MEMORY = range(3)
+_BOARD = [("loop", "i8"), ("work", "i8"), ("offer", "i8", 1), ("helpers_inside", "i8", 1)]
+_LOOP, _WORK = range(2)
 """The first fields' places among the board's words, through which Python writes them fastest."""
 
 
 @pool_kernel(*_BOARD)
-def _host(board: JobRecord, thread: Thread, variant: None) -> int:
+def _offer(board: JobRecord, thread: Thread, variant: None) -> int:
+    fetch_add(pointer(board.offer, np.int64), 1)
+    return 0
+
+
+@pool_kernel(*_BOARD)
+def _withdraw(board: JobRecord, thread: Thread, variant: None) -> int:
+    """End the offer, if there is one, and wait for the helpers."""
     offer = pointer(board.offer, np.int64)
     helpers_inside = pointer(board.helpers_inside, np.int64)
-    fetch_add(offer, 1)
-    outcome = call_kernel(board.drain_rows, board.work, thread)
-    fetch_add(offer, 1)
+    fetch_add(offer, offer[0] & 1)
     # Spin on plain loads. Adding 0 is the fence after which the helpers' results can be read.
     waits = fetch_add(helpers_inside, 0) > 0
     while waits:
         waits = load_shared(helpers_inside) > 0 or fetch_add(helpers_inside, 0) > 0
-    return outcome
+    return 0
 
 
-@inlined
-def _join(board: JobRecord, thread: Thread) -> bool:
-    """Run rows, if the work is still on offer. Returns False if the thread lacks memory."""
-    helpers_inside = pointer(board.helpers_inside, np.int64)
-    fits = True
-    fetch_add(helpers_inside, 1)
-    is_on_offer = fetch_add(pointer(board.offer, np.int64), 0) & 1
-    if is_on_offer:
-        fits = call_kernel(board.drain_rows, board.work, thread) != NO_ROOM
-    fetch_add(helpers_inside, -1)
-    return fits
+@pool_kernel(*_BOARD)
+def _leave(board: JobRecord, thread: Thread, variant: None) -> int:
+    fetch_add(pointer(board.helpers_inside, np.int64), -1)
+    return 0
 
 
 @pool_kernel(*_BOARD)
 def _help(board: JobRecord, thread: Thread, variant: None) -> int:
     """Join each new offer, until none has come for a while."""
+    helpers_inside = pointer(board.helpers_inside, np.int64)
     joined_offer = 0
     spins = 0
     while spins < _MOST_SPINS:
         offer = load_shared(pointer(board.offer, np.int64))
         spins += 1
         if (offer & 1) and offer != joined_offer:
-            if not _join(board, thread):
-                return _NEEDS_MEMORY
+            fetch_add(helpers_inside, 1)
+            is_on_offer = fetch_add(pointer(board.offer, np.int64), 0) & 1
+            if is_on_offer and call_kernel(board.loop, board.work, thread) == NEEDS_PYTHON:
+                return _STAYS_INSIDE
+            fetch_add(helpers_inside, -1)
             joined_offer = offer
             spins = 0
     return _SLEEPS
@@ -99,42 +93,58 @@ class Relay:
     def __init__(self, queue: WorkQueue) -> None:
         self._queue = queue
         self._hosting = threading.Lock()
-        self._board = np.zeros(1, _host.fields)
+        self._board = np.zeros(1, _help.fields)
         self._words = self._board.view(np.int64).data
         self._address = address_of(self._board)
+        self._work: CompiledWork | None = None
+        self._errors: list[BaseException] = []
         # An item for each helper that is queued or spinning. Unlike a count, it needs no lock.
         self._helpers: list[None] = []
 
     def run(self, work: Work) -> bool:
         """Do all of `work`, if it is brief and there is no other host. Returns whether it did."""
-        if not isinstance(work, KernelWork) or len(work.order) < 2:
+        if not isinstance(work, CompiledWork) or len(work.order) < 2:
             return False
         is_brief = _SHORTEST_NANOSECONDS < work.nanoseconds < _LONGEST_NANOSECONDS
         if not is_brief or self._hosting.locked():
             return False
         with self._hosting:
-            host = native(_host)
             thread = ThreadState.current()
-            thread.reserve(work.memory)
-            self._words[_DRAIN_ROWS] = drain_rows.address()
+            self._end_offer(thread)  # Ctrl-C may have kept the last host from that.
+            self._work, self._errors = work, []
+            work.lend()
+            self._words[_LOOP] = work.loop.address()
             self._words[_WORK] = work.address
-            self._words[_MEMORY] = work.memory
-            wanted = min(self._queue.num_threads, len(work.order)) - 1
-            missing = wanted - len(self._helpers)
-            if missing > 0:
-                native(_help)  # Compile it here, since a pool's job must not raise.
-                self._helpers += [None] * missing
-                self._queue.put([(0, self._assist)] * missing)
-            outcome = host(self._address, thread.address, 0)
-        if work.check:
-            work.check.raise_faults()
-        if outcome == DRAINED:
-            work.release()
-        return outcome == DRAINED
+            self._call_helpers(min(self._queue.num_threads, len(work.order)) - 1)
+            try:
+                native(_offer, False)(self._address, thread.address, 0)
+                work.drain(thread, interruptible=False)
+            finally:
+                self._end_offer(thread)
+            if self._errors:
+                raise self._errors.pop()
+        return True
+
+    def _end_offer(self, thread: ThreadState) -> None:
+        if (work := self._work) is not None:
+            work.cancel()
+            native(_withdraw)(self._address, thread.address, 0)
+            self._work = None
+            work.take_back()
+
+    def _call_helpers(self, wanted: int) -> None:
+        if (missing := wanted - len(self._helpers)) > 0:
+            native(_help), native(_leave)  # Compile them here, since a pool's job must not raise.
+            self._helpers += [None] * missing
+            self._queue.put([(0, self._assist)] * missing)
 
     def _assist(self, _: int) -> None:
         thread = ThreadState.current()
-        with contextlib.suppress(MemoryError):  # The host then does these rows.
-            while native(_help)(self._address, thread.address, 0) == _NEEDS_MEMORY:
-                thread.reserve(self._words[_MEMORY])
+        while native(_help)(self._address, thread.address, 0) == _STAYS_INSIDE:
+            try:
+                assert self._work is not None
+                self._work.take_over(thread)
+            except BaseException as error:
+                self._errors.append(error)
+            native(_leave)(self._address, thread.address, 0)
         self._helpers.pop()

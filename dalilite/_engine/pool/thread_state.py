@@ -1,23 +1,23 @@
 """What each thread owns while it runs kernels.
 
 Only the thread itself writes its memory and its record, but for the `interrupted` flag, which any
-thread may set. The memory is one block: the handover area, a red zone, the scratch area and another
-red zone. Python decides only how large the block is. `work.drain_rows` divides it anew whenever it
-starts on some work, so nothing depends on what the thread ran before, or on whose behalf.
+thread may set. The memory is the scratch area, which each kernel has to itself, and a red zone.
 """
 
 import threading
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.memory import address_of, aligned_bytes
 from dalilite._jit.compiler import THREAD_STATE
 
 RED_ZONE = 64
-"""The unused bytes after each area, where the checked mode looks for overruns."""
+"""The unused bytes after the scratch area, where the checked mode looks for overruns."""
 
 _LARGEST_KEPT = 32 << 20
 _CAPACITY_WORD = (THREAD_STATE.names or ()).index("capacity")
+_SUSPENDED_WORD = (THREAD_STATE.names or ()).index("suspended")
 _threads = threading.local()
 
 
@@ -74,13 +74,29 @@ class ThreadState:
     def row(self, value: int) -> None:
         self._record["row"] = value
 
+    @property
+    def is_suspended(self) -> bool:
+        """Whether a row program waits in the middle of `row`, for something that needs Python."""
+        return bool(self._words[_SUSPENDED_WORD])
+
+    @is_suspended.setter
+    def is_suspended(self, value: bool) -> None:
+        self._words[_SUSPENDED_WORD] = int(value)
+
+    def use_buffers(self, table: Array) -> None:
+        """Give row programs a table with a row for each buffer."""
+        self._record["buffer_count"] = 0
+        self._buffers = table
+        self._record["buffers"] = address_of(table)
+        self._record["buffer_count"] = len(table)
+
     def reserve(self, size: int) -> None:
-        """Make the block at least `size` bytes. Its content is undefined."""
+        """Make the memory at least `size` bytes. Its content is undefined."""
         held = self._words[_CAPACITY_WORD]
         capacity = _capacity_for(size, held)
         if capacity != held:
             # In this order, the record never claims freed memory, wherever Ctrl-C strikes.
             self._record["capacity"] = 0
             self._memory = aligned_bytes(capacity)
-            self._record["handover"] = address_of(self._memory)
+            self._record["scratch"] = address_of(self._memory)
             self._record["capacity"] = capacity

@@ -16,14 +16,14 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.memory import ALIGNMENT, address_of
+from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
-from dalilite._jit import JobRecord, Thread, align_up, pool_kernel
+from dalilite._jit import JobRecord, PoolKernel, Thread, pool_kernel
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 from dalilite._jit.compiler import native
-from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer, record_at
+from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
 
 T = TypeVar("T")
 _INT = np.dtype(np.int64)
@@ -181,13 +181,34 @@ class FutureWork(Work):
             future.cancel()
 
 
-INTERRUPTED, DRAINED, NO_ROOM = range(3)
-"""Why `drain_rows` returned."""
+INTERRUPTED, DRAINED, NEEDS_PYTHON = range(3)
+"""Why the loop of a `CompiledWork` returned."""
 
-CALL = np.dtype([("function", "i8"), ("first_job", "i8"), ("job_stride", "i8")])
-"""A `KernelCall`, as `drain_rows` reads it."""
-_CALL_BYTES = CALL.itemsize
-_call_at = record_at(CALL)
+
+class CompiledWork(Work):
+    """Work whose rows a compiled loop takes by itself, without the GIL.
+
+    A thread may enter that loop without `drain`, but must `take_over` if it says `NEEDS_PYTHON`.
+
+    Attributes:
+        loop: A kernel whose job all threads share.
+        address: Where that job is.
+        nanoseconds: A rough guess at the time for all rows.
+    """
+
+    loop: PoolKernel
+    address: int
+    nanoseconds: float
+
+    def lend(self) -> None:
+        """Until `take_back`, threads may be in the loop without `drain`."""
+
+    def take_over(self, thread: ThreadState) -> None:
+        """Drain the work, from where the loop has just stopped on this thread."""
+        self.drain(thread, interruptible=False)
+
+    def take_back(self) -> None:
+        """All rows have ended, or will never start."""
 
 
 @pool_kernel(
@@ -196,75 +217,60 @@ _call_at = record_at(CALL)
     order="i8",
     status="i8",
     turn="i8",
-    scratch_offset="i8",
     memory="i8",
-    call_count="i8",
-    calls=("i8", 1),
+    function="i8",
+    first_job="i8",
+    job_stride="i8",
 )
 def drain_rows(work: JobRecord, thread: Thread, variant: None) -> int:
-    """Run rows until none is left or the thread is interrupted, if its memory is large enough.
+    """Run rows until none is left or the thread is interrupted, if it has enough `memory`.
 
-    All threads share `work`. `tickets` counts the rows that were taken, and ticket `n` is for the
-    row ``order[n]``. From `calls` on, past the record's end, lie `call_count` records of `CALL`.
+    `tickets` counts the rows that were taken, and ticket `n` is for the row ``order[n]``.
     """
     if work.memory > thread.capacity:
-        return NO_ROOM
-    thread.scratch = thread.handover + work.scratch_offset
+        return NEEDS_PYTHON
     order = pointer(work.order, np.int64)
     status = pointer(work.status, np.int64)
     turn = pointer(work.turn, np.int64)
-    calls = pointer(work.calls, np.uint8)
     while True:
         ticket = fetch_add(pointer(work.tickets, np.int64), 1)
         if ticket >= work.count:
             return DRAINED
         row = thread.row = order[ticket]
         turn[row] = ticket
-        for index in range(work.call_count):
-            call = _call_at(calls + index * _CALL_BYTES)
-            status[row] = call_kernel(call.function, call.first_job + row * call.job_stride, thread)
-            if status[row]:
-                break
+        status[row] = call_kernel(work.function, work.first_job + row * work.job_stride, thread)
         if load_shared(pointer(thread.interrupted, np.int64)):
             return INTERRUPTED
 
 
-class KernelWork(Work):
-    """Compiled kernels, which a thread runs row after row without the GIL.
+class KernelWork(CompiledWork):
+    """One kernel, called on each row's job.
 
-    A row goes through all calls back to back, and stops at the first that returns a status.
-
-    The work keeps its calls, and so their memory, until its last row has ended, and no longer: the
+    The work keeps its call, and so its memory, until its last row has ended, and no longer: the
     next stage can then have an input's buffer back, while that is still in the CPU's cache.
 
     Args:
-        calls: What to run on each row.
         cost: Each row's priority.
-        nanoseconds: A rough guess at the time for all rows.
         rows: Which rows to run, if not all.
-        handover: The most bytes that one call leaves in `thread.handover` for the next.
 
     Attributes:
         status: What each row returned.
         turn: How many rows started before each one.
-        address: Where the record for `drain_rows` is.
-        memory: The bytes that a thread needs for a row's handover and scratch areas.
-        check: In the checked mode, what checks the calls.
     """
 
-    check: checks.WorkCheck | None = None
+    loop = drain_rows
 
     def __init__(
         self,
-        *calls: KernelCall,
+        call: KernelCall,
+        *,
         cost: Array,
         nanoseconds: float,
         rows: Array | None = None,
-        handover: int = 0,
         ahead: bool = False,
     ) -> None:
         super().__init__(cost, rows)
-        self._calls = calls
+        self._call: KernelCall | None = call
         self.ahead = ahead
         self.nanoseconds = nanoseconds
         self._draining: list[None] = []  # An item for each thread that may be running a row.
@@ -272,49 +278,46 @@ class KernelWork(Work):
         self.turn = np.zeros(len(cost), _INT)
         self.threads = threads_worth_waking(nanoseconds, len(self.order))
         self._run = native(drain_rows, is_worth_releasing_gil(nanoseconds))
-        call_words: list[int] = []
-        most_scratch = 0
-        for call in calls:
-            call_words += call.kernel.address(call.variant), address_of(call.jobs), call.job_stride
-            most_scratch = max(most_scratch, int(call.scratch))
-        if checks.enabled:
-            self.check = checks.WorkCheck(calls, len(cost), self.order, handover)
-            call_words = self.check.words()
-        scratch_offset = align_up(int(handover), ALIGNMENT) + RED_ZONE
-        self.memory = scratch_offset + most_scratch + RED_ZONE
-        # The record for `drain_rows`, field by field. NumPy would take several times as long.
-        fields = [
-            0,
-            len(self.order),
-            address_of(self.order),
-            address_of(self.status),
-            address_of(self.turn),
-            scratch_offset,
-            self.memory,
-            len(calls),
-        ]
-        self._words = array.array("q", fields + call_words)
+        self._memory = int(call.scratch) + RED_ZONE
+        self._check = checks.WorkCheck(call, len(cost), self.order) if checks.enabled else None
+        call_words = call.kernel.address(call.variant), address_of(call.jobs), call.job_stride
+        # The job of `drain_rows`, field by field. NumPy would take several times as long.
+        self._words = array.array(
+            "q",
+            (
+                0,
+                len(self.order),
+                address_of(self.order),
+                address_of(self.status),
+                address_of(self.turn),
+                self._memory,
+                *(self._check.words if self._check else call_words),
+            ),
+        )
         self.address = self._words.buffer_info()[0]
 
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
         while True:
-            thread.reserve(self.memory)
+            thread.reserve(self._memory)
             self._draining.append(None)
             outcome = self._run(self.address, thread.address, 0)
-            self._draining.pop()
-            if self.check:
-                self.check.raise_faults()
-            if outcome == DRAINED:
-                # No ticket is left, so a thread that comes later cannot reach a job.
-                if not self._draining:
-                    self.release()
-                return True
-            if outcome == INTERRUPTED and interruptible:
-                return False
+            self._leave(is_drained=outcome == DRAINED)
+            if outcome == DRAINED or (outcome == INTERRUPTED and interruptible):
+                return outcome == DRAINED
 
-    def release(self) -> None:
-        """Let go of the calls' memory. No row may be running, or be left to start."""
-        self._calls = ()
+    def lend(self) -> None:
+        self._draining.append(None)
+
+    def take_back(self) -> None:
+        self._leave(is_drained=True)
+
+    def _leave(self, *, is_drained: bool) -> None:
+        self._draining.pop()
+        # If no ticket is left, a thread that comes later cannot reach a job.
+        if is_drained and not self._draining:
+            self._call = None
+        if self._check:
+            self._check.raise_faults()
 
     def cancel(self) -> None:
         self._words[0] = len(self.order)  # All tickets are now taken.

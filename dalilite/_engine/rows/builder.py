@@ -141,7 +141,6 @@ class RowBuilder:
     Each instruction goes into the early pass if it is cheap and all that it uses allows that.
 
     Args:
-        has_cache: Whether the pipeline keeps decoded samples.
         has_rows: False if the batch is empty, so that no sample has told the inputs' extents.
 
     Attributes:
@@ -152,9 +151,8 @@ class RowBuilder:
         guard: Not zero in the rows that instructions are now emitted for.
     """
 
-    def __init__(self, *, has_cache: bool = False, has_rows: bool = True) -> None:
+    def __init__(self, *, has_rows: bool = True) -> None:
         self.has_rows = has_rows
-        self.has_cache = has_cache
         self.template = bytearray(np.array((1, 0, 0, 0), HEADER).tobytes())
         self.arguments: list[int] = []
         self.holds: list[object] = []

@@ -12,7 +12,6 @@ import array
 import copy
 import threading
 import time
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,9 +21,11 @@ from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
 from dalilite._engine.pool.work import (
+    DRAINED,
+    NEEDS_PYTHON,
+    CompiledWork,
     KernelWork,
     SetUp,
-    Work,
     equal_chunks,
     in_sequence,
     is_worth_releasing_gil,
@@ -87,10 +88,14 @@ class _Buffers:
         self.has_giant = False
 
     @staticmethod
-    def of_this_thread(count: int) -> _Buffers:
+    def of(thread: ThreadState, count: int) -> _Buffers:
+        """At least `count` buffers for the calling thread."""
         buffers = getattr(_threads, "buffers", None)
         if buffers is None or len(buffers.table) < count:
-            buffers = _threads.buffers = _Buffers(max(count, 4))
+            buffers = _Buffers(max(count, 4))
+            _threads.buffers = None  # Wherever Ctrl-C strikes, this is never another than in use.
+            thread.use_buffers(buffers.table)
+            _threads.buffers = buffers
         return buffers
 
     def grow(self, number: int, size: int, memory: Recycler) -> None:
@@ -266,47 +271,62 @@ class Run:
 _NO_ARENA = np.zeros(1, ARENA)
 
 
-class _Rows(Work):
+class _Rows(CompiledWork):
     """Bringing all rows of a run up to the instruction `stop`."""
+
+    loop = run_rows
 
     def __init__(
         self, run: Run, stop: int, cost: Array, nanoseconds: float, *, is_shared: bool = True
     ) -> None:
         super().__init__(cost, None)
         code = run.code
-        if is_shared:
-            self.threads = threads_worth_waking(nanoseconds, len(cost))
+        self.nanoseconds = nanoseconds if is_shared else 0
+        self.threads = threads_worth_waking(self.nanoseconds, len(cost))
         self._run = run
         self._machine = native(run_rows, is_worth_releasing_gil(nanoseconds))
-        self._tickets = array.array("q", [0])
-        self._shared_words: Sequence[int] = (  # The fields of `run_rows`, from `tickets` on.
-            self._tickets.buffer_info()[0],
-            len(cost),
-            address_of(self.order),
-            address_of(run.words),
-            code.template.nbytes,
-            address_of(code.instructions),
-            address_of(code.arguments),
-            stop,
-            address_of(run.arena),
-            address_of(code.times),
+        self._words = array.array(  # The job of `run_rows`, field by field.
+            "q",
+            (
+                0,
+                code.buffer_count,
+                run.row_buffers.address if run.row_buffers else 0,
+                len(cost),
+                address_of(self.order),
+                address_of(run.words),
+                code.template.nbytes,
+                address_of(code.instructions),
+                address_of(code.arguments),
+                stop,
+                address_of(run.arena),
+                address_of(code.times),
+            ),
         )
+        self.address = self._words.buffer_info()[0]
 
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
+        thread.is_suspended = False  # Ctrl-C may have struck an earlier program.
+        return self._drain(thread, interruptible)
+
+    def take_over(self, thread: ThreadState) -> None:
+        self._drain(thread, interruptible=False)
+
+    def _drain(self, thread: ThreadState, interruptible: bool) -> bool:
         run = self._run
-        buffers = run.row_buffers or _Buffers.of_this_thread(run.code.buffer_count)
-        stride = run.code.buffer_count * machine.BUFFER.itemsize if run.row_buffers else 0
-        words = array.array("q", (0, buffers.address, stride, *self._shared_words))
+        own_buffers = _Buffers.of(thread, run.code.buffer_count)
         while True:
-            outcome = self._machine(words.buffer_info()[0], thread.address, 0)
-            if outcome == machine.SUSPENDED:
+            outcome = self._machine(self.address, thread.address, 0)
+            if outcome == NEEDS_PYTHON:
+                # A Python step may run other work on this thread, or raise.
                 row = thread.row
-                run.serve(row, thread, buffers)
-                thread.row = row  # A Python step may have run other work on this thread.
-            elif outcome == machine.DRAINED or interruptible:
-                if buffers.has_giant and buffers is not run.row_buffers:
-                    buffers.drop_giants()
-                return outcome == machine.DRAINED
+                thread.is_suspended = False
+                run.serve(row, thread, run.row_buffers or own_buffers)
+                thread.row = row
+                thread.is_suspended = True
+            elif outcome == DRAINED or interruptible:
+                if own_buffers.has_giant:
+                    own_buffers.drop_giants()
+                return outcome == DRAINED
 
     def cancel(self) -> None:
-        self._tickets[0] = len(self.order)
+        self._words[0] = len(self.order)  # All tickets are now taken.

@@ -5,15 +5,16 @@ row needs Python, to get memory or to run a Python step, its thread leaves the l
 place in the frame, does that, and enters the loop again on the same row.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.batch import MAX_BATCH_BYTES
 from dalilite._engine.pool.checks import is_intact, mark_red_zone
 from dalilite._engine.pool.thread_state import RED_ZONE
+from dalilite._engine.pool.work import DRAINED, INTERRUPTED, NEEDS_PYTHON
 from dalilite._engine.sampling.seeds import row_key
-from dalilite._jit import inlined, pool_kernel
+from dalilite._jit import IntPtr, JobRecord, Record, Thread, inlined, pool_kernel
 from dalilite._jit.clock import nanoseconds_now
 from dalilite._jit.machine import (
     call_address,
@@ -75,10 +76,7 @@ next instruction; the status with which that one failed, or 0; and an estimate o
 BUFFER = np.dtype([("address", "i8"), ("capacity", "i8")])
 ARENA = np.dtype([("used", "i8", (1,)), ("address", "i8"), ("capacity", "i8")])
 
-INTERRUPTED, DRAINED, SUSPENDED = range(3)
-"""Why `run_rows` returned."""
-
-TOO_LARGE, SCRATCH_OVERRUN, _NEEDS_PYTHON = -2, -3, -4
+TOO_LARGE, SCRATCH_OVERRUN, _SUSPENDS = -2, -3, -4
 """Statuses of the machine's own. `OUT_OF_BOUNDS` is one more."""
 
 _TIMED_EVERY = 8
@@ -89,10 +87,9 @@ _buffer_at, _arena_at = record_at(BUFFER), record_at(ARENA)
 
 
 @inlined
-def _run_kernel(instruction: Any, frame: int, scratch: int, thread: Any) -> int:
+def _run_kernel(instruction: Record, frame: int, scratch: int, thread: Thread) -> int:
     if scratch + RED_ZONE > thread.capacity:
-        return _NEEDS_PYTHON
-    thread.scratch = thread.handover
+        return _SUSPENDS
     scratch_end = pointer(thread.scratch + scratch, np.uint8)
     poison = poison_byte()
     if poison:  # The checked mode.
@@ -108,7 +105,7 @@ def _run_kernel(instruction: Any, frame: int, scratch: int, thread: Any) -> int:
 
 
 @inlined
-def _multiply_extents(instruction: Any, target: Any, extents: Any) -> int:
+def _multiply_extents(instruction: Record, target: IntPtr, extents: IntPtr) -> int:
     size = 1.0  # As an integer, the product of absurd extents would wrap around.
     for axis in range(instruction.constant):
         size *= extents[axis] if extents[axis] >= 0 else np.nan
@@ -119,18 +116,18 @@ def _multiply_extents(instruction: Any, target: Any, extents: Any) -> int:
 
 
 @inlined
-def _allocate(instruction: Any, target: Any, size: int, buffers: int, arena: Any) -> int:
+def _allocate(instruction: Record, target: IntPtr, size: int, buffers: int, arena: Record) -> int:
     poison = poison_byte()
     if instruction.opcode == ALLOCATE:
         buffer = _buffer_at(buffers + instruction.constant * _BUFFER_BYTES)
         # In the checked mode, a buffer ends where its sample does.
         if size > buffer.capacity or (poison and size != buffer.capacity):
-            return _NEEDS_PYTHON
+            return _SUSPENDS
         target[0] = buffer.address
     else:
         start = fetch_add(pointer(arena.used, np.int64), (size + 63) & -64)
         if start + size >= arena.capacity:
-            return _NEEDS_PYTHON
+            return _SUSPENDS
         target[0] = arena.address + start
     if poison:
         set_bytes(pointer(target[0], np.uint8), poison, size)
@@ -138,7 +135,7 @@ def _allocate(instruction: Any, target: Any, size: int, buffers: int, arena: Any
 
 
 @inlined
-def _repeat(instruction: Any, bounds: Any, frame: int) -> None:
+def _repeat(instruction: Record, bounds: IntPtr, frame: int) -> None:
     bounds[0] += 1
     if bounds[0] < bounds[1]:
         saved = pointer(frame + instruction.source, np.uint8)
@@ -147,13 +144,13 @@ def _repeat(instruction: Any, bounds: Any, frame: int) -> None:
 
 
 @inlined
-def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) -> int:
+def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thread: Thread) -> int:
     """Returns a status."""
     opcode = instruction.opcode
     target = pointer(frame + instruction.target, np.int64)
     source = pointer(frame + instruction.source, np.int64)
     if opcode in (STEP, KERNEL) and not instruction.function:
-        return _NEEDS_PYTHON
+        return _SUSPENDS
     if opcode == STEP:
         words = run.arguments + 8 * instruction.constant
         return call_address(instruction.function, words, frame) + OUT_OF_BOUNDS
@@ -182,15 +179,14 @@ def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) 
     elif opcode == REPEAT:
         _repeat(instruction, target, frame)
     else:
-        return _NEEDS_PYTHON
+        return _SUSPENDS
     return 0
 
 
 @pool_kernel(
-    suspended="i8",
-    buffers="i8",
-    buffers_stride="i8",
-    tickets="i8",
+    tickets=("i8", 1),
+    buffer_count="i8",
+    row_buffers="i8",
     count="i8",
     order="i8",
     frames="i8",
@@ -201,23 +197,27 @@ def _execute(run: Any, instruction: Any, frame: int, buffers: int, thread: Any) 
     arena="i8",
     times="i8",
 )
-def run_rows(run: Any, thread: Any, variant: None) -> int:
+def run_rows(run: JobRecord, thread: Thread, variant: None) -> int:
     """Bring rows up to the instruction `stop`, until none is left or the thread is interrupted.
 
-    Each thread has its own `run`. With `suspended`, it first goes on with the thread's latest row.
-    The `BUFFER` records of a row are at ``buffers + row * buffers_stride``. `times` is the address
-    of a sum of nanoseconds for each instruction.
+    A thread that is suspended first goes on with its row. A row needs `buffer_count` records of
+    `BUFFER`: the thread's, or else its own from the table `row_buffers`. `times` is the address of
+    a sum of nanoseconds for each instruction.
     """
+    if thread.buffer_count < run.buffer_count:
+        return NEEDS_PYTHON
     order, times = pointer(run.order, np.int64), pointer(run.times, np.int64)
     while True:
-        if not run.suspended:
+        if not thread.suspended:
             ticket = fetch_add(pointer(run.tickets, np.int64), 1)
             if ticket >= run.count:
                 return DRAINED
             thread.row = order[ticket]
-        run.suspended = 0
+        thread.suspended = 0
         frame = run.frames + thread.row * run.frame_bytes
-        buffers = run.buffers + thread.row * run.buffers_stride
+        buffers = thread.buffers
+        if run.row_buffers:
+            buffers = run.row_buffers + thread.row * run.buffer_count * _BUFFER_BYTES
         header = _header_at(frame)
         while header.next < run.stop and not header.status:
             instruction = _instruction_at(run.instructions + header.next * _INSTRUCTION_BYTES)
@@ -227,9 +227,9 @@ def run_rows(run: Any, thread: Any, variant: None) -> int:
                 status = _execute(run, instruction, frame, buffers, thread)
                 if is_timed:
                     fetch_add(times + header.next, max(nanoseconds_now() - start, 0))
-                if status == _NEEDS_PYTHON:
-                    run.suspended = 1
-                    return SUSPENDED
+                if status == _SUSPENDS:
+                    thread.suspended = 1
+                    return NEEDS_PYTHON
                 header.status = status
             if not header.status:
                 header.next += 1

@@ -39,10 +39,13 @@ class Signature(NamedTuple):
     layout: str
 
 
-def signature_of(batch: Batch) -> Signature:
-    """A batch's type. Extents are fixed for small samples, for channels, and where they are 1."""
+def signature_of(batch: Batch, *, is_fixed: bool = False) -> Signature:
+    """A batch's type. Extents are fixed for small samples, for channels, and where they are 1.
+
+    With `is_fixed`, so are those of any samples that agree.
+    """
     extents: list[int | None] = [None] * batch.ndim
-    if len(batch) and batch.uniform and batch.largest <= _LARGEST_FIXED_SIZE:
+    if len(batch) and batch.uniform and (is_fixed or batch.largest <= _LARGEST_FIXED_SIZE):
         extents = batch.shapes[0].tolist()
     elif batch.ndim > 1:
         # Without a letter for them, the channels or coordinates come last.

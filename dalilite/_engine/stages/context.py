@@ -105,11 +105,6 @@ class OpContext:
             misfits = np.flatnonzero(~valid.reshape(len(valid), -1).all(axis=1))
             self.refuse(misfits.tolist(), complaint)
 
-    def complain(self, row: int, complaint: Callable[[int], str]) -> None:
-        """Raise ValueError for `row`, unless it is -1, by which routines say that all is well."""
-        if row >= 0:
-            self.refuse([row], complaint)
-
     def refuse(self, rows: list[int], complaint: Callable[[int], str]) -> NoReturn:
         """An option does not fit some rows. Skip all of them, or else name the first."""
         if not self.resources.skips_misfits:

@@ -1,27 +1,24 @@
 """Gathering scattered samples into one buffer."""
 
-from typing import Any
-
 import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.stages.handover import Streamed, in_memory, resolve
-from dalilite._jit import ADDRESS, pool_kernel
+from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
 from dalilite._jit.machine import copy, pointer
 
 
 @pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", itemsize="i8")
-def copy_bytes(job: Any, thread: Any, variant: None) -> int:
+def copy_bytes(job: JobRecord, thread: Thread, variant: None) -> int:
     """Copy `count` elements of `itemsize` bytes."""
-    target = pointer(resolve(job.target, thread), np.uint8)
+    target = pointer(job.target, np.uint8)
     copy(target, pointer(job.source, np.uint8), job.count * job.itemsize)
     return 0
 
 
-def copying(source: Batch, target: Batch | Streamed) -> KernelCall:
+def copying(source: Batch, target: Batch) -> KernelCall:
     """The call that copies each sample to a target of the same size."""
     jobs = copy_bytes.jobs(
         len(source),
@@ -30,7 +27,7 @@ def copying(source: Batch, target: Batch | Streamed) -> KernelCall:
         count=source.sizes,
         itemsize=source.dtype.itemsize,
     )
-    return KernelCall(copy_bytes, jobs, holds=(source, in_memory(target)))
+    return KernelCall(copy_bytes, jobs, holds=(source, target))
 
 
 def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:

@@ -43,13 +43,13 @@ _RUNS_IN_A_PART = 16
 _FAILED = 1
 
 
-@pool_kernel(path=ADDRESS, size="i8", start=("u1", _HEADER_BYTES))
+@pool_kernel(path=ADDRESS, size="i8", head=("u1", _HEADER_BYTES))
 def _read_start(job: JobRecord, thread: Thread, variant: None) -> int:
     descriptor = open_for_reading(job.path)
     if descriptor < 0:
         return _FAILED
     job.size = size_of(descriptor)
-    start = address(pointer(job.start, np.uint8))
+    start = address(pointer(job.head, np.uint8))
     is_read = job.size > 0 and read_at(descriptor, np.int64(0), start, min(job.size, _HEADER_BYTES))
     close(descriptor)
     return 0 if is_read else _FAILED
@@ -72,7 +72,7 @@ def locate_arrays(context: OpContext, files: FileList) -> SetUp[tuple[Batch, Bat
     if work.status.any():
         return None
     try:
-        headers = list(map(header_in, jobs["start"]))
+        headers = list(map(header_in, jobs["head"]))
     except ValueError:
         return None
     files.usual_size = jobs["size"].mean()

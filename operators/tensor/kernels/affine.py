@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.batch import MAX_AXES
-from dalilite._engine.stages.handover import resolve
-from dalilite._jit import ADDRESS, LANES, Pointer, Value, fragment, pool_kernel
+from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import pointer
 from dalilite._jit.vector import deinterleave, interleave, multiply_add, shuffle
@@ -45,36 +44,41 @@ def normalized(value: Value, mean: Value, scale: Value, shift: Value) -> Value:
 
 @fragment
 def _transform(
-    source: list[Any],
-    target: list[Any],
-    parameters: list[Any],
+    source_side: tuple[Pointer, Value],
+    target_side: tuple[Pointer, Value],
+    parameters: tuple[Pointer, Pointer, Value, Pointer],
     variant: AffineVariant,
     lanes: int,
-    backward: int,
+    is_backward: int,
 ) -> None:
-    """Do `lanes` pixels. `source` and `target` are each a pointer and a stride between channels."""
+    """Do `lanes` pixels. Each side is its first pixel, and the stride between its channels."""
+    source, source_channel_stride = source_side
+    target, target_channel_stride = target_side
     mean, scale, shift, fill = parameters
-    start: Pointer = source[0]
-    if backward:
-        start += (1 - lanes) * (1 if variant.source_planar else variant.channels)
+    if is_backward:
+        source += (1 - lanes) * (1 if variant.source_planar else variant.channels)
     if variant.source_planar or lanes == 1:
-        parts = [(start + source[1] * index).load(lanes) for index in range(variant.channels)]
+        offsets = [source_channel_stride * channel for channel in range(variant.channels)]
+        channels = [(source + offset).load(lanes) for offset in offsets]
     else:
-        parts = deinterleave(start.load(lanes * variant.channels), variant.channels)
+        channels = deinterleave(source.load(lanes * variant.channels), variant.channels)
+
     results = []
-    for index, part in enumerate(parts):
-        part = convert(shuffle([part], reversed(range(lanes))) if backward else part, np.float32)
-        width = lanes if variant.varying else None
-        results.append(
-            normalized(part, (mean + index).load(width), (scale + index).load(width), shift)
-        )
-    results += [fill[index].broadcast(lanes) for index in range(variant.channels, variant.padded)]
+    parameter_lanes = lanes if variant.varying else None
+    for channel, values in enumerate(channels):
+        if is_backward:
+            values = shuffle([values], reversed(range(lanes)))
+        own_mean = (mean + channel).load(parameter_lanes)
+        own_scale = (scale + channel).load(parameter_lanes)
+        results.append(normalized(convert(values, np.float32), own_mean, own_scale, shift))
+    results += [fill[added].broadcast(lanes) for added in range(variant.channels, variant.padded)]
     results = [convert(result, variant.target) for result in results]
+
     if variant.target_planar or lanes == 1:
-        for index, result in enumerate(results):
-            (target[0] + target[1] * index).store(result)
+        for channel, result in enumerate(results):
+            (target + target_channel_stride * channel).store(result)
     else:
-        target[0].store(interleave(results))
+        target.store(interleave(results))
 
 
 @pool_kernel(
@@ -92,54 +96,54 @@ def _transform(
     shift="f4",
     fill=("f4", MAX_CHANNELS),
 )
-def affine(job: Any, thread: Any, variant: AffineVariant) -> int:
-    """Transform a box of pixels; its last axis is the row. Strides count elements.
+def affine(job: JobRecord, thread: Thread, variant: AffineVariant) -> int:
+    """Transform a box of pixels. Its last axis is a row, and its last two are a plane.
 
-    `mean` and `scale` are the addresses of float32 values.
+    `mean` and `scale` are float32. All strides count elements, and `source_channel` and
+    `target_channel` are those between a pixel's channels.
     """
-    shape, last = pointer(job.shape, np.int64), job.ndim - 1
-    source_strides = pointer(job.source_strides, np.int64)
-    target_strides = pointer(job.target_strides, np.int64)
-    parameter_strides = pointer(job.parameter_strides, np.int64)
-    width, source_step, target_step = shape[last], source_strides[last], target_strides[last]
+    x_axis, y_axis = job.ndim - 1, job.ndim - 2
+    width = job.shape[x_axis]
+    height = job.shape[y_axis] if x_axis else 1
+    source_step, target_step = job.source_strides[x_axis], job.target_strides[x_axis]
     source_channel, target_channel = job.source_channel, job.target_channel
+    means, scales = pointer(job.mean, np.float32), pointer(job.scale, np.float32)
     shift, fill = job.shift, pointer(job.fill, np.float32)
-    vectors = (
+    is_vectorized = (
         width >= LANES
         and abs(source_step) == (1 if variant.source_planar else variant.channels)
         and target_step == (1 if variant.target_planar else variant.padded)
     )
-    height = shape[last - 1] if last else 1
-    planes = 1 if width and height else 0
-    for axis in range(last - 1):
-        planes *= shape[axis]
+    plane_count = 1 if width and height else 0
+    for axis in range(y_axis):
+        plane_count *= job.shape[axis]
 
-    for plane in range(planes):
-        source = pointer(resolve(job.source, thread), variant.source)
-        target = pointer(resolve(job.target, thread), variant.target)
-        offset, rest = 0, plane
-        for axis in range(last - 2, -1, -1):
-            index = rest % shape[axis]
-            rest //= shape[axis]
-            source += index * source_strides[axis]
-            target += index * target_strides[axis]
-            offset += index * parameter_strides[axis]
+    for plane in range(plane_count):
+        source = pointer(job.source, variant.source)
+        target = pointer(job.target, variant.target)
+        row_parameter = 0
+        outer_indices = plane
+        for axis in range(y_axis - 1, -1, -1):
+            outer_indices, index = divmod(outer_indices, job.shape[axis])
+            source += index * job.source_strides[axis]
+            target += index * job.target_strides[axis]
+            row_parameter += index * job.parameter_strides[axis]
         for _ in range(height):
-            for start in range(0, width, LANES if vectors else 1):
-                x = min(start, width - LANES) if vectors else start
-                at = offset + x if variant.varying else offset
-                mean, scale = pointer(job.mean, np.float32), pointer(job.scale, np.float32)
-                parameters = mean + at, scale + at, shift, fill
-                reading = source + x * source_step, source_channel
-                writing = target + x * target_step, target_channel
-                if not vectors:
-                    _transform(reading, writing, parameters, variant, 1, 0)
+            for start in range(0, width, LANES if is_vectorized else 1):
+                # The last vector overlaps the one before.
+                x = min(start, width - LANES) if is_vectorized else start
+                parameter = row_parameter + x if variant.varying else row_parameter
+                parameters = means + parameter, scales + parameter, shift, fill
+                source_side = source + x * source_step, source_channel
+                target_side = target + x * target_step, target_channel
+                if not is_vectorized:
+                    _transform(source_side, target_side, parameters, variant, 1, 0)
                 elif source_step > 0:
-                    _transform(reading, writing, parameters, variant, LANES, 0)
+                    _transform(source_side, target_side, parameters, variant, LANES, 0)
                 else:
-                    _transform(reading, writing, parameters, variant, LANES, 1)
-            if last:
-                source += source_strides[last - 1]
-                target += target_strides[last - 1]
-                offset += parameter_strides[last - 1]
+                    _transform(source_side, target_side, parameters, variant, LANES, 1)
+            if x_axis:
+                source += job.source_strides[y_axis]
+                target += job.target_strides[y_axis]
+                row_parameter += job.parameter_strides[y_axis]
     return 0
