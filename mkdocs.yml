@@ -16,6 +16,7 @@ nav:
   - from-dali.md
   - pipelines.md
   - readers.md
+  - tables.md
   - operators.md
   - training.md
   - serving.md

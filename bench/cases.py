@@ -16,7 +16,7 @@ import soundfile
 from PIL import Image
 
 import dalilite
-from bench import networks, other_loaders, pipelines, speech, torch_loaders, torch_speech
+from bench import networks, other_loaders, pipelines, speech, tables, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
 from dalilite._engine.pool import work
@@ -125,6 +125,26 @@ def _validation(root: str) -> Race:
     fused = build(dali, pipelines.validation_fused_by_hand, root, batch_size=64).run
     steps = _both(pipelines.validation, root, batch_size=64)
     return Race(64, 3.5, steps | {"DALI, fused by hand": fused, "PyTorch": loader})
+
+
+def _parquet_against_files(data: Data) -> Race:
+    pattern = tables.as_parquet(data.imagenet, data.scratch / "parquet")
+    folder = tables.as_files(data.imagenet, data.scratch / "copies")
+    files = build(dalilite, pipelines.training, folder, batch_size=tables.BATCH).run
+    return Race(tables.BATCH, 0.85, {"Parquet": tables.from_parquet(pattern), "files": files})
+
+
+def _parquet_against_datasets(data: Data) -> Race:
+    pattern = tables.as_parquet(data.imagenet, data.scratch / "parquet")
+    theirs = tables.through_datasets(pattern, data.scratch / "datasets")
+    return Race(tables.BATCH, 4, {"dalilite": tables.from_parquet(pattern), "datasets": theirs})
+
+
+def _captioned_tars(data: Data) -> Race:
+    pattern = tables.as_captioned_tars(data.imagenet, data.scratch / "tars")
+    theirs = tables.through_webdataset(pattern)
+    ours = tables.from_captioned_tars(pattern)
+    return Race(tables.BATCH, 4, {"dalilite": ours, "webdataset": theirs})
 
 
 def _cached(data: Data) -> Race:
@@ -269,6 +289,9 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "photos-validation": lambda data: _validation(data.photos),
     "iterator": _through_pytorch,
     "tar": lambda data: Race(64, 3.5, _both(pipelines.training, data.tar, batch_size=64)),
+    "parquet-files": _parquet_against_files,
+    "parquet": _parquet_against_datasets,
+    "captioned-tars": _captioned_tars,
     "cached": _cached,
     "busy-consumer": _busy,
     "ragged": lambda data: _ragged(data, "pad", "crop", "erase", "normalize"),

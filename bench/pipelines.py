@@ -28,9 +28,14 @@ def training(fn: Any, root: str, **options: Any) -> Any:
         files, labels = fn.readers.webdataset(paths=[root], ext=["jpg", "cls"], **options)
     else:
         files, labels = fn.readers.file(file_root=root, **options)
+    return augmented(fn, files), labels
+
+
+def augmented(fn: Any, files: Any) -> Any:
+    """ImageNet's usual training images."""
     images = fn.resize(fn.decoders.image_random_crop(files), size=[224, 224])
     mirror = fn.random.coin_flip()
-    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror), labels
+    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=mirror)
 
 
 def validation(fn: Any, root: str, layout: str = "CHW") -> Any:
