@@ -64,7 +64,7 @@ LIBRARIES = {
     "tifffile": ["operators.decoders"],
     "timm": ["compiling"],
     "torch": ["compiling", "plugin"],
-    "torchvision": ["compiling"],
+    "torchvision": ["compiling", "plugin"],
     "transformers": ["compiling"],
     "typer": ["cli"],
 }

@@ -1,20 +1,58 @@
-"""PyTorch's DataLoader, faster."""
+"""PyTorch's DataLoader, and the choice of how it runs."""
 
 import copy
+import weakref
 from typing import Any, Generic, TypeVar
 
 import torch
+from torch.utils.data import IterableDataset, default_collate, default_convert
 
+from dalilite._engine.batches.memory import Recycler
+from dalilite.plugin.pytorch import accelerating
+from dalilite.plugin.pytorch.known_datasets import is_known, kind_of, leaves_of
 from dalilite.plugin.pytorch.torch_internals import InProcessIterator, WorkersIterator
 from dalilite.plugin.pytorch.workers import WorkerContext
 
 Sample = TypeVar("Sample", covariant=True)
 
+_MEMORIES = weakref.WeakKeyDictionary["DataLoader[Any]", Recycler]()
+"""Each loader's buffers, kept from epoch to epoch. As an attribute, they would stop pickling."""
+
 
 class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
-    """`torch.utils.data.DataLoader`, with its arguments and its batches in its order."""
+    """`torch.utils.data.DataLoader`, with its arguments, and its batches in its order.
+
+    For an ``ImageFolder``, timm's ``ImageDataset`` on a folder, CIFAR and MNIST, and subsets and
+    concatenations of those, it compiles the transform. They run on `num_workers` threads, unless
+    the user's own code needs worker processes. Any other dataset runs in PyTorch's workers, whose
+    batches come through recycled shared memory. Printing a loader says which way it runs.
+    """
+
+    @property
+    def timeout(self) -> float:
+        """As given. It also has Accelerate rebuild this loader as one of ours."""
+        return accelerating.marked(vars(self)["timeout"], DataLoader)
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        vars(self)["timeout"] = seconds  # Lightning finds a loader's arguments there.
+
+    @property
+    def _is_known(self) -> bool:
+        return not isinstance(self.dataset, IterableDataset) and is_known(self.dataset)
 
     def _get_iterator(self) -> Any:
+        if self._is_known:
+            # Only these datasets need Numba, which takes a while to import in each spawned worker.
+            from dalilite.plugin.pytorch.fetching import routes_of
+            from dalilite.plugin.pytorch.threads import InProcessKnownIterator, ThreadsIterator
+
+            memory = _MEMORIES.setdefault(self, Recycler())
+            if not self.num_workers:
+                return InProcessKnownIterator(self, memory)
+            if not self._users_code():
+                return ThreadsIterator(self, memory)
+            routes_of(self.dataset, warms_up=True)  # Or each worker would, in each epoch.
         if not self.num_workers:
             return InProcessIterator(self)
         self.check_worker_number_rationality()
@@ -23,3 +61,48 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
             self.multiprocessing_context, self.prefetch_factor
         )
         return WorkersIterator(twin)
+
+    def _users_code(self) -> list[str]:
+        """What keeps a known dataset off threads.
+
+        Python there would compete with the training loop for the GIL and for the global random
+        generators, and would get no `get_worker_info`.
+        """
+        from dalilite.plugin.pytorch.fetching import routes_of
+
+        names: list[str] = []
+        for route in routes_of(self.dataset).values():
+            if route.rest or not route.graph:
+                names += route.foreign_steps or ["the dataset's __getitem__"]
+        if self.collate_fn not in (default_collate, default_convert):
+            names.append("collate_fn")
+        if self.worker_init_fn is not None:
+            names.append("worker_init_fn")
+        return list(dict.fromkeys(names))
+
+    def __repr__(self) -> str:
+        name = f"dalilite's DataLoader of {type(self.dataset).__name__}"
+        return "\n    ".join([name, *self._description()])
+
+    def _description(self) -> list[str]:
+        count = self.num_workers
+        advice = [] if count else ["Faster: set num_workers."]
+        place = "the loop's own thread"
+        if count:
+            place = f"{count} worker process(es), with batches in recycled shared memory"
+        if not self._is_known:
+            leaves = (leaf for leaf in leaves_of(self.dataset) if not kind_of(leaf))
+            unknown = type(next(leaves, self.dataset)).__name__
+            return [
+                f"Runs the dataset's own code on {place}.",
+                f"Faster: if {unknown} opens images, give their paths to "
+                "dalilite.compile(transform), unless it does.",
+                *advice,
+            ]
+        if not (names := self._users_code()):
+            return [f"Runs as one pipeline on {f'{count} thread(s)' if count else place}.", *advice]
+        return [
+            f"Runs the transform's known steps compiled, on {place}.",
+            f"In Python: {', '.join(names)}. Without those, it is one pipeline on threads.",
+            *advice,
+        ]

@@ -6,6 +6,7 @@ shutting down stay PyTorch's.
 """
 
 import functools
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from typing import Any
 import torch
 
 from dalilite.plugin.pytorch import parcels, torch_internals
+from dalilite.plugin.pytorch.known_datasets import is_known
 from dalilite.plugin.pytorch.queues import DirectQueue
 from dalilite.plugin.pytorch.shared_blocks import SMALLEST_SHARED, BlockPool, Borrower
 
@@ -23,6 +25,7 @@ _SPARE_PATIENCE = 16
 
 _pool: BlockPool | None = None
 """In a worker, its blocks."""
+_epochs = itertools.count()
 
 
 class _Queue(DirectQueue):
@@ -65,10 +68,22 @@ def _stack(
     return torch.stack(samples, out=target)
 
 
+def _known_fetcher(pool: BlockPool, dataset: Any, is_batched: bool, collate_fn: Any) -> Any:
+    """Called after `worker_init_fn`, which may have changed the dataset or the seed."""
+    if not is_known(dataset):
+        return None
+    from dalilite.plugin.pytorch.fetching import Fetcher, SerialFetcher, positions
+
+    # A persistent worker makes a fetcher for each epoch, and its random draws must go on.
+    seed = torch.initial_seed() | (next(_epochs) << 64)
+    return SerialFetcher(Fetcher(dataset, is_batched, collate_fn), pool, positions(seed))
+
+
 def _work(patience: int, loop: Callable[..., None], *arguments: Any) -> None:
     global _pool
     _pool = BlockPool(patience)
     torch_internals.wrap_tensor_collation(functools.partial(_stack, _pool))
+    torch_internals.prefer_fetcher(functools.partial(_known_fetcher, _pool))
     loop(*arguments)
 
 
