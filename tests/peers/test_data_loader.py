@@ -20,7 +20,8 @@ import torch
 from torch.utils.data import BatchSampler, WeightedRandomSampler, default_collate
 from torchvision import tv_tensors
 
-from dalilite.plugin.pytorch import DataLoader, shared_blocks
+from dalilite.plugin.pytorch import DataLoader
+from dalilite.plugin.pytorch.data_loader import shared_blocks
 from tests.engine.test_lifetime import is_running
 from tests.helpers.manual import ROOT
 from tests.helpers.support import noise

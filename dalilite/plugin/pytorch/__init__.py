@@ -1,24 +1,21 @@
 """dalilite for PyTorch programs. It needs the extra ``dalilite[torch]``."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from dalilite.ops._classes import class_for
-from dalilite.plugin.base_iterator import LastBatchPolicy
-from dalilite.plugin.pytorch import fn
-from dalilite.plugin.pytorch.autograd import conv2d
 from dalilite.plugin.pytorch.data_loader import DataLoader
-from dalilite.plugin.pytorch.handover import feed_ndarray
-from dalilite.plugin.pytorch.iterators import (
-    DALIClassificationIterator,
-    DALIGenericIterator,
-    DALIRaggedIterator,
-)
-from dalilite.plugin.pytorch.loader import Loader
 
 if TYPE_CHECKING:
-    from dalilite.ops import PythonFunction as TorchPythonFunction
-else:
-    TorchPythonFunction = class_for(fn.torch_python_function, "torch_python_function", __name__)
+    from dalilite.plugin.pytorch.for_pipelines import (
+        DALIClassificationIterator,
+        DALIGenericIterator,
+        DALIRaggedIterator,
+        LastBatchPolicy,
+        Loader,
+        TorchPythonFunction,
+        conv2d,
+        feed_ndarray,
+        fn,
+    )
 
 __all__ = [
     "DALIClassificationIterator",
@@ -32,3 +29,20 @@ __all__ = [
     "feed_ndarray",
     "fn",
 ]
+
+
+def _load(name: str) -> Any:
+    # These load on first use, so that a DataLoader's spawned workers start without importing Numba.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from dalilite.plugin.pytorch import for_pipelines
+
+    return getattr(for_pipelines, name)
+
+
+if not TYPE_CHECKING:  # A type checker would take any name for known.
+    __getattr__ = _load
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

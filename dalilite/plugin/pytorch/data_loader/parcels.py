@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dalilite.plugin.pytorch.shared_blocks import SMALLEST_SHARED, BlockPool, Borrower, Loan
+from .shared_blocks import SMALLEST_SHARED, BlockPool, Borrower, Loan
 
 Parcel = tuple[bytes | Loan, list[Loan], list[int]]
 """The pickle, its large buffers, and the numbers of the blocks that the worker has forgotten."""

@@ -9,9 +9,10 @@ from torch.utils.data import IterableDataset, default_collate, default_convert
 
 from dalilite._engine.batches.memory import Recycler
 from dalilite.plugin.pytorch import accelerating
-from dalilite.plugin.pytorch.known_datasets import is_known, kind_of, leaves_of
-from dalilite.plugin.pytorch.torch_internals import InProcessIterator, WorkersIterator
-from dalilite.plugin.pytorch.workers import WorkerContext
+
+from .known_datasets import is_known, kind_of, leaves_of
+from .torch_internals import InProcessIterator, WorkersIterator
+from .workers import WorkerContext
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -31,11 +32,11 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
     @property
     def timeout(self) -> float:
         """As given. It also has Accelerate rebuild this loader as one of ours."""
-        return accelerating.marked(vars(self)["timeout"], DataLoader)
+        return accelerating.marked(self.__dict__["timeout"], DataLoader)
 
     @timeout.setter
     def timeout(self, seconds: float) -> None:
-        vars(self)["timeout"] = seconds  # Lightning finds a loader's arguments there.
+        self.__dict__["timeout"] = seconds  # Lightning finds a loader's arguments there.
 
     @property
     def _is_known(self) -> bool:
@@ -44,8 +45,8 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
     def _get_iterator(self) -> Any:
         if self._is_known:
             # Only these datasets need Numba, which takes a while to import in each spawned worker.
-            from dalilite.plugin.pytorch.fetching import routes_of
-            from dalilite.plugin.pytorch.threads import InProcessKnownIterator, ThreadsIterator
+            from .fetching import routes_of
+            from .threads import InProcessKnownIterator, ThreadsIterator
 
             memory = _MEMORIES.setdefault(self, Recycler())
             if not self.num_workers:
@@ -68,7 +69,7 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
         Python there would compete with the training loop for the GIL and for the global random
         generators, and would get no `get_worker_info`.
         """
-        from dalilite.plugin.pytorch.fetching import routes_of
+        from .fetching import routes_of
 
         names: list[str] = []
         for route in routes_of(self.dataset).values():

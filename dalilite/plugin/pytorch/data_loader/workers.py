@@ -15,10 +15,10 @@ from typing import Any
 
 import torch
 
-from dalilite.plugin.pytorch import parcels, torch_internals
-from dalilite.plugin.pytorch.known_datasets import is_known
-from dalilite.plugin.pytorch.queues import DirectQueue
-from dalilite.plugin.pytorch.shared_blocks import SMALLEST_SHARED, BlockPool, Borrower
+from . import parcels, torch_internals
+from .known_datasets import is_known
+from .queues import DirectQueue
+from .shared_blocks import SMALLEST_SHARED, BlockPool, Borrower
 
 _SPARE_PATIENCE = 16
 """A block is kept for so many of its worker's batches, on top of those that are prefetched."""
@@ -72,7 +72,7 @@ def _known_fetcher(pool: BlockPool, dataset: Any, is_batched: bool, collate_fn: 
     """Called after `worker_init_fn`, which may have changed the dataset or the seed."""
     if not is_known(dataset):
         return None
-    from dalilite.plugin.pytorch.fetching import Fetcher, SerialFetcher, positions
+    from .fetching import Fetcher, SerialFetcher, positions
 
     # A persistent worker makes a fetcher for each epoch, and its random draws must go on.
     seed = torch.initial_seed() | (next(_epochs) << 64)

@@ -25,9 +25,10 @@ from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution import eager
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
-from dalilite.plugin.pytorch.image_graphs import Graph, Route, route_for
-from dalilite.plugin.pytorch.known_datasets import Images, kind_of, leaves_of, parts_of
 from dalilite.plugin.pytorch.pool_jobs import map_on_pool
+
+from .image_graphs import Graph, Route, route_for
+from .known_datasets import Images, kind_of, leaves_of, parts_of
 
 _POSITION_BITS = 62
 

@@ -25,7 +25,8 @@ from dalilite.compiling._inputs import form_of_node, held_in
 from dalilite.compiling._picture import TENSORS, Holder, Untranslatable
 from dalilite.compiling._steps import TRANSLATIONS, flattened, name_of, translated
 from dalilite.compiling._transform import CompiledTransform
-from dalilite.plugin.pytorch.known_datasets import Images
+
+from .known_datasets import Images
 
 
 @dataclass(eq=False)

@@ -22,9 +22,10 @@ from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite.plugin.pytorch.cuda import current_gpu, pinned
-from dalilite.plugin.pytorch.fetching import Fetcher, Prepared, SerialFetcher, positions
 from dalilite.plugin.pytorch.pool_jobs import map_on_pool
-from dalilite.plugin.pytorch.torch_internals import BaseIterator, InProcessIterator, pin_batch
+
+from .fetching import Fetcher, Prepared, SerialFetcher, positions
+from .torch_internals import BaseIterator, InProcessIterator, pin_batch
 
 
 class InProcessKnownIterator(InProcessIterator):
