@@ -51,7 +51,7 @@ class _Stored(PlannedAudio):
                     Output(output.dtype),
                     reads={"recording": recording},
                     writes={"target": output},
-                    scratch=recording.field("scratch"),
+                    scratch=recording.field("scratch") if own_kind == FLAC else pcm.SCRATCH_BYTES,
                     nanoseconds=nanoseconds,
                     per=values,
                     grain=_FRAMES_IN_A_PART,

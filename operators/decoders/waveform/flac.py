@@ -19,7 +19,6 @@ from dalilite._jit import (
     inlined,
     pool_kernel,
 )
-from dalilite._jit.integers import Integers
 from dalilite._jit.machine import clear, local, pointer, record_at, take_scratch
 from dalilite._jit.vector import any_set, where, zeros
 
@@ -27,7 +26,7 @@ from .emit import Output, emit
 from .flac_search import NOT_FOUND, locate
 from .frames import LEFT_SIDE, MID_SIDE, SIDE_RIGHT, crc16, frame_header, longest_frame
 from .prediction import PREDICTOR_WORDS, TILE, WASTED_BITS, predict
-from .reader import bytes_at, close_reader, new_reader, open_reader
+from .reader import BUFFER_BYTES, bytes_at, close_reader, new_reader, open_reader
 from .record import DECLINED, DECODING_FIELDS, recording_at
 from .subframes import INVALID, Bits, read_subframe
 
@@ -42,17 +41,16 @@ _FOOTER_BYTES = 2
 _LINE_WORDS = 16
 
 
-def _plane_stride(max_block: Integers) -> Integers:
+@inlined
+def _plane_stride(stream: Record) -> int:
     # Whole tiles, and a cache line more, so that a strip's planes do not compete for one cache set.
-    return align_up(max_block, TILE) + _LINE_WORDS
+    return align_up(stream.max_block, TILE) + _LINE_WORDS
 
 
-_compiled_plane_stride = inlined(_plane_stride)
-
-
-def scratch_bytes(max_block: Integers) -> Integers:
-    """What `decode` takes for a file in memory."""
-    return 4 * LANES * _plane_stride(max_block) + 64
+@inlined
+def scratch_bytes(stream: Record) -> int:
+    """What `decode` takes."""
+    return BUFFER_BYTES * stream.is_on_disk + 4 * LANES * _plane_stride(stream) + 64
 
 
 @inlined
@@ -142,7 +140,7 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
     free = open_reader(reader, stream, thread.scratch)
     channels = stream.channels
     target_channels = 1 if job.downmix else channels
-    stride = _compiled_plane_stride(stream.max_block)
+    stride = _plane_stride(stream)
     planes, _ = take_scratch(free, np.int32, LANES * stride)
     predictors = local(np.int32, PREDICTOR_WORDS)
     blocks = local(np.uint8, _STRIP_BLOCK_BYTES)

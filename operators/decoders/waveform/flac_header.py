@@ -4,10 +4,11 @@ import numpy as np
 
 from dalilite._jit import JobRecord, Record, Thread, inlined, kernel, pool_kernel
 
+from .flac import scratch_bytes
 from .flac_search import UNCHECKED, is_regular
 from .integers import big, uint32
 from .reader import bytes_at, close_reader, new_reader, open_reader
-from .record import FIELDS, FLAC, OTHER
+from .record import FIELDS, FLAC, OTHER, conclude
 from .streams import ID3_HEADER_BYTES
 
 LENGTH_OFFSET = 21
@@ -117,5 +118,6 @@ def read_flac_header(recording: JobRecord, thread: Thread, variant: None) -> int
     kind = _read_metadata(reader, recording)
     if kind == FLAC and recording.scrutiny != UNCHECKED:
         recording.is_irregular = not is_regular(reader, recording)
-    recording.kind = kind if close_reader(reader) else OTHER
+    recording.scratch = scratch_bytes(recording)
+    conclude(recording, kind if close_reader(reader) else OTHER)
     return 0

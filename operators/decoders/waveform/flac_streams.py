@@ -132,7 +132,7 @@ def decode_start(headers: Array, content: Array, frames: int, dtype: np.dtype[An
     jobs = flac.decode.jobs(
         1, recording=address_of(headers), target=address_of(values), stop=frames
     )
-    scratch = flac.scratch_bytes(header["max_block"])
+    scratch = header["scratch"]
     call = KernelCall(flac.decode, jobs, Output(dtype), scratch, holds=(headers, content, values))
     work = KernelWork(call, cost=np.ones(1), nanoseconds=3 * values.size)
     work.run_here()

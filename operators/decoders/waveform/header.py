@@ -39,14 +39,14 @@ def read_headers(files: Batch, is_on_disk: Array | bool, is_partial: bool) -> Se
     else:
         seems_flac = files[0][:4].tobytes() == b"fLaC"
     parsers = [read_flac_header, read_wav_header]
-    rows = None
+    rows: Array | None = None
     for parser in parsers if seems_flac else reversed(parsers):
         nanoseconds = _NANOSECONDS_PER_FILE * len(files) + _NANOSECONDS_PER_OPENING * opened
         if parser is read_flac_header and not is_partial:
             nanoseconds += int(_NANOSECONDS_PER_SEARCHED_BYTE * files.total)
         call = KernelCall(parser, records, scratch=scratch, holds=(files,))
         yield KernelWork(call, cost=files.sizes, nanoseconds=nanoseconds, rows=rows, ahead=True)
-        if not len(rows := np.flatnonzero(records["kind"] == OTHER)):
+        if not len(rows := (records["kind"] == OTHER).nonzero()[0]):
             break
     return records
 

@@ -19,9 +19,8 @@ from dalilite._engine.stages.context import OpContext
 from ...audio.resample import MAX_VALUES, lobes_for
 from .. import whole
 from ..files import path_in
-from . import flac, pcm, sndfile
+from . import sndfile
 from .header import read_headers
-from .reader import BUFFER_BYTES
 from .record import OTHER, PCM, RECORDING
 
 _FLOAT = np.dtype(np.float32)
@@ -93,8 +92,6 @@ class Recordings:
         records["is_resampled"] = records["new_rate"] != records["own_rate"]
         is_changed = is_mixed | records["is_resampled"]
         records["needs_floats"] = is_changed | records["is_float"]
-        own_scratch = np.maximum(flac.scratch_bytes(records["max_block"]), pcm.SCRATCH_BYTES)
-        records["scratch"] = own_scratch + BUFFER_BYTES * records["is_on_disk"]
         words = Batch.of(records.view(np.int64).reshape(len(records), records.itemsize // 8))
 
         needs_work = is_changed | records["is_on_disk"] | (records["kind"] != PCM)
@@ -142,12 +139,15 @@ def inspect(
     """
     records = yield from read_headers(files, is_on_disk, is_partial)
     recordings = Recordings(records, [files.owner])
-    _choose_clips(context, records, wanted, segments)
+    if wanted.downmix:
+        records["shape"][:, 1] = 1
+    if segments is not None:
+        _choose_segments(context, records, segments)
     asked = reals(context, "sample_rate", wanted.sample_rate, 1)[:, 0]
-    if len(others := np.flatnonzero(records["kind"] == OTHER)):
+    if np.count_nonzero(records["is_doubtful"]) and len(others := _judge(context, records)):
         yield from _ask_libsndfile(context, recordings, others, files, wanted, asked, segments)
     records["new_rate"] = np.where(asked > 0, asked, records["own_rate"])
-    if len(rows := np.flatnonzero(records["new_rate"] != records["own_rate"])):
+    if len(rows := (records["new_rate"] != records["own_rate"]).nonzero()[0]):
         resampled = records[rows]
         rates = (resampled[name].astype(np.float64) for name in ("own_rate", "new_rate"))
         values = resampled["shape"].prod(axis=1)
@@ -155,31 +155,32 @@ def inspect(
     return recordings
 
 
-def _choose_clips(
-    context: OpContext, records: Array, wanted: Wanted, segments: Sequence[sndfile.Segment] | None
+def _choose_segments(
+    context: OpContext, records: Array, segments: Sequence[sndfile.Segment]
 ) -> None:
-    """For the files that seem to be ours: find the clips, and judge what the headers claim."""
-    kinds, lengths = records["kind"], records["shape"][:, 0]
-    lengths[:] = records["frames"]
-    records["shape"][:, 1] = 1 if wanted.downmix else records["channels"]
-    records["own_rate"] = records["rate"]
-    if segments is not None:
-        kinds[records["is_irregular"] != 0] = OTHER  # Their lengths cannot be relied on.
-        errors = {}
-        totals, rates = lengths.tolist(), records["rate"].tolist()
-        for row in np.flatnonzero(kinds != OTHER).tolist():
-            try:
-                records["first"][row], lengths[row] = segments[row].frames(totals[row], rates[row])
-            except ValueError as error:
-                errors[row] = error
-        context.reject(errors)
+    """Narrow the clips of the files that are ours."""
+    records["kind"][records["is_irregular"] != 0] = OTHER  # Their lengths cannot be relied on.
+    firsts, lengths = records["first"], records["shape"][:, 0]
+    totals, rates = lengths.tolist(), records["rate"].tolist()
+    errors = {}
+    for row in np.flatnonzero(records["kind"] != OTHER).tolist():
+        try:
+            firsts[row], lengths[row] = segments[row].frames(totals[row], rates[row])
+        except ValueError as error:
+            errors[row] = error
+    context.reject(errors)
+
+
+def _judge(context: OpContext, records: Array) -> Array:
+    """Reject the clips that cannot be what their headers claim. Returns the rows for libsndfile."""
     # All other files are judged when they are surveyed, which takes nothing on a header's word.
-    is_ours = kinds != OTHER
-    values = lengths * records["channels"] * is_ours
+    is_ours = records["kind"] != OTHER
+    values = records["shape"][:, 0] * records["channels"] * is_ours
     claims = whole.Claim(values=values, sample_rate=records["rate"] * is_ours)
     context.reject(whole.refusals(claims, records["size"]))
     is_incredible = values > whole.credible_audio_values(records["size"])
-    kinds[is_incredible | (records["is_irregular"] != 0)] = OTHER
+    records["kind"][is_incredible | (records["is_irregular"] != 0)] = OTHER
+    return np.flatnonzero(records["kind"] == OTHER)
 
 
 def _ask_libsndfile(

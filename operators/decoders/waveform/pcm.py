@@ -20,13 +20,13 @@ from dalilite._jit.machine import copy, pointer, take_scratch
 from dalilite._jit.vector import deinterleave, shuffle
 
 from .emit import Output, emit
-from .reader import bytes_at, close_reader, new_reader, open_reader
+from .reader import BUFFER_BYTES, bytes_at, close_reader, new_reader, open_reader
 from .record import DECLINED, DECODING_FIELDS, recording_at
 
 _TILE = 4096
 """How many values are widened to int32 at once."""
 
-SCRATCH_BYTES = 2 * 4 * (_TILE + 2 * LANES) + 128
+SCRATCH_BYTES = BUFFER_BYTES + 2 * 4 * (_TILE + 2 * LANES) + 128
 
 
 @fragment

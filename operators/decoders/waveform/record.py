@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from dalilite._jit import ADDRESS
+from dalilite._jit import ADDRESS, Record, inlined
 from dalilite._jit.machine import record_at
+
+from .. import whole
 
 OTHER, PCM, FLAC = range(3)
 """Who decodes a file: libsndfile, or one of our two decoders."""
@@ -26,17 +28,19 @@ FIELDS = [
     ("start", "i8"),
     ("end", "i8"),
     ("least_bytes", "i8"),  # As in `whole.Claim`.
-    ("scratch", "i8"),  # The bytes that its decoder takes.
+    ("is_doubtful", "i8"),  # Whether Python must look at it before a decoder of ours may.
     # For WAV: the codec's tag; and where the writer left the length out, that field's offset.
     ("tag", "i8"),
     ("size_field", "i8"),
     # For FLAC: the frames in the largest block; whether all but the last have as many; how the
-    # first FLAC frame codes the rate; and whether the frames differ from what the header says.
+    # first FLAC frame codes the rate; whether the frames differ from what the header says; and the
+    # bytes of scratch that the decoder takes.
     ("max_block", "i8"),
     ("has_fixed_blocks", "i8"),
     ("rate_code", "i8"),
     ("is_irregular", "i8"),
-    # What `inspection` adds: the clip that is wanted of the file, and how it is made.
+    ("scratch", "i8"),
+    # The clip that is wanted of the file, and how it is made. `inspection` has the last word.
     ("first", "i8"),
     ("shape", "i8", (2,)),
     ("own_rate", "f4"),
@@ -46,6 +50,23 @@ FIELDS = [
 ]
 RECORDING = np.dtype(FIELDS, align=True)
 recording_at = record_at(RECORDING)
+
+_credible_values = inlined(whole.credible_audio_values)
+
+
+@inlined
+def conclude(recording: Record, kind: int) -> None:
+    """What each parser ends with. The clip is taken to be the whole file, as it is."""
+    recording.kind = kind
+    recording.shape[0] = recording.frames
+    recording.shape[1] = recording.channels
+    recording.own_rate = recording.rate
+    size, values = recording.size, recording.frames * recording.channels
+    is_suspect = whole.rules_out(size, 0, 0, values, recording.rate) or values > _credible_values(
+        size
+    )
+    recording.is_doubtful = kind == OTHER or recording.is_irregular != 0 or is_suspect
+
 
 DECODING_FIELDS = [
     ("recording", ADDRESS),

@@ -6,7 +6,7 @@ from dalilite._jit import BytePtr, JobRecord, Record, Thread, inlined, kernel, p
 
 from .integers import big, little, uint32
 from .reader import bytes_at, close_reader, new_reader, open_reader
-from .record import FIELDS, OTHER, PCM
+from .record import FIELDS, OTHER, PCM, conclude
 
 MPEG_TAGS = 0x50, 0x55
 """The format tags of WAV files that hold MPEG frames."""
@@ -145,5 +145,5 @@ def read_wav_header(recording: JobRecord, thread: Thread, variant: None) -> int:
     if recording.is_on_disk:
         recording.size = reader.size
     kind = _read_chunks(reader, recording)
-    recording.kind = kind if close_reader(reader) else OTHER
+    conclude(recording, kind if close_reader(reader) else OTHER)
     return 0
