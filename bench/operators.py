@@ -29,6 +29,7 @@ _OURS_ALONE = (
     "cutmix",
     "decoders.mask",
     "decoders.text",
+    "kaldi_fbank",
     "mixup",
     "nn.",
     "random_iou_crop",

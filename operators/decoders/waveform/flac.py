@@ -17,6 +17,7 @@ from dalilite._jit import (
     align_up,
     fragment,
     inlined,
+    linked_kernel,
     pool_kernel,
 )
 from dalilite._jit.machine import clear, local, pointer, record_at, take_scratch
@@ -30,8 +31,8 @@ from .reader import BUFFER_BYTES, bytes_at, close_reader, new_reader, open_reade
 from .record import DECLINED, DECODING_FIELDS, recording_at
 from .subframes import INVALID, Bits, read_subframe
 
-_BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("assignment", "i8")])
-"""What is kept of a FLAC frame's header until its strip is predicted."""
+_BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("assignment", "i8"), ("size", "i8")])
+"""What is kept of a FLAC frame until its strip is predicted. `size` is in bytes, or `INVALID`."""
 
 _BLOCK_BYTES = _BLOCK.itemsize
 _STRIP_BLOCK_BYTES = LANES * _BLOCK_BYTES
@@ -53,19 +54,16 @@ def scratch_bytes(stream: Record) -> int:
     return BUFFER_BYTES * stream.is_on_disk + 4 * LANES * _plane_stride(stream) + 64
 
 
-@inlined
+@linked_kernel
 def _read_frame(
     stream: Record, bits: Bits, planes: Ptr, stride: int, predictors: Ptr, block: Record
-) -> int:
-    """Read a FLAC frame into one plane and one predictor's lane for each channel.
-
-    Returns:
-        Its size in bytes, or `INVALID`.
-    """
+) -> None:
+    """Read a FLAC frame into `block`, and into a plane and a predictor's lane for each channel."""
+    block.size = INVALID
     data, available = bits
     header_size, block.first, block.count, block.assignment = frame_header(stream, data, available)
     if not header_size:
-        return INVALID
+        return
     position = 8 * header_size
     for channel in range(stream.channels):
         # The difference of two channels takes one bit more (4.2).
@@ -75,13 +73,13 @@ def _read_frame(
         depth = stream.bits + is_side
         position = read_subframe(bits, position, plane, block.count, depth, predictors + channel)
         if not 0 <= position <= 8 * (available - _FOOTER_BYTES):
-            return INVALID
+            return
     # Zeros fill the last byte, and the checksum follows (9.3).
     padding_bits = -position % 8
     body_size = (position + padding_bits) // 8
-    if data[body_size - 1] & ((1 << padding_bits) - 1) or crc16(data, body_size + _FOOTER_BYTES):
-        return INVALID
-    return body_size + _FOOTER_BYTES
+    padding = data[body_size - 1] & ((1 << padding_bits) - 1)
+    if padding == 0 and crc16(data, body_size + _FOOTER_BYTES) == 0:
+        block.size = body_size + _FOOTER_BYTES
 
 
 @fragment
@@ -108,9 +106,9 @@ def _excess_bits(plane: Pointer, depth: Value) -> Value:
     return values ^ ((values << (32 - depth)) >> (32 - depth))
 
 
-@inlined
-def _finish_block(stream: Record, planes: Ptr, stride: int, predictors: Ptr, block: Record) -> bool:
-    """Undo a predicted block's wasted bits and stereo coding. False if a value is out of range."""
+@linked_kernel
+def _finish_block(stream: Record, planes: Ptr, stride: int, predictors: Ptr, block: Record) -> None:
+    """Undo a predicted block's wasted bits and stereo coding. It is invalid if values overflow."""
     count = block.count
     for channel in range(stream.channels):
         plane = planes + channel * stride
@@ -127,7 +125,8 @@ def _finish_block(stream: Record, planes: Ptr, stride: int, predictors: Ptr, blo
     for channel in range(stream.channels):
         for index in range(0, count, LANES):
             excess |= _excess_bits(planes + channel * stride + index, depth)
-    return not any_set(excess)
+    if any_set(excess):
+        block.size = INVALID
 
 
 @pool_kernel(*DECODING_FIELDS)
@@ -161,9 +160,9 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
             bits = data, min(reader.window_stop, stream.end) - position
             block = _block_at(blocks + lanes * _BLOCK_BYTES)
             own_planes = planes + lanes * stride
-            size = _read_frame(stream, bits, own_planes, stride, predictors + lanes, block)
-            is_valid = size != INVALID and block.first == next_frame
-            position += size
+            _read_frame(stream, bits, own_planes, stride, predictors + lanes, block)
+            is_valid = block.size != INVALID and block.first == next_frame
+            position += block.size
             next_frame += block.count
             lanes += channels
             longest_block = max(longest_block, block.count)
@@ -175,7 +174,8 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
         for lane in range(0, lanes, channels):
             block = _block_at(blocks + lane * _BLOCK_BYTES)
             own_planes = planes + lane * stride
-            is_valid &= _finish_block(stream, own_planes, stride, predictors + lane, block)
+            _finish_block(stream, own_planes, stride, predictors + lane, block)
+            is_valid &= block.size != INVALID
             start = max(block.first, job.start)
             count = min(block.first + block.count, job.stop) - start
             target = (

@@ -1,6 +1,7 @@
 """Reading a batch of files, or of parts of files."""
 
 import functools
+import os
 from typing import NamedTuple
 
 import numpy as np
