@@ -144,6 +144,7 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
     predictors = local(np.int32, PREDICTOR_WORDS)
     blocks = local(np.uint8, _STRIP_BLOCK_BYTES)
     longest = min(longest_frame(stream), reader.capacity)
+    deepest = stream.bits + 1 if channels == 2 else stream.bits  # A side channel's.
     bytes_per_frame = (stream.end - stream.start) / stream.frames
 
     position, next_frame = NOT_FOUND, 0
@@ -169,7 +170,7 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
         if not is_valid:
             break
 
-        predict(planes, stride, longest_block, predictors)
+        predict(planes, stride, longest_block, predictors, deepest)
 
         for lane in range(0, lanes, channels):
             block = _block_at(blocks + lane * _BLOCK_BYTES)

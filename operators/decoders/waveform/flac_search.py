@@ -96,9 +96,15 @@ def _find_last(reader: Record, stream: Record) -> tuple[int, int]:
     size = min(longest_frame(stream), stream.end - stream.start, reader.capacity)
     tail = bytes_at(reader, stream.end - size, size)
     checksums = 0
-    for offset in range(size - 1, -1, -1):
-        if tail[offset] != SYNC >> 8:
+    offset = size - 1
+    while offset > 0:
+        if (
+            offset >= _VECTOR_BYTES
+            and _bytes_before_sync(tail + offset - _VECTOR_BYTES) == _VECTOR_BYTES
+        ):
+            offset -= _VECTOR_BYTES
             continue
+        offset -= 1
         header_size, first, count, _ = frame_header(stream, tail + offset, size - offset)
         if header_size and checksums < _MOST_CHECKSUMS:
             checksums += 1

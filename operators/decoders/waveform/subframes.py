@@ -9,6 +9,7 @@ import numpy as np
 
 from dalilite._jit import LANES, Pointer, Ptr, Value, fragment, inlined, kernel
 from dalilite._jit.machine import pointer, unlikely
+from dalilite._jit.values import constant
 from dalilite._jit.vector import leading_zeros, minimum, swap_bytes, where
 
 from ..bits import after, top
@@ -30,8 +31,12 @@ _FIXED_COEFFICIENTS = np.array(
 """By order (9.2.5)."""
 
 _FORBIDDEN_PRECISION = 16
-_SHORT_CODE = 28
-"""After a Rice code this long, a peeked window still holds all of the next such code."""
+
+_PEEKED_BITS = 57
+"""At least so many bits of a peeked window are right."""
+
+_LARGEST_GROUPED_PARAMETER = 24
+"""Up to this Rice parameter, the value of any code that fits a window fits 31 bits."""
 
 
 @fragment
@@ -75,32 +80,73 @@ def _read_verbatim(bits: Bits, position: int, target: Ptr, count: int, width: in
     return position + count * width
 
 
+@fragment
+def _full_window(bits: list[Any], position: Value) -> Value:
+    """As `_peek`, but with all 64 bits right."""
+    return (_peek(bits, position) >> 32 << 32) | top(
+        _peek(bits, position + 32), constant(32, np.int64)
+    )
+
+
+@fragment
+def _unfolded(folded: Value) -> Value:
+    """Odd numbers stand for negative ones."""
+    return (folded >> 1) ^ (0 - (folded & 1))
+
+
+@fragment
+def _read_group(
+    target: Pointer, window: Value, parameter: Value, count: int
+) -> tuple[Value, Value]:
+    """Read `count` Rice codes, which are wrong unless they fit. Returns `count` and their bits."""
+    used = (parameter + 1) * count
+    for index in range(count):
+        quotient = leading_zeros(window)
+        # The 1 is taken along with the remainder, and the sum takes it back.
+        marked_remainder = top(after(window, quotient), parameter + 1)
+        target[index] = _unfolded(marked_remainder + ((quotient - 1) << parameter))
+        window = after(
+            after(window, parameter + 1), quotient
+        )  # The first shift waits for no count.
+        used = used + quotient
+    return constant(count, np.int64), used
+
+
 @kernel
 def _read_rice(bits: Bits, position: int, target: Ptr, count: int, parameter: int) -> int:
     """Read Rice codes (9.2.7.2), and return the position after them; past the end if one is bad.
 
-    A code is its quotient in unary, as zeros and a 1, and then `parameter` bits of remainder.
+    A code is its quotient in unary, as zeros and a 1, and then `parameter` bits of remainder. Each
+    code's length decides where the next one starts, so that chain must be short. Therefore a group
+    of codes is shifted out of one window, while the bits that follow the window are being loaded.
     """
-    # The next code's length decides where the one after it starts. `upcoming` begins with the same
-    # bits as `window`, but is shifted out of the previous one, so that chain waits for no load.
-    upcoming = _peek(bits, position)
-    for index in range(count):
-        window = _peek(bits, position)
-        quotient = leading_zeros(upcoming)
-        length = quotient + 1 + parameter
-        if unlikely(length > _SHORT_CODE):
-            quotient = _unary(bits, position)
-            length = quotient + 1 + parameter
-            folded = (quotient << parameter) | _unsigned(bits, position + quotient + 1, parameter)
-            if folded >> 32 or position + length > _end_of(bits):
-                return _end_of(bits) + 1
-            upcoming = _peek(bits, position + length)
+    window = _full_window(bits, position)
+    index = 0
+    while index < count:
+        following = _peek(bits, position + 64)
+        # A group is as large as fits a window with usual quotients.
+        left = count - index
+        if parameter <= 10 and left >= 4:
+            group, used = _read_group(target + index, window, parameter, 4)
+        elif parameter <= 15 and left >= 3:
+            group, used = _read_group(target + index, window, parameter, 3)
+        elif left >= 2:
+            group, used = _read_group(target + index, window, parameter, 2)
         else:
-            # The bits that are taken include the 1 before the remainder, which the sum takes back.
-            folded = top(window, length) + ((quotient - 1) << parameter)
-            upcoming = after(window, length)
-        target[index] = (folded >> 1) ^ -(folded & 1)  # Odd numbers stand for negative ones.
-        position += length
+            group, used = _read_group(target + index, window, parameter, 1)
+        if unlikely(used > _PEEKED_BITS or parameter > _LARGEST_GROUPED_PARAMETER):
+            quotient = _unary(bits, position)
+            folded = (quotient << parameter) | _unsigned(bits, position + quotient + 1, parameter)
+            position += quotient + 1 + parameter
+            if folded >> 32 or position > _end_of(bits):
+                return _end_of(bits) + 1
+            target[index] = _unfolded(folded)
+            window = _full_window(bits, position)
+            index += 1
+        else:
+            window = after(window, used) | top(following, used)
+            position += used
+            index += group
     return position
 
 
