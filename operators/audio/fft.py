@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._jit import LANES, Address, FloatPtr, Pointer, Value, fragment, inlined, kernel
+from dalilite._jit import LANES, Address, FloatPtr, Pointer, Ptr, Value, fragment, inlined, kernel
 from dalilite._jit.machine import address, copy, pointer
 from dalilite._jit.vector import intrinsic, multiply_add, store, zeros
 
@@ -26,6 +26,8 @@ _RADICES = 8, 4, 2, 5, 3
 
 _ELEMENT = 2 * LANES
 """The floats in a complex element: a vector of real parts, and then one of imaginary parts."""
+
+_CACHED_ELEMENTS = (32 << 10) // (4 * _ELEMENT)
 
 
 class _Complex(NamedTuple):
@@ -170,6 +172,27 @@ def _take_square_root(values: Pointer) -> None:
 
 
 @kernel
+def _passes(strip: FloatPtr, size: int, span: int, longest: int, words: Ptr) -> tuple[int, Ptr]:
+    """Split transforms until they are at most `longest`. Returns their span, and the plan's rest."""
+    while span > longest:
+        radix = words[0]
+        twiddles = pointer(words + 1, np.float32)
+        if radix == 8:
+            _pass8(strip, size, span, twiddles)
+        elif radix == 4:
+            _pass4(strip, size, span, twiddles)
+        elif radix == 2:
+            _pass2(strip, size, span, twiddles)
+        elif radix == 5:
+            _pass5(strip, size, span, twiddles)
+        else:
+            _pass3(strip, size, span, twiddles)
+        span //= radix
+        words += 1 + 2 * (radix - 1) * span
+    return span, words
+
+
+@kernel
 def spectrum(bins: FloatPtr, strip: FloatPtr, size: int, plan: Address, power: int) -> None:
     """Transform a strip of `size` real columns, destroying it, to ``size // 2 + 1`` bins.
 
@@ -179,22 +202,11 @@ def spectrum(bins: FloatPtr, strip: FloatPtr, size: int, plan: Address, power: i
     half = size // 2
     span = pointer(plan, np.int32)[0]
     words = pointer(plan, np.int32) + 1
-    while span > 1:
-        radix = words[0]
-        twiddles = pointer(words + 1, np.float32)
-        if radix == 8:
-            _pass8(strip, half, span, twiddles)
-        elif radix == 4:
-            _pass4(strip, half, span, twiddles)
-        elif radix == 2:
-            _pass2(strip, half, span, twiddles)
-        elif radix == 5:
-            _pass5(strip, half, span, twiddles)
-        else:
-            _pass3(strip, half, span, twiddles)
-        span //= radix
-        words += 1 + 2 * (radix - 1) * span
+    # Once the transforms fit the first cache, each gets all its other passes before the next one.
+    span, words = _passes(strip, half, span, np.int64(_CACHED_ELEMENTS), words)
     places = words
+    for first in range(0, half, span):
+        _, places = _passes(strip + first * _ELEMENT, span, span, np.int64(1), words)
     roots = pointer(places + half + 1, np.float32)
     for k in range(half // 2 + 1):
         pair = strip + places[k] * _ELEMENT, strip + places[half - k] * _ELEMENT

@@ -1,4 +1,5 @@
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
+import dalilite
 from dalilite import fn, types
+from dalilite._engine.rows.program import Program
 from dalilite.tensors import TensorCPU
 from tests.helpers.guards import guarded
-from tests.helpers.sounds import tone
+from tests.helpers.sounds import tone, write
 from tests.helpers.support import noise, run, samples
 
 pytestmark = pytest.mark.usefixtures("guard_pages")
@@ -204,3 +207,30 @@ def test_memory_is_in_proportion_to_a_long_signal():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones(40, np.float32))
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "OGG"])
+def test_the_speech_recipe_is_one_program_from_bytes_or_a_path(tmp_path, kind):
+    def recipe(audio):
+        audio = fn.preemphasis_filter(fn.slice(audio, *fn.nonsilent_region(audio), axes=[0]))
+        mel = fn.mel_filter_bank(fn.spectrogram(audio), nfilter=40, sample_rate=16000)
+        return fn.normalize(fn.to_decibels(mel), axes=[1])
+
+    content = write(np.pad(tone(20_000), [(9000, 9000), (0, 0)]), kind, rate=22050)
+    (tmp_path / "clip").write_bytes(content)
+    options = {"downmix": True, "sample_rate": 16000}
+    compiled = dalilite.compile(lambda file: recipe(fn.decoders.audio(file, **options)[0]))
+    step_by_step = recipe(fn.decoders.audio(content, **options)[0])
+    compiled(bytes(content))
+
+    for file in bytes(content), tmp_path / "clip":
+        with mock.patch.object(Program, "run", autospec=True, side_effect=Program.run) as runs:
+            np.testing.assert_array_equal(compiled(file), step_by_step, strict=True)
+        assert runs.call_count == 1
+
+
+def test_rows_may_have_more_sizes_than_a_program_lists_tables_for():
+    rows = [noise((size, 9), np.float32) for size in range(2, 150)]
+    (cepstra,) = run(lambda fn, x: fn.mfcc(x, normalize=True), rows)
+    for actual, values in zip(samples(cepstra), rows, strict=True):
+        assert_close(actual, scipy.fft.dct(values.astype(float), axis=0, norm="ortho")[:20])
