@@ -173,7 +173,7 @@ def _take_square_root(values: Pointer) -> None:
 
 @kernel
 def _passes(strip: FloatPtr, size: int, span: int, longest: int, words: Ptr) -> tuple[int, Ptr]:
-    """Split transforms until they are at most `longest`. Returns their span, and the plan's rest."""
+    """Split transforms down to at most `longest`. Returns their span, and the next words."""
     while span > longest:
         radix = words[0]
         twiddles = pointer(words + 1, np.float32)
