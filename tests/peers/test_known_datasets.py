@@ -79,12 +79,12 @@ DATASETS = {
 @pytest.mark.parametrize("name", DATASETS)
 def test_a_known_dataset_is_one_pipeline_with_pytorchs_batches(photos, name, workers, monkeypatch):
     dataset = DATASETS[name](photos)
-    assert_as_pytorch(dataset, "as one pipeline", shuffle=True, num_workers=workers)
+    assert_as_pytorch(dataset, "as one pipeline", batch_size=6, shuffle=True, num_workers=workers)
 
     monkeypatch.setattr(Image.Image, "resize", None)
     monkeypatch.setattr(transforms.functional, "to_tensor", None)
     monkeypatch.setattr(os, "fork", None)
-    assert len(list(DataLoader(dataset, 4, num_workers=workers))) == -(-len(dataset) // 4)
+    assert len(list(DataLoader(dataset, 6, num_workers=workers))) == -(-len(dataset) // 6)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +174,10 @@ def test_what_only_looks_known_runs_as_it_is(photos):
     raw = timm.data.ImageDataset(str(photos), load_bytes=True, transform=len)
     for dataset in WithIndex(photos, cropping()), Subset(grey, [0, 2]), raw:
         assert_as_pytorch(dataset, "dalilite.compile(transform)")
+
+
+def test_a_few_small_images_are_left_to_their_dataset():
+    assert_as_pytorch(mnist(augmenting()), "batch_size of 6", batch_size=2, num_workers=0)
 
 
 def test_changes_between_epochs_are_followed(folder):

@@ -10,12 +10,13 @@ from torch.utils.data import IterableDataset, default_collate, default_convert
 from dalilite._engine.batches.memory import Recycler
 from dalilite.plugin.pytorch import accelerating
 
-from .known_datasets import is_known, kind_of, leaves_of
+from .known_datasets import has_files, is_known, kind_of, leaves_of
 from .torch_internals import InProcessIterator, WorkersIterator
 from .workers import WorkerContext
 
 Sample = TypeVar("Sample", covariant=True)
 
+_FEWEST_SMALL_IMAGES = 6
 _MEMORIES = weakref.WeakKeyDictionary["DataLoader[Any]", Recycler]()
 """Each loader's buffers, kept from epoch to epoch. As an attribute, they would stop pickling."""
 
@@ -42,8 +43,15 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
     def _is_known(self) -> bool:
         return not isinstance(self.dataset, IterableDataset) and is_known(self.dataset)
 
+    @property
+    def _has_tiny_batches(self) -> bool:
+        """Whether, without workers, a known dataset's own code is faster than calling a graph."""
+        size = getattr(self.batch_sampler, "batch_size", _FEWEST_SMALL_IMAGES)
+        is_few = self.batch_sampler is None or (size is not None and size < _FEWEST_SMALL_IMAGES)
+        return is_few and not self.num_workers and not has_files(self.dataset)
+
     def _get_iterator(self) -> Any:
-        if self._is_known:
+        if self._is_known and not self._has_tiny_batches:
             # Only these datasets need Numba, which takes a while to import in each spawned worker.
             from .fetching import routes_of
             from .threads import InProcessKnownIterator, ThreadsIterator
@@ -100,6 +108,9 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
                 "dalilite.compile(transform), unless it does.",
                 *advice,
             ]
+        if self._has_tiny_batches:
+            larger = f"Faster: a batch_size of {_FEWEST_SMALL_IMAGES} or more."
+            return [f"Runs the dataset's own code on {place}.", larger, *advice]
         if not (names := self._users_code()):
             return [f"Runs as one pipeline on {f'{count} thread(s)' if count else place}.", *advice]
         return [

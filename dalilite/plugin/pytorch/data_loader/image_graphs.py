@@ -59,9 +59,9 @@ class Graph:
         if self.takes_paths:
             batch = Batch.borrow([np.frombuffer(os.fsencode(path), np.uint8) for path in images])
         elif isinstance(images, np.ndarray):
-            batch = Batch.of(images, "HWC")
+            batch = Batch.of(images, "CHW")
         else:
-            batch = Batch.borrow(images, "HWC")
+            batch = Batch.borrow(images, "CHW")
         names = Names([None] * len(images))
         result = yield from self.subgraph.run([batch], names, position, resources)
         output = result.outputs[0].batch
@@ -77,7 +77,9 @@ def _graph(pickled_steps: tuple[bytes, ...], channels: int | None, _: torch.dtyp
     """
     with recording_apart():
         images = parameter(CallSite("a DataLoader"))
-        source = fn.io.file.read(images) if channels is None else images
+        source = (
+            fn.io.file.read(images) if channels is None else fn.transpose(images, perm=[1, 2, 0])
+        )
         pictures = [form_of_node(channels).picture(source)]
         with suppress(Untranslatable):
             for step in map(pickle.loads, pickled_steps):

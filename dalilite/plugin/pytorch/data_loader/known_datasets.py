@@ -17,7 +17,7 @@ import torch
 from dalilite._engine.batches.arrays import Array
 
 Images = Sequence[Any] | Array
-"""The paths of files, or HWC uint8 pixels."""
+"""The paths of files, or CHW uint8 pixels."""
 
 _SUBSET = "torch.utils.data.dataset.Subset.__getitem__"
 _SUBSETS_BATCHES = "torch.utils.data.dataset.Subset.__getitems__"
@@ -83,8 +83,9 @@ def _has_rgb_pixels(cifar: Any) -> bool:
 
 
 def _read_cifar(cifar: Any, indices: list[int]) -> tuple[Images, list[Any]]:
+    planes = cifar.data.transpose(0, 3, 1, 2)  # That is how torchvision's array lies in memory.
     targets = cifar.targets
-    return cifar.data.take(indices, axis=0), [targets[index] for index in indices]
+    return planes[indices], [targets[index] for index in indices]
 
 
 def _has_grey_pixels(mnist: Any) -> bool:
@@ -94,8 +95,7 @@ def _has_grey_pixels(mnist: Any) -> bool:
 
 def _read_mnist(mnist: Any, indices: list[int]) -> tuple[Images, list[Any]]:
     targets = mnist.targets.numpy() if torch.is_tensor(mnist.targets) else mnist.targets
-    pixels = mnist.data.numpy().take(indices, axis=0)
-    return pixels[..., None], [int(targets[index]) for index in indices]
+    return mnist.data.numpy()[indices, None], [int(targets[index]) for index in indices]
 
 
 _KINDS = {
@@ -131,6 +131,11 @@ def leaves_of(dataset: Any) -> Iterator[Any]:
 def is_known(dataset: Any) -> bool:
     """Whether all leaves of a dataset are known."""
     return all(map(kind_of, leaves_of(dataset)))
+
+
+def has_files(dataset: Any) -> bool:
+    """Whether a known dataset reads any files, and has not only small images in memory."""
+    return any(kind and kind.channels is None for kind in map(kind_of, leaves_of(dataset)))
 
 
 class Part(NamedTuple):
