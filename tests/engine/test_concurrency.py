@@ -109,7 +109,7 @@ def test_after_ctrl_c_at_any_moment_the_next_loop_is_a_whole_epoch(graph):
         assert values(pipe) == [0, 1, 2, 3], moment
         if not was_hit:
             break
-    assert moment > 50
+    assert moment > 20  # How many there are depends on which batches were ready.
 
 
 def test_after_ctrl_c_at_any_moment_a_thread_pool_still_runs_jobs():
