@@ -14,8 +14,8 @@ from dalilite._jit.fragments import StaticType
 from dalilite._jit.linker import machine_code
 from dalilite._jit.numba_internals import (
     COMPILER_LOCK,
+    ONLY_FOR_KERNELS,
     OPTIONS,
-    WITHOUT_WRAPPERS,
     JobType,
     NumbaSignature,
 )
@@ -46,7 +46,7 @@ ADDRESS = np.dtype(np.int64, metadata={"is_address": True})
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Declare a function that pool kernels, row steps and other kernels call."""
-    return numba.njit(**OPTIONS, **WITHOUT_WRAPPERS)(function)
+    return numba.njit(**OPTIONS, **ONLY_FOR_KERNELS)(function)
 
 
 def inlined(function: Callable[..., Any], suffix: object = "") -> Callable[..., Any]:
@@ -55,7 +55,7 @@ def inlined(function: Callable[..., Any], suffix: object = "") -> Callable[..., 
     Closures of one function must each have their own `suffix`, since code is found by name.
     """
     function.__qualname__ += str(suffix)
-    return numba.njit(forceinline=True, **OPTIONS, **WITHOUT_WRAPPERS)(function)
+    return numba.njit(forceinline=True, **OPTIONS, **ONLY_FOR_KERNELS)(function)
 
 
 class PoolKernel:

@@ -7,17 +7,19 @@ of Numba breaks us, mend this file, and then raise the upper bound in pyproject.
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
@@ -39,7 +41,48 @@ IrValue: TypeAlias = Any
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 """For all compiled code: division by zero does not raise, and nothing can be allocated."""
 
-WITHOUT_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+class _CalleeLibrary(JITCodeLibrary):
+    """The IR of a function that only compiled code calls.
+
+    Each caller links a copy of that IR into its own code. Numba would generate machine code for the
+    function by itself too, which nothing runs.
+    """
+
+    is_inlined = False
+    """Whether it is always merged into its callers, and so is optimized only there."""
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout  # The module's passes do the rest.
+
+    def _optimize_final_module(self) -> None:
+        if not self.is_inlined:
+            super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Numba asks for this only to fill in a variable of that machine code."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _CalleeCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> CompileResult:
+        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.is_inlined = self.state.flags.forceinline
+        return super().compile_extra(function)
+
+
+ONLY_FOR_KERNELS = {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _CalleeCompiler,
+}
 """For a function that only compiled code calls. It then compiles faster."""
 
 COMPILER_LOCK = global_compiler_lock
@@ -184,7 +227,15 @@ class NativeFunction:
     @classmethod
     def compile(cls, function: Callable[..., Any], signature: NumbaSignature) -> NativeFunction:
         """Compile a Python function, with all the kernels that it calls."""
-        compiled = numba.cfunc(signature, **OPTIONS)(function)
+        # The compiler makes millions of objects, and collecting them as it goes takes a tenth of
+        # its time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            compiled = numba.cfunc(signature, **OPTIONS)(function)
+        finally:
+            if was_collecting:
+                gc.enable()
         return cls(compiled.native_name, compiled._library)
 
     @classmethod

@@ -22,8 +22,8 @@ from dalilite._jit.fingerprint import fingerprint
 from dalilite._jit.linker import machine_code
 from dalilite._jit.numba_internals import (
     COMPILER_LOCK,
+    ONLY_FOR_KERNELS,
     OPTIONS,
-    WITHOUT_WRAPPERS,
     Builder,
     Context,
     IrValue,
@@ -78,7 +78,7 @@ class RowStep:
         return self._address
 
     def _entry_point(self) -> tuple[Callable[..., int], NumbaSignature]:
-        checked = numba.njit(boundscheck=True, forceinline=True, **OPTIONS, **WITHOUT_WRAPPERS)
+        checked = numba.njit(boundscheck=True, forceinline=True, **OPTIONS, **ONLY_FOR_KERNELS)
         body = checked(self.function)
         unpack = _unpacker(self.parameters)
 
