@@ -156,6 +156,8 @@ class CropMirrorNormalizeOptions(CommonOptionsAndSeed, total=False):
 class CutmixOptions(CommonOptions, total=False):
     alpha: Float | None
     num_classes: Int | None
+    label_smoothing: Float | None
+    prob: Float | None
     seed: Int | None
 
 class DebayerOptions(CommonOptionsAndSeed, total=False):
@@ -458,6 +460,10 @@ class MFCCOptions(CommonOptionsAndSeed, total=False):
 class MixupOptions(CommonOptions, total=False):
     alpha: Float | None
     num_classes: Int | None
+    label_smoothing: Float | None
+    prob: Float | None
+    cutmix_alpha: Float | None
+    switch_prob: Float | None
     seed: Int | None
 
 class MultiPasteOptions(CommonOptionsAndSeed, total=False):

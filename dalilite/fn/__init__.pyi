@@ -364,6 +364,8 @@ def cutmix(
     *,
     alpha: Float | None = 1.0,
     num_classes: Int | None = None,
+    label_smoothing: Float | None = 0.0,
+    prob: Float | None = 1.0,
     seed: Int | None = -1,
     **kwargs: Unpack[CommonOptions],
 ) -> list[DataNode]: ...
@@ -750,6 +752,10 @@ def mixup(
     *,
     alpha: Float | None = 1.0,
     num_classes: Int | None = None,
+    label_smoothing: Float | None = 0.0,
+    prob: Float | None = 1.0,
+    cutmix_alpha: Float | None = None,
+    switch_prob: Float | None = None,
     seed: Int | None = -1,
     **kwargs: Unpack[CommonOptions],
 ) -> list[DataNode]: ...

@@ -1,7 +1,7 @@
 """Operators that move samples within a batch, or mix them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,10 +87,25 @@ def _permute(context: OpContext, data: Batch, *, indices: Option) -> Batch:
 _Combine = Callable[[OpContext, Batch, float], SetUp[tuple[Batch, float]]]
 
 
+class _Way(NamedTuple):
+    """One way to mix a batch, the `alpha` of its Beta distribution, and its probability."""
+
+    combine: _Combine
+    alpha: float
+    chance: float
+
+
 def _mixing(
-    combine: _Combine, inputs: tuple[DataNode, ...], seed: int, **options: Any
+    inputs: tuple[DataNode, ...], ways: list[_Way], classes: int | None, smoothing: float, seed: int
 ) -> list[DataNode]:
-    return Node(_mix, inputs, options | {"combine": combine}, 2, seed=seed, mixes=True).outputs()
+    options = {"ways": ways, "classes": classes, "smoothing": smoothing}
+    return Node(_mix, inputs, options, 2, seed=seed, mixes=True).outputs()
+
+
+def _require_shares(**options: float) -> None:
+    for name, value in options.items():
+        if not 0 <= value <= 1:
+            raise ValueError(f"expected {name} from 0 to 1, got {value}")
 
 
 @operator
@@ -101,6 +116,10 @@ def mixup(
     *,
     alpha: float = 1.0,
     num_classes: int | None = None,
+    label_smoothing: float = 0.0,
+    prob: float = 1.0,
+    cutmix_alpha: float | None = None,
+    switch_prob: float | None = None,
     seed: int = -1,
 ) -> list[DataNode]:
     """Blend each sample, and its label, with the one before it in the batch (Zhang et al., 2018).
@@ -110,11 +129,23 @@ def mixup(
         labels: A class for each, or a vector of probabilities.
         alpha: A sample keeps a share that is drawn once a batch, from Beta(alpha, alpha).
         num_classes: How many there are, if `labels` are classes.
+        label_smoothing: The share of each label that is spread evenly over all classes.
+        prob: The chance that a batch is mixed at all.
+        cutmix_alpha: If given, some batches get `cutmix` instead, with this as its `alpha`.
+        switch_prob: The chance of that, in a batch that is mixed; by default 0.5.
 
     Returns:
         The samples in their own type, and float32 probabilities.
     """
-    return _mixing(_blended, (data, labels), seed, alpha=alpha, classes=num_classes)
+    if cutmix_alpha is None and switch_prob is not None:
+        raise ValueError("expected cutmix_alpha with switch_prob")
+    switch_prob = 0.5 if switch_prob is None else switch_prob
+    _require_shares(label_smoothing=label_smoothing, prob=prob, switch_prob=switch_prob)
+    ways = [_Way(_blended, alpha, prob)]
+    if cutmix_alpha is not None:
+        switched = prob * switch_prob
+        ways = [_Way(_blended, alpha, prob - switched), _Way(_patched, cutmix_alpha, switched)]
+    return _mixing((data, labels), ways, num_classes, label_smoothing, seed)
 
 
 @operator
@@ -125,6 +156,8 @@ def cutmix(
     *,
     alpha: float = 1.0,
     num_classes: int | None = None,
+    label_smoothing: float = 0.0,
+    prob: float = 1.0,
     seed: int = -1,
 ) -> list[DataNode]:
     """As `mixup`, but a box of the other image is pasted in (Yun et al., 2019).
@@ -132,7 +165,15 @@ def cutmix(
     The box has the other image's share of the area, before the edges cut it. Labels follow what is
     left of it.
     """
-    return _mixing(_patched, (images, labels), seed, alpha=alpha, classes=num_classes)
+    _require_shares(label_smoothing=label_smoothing, prob=prob)
+    ways = [_Way(_patched, alpha, prob)]
+    return _mixing((images, labels), ways, num_classes, label_smoothing, seed)
+
+
+def _uniforms(context: OpContext) -> Array:
+    """Three numbers from 0 to 1 for the batch: for a box's centre, and for the way to mix."""
+    # The complement of the first row's key starts a stream apart from the one that draws the share.
+    return seeds.draw(~context.random_keys()[:1], np.arange(3, dtype=np.uint64)) * 2.0**-64
 
 
 def _with_partners(data: Batch) -> tuple[Batch, Batch]:
@@ -185,9 +226,7 @@ def _patched(context: OpContext, images: Batch, kept: float) -> SetUp[tuple[Batc
     """Cutmix's images, and the share that each has kept once the edges have cut the box."""
     axes = list(map(layout_of(images, ("HW", *SEQUENCES_FIRST)).index, "HW"))
     sides = images.shapes[0, axes]
-    # The complement of the first row's key starts a stream apart from the one that drew `kept`.
-    uniforms = seeds.draw(~context.random_keys()[:1], np.arange(2, dtype=np.uint64)) * 2.0**-64
-    centre = (uniforms * sides).astype(np.int64)
+    centre = (_uniforms(context)[:2] * sides).astype(np.int64)
     half_sides = (np.sqrt(1 - kept) * sides / 2).astype(np.int64)
     corner = np.zeros(images.ndim, np.int64)
     corner[axes] = np.maximum(centre - half_sides, 0)
@@ -218,21 +257,41 @@ def _probabilities(context: OpContext, labels: Batch, classes: int | None) -> Se
     return vectors
 
 
+def _chosen(context: OpContext, ways: list[_Way]) -> _Way | None:
+    """None for a batch that is not mixed."""
+    remaining = _uniforms(context)[2]
+    for way in ways:
+        if remaining < way.chance:
+            return way
+        remaining -= way.chance
+    return None
+
+
+def _smoothed(row: RowBuilder, labels: Slot, *, smoothing: float) -> Planned:
+    count = row.from_cells(row.size(labels), ())
+    even = apply(row, "truediv", np.float32(smoothing), converted(row, count, np.float32))
+    return apply(row, "add", apply(row, "mul", labels, np.float32(1 - smoothing)), even)
+
+
 def _mix(
     context: OpContext,
     data: Batch,
     labels: Batch,
     *,
-    combine: _Combine,
-    alpha: float,
+    ways: list[_Way],
     classes: int | None,
+    smoothing: float,
 ) -> SetUp[tuple[Batch, Batch]]:
     labels = yield from _probabilities(context, labels, classes)
     kept = 1.0
     if len(context):
         data.require_uniform()
         labels.require_uniform()
-        first_row = context.take(np.arange(1))
-        (share,) = yield from run_by_row(first_row, _draw_share, alpha=alpha)
-        data, kept = yield from combine(context, data, share.flat()[0])
-    return data, (yield from _blend(context, labels, kept, np.dtype(np.float32)))
+        if way := _chosen(context, ways):
+            first_row = context.take(np.arange(1))
+            (share,) = yield from run_by_row(first_row, _draw_share, alpha=way.alpha)
+            data, kept = yield from way.combine(context, data, share.flat()[0])
+    labels = yield from _blend(context, labels, kept, np.dtype(np.float32))
+    if smoothing:
+        (labels,) = yield from run_by_row(context, _smoothed, labels, smoothing=smoothing)
+    return data, labels
