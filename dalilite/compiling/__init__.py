@@ -43,7 +43,9 @@ def compile(
 ) -> Compiled[dict[str, DataNode], dict[str, Array]]: ...
 @overload
 def compile(transform: Callable[..., Any]) -> Callable[..., Any]: ...
-def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
+@overload
+def compile(transform: tuple[Callable[..., Any], ...]) -> tuple[Callable[..., Any], ...]: ...
+def compile(transform: Any) -> Any:
     """Turn a transform into one that runs without Python between its steps.
 
     **A transform of torchvision or timm, or a processor of Hugging Face** becomes one that takes
@@ -58,8 +60,11 @@ def compile(transform: Callable[..., Any]) -> Callable[..., Any]:
 
     Given nodes, the result adds its operators to their pipeline. Otherwise, random steps take their
     seed from PyTorch's generator, if PyTorch is imported. Any number of threads may call the result
-    at once, and it can be pickled.
+    at once, and it can be pickled. A tuple of transforms, as from timm's ``separate=True``, gives a
+    tuple.
     """
+    if isinstance(transform, tuple) and not callable(transform):
+        return tuple(map(compile, transform))
     if not callable(transform):
         raise TypeError(f"expected a function to compile, got {transform!r:.80}")
     libraries = {base.__module__.partition(".")[0] for base in type(transform).mro()}

@@ -15,6 +15,7 @@ from dalilite._engine.batches.enums import GRAY
 from dalilite._engine.declaring.compiled import file_bytes
 from dalilite._engine.graph.nodes import DataNode
 
+from ._patches import patch_tensors
 from ._picture import Holder, Picture
 
 FILE = (str, os.PathLike, bytes, bytearray, memoryview)
@@ -144,6 +145,8 @@ def held_in(holder: Holder, array: Array) -> Any:
         return Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
     if holder is Holder.ARRAY:
         return array
+    if holder is Holder.PATCHES:
+        return patch_tensors(array)
     tensor = sys.modules["torch"].from_numpy(array)
     if holder is Holder.TENSOR:
         return tensor

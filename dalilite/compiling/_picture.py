@@ -27,6 +27,7 @@ class Holder(Enum):
     ARRAY = "a NumPy array"
     TENSOR = "a tensor"
     TV_IMAGE = "a torchvision Image"
+    PATCHES = "timm's dict of patches"
 
 
 TENSORS = Holder.TENSOR, Holder.TV_IMAGE
@@ -95,7 +96,9 @@ class Picture:
         return replace(self, node=node, layout=layout, stored=self.dtype, scaling=None)
 
     def finished(self) -> Picture:
-        """Settled in its holder's layout."""
+        """Settled in its holder's layout. Patches have an axis for rows, and one for columns."""
+        if self.holder is Holder.PATCHES:
+            return self
         return self.settled("CHW" if self.holder in TENSORS else "HWC")
 
     def scaled(self, mean: Any, std: Any, dtype: DALIDataType) -> Picture:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from ._picture import Picture, Untranslatable
+from ._picture import Holder, Picture, Untranslatable
 
 Translation = Callable[[Any, Picture], Picture]
 T = TypeVar("T", bound=Translation)
@@ -47,6 +47,8 @@ def translated(step: Any, picture: Picture) -> Picture:
     for part in flattened(step):
         if (translation := TRANSLATIONS.get(type(part))) is None:
             raise Untranslatable(f"{name_of(part)} has no translation")
+        if picture.holder is Holder.PATCHES:
+            raise Untranslatable(f"it gets {picture.holder.value}")
         if picture.is_nested and not takes_structures(part):
             raise Untranslatable("it takes a single image")
         if picture.targets.parts and type(part) not in MINDS_TARGETS:

@@ -10,7 +10,7 @@ import numpy as np
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
-from ._numbers import Pair, real, where
+from ._numbers import Pair, real, truncated, where
 from ._windows import Window
 
 
@@ -34,11 +34,10 @@ class Masks(NamedTuple):
 
     def windowed(self, window: Window, mode: str | None, fill: Any) -> Masks:
         """A window, with a padding mode if it may reach outside."""
-        if np.ndim(fill):
-            raise Untranslatable("its fill for masks is not one number")
+        fill_bytes = self._bytes_of(fill)
         options: dict[str, Any] = {"out_of_bounds_policy": POLICIES[mode]} if mode else {}
         if mode == "constant":
-            options["fill_values"] = np.array([fill or 0]).astype(self.dtype).view(np.uint8)
+            options["fill_values"] = fill_bytes
         node = fn.slice(self.node, start=window.corner, shape=window.size, axes=[1, 2], **options)
         return self._replace(node=node)
 
@@ -46,6 +45,22 @@ class Masks(NamedTuple):
         """By PyTorch's nearest neighbours, of one kind or the other."""
         kind: Any = "nearest-exact" if is_exact else "nearest"
         return self._replace(node=fn.resize(self.node, size=new, torch_filter=kind))
+
+    def warped(self, coefficients: DataNode, fill: Any, *, fused_grid: bool) -> Masks:
+        """By PyTorch's nearest neighbours. See `fn.pillow.transform`."""
+        node = fn.pillow.transform(
+            self.node,
+            coefficients=coefficients,
+            fill=self._bytes_of(fill),
+            as_torchvision=True,
+            fused_grid=fused_grid,
+        )
+        return self._replace(node=node)
+
+    def _bytes_of(self, fill: Any) -> list[int]:
+        if np.ndim(fill):
+            raise Untranslatable("its fill for masks is not one number")
+        return list(np.array([fill or 0]).astype(self.dtype).tobytes())
 
 
 def _for_corners(pair: Any) -> DataNode:
@@ -86,10 +101,24 @@ class Boxes(NamedTuple):
         """As `Masks.resized`."""
         return self.at(self.node * _for_corners(real(new) / real(old)))
 
+    def warped(self, matrix: list[list[DataNode]], size: DataNode) -> Boxes:
+        """Around their corners, once a 3x3 matrix has moved those within an image of `size`."""
+        left, top, right, bottom = (self.node[:, side : side + 1] for side in range(4))
+        x, y = fn.cat(left, right, right, left, axis=1), fn.cat(top, top, bottom, bottom, axis=1)
+        *moved, depth = (per_x * x + per_y * y + constant for per_x, per_y, constant in matrix)
+        moved = [coordinate / depth for coordinate in moved]
+        extremes = [
+            extreme(one, axes=[1])
+            for extreme in (fn.reductions.min, fn.reductions.max)
+            for one in moved
+        ]
+        boxes = self._replace(node=fn.stack(*extremes, axis=1))
+        return self.at((boxes.clamped(size) if self.clamps else boxes).node)
+
     def at(self, corners: DataNode) -> Boxes:
         """With other corners, truncated if need be."""
         if self.is_whole:
-            corners = math.floor(math.max(corners, 0)) + math.ceil(math.min(corners, 0))
+            corners = truncated(corners)
         return self._replace(node=corners)
 
 

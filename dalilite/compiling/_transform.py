@@ -18,6 +18,7 @@ from dalilite._engine.graph.nodes import DataNode
 
 from . import _torchvision  # noqa: F401  (It enters its translations.)
 from ._inputs import FILE, RGB_FILE, file_name, form_of_node, held_in, opened
+from ._patches import patch_nodes
 from ._picture import TENSORS, Holder, Picture, Untranslatable
 from ._steps import flattened, name_of, takes_structures, translated
 from ._structures import Found, find_image
@@ -166,12 +167,12 @@ class CompiledTransform:
             place = graph.stop
         return inputs if self._steps else _with_file_opened(inputs)
 
-    def _recorded(self, node: DataNode, channels: int | None) -> DataNode:
+    def _recorded(self, node: DataNode, channels: int | None) -> DataNode | dict[str, DataNode]:
         """Add the steps to a pipeline. From the first foreign one on, they are one Python stage."""
         picture, stop, obstacle = self._stretch(0, form_of_node(channels).picture(node))
         output = picture.finished().node
         if not obstacle:
-            return output
+            return patch_nodes(output) if picture.holder is Holder.PATCHES else output
 
         def rest(array: Array, position: Array) -> Array:
             result = self._run(held_in(picture.holder, array), stop, int(position))

@@ -14,6 +14,7 @@ from dalilite._engine.graph.nodes import DataNode
 
 from ._numbers import Number, real, rounded, single, truncated
 from ._picture import TENSORS, Holder, Picture, Untranslatable
+from ._targets import Masks, Target
 
 Point = tuple[DataNode, DataNode]
 """An x and a y, as float64, from an image's corner."""
@@ -34,8 +35,14 @@ class Warp(NamedTuple):
     size: DataNode | None = None
 
 
-def warped(picture: Picture, warp: Warp, kind: Resampling, fill: Any) -> Picture:
-    """Resampled as its holder's library does. `fill` is None, a number or one for each channel."""
+def warped(
+    picture: Picture, warp: Warp, kind: Resampling, fill: Any, mask_fill: Any = 0
+) -> Picture:
+    """Resampled as its holder's library does, with its targets.
+
+    Args:
+        fill: None, a number or one for each channel.
+    """
     picture.require(Holder.PIL, *TENSORS)
     is_tensor = picture.holder in TENSORS
     filters = [
@@ -45,18 +52,43 @@ def warped(picture: Picture, warp: Warp, kind: Resampling, fill: Any) -> Picture
     ]
     if kind not in filters or picture.dtype is types.FLOAT16:
         raise Untranslatable(f"it warps {picture.dtype.name} with the filter {kind.name}")
+    if warp.size is not None and picture.targets.parts:
+        raise Untranslatable("torchvision expands images, masks and boxes each in its own way")
+    coefficients = fn.stack(*map(real, warp.coefficients))
+
+    def followed(part: Target) -> Target:
+        if isinstance(part, Masks):
+            return part.warped(coefficients, mask_fill, fused_grid=_torch_fuses_grids())
+        return part.warped(_forward_matrix(warp), picture.size())
+
+    targets = picture.targets.changed(followed)
     picture = picture.settled("HWC")
     resample: Any = kind.name.lower()
     node = fn.pillow.transform(
         picture.node,
-        coefficients=fn.stack(*map(real, warp.coefficients)),
+        coefficients=coefficients,
         size=warp.size,
         resample=resample,
         fill=_fill_values(fill, picture),
         as_torchvision=is_tensor,
         fused_grid=is_tensor and kind is Resampling.NEAREST and _torch_fuses_grids(),
     )
-    return replace(picture, node=node, least_side=picture.least_side if warp.size is None else 0)
+    least_side = picture.least_side if warp.size is None else 0
+    return replace(picture, node=node, least_side=least_side, targets=targets)
+
+
+def _forward_matrix(warp: Warp) -> list[list[DataNode]]:
+    """The rows of the 3x3 matrix from the input to the output, as float32 with 1 in the corner."""
+    entries = [real(one) for one in [*[*warp.coefficients, 0, 0][:8], 1]]
+
+    def cofactor(row: int, column: int) -> DataNode:
+        def at(down: int, across: int) -> DataNode:
+            return entries[3 * ((row + down) % 3) + (column + across) % 3]
+
+        return at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1)
+
+    corner = cofactor(2, 2)
+    return [[single(cofactor(column, row) / corner) for column in range(3)] for row in range(3)]
 
 
 def _fill_values(fill: Any, picture: Picture) -> list[float]:

@@ -10,7 +10,7 @@ from dalilite._engine.graph.nodes import DataNode
 
 from ._numbers import Number, Pair, below, log_uniform, real, rounded, uniform, where, whole
 
-_ATTEMPTS = 10
+ATTEMPTS = 10
 
 
 class Window(NamedTuple):
@@ -55,18 +55,29 @@ def _first_fitting(largest: DataNode, areas: DataNode, aspects: DataNode, least:
     heights = rounded(math.sqrt(areas * aspects))
     widths = rounded(math.sqrt(areas / aspects))
     fit = (heights <= largest[0]) & (widths <= largest[1]) & (math.min(heights, widths) >= least)
-    first = fn.reductions.min(where(fit, whole(np.arange(_ATTEMPTS)), _ATTEMPTS - 1))
+    first = fn.reductions.min(where(fit, whole(np.arange(ATTEMPTS)), ATTEMPTS - 1))
     return _Attempt(fn.stack(heights[first], widths[first]), fit[first])
 
 
 def random_crop(outer: DataNode, scale: Sequence[float], ratio: Sequence[float]) -> Window:
     """The window of `RandomResizedCrop`. `ratio` bounds its width over its height."""
-    areas = uniform(scale[0], scale[1], _ATTEMPTS) * (outer[0] * outer[1])
-    aspects = log_uniform(1 / ratio[0], 1 / ratio[1], _ATTEMPTS)
+    areas = uniform(scale[0], scale[1], ATTEMPTS) * (outer[0] * outer[1])
+    aspects = log_uniform(1 / ratio[0], 1 / ratio[1], ATTEMPTS)
     size, fits = _first_fitting(outer, areas, aspects, least=1)
     # After the last attempt comes the largest central window whose shape is allowed.
     longest = rounded(outer[::-1] * real([1 / min(ratio), max(ratio)]))
     central = math.min(outer, longest)
+    corner = where(fits, anywhere(outer, size).corner, (outer - central) // 2)
+    return Window(corner, where(fits, size, central))
+
+
+def crop_like_image(outer: DataNode, scale: Sequence[float], ratio: Sequence[float]) -> Window:
+    """As `random_crop`, where `ratio` bounds a factor on the image's own width over its height."""
+    areas = uniform(scale[0], scale[1], ATTEMPTS) * (outer[0] * outer[1])
+    own_aspect = real(outer[0]) / outer[1]
+    aspects = own_aspect * log_uniform(1 / ratio[0], 1 / ratio[1], ATTEMPTS)
+    size, fits = _first_fitting(outer, areas, aspects, least=1)
+    central = math.max(rounded(outer * real([1 / max(ratio[0], 1), min(ratio[1], 1)])), 1)
     corner = where(fits, anywhere(outer, size).corner, (outer - central) // 2)
     return Window(corner, where(fits, size, central))
 
@@ -80,7 +91,7 @@ def random_patch(
         ratio: Bounds its height over its width.
         share: A factor on its area.
     """
-    areas = uniform(scale[0], scale[1], _ATTEMPTS) * (outer[0] * outer[1] * real(share))
-    aspects = log_uniform(ratio[0], ratio[1], _ATTEMPTS)
+    areas = uniform(scale[0], scale[1], ATTEMPTS) * (outer[0] * outer[1] * real(share))
+    aspects = log_uniform(ratio[0], ratio[1], ATTEMPTS)
     size, fits = _first_fitting(outer - 1, areas, aspects, least=0)
     return anywhere(outer, size * fits)

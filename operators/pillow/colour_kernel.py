@@ -92,8 +92,9 @@ def _turn_as_pillow(rgb: list[Value], shift: Value) -> list[Value]:
     progress = sixfold - sector * 255
 
     def lowered(share: Value | int) -> Value:
-        drop = (value * saturation_byte * share).astype(np.float64) * (1 / 255**2)
-        return value - floor(drop + 0.5).astype(np.float32)
+        product = (value * saturation_byte * share).astype(np.int32).view(np.uint32)
+        drop = (product + 255**2 // 2) / 255**2
+        return value - drop.view(np.int32).astype(np.float32)
 
     return _to_rgb(sector, value, lowered(255), lowered(progress), lowered(255 - progress))
 

@@ -12,7 +12,7 @@ from dalilite._engine.rows.values import Cells
 from dalilite._jit import LANES, Pointer, Value, inlined
 from dalilite._jit.batch_helpers import Ints, Reals
 from dalilite._jit.row_steps import Doubles, Out, row_step
-from dalilite._jit.vector import multiply_add, where
+from dalilite._jit.vector import where
 
 from ..geometry.warp_kernel import OutputPixels, mapping
 from ..geometry.warp_plan import Parameters
@@ -147,7 +147,8 @@ def _dot(point: list[Value], grid: Pointer, first: int) -> Value:
     """A point times the two weights from `first` on."""
     x, y = point
     x_term = x * grid[first]
-    fused = multiply_add(y, grid[first + 1], x_term)
+    # In float64 the product is exact, as in a fused multiply-add, on any CPU.
+    fused = (y.astype(np.float64) * grid[first + 1] + x_term.astype(np.float64)).astype(np.float32)
     return where(grid[_IS_FUSED].differs(0), fused, x_term + y * grid[first + 1])
 
 

@@ -21,13 +21,13 @@ MINDS_TARGETS.update(
         "RandomApply RandomChoice RandomOrder Identity",
         "ToImage ToTensor PILToTensor ToPILImage ToPureTensor ToDtype Normalize",
         "Resize RandomResizedCrop CenterCrop RandomCrop Pad",
-        "RandomHorizontalFlip RandomVerticalFlip",
+        "RandomHorizontalFlip RandomVerticalFlip RandomRotation RandomAffine RandomPerspective",
         "ScaleJitter RandomShortestSize RandomResize RandomZoomOut RandomIoUCrop",
         "ClampBoundingBoxes SanitizeBoundingBoxes ConvertBoundingBoxFormat",
         # These leave masks and boxes as they are.
         "ColorJitter RandomPhotometricDistort Grayscale RandomGrayscale RGB GaussianBlur",
         "RandomInvert RandomPosterize RandomSolarize RandomAdjustSharpness RandomAutocontrast",
-        "RandomEqualize RandomErasing",
+        "RandomEqualize RandomChannelPermutation RandomErasing",
     ]
     for name in names.split()
 )

@@ -15,7 +15,7 @@ from .._steps import takes_structures, translates
 from .._warps import Point, Warp
 from .colours import drawn
 from .conversions import held_as_by
-from .geometry import fill_of, filter_of
+from .geometry import fills_of, filter_of
 
 
 def warped_by(step: Any, picture: Picture, warp: Warp) -> Picture:
@@ -24,7 +24,7 @@ def warped_by(step: Any, picture: Picture, warp: Warp) -> Picture:
     name = getattr(step.interpolation, "value", step.interpolation)
     if picture.holder in TENSORS and kind is Resampling.NEAREST and name == "nearest-exact":
         raise Untranslatable("it has the filter 'nearest-exact'")
-    return warps.warped(held_as_by(step, picture), warp, kind, fill_of(step, picture))
+    return warps.warped(held_as_by(step, picture), warp, kind, *fills_of(step, picture))
 
 
 @translates(v1.RandomRotation, v2.RandomRotation)

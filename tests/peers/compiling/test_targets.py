@@ -9,7 +9,14 @@ from torchvision.transforms import v2
 
 import dalilite
 from tests.helpers.support import noise
-from tests.peers.compiling.comparing import FILES, assert_same, coordinates, corners_of, opened
+from tests.peers.compiling.comparing import (
+    FILES,
+    assert_same,
+    coordinates,
+    corners_of,
+    opened,
+    seed_all,
+)
 
 BOXES = [[3, 5, 40, 60], [50.5, 2.25, 130, 20], [100, 80, 101, 96], [-4, 10, 20, 120], [0, 0, 0, 0]]
 
@@ -55,6 +62,8 @@ FIXED = {
     "resized crop": [v2.RandomResizedCrop(40, scale=(2, 3), ratio=(1, 1))],
     "jitter": [v2.ScaleJitter((300, 100), (0.75, 0.75))],
     "shortest": [v2.RandomShortestSize([200], 250), v2.RandomResize(30, 31)],
+    "turn": [v2.RandomRotation((33, 33), fill={tv_tensors.Mask: 1, "others": 9})],
+    "affine": [v2.RandomAffine((-8, -8), None, (1.3, 1.3), (11, 11), center=(20, 70))],
     "clamp": [v2.ClampBoundingBoxes()],
     "sanitize": [v2.SanitizeBoundingBoxes(), v2.CenterCrop(70), v2.SanitizeBoundingBoxes(2, 30)],
     "types": [
@@ -96,6 +105,7 @@ def test_fixed_steps(name, options, monkeypatch):
             v2.ToDtype({tv_tensors.Mask: torch.int64, "others": None}),
             v2.Pad(1, {tv_tensors.Mask: -1, "others": 0}),
         ],
+        [v2.RandomRotation((30, 30), expand=True), v2.Resize(20)],
         [v2.ElasticTransform(alpha=0.0), v2.Resize(20)],
     ],
 )
@@ -103,6 +113,20 @@ def test_steps_after_a_change_of_type_or_a_foreign_step(steps):
     transform, image = v2.Compose(steps), opened(FILES[0])
     target = target_of(image.size[::-1])
     assert_same_targets(dalilite.compile(transform)(image, target)[1], transform(image, target)[1])
+
+
+def test_targets_follow_a_perspective(monkeypatch):
+    """Its corners have few places to go here, so the original soon draws the same."""
+    transform, image = v2.RandomPerspective(0.2, 1, 0), coordinates(9, 15)
+    target = target_of((9, 15), [[1, 2, 9, 5], [-3, 1, 14.5, 9]])
+    seed_all()
+    outcomes = [transform(image, target) for _ in range(200)]
+    fast = compiled_with_targets(transform, monkeypatch)
+    for _ in range(8):
+        actual = fast(image, target)
+        expected = min(outcomes, key=lambda one: (one[1]["boxes"] - actual[1]["boxes"]).abs().max())
+        assert_same(actual[0], expected[0])
+        assert_same_targets(actual[1], expected[1])
 
 
 def test_key_points_make_the_steps_run_as_they_are():
