@@ -13,7 +13,7 @@ from typing import Any
 
 from dalilite._engine.execution import checkpoint
 from dalilite._engine.execution.interpreter import Outputs
-from dalilite._engine.execution.schedule import Schedule
+from dalilite._engine.execution.schedule import LastStep, Schedule
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.sampling.feeding import Fed, Feed
@@ -97,13 +97,25 @@ class Driver:
                     return feed, feed.push(data, layout, self.schedule.resources.memory)
         raise KeyError(f"the outputs of this pipeline use no external_source {source!r}")
 
-    def start_loop(self, owner: object) -> Loop:
-        """Begin the next epoch, and abandon any earlier loop. The new one keeps `owner` alive."""
+    def start_loop(
+        self,
+        owner: object,
+        last_batch: LastBatch = LastBatch.EXACT,
+        first_iteration: int = 0,
+        last_step: LastStep | None = None,
+    ) -> Loop:
+        """Begin the next epoch, and abandon any earlier loop. The new one keeps `owner` alive.
+
+        Args:
+            first_iteration: How many of the epoch's first batches to leave out.
+            last_step: As `Schedule.last_step`, for as long as this loop has the pipeline.
+        """
         with self.lock.get():
             self._leave_loop()
             self.schedule.start_epoch()
             self.stream_ended = False
-            self._loop = weakref.ref(loop := Loop(self, owner))
+            self.schedule.last_step = last_step
+            self._loop = weakref.ref(loop := Loop(self, owner, last_batch, first_iteration))
         return loop
 
     def next_in_loop(self, loop: Loop) -> Outputs | None:
@@ -116,8 +128,10 @@ class Driver:
                     "this epoch was abandoned, because another loop, run() or a loaded state took "
                     "over the pipeline"
                 )
+            if not loop.has_begun:
+                self.schedule.pass_over(loop.first_iteration, loop.last_batch)
             loop.has_begun = True
-            if (outputs := self.take(LastBatch.EXACT)) is None:
+            if (outputs := self.take(loop.last_batch)) is None:
                 loop.is_over = True
                 self._leave_loop()
             return outputs
@@ -152,15 +166,20 @@ class Driver:
 
     def _leave_loop(self) -> None:
         self._loop = None
+        self.schedule.last_step = None
         self._enter_chosen_epoch()
 
 
 class Loop(Iterator[Outputs]):
     """One loop over a pipeline. Unlike a generator, it can go on after a batch has raised."""
 
-    def __init__(self, driver: Driver, owner: object) -> None:
+    def __init__(
+        self, driver: Driver, owner: object, last_batch: LastBatch, first_iteration: int
+    ) -> None:
         self._driver = driver
         self._owner = owner
+        self.last_batch = last_batch
+        self.first_iteration = first_iteration
         self.has_begun = False
         self.is_over = False
 

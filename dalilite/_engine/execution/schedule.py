@@ -43,6 +43,7 @@ from dalilite._engine.stages.skipping import SkipCounter
 from dalilite._jit import ceil_div
 
 T = TypeVar("T")
+LastStep = Callable[[Outputs], SetUp[None]]
 _LIGHT_SECONDS = 500e-6
 """A batch that takes less is mostly Python, which holds the GIL on any thread. Handing it to
 another, and back, would add half as much again."""
@@ -92,6 +93,12 @@ class _Form(NamedTuple):
     is_text: bool
 
 
+def _followed_by(set_up: SetUp[Result], last_step: LastStep) -> SetUp[Result]:
+    result = yield from set_up
+    yield from last_step(result.outputs)
+    return result
+
+
 class Schedule:
     """Hands out a plan's batches in order, computing up to `depth` of them ahead.
 
@@ -101,9 +108,11 @@ class Schedule:
             then goes on from there, and starts no epoch.
         planned_size: How many members the latest batch had, before any was skipped.
         refill: A weak reference to what feeds one more batch, or raises StopIteration.
+        last_step: What the task of each batch that starts from now on does with its outputs.
     """
 
     refill: Callable[[], Callable[[], None] | None] | None = None
+    last_step: LastStep | None = None
 
     def __init__(
         self, plan: Plan, resources: Resources, process_options: ProcessOptions, depth: int
@@ -203,6 +212,17 @@ class Schedule:
             ):
                 return too_many
         return outputs and self._shaped(outputs)
+
+    def pass_over(self, iteration: int, last_batch: LastBatch) -> None:
+        """Move on to a batch of this epoch, or to its end, without computing those before."""
+        while self.position.cursor.iteration < iteration and not self.position.is_at_epoch_end:
+            self.drop_prefetched()
+            self.position = self.position._replace(last_batch=last_batch)
+            batch = _InFlight(self.position.cursor, self.position.taken)
+            self._fix_members(batch)
+            taken = self._taken_at(batch.cursor)
+            self.position = Position(batch.cursor, last_batch, batch.ends_epoch, taken)
+            self.resumed = False
 
     def _shaped(self, outputs: Outputs) -> Outputs:
         """Give empty batches the type and the sample shape of the latest that had samples."""
@@ -316,7 +336,16 @@ class Schedule:
             batch.taken = self._taken_at(batch.cursor)
 
     def _start_batch(self, batch: _InFlight, previous: Task[Result] | None) -> None:
-        """Fix a batch's members, move its cursor past them, and launch its task."""
+        """Fix a batch's members, and launch its task."""
+        if (request := self._fix_members(batch)) is None:
+            return
+        set_up = Interpreter(self.plan).run(request, self.resources)
+        if self.last_step:
+            set_up = _followed_by(set_up, self.last_step)
+        batch.task = self.launch(set_up, previous, batch.timings)
+
+    def _fix_members(self, batch: _InFlight) -> BatchRequest | None:
+        """Choose a batch's members, and move its cursor past them. None if the feeds have ended."""
         cursor = batch.cursor
         sampler = self.plan.epoch_sampler
         last_batch = self.position.last_batch
@@ -332,7 +361,7 @@ class Schedule:
             self._feeds.restore(batch.fed)
             batch.cursor = Cursor(cursor.place if sampler else 0, cursor.epoch + 1)
             batch.ends_epoch = True
-            return
+            return None
 
         after = Cursor(
             cursor.place + size, cursor.epoch, cursor.iteration + 1, cursor.sample + size
@@ -345,9 +374,7 @@ class Schedule:
         batch.size = size
         batch.ends_epoch = ends_epoch
         batch.timings = timings
-        request = BatchRequest(cursor, size, dict(batch.fed), timings)
-        set_up = Interpreter(self.plan).run(request, self.resources)
-        batch.task = self.launch(set_up, previous, timings)
+        return BatchRequest(cursor, size, dict(batch.fed), timings)
 
     def _pull(self, batch: _InFlight, wanted: int, timings: BatchTimings) -> int | None:
         """Pull the feeds for a batch. Returns its size, or None if they have ended."""
