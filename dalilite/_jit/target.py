@@ -10,6 +10,9 @@ IS_WIDE = "+avx512f" in _FEATURES
 HAS_WIDE_WORDS = "+avx512bw" in _FEATURES
 """Whether those registers also work on 8-bit and 16-bit integers."""
 
+PERMUTES_BYTES = "+avx512vbmi" in _FEATURES
+"""Whether one instruction picks any 64 bytes from two of those registers."""
+
 LANES = 16 if IS_WIDE else 8
 """How many float32 values a kernel should work on at once."""
 

@@ -5,7 +5,8 @@ import numpy as np
 from dalilite._jit import BytePtr, Pointer, Value, fragment, inlined
 from dalilite._jit.fixed import WORDS, madd_pairs, narrow, scale, zip_segments
 from dalilite._jit.machine import copy
-from dalilite._jit.vector import interleave, shuffle, where
+from dalilite._jit.target import PERMUTES_BYTES
+from dalilite._jit.vector import interleave, shuffle
 
 PIXELS = 2 * WORDS
 """How many pixels are converted at once. Rows need this much slack on both sides."""
@@ -50,9 +51,8 @@ def upsample(
             _keep_width(target + x, near + x, far + x, 1 + y % 2)
 
 
-def _to_rgb(planes: list[Pointer], x: Value) -> list[Value]:
-    """`WORDS` pixels as int16. Whole parts of the factors are added apart, so that the rest fit."""
-    luma, blue, red = ((plane + x).load(WORDS).astype(np.int16) for plane in planes)
+def _to_rgb(luma: Value, blue: Value, red: Value) -> list[Value]:
+    """Convert int16 samples. Whole parts of the factors are added apart, so that the rest fit."""
     blue -= 128
     red -= 128
     # Green is rounded once for both terms, so it takes 32 bits.
@@ -65,17 +65,22 @@ def _to_rgb(planes: list[Pointer], x: Value) -> list[Value]:
     ]
 
 
-def _to_bytes(left: Value, right: Value) -> Value:
-    """Two int16 vectors as one of uint8, saturating."""
-    eights = narrow(left, right).view(np.int64)
-    count = eights.lanes or 1
-    return shuffle([eights], [*range(0, count, 2), *range(1, count, 2)]).view(np.uint8)
+_EVEN_ODD_PLACES = [16 * (x // 16) + 8 * (x % 2) + x % 16 // 2 for x in range(PIXELS)]
+"""Where each pixel lies after `narrow` has joined the even pixels and the odd ones."""
 
 
 @fragment
-def _store_colour(target: Pointer, planes: list[Pointer], x: Value, is_bgr: Value) -> None:
-    red, green, blue = map(_to_bytes, _to_rgb(planes, x), _to_rgb(planes, x + WORDS))
-    target.store(interleave([where(is_bgr, blue, red), green, where(is_bgr, red, blue)]))
+def _store_colour(target: Pointer, planes: list[Pointer], x: Value, is_bgr: int) -> None:
+    pairs = [(plane + x).load(PIXELS).view(np.uint16) for plane in planes]
+    even = _to_rgb(*((pair & 0xFF).view(np.int16) for pair in pairs))
+    odd = _to_rgb(*((pair >> 8).view(np.int16) for pair in pairs))
+    channels = list(map(narrow, even, odd))[:: -1 if is_bgr else 1]
+    if PERMUTES_BYTES:
+        picks = [channel * PIXELS + at for at in _EVEN_ODD_PLACES for channel in range(3)]
+        for part in range(0, 3 * PIXELS, PIXELS):
+            (target + part).store(shuffle(channels, picks[part : part + PIXELS]))
+    else:  # LLVM knows a good way to interleave three vectors, but only in their plain order.
+        target.store(interleave([shuffle([one], _EVEN_ODD_PLACES) for one in channels]))
 
 
 @fragment
@@ -98,7 +103,9 @@ def convert_row(
         return
     for start in range(0, width, PIXELS):
         x = max(min(start, width - PIXELS), 0)  # The last pixels overlap the ones before.
-        if components == 3:
-            _store_colour(target + 3 * x, planes, x, is_bgr)
-        else:
+        if components == 1:
             _store_grey(target + 3 * x, planes[0] + x)
+        elif is_bgr:
+            _store_colour(target + 3 * x, planes, x, True)
+        else:
+            _store_colour(target + 3 * x, planes, x, False)
