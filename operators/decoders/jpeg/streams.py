@@ -34,7 +34,7 @@ from dalilite._jit import (
     kernel,
     linked_kernel,
 )
-from dalilite._jit.machine import address, barrier, clear, copy, pointer, record_at, unlikely
+from dalilite._jit.machine import address, clear, copy, pointer, record_at, unlikely
 from dalilite._jit.vector import lane, leading_zeros
 
 from ..bits import peek, shift_right, top
@@ -68,7 +68,7 @@ _CLEARED_AT_ONCE = 64
 _BYTES_WORTH_PAIRS = 5000
 """In a shorter scan, steps of two symbols save less time than it takes to build them."""
 
-STRETCH_BLOCKS = 512
+STRETCH_BLOCKS = 420
 """How many blocks a stretch should hold at most. The buffer has room for a flatter stretch too."""
 
 # A stream's state is one int64, so that it takes one register, and a step takes one addition:
@@ -282,12 +282,6 @@ def _store_head(target: Pointer, head: Pointer) -> None:
     target.view(np.int32).store(lane(head.load(8).astype(np.int16).view(np.int32), 0))
 
 
-@fragment
-def _keep_order() -> None:
-    """Keep LLVM from starting the next stream's step early, which would spill registers."""
-    barrier([])
-
-
 @inlined
 def _step(streams: Streams, stream: int, state: int, bits: BytePtr) -> int:
     """Decode one or two symbols into a stream's buffer, and return the stream's new state."""
@@ -310,7 +304,6 @@ def _step(streams: Streams, stream: int, state: int, bits: BytePtr) -> int:
     state += moves
     _ends(streams, stream)[index // 64] = state  # The block's last step writes here last.
     coefficients[(state & _INDEX_MASK) - 1] = shift_right(window, np.int64(step.shift)) + step.bias
-    _keep_order()
     return state
 
 
