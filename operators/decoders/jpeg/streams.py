@@ -56,7 +56,7 @@ from .steps import END_OF_BLOCK_ADVANCE, HEAD_LENGTH, step_at
 STREAMS = 4
 """Fewer leave the CPU waiting, and more do not fit x86's registers."""
 
-_ROUND_STEPS = 32
+_ROUND_STEPS = 48
 """The steps that each stream takes between two looks at the streams' progress."""
 
 _BUFFER_BLOCKS = 1024

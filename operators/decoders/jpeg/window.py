@@ -22,7 +22,7 @@ from dalilite._jit import (
     linked_kernel,
 )
 from dalilite._jit.fixed import WORDS
-from dalilite._jit.machine import address, copy, local, pointer, record_at, take_scratch
+from dalilite._jit.machine import address, copy, local, pointer, prefetch, record_at, take_scratch
 from dalilite._jit.vector import any_set, zeros
 
 from ..raster.orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED, as_stored
@@ -51,6 +51,7 @@ DECODED, DECLINED, CUT_OFF = range(3)
 """A decoder's statuses: it is done; Pillow should try; or the file is certainly not whole."""
 
 _PLANE_ROWS = 32
+_COLUMNS_AHEAD = 16
 _STAGING_ROWS = 17
 """The most rows of pixels that one row of MCUs completes: its own, and one that waited for it."""
 
@@ -215,27 +216,45 @@ def _chroma_row(window: Window, header: Header, component: int, y: int) -> ByteP
     return target
 
 
+@inlined
+def _gather_pixels(
+    target: BytePtr, target_step: int, source: BytePtr, source_step: int, count: int
+) -> None:
+    """Copy `count` pixels that are neighbours in the target, where they may go either way."""
+    channels = abs(target_step)
+    if target_step < 0:
+        target += (count - 1) * target_step
+        source += (count - 1) * source_step
+        source_step = -source_step
+    if channels == 1:
+        for x in range(count):
+            target[x] = source[x * source_step]
+        return
+    for _ in range(count - 1):
+        # The next pixel overwrites the fourth byte.
+        pointer(target, np.int32)[0] = pointer(source, np.int32)[0]
+        target += 3
+        source += source_step
+    copy(target, source, 3)
+
+
 @kernel
-def _scatter(window: Window, target: BytePtr, rows: int) -> None:
+def _unstage(window: Window, target: BytePtr, rows: int) -> None:
     """Move rows of pixels from the staging area to the output, which may turn or mirror them."""
     staging = pointer(window.staging, np.uint8)
     staged_step = 3 * window.stride
     row_step = window.row_step
+    pixel_step = window.pixel_step
     channels = window.channels
-    if window.pixel_step == channels:
+    if abs(pixel_step) == channels:
         for y in range(rows):
-            copy(target + y * row_step, staging + y * staged_step, window.width * channels)
+            row = staging + y * staged_step
+            _gather_pixels(target + y * row_step, pixel_step, row, channels, window.width)
         return
-    # Going down the rows first keeps the writes of a rotated image together.
-    for x in range(window.width):
-        source = staging + x * channels
-        pixel = target + x * window.pixel_step
-        for _ in range(rows):
-            pixel[0] = source[0]
-            if channels == 3:
-                pixel[1], pixel[2] = source[1], source[2]
-            source += staged_step
-            pixel += row_step
+    for x in range(window.width):  # A column becomes a piece of a row.
+        prefetch(target + (x + _COLUMNS_AHEAD) * pixel_step + (rows - 1) * row_step)
+        column = staging + x * channels
+        _gather_pixels(target + x * pixel_step, row_step, column, staged_step, rows)
 
 
 @inlined
@@ -257,7 +276,7 @@ def _write_rows(window: Window, header: Header, stop: int) -> None:
         convert_row(target, planes, window.width, window.components, window.channels, is_bgr)
         target += target_step
     if not is_direct:
-        _scatter(window, output, stop - first)
+        _unstage(window, output, stop - first)
     window.next_row = stop
 
 
