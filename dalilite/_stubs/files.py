@@ -58,7 +58,9 @@ def generate() -> dict[Path, str]:
         children = sorted(name.rpartition(".")[2] for name in below)
         exports = [f"from dalilite.{module} import {child} as {child}" for child in children]
         body = "\n".join(lines).strip()
-        path = _PACKAGE.joinpath(*module.split("."), *["__init__"] * bool(children))
+        path = _PACKAGE.joinpath(*module.split("."))
+        if children or (path / "__init__.py").exists():
+            path /= "__init__"
         head = [*_imports_for(body, imports), *exports]
         stubs[path.with_suffix(".pyi")] = "\n".join([_HEADER, *head, "", body]).strip() + "\n"
     return stubs
