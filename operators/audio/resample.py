@@ -188,6 +188,7 @@ class Resampling(NamedTuple):
         `convert_full_scale` takes them.
         """
         prototype = sinc.prototype(self.lobes)
+        row.holds.append(prototype)
         job = row.job(
             sinc.resample, lobes=self.lobes, target_first=first, weights=address_of(prototype)
         )

@@ -23,7 +23,7 @@ FIELDS = [
     ("reach", "i8"),
     ("period_in", "i8"),
     ("period_out", "i8"),
-    ("weights", "i8"),
+    ("weights", ADDRESS),
 ]
 """Those of a job that makes the result's frames `start` to `stop`.
 
