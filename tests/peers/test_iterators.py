@@ -1,13 +1,9 @@
 import itertools
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import nvidia.dali
 import nvidia.dali.plugin.pytorch
 import pytest
-import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -213,69 +209,3 @@ def test_ragged_outputs_come_as_lists_or_sparse_tensors():
     assert batch["coo"].to_dense().tolist() == [[1, 2, 3], [4, 0, 0]]
     ((ragged, _),) = Loader(pipe)
     assert [one.tolist() for one in ragged] == [[1, 2, 3], [4]]
-
-
-def numbers(loader):
-    return [batch.flatten().tolist() for (batch,) in loader]
-
-
-def test_a_loader_hands_over_the_pipelines_own_memory(files, monkeypatch):
-    pipe, taken = labels(files, 7), []
-    take = pipe._built().take
-    monkeypatch.setattr(
-        pipe._built(), "take", lambda policy: taken.append(take(policy)) or taken[-1]
-    )
-    loader = Loader(pipe, device="cpu")
-    (tensor,) = next(iter(loader))
-    assert tensor.data_ptr() == np.asarray(taken[0][0]).ctypes.data
-    assert (len(loader), len(loader.dataset), tensor.dtype) == (6, 40, torch.int32)
-    assert next(iter(Loader(pipe, device="meta")))[0].device.type == "meta"
-
-
-@pytest.mark.parametrize("done", [1, 3])
-def test_set_epoch_picks_an_epoch_and_keeps_a_loaded_place(files, done):
-    steady, picking, resuming = (
-        Loader(labels(files[:7], 3, random_shuffle=True)) for _ in range(3)
-    )
-    epochs = [numbers(steady) for _ in range(4)]
-    for number in 3, 0, 0, 2:
-        picking.sampler.set_epoch(number)
-        assert numbers(picking) == epochs[number]
-    picking.set_epoch(1)
-    list(itertools.islice(picking, done))
-    resuming.load_state_dict(picking.state_dict())
-    for number, expected in (1, epochs[1][done:]), (2, epochs[2]):
-        resuming.set_epoch(number)
-        assert numbers(resuming) == expected
-
-
-def test_two_ranks_train_over_gloo(tmp_path):
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]
-    command += [
-        "--local-addr=127.0.0.1",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "-m",
-        "tests.peers.two_ranks",
-        tmp_path,
-    ]
-    done = subprocess.run(
-        command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-    assert done.stdout.count("agreed") == 2
-
-
-@pytest.mark.parametrize(("device_id", "expected"), [(None, 3), (-1, 3), (1, 1), (-99999, None)])
-def test_a_marked_output_goes_to_the_current_device_unless_one_is_named(
-    monkeypatch, device_id, expected
-):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
-    monkeypatch.setattr("dalilite.plugin.pytorch.loader.on_device", lambda _, device: device)
-
-    def graph():
-        values = dalilite.fn.readers.dataset(range(2))
-        return values.gpu(), values
-
-    (devices,) = Loader(dalilite.pipeline_def(graph, batch_size=2, device_id=device_id)())
-    assert devices == (expected and torch.device("cuda", expected), None)

@@ -9,7 +9,9 @@ beside it. For any other loader, both do what they did before.
   `Loader` repeats none, so during its loops, `_gather` takes batches of any size.
 """
 
+import functools
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -41,3 +43,75 @@ def _rebuilt(*arguments: Any, **options: Any) -> Any:
     timeout = options.get("timeout")
     builder = timeout.builder if isinstance(timeout, _Marked) else torch.utils.data.DataLoader
     return builder(*arguments, **options)
+
+
+class LoopProgress:
+    """Tells Accelerate, if it is in use, how far a loop over a `Loader` is, as its own loaders do.
+
+    Attributes:
+        end_of_dataloader: Whether the latest batch was the last, so that accumulation must step.
+    """
+
+    def __init__(self, loop: object, batch_size: int) -> None:
+        self.end_of_dataloader = False
+        self._batch_size = batch_size
+        self._latest_size = 0
+        self._state: Any = None
+        weakref.finalize(loop, self.end).atexit = False  # After a ``break``.
+
+    def note_batch(self, size: int, is_last: bool) -> None:
+        """Call this as each batch is handed out."""
+        self._latest_size = size
+        self.end_of_dataloader = is_last
+        states: Any = sys.modules.get("accelerate.state")
+        if self._state is None and states and states.is_initialized():
+            _wrap_gather(sys.modules["accelerate"].Accelerator)
+            self._state = states.GradientState()
+            self._state.dataloader_references += [self]
+
+    def end(self) -> None:
+        """Make an enclosing loop the active one again."""
+        state, self._state = self._state, None
+        if state is not None and state.initialized:
+            state.dataloader_references = [
+                one for one in state.dataloader_references if one is not self
+            ]
+
+    @functools.cached_property
+    def remainder(self) -> int:
+        """The samples of the last step, on all ranks together, or 0 if its batches are full.
+
+        `gather_for_metrics` cuts its result to that. No sample is cut, but `Trainer` repeats a
+        batch's loss as if the batch were full.
+        """
+        sizes = sys.modules["accelerate.utils"].gather_object([self._latest_size])
+        return sum(sizes) if min(sizes) < self._batch_size else 0
+
+
+@functools.cache
+def _wrap_gather(accelerator_class: Any) -> None:
+    usual = accelerator_class.gather
+
+    @functools.wraps(usual)
+    def gather(accelerator: Any, tensor: Any) -> Any:
+        is_ours = isinstance(accelerator.gradient_state.active_dataloader, LoopProgress)
+        if not is_ours or accelerator.num_processes == 1:
+            return usual(accelerator, tensor)
+        each = functools.partial(_gather, functools.partial(usual, accelerator))
+        apply = sys.modules["accelerate.utils"].recursively_apply
+        return apply(each, tensor, error_on_other_type=True)
+
+    accelerator_class.gather = gather
+
+
+def _gather(gather_equal: Callable[[torch.Tensor], torch.Tensor], rows: torch.Tensor) -> Any:
+    """All ranks' rows in the order of the ranks, however many each has."""
+    if rows.ndim == 0:
+        return gather_equal(rows)
+    counts = gather_equal(torch.tensor([len(rows)], device=rows.device)).tolist()
+    most = max(counts)
+    if min(counts) == most:
+        return gather_equal(rows)
+    padding = rows.new_zeros(most - len(rows), *rows.shape[1:])
+    parts = gather_equal(torch.cat([rows, padding])).split(most)
+    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])

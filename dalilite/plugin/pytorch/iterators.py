@@ -9,16 +9,16 @@ import torch
 from dalilite._engine.execution.interpreter import Outputs
 from dalilite.pipeline import Pipeline
 from dalilite.plugin.base_iterator import LastBatchPolicy, _DaliBaseIterator
-from dalilite.plugin.pytorch.handover import marked_device, on_device, samples
+from dalilite.plugin.pytorch.handover import marked_device, on_device, split_into_samples
 from dalilite.tensors import TensorListCPU
 
 
 class DALIGenericIterator(_DaliBaseIterator):
     """Gives a list with a dict of tensors for each pipeline, without copying on the CPU.
 
-    `output_map` names the outputs. One that is marked for the GPU goes to the pipeline's
-    `device_id`, if CUDA is there. `dynamic_shape` has no effect. `_DaliBaseIterator` describes the
-    other options.
+    `output_map` names the outputs. Text is a list of `str`. One that is marked for the GPU goes to
+    the pipeline's `device_id`, if CUDA is there. `dynamic_shape` has no effect. `_DaliBaseIterator`
+    describes the other options.
     """
 
     def __init__(
@@ -53,7 +53,9 @@ class DALIGenericIterator(_DaliBaseIterator):
 
     def _convert(self, pipeline: Pipeline, outputs: Outputs) -> dict[str, Any]:
         return {
-            name: self._tensor(index, batch, marked_device(batch, pipeline.device_id))
+            name: batch.batch.texts()
+            if batch.batch.is_text
+            else self._tensor(index, batch, marked_device(batch, pipeline.device_id))
             for index, (name, batch) in enumerate(zip(self.output_map, outputs, strict=True))
         }
 
@@ -101,7 +103,7 @@ class DALIRaggedIterator(DALIGenericIterator):
         if self._tags[index] == self.DENSE_TAG:
             return super()._tensor(index, batch, device)
         if self._tags[index] == self.SPARSE_LIST_TAG:
-            return samples(batch, device)
+            return split_into_samples(on_device(batch.batch.flat(), device), batch)
         if batch.ndim() != 1:
             raise ValueError(f"SPARSE_COO_TAG needs samples of one axis, got {batch.ndim()}")
         longest = batch.batch.largest
