@@ -327,6 +327,12 @@ CASES |= {
     "readers.matched": Case(
         NOTHING, lambda op, *_: list(op({"a": "class/*.jpg", "b": "class/*.npy"}).values())
     ),
+    "readers.mix": Case(
+        NOTHING,
+        lambda op, dali, _: op(
+            *(dali.fn.readers.file(files=[f"class/00{number}.jpg"]) for number in range(2))
+        ),
+    ),
     "readers.nemo_asr": source(manifest_filepaths=["nemo.json"]),
     "readers.numpy": source(file_root="class"),
     "readers.sequence": source(file_root="video", sequence_length=2),

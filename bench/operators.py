@@ -36,6 +36,7 @@ _OURS_ALONE = (
     "pillow.",
     "readers.dataset",
     "readers.matched",
+    "readers.mix",
     "readers.table",
 )
 

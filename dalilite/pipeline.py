@@ -43,7 +43,7 @@ from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.pool.processes import ProcessOptions, StartMethod
 from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.feeding import Cursor
-from dalilite._engine.sampling.sampler import Sampler
+from dalilite._engine.sampling.sampler import LastBatch, Sampler
 from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.sample_cache import SampleCache, byte_count
 from dalilite._engine.stages.skipping import Skipped
@@ -96,6 +96,7 @@ class Pipeline:
         prefetch_queue_depth: How many batches are computed ahead.
         exec_async: As `exec_pipelined`.
         on_error: ``"skip"`` leaves a bad sample out of all outputs, and lists it in `skipped`.
+            ``"replace"`` puts a good one in its place too, so that batches stay full.
         cache: How much memory to keep decoded samples in, such as ``"8GiB"``.
         enable_conditionals: Whether ``if``, ``and``, ``or`` and ``not`` decide sample by sample.
         checkpoint: Where to go on from, as `checkpoint` returned it.
@@ -122,7 +123,7 @@ class Pipeline:
         max_streams: int | None = None,
         default_cuda_stream_priority: int | None = None,
         *,
-        on_error: Literal["raise", "skip"] = "raise",
+        on_error: Literal["raise", "skip", "replace"] = "raise",
         cache: str | int | None = None,
         enable_conditionals: bool = False,
         checkpoint: str | bytes | None = None,
@@ -150,7 +151,7 @@ class Pipeline:
         self._prefetch_queue_depth = _positive("prefetch_queue_depth", prefetch_queue_depth)
         self._prefetches = exec_pipelined and exec_async
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
-        self._skips = schema.check("on_error", Literal["raise", "skip"], on_error) == "skip"
+        self._on_error = schema.check("on_error", Literal["raise", "skip", "replace"], on_error)
         self._cache_bytes = None if cache is None else byte_count(cache)
         if py_num_workers is None:
             py_num_workers = self._num_threads
@@ -302,7 +303,13 @@ class Pipeline:
         if self._shard:
             plan.shard(*self._shard)
         cache = SampleCache(self._cache_bytes) if self._cache_bytes else None
-        resources = Resources(Recycler(), self._num_threads, self._skips, cache)
+        resources = Resources(
+            Recycler(),
+            self._num_threads,
+            skips=self._on_error != "raise",
+            cache=cache,
+            replaces=self._on_error == "replace",
+        )
         depth = self._prefetch_queue_depth if self._prefetches else 0
         schedule = Schedule(plan, resources, self._process_options, depth)
         if type(self).iter_setup is not Pipeline.iter_setup:
@@ -323,8 +330,10 @@ class Pipeline:
     def load_state_dict(self, state_dict: State) -> None:
         """Make the next loop, or `run`, go on from a `state_dict` with the very same batches.
 
+        With another `num_shards` or `batch_size`, the ranks together get the rest of the epoch.
+
         Raises:
-            ValueError: The dataset, the graph, the batch size or the number of shards has changed.
+            ValueError: The dataset or the graph has changed, or the old ranks' orders are unknown.
         """
         self._built().load(state_dict)
 
@@ -394,7 +403,7 @@ class Pipeline:
         """The number of batches in an epoch."""
         plan = self._built().plan
         if plan.epoch_sampler is not None:
-            return plan.epoch_sampler.steps
+            return self._built().schedule.loop_length(LastBatch.EXACT)
         lengths = [
             ceil_div(length, self._batch_size) if feed.per_sample else length
             for feed in plan.feeds.values()
@@ -419,10 +428,16 @@ class Pipeline:
         self._built().push(data_node, data, layout)
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
-        """The size and sharding of the reader called `name`, or of each named reader."""
-        samplers = self._built().plan.samplers
+        """The size and sharding of the reader called `name`, or of each named reader.
+
+        A reader within a mix stands for the mix.
+        """
+        plan = self._built().plan
         meta = {
-            node.site.name: _reader_meta(one) for node, one in samplers.items() if node.site.name
+            member.site.name: _reader_meta(sampler)
+            for node, sampler in plan.samplers.items()
+            for member in plan.readers.members_of(node)
+            if member.site.name
         }
         if name is not None and name not in meta:
             raise KeyError(f"there is no reader named {name!r}; the names are {list(meta)}")
@@ -469,7 +484,7 @@ def _numbered(output: Any, name: str, nodes: list[DataNode], *, in_dict: bool = 
 
 
 def _reader_meta(sampler: Sampler) -> dict[str, Any]:
-    size = len(sampler.dataset)
+    size = sampler.size
     options = sampler.options
     return {
         "epoch_size": size,

@@ -58,6 +58,7 @@ class OperatorStub:
         parameters = declaration.signature.parameters
         has_switch = len(union_members(self._annotations["return"])) > 1
         switches = [name for name in _SWITCHES if has_switch and name in parameters]
+        self._nests_inputs = declaration.nests_inputs
         self._gives_text = declaration.function.__name__ == "text"
         self._switch = parameters[switches[0]] if switches else None
         # An overload must name the switch, so the TypedDict cannot hold it.
@@ -140,6 +141,8 @@ class OperatorStub:
         """Nodes give nodes. In an eager call, the outputs have the form of the first input."""
         if not self._inputs:
             return [_Inputs([], "DataNode")]
+        if self._nests_inputs:
+            return [_Inputs([f"*{self._inputs[0].name}: Any"], "DataNode")]
         is_variadic = self._inputs[-1].kind is inspect.Parameter.VAR_POSITIONAL
         required = sum(one.default is one.empty for one in self._inputs)
         # Where all inputs are operands, a constant may come first, and a later one decides.

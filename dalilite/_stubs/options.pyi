@@ -739,12 +739,16 @@ class ReadersCOCOOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object
@@ -762,12 +766,16 @@ class ReadersDatasetOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
 
 class ReadersFileOptions(CommonOptions, total=False):
@@ -783,12 +791,16 @@ class ReadersFileOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object
@@ -803,12 +815,21 @@ class ReadersMatchedOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+
+class ReadersMixOptions(CommonOptions, total=False):
+    weights: Floats | None
+    samples: Int | None
     seed: Int | None
 
 class ReadersNemoAsrOptions(CommonOptions, total=False):
@@ -825,12 +846,16 @@ class ReadersNemoAsrOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object
@@ -859,12 +884,16 @@ class ReadersNumpyOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     cache_header_information: object
     dont_use_mmap: object
@@ -886,12 +915,16 @@ class ReadersSequenceOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object
@@ -911,12 +944,16 @@ class ReadersTableOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
 
 class ReadersTFRecordOptions(CommonOptions, total=False):
@@ -927,12 +964,16 @@ class ReadersTFRecordOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object
@@ -954,12 +995,16 @@ class ReadersWebdatasetOptions(CommonOptions, total=False):
     random_shuffle: Bool | None
     shuffle_after_epoch: Bool | None
     shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
     shard_id: Int | None
     num_shards: Int | None
     stick_to_shard: Bool | None
     pad_last_batch: Bool | None
+    split: Floats | None
     sample_weights: Any
     class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
     seed: Int | None
     dont_use_mmap: object
     initial_fill: object

@@ -23,7 +23,7 @@ class PipelineOptions(TypedDict, total=False):
     set_affinity: bool
     max_streams: int | None
     default_cuda_stream_priority: int | None
-    on_error: Literal["raise", "skip"]
+    on_error: Literal["raise", "skip", "replace"]
     cache: str | int | None
     enable_conditionals: bool
     checkpoint: str | bytes | None
@@ -60,7 +60,7 @@ class PipelineFactory(Protocol[_P, _Pipeline]):
         set_affinity: bool = ...,
         max_streams: int | None = ...,
         default_cuda_stream_priority: int | None = ...,
-        on_error: Literal["raise", "skip"] = ...,
+        on_error: Literal["raise", "skip", "replace"] = ...,
         cache: str | int | None = ...,
         enable_conditionals: bool = ...,
         checkpoint: str | bytes | None = ...,

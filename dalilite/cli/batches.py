@@ -34,6 +34,7 @@ class Batches:
     """The batches of a pipeline whose reader gives every input once.
 
     Attributes:
+        count: The number of inputs.
         names: Each output's name in a dict of outputs, or None.
         are_labels: Whether each output is a reader's labels.
     """
@@ -45,12 +46,15 @@ class Batches:
         sampler = self.plan.epoch_sampler
         if sampler is None or self.plan.feeds:
             raise ValueError("expected a pipeline that has a reader, and no external_source")
-        if sampler.options.num_shards > 1 or sampler.options.draws:
+        if sampler.options.num_shards > 1 or not sampler.ordering.gives_each_once:
             raise ValueError(
-                "expected a reader that gives every input once: no shards, and no weights"
+                "expected a reader that gives every input once: no shards, no weights, and a mix "
+                "of its sources' own sizes"
             )
         self._sampler = sampler
         self.dataset = sampler.dataset
+        self.count = sampler.size
+        self._ends = sampler.share(0).batch_ends
         self.resources = self._schedule.resources._replace(skips_misfits=True)
         self.names = structure_of(pipeline).names
         self.are_labels = [one.index == one.node.label_output for one in self.plan.outputs]
@@ -71,17 +75,26 @@ class Batches:
     def __len__(self) -> int:
         return self._sampler.steps
 
+    @property
+    def has_buckets(self) -> bool:
+        """Whether the inputs decide each batch's size."""
+        return self._ends is not None
+
+    def start_of(self, number: int) -> int:
+        """How many inputs the batches before this one have."""
+        if self._ends is None:
+            return min(number * self.size, self.count)
+        return int(self._ends[number - 1]) if number else 0
+
     def indices(self, number: int) -> Array:
         """The index in the dataset of each member of a batch."""
-        start = number * self.size
-        indices = self._sampler.rows(start, min(self.size, len(self.dataset) - start)).indices
-        assert indices is not None
-        return indices
+        start = self.start_of(number)
+        return self._sampler.rows(start, self.start_of(number + 1) - start).indices[:, 0]
 
     def compute(self, number: int, only: Array | None = None) -> SetUp[Computed]:
         """One batch, or `only` some of its members."""
         indices = self.indices(number).tolist()
-        start = number * self.size
+        start = self.start_of(number)
         cursor = Cursor(place=start, epoch=0, iteration=number, sample=start)
         request = BatchRequest(cursor, len(indices), fed={}, only=only)
         outputs, skipped = yield from Interpreter(self.plan).run(request, self.resources)

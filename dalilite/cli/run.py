@@ -61,7 +61,7 @@ def run_job(job: Job, out: Path, saving: Saving, ray: str | None) -> int:
         writer.finish()
         rows = (row for unit in range(len(writer)) for row in folder.record(unit)["rows"])
         write_manifest(folder, [name for _, name in writer.columns.numbers], rows)
-    total = len(batches.dataset)
+    total = batches.count
     if passed_over := batches.dataset.passed_over:
         print(printable(describe_passed_over(passed_over)))
     print(
@@ -138,6 +138,8 @@ def _digest(writer: Writer, unit: int) -> str:
     carried = [list(writer.carried(index)) for index in writer.indices(unit)]
     if any(carried):
         facts.append(carried)
+    if writer.batches.has_buckets:  # Other units' sizes decide its rows, and its random numbers.
+        facts.append(writer.batches.start_of(writer.batch_numbers(unit)[0]))
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 

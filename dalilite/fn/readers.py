@@ -4,6 +4,7 @@ from dalilite.operators.readers.coco import coco
 from dalilite.operators.readers.dataset import dataset
 from dalilite.operators.readers.file import file
 from dalilite.operators.readers.matched import matched
+from dalilite.operators.readers.mix import mix
 from dalilite.operators.readers.nemo_asr import nemo_asr
 from dalilite.operators.readers.numpy import numpy
 from dalilite.operators.readers.sequence import sequence
@@ -16,6 +17,7 @@ __all__ = [
     "dataset",
     "file",
     "matched",
+    "mix",
     "nemo_asr",
     "numpy",
     "sequence",

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from dalilite._stubs.aliases import Path
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
+from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersMixOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
 
 class COCO(OperatorClass):
     """The class for `fn.readers.coco`, which describes the options."""
@@ -30,6 +30,11 @@ class Matched(OperatorClass):
     """The class for `fn.readers.matched`, which describes the options."""
     def __init__(self, device: Any = ..., /, *, patterns: Mapping[str, str | Path] = ..., **kwargs: Unpack[ReadersMatchedOptions]) -> None: ...
     def __call__(self, *, patterns: Mapping[str, str | Path] = ..., **kwargs: Unpack[ReadersMatchedOptions]) -> dict[str, DataNode]: ...
+
+class Mix(OperatorClass):
+    """The class for `fn.readers.mix`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersMixOptions]) -> None: ...
+    def __call__(self, *sources: Any, **kwargs: Unpack[ReadersMixOptions]) -> Any: ...
 
 class NemoAsr(OperatorClass):
     """The class for `fn.readers.nemo_asr`, which describes the options."""

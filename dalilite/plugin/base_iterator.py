@@ -93,18 +93,21 @@ class _DaliBaseIterator(ABC):
         if reader_name:
             for pipe, plan in zip(self._pipes, plans, strict=True):
                 pipe.reader_meta(reader_name)  # It raises for an unknown name.
-                named = (node for node in plan.samplers if node.site.name == reader_name)
-                plan.epoch_reader = next(named)
+                plan.end_epochs_by(reader_name)
         samplers = [plan.epoch_sampler for plan in plans if plan.epoch_sampler]
         cuts_short = policy in (LastBatchPolicy.DROP, LastBatchPolicy.PARTIAL)
         follows_first_readers = cuts_short and self._given_size < 0 and len(samplers) == len(plans)
         if not (reader_name or follows_first_readers):
+            if self._given_size > 0 and any(sampler.has_buckets for sampler in samplers):
+                raise ValueError(
+                    "with bucket_by, batches differ in size; give a reader_name in place of size"
+                )
             if self._given_size < 0 and len(plans) > 1:
                 raise ValueError("several pipelines need a size or a reader_name")
             return LastBatch.NONE
         kinds = {
             (
-                len(sampler.dataset),
+                sampler.size,
                 sampler.options.num_shards,
                 sampler.options.pad_last_batch,
                 sampler.options.stick_to_shard,
@@ -228,9 +231,9 @@ class _DaliBaseIterator(ABC):
         if sampler is None or self._last_batch is LastBatch.NONE:
             return self._given_size
         if self._last_batch is LastBatch.DROP:
-            return len(sampler.dataset) // sampler.options.num_shards
+            return sampler.size // sampler.options.num_shards
         if sampler.options.pad_last_batch:
-            return ceil_div(len(sampler.dataset), sampler.options.num_shards)
+            return ceil_div(sampler.size, sampler.options.num_shards)
         return len(self) * self.batch_size
 
     _size = size
@@ -239,8 +242,7 @@ class _DaliBaseIterator(ABC):
         """The number of batches in this epoch."""
         sampler = self._drivers[0].plan.epoch_sampler
         if sampler and self._last_batch is not LastBatch.NONE:
-            cursor = self._drivers[0].schedule.position.cursor
-            return sampler.steps_for(self._last_batch, cursor.place - cursor.sample)
+            return self._drivers[0].schedule.loop_length(self._last_batch)
         if self._given_size < 0:
             raise TypeError("this iterator has no length; give it a reader_name or a size")
         if self._last_batch_policy is LastBatchPolicy.DROP:

@@ -52,7 +52,7 @@ def audio(
     """
     wanted = Wanted.checked(dtype, downmix, sample_rate, quality)
     rate_varies = isinstance(sample_rate, DataNode)
-    caches = not rate_varies and encoded.node.reader is not None
+    caches = not rate_varies and encoded.node.gives_listed_samples
     demand = Demand(Clip)
     options = {
         "wanted": wanted,

@@ -72,7 +72,7 @@ def _fetched(
     encoded: DataNode, reading: Reading, dtype: np.dtype[Any], *, caches: bool
 ) -> list[DataNode]:
     """The inputs of `Decoding`. Only the files of a reader have annotations, or can be cached."""
-    if encoded.node.reader is None:
+    if not encoded.node.gives_listed_samples:
         return [encoded]
     key = (encoded.node, encoded.index, reading, dtype) if caches else None
     options = {"key": key, "reading": reading, "dtype": dtype}

@@ -33,7 +33,7 @@ def mask(
         adjust_orientation: Whether to turn masks upright, as their EXIF data says.
     """
     wanted = None if dtype is None else np.dtype(to_numpy_type(dtype))
-    caches = encoded.node.reader is not None
+    caches = encoded.node.gives_listed_samples
     key = ("mask", encoded.node, encoded.index, wanted, adjust_orientation) if caches else None
     options = {"dtype": wanted, "turns": adjust_orientation, "key": key}
     return Node(_set_up, (encoded,), options, absorbs=(Unread,), caches=caches).outputs()[0]

@@ -179,7 +179,7 @@ class BatchSource(_Pulled):
         self._enter(request)
         if self._waiting:
             return self._waiting.popleft()
-        _, epoch, iteration, _ = request.cursor
+        epoch, iteration = request.cursor.epoch, request.cursor.iteration
         try:
             item = self._next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
         except StopIteration:
@@ -198,7 +198,7 @@ class SampleSource(_Pulled):
 
     def pull(self, request: Request) -> Fed | None:
         self._enter(request)
-        _, epoch, iteration, first = request.cursor
+        _, epoch, iteration, first, _ = request.cursor
         keep = _borrowed if self._intake.no_copy else own_copy
         for index in range(len(self._waiting), request.size):
             try:

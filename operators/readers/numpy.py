@@ -12,7 +12,7 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
 from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.values import Slot
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.context import OpContext
 
 from ..decoders.numpy import arrays_in

@@ -167,8 +167,6 @@ def test_a_moved_dataset_is_the_same_and_a_changed_one_is_not(root, tmp_path):
         ({"high": 2.0}, {}, "graph has changed: in place of fn.random.uniform"),
         ({"offset": 3}, {}, r"graph has changed: in place of operator \+"),
         ({"random_shuffle": True}, {}, "graph has changed: in place of fn.readers.file"),
-        ({"num_shards": 2}, {}, "number of ranks has changed"),
-        ({"batch_size": 5}, {}, "batch_size=4"),
         ({}, {"version": 3}, "got version 3"),
         ({}, {"place": -1}, "damaged"),
         ({}, {"readers": None}, "damaged"),

@@ -1,5 +1,7 @@
 """A pipeline and a `Loader`, driven in any order, beside a plain model of which samples are due."""
 
+import functools
+import itertools
 import json
 import os
 import warnings
@@ -20,23 +22,46 @@ from dalilite import fn, pipeline_def
 
 
 class Numbers:
-    def __init__(self, size, bad):
-        self.size, self.bad = size, bad
+    def __init__(self, size, bad, first=0):
+        self.size, self.bad, self.first = size, bad, first
 
     def __len__(self):
         return self.size
 
     def __getitem__(self, index):
-        if index in self.bad:
+        if self.first + index in self.bad:
             raise ValueError("unreadable")
-        return np.int64(index)
+        return np.int64(self.first + index)
 
 
-def numbers_pipeline(size, bad=(), *, pipeline_options, **reader_options):
-    def graph():
-        return fn.readers.dataset(Numbers(size, bad), **reader_options)
+def lengths(size):
+    return [1 + 7 * number % 5 for number in range(size)]
 
-    return pipeline_def(graph, **pipeline_options)()
+
+def _mixed(size, bad, name=None, **options):
+    """The numbers from 3 on are a second source."""
+    first = fn.readers.dataset(Numbers(3, bad), name=name, **options)
+    return fn.readers.mix(first, fn.readers.dataset(Numbers(size - 3, bad, first=3), **options))
+
+
+def _plain(size, bad, **options):
+    return fn.readers.dataset(Numbers(size, bad), **options)
+
+
+ORDERS = {
+    "plain": _plain,
+    "split": lambda size, bad, **options: _plain(2 * size, bad, split=(0.2, 0.9), **options),
+    "window": lambda size, bad, **options: _plain(size, bad, shuffle_window=3, **options),
+    "mix": _mixed,
+    "buckets": lambda size, bad, **options: _plain(
+        size, bad, bucket_by=lengths(size), max_padded=10, **options
+    ),
+}
+"""From a size, the numbers that are bad and a reader's options, a node of numbers."""
+
+
+def numbers_pipeline(order, size, bad=(), *, pipeline_options, **reader_options):
+    return pipeline_def(lambda: ORDERS[order](size, bad, **reader_options), **pipeline_options)()
 
 
 def numbers(outputs):
@@ -51,9 +76,19 @@ class Model:
         is_finished: Whether a loop has had its last batch, but not been told that it is over.
     """
 
-    def __init__(self, order_of):
-        self.order_of, self.epoch, self.done = order_of, 0, 0
+    def __init__(self, batches_of, has_buckets):
+        self.batches_of, self.has_buckets = batches_of, has_buckets
+        self.epoch = self.done = 0
         self.is_loaded = self.is_finished = False
+
+    def order_of(self, epoch):
+        return [number for batch in self.batches_of(epoch) for number in batch]
+
+    def size_due(self, batch_size):
+        if not self.has_buckets:
+            return batch_size
+        ends = itertools.accumulate(map(len, self.batches_of(self.epoch)))
+        return next(end for end in ends if end > self.done) - self.done
 
     def start_loop(self):
         if not self.is_loaded:
@@ -79,12 +114,12 @@ class Model:
         if self.is_finished:
             self.is_loaded = self.is_finished = False
             return None
-        batch = self.take(batch_size)
+        batch = self.take(self.size_due(batch_size))
         self.is_finished = self.done == 0
         return batch
 
     def run(self, batch_size):
-        batch = []
+        batch, batch_size = [], self.size_due(batch_size)
         while len(batch) < batch_size:
             batch += self.take(batch_size - len(batch))
         return batch
@@ -103,27 +138,33 @@ class Machine(RuleBasedStateMachine):
     @initialize(
         size=st.integers(4, 9),
         batch_size=st.integers(1, 5),
-        bad=st.sets(st.integers(1, 8), max_size=2),
+        bad=st.sets(st.sampled_from([1, 2, 4, 5, 8]), max_size=2),
         shuffle=st.sampled_from([{}, {"random_shuffle": True}, {"shuffle_after_epoch": True}]),
         depth=st.integers(1, 3),
+        order=st.sampled_from(list(ORDERS)),
+        on_error=st.sampled_from(["skip", "replace"]),
     )
-    def build(self, size, batch_size, bad, shuffle, depth):
-        options = {"batch_size": batch_size, "prefetch_queue_depth": depth, "on_error": "skip"}
+    def build(self, size, batch_size, bad, shuffle, depth, order, on_error):
+        options = {"batch_size": batch_size, "prefetch_queue_depth": depth, "on_error": on_error}
         self.make = lambda **more: numbers_pipeline(
-            size, bad, pipeline_options=options | more, **shuffle
+            order, size, bad, pipeline_options=options | more, **shuffle
         )
-        self.batch_size, self.bad = batch_size, bad
-        # Each epoch's order is that of plain loops, with one batch each and nothing to skip.
-        whole = numbers_pipeline(size, pipeline_options={"batch_size": size, "seed": 3}, **shuffle)
-        orders = []
+        self.batch_size, self.bad, self.on_error = batch_size, bad, on_error
+        self.has_buckets = order == "buckets"
+        # Each epoch's order is that of plain loops with nothing to skip, mostly of one batch each.
+        plain = {"batch_size": batch_size if self.has_buckets else 2 * size, "seed": 3}
+        whole = numbers_pipeline(order, size, pipeline_options=plain, **shuffle)
+        epochs = []
 
-        def order_of(epoch):
-            while len(orders) <= epoch:
-                orders.extend(map(numbers, whole))
-                assert sorted(orders[-1]) == list(range(size))
-            return orders[epoch]
+        def batches_of(epoch):
+            while len(epochs) <= epoch:
+                epochs.append(list(map(numbers, whole)))
+                members = sorted(itertools.chain(*epochs[-1]))
+                assert members == sorted(set(itertools.chain(*epochs[0])))
+                assert order == "split" or members == list(range(size))
+            return epochs[epoch]
 
-        self.model, self.saved = Model(order_of), []
+        self.model, self.saved = Model(batches_of, self.has_buckets), []
         self.adopt(self.make(seed=3))
 
     def adopt(self, pipe):
@@ -131,8 +172,12 @@ class Machine(RuleBasedStateMachine):
         self.loop, self.has_begun = None, False
         self.chosen_in_loop = self.chosen = None
 
-    def kept(self, batch):
-        return [number for number in batch if number not in self.bad]
+    def assert_due(self, outputs, due):
+        batch = numbers(outputs)
+        if self.on_error == "replace":
+            assert not self.bad & set(batch)
+            batch = [one for one, own in zip(batch, due, strict=True) if own not in self.bad]
+        assert batch == [number for number in due if number not in self.bad]
 
     def leave_loop(self):
         self.loop, self.has_begun = None, False
@@ -155,7 +200,7 @@ class Machine(RuleBasedStateMachine):
             if due is None:
                 assert outputs is None
                 return self.leave_loop()
-            assert numbers(outputs) == self.kept(due)
+            self.assert_due(outputs, due)
         return None
 
     @precondition(lambda self: self.loop is not None and self.chosen_in_loop is None)
@@ -168,7 +213,7 @@ class Machine(RuleBasedStateMachine):
         outputs, loop = self.pipe.run(), self.loop
         self.leave_loop()
         self.chosen = None
-        assert numbers(outputs) == self.kept(self.model.run(self.batch_size))
+        self.assert_due(outputs, self.model.run(self.batch_size))
         if loop is not None:
             with pytest.raises(RuntimeError, match="abandoned"):
                 next(loop)
@@ -202,6 +247,16 @@ class Machine(RuleBasedStateMachine):
         if self.chosen == epoch:  # The order of loading and choosing the epoch does not matter.
             self.model.set_epoch(epoch)
 
+    @precondition(lambda self: not self.has_buckets)
+    @rule(batch_size=st.integers(1, 5))
+    def restart_with_another_batch_size(self, batch_size):
+        state = json.dumps(self.loader.state_dict())
+        self.make = functools.partial(self.make, batch_size=batch_size)
+        self.batch_size = batch_size
+        self.adopt(self.make())
+        self.loader.load_state_dict(json.loads(state))
+        self.model.is_loaded = True
+
     @precondition(lambda self: hasattr(os, "fork"))
     @rule()
     def fork(self):
@@ -219,7 +274,7 @@ class Machine(RuleBasedStateMachine):
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
-QUICK = settings(max_examples=60, stateful_step_count=25)
+QUICK = settings(max_examples=80, stateful_step_count=25)
 
 
 def test_a_pipeline_gives_the_samples_that_are_due():

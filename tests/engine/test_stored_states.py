@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from dalilite.pipeline import give_shard
 from tests.helpers.stored_states import checksums, make, make_files
 
 RECORDS = json.loads((Path(__file__).parents[1] / "stored/states-1.json").read_text())
@@ -36,3 +37,15 @@ def test_a_state_of_version_1_goes_on(root, record, saved_again):
         assert following == [list(map(checksums, fresh)) for _ in range(3)][-1]
     else:
         assert following == record["following"]
+
+
+@pytest.mark.parametrize(
+    "record", [one for one in RECORDS if one["graph"] in ("training", "shuffle_after_epoch")]
+)
+def test_a_state_of_version_1_goes_on_with_more_ranks(root, record):
+    pipes = [make(record["graph"], root, batch_size=2) for _ in range(2)]
+    for rank, pipe in enumerate(pipes):
+        give_shard(pipe, rank, 2)
+        pipe.load_state_dict(record["state"])
+    rest = [checksums(outputs) for step in zip(*pipes, strict=True) for outputs in step]
+    assert members(rest) == members(record["rest"])

@@ -337,6 +337,7 @@ CASES = {
     "readers.dataset": [reader(IMAGES, lambda samples, _: {"source": samples})],
     "readers.file": [reader(NUMBERS, _plain_files)],
     "readers.matched": [reader(NUMBERS, _pairs)],
+    "readers.mix": [reader(IMAGES, lambda samples, _: {"source": samples})],
     "readers.nemo_asr": [reader(AUDIO, _manifest, sample_rate=5000)],
     "readers.numpy": [reader(MAPS, _arrays), reader(MAPS, _arrays, roi_end=[3], roi_axes=[0])],
     "readers.sequence": [reader(IMAGES, _frames, sequence_length=2)],

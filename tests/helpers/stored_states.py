@@ -74,7 +74,7 @@ GRAPHS = {
 
 
 def make(name, root, **options):
-    options |= {"batch_size": 4, "enable_conditionals": name == "branching"}
+    options = {"batch_size": 4, "enable_conditionals": name == "branching"} | options
     return pipeline_def(GRAPHS[name], **options)(root)
 
 

@@ -10,6 +10,7 @@ numbers, and runs them all to their end. To see which trial crashes, add ``-s``.
 
 import contextlib
 import enum
+import functools
 import inspect
 import itertools
 import re
@@ -55,6 +56,14 @@ OPERATORS = {
     **{f"math.{name}": (one, MATH_CASES.get(name)) for name, one in catalogue.listed(math)},
     **{f"syntax.{name}": (call, [case]) for name, (call, case) in SYNTAX_CASES.items()},
 }
+
+
+@functools.wraps(fn.readers.mix)
+def _mix_of_two_readers(source, **options):
+    return fn.readers.mix(fn.readers.dataset(source), fn.readers.dataset(source[::-1]), **options)
+
+
+OPERATORS["fn.readers.mix"] = _mix_of_two_readers, CASES["readers.mix"]
 
 
 def test_every_operator_has_a_case():

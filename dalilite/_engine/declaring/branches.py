@@ -50,10 +50,12 @@ def _choose(row: RowBuilder, selector: Slot, *, cases: tuple[int, ...]) -> Slot:
     return row.from_cells(case, ())
 
 
-def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
+def merged(
+    branches: Sequence[Branch], values: Sequence[Any], name: str, label: str = "a conditional"
+) -> Any:
     """Each row's value from its own branch. Lists, tuples and dicts merge item by item."""
     first = values[0]
-    merge = functools.partial(merged, branches, name=name)
+    merge = functools.partial(merged, branches, name=name, label=label)
     if all(one is first for one in values):
         return first
     if len({type(one) for one in values}) == 1:
@@ -64,7 +66,7 @@ def merged(branches: Sequence[Branch], values: Sequence[Any], name: str) -> Any:
             return make(map(merge, zip(*values, strict=True)))
         if isinstance(first, str) and len(set(values)) == 1:
             return first
-    site = calling_site("a conditional")
+    site = calling_site(label)
     # Text can stand beside a node. Two different strings are more likely options, such as layouts.
     has_node = any(isinstance(one, DataNode) for one in values)
     kinds = DataNode | int | float | str if has_node else int | float

@@ -53,6 +53,8 @@ class Declaration:
         hints: The options that are accepted and have no effect.
     """
 
+    nests_inputs = False
+
     def __init__(
         self,
         function: Operator,
@@ -113,7 +115,7 @@ class Declaration:
             options: Without the `SITE_OPTIONS`.
             digests: Whether the nodes may end up in a saved state, and so need a digest.
         """
-        nodes = [_as_node(value) for value in inputs]
+        nodes = list(inputs) if self.nests_inputs else [_as_node(value) for value in inputs]
         options = {name: value for name, value in options.items() if name not in self.hints}
         self._refuse_unknown(options)
         self.signature.bind(*nodes, **options)
@@ -122,7 +124,9 @@ class Declaration:
             for name, value in options.items()
         }
         if digests:
-            constants = [one.node.site.digest for one in nodes if one is not None and one.constant]
+            constants = [
+                one.node.site.digest for one in nodes if isinstance(one, DataNode) and one.constant
+            ]
             decisive = self._decisive(options)
             site = SITE.get()._replace(
                 digest=digest([decisive, constants]), contents=contents_digest(decisive)

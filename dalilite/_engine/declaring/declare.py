@@ -41,6 +41,7 @@ def operator(
     stored_defaults: Mapping[str, Any] | None = None,
     locating: Collection[str] = (),
     older_names: Mapping[str, str] | None = None,
+    nests_inputs: bool = False,
 ) -> Operator:
     """Declare an operator. Its signature is its schema, and its docstring its reference.
 
@@ -62,6 +63,7 @@ def operator(
             leave them out, so that a saved state still fits when they change. A group of options
             lists its own in ``LOCATING``.
         older_names: For each name that DALI still accepts for an option, the current one.
+        nests_inputs: Whether inputs may be tuples or dicts of nodes, which the body gets unchanged.
     """
     if function is None:
         return functools.partial(
@@ -71,8 +73,10 @@ def operator(
             stored_defaults=stored_defaults,
             locating=locating,
             older_names=older_names,
+            nests_inputs=nests_inputs,
         )
     declaration = Declaration(function, hints, stored_defaults or {}, locating, older_names or {})
+    declaration.nests_inputs = nests_inputs
     label = f"{family}.{function.__name__}" if family else function.__name__
 
     @functools.wraps(function)
@@ -83,7 +87,7 @@ def operator(
             for name, value in options.items()
             if value is not None
         }
-        if not any(map(_is_node_list, inputs)):
+        if nests_inputs or not any(map(_is_node_list, inputs)):
             return apply(inputs, operator_site(label, inputs, options), options)
         sets = _input_sets(inputs)
         site = operator_site(label, sets[0], options)
@@ -96,7 +100,7 @@ def operator(
 
     def apply(inputs: tuple[Any, ...], site: CallSite, options: dict[str, Any]) -> Any:
         is_symbolic = any(isinstance(value, DataNode) for value in (*inputs, *options.values()))
-        if inputs and not is_symbolic and PIPELINE.get() is None:
+        if inputs and not (is_symbolic or nests_inputs) and PIPELINE.get() is None:
             return run_at_once(declaration, inputs, site, options)
         with recording(site):
             return declaration.record(inputs, options, digests=True)

@@ -1,7 +1,8 @@
 """A pipeline's position as JSON, and the checks before another pipeline takes it over.
 
-Version 1 lacks `contents` and `seeded_epochs`, which `load` fills in. Stored keys keep their first
-names: `ending`, `closing` and `items` hold the `last_batch`, `is_at_epoch_end` and `taken` of a
+Version 1 lacks `contents` and `aligned_epoch`, and all keys of a reader after `shard_id`. Those of
+a reader are also left out wherever they have their default. Stored keys keep their first names:
+`ending`, `closing` and `items` hold the `last_batch`, `is_at_epoch_end` and `taken` of a
 `Position`.
 """
 
@@ -9,17 +10,17 @@ import itertools
 from typing import Any
 
 from dalilite._engine.execution.plan import Plan
+from dalilite._engine.execution.resuming import Standing, taken_over
 from dalilite._engine.execution.schedule import Position, Schedule
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.sampling.feeding import Cursor
-from dalilite._engine.sampling.sampler import LastBatch
+from dalilite._engine.sampling.order import Layout
+from dalilite._engine.sampling.sampler import LastBatch, Past, Sampler
+from dalilite._engine.sampling.shares import Rest, Span
 from dalilite._engine.stages.errors import blaming
 
 VERSION = 2
 State = dict[str, Any]
-
-_ALWAYS_FULL = LastBatch.NONE, LastBatch.FILL
-"""With these, all ranks are at the same place after equally many steps."""
 
 
 def _saved_nodes(plan: Plan) -> list[Node]:
@@ -64,15 +65,35 @@ def describe_graph(plan: Plan) -> list[list[str]]:
     return [_stages(plan), _outputs(plan)]
 
 
+def _reader(sampler: Sampler, *, defines_epoch: bool) -> State:
+    past = sampler.past
+    unusual = {
+        "order": sampler.ordering.digest or None,
+        "defines_epoch": defines_epoch or None,
+        "seeded_epoch": past.seeded_epoch,
+        "sources_seed": None if past.sources_seed is None else str(past.sources_seed),
+        "first_epoch": past.first_epoch or None,
+        "rests": [_stored_rest(rest) for rest in past.rests] or None,
+    }
+    return {
+        "samples": len(sampler.dataset),
+        "listing": sampler.dataset.fingerprint,
+        "num_shards": sampler.options.num_shards,
+        "shard_id": sampler.options.shard_id,
+        **{key: value for key, value in unusual.items() if value is not None},
+    }
+
+
+def _stored_rest(rest: Rest) -> State:
+    # As text, since not all that handles JSON keeps 64-bit integers exact.
+    seeds = {"seed": str(rest.layout.seed), "sources_seed": str(rest.layout.sources_seed)}
+    return rest.layout._asdict() | seeds | {"spans": [list(span) for span in rest.spans]}
+
+
 def _readers(plan: Plan) -> list[State]:
     return [
-        {
-            "samples": len(sampler.dataset),
-            "listing": sampler.dataset.fingerprint,
-            "num_shards": sampler.options.num_shards,
-            "shard_id": sampler.options.shard_id,
-        }
-        for sampler in plan.samplers.values()
+        _reader(sampler, defines_epoch=number > 0 and node is plan.epoch_reader)
+        for number, (node, sampler) in enumerate(plan.samplers.items())
     ]
 
 
@@ -100,22 +121,13 @@ def save(schedule: Schedule) -> State:
         "ending": position.last_batch.value,
         "closing": position.is_at_epoch_end,
         "items": list(position.taken),
-        "seeded_epochs": [sampler.seeded_epoch for sampler in plan.samplers.values()],
     }
 
 
 def _require_same(state: State, plan: Plan) -> None:
     """Raise unless the state was saved by a pipeline like this one, on the same data."""
-    if state["batch_size"] != plan.batch_size:
-        raise ValueError(
-            f"the state is for batch_size={state['batch_size']}, not {plan.batch_size}"
-        )
-    for node, then, now in zip(plan.samplers, state["readers"], _readers(plan), strict=False):
-        if then["num_shards"] != now["num_shards"]:
-            raise ValueError(
-                f"the number of ranks has changed: the state is for "
-                f"num_shards={then['num_shards']}, and {node.site} has {now['num_shards']}"
-            )
+    readers = list(zip(plan.samplers, state["readers"], _readers(plan), strict=False))
+    for node, then, now in readers:
         if (then["samples"], then["listing"]) != (now["samples"], now["listing"]):
             raise ValueError(
                 f"the dataset of {node.site} has changed: the state is for another listing, of "
@@ -133,19 +145,12 @@ def _require_same(state: State, plan: Plan) -> None:
             raise ValueError(f"the graph has changed: the state has other options for {node.site}")
     if state["outputs"] != _outputs(plan):
         raise ValueError("the graph has changed: it has other outputs")
-
-
-def _place_on_this_rank(state: State, plan: Plan, cursor: Cursor, last_batch: LastBatch) -> int:
-    """This rank's place after as many steps as the rank that saved the state has taken."""
-    sampler = plan.epoch_sampler
-    if sampler is None or last_batch in _ALWAYS_FULL:
-        return cursor.place
-    start = sampler.start_of(state["reader_epoch"])
-    if not cursor.iteration:
-        return start
-    latest_start = start + (cursor.iteration - 1) * plan.batch_size
-    latest_size, _ = sampler.batch_at(latest_start, last_batch)
-    return latest_start + latest_size
+    for node, then, now in readers:
+        if then.get("order") != now.get("order"):
+            raise ValueError(
+                f"the dataset of {node.site} has changed: its split, its blocks or its numbers for "
+                "bucket_by are others than the state's"
+            )
 
 
 def _require_known_version(state: object) -> None:
@@ -158,24 +163,47 @@ def _require_known_version(state: object) -> None:
         )
 
 
-def _position(state: State, plan: Plan) -> tuple[Position, int]:
-    """The position and the seed for this plan, which may be another rank's than the state is."""
+def _past(reader: State, size: int) -> Past:
+    """From the state of a reader whose epochs have `size` samples."""
+    rests = []
+    for rest in reader.get("rests", ()):
+        counts = _count(rest["num_shards"], least=1), _count(rest["batch_size"], least=1)
+        spans = [Span(_count(begin), _count(end)) for begin, end in rest["spans"]]
+        edges = [*itertools.chain.from_iterable(spans), size]
+        if not spans or edges != sorted(edges) or any(begin == end for begin, end in spans):
+            raise TypeError(f"expected ascending spans, got {spans!r:.80}")
+        rests.append(Rest(Layout(*counts, int(rest["seed"]), int(rest["sources_seed"])), spans))
+    seeded_epoch = _count(reader["seeded_epoch"]) if "seeded_epoch" in reader else None
+    sources_seed = int(reader["sources_seed"]) if "sources_seed" in reader else None
+    return Past(_count(reader.get("first_epoch", 0)), rests, seeded_epoch, sources_seed)
+
+
+def _standing(state: State, plan: Plan) -> Standing:
+    """That of the rank which saved a state."""
     cursor = Cursor(*(_count(state[name]) for name in Cursor._fields))
-    last_batch = LastBatch(state["ending"])
     taken = tuple(map(_count, state["items"]))
-    seed = int(state["seed"])
-    saved_shards = [reader["shard_id"] for reader in state["readers"]]
-    own_shards = [sampler.options.shard_id for sampler in plan.samplers.values()]
-    if saved_shards != own_shards:
-        may_be_inside_epoch = cursor.iteration or last_batch in _ALWAYS_FULL
-        if seed != plan.seed and may_be_inside_epoch:
-            raise ValueError(
-                f"the state is from shard_id={saved_shards[0]} with another seed, so this rank's "
-                "order is unknown; give all ranks one seed, or save a state on each"
-            )
-        cursor = cursor._replace(place=_place_on_this_rank(state, plan, cursor, last_batch))
-        seed = plan.seed
-    return Position(cursor, last_batch, bool(state["closing"]), taken), seed
+    position = Position(cursor, LastBatch(state["ending"]), bool(state["closing"]), taken)
+    readers = dict(zip(plan.samplers, state["readers"], strict=True))
+    shards = {
+        node: (_count(reader["shard_id"]), _count(reader["num_shards"], least=1))
+        for node, reader in readers.items()
+    }
+    pasts = {node: _past(reader, plan.samplers[node].size) for node, reader in readers.items()}
+    leader = max(readers, key=lambda node: "defines_epoch" in readers[node], default=None)
+    batch_size = _count(state["batch_size"], least=1)
+    return Standing(position, int(state["seed"]), batch_size, shards, pasts, leader)
+
+
+def _with_seeded_epochs(saved: Standing, plan: Plan) -> Standing:
+    """In version 1, the seed also ordered `shuffle_after_epoch`. An epoch under way keeps that."""
+    pasts = {}
+    for node, sampler in plan.readers.samplers(
+        saved.seed, saved.batch_size, {}, saved.shards
+    ).items():
+        epoch, done = sampler.progress(saved.position.cursor.place)
+        was_seeded = sampler.options.shuffles and not sampler.options.is_seeded
+        pasts[node] = Past(seeded_epoch=epoch if done and was_seeded else None)
+    return saved._replace(pasts=pasts)
 
 
 def load(schedule: Schedule, state: State) -> None:
@@ -184,28 +212,17 @@ def load(schedule: Schedule, state: State) -> None:
     _require_known_version(state)
     is_version_1 = state["version"] == 1
     try:
-        if is_version_1:
-            state = state | {"contents": _contents(plan)}  # It cannot tell whether those changed.
+        if is_version_1:  # It cannot tell whether the contents have changed.
+            state = state | {"contents": _contents(plan), "aligned_epoch": 0}
         _require_same(state, plan)
-        position, seed = _position(state, plan)
-        epochs = (
-            _epochs_under_way(plan, position.cursor) if is_version_1 else state["seeded_epochs"]
-        )
-        seeded_epochs = dict(zip(plan.samplers, epochs, strict=False))
+        saved = _standing(state, plan)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"the state is damaged: {error!r}") from None
-    schedule.move_to(position, seed)
-    for node, epoch in seeded_epochs.items():
-        plan.samplers[node].seeded_epoch = epoch
+    own = taken_over(_with_seeded_epochs(saved, plan) if is_version_1 else saved, plan)
+    schedule.move_to(own.position, own.seed, own.pasts)
 
 
-def _epochs_under_way(plan: Plan, cursor: Cursor) -> list[int | None]:
-    """For each reader, the epoch of which it has given some samples, if there is one."""
-    progress = (sampler.progress(cursor.place) for sampler in plan.samplers.values())
-    return [epoch if done else None for epoch, done in progress]
-
-
-def _count(value: Any) -> int:
-    if not isinstance(value, int) or not 0 <= value < 2**62:
+def _count(value: Any, least: int = 0) -> int:
+    if not isinstance(value, int) or not least <= value < 2**62:
         raise TypeError(f"expected a count, got {value!r}")
     return value

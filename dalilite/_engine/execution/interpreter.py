@@ -25,6 +25,7 @@ from dalilite._engine.stages.skipping import Failure, Skip
 
 Outputs = tuple[TensorListCPU, ...]
 _LONGEST_CHAIN = 7
+_MOST_STAND_INS = 100
 _NO_CHAIN: Chain = ()
 
 
@@ -46,7 +47,7 @@ class BatchRequest(NamedTuple):
 
 
 class Result(NamedTuple):
-    """One batch of each output, and the members that were left out of all of them."""
+    """One batch of each output, and the members that were left out of all of them, or replaced."""
 
     outputs: Outputs
     skipped: dict[int, Failure]
@@ -108,15 +109,24 @@ class Interpreter:
         self._plan = plan
 
     def run(self, request: BatchRequest, resources: Resources) -> SetUp[Result]:
-        """Compute one batch. When samples are skipped, it starts again without them."""
+        """Compute one batch. When samples are skipped, it starts again without them.
+
+        With `Resources.replaces`, it starts again with other samples in their places.
+        """
         members = np.arange(request.size) if request.only is None else request.only
         skipped: dict[int, Failure] = {}
         misfits: list[Exception] = []
         memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
+        stand_ins: dict[int, int] = {}
         while True:
+            attempt = _Attempt(self._plan, request, members, stand_ins, resources, memos)
             try:
-                outputs = yield from _Attempt(self._plan, request, members, resources, memos).run()
+                outputs = yield from attempt.run()
             except Skip as skip:
+                if resources.replaces:
+                    skipped = skip.members | skipped  # Each stand-in has a turn of its own.
+                    _replace(skip.members, stand_ins, memos)
+                    continue
                 skipped |= skip.members
                 members = members[~np.isin(members, list(skip.members))]
                 misfits += [skip.misfit] * len(skip.members) if skip.misfit else []
@@ -124,6 +134,21 @@ class Interpreter:
                     raise misfits[0] from None  # No sample fits, so the options are wrong.
                 continue
             return Result(outputs, dict(sorted(skipped.items())))
+
+
+def _replace(
+    failures: dict[int, Failure], stand_ins: dict[int, int], memos: dict[Node, dict[Any, Any]]
+) -> None:
+    """Count one more failure in some members' places, and forget what was computed for them."""
+    for member, failure in failures.items():
+        stand_ins[member] = stand_ins.get(member, 0) + 1
+        if stand_ins[member] > _MOST_STAND_INS:
+            raise ValueError(
+                f"a sample failed, and so did the {_MOST_STAND_INS} that were tried in its place, "
+                f"which is too many to replace. The latest: {failure.reason}"
+            )
+        for memo in memos.values():
+            memo.pop(member, None)
 
 
 class _Attempt:
@@ -140,6 +165,7 @@ class _Attempt:
         plan: Plan,
         request: BatchRequest,
         members: Array,
+        stand_ins: dict[int, int],
         resources: Resources,
         memos: dict[Node, dict[Any, Any]],
     ) -> None:
@@ -151,10 +177,12 @@ class _Attempt:
         self.values = _Values(len(members))
         self.chains: dict[Node, Chain] = {}
         place, epoch = request.cursor.place, request.cursor.epoch
-        self.provenances: dict[Node | None, Provenance] = {
-            node: self._kept(sampler.rows(place, request.size))
-            for node, sampler in plan.samplers.items()
-        }
+        self.provenances: dict[Node | None, Provenance] = {}
+        if plan.samplers:
+            read = plan.readers.provenances(
+                plan.samplers, place, request.size, stand_ins, plan.seed
+            )
+            self.provenances = {node: self._kept(one) for node, one in read.items()}
         if request.provenance is not None:
             self.provenances[None] = request.provenance
         elif plan.epoch_reader is None:
@@ -230,7 +258,7 @@ class _Attempt:
 
     def _run_stage(self, node: Node, varying: list[str]) -> SetUp[None]:
         plan, values, resources = self.plan, self.values, self.resources
-        state = plan.samplers[node].dataset if node.reader else None
+        state = plan.readers.datasets.get(node)
         memo = self.memos[node] if resources.skips and node not in plan.mixed else {}
         provenance = self._provenance_of(node)
         context = OpContext(
@@ -240,10 +268,10 @@ class _Attempt:
             context.used = plan.outputs_used(node)
         if node.branch:
             context = context.take(values.rows(node.branch))
-        if not len(context) and (node.branch or values.lack_a_type(node)):
+        if not len(context) and (node.branch or node.sides or values.lack_a_type(node)):
             results: Any = [None] * node.num_outputs
         else:
-            inputs = [values.resolve(one, node.branch) for one in node.inputs]
+            inputs = [values.resolve(one, node.side(at)) for at, one in enumerate(node.inputs)]
             options = node.options | {
                 name: values.resolve(node.options[name], node.branch) for name in varying
             }

@@ -8,29 +8,37 @@ correspond at every position.
 import itertools
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from dalilite._engine.graph.nodes import Node
 from dalilite._engine.sampling.dataset import Dataset, composed
-from dalilite._engine.sampling.sampler import Sampler
+from dalilite._engine.sampling.options import Sampling
 
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,4}(?=\0|\Z)")
 _LAST_WORD = re.compile(r"(\d+|[^\W\d_]+)\Z")
-_WAY_OUT = (
+INDEPENDENCE = (
     "If the two readers are independent, give them different seeds, such as seed=1 and seed=2"
 )
 
 
-def require_in_step(samplers: Mapping[Node, Sampler]) -> None:
+class Listed(NamedTuple):
+    """A reader's samples, and its options."""
+
+    dataset: Dataset
+    options: Sampling
+
+
+def require_in_step(readers: Mapping[Node, Listed]) -> None:
     """Raise ValueError for the first bad pair of any two readers whose names correspond."""
-    for (node, first), (other_node, second) in itertools.combinations(samplers.items(), 2):
+    for (node, first), (other_node, second) in itertools.combinations(readers.items(), 2):
         if _may_pair(first, second) and (fault := _first_fault(first, second)):
             raise ValueError(
                 f"{node.site} and {other_node.site} list corresponding names, but are out of step: "
-                f"{fault}. {_WAY_OUT}"
+                f"{fault}. {INDEPENDENCE}"
             )
 
 
-def _may_pair(first: Sampler, second: Sampler) -> bool:
+def _may_pair(first: Listed, second: Listed) -> bool:
     one, other = first.dataset, second.dataset
     have_similar_sizes = 2 * min(len(one), len(other)) > max(len(one), len(other))
     return (
@@ -42,7 +50,7 @@ def _may_pair(first: Sampler, second: Sampler) -> bool:
     )
 
 
-def _first_fault(first: Sampler, second: Sampler) -> str | None:
+def _first_fault(first: Listed, second: Listed) -> str | None:
     one, other = first.dataset, second.dataset
     keys, other_keys = _keys(one), _keys(other)
     if keys == other_keys:

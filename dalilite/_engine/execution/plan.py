@@ -1,19 +1,16 @@
 """A graph made ready to run: pruned, ordered, seeded and fused."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dalilite._engine.execution.pairing import require_in_step
+from dalilite._engine.execution.readers import Readers
 from dalilite._engine.execution.segments import Edge, Segment, Taker, in_segments
 from dalilite._engine.graph.nodes import DataNode, Node, nodes_in
 from dalilite._engine.rows.builder import ROW_SET_UPS
 from dalilite._engine.sampling import seeds
-from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.feeding import Feed
-from dalilite._engine.sampling.sampler import Sampler, Sampling
-from dalilite._engine.stages.errors import blaming
+from dalilite._engine.sampling.sampler import Past, Sampler
 
 
 def reachable(roots: Sequence[DataNode]) -> list[Node]:
@@ -25,6 +22,26 @@ def reachable(roots: Sequence[DataNode]) -> list[Node]:
             found.add(node)
             waiting.extend(source.node for source in node.dependencies())
     return sorted(found, key=lambda node: node.serial)
+
+
+def _needed(outputs: Sequence[DataNode], sinks: Sequence[DataNode]) -> list[Node]:
+    """As `reachable`. A mix runs copies of its sources' stages, in place of the stages."""
+    copied = {one for node in reachable([*outputs, *sinks]) for one in _originals(node)}
+    nodes = reachable([*outputs, *(sink for sink in sinks if sink.node not in copied)])
+    used: set[Node] = set()
+    for node in (node for node in nodes if node.has_dataset):
+        first = [node, *_originals(node)][-1]
+        if first in used:
+            raise ValueError(
+                f"{node.site} is in a mix, and is used outside it too, where its samples would be "
+                "others. Give all of a sample to one fn.readers.mix, as tuples or dicts"
+            )
+        used.add(first)
+    return nodes
+
+
+def _originals(node: Node) -> list[Node]:
+    return [node.original, *_originals(node.original)] if node.original else []
 
 
 class Turn(NamedTuple):
@@ -44,19 +61,17 @@ class Plan:
         self.outputs, self.batch_size = outputs, batch_size
         if inner := [output for output in outputs if output.node.branch]:
             raise ValueError(f"{inner[0]!r} was made in a branch, and so cannot be an output")
-        self.nodes = reachable([*outputs, *sinks])
+        self.nodes = _needed(outputs, sinks)
         self.ordered = any(node.ordered for node in self.nodes)
         self.feeds: dict[Node, Feed] = {node: node.feed for node in self.nodes if node.feed}
-        self._readers: dict[Node, tuple[Dataset, Sampling]] = {}
-        for node in self.nodes:
-            if node.reader:
-                with blaming(node.site):
-                    self._readers[node] = node.reader[0](), node.reader[1]
-        self.epoch_reader = next(iter(self._readers), None)
-        """The reader that defines the epoch; by default, the first."""
+        self.seed: int
+        self.samplers: dict[Node, Sampler]
+        self.readers = Readers(self.nodes)
+        self.epoch_reader = next(iter(self.readers.streams), None)
+        """The reader or the mix that defines the epoch; by default, the first."""
         self.turns: list[Turn] = []
-        self.reseed(seed)
-        require_in_step(self.samplers)
+        self.reseed(seed, {})
+        self._require_one_batching()
         self.mixed: set[Node] = set()
         """The stages whose results for a sample may change when another is skipped."""
         self.source_of: dict[Node, Node | None] = {}
@@ -71,19 +86,21 @@ class Plan:
     def _link(self, node: Node) -> None:
         sources = []
         for place, source in enumerate(node.dependencies()):
-            joins = place < len(node.inputs) and source.node.branch is node.branch
+            joins = place < len(node.inputs) and source.node.branch is node.side(place)
             self.takers[source.node, source.index].append(
                 Taker(node, node.absorbs if joins else ())
             )
             sources.append(
                 source.node
-                if source.node.reader or source.node.mixes
+                if source.node.has_dataset or source.node.mixes
                 else self.source_of[source.node]
             )
             if source.node in self.mixed:
                 self.mixed.add(node)
         if node.mixes:
             self.mixed.add(node)
+        if node.sides and (chooser := node.sides[0].choice.node).mix:
+            sources = [chooser]
         self.source_of[node] = next(filter(None, sources), None)
 
     def _turns(self) -> list[Turn]:
@@ -120,16 +137,31 @@ class Plan:
         """Whether a stage or the user reads each output of a node."""
         return [bool(self.takers.get((node, index))) for index in range(node.num_outputs)]
 
-    def reseed(self, seed: int) -> None:
+    def end_epochs_by(self, name: str) -> None:
+        """Choose the `epoch_reader` by its name. A reader within a mix stands for the mix."""
+        for node in self.readers.streams:
+            if any(one.site.name == name for one in self.readers.members_of(node)):
+                self.epoch_reader = node
+                break
+        self._require_one_batching()
+
+    def _require_one_batching(self) -> None:
+        for node, sampler in self.samplers.items():
+            assert self.epoch_reader is not None
+            leader = self.samplers[self.epoch_reader]
+            if sampler.has_buckets and sampler.ordering is not leader.ordering:
+                raise ValueError(
+                    f"{node.site} has bucket_by, but {self.epoch_reader.site} defines the epoch "
+                    "and its batches; call the reader with bucket_by first, and have only one"
+                )
+
+    def set_pasts(self, pasts: Mapping[Node, Past]) -> None:
+        """Start the readers' streams from what some saved state has left."""
+        self.samplers = self.readers.samplers(self.seed, self.batch_size, pasts)
+
+    def reseed(self, seed: int, pasts: Mapping[Node, Past]) -> None:
         """Derive the order of each reader, and the key of each random stage, from `seed`."""
-        samplers: dict[Node, Sampler] = {}
-        for node, (dataset, options) in self._readers.items():
-            # Readers share a seed, so images stay paired with their masks. A second reader of
-            # the very same samples is there to mix them, and gets another.
-            twins = sum(dataset.is_twin_of(earlier.dataset) for earlier in samplers.values())
-            own = int(seeds.derive(seed, "reader", twins)) if options.seed == -1 else options.seed
-            with blaming(node.site):
-                samplers[node] = Sampler(dataset, options, self.batch_size, own)
+        samplers = self.readers.samplers(seed, self.batch_size, pasts)
         random = [node for node in self.nodes if node.seed is not None]
         calls = [node.site.call for node in random]
         self.keys = {
@@ -145,17 +177,5 @@ class Plan:
 
     def shard(self, shard_id: int, num_shards: int) -> None:
         """Give every reader this shard."""
-        for node, (dataset, options) in self._readers.items():
-            if options.num_shards > 1 and (options.shard_id, options.num_shards) != (
-                shard_id,
-                num_shards,
-            ):
-                raise ValueError(
-                    f"{node.site} reads shard {options.shard_id} of {options.num_shards}, and this "
-                    f"process is rank {shard_id} of {num_shards}; leave out one of the two"
-                )
-            self._readers[node] = (
-                dataset,
-                replace(options, shard_id=shard_id, num_shards=num_shards),
-            )
-        self.reseed(self.seed)
+        self.readers.shard(shard_id, num_shards)
+        self.reseed(self.seed, {})

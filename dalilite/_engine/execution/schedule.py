@@ -15,7 +15,7 @@ import sys
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
@@ -36,9 +36,9 @@ from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.feeding import Cursor, Fed, Feed
-from dalilite._engine.sampling.sampler import LastBatch
+from dalilite._engine.sampling.sampler import LastBatch, Past
 from dalilite._engine.stages.context import Resources
-from dalilite._engine.stages.errors import blaming
+from dalilite._engine.stages.errors import blaming, explain
 from dalilite._engine.stages.skipping import SkipCounter
 from dalilite._jit import ceil_div
 
@@ -129,9 +129,16 @@ class Schedule:
         weakref.finalize(self, cleanup.close)
         self._process_options = process_options._replace(cleanup=cleanup)
         self._feeds = FeedSet(plan)
-        extra_samples = max(
-            (one.dataset.extra_prefetch for one in plan.samplers.values()), default=0
-        )
+        datasets = plan.readers.datasets
+        for node, dataset in datasets.items() if not resources.skips else ():
+            for message in dataset.lost_shards.values():
+                raise explain(ValueError(message), node.site)
+        if resources.replaces and (plan.feeds or not datasets):
+            raise ValueError(
+                'on_error="replace" needs a reader and no external_source, whose samples it could '
+                'not replace along with the reader\'s; use on_error="skip"'
+            )
+        extra_samples = max((dataset.extra_prefetch for dataset in datasets.values()), default=0)
         self._depth = depth + ceil_div(extra_samples, plan.batch_size) if depth else 0
         self._in_flight: deque[_InFlight] = deque()
         self._ages = itertools.count()
@@ -143,9 +150,7 @@ class Schedule:
 
     def _start_workers(self) -> None:
         # Processes first, so that they are not forked from among running threads.
-        sources: dict[Node, Feed | Dataset] = {
-            node: sampler.dataset for node, sampler in self.plan.samplers.items()
-        }
+        sources: dict[Node, Feed | Dataset] = dict(self.plan.readers.datasets)
         for node, source in (sources | self.plan.feeds).items():
             with blaming(node.site):
                 source.start(self._process_options)
@@ -202,7 +207,8 @@ class Schedule:
             return error
         if batch.timings:
             self._are_batches_light = batch.timings.seconds < _LIGHT_SECONDS
-            self.profile.count(batch.timings, batch.size - len(skipped), asked_at)
+            left_out = 0 if self.resources.replaces else len(skipped)
+            self.profile.count(batch.timings, batch.size - left_out, asked_at)
         if self.resources.skips:
             sampler = self.plan.epoch_sampler
             epoch_size = sampler.steps * self.plan.batch_size if sampler else sys.maxsize
@@ -259,14 +265,44 @@ class Schedule:
             if epoch == resumed_epoch:
                 return
         sampler = self.plan.epoch_sampler
-        start = Cursor(sampler.start_of(epoch) if sampler else 0, epoch)
-        if start != cursor:
+        is_whole = sampler is None or epoch >= sampler.first_whole_epoch
+        start = self._start_of(epoch) if is_whole else None
+        if start != cursor or start is None:
             self.drop_prefetched()
+            self._forget_rests()
+            start = self._start_of(epoch)
             self.skip_counter.restart()
             self._feeds.rewind(epoch)
             taken = self._taken_at(start)
         self.position = Position(start, last_batch, False, taken)
         self.resumed = False
+
+    def _start_of(self, epoch: int) -> Cursor:
+        if (sampler := self.plan.epoch_sampler) is None:
+            return Cursor(epoch=epoch)
+        return Cursor(sampler.start_of(epoch), epoch, aligned_epoch=epoch)
+
+    def _forget_rests(self) -> None:
+        """Let the readers' streams start with epoch 0 again, if other ranks had begun them."""
+        pasts = {node: sampler.past for node, sampler in self.plan.samplers.items()}
+        if any(past.first_epoch or past.rests for past in pasts.values()):
+            self.plan.set_pasts(
+                {node: past._replace(first_epoch=0, rests=()) for node, past in pasts.items()}
+            )
+
+    def loop_length(self, last_batch: LastBatch) -> int:
+        """With a reader, the batches of the loop that is under way, or else of the next.
+
+        After other ranks have begun an epoch, their steps count too.
+        """
+        sampler = self.plan.epoch_sampler
+        assert sampler is not None
+        cursor = self.position.cursor
+        epoch, done = sampler.progress(cursor.place)
+        if last_batch.spans_epochs or epoch < sampler.first_whole_epoch:
+            steps_so_far = cursor.iteration if self._is_looping else 0
+            return steps_so_far + sampler.steps_left(cursor.place, last_batch)
+        return sampler.steps_left(cursor.place - done, last_batch)
 
     @property
     def _next_samples_epoch(self) -> int:
@@ -277,10 +313,10 @@ class Schedule:
         epoch, _ = sampler.progress(cursor.place)
         return epoch
 
-    def move_to(self, position: Position, seed: int) -> None:
+    def move_to(self, position: Position, seed: int, pasts: Mapping[Node, Past]) -> None:
         """Go on from a saved position."""
         self.drop_prefetched()
-        self.plan.reseed(seed)
+        self.plan.reseed(seed, pasts)
         self._feeds.seek(position.cursor.epoch, position.taken)
         self.position = position
         self.resumed = True
@@ -310,7 +346,7 @@ class Schedule:
         if (sampler := self.plan.epoch_sampler) is None:
             return Cursor(epoch=cursor.epoch + 1)
         epoch, done = sampler.progress(cursor.place)
-        return Cursor(sampler.start_of(epoch + 1) if done else cursor.place, cursor.epoch + 1)
+        return self._start_of(epoch + (done > 0))._replace(epoch=cursor.epoch + 1)
 
     def _prefetch(self, count: int) -> None:
         """Start batches until `count` are in flight, or the feeds cannot be pulled further."""
@@ -350,8 +386,9 @@ class Schedule:
         sampler = self.plan.epoch_sampler
         last_batch = self.position.last_batch
         wanted, ends_epoch = self.plan.batch_size, False
-        if sampler and self._is_looping:
-            wanted, ends_epoch = sampler.batch_at(cursor.place, last_batch)
+        if sampler and (self._is_looping or sampler.has_buckets):
+            wanted, ends_loop = sampler.batch_at(cursor.place, last_batch)
+            ends_epoch = ends_loop and self._is_looping
 
         timings = BatchTimings(self.profile, cursor.iteration)
         size = self._pull(batch, wanted, timings)
@@ -359,15 +396,13 @@ class Schedule:
             if sampler and self._is_looping:
                 raise ValueError("an external_source ended before the reader's epoch did")
             self._feeds.restore(batch.fed)
-            batch.cursor = Cursor(cursor.place if sampler else 0, cursor.epoch + 1)
+            batch.cursor = cursor.after_loop() if sampler else Cursor(epoch=cursor.epoch + 1)
             batch.ends_epoch = True
             return None
 
-        after = Cursor(
-            cursor.place + size, cursor.epoch, cursor.iteration + 1, cursor.sample + size
-        )
+        after = cursor.after_batch(size)
         if ends_epoch and last_batch is LastBatch.FILL:
-            after = Cursor(after.place, cursor.epoch + 1)  # The reader's stream goes straight on.
+            after = after.after_loop()  # The reader's stream goes straight on.
         elif ends_epoch:
             after = self._start_of_next_epoch(after)
         batch.cursor = after

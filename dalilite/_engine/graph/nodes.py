@@ -17,7 +17,8 @@ from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.graph.syntax import MEANINGS, Syntax
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite._engine.sampling.feeding import Feed
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.mixing import Recipe
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.errors import CallSite
 
 _SMALL_CONSTANT_ELEMENTS = 64
@@ -66,6 +67,9 @@ class Node:
         seed: None unless the stage is random; -1 to derive it from the pipeline's seed.
         ordered: Whether `set_up` has state, and so must see one batch at a time, in order.
         reader: For a reader, how to list its dataset, and in which order to go through it.
+        mix: For the stage that chooses each row's source in a mix, how it chooses.
+        passes_on_readers: Whether it is a mix's merge of what readers give, left as it is.
+        original: For a stage of a mix's source, the one that the user's call recorded.
         feed: For a stage that the user's code feeds, where its batches come from.
         caches: Whether the stage can use the pipeline's cache.
         to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
@@ -74,7 +78,8 @@ class Node:
         mixes: Whether a row of its output holds data of other rows.
         is_auxiliary: Whether it only prepares inputs for another stage of the same operator. Saved
             states leave it out, so an operator can be split into stages without outdating them.
-        branch: The rows that it runs on, if not all. Sources and constants always have all.
+        branch: The rows that it runs on, if not all. Feeds and constants always have all, and so
+            do readers outside a mix.
         sides: For a merge, the branch whose rows each input brings.
     """
 
@@ -86,6 +91,9 @@ class Node:
     seed: int | None = None
     ordered: bool = False
     reader: tuple[Callable[[], Dataset], Sampling] | None = None
+    mix: Recipe | None = None
+    passes_on_readers: bool = False
+    original: Node | None = None
     feed: Feed | None = None
     caches: bool = False
     to_pixels: Callable[[Array], Array] | None = None
@@ -98,6 +106,11 @@ class Node:
     site: CallSite = field(default_factory=lambda: SITE.get(CallSite()))
     serial: int = field(default_factory=lambda: next(_serials))
 
+    @staticmethod
+    def next_serial() -> int:
+        """For a copy, which runs after all stages so far."""
+        return next(_serials)
+
     def __post_init__(self) -> None:
         if self.reader or self.feed or self.set_up is _repeat:
             self.branch = None
@@ -108,6 +121,16 @@ class Node:
                 raise ValueError(f"{source!r} was made in a branch, and is used outside it")
         if self.site.preserve:
             self.preserve()
+
+    @property
+    def has_dataset(self) -> bool:
+        """Whether it is a reader or a mix."""
+        return bool(self.reader or self.mix)
+
+    @property
+    def gives_listed_samples(self) -> bool:
+        """Whether a row of its output depends only on the row's index in a dataset."""
+        return bool(self.reader) or self.passes_on_readers
 
     def preserve(self) -> None:
         """Run this stage even if no output needs it."""

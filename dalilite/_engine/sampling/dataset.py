@@ -9,8 +9,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
+import numpy as np
+
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.processes import ProcessOptions
+from dalilite._engine.sampling.splits import hashes_of
+
+_BLOCKS_IN_A_WINDOW = 32
 
 
 def composed(name: str) -> str:
@@ -23,6 +28,11 @@ def folded(name: str) -> str:
     return composed(name.upper().casefold())
 
 
+def block_length(window: int) -> int:
+    """The most samples that a block should have, so that a window draws on many."""
+    return max(window // _BLOCKS_IN_A_WINDOW, 1)
+
+
 class Dataset(ABC):
     """Numbered samples. A reader adds only the way from an index to a sample.
 
@@ -33,6 +43,8 @@ class Dataset(ABC):
         has_own_names: Whether the names come from the data, and do not only count the samples.
         extra_prefetch: How many more samples should be in flight, because reading them takes long.
         passed_over: By suffix, how many files of the command line's INPUT are not of a wanted kind.
+        lost_shards: By the index of one bad sample that stands for it, the error of each file of
+            many samples that cannot be listed.
         block_starts: If samples are cheap only in runs within blocks, such as row groups: each
             block's first index, and then the number of all samples.
         default_window: Among how many samples of such blocks to shuffle, unless all fit in memory.
@@ -45,6 +57,7 @@ class Dataset(ABC):
     has_own_names = True
     extra_prefetch = 0
     passed_over: Mapping[str, int] = MappingProxyType({})
+    lost_shards: Mapping[int, str] = MappingProxyType({})
     block_starts: Array | None = None
     default_window: int | None = None
     most_open_blocks = 16
@@ -88,6 +101,28 @@ class Dataset(ABC):
     def is_twin_of(self, other: "Dataset") -> bool:
         """Whether both list the very same samples."""
         return self.home == other.home and self.fingerprint == other.fingerprint
+
+    def name_hashes(self) -> Array:
+        """For `split`, a uint64 for each sample that stays when samples are added or all move.
+
+        Trained models depend on these, so a sample's hash must never change.
+        """
+        return hashes_of(composed(self.full_name(index)) for index in range(len(self)))
+
+    def numbers(self, name: str) -> Array:
+        """For `bucket_by`, a float for each sample. NaN stands for a sample that is bad anyway."""
+        raise ValueError(
+            f"this reader does not know each sample's {name!r}; give bucket_by a number for each"
+        )
+
+    def blocks(self, window: int) -> Array:
+        """The `block_starts` for shuffling within a window."""
+        if self.block_starts is not None:
+            return self.block_starts
+        return np.append(np.arange(0, len(self), block_length(window)), len(self))
+
+    def expect_window(self, window: int, open_blocks: int) -> None:  # noqa: B027
+        """Prepare for any order among `window` samples of up to `open_blocks` blocks."""
 
     def expect(self, samples_in_flight: int) -> None:  # noqa: B027
         """Prepare for so many neighbouring samples to be asked for in any order."""

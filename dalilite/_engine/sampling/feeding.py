@@ -23,6 +23,17 @@ class Cursor(NamedTuple):
     """The batches since this epoch began."""
     sample: int = 0
     """The samples since this epoch began."""
+    aligned_epoch: int = 0
+    """The readers' latest epoch that all ranks began in the same step."""
+
+    def after_batch(self, size: int) -> "Cursor":
+        """The cursor after one more batch of this epoch."""
+        place, epoch, iteration, sample, aligned_epoch = self
+        return Cursor(place + size, epoch, iteration + 1, sample + size, aligned_epoch)
+
+    def after_loop(self) -> "Cursor":
+        """The start of the next loop, if the readers' stream goes straight on."""
+        return Cursor(self.place, self.epoch + 1, aligned_epoch=self.aligned_epoch)
 
 
 class Request(NamedTuple):

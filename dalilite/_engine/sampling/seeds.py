@@ -14,11 +14,20 @@ _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
 _POSITION_BITS = 40
+_DRAWN_AT_ONCE = 1 << 15
+_FRESH_BITS = 31
+_FRESH_MARK = 0x5EED5
+"""The high bits of a seed that was drawn."""
 
 
 def fresh_seed() -> int:
     """A seed for a pipeline that was given none."""
-    return secrets.randbits(31)
+    return (_FRESH_MARK << _FRESH_BITS) | secrets.randbits(_FRESH_BITS)
+
+
+def is_fresh(seed: int) -> bool:
+    """Whether a seed came from `fresh_seed`, so that each rank has another."""
+    return seed >> _FRESH_BITS == _FRESH_MARK
 
 
 def derive(*parts: int | str) -> np.uint64:
@@ -60,5 +69,20 @@ def fill_keys(key: np.uint64, epochs: Ints, positions: Ints, keys: Ints) -> None
 
 def permutation(key: np.uint64, count: int) -> Array:
     """A random order of ``range(count)`` that no NumPy release can change."""
+    values = np.arange(count, dtype=np.uint64)
+    for start in range(0, count, _DRAWN_AT_ONCE):  # So that the temporaries stay small.
+        part = values[start : start + _DRAWN_AT_ONCE]
+        part[:] = draw(key, part)
     # One stream never repeats a value, so every sorting algorithm agrees.
-    return np.argsort(draw(key, np.arange(count, dtype=np.uint64)))
+    return np.argsort(values)
+
+
+@batch_helper
+def shuffle_runs(key: np.uint64, values: Ints, ends: Ints) -> None:
+    """Shuffle each run of `values` in place (Fisher and Yates), given where the runs end."""
+    start = 0
+    for end in ends:
+        for at in range(start + 1, end):
+            other = start + int(unit(key, at) * (at + 1 - start))
+            values[at], values[other] = values[other], values[at]
+        start = end

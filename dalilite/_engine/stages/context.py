@@ -30,6 +30,7 @@ class Resources(NamedTuple):
         threads: How many will share the work.
         skips: Whether bad samples are left out, and not raised.
         skips_misfits: Whether those that an option does not fit are too, unless none fits.
+        replaces: Whether another sample takes the place of one that is left out.
     """
 
     memory: Recycler
@@ -37,6 +38,7 @@ class Resources(NamedTuple):
     skips: bool = False
     cache: SampleCache | None = None
     skips_misfits: bool = False
+    replaces: bool = False
 
 
 @dataclass(slots=True)

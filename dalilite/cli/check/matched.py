@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from dalilite._engine.graph.nodes import DataNode
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite.cli.check.survey import Report, Survey, has_audio_names, other_sizes
 from dalilite.operators.readers.io.matching import Matched
 from dalilite.operators.readers.io.storage import Storage

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from dalilite._engine.graph.nodes import DataNode
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite.cli.check.files import class_counts
 from dalilite.cli.check.survey import Report, Survey, format_name, other_sizes
 from dalilite.operators.decoders.formats import AUDIO_FORMATS

@@ -32,10 +32,10 @@ class MemmapWriter(Writer):
 
     @property
     def form(self) -> object:
-        return self.columns, len(self.batches.dataset)
+        return self.columns, self.batches.count
 
     def _files(self) -> list[_ArrayFile]:
-        count = len(self.batches.dataset)
+        count = self.batches.count
         files = []
         for number, (_, dtype, shape) in enumerate(self.columns.arrays):
             header = npy_header(np.dtype(dtype), (count, *shape))
@@ -75,7 +75,7 @@ class MemmapWriter(Writer):
 
     def write(self, unit: int) -> SetUp[Record]:
         batch = yield from self.batches.compute(unit)
-        first_row = unit * self.batches.size
+        first_row = self.batches.start_of(unit)
 
         def save(_: int) -> None:
             for file, (index, dtype, shape) in zip(self._files(), self.columns.arrays, strict=True):

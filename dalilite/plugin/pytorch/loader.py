@@ -152,10 +152,10 @@ class Loader:
 
     @property
     def dataset(self) -> Sized:
-        """The first reader's listing, whose length counts the samples of all shards."""
+        """A stand-in, whose length counts an epoch's samples on all shards."""
         if (sampler := driver_of(self.pipeline).plan.epoch_sampler) is None:
             raise AttributeError("this pipeline has no reader, and so no dataset")
-        return sampler.dataset
+        return range(sampler.size)
 
     @property
     def sampler(self) -> Self:

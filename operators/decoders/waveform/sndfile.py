@@ -208,6 +208,21 @@ def measure(path: Any) -> Measures | None:
             return Measures(decoder.frames, decoder.channels, decoder.rate, decoder.is_integer)
 
 
+def stated_seconds(source: Any) -> float:
+    """The duration that the header of a file states, given its bytes or its path."""
+    from soundfile import LibsndfileError
+
+    with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+        try:
+            with _sound_file()(file) as sound:
+                frames, rate = sound.frames, sound.samplerate
+        except LibsndfileError as error:
+            raise ValueError(f"cannot decode the audio: {error.error_string}") from None
+    if frames == _UNKNOWN_LENGTH:
+        raise whole.cut_off("it does not state its length")
+    return frames / rate
+
+
 def read(
     source: Any, segment: Segment | Piece, dtype: np.dtype[Any], rate: float, downmix: bool
 ) -> tuple[Array, int]:

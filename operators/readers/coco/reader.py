@@ -11,7 +11,7 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.arguments import exclusive
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.deferred import Deferred

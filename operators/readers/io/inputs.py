@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 
 from . import patterns
 from .file_list import FileList

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
 

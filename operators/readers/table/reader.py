@@ -9,7 +9,7 @@ from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.outputs.steps import nested
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
 
