@@ -15,7 +15,7 @@ from dalilite._engine.outputs.steps import nested
 from dalilite._engine.pool.processes import Processes, ProcessOptions
 from dalilite._engine.pool.work import FutureWork, PythonWork, SetUp, in_sequence
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.context import OpContext, Outcomes
 
 from .io.file_list import fingerprint_of
@@ -35,6 +35,7 @@ class _Indexed(Dataset):
     has_own_names = False
 
     def __init__(self, source: Any, fields: list[Field], labels: Any, parallel: bool) -> None:
+        self._source = source
         self._size = len(source)
         self._parallel = parallel
         self.home = id(source)
@@ -54,6 +55,11 @@ class _Indexed(Dataset):
     @functools.cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(b"" if self.labels is None else self.labels)
+
+    def numbers(self, name: str) -> Array:
+        if name not in (getattr(self._source, "column_names", None) or ()):  # Hugging Face's.
+            return super().numbers(name)
+        return np.asarray(self._source.with_format("numpy")[name][:])
 
     def start(self, options: ProcessOptions) -> None:
         self._processes = Processes(self._read, options) if self._parallel else None

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.batches.memory import address_of
@@ -23,16 +24,18 @@ from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
 from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.values import Slot
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
+from dalilite._engine.sampling.splits import hashes_of
 from dalilite._engine.stages.context import OpContext
 
 from ..decoders.waveform.clip import Clip, decode
 from ..decoders.waveform.inspection import Wanted, inspect
 from ..decoders.waveform.sndfile import Segment
-from .io.file_list import HINTS, FileList, PathName, fingerprint_of
+from .io.durations import DURATION, durations
+from .io.file_list import HINTS, FileList, PathName, fingerprint_of, lasting_name, paths_of
 from .io.listing import Listing
 from .io.patterns import expanded
-from .io.reading import paths_of, read_files
+from .io.reading import read_files
 from .io.storage import Storage
 
 
@@ -167,6 +170,23 @@ class _Manifests(FileList):
             return ""
         offset, duration = self.times[index].tolist()
         return f"@{offset:.10g}-" + (f"{offset + duration:.10g}" if duration > 0 else "end")
+
+    def name_hashes(self) -> Array:
+        names = (lasting_name(self.name(index), has_root=False) for index in range(len(self)))
+        offsets = self.times[:, 0].tolist()
+        return hashes_of(
+            f"{name}@{offset:.10g}" for name, offset in zip(names, offsets, strict=True)
+        )
+
+    def numbers(self, name: str) -> Array:
+        """Only the files of entries without a duration are opened."""
+        if name != DURATION:
+            return super().numbers(name)
+        offsets, seconds = self.times.T.copy()
+        if len(unstated := np.flatnonzero(seconds <= 0)):
+            wholes = durations([lambda rows: self.seconds(unstated[rows])], len(unstated))
+            seconds[unstated] = np.maximum(wholes - offsets[unstated], 0)
+        return seconds
 
     def _own_text(self, index: int) -> bytes:
         return self._texts[self._text_ends[index] : self._text_ends[index + 1]].tobytes()

@@ -15,7 +15,7 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.context import OpContext
 
 from .features import Feature, float32, int64, string
@@ -109,12 +109,16 @@ def tfrecord(
         raise TypeError(
             f"expected a FixedLenFeature or VarLenFeature for each name, got {features}"
         )
-    reader = lambda: Archives(path, index_path, Storage(storage_options), _scan, _parse), sampling
+
+    def listed() -> Archives:
+        storage = Storage(storage_options)
+        return Archives(path, index_path, storage, _scan, _parse, listed_by="tfrecord")
+
     options = {
         "features": dict(features),
         "names": Listing.of((name.encode(), 0) for name in features)[:2],
     }
-    outputs = Node(_set_up, (), options, len(features), reader=reader).outputs()
+    outputs = Node(_set_up, (), options, len(features), reader=(listed, sampling)).outputs()
     return dict(zip(features, outputs, strict=True))
 
 

@@ -13,13 +13,13 @@ from dalilite._engine.batches.enums import UINT8, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.arguments import output_dtype
 from dalilite._engine.stages.context import OpContext
 from dalilite._jit import align_up
 
 from .io import tar
-from .io.archives import UNCHECKED, Contents
+from .io.archives import UNCHECKED, Contents, Unfit
 from .io.file_list import HINTS, PathName
 from .io.indexes import tar_index
 from .io.listing import is_litter
@@ -154,7 +154,7 @@ def webdataset(
             key, files = sample
             parts = [_first(files, one, fold) for one in choices]
             if _MISSING in parts and missing_component_behavior == "error":
-                raise ValueError(f"sample {os.fsdecode(key)} has no {ext[parts.index(_MISSING)]!r}")
+                raise Unfit(f"sample {os.fsdecode(key)} has no {ext[parts.index(_MISSING)]!r}")
             if missing_component_behavior != "skip" or _MISSING not in parts:
                 yield sample, parts
 
@@ -176,6 +176,7 @@ def webdataset(
             Storage(storage_options),
             lambda archive: chosen(_grouped(tar.members(archive), rivals)),
             lambda content, archive: chosen(_indexed(content, archive)),
+            listed_by=("webdataset", *ext, missing_component_behavior, case_sensitive_extensions),
         )
 
     options = {"dtypes": [output_dtype(dtype, np.uint8) for dtype in dtypes or [UINT8] * len(ext)]}

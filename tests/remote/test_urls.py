@@ -3,6 +3,7 @@
 import ntpath
 import shutil
 import tarfile
+import time
 from unittest import mock
 
 import fsspec
@@ -13,7 +14,7 @@ from fsspec.implementations.local import LocalFileSystem
 from dalilite import fn, pipeline_def, tfrecord
 from dalilite.operators.readers.io import storage, urls
 from tests.helpers.archives import example, write_records, write_tar
-from tests.helpers.support import numbered_files, numbers
+from tests.helpers.support import numbered_files, numbers, samples
 from tests.remote.server import options_for
 from tests.remote.web import web_server
 
@@ -254,3 +255,29 @@ def test_two_colons_in_a_name_are_no_chain(tmp_path, server):
     (tmp_path / "std::vector/a::b.jpg").write_text("5")
     for root in tmp_path, server.url:
         assert labelled(reader(file_root=root, files=["std::vector/a::b.jpg"])) == [(5, 0)]
+
+
+def test_a_window_takes_long_reads_and_outlasts_a_failed_one(server, tmp_path):
+    for shard in range(3):
+        keys = range(700 * shard, 700 * shard + 700)
+        members = [(f"{n}.{ext}", b"%d" % n) for n in keys for ext in "ab" if ext == "a" or n % 5]
+        write_tar(tmp_path / f"{shard}.tar", members)
+
+    def define(root):
+        options = {"paths": f"{root}/{{0..2}}.tar", "ext": ["a", "b"], "shuffle_window": 640}
+        return pipeline_def(lambda: fn.readers.webdataset(**options), batch_size=50, seed=1)()
+
+    def epoch(pipe):
+        return [[[one.tobytes() for one in samples(part)] for part in step] for step in pipe]
+
+    pipe, expected = define(server.url), epoch(define(tmp_path))
+    state = pipe.state_dict()
+    server.override = lambda path: (503, b"")
+    with pytest.raises(ConnectionError):
+        epoch(pipe)
+    pipe.load_state_dict(state)
+    time.sleep(0.5)  # For the requests of the batches that were dropped.
+    server.override = lambda path: None
+    server.requests.clear()
+    assert epoch(pipe) == expected
+    assert len(server.requests) < 2100 / 10

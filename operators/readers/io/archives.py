@@ -1,27 +1,39 @@
 """Samples that are parts of a few large files."""
 
+import contextlib
 import functools
+import hashlib
 import os
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import address_of
+from dalilite._engine.pool.processes import ProcessOptions
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.dataset import Dataset, composed
+from dalilite._engine.sampling.splits import hashes_of_bytes, within
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import DatasetChanged
 
-from . import patterns
-from .file_list import FileList, PathName, fingerprint_of
+from . import kept_listings, patterns
+from .durations import DURATION, durations, require_local, seconds_of
+from .file_list import FileList, PathName
+from .kept_listings import Packed
 from .listing import Listing
+from .packed_numbers import PackedNumbers, packed
 from .reading import Parts, read_files
+from .remote_window import RemoteWindow
 from .storage import Storage
 from .urls import Address
+
+T = TypeVar("T")
 
 NOWHERE = -1
 """The offset of a part that is a link to nothing."""
@@ -29,6 +41,10 @@ UNCHECKED = -1
 """The checksum of a part that has none."""
 
 _LISTED_AT_ONCE = 8
+_ASKED_AT_ONCE = 64
+_HASHED_AT_ONCE = 1 << 16
+_BATCHES_IN_FLIGHT = 4
+_NO_BYTES = np.zeros(1, np.uint8)
 
 _COMPRESSED = {
     b"\x1f\x8b\x08": "gzip",
@@ -54,6 +70,21 @@ class Contents(NamedTuple):
     companions: Iterable[Sequence[Any]] = ()
 
 
+class Unfit(ValueError):
+    """An archive is sound, but does not fit the reader's options. It is never skipped."""
+
+
+class _Damaged(ValueError):
+    """An archive cannot be listed, by its own fault."""
+
+
+def _packed(contents: Contents) -> Packed:
+    keys = Listing.of((key or b"?", 0) for key in contents.keys)
+    numbers = contents.parts[..., 0], contents.parts[..., 1], contents.checksums
+    offsets, sizes, checksums = map(packed, numbers)
+    return Packed(offsets, sizes, checksums, keys.names, packed(keys.ends))
+
+
 def compression_of(start: bytes) -> str:
     """For a file that cannot be read, a remark if it starts as a compressed one does."""
     for magic, name in _COMPRESSED.items():
@@ -69,9 +100,12 @@ class Archives(Dataset):
         indices: An index file for each, or none.
         scan: Lists an archive.
         parse: Lists an archive from the content of its index. Both raise ValueError if it is bad.
+        listed_by: Plain values that tell this `scan` and `parse` from all others. With these, the
+            listings are kept on disk.
 
     Attributes:
         header_size: How many bytes before each part are read with it, for `differs`.
+        checksums: Those of `Contents`, for all samples.
     """
 
     header_size = 0
@@ -83,6 +117,8 @@ class Archives(Dataset):
         storage: Storage,
         scan: Callable[[IO[bytes]], Contents],
         parse: Callable[[bytes, IO[bytes]], Contents] | None = None,
+        *,
+        listed_by: object = None,
     ) -> None:
         paths = patterns.expanded(paths, storage)
         indices = indices and patterns.expanded(indices, storage)
@@ -93,47 +129,120 @@ class Archives(Dataset):
         self._files = FileList("", Listing.of((os.fsencode(path), 0) for path in paths), storage)
         self.home = tuple(map(self._files.path, range(len(paths))))
         self.extra_prefetch = self._files.extra_prefetch
-        self._indices = indices
+        self._indices = list(map(os.fsdecode, indices or ()))
         self._scan = scan
         self._parse = parse
+        self._listed_by = listed_by
         self.is_indexed = bool(indices)
-        self._keys = []
-        parts = []
-        checksums = []
-        for contents in self._list():
-            parts.append(contents.parts)
-            checksums.append(contents.checksums)
-            self._keys.append(Listing.of((key or b"?", 0) for key in contents.keys))
-        self.has_own_names = any(len(keys.labels) for keys in self._keys)
-        self._starts = np.cumsum([0, *map(len, parts)])
-        if not len(self):
-            raise ValueError(f"found no samples in {list(paths)!r:.200}")
-        self._parts = np.concatenate(parts)
-        self.checksums = np.concatenate(checksums)
-        self._has_broken_links = self._parts.min() == NOWHERE
+        self._window_size: int | None = None
+        self._window: RemoteWindow | None = None
+        self._gather(self._listings())
 
-    def _list(self) -> Iterator[Contents]:
-        """Each archive's contents. Remote ones are listed side by side, to hide the latency."""
-        files = range(len(self._files))
-        paths = [*map(self._files.name, files), *map(os.fsdecode, self._indices or ())]
+    def _gather(self, listings: Iterable[Packed | _Damaged]) -> None:
+        """Join the listings. A damaged archive stands as one sample, which is bad."""
+        self._offsets = PackedNumbers()
+        self._sizes = PackedNumbers()
+        self.checksums = PackedNumbers()
+        self._keys: list[tuple[Array, Array]] = []
+        self._has_broken_links = False
+        starts = [0]
+        lost: dict[int, str] = {}
+        for listing in listings:
+            if isinstance(listing, _Damaged):
+                lost[starts[-1]] = str(listing)
+                for column in self._offsets, self._sizes, self.checksums:
+                    column.append_zeros()
+                self._keys.append((_NO_BYTES[:0], packed(_NO_BYTES)))
+                starts.append(starts[-1] + 1)
+                continue
+            self._offsets.append(listing.offsets)
+            self._sizes.append(listing.sizes)
+            self.checksums.append(listing.checksums)
+            self._keys.append((listing.keys, listing.key_ends))
+            self._has_broken_links |= not listing.offsets.all()
+            starts.append(starts[-1] + len(listing.offsets))
+        self._starts = np.array(starts)
+        self.lost_shards = lost
+        self.has_own_names = any(len(keys) for keys, _ in self._keys)
+        if len(self) == len(lost):
+            names = list(map(self._files.name, range(len(self._files))))
+            raise ValueError(next(iter(lost.values()), f"found no samples in {names!r:.200}"))
+
+    def _each(
+        self, function: Callable[[int], T], files: Iterable[int], at_once: int = _LISTED_AT_ONCE
+    ) -> Iterator[T]:
+        """A result for each of some archives. Remote ones go side by side, to hide the latency."""
+        paths = [*map(self._files.name, range(len(self._files))), *self._indices]
         if not self._files.is_remote or any(Address.of(path).is_chain for path in paths):
-            yield from map(self._list_one, files)
+            yield from map(function, files)
             return
-        with ThreadPoolExecutor(_LISTED_AT_ONCE, "dalilite-list") as threads:
-            yield from threads.map(self._list_one, files)
+        threads = ThreadPoolExecutor(at_once, "dalilite-list")
+        try:
+            yield from threads.map(function, files)
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _place_of_listing(self, file: int) -> Path | None:
+        if self._listed_by is None:
+            return None
+        paths = [self._files.path(file), *self._indices[file : file + 1]]
+        return kept_listings.place_for(paths, self._listed_by, self._files.storage)
+
+    def _listings(self) -> Iterator[Packed | _Damaged]:
+        """Each archive's, from the disk if it was kept there."""
+        files = range(len(self._files))
+        places = list(self._each(self._place_of_listing, files, _ASKED_AT_ONCE))
+
+        def listing_of(file: int) -> Packed | _Damaged:
+            place = places[file]
+            if place and (kept := kept_listings.load(place)):
+                return kept
+            try:
+                listing = _packed(self._list_one(file))
+            except _Damaged as error:
+                return error
+            # The archive may have changed while it was listed.
+            if place and place == self._place_of_listing(file):
+                kept_listings.save(place, listing)
+            return listing
+
+        def keep(file: int) -> None:
+            if (place := places[file]) and not place.exists():
+                with contextlib.suppress(ValueError):  # The first in order is raised below.
+                    listing_of(file)
+
+        # Ranks that start together share the work, since each takes the archives in another order.
+        missing = [file for file, place in enumerate(places) if place and not place.exists()]
+        if missing and kept_listings.can_save():
+            list(self._each(keep, random.Random().sample(missing, len(missing))))
+        return self._each(listing_of, files)
 
     def _list_one(self, file: int) -> Contents:
         storage = self._files.storage
         source = self._files.name(file)
-        try:
-            with storage.open(self._files.path(file)) as archive:
+        with storage.open(self._files.path(file)) as archive:
+            try:
                 if not (self._indices and self._parse):
                     return self._scan(archive)
-                source += f" with the index {os.fsdecode(self._indices[file])}"
-                with storage.open(os.fsdecode(self._indices[file])) as index:
+                source += f" with the index {self._indices[file]}"
+                with storage.open(self._indices[file]) as index:
                     return self._parse(index.read(), archive)
+            except ValueError as error:
+                kind = _Damaged if self._is_damaged(archive, error) else ValueError
+                raise kind(f"cannot read {source}: {error}") from None
+
+    def _is_damaged(self, archive: IO[bytes], cause: ValueError) -> bool:
+        """Whether the archive is to blame for an error, and not the options or a stale index."""
+        archive.seek(0)
+        if isinstance(cause, Unfit) or compression_of(archive.read(max(map(len, _COMPRESSED)))):
+            return False
+        if not self._indices:
+            return True
+        try:
+            self._scan(archive)
         except ValueError as error:
-            raise ValueError(f"cannot read {source}: {error}") from None
+            return not isinstance(error, Unfit)
+        return False
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -146,12 +255,19 @@ class Archives(Dataset):
     def _find(self, index: int) -> tuple[int, str]:
         """A sample's file, and its key or number there."""
         file, number = self._place(index)
-        keys = self._keys[file]
-        return file, keys.name(number) if len(keys.labels) else str(number)
+        keys, packed_ends = self._keys[file]
+        if not len(keys):
+            return file, str(number)
+        start, end = (packed_ends[number : number + 2] - 1).tolist()
+        return file, os.fsdecode(keys[start:end].tobytes())
+
+    def _parts(self, indices: Array | slice | int) -> Array:
+        """Those of `Contents`, for some samples."""
+        return np.stack([self._offsets[indices], self._sizes[indices]], axis=-1)
 
     def name(self, index: int) -> str:
         file, key = self._find(index)
-        return f"{self._files.name(file)}:{key}"
+        return self._files.name(file) + ("" if index in self.lost_shards else f":{key}")
 
     def output_name(self, index: int) -> str:
         file, key = self._find(index)
@@ -159,12 +275,49 @@ class Archives(Dataset):
 
     def stamp(self, index: int) -> object:
         file, key = self._find(index)
-        return self._files.stamp(file), key, self._parts[index].tolist()
+        return self._files.stamp(file), key, self._parts(index).tolist()
 
     @functools.cached_property
     def fingerprint(self) -> str:
         names = self._files.listing.without_common_folder().names
-        return fingerprint_of(names, self._starts, self._parts)
+        digest = hashlib.sha256(names.tobytes() + self._starts.tobytes())
+        for start in range(0, len(self), _HASHED_AT_ONCE):
+            digest.update(self._parts(slice(start, start + _HASHED_AT_ONCE)).data)
+        return digest.hexdigest()[:16]
+
+    def name_hashes(self) -> Array:
+        hashes = np.empty(len(self), np.uint64)
+        for file, (keys, packed_ends) in enumerate(self._keys):
+            own = hashes[self._starts[file] : self._starts[file + 1]]
+            ends = packed_ends.astype(np.int64) - 1
+            members = hashes_of_bytes(keys, ends) if len(keys) else np.arange(len(own))
+            own[:] = within(composed(os.path.basename(self._files.name(file))), members)
+        return hashes
+
+    def numbers(self, name: str) -> Array:
+        if name != DURATION:
+            return super().numbers(name)
+        require_local(self._files.is_remote)
+        columns = range(len(self._offsets[0]))
+        return durations([functools.partial(self._seconds, one) for one in columns], len(self))
+
+    def _seconds(self, column: int, indices: Array) -> Array:
+        """The durations of one part of some samples. Only the pages that are looked at are read."""
+        files = self._starts.searchsorted(indices, "right") - 1
+        mapped = {file: np.memmap(self._files.path(file), mode="r") for file in set(files.tolist())}
+        spans = zip(files.tolist(), self._parts(indices)[:, column].clip(0).tolist(), strict=True)
+        contents = [mapped[file][offset : offset + size] for file, (offset, size) in spans]
+        return seconds_of(Batch.borrow(list(map(np.asarray, contents))), is_on_disk=False)
+
+    def expect_window(self, window: int, open_blocks: int) -> None:
+        self._window_size = window
+
+    def start(self, options: ProcessOptions) -> None:
+        if self._window_size and self._files.is_remote:
+            in_flight = _BATCHES_IN_FLIGHT * options.batch_size + self.extra_prefetch
+            self._window = RemoteWindow(
+                self._files, self._locate, len(self), self._window_size, in_flight
+            )
 
     def changed(self) -> DatasetChanged:
         """The error for a sample that is not where the listing has it."""
@@ -176,23 +329,42 @@ class Archives(Dataset):
         """Which of some parts, each read with its header, are not the ones that were listed."""
         return np.zeros(len(read), np.bool_)
 
-    def read(self, context: OpContext) -> SetUp[list[Batch]]:
-        """A batch of bytes for each part."""
-        count = self._parts.shape[1]
-        parts = self._parts[context.indices]
+    def _present(self, parts: Array) -> tuple[Array, ...]:
+        """The row and the column of each part that can be read. A missing part is all zeros."""
+        return np.nonzero(parts[..., 0] + parts[..., 1] > 0)
+
+    def _locate(self, indices: Array) -> tuple[Array, Array, Parts]:
+        """As `remote_window.Locate`. Each part comes with its header."""
+        parts = self._parts(indices)
+        rows, columns = self._present(parts)
+        offsets, sizes = parts[rows, columns].T
+        files = self._starts.searchsorted(indices[rows], "right") - 1
+        return rows, files, Parts(offsets - self.header_size, sizes + self.header_size)
+
+    def _reject_lost(self, context: OpContext, parts: Array) -> None:
+        errors: dict[int, Exception] = {}
         if self._has_broken_links:
             broken = np.flatnonzero((parts == NOWHERE).any(axis=(1, 2))).tolist()
             message = "it is a link to a file that the archive lacks"
-            context.reject({row: FileNotFoundError(message) for row in broken})
-        files = self._starts.searchsorted(context.indices, "right") - 1
-        rows, columns = np.nonzero(parts[..., 0] | parts[..., 1])  # A missing part is all zeros.
-        offsets, sizes = parts[rows, columns].T
+            errors = {row: FileNotFoundError(message) for row in broken}
+        for row, index in enumerate(context.indices.tolist()) if self.lost_shards else ():
+            if index in self.lost_shards:
+                errors[row] = ValueError(self.lost_shards[index])
+        context.reject(errors)
+
+    def read(self, context: OpContext) -> SetUp[list[Batch]]:
+        """A batch of bytes for each part."""
+        parts = self._parts(context.indices)
+        count = parts.shape[1]
+        self._reject_lost(context, parts)
+        rows, columns = self._present(parts)
+        _, files, spans = self._locate(context.indices)
         reading = context.take(rows)
-        spans = Parts(offsets - self.header_size, sizes + self.header_size)
-        read = yield from read_files(reading, self._files, files[rows], spans)
+        from_window = self._window.read if self._window else None
+        read = yield from read_files(reading, self._files, files, spans, from_window)
         stale = np.flatnonzero(self.differs(read, self.checksums[reading.indices, columns]))
         reading.reject({row: self.changed() for row in stale.tolist()})
-        addresses = np.full((count, len(context)), address_of(self._parts))  # For empty parts.
+        addresses = np.full((count, len(context)), address_of(_NO_BYTES))  # For empty parts.
         addresses[columns, rows] = read.addresses + self.header_size
         return [
             Batch(parts[:, at, 1:].copy(), np.uint8, "", addresses[at], read) for at in range(count)

@@ -9,10 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dalilite._engine.sampling.dataset import Dataset
+import numpy as np
+
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import Batch
+from dalilite._engine.sampling.dataset import Dataset, composed
+from dalilite._engine.sampling.splits import hashes_of, hashes_of_bytes
 from dalilite._engine.stages.arguments import exclusive
+from dalilite._jit import align_up
 
 from . import patterns, urls
+from .durations import DURATION, durations, require_local, seconds_of
 from .listing import Listing, Tree, in_list
 from .storage import Options, Storage
 from .urls import URL
@@ -29,6 +36,8 @@ HINTS = (
 )
 REMOTE_PREFETCH = 256
 _SPREAD = 16
+_PATH_BYTES = 128
+"""Paths are padded to a multiple of this, or each short length would get a program of its own."""
 
 
 class FileList(Dataset):
@@ -38,7 +47,10 @@ class FileList(Dataset):
         folder: Absolute and with a final separator, so that a later change of the working folder
             cannot swap the files.
         usual_size: A running guess at the mean size of a file.
+        has_root: Whether relative names start at the dataset's folder, and not the working folder.
     """
+
+    has_root = True
 
     def __init__(self, folder: str, listing: Listing, storage: Storage) -> None:
         self._shown = folder
@@ -87,6 +99,42 @@ class FileList(Dataset):
     def fingerprint(self) -> str:
         return fingerprint_of(*self.listing.without_common_folder())
 
+    def name_hashes(self) -> Array:
+        names, ends, _ = self.listing
+        are_relative = self.has_root and not (names[ends[:-1]] == ord("/")).any()
+        if are_relative and names.max() < 0x80 and not re.search(rb"[:\\]", names.data):
+            return hashes_of_bytes(names, ends)  # Each name is its `lasting_name`.
+        paths = map(self.name, range(len(self)))
+        return hashes_of(lasting_name(path, has_root=self.has_root) for path in paths)
+
+    def seconds(self, indices: Array) -> Array:
+        """The durations of some files, as a `durations.Measure`."""
+        require_local(self.is_remote)
+        return seconds_of(paths_of(self, indices), is_on_disk=True)
+
+    def numbers(self, name: str) -> Array:
+        return durations([self.seconds], len(self)) if name == DURATION else super().numbers(name)
+
+
+def lasting_name(path: str, *, has_root: bool = True) -> str:
+    """What decides a file's `split`, and stays when the dataset is moved or grows.
+
+    That is its path from the dataset's folder; or, if that is unknown, its folder's name and its
+    own.
+    """
+    path = composed(path).replace("\\", "/")
+    is_absolute = path.startswith("/") or ":/" in path
+    return path if has_root and not is_absolute else "/".join(path.split("/")[-2:])
+
+
+def paths_of(files: FileList, indices: Array) -> Batch:
+    """The paths of some local files, as `LocalFiles.paths` gives them."""
+    names, ends, _ = files.listing
+    spans = zip(ends[indices].tolist(), ends[indices + 1].tolist(), strict=True)
+    paths = [os.path.join(files.folder, names[start:end].tobytes()) for start, end in spans]
+    width = align_up(max(map(len, paths), default=0) + 1, _PATH_BYTES)
+    return Batch.of(np.array(paths, f"S{width}").view(np.uint8).reshape(len(paths), width))
+
 
 def file_lister(
     file_root: PathName | None,
@@ -124,6 +172,7 @@ def file_lister(
             raise ValueError(f"found no files in {where}")
         found = FileList(root, listing, storage)
         found.classes = class_names
+        found.has_root = files is None or file_root is not None
         return found
 
     return listed

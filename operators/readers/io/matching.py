@@ -5,9 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.batches.arrays import Array
+from dalilite._engine.sampling.dataset import Dataset, composed
+from dalilite._engine.sampling.splits import hashes_of
 
 from . import patterns
+from .durations import DURATION, durations
 from .file_list import FileList, fingerprint_of
 from .listing import Listing
 from .storage import Storage
@@ -83,6 +86,7 @@ class Matched(Dataset):
             more = len(self.unmatched) - len(shown)
             raise ValueError(faults + (f"; and {more:,} more" if more else ""))
         keys = sorted(whole)
+        self._keys = Listing.of((os.fsencode("/".join(key)) or b"/", 0) for key in keys)
         listings = (Listing.of((os.fsencode(paths[key]), 0) for key in keys) for paths in by_key)
         self.members = [FileList("", listing, storage) for listing in listings]
         self.home = tuple(files.path(0) for files in self.members)
@@ -103,6 +107,14 @@ class Matched(Dataset):
 
     def stamp(self, index: int) -> object:
         return [files.stamp(index) for files in self.members]
+
+    def name_hashes(self) -> Array:
+        return hashes_of(composed(self._keys.name(index)) for index in range(len(self)))
+
+    def numbers(self, name: str) -> Array:
+        if name != DURATION:
+            return super().numbers(name)
+        return durations([files.seconds for files in self.members], len(self))
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 
 from . import tar
-from .archives import NOWHERE, Contents
+from .archives import NOWHERE, Contents, Unfit
 from .listing import Matcher, is_litter
 from .storage import Storage
 from .tar_archives import TarArchives
@@ -84,7 +84,7 @@ def _samples(names: list[bytes], keys: list[bytes], is_wanted: list[bool]) -> li
     for key, earlier, later in repeats:
         has_input = any(is_wanted[number] for number in [*earlier.values(), *later.values()])
         if has_input and earlier.keys() != later.keys():
-            raise ValueError(
+            raise Unfit(
                 f"several samples are called {os.fsdecode(key)} and they differ in their "
                 "suffixes, so it is unclear which files belong together"
             )
@@ -97,7 +97,7 @@ def _classes(members: list[tar.Member], archive: IO[bytes]) -> dict[int, bytes]:
     for number, (name, offset, size, _, _) in enumerate(members):
         if name.endswith((b".cls", b".CLS")) and size <= _LONGEST_LABEL:
             if offset == NOWHERE:
-                raise ValueError(f"{os.fsdecode(name)} is a link to a file that it lacks")
+                raise Unfit(f"{os.fsdecode(name)} is a link to a file that it lacks")
             archive.seek(offset)
             texts[number] = archive.read(size).strip()
     return texts
@@ -148,8 +148,10 @@ class Members(TarArchives):
         self._wanted = wanted
         self._facts: list[_Facts] = []
         super().__init__(paths, None, Storage(None), self._contents)
-        self.labels = np.concatenate([one.labels for one in self._facts])
-        first_labels = np.concatenate([one.first_labels for one in self._facts])
+        is_listed = ~np.isin(np.arange(len(self)), list(self.lost_shards))
+        self.labels, first_labels = np.full((2, len(self)), NO_LABEL, np.int32)
+        self.labels[is_listed] = np.concatenate([one.labels for one in self._facts])
+        first_labels[is_listed] = np.concatenate([one.first_labels for one in self._facts])
         self._is_relabelled = self.labels != first_labels
         self.passed_over = sum((one.passed_over for one in self._facts), Counter())
 

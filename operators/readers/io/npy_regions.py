@@ -25,8 +25,7 @@ from ...decoders import whole
 from ...decoders.numpy import header_in
 from ...tensor.rearrange import transposed_slot
 from ...tensor.windows import Box, Windowed, copy_window
-from .file_list import FileList
-from .reading import paths_of
+from .file_list import FileList, paths_of
 
 _OFFSET, _SIZE, _SHAPE = range(3)
 _HEADER_BYTES = 256

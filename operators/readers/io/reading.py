@@ -1,7 +1,7 @@
 """Reading a batch of files, or of parts of files."""
 
 import functools
-import os
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,17 @@ from dalilite._engine.pool.work import FutureWork, KernelWork, PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import DatasetChanged
 from dalilite._engine.stages.sample_cache import Unread
-from dalilite._jit import align_up
 from dalilite._jit.files import NO_ROOM, read_file
 
 from ...decoders.files import LocalFiles
-from .file_list import FileList
-from .remote import Request
+from .file_list import FileList, paths_of
+from .remote import Answer, Request
 
 _WIDEST_GAP = 1 << 14
 _LONGEST_REQUEST = 1 << 24
-_PATH_BYTES = 128
-"""Paths are padded to a multiple of this, or each short length would get a program of its own."""
+
+Place = tuple[int, slice]
+"""The number of a request, and a part of its answer."""
 
 
 class Parts(NamedTuple):
@@ -43,14 +43,24 @@ class _Contents(NamedTuple):
 
 
 def read_files(
-    context: OpContext, files: FileList, indices: Array, parts: Parts | None = None
+    context: OpContext,
+    files: FileList,
+    indices: Array,
+    parts: Parts | None = None,
+    read_remote: Callable[[OpContext], SetUp[dict[int, Array]]] | None = None,
 ) -> SetUp[Batch]:
-    """The bytes of one file for each row, or of a part of it."""
+    """The bytes of one file for each row, or of a part of it.
+
+    Args:
+        read_remote: What gives each row's bytes in place of a request for just those.
+    """
     addresses, sizes = np.zeros((2, len(context)), np.int64)
     arenas: list[Array] = []
     separate: dict[int, Array] = {}
     if files.is_remote and len(context):
-        separate = yield from _read_remote(context, files, indices, parts)
+        separate = yield from (
+            read_remote(context) if read_remote else _read_remote(context, files, indices, parts)
+        )
     else:
         into = _Contents(addresses, sizes, arenas)
         failed = yield from _read_without_gil(context, files, indices, parts, into)
@@ -123,47 +133,47 @@ def _read_without_gil(
     return np.flatnonzero(is_unread)
 
 
-def _read_remote(
-    context: OpContext, files: FileList, indices: Array, parts: Parts | None
-) -> SetUp[dict[int, Array]]:
-    """Parts that lie close together in one file share a request."""
-    requests: list[Request] = []
-    places: dict[int, tuple[int, slice]] = {}  # Each row's request, and its part of the answer.
-    in_file_order = np.lexsort((parts.offsets, indices)).tolist() if parts else range(len(context))
-    for row in in_file_order:
-        url = files.path(indices[row])
-        if not parts:
-            places[row] = len(requests), slice(None)
-            requests.append(Request(url))
-            continue
-        start = int(parts.offsets[row])
-        end = start + int(parts.sizes[row])
-        last_url, first, last = requests[-1] if requests else ("", 0, 0)
-        assert first is not None and last is not None  # noqa: PT018
-        if url == last_url and start - last <= _WIDEST_GAP and end - first <= _LONGEST_REQUEST:
-            requests[-1] = Request(url, first, max(end, last))
+def coalesced(files: FileList, indices: Array, parts: Parts) -> tuple[list[Request], list[Place]]:
+    """The requests for a part of each of some files. Parts that lie close together share one."""
+    urls = {index: files.path(index) for index in set(indices.tolist())}
+    rows = list(zip(indices.tolist(), parts.offsets.tolist(), parts.sizes.tolist(), strict=True))
+    spans: list[list[int]] = []  # Each request's file, start and end.
+    places: dict[int, Place] = {}
+    for row in np.lexsort((parts.offsets, indices)).tolist():
+        index, start, size = rows[row]
+        end = start + size
+        last_index, first, last = spans[-1] if spans else (-1, 0, 0)
+        if index == last_index and start - last <= _WIDEST_GAP and end - first <= _LONGEST_REQUEST:
+            spans[-1][2] = max(end, last)
         else:
             first = start
-            requests.append(Request(url, start, max(end, start + 1)))
-        places[row] = len(requests) - 1, slice(start - first, end - first)
-    future = files.storage.fetch(requests, files.spread_paths())
-    yield FutureWork([future])
-    answers = {row: future.result()[number] for row, (number, _) in places.items()}
-    context.reject({row: one for row, one in answers.items() if isinstance(one, Exception)})
+            spans.append([index, start, max(end, start + 1)])
+        places[row] = len(spans) - 1, slice(start - first, end - first)
+    requests = [Request(urls[index], start, end) for index, start, end in spans]
+    return requests, [places[row] for row in range(len(rows))]
+
+
+def contents_at(context: OpContext, found: Sequence[tuple[Answer, slice]]) -> dict[int, Array]:
+    """Each row's bytes, from its answer and its part of that. A row without any is rejected."""
+    context.reject({row: one for row, (one, _) in enumerate(found) if isinstance(one, Exception)})
     return {
-        row: np.frombuffer(one, np.uint8)[places[row][1]]
-        for row, one in answers.items()
+        row: np.frombuffer(one, np.uint8)[span]
+        for row, (one, span) in enumerate(found)
         if isinstance(one, bytes)
     }
 
 
-def paths_of(files: FileList, indices: Array) -> Batch:
-    """The paths of some local files, as `LocalFiles.paths` gives them."""
-    names, ends, _ = files.listing
-    spans = zip(ends[indices].tolist(), ends[indices + 1].tolist(), strict=True)
-    paths = [os.path.join(files.folder, names[start:end].tobytes()) for start, end in spans]
-    width = align_up(max(map(len, paths), default=0) + 1, _PATH_BYTES)
-    return Batch.of(np.array(paths, f"S{width}").view(np.uint8).reshape(len(paths), width))
+def _read_remote(
+    context: OpContext, files: FileList, indices: Array, parts: Parts | None
+) -> SetUp[dict[int, Array]]:
+    if parts:
+        requests, places = coalesced(files, indices, parts)
+    else:
+        requests = [Request(files.path(index)) for index in indices]
+        places = [(row, slice(None)) for row in range(len(context))]
+    future = files.storage.fetch(requests, files.spread_paths())
+    yield FutureWork([future])
+    return contents_at(context, [(future.result()[number], span) for number, span in places])
 
 
 def whole_files(context: OpContext) -> SetUp[Batch | Unread]:

@@ -20,6 +20,9 @@ _FLAT = "s3", "s3a", "gs", "gcs", "az", "abfs", "hf", "zip"
 """The protocols whose `find` takes all names from one listing, which cannot lose a folder."""
 _MOST_LINKS = 8
 
+_VERSIONS = {"etag", "generation", "sha256", "blob_id", "mtime", "modify", "last-modified"}
+"""What the file systems call the facts that change with a file's content, in lower case."""
+
 _FRESH = {"use_listings_cache": False, "skip_instance_cache": True}
 
 
@@ -101,6 +104,17 @@ class Remote:
         if size is None:
             raise ConnectionError(f"the server does not tell the size of {url}")
         return size
+
+    def version(self, url: str) -> object:
+        """What differs after any change to a file; None if the server tells nothing of the kind."""
+        if self._origin.is_chain:
+            return None
+        try:
+            facts = self.system.info(self.path(url))
+        except Exception:
+            return None  # Reading the file will tell why.
+        marks = sorted((key, str(facts[key])) for key in facts if key.lower() in _VERSIONS)
+        return (url, facts.get("size"), marks) if marks else None
 
     def open(self, url: str) -> IO[bytes]:
         """A file to read from, and to seek in. Those of a chain are for one thread at a time."""

@@ -103,14 +103,14 @@ class Storage:
     def fetch(self, requests: Sequence[Request], others: Iterable[str]) -> "Future[list[Answer]]":
         """Start `read`, on a thread that is none of the pool's."""
         future: Future[list[Answer]] = Future()
+        future.set_running_or_notify_cancel()  # Several batches may wait, so none may cancel it.
         self.remote(requests[0].url)  # A missing package or a wrong option is raised at once.
 
         def run() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(self.read(requests, others))
-                except BaseException as error:
-                    future.set_exception(error)
+            try:
+                future.set_result(self.read(requests, others))
+            except BaseException as error:
+                future.set_exception(error)
 
         threading.Thread(target=run, name="dalilite-fetch", daemon=True).start()
         return future

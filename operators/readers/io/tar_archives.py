@@ -101,15 +101,19 @@ class TarArchives(Archives):
         _compare(read.addresses, sizes, checksums, self.is_indexed, _CRC_TABLE, differs)
         return differs
 
+    def _companions_in(self, file: int) -> list[Sequence[Member]]:
+        if self._starts[file] in self.lost_shards:
+            return [()]
+        contents = self._list_one(file)
+        if not np.array_equal(contents.parts, self._parts(slice(*self._starts[file : file + 2]))):
+            raise DatasetChanged(f"{self._files.name(file)} has changed since it was listed")
+        return list(contents.companions)
+
     @functools.cached_property
     def _companions(self) -> list[_Companions]:
         """Only the command line needs these, so the archives are listed again for them."""
         tables = []
-        for file, contents in enumerate(self._list()):
-            listed = self._parts[self._starts[file] : self._starts[file + 1]]
-            if not np.array_equal(contents.parts, listed):
-                raise DatasetChanged(f"{self._files.name(file)} has changed since it was listed")
-            groups: list[Sequence[Member]] = list(contents.companions)
+        for groups in self._each(self._companions_in, range(len(self._files))):
             every = [member for group in groups for member in group]
             tables.append(
                 _Companions(

@@ -15,20 +15,22 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool.processes import ProcessOptions
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.dataset import Dataset
-from dalilite._engine.sampling.sampler import Sampling
+from dalilite._engine.sampling.dataset import Dataset, composed
+from dalilite._engine.sampling.options import Sampling
+from dalilite._engine.sampling.splits import hashes_of, within
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Unread
 
 from ..io import urls
-from ..io.file_list import REMOTE_PREFETCH, FileList, PathName, fingerprint_of
+from ..io.durations import DURATION, durations, seconds_of
+from ..io.file_list import REMOTE_PREFETCH, FileList, PathName, fingerprint_of, lasting_name
 from ..io.listing import Listing
 from ..io.storage import Storage
 from ..io.urls import URL
 from . import scans
 from .cells import Content, Mark
-from .columns import Column, Role
-from .fetching import Fetcher
+from .columns import Column, Role, chosen_columns
+from .fetching import Fetcher, paths_in
 from .kinds import Kinds
 from .shards import Reading, Shards, lacks_column
 
@@ -64,9 +66,9 @@ class Table(Dataset):
             raise ValueError(f"{shards.name(0)} has {rows}")
         shards.keep_as_typed([one.top for one in columns if one.role is not Role.VALUES])
         self._window = 0
+        self._open_blocks = 1
         if blocks := shards.blocks([one.top for one in columns], self._selection):
             self.block_starts, self.default_window, self.most_open_blocks = blocks
-            self._window = (self.default_window or 0) if sampling.shuffles else 0
             if sampling.draws and self.default_window:
                 raise ValueError(
                     "sample_weights and class_balanced draw from all rows, and these Parquet files "
@@ -84,6 +86,10 @@ class Table(Dataset):
         self.label_by(self._likely_labels())
         self.expect(samples_in_flight=0)
 
+        self.lost_shards = {
+            self._first_index_of(shard): f"cannot read {shards.name(shard)}: {why}"
+            for shard, why in shards.damaged.items()
+        }
         files = shards.files
         # Readers of other columns of one table are no twins, and so stay paired.
         self.home = files and tuple(map(files.path, range(len(files)))), tuple(columns)
@@ -100,8 +106,12 @@ class Table(Dataset):
     def start(self, options: ProcessOptions) -> None:
         self.expect(_BATCHES_IN_FLIGHT * options.batch_size + self.extra_prefetch)
 
+    def expect_window(self, window: int, open_blocks: int) -> None:
+        self._window = window
+        self._open_blocks = open_blocks
+
     def expect(self, samples_in_flight: int) -> None:
-        reading = Reading(self._window, samples_in_flight)
+        reading = Reading(self._window, self._open_blocks, samples_in_flight)
         files = self.shards.files
         is_remote = self.block_starts is not None and files is not None and files.is_remote
         tops = {one.top for one in self.columns}
@@ -166,6 +176,10 @@ class Table(Dataset):
         rows = indices if self._selection is None else self._selection[indices]
         shards = self.shards.starts.searchsorted(rows, "right") - 1
         return shards, rows - self.shards.starts[shards]
+
+    def _first_index_of(self, shard: int) -> int:
+        row = int(self.shards.starts[shard])
+        return row if self._selection is None else int(self._selection.searchsorted(row))
 
     def _row_name(self, index: int) -> str:
         if self.shards.files is None:
@@ -247,6 +261,54 @@ class Table(Dataset):
         ]
         return np.concatenate(parts)
 
+    def name_hashes(self) -> Array:
+        """By the path in the first of `files`; or else by the shard's own name and the row."""
+        if self._name_column is not None:
+            parts = self.in_parts(self._name_column)
+            paths = (path for batch, marks in parts for path in paths_in(batch, marks))
+            return hashes_of(map(lasting_name, paths))
+        hashes = [
+            within(composed(os.path.basename(self.shards.name(shard))), np.arange(rows))
+            for shard, rows in enumerate(np.diff(self.shards.starts))
+        ]
+        return self._of_samples(np.concatenate(hashes))
+
+    def _of_samples(self, by_row: Array) -> Array:
+        return by_row if self._selection is None else by_row[self._selection]
+
+    def numbers(self, name: str) -> Array:
+        shards = self.shards
+        first = shards.first_sound()
+        if name == DURATION and name not in shards.schemas[first].names:
+            readable = filter(self.kinds.can_read, self.columns)
+            columns = [one for one in readable if self.kinds[one].content is Content.FILES]
+            measures = [functools.partial(self._seconds, one) for one in columns]
+            return durations(measures, len(self), threads=1)  # Row groups are read in order.
+        column, *others = chosen_columns(shards.schemas[first], [name], (), (), shards.name(first))
+        if others or self.kinds[column].content is not Content.NUMBERS or self.kinds[column].ndim:
+            raise ValueError(f"expected one number in each row of column {name!r}, for bucket_by")
+        numbers = self._of_samples(scans.numbers_in(shards, column))
+        for index in np.flatnonzero(np.isnan(numbers)).tolist():
+            if index not in self.lost_shards:
+                raise ValueError(
+                    f"{column}, which bucket_by needs, is empty in {self.locate(index)}; leave "
+                    f"such rows out with where=pyarrow.compute.field({name!r}).is_valid()"
+                )
+        return numbers
+
+    def _seconds(self, column: Column, indices: Array) -> Array:
+        """The durations of some samples' files."""
+        batch, marks = self.fetcher.cells_now(column, indices)
+        marks = np.full(len(batch), Mark.NONE) if marks is None else marks
+        seconds = np.full(len(batch), np.nan)
+        embedded = np.flatnonzero(marks == Mark.NONE)
+        seconds[embedded] = seconds_of(batch.take(embedded), is_on_disk=False)
+        paths = enumerate(paths_in(batch, marks))
+        if named := {row: path for row, path in paths if path and "\0" not in path}:
+            files = self.named_files(list(named.values()), indices[list(named)])
+            seconds[list(named)] = files.seconds(np.arange(len(named)))
+        return seconds
+
     @functools.cached_property
     def labels(self) -> Array | None:  # type: ignore[override]
         """Read when first asked for. A bad cell has the label -1."""
@@ -283,9 +345,6 @@ class Table(Dataset):
 
     def read_columns(self, context: OpContext) -> SetUp[dict[Column, Batch | Unread]]:
         """A batch of each column that the pipeline uses."""
-        if not context.resources.skips:
-            for shard, error in self.shards.damaged.items():
-                raise ValueError(f"cannot read {self.shards.name(shard)}: {error}")
         used = self.used_columns(context.used)
         outputs: dict[Column, Batch | Unread] = {}
         for column in used if context.resources.cache else ():

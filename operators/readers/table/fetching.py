@@ -208,10 +208,7 @@ class Fetcher:
     ) -> SetUp[Batch]:
         """The same batch, with files' bytes in place of the paths in some rows."""
         part = context.take(rows)
-        named = cells.take(rows)
-        content = named.flat().tobytes()
-        spans = zip(named.offsets.tolist(), named.sizes.tolist(), strict=True)
-        paths = [_path(content[start : start + size]) for start, size in spans]
+        paths = _paths(cells.take(rows))
         part.reject(
             {
                 row: ValueError(f"expected a path in {column}, got {path!r:.200}")
@@ -237,6 +234,21 @@ class Fetcher:
 def _path(cell: bytes) -> str:
     """Without the spaces that a spreadsheet hides around it."""
     return cell.strip().decode(errors="surrogateescape")
+
+
+def _paths(cells: Batch) -> list[str]:
+    content = cells.flat().tobytes()
+    spans = zip(cells.offsets.tolist(), cells.sizes.tolist(), strict=True)
+    return [_path(content[start : start + size]) for start, size in spans]
+
+
+def paths_in(cells: Batch, marks: Array | None) -> list[str]:
+    """Each cell's path; empty if it holds none."""
+    paths = [""] * len(cells)
+    if marks is not None and len(rows := np.flatnonzero(marks == Mark.PATH)):
+        for row, path in zip(rows.tolist(), _paths(cells.take(rows)), strict=True):
+            paths[row] = path
+    return paths
 
 
 def _null_cell(kind: Kind) -> Cells:

@@ -277,8 +277,8 @@ class _StreamedPieces(Pieces):
         self._name = name
         self._selection = selection
         self._lengths = np.diff(layout.starts)
-        window, in_flight = reading
-        open_blocks = min(layout.most_open_blocks if window else 1, len(layout.first_pieces) - 1)
+        window, open_blocks, in_flight = reading
+        open_blocks = min(open_blocks, len(layout.first_pieces) - 1)
         two_pieces = 2 * int(np.quantile(self._lengths[self._lengths > 0], 0.9))
         self._most_samples = window + in_flight + open_blocks * two_pieces
         # A piece that a cursor passes is kept if it lies at most this far before the one asked for.

@@ -1,4 +1,4 @@
-"""What has to be read of all shards before the first batch: `where`, and unnamed categories."""
+"""What has to be read of all shards before the first batch: `where`, categories and buckets."""
 
 import re
 from collections.abc import Iterable
@@ -70,6 +70,19 @@ def selected_rows(shards: Shards, where: Any) -> Array | None:
 
     rows = np.concatenate(list(shards.each(rows_of)))
     return rows if shards.order is None else shards.order[np.isin(shards.order, rows)]
+
+
+def numbers_in(shards: Shards, column: Column) -> Array:
+    """A float for each row of all shards; NaN where a row has none."""
+
+    def of_shard(shard: int) -> Array:
+        if column.top not in shards.schemas[shard].names:
+            return np.full(shards.starts[shard + 1] - shards.starts[shard], np.nan)
+        values = (values_of(column, chunk) for chunk in shards.chunks(shard, column.top))
+        floats = [one.cast(pa.float64(), safe=False) for one in values]
+        return pa.chunked_array(floats, pa.float64()).to_numpy()
+
+    return np.concatenate(list(shards.each(of_shard)))
 
 
 def keys_in(chunks: Iterable[pa.Array], column: Column) -> set[str]:

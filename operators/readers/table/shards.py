@@ -29,10 +29,12 @@ class Reading(NamedTuple):
 
     Attributes:
         window: Among how many the order is random; 0 if it is not.
+        open_blocks: How many blocks are read side by side.
         in_flight: How many are in the batches that are computed at once, and so in any order.
     """
 
     window: int
+    open_blocks: int
     in_flight: int
 
 
