@@ -94,7 +94,7 @@ class Loader:
             with driver.lock.get():
                 driver.start_loop(None)
                 start = Position(Cursor(), self._last_batch, False, (0,) * len(driver.plan.feeds))
-                driver.schedule.move_to(start, driver.plan.seed)
+                driver.schedule.move_to(start, driver.plan.seed, {})
                 give_shard(self.pipeline, *self._own_shard)
                 if self._chosen_state is not None:
                     driver.load(self._chosen_state)
@@ -142,7 +142,7 @@ class Loader:
         plan = self._driver().plan
         steps = len(self.pipeline)  # This raises if there is no length.
         if self.drop_last and plan.epoch_sampler is not None:
-            steps = plan.epoch_sampler.steps_for(LastBatch.DROP, 0)
+            steps = self._driver().schedule.loop_length(LastBatch.DROP)
         elif self.drop_last:
             steps = min(feed.length() or 0 for feed in plan.feeds.values()) // self.batch_size
         return max(steps - self._first_iteration, 0)
