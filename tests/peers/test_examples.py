@@ -8,8 +8,9 @@ import pytest
 import timm
 import torch
 import transformers
+from PIL import Image
 
-from examples import classify, train_depthwise, train_pytorch, whisper
+from examples import classify, fine_tune, train_depthwise, train_pytorch, whisper
 from tests.helpers.sounds import tone, write
 from tests.helpers.support import encode, picture, samples
 
@@ -43,6 +44,23 @@ def test_published_networks_give_timms_logits(tmp_path, name):
 def test_classifying_does_not_import_pytorch():
     code = "import sys, examples.classify; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("module", ["dalilite.plugin.pytorch", "torch.utils.data"])
+def test_fine_tuning_learns_with_either_import(tmp_path, module):
+    for number in range(48):
+        stripes = np.sin(np.arange(80) / (1.5 + number / 50)) * 80 + 128
+        pixels = np.broadcast_to(stripes, (80, 80)).astype(np.uint8)
+        part, is_level = "train" if number % 3 else "val", number % 2
+        path = tmp_path / part / f"class{is_level}/{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.T if is_level else pixels).convert("RGB").save(path)
+    source = Path(fine_tune.__file__).read_text()
+    assert source.count("dalilite") == 1
+    program = {"__name__": "program"}
+    exec(source.replace("dalilite.plugin.pytorch", module), program)
+
+    assert program["fine_tune"](tmp_path, epochs=4, size=32, batch_size=8) > 0.9
 
 
 def test_a_depthwise_network_learns_the_digits():

@@ -50,7 +50,10 @@ class LoopProgress:
 
     Attributes:
         end_of_dataloader: Whether the latest batch was the last, so that accumulation must step.
+        remainder: 0, which tells `gather_for_metrics` that there are no repeated samples to cut.
     """
+
+    remainder = 0
 
     def __init__(self, loop: object, batch_size: int) -> None:
         self.end_of_dataloader = False
@@ -77,15 +80,13 @@ class LoopProgress:
                 one for one in state.dataloader_references if one is not self
             ]
 
-    @functools.cached_property
-    def remainder(self) -> int:
-        """The samples of the last step, on all ranks together, or 0 if its batches are full.
+    def without_surplus(self, values: torch.Tensor) -> torch.Tensor:
+        """Cut a loss that was repeated `batch_size` times down to the latest batch's size.
 
-        `gather_for_metrics` cuts its result to that. No sample is cut, but `Trainer` repeats a
-        batch's loss as if the batch were full.
+        `Trainer` weighs its batches that way, and leaves the cutting to Accelerate.
         """
-        sizes = sys.modules["accelerate.utils"].gather_object([self._latest_size])
-        return sum(sizes) if min(sizes) < self._batch_size else 0
+        is_repeated_loss = values.shape == (self._batch_size,) and values.is_floating_point()
+        return values[: self._latest_size] if is_repeated_loss else values
 
 
 @functools.cache
@@ -94,12 +95,15 @@ def _wrap_gather(accelerator_class: Any) -> None:
 
     @functools.wraps(usual)
     def gather(accelerator: Any, tensor: Any) -> Any:
-        is_ours = isinstance(accelerator.gradient_state.active_dataloader, LoopProgress)
-        if not is_ours or accelerator.num_processes == 1:
+        progress = accelerator.gradient_state.active_dataloader
+        if not isinstance(progress, LoopProgress):
             return usual(accelerator, tensor)
-        each = functools.partial(_gather, functools.partial(usual, accelerator))
+
+        def gather_one(rows: torch.Tensor) -> Any:
+            return _gather(functools.partial(usual, accelerator), progress.without_surplus(rows))
+
         apply = sys.modules["accelerate.utils"].recursively_apply
-        return apply(each, tensor, error_on_other_type=True)
+        return apply(gather_one, tensor, error_on_other_type=accelerator.num_processes > 1)
 
     accelerator_class.gather = gather
 

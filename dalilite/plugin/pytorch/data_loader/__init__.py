@@ -2,26 +2,28 @@
 
 import copy
 import weakref
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch.utils.data import IterableDataset, default_collate, default_convert
+from typing_extensions import TypeVar  # PyTorch requires it.
 
 from dalilite._engine.batches.memory import Recycler
 from dalilite.plugin.pytorch import accelerating
 
 from .known_datasets import has_files, is_known, kind_of, leaves_of
+from .seeding import rank_to_seed_with
 from .torch_internals import InProcessIterator, WorkersIterator
 from .workers import WorkerContext
 
-Sample = TypeVar("Sample", covariant=True)
+Sample = TypeVar("Sample", covariant=True, default=Any)
 
 _FEWEST_SMALL_IMAGES = 6
 _MEMORIES = weakref.WeakKeyDictionary["DataLoader[Any]", Recycler]()
 """Each loader's buffers, kept from epoch to epoch. As an attribute, they would stop pickling."""
 
 
-class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
+class DataLoader(torch.utils.data.DataLoader[Sample]):
     """`torch.utils.data.DataLoader`, with its arguments, and its batches in its order.
 
     For an ``ImageFolder``, timm's ``ImageDataset`` on a folder, CIFAR and MNIST, and subsets and
@@ -85,7 +87,7 @@ class DataLoader(torch.utils.data.DataLoader, Generic[Sample]):
                 names += route.foreign_steps or ["the dataset's __getitem__"]
         if self.collate_fn not in (default_collate, default_convert):
             names.append("collate_fn")
-        if self.worker_init_fn is not None:
+        if rank_to_seed_with(self.worker_init_fn) is None:
             names.append("worker_init_fn")
         return list(dict.fromkeys(names))
 

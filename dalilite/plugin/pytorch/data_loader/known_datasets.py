@@ -43,7 +43,7 @@ class Kind(NamedTuple):
     read: Callable[[Any, list[int]], tuple[Images, list[Any]]]
 
 
-def _name_of(function: Any) -> str:
+def origin_of(function: Any) -> str:
     """Where a function was written. A wrapper may borrow a function's name, but not its code."""
     if not hasattr(function, "__code__"):
         return ""
@@ -53,9 +53,9 @@ def _name_of(function: Any) -> str:
 def _getter_of(dataset: Any) -> str:
     """The name of a dataset's ``__getitem__``, unless a loader would call something else."""
     fetches_batches = getattr(dataset, "__getitems__", None)
-    if fetches_batches and _name_of(fetches_batches) != _SUBSETS_BATCHES:
+    if fetches_batches and origin_of(fetches_batches) != _SUBSETS_BATCHES:
         return ""
-    return _name_of(getattr(type(dataset), "__getitem__", None))
+    return origin_of(getattr(type(dataset), "__getitem__", None))
 
 
 def _files(samples: Sequence[Any], indices: list[int]) -> tuple[Images, list[Any]]:
@@ -65,7 +65,7 @@ def _files(samples: Sequence[Any], indices: list[int]) -> tuple[Images, list[Any
 
 def _opens_with_pillow(folder: Any) -> bool:
     backend = sys.modules["torchvision"].get_image_backend()
-    return _name_of(folder.loader) in _PILLOW_LOADERS and backend == "PIL"
+    return origin_of(folder.loader) in _PILLOW_LOADERS and backend == "PIL"
 
 
 def _is_timms_rgb_folder(dataset: Any) -> bool:

@@ -25,6 +25,7 @@ from dalilite.plugin.pytorch.cuda import current_gpu, pinned
 from dalilite.plugin.pytorch.pool_jobs import map_on_pool
 
 from .fetching import Fetcher, Prepared, SerialFetcher, positions
+from .seeding import rank_to_seed_with
 from .torch_internals import BaseIterator, InProcessIterator, pin_batch
 
 
@@ -50,7 +51,8 @@ class ThreadsIterator(BaseIterator):
 
     def __init__(self, loader: Any, memory: Recycler) -> None:
         super().__init__(loader)
-        self._draw_position = positions(self._base_seed)
+        rank = rank_to_seed_with(loader.worker_init_fn) or 0
+        self._draw_position = positions(self._base_seed | (rank << 64))
         self._fetcher = Fetcher(loader.dataset, self._auto_collation, loader.collate_fn)
         self._resources = Resources(memory, loader.num_workers)
         self._gpu = current_gpu() if self._pin_memory else None
