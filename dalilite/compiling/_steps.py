@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from ._idioms import stand_in_for
 from ._picture import Holder, Picture, Untranslatable
 
 Translation = Callable[[Any, Picture], Picture]
@@ -36,7 +37,7 @@ def takes_structures(step: Any) -> bool:
 def flattened(step: Any) -> Iterator[Any]:
     """The steps of a transform, with chains taken apart."""
     if (parts_of := CHAINS.get(type(step))) is None:
-        yield step
+        yield stand_in_for(step)
         return
     for part in parts_of(step):
         yield from flattened(part)

@@ -67,6 +67,7 @@ LIBRARIES = {
     "torchvision": ["compiling", "plugin"],
     "transformers": ["compiling"],
     "typer": ["cli"],
+    "typing_extensions": ["plugin"],
 }
 
 

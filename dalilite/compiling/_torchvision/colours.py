@@ -12,8 +12,9 @@ from torchvision.transforms import v2
 from dalilite import fn, math, types
 
 from .. import _colours as colours
+from .._idioms import ConvertToRGB
 from .._numbers import Number, below, coin, real, single, uniform, whole
-from .._picture import TENSORS, Change, Picture, Untranslatable, maybe, one_of
+from .._picture import TENSORS, Change, Holder, Picture, Untranslatable, maybe, one_of
 from .._steps import takes_structures, translates
 from .containers import in_random_order
 from .conversions import held_as_by
@@ -104,6 +105,12 @@ def _random_grayscale(step: Any, picture: Picture) -> Picture:
 @translates(v2.RGB)
 def _rgb(step: Any, picture: Picture) -> Picture:
     return colours.rgb(held_as_by(step, picture))
+
+
+@translates(ConvertToRGB)
+def _convert_to_rgb(step: Any, picture: Picture) -> Picture:
+    picture.require(Holder.PIL)
+    return colours.rgb(picture)
 
 
 @translates(v1.RandomInvert, v2.RandomInvert)
