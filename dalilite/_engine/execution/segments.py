@@ -1,4 +1,15 @@
-"""Segments: the stages with row set-ups that run together, as one program."""
+"""Segments: the stages with row set-ups that run together, as one program.
+
+A program is built for the types of its inputs, in which large extents are left *open*, so that one
+program serves samples of any size. A set-up that needs an open extent raises `UnknownLength`. Then:
+
+* if the sample is an input of the segment, that input is *fixed*: from now on its signature has the
+  whole shape of any batch whose rows agree in it;
+* if a stage of the segment makes the sample, the segment is *cut* before the stage that asked. The
+  sample becomes an input of the second part.
+
+Building again comes to an end, since an input is fixed only once and each cut leaves shorter parts.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +32,7 @@ Edge = tuple[Node, int]
 
 
 class Taker(NamedTuple):
-    """A consumer of an edge, or None for a pipeline's output, and the kinds that it absorbs."""
+    """A stage that reads an edge, or None for a pipeline's output; and the kinds it absorbs."""
 
     node: Node | None
     absorbs: tuple[type, ...]
@@ -32,10 +43,10 @@ _MOST_PROGRAMS = 64
 
 
 def in_segments(nodes: Sequence[Node]) -> list[Node | list[Node]]:
-    """The order to run stages in, with those that have row set-ups in groups.
+    """The order to run stages in, with the stages that have row set-ups in groups.
 
-    The others keep their order. A stage with a row set-up waits until one of those needs it, so
-    that it shares a group with as many of its consumers as it can.
+    Stages with plain set-ups keep their order. A stage with a row set-up waits until a plain one
+    needs it, so that it shares a group with as many of its consumers as it can.
     """
     order: list[Node | list[Node]] = []
     waiting: dict[Node, None] = {}
@@ -57,7 +68,7 @@ def in_segments(nodes: Sequence[Node]) -> list[Node | list[Node]]:
 
 
 class _Cut(Exception):
-    """A stage needs to see, as a batch, what the stages before it make."""
+    """`node` needs the extents of a sample that an earlier stage of its segment makes."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -71,7 +82,12 @@ class _Fix(Exception):
 
 
 class Built(NamedTuple):
-    """A segment's program, which of the segment's inputs it takes, and which outputs it gives."""
+    """A segment's program, and which of the segment's inputs and outputs it has.
+
+    Attributes:
+        inputs: For each input of the program, its number among `Segment.inputs`.
+        outputs: Those of `Segment.outputs` that any row can have, in the program's order.
+    """
 
     program: Program
     inputs: list[int]
@@ -82,16 +98,16 @@ class Segment:
     """Some stages, and their program for each set of input signatures that has come.
 
     Args:
-        nodes: The stages, each after those that it reads.
-        takers: Those of the whole plan.
-        source_of: For each stage of the plan, the one that decides its provenance, if any.
+        nodes: The stages, each after the stages that it reads.
+        takers: The consumers of every edge of the plan.
+        source_of: For each stage, the reader or mixing stage that gives its provenance, if any.
 
     Attributes:
-        inputs: What they read of other stages, but for constants.
-        outputs: What other stages, and the pipeline, read of them.
+        inputs: The edges that the stages read from outside the segment, but for constants.
+        outputs: The stages' edges that another stage, or the pipeline, reads.
         merged: For each output that a conditional merges, the samples that it chooses among.
-        sources: Those of their provenances.
-        parts: Once it has turned out that they cannot be one program, the segments to run instead.
+        sources: The stages' distinct `source_of`. The program takes a provenance for each.
+        parts: Once the segment is cut, the two segments to run in its place.
     """
 
     def __init__(
@@ -112,19 +128,21 @@ class Segment:
         self._fixed: set[int] = set()  # The inputs whose extents a set-up needs, however large.
         self._latest: list[Signature | None] = [None] * len(self.inputs)
         self._built: dict[tuple[Any, ...], Built] = {}
+        # Consumers come first, since a stage's demand depends on its consumers' demands.
         for node in reversed(nodes):
             for demand in _demands_of(node):
                 consumers = takers.get((node, 0), ())
                 demand.is_partial = all(self._uses_part(one, demand.kind) for one in consumers)
 
     def _uses_part(self, taker: Taker, kind: type[Lazy]) -> bool:
+        """Whether a consumer absorbs a plan of `kind`, and so may need only a part of it."""
         is_absorbed = ShapeOnly in taker.absorbs or issubclass(kind, taker.absorbs)
         if taker.node not in self._members or not is_absorbed:
             return False
         return all(demand.is_partial for demand in _demands_of(taker.node))
 
     def _alternatives(self, merge: Node) -> list[DataNode]:
-        """A merge's inputs. A merge of this segment among those stands for its own."""
+        """A merge's inputs. An input that is itself a merge of this segment gives its inputs."""
         found: list[DataNode] = []
         for source in merge.inputs:
             is_nested = source.node.sides and source.node in self._members
@@ -135,7 +153,7 @@ class Segment:
         return all(taker in self._members for taker, _ in self._takers.get(edge, ()))
 
     def forget_programs(self) -> None:
-        """Build them again, as other random keys need."""
+        """Drop the programs. They hold the random keys, so a new seed needs new programs."""
         self._built = {}
         for part in self.parts:
             part.forget_programs()
@@ -147,13 +165,16 @@ class Segment:
         *,
         has_rows: bool,
     ) -> Built | None:
-        """The program for some inputs, or None if the segment has fallen into `parts`.
+        """The program for some inputs, or None if the segment has just been cut into `parts`.
 
-        An input that is None, or has no type, has no rows.
+        Args:
+            batches: One for each of `inputs`. A batch that is None, or has no type, has no rows.
+            keys: Each random stage's key. After a change to them, call `forget_programs`.
+            has_rows: False if the whole batch is empty.
         """
         signatures = self._latest.copy()
         for place, batch in enumerate(batches):
-            # For an input whose branch no row takes, any earlier program's idea of it will do.
+            # An input that has no rows keeps its latest signature, and so needs no new program.
             if batch is not None and batch.has_type and (len(batch) or not signatures[place]):
                 signatures[place] = signature_of(batch, is_fixed=place in self._fixed)
         self._latest = signatures
@@ -182,21 +203,21 @@ class Segment:
         signatures: Sequence[Signature | None],
         keys: Mapping[Node, np.uint64],
     ) -> Built:
-        row, values = assembly.row, assembly.values
-        inputs = {place: row.given(*one) for place, one in enumerate(signatures) if one}
-        values.update((self.inputs[place], slot) for place, slot in inputs.items())
+        builder, values = assembly.row, assembly.values
+        slots = {place: builder.given(*one) for place, one in enumerate(signatures) if one}
+        values.update((self.inputs[place], slot) for place, slot in slots.items())
         origins = {}
         for node in self.nodes:
-            row.origin = origins[node] = Origin(
+            builder.origin = origins[node] = Origin(
                 node.site, self._source_numbers[node], keys.get(node)
             )
             assembly.add(node, self._takers, self._members)
-        edges = [edge for edge in self.outputs if edge in values]
+        existing_outputs = [edge for edge in self.outputs if edge in values]
         outputs = [
-            (row.computed(values[edge]), assembly.guard_of(edge[0].branch), origins[edge[0]])
-            for edge in edges
+            (builder.computed(values[edge]), assembly.guard_of(edge[0].branch), origins[edge[0]])
+            for edge in existing_outputs
         ]
-        return Built(Program(row, list(inputs.values()), outputs), list(inputs), edges)
+        return Built(Program(builder, list(slots.values()), outputs), list(slots), existing_outputs)
 
 
 def _demands_of(node: Node) -> list[Demand]:
@@ -204,7 +225,7 @@ def _demands_of(node: Node) -> list[Demand]:
 
 
 def _is_optional(source: DataNode) -> bool:
-    """An auxiliary stage may give None for any output but its first, if it always does."""
+    """Whether an input may be missing: an auxiliary stage's later outputs may always be None."""
     return source.node.is_auxiliary and source.index > 0
 
 
@@ -212,7 +233,7 @@ class _Assembly:
     """Calls the row set-ups of a segment, each for the rows of its branch.
 
     Attributes:
-        values: The outputs so far. Those of a stage that no row can complete are missing.
+        values: The outputs so far. A stage that no row can complete has none, nor its consumers.
     """
 
     def __init__(self, row: RowBuilder, open_inputs: Sequence[Edge]) -> None:
@@ -230,7 +251,8 @@ class _Assembly:
         return self._guards[branch]
 
     def add(self, node: Node, takers: Takers, members: set[Node]) -> None:
-        """Emit one stage."""
+        """Emit one stage, unless an input that it needs does not exist."""
+        # A merge's inputs, one for each side, come first. It needs only one of them to exist.
         needed = [
             one for one in list(node.dependencies())[len(node.sides) :] if not _is_optional(one)
         ]
@@ -251,17 +273,17 @@ class _Assembly:
                 self.values.update(zip(edges, settled, strict=True))
             except (TypeError, ValueError) as error:
                 if isinstance(error, UnknownLength) and not row.has_rows:
-                    return
+                    return  # An empty batch tells no extents, and has no row that needs them.
                 if isinstance(error, UnknownLength):
                     self._ask_for_extents(node, error.slot, members)
                     error = ValueError(*error.args)
                 if node.branch is None:
                     raise explain(error, node.site) from error.__cause__
-                # A branch may be there for other kinds of sample than these.
+                # A branch may be meant for other types of sample. Raise only if a row takes it.
                 row.fail(error)
 
     def _ask_for_extents(self, node: Node, slot: Slot, members: set[Node]) -> None:
-        """Raise, if a program that is built in another way could know a slot's extents."""
+        """Raise `_Cut` or `_Fix` if either could tell a slot's extents. Otherwise return."""
         edges = [edge for edge, value in self.values.items() if value is slot]
         if any(source in members for source, _ in edges):
             raise _Cut(node) from None
@@ -278,13 +300,15 @@ class _Assembly:
         return self.values[source.node, source.index]
 
     def _inputs(self, node: Node) -> Iterable[Any]:
-        """A merge gets each input that exists together with the guard of its side."""
+        """A set-up's inputs, with None for missing ones. A merge gets (guard, sample) pairs."""
         if not node.sides:
             return [self._value(one) if self._exists(one) else None for one in node.inputs]
         sides = zip(node.sides, node.inputs, strict=True)
         return [(self.guard_of(side), self._value(one)) for side, one in sides if self._exists(one)]
 
     def _options(self, node: Node) -> dict[str, Any]:
+        """A set-up's options, with a sample in place of each node, also inside named tuples."""
+
         def resolved(option: Any) -> Any:
             if isinstance(option, DataNode):
                 return self._value(option)
@@ -301,7 +325,8 @@ class _Assembly:
         takers: Sequence[Taker],
         members: set[Node],
     ) -> Slot | Lazy:
-        """An output, computed unless its consumers absorb it."""
+        """An output as its consumers get it: still a plan if they all absorb that, or computed."""
+        # A consumer that reads only the shape needs no elements.
         takers = [one for one in takers if not (one.node in members and ShapeOnly in one.absorbs)]
         if isinstance(value, Lazy):
             is_absorbed = all(one in members and isinstance(value, kinds) for one, kinds in takers)
@@ -309,6 +334,7 @@ class _Assembly:
                 return value
             value = self.row.computed(value)
         if len(takers) > 1:
+            # No consumer may now change the sample in place.
             for storage in value.storage, *value.storage.bases:
                 storage.is_shared = True
         return value

@@ -229,7 +229,7 @@ class Processes:
                 daemon=True,
             )
             couriers.append(courier)
-        for courier in couriers:  # Only now, so that no worker is forked from among them.
+        for courier in couriers:  # Only now, so that none of them runs during a fork.
             courier.start()
         assert options.cleanup is not None
         options.cleanup.callback(_stop, os.getpid(), processes, couriers, self._orders)

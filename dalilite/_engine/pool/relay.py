@@ -7,7 +7,9 @@ this makes the single-image layers of bench/layers.py 1.5 times as fast.
 
 The host and its helpers meet at one shared record, the *board*:
 
-* There is one host at a time. It writes `loop` and `work` only while `offer` is even.
+* There is one host at a time. It writes `loop`, the address of a `CompiledWork`'s kernel, and
+  `work`, the address of that kernel's job, only while `offer` is even.
+* `offer` only counts up, so a helper can tell a new offer from the one that it has joined.
 * `offer` is odd while the work may be joined. The host lets go of the work only when `offer` is
   even again and `helpers_inside` is 0.
 * A helper adds itself to `helpers_inside` before it reads `offer`, and both steps are fences. So
@@ -53,6 +55,7 @@ def _withdraw(board: JobRecord, thread: Thread, variant: None) -> int:
     """End the offer, if there is one, and wait for the helpers."""
     offer = pointer(board.offer, np.int64)
     helpers_inside = pointer(board.helpers_inside, np.int64)
+    # Make `offer` even. Only the host writes it, so a second call changes nothing.
     fetch_add(offer, offer[0] & 1)
     # Spin on plain loads. Adding 0 is the fence after which the helpers' results can be read.
     waits = fetch_add(helpers_inside, 0) > 0
@@ -78,6 +81,8 @@ def _help(board: JobRecord, thread: Thread, variant: None) -> int:
         spins += 1
         if (offer & 1) and offer != joined_offer:
             fetch_add(helpers_inside, 1)
+            # Look again, now that the host is sure to see us. This may find a later offer, which is
+            # as good: `loop` and `work` are read only after this fence.
             is_on_offer = fetch_add(pointer(board.offer, np.int64), 0) & 1
             if is_on_offer and call_kernel(board.loop, board.work, thread) == NEEDS_PYTHON:
                 return _STAYS_INSIDE
@@ -110,13 +115,14 @@ class Relay:
             return False
         with self._hosting:
             thread = ThreadState.current()
-            self._end_offer(thread)  # Ctrl-C may have kept the last host from that.
+            self._end_offer(thread)  # Ctrl-C may have left the last host's offer open.
             self._work, self._errors = work, []
             work.lend()
             self._words[_LOOP] = work.loop.address()
             self._words[_WORK] = work.address
             self._call_helpers(min(self._queue.num_threads, len(work.order)) - 1)
             try:
+                # This call is too brief to release the GIL for.
                 native(_offer, False)(self._address, thread.address, 0)
                 work.drain(thread, interruptible=False)
             finally:
@@ -126,6 +132,10 @@ class Relay:
         return True
 
     def _end_offer(self, thread: ThreadState) -> None:
+        """Start no more rows, wait until no helper is inside, and let go of the work.
+
+        After a whole `drain`, every row has been started, so cancelling drops none.
+        """
         if (work := self._work) is not None:
             work.cancel()
             native(_withdraw)(self._address, thread.address, 0)
@@ -133,12 +143,14 @@ class Relay:
             work.take_back()
 
     def _call_helpers(self, wanted: int) -> None:
+        """Queue jobs on the pool, until `wanted` helpers are queued or spinning."""
         if (missing := wanted - len(self._helpers)) > 0:
             native(_help), native(_leave)  # Compile them here, since a pool's job must not raise.
             self._helpers += [None] * missing
             self._queue.put([(0, self._assist)] * missing)
 
     def _assist(self, _: int) -> None:
+        """A helper's job: spin on the board, and serve the rows whose loop needs Python."""
         thread = ThreadState.current()
         while native(_help)(self._address, thread.address, 0) == _STAYS_INSIDE:
             try:

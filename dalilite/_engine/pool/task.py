@@ -8,6 +8,10 @@ A task alternates between its set-up generator and the work that this yields:
   every row has ended.
 * Any thread may `cancel`. Rows that are running end first.
 * A task finishes exactly once. `_result` or `_error` is written before that, and read after it.
+
+A task's jobs go into a *lane* of the queue, and lower lanes are served first. The lane is the
+task's `age`, or `_AHEAD` plus that for its set-ups and for work that is `ahead`. The jobs all have
+priority 0, since `Work.order` already says which row starts first.
 """
 
 import contextlib
@@ -46,7 +50,7 @@ class Task(Generic[T]):
     Args:
         set_up: What to run.
         queue: Where to share work; None runs all of it on the thread that calls `advance`.
-        age: Tasks with a lower number go first.
+        age: The task's serial number. Tasks with a lower one go first.
         relay: For a caller outside the pool, what shares brief work with it.
         timer: Where to note the times.
     """
@@ -135,6 +139,7 @@ class Task(Generic[T]):
                     self._timer.set_up(start)
 
     def _arrived(self, start: float) -> None:
+        """Go on, on the pool, once the futures of a `FutureWork` are done."""
         if self._timer:
             self._timer.awaited(start)
         self._resume()
@@ -145,6 +150,8 @@ class Task(Generic[T]):
         return work.drain(ThreadState.current(), interruptible=interruptible)
 
     def _share(self, work: Work, threads: int) -> None:
+        """Queue `threads` jobs that drain `work`. The last drainer to end goes on with the task."""
+
         def drain(_: int) -> None:
             try:
                 if not self._drain(work, interruptible=True):

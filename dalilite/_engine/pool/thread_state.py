@@ -76,7 +76,7 @@ class ThreadState:
 
     @property
     def is_suspended(self) -> bool:
-        """Whether a row program waits in the middle of `row`, for something that needs Python."""
+        """Whether a row program waits in the middle of `row`, for Python to serve it."""
         return bool(self._words[_SUSPENDED_WORD])
 
     @is_suspended.setter

@@ -80,7 +80,11 @@ def equal_chunks(sizes: Array, chunk: int = 1 << 16) -> tuple[Array, Array, Arra
 
 
 class Work(ABC):
-    """Rows that any number of threads drain together: one for each `cost`, or only `rows`.
+    """Rows that any number of threads drain together.
+
+    Args:
+        cost: Each row's priority.
+        rows: Which rows to run, if not all.
 
     Attributes:
         order: The rows to run, in the order in which they start.
@@ -201,14 +205,14 @@ class CompiledWork(Work):
     nanoseconds: float
 
     def lend(self) -> None:
-        """Until `take_back`, threads may be in the loop without `drain`."""
+        """Keep the work's memory until `take_back`: helpers enter the loop without `drain`."""
 
     def take_over(self, thread: ThreadState) -> None:
         """Drain the work, from where the loop has just stopped on this thread."""
         self.drain(thread, interruptible=False)
 
     def take_back(self) -> None:
-        """All rows have ended, or will never start."""
+        """Undo `lend`. By now every row has ended, or will never start."""
 
 
 @pool_kernel(
@@ -312,6 +316,7 @@ class KernelWork(CompiledWork):
         self._leave(is_drained=True)
 
     def _leave(self, *, is_drained: bool) -> None:
+        """Count one thread out. The last one out of drained work lets go of the call's memory."""
         self._draining.pop()
         # If no ticket is left, a thread that comes later cannot reach a job.
         if is_drained and not self._draining:

@@ -4,6 +4,8 @@ Any number of threads drain a `_Rows` together. Each touches only the frames of 
 took, and its own buffers. What they share is written atomically: the tickets, the arena's fill
 level and the times. `Run.holds` and `Run.errors` are only appended to, under the GIL.
 Threads that compile one instruction on demand all store the same address in it.
+
+Offsets into a frame count bytes, so ``offset // 8`` is a column of `Run.words`.
 """
 
 from __future__ import annotations
@@ -52,8 +54,8 @@ class Code:
     Attributes:
         early_count: How many of `emitted` make up the early pass.
         times: For each instruction, the nanoseconds that it took in the rows that are timed.
-        splittable: The kernels and the loops that can be run in parts, by their first instructions.
-        split_costs: For each of those, the word of the frame that has its cost.
+        splittable: The number of the first instruction of each kernel or loop that can be split.
+        split_costs: For each of `splittable`, the word of the frame that has its picoseconds.
         arena_bytes: A guess at what a row claims from the arena, from the latest batch.
     """
 
@@ -82,7 +84,7 @@ class _Buffers:
 
     def __init__(self, count: int) -> None:
         self.table = np.zeros((count, 2), np.int64)  # As `machine.BUFFER` records.
-        self.table[:, 1] = -1
+        self.table[:, 1] = -1  # With this capacity, even an empty sample asks for memory.
         self.address = address_of(self.table)
         self.memory: dict[int, Array] = {}
         self.has_giant = False
@@ -93,12 +95,14 @@ class _Buffers:
         buffers = getattr(_threads, "buffers", None)
         if buffers is None or len(buffers.table) < count:
             buffers = _Buffers(max(count, 4))
-            _threads.buffers = None  # Wherever Ctrl-C strikes, this is never another than in use.
+            # Wherever Ctrl-C strikes, `_threads.buffers` is None or what the thread's record has.
+            _threads.buffers = None
             thread.use_buffers(buffers.table)
             _threads.buffers = buffers
         return buffers
 
     def grow(self, number: int, size: int, memory: Recycler) -> None:
+        """Replace buffer `number` by one of at least `size` bytes. Its content is lost."""
         capacity = size if checks.enabled or size > _LARGEST_KEPT_BYTES else size + size // 2
         # In this order, the table never claims freed memory, wherever Ctrl-C strikes.
         self.table[number, 1] = -1
@@ -108,7 +112,7 @@ class _Buffers:
         self.has_giant |= size > _LARGEST_KEPT_BYTES
 
     def drop_giants(self) -> None:
-        """Hand them back to the recycler, so that one sample does not pin them for ever."""
+        """Hand huge buffers back to the recycler, so that one sample does not pin them for ever."""
         for number in np.flatnonzero(self.table[:, 1] > _LARGEST_KEPT_BYTES).tolist():
             self.table[number, 1] = -1
             del self.memory[number]
@@ -148,25 +152,32 @@ class Run:
             yield _Rows(self, stop, in_sequence(count), nanoseconds, is_shared=False)
 
     def late_pass(self) -> SetUp[None]:
-        """Run the late instructions, the costliest row first."""
+        """Run the late instructions, the costliest row first.
+
+        Usually one thread takes a row through all of them. In a lopsided batch, all rows stop
+        before each costly kernel or loop that can be split, all threads share its parts, and the
+        rows then go on after it.
+        """
         code, count = self.code, len(self.words)
         cost = self.headers["picoseconds"] // 1000
         nanoseconds = int(np.add.reduce(cost))
         if code.claims:
+            # Twice what the latest batch claimed. A row that finds no room asks `serve` for some.
             self.holds.append(block := self.resources.memory.take(2 * code.arena_bytes * count))
             self.arena = np.array([(0, address_of(block), len(block))], ARENA)
         if code.splittable and self._is_lopsided(cost, nanoseconds):
-            costs = self.words[:, code.split_costs]
-            chosen = np.flatnonzero(costs.max(axis=0) > _LEAST_SPLIT_PICOSECONDS).tolist()
-            shares = (costs.sum(axis=0)[chosen] // 1000).tolist()
-            nanoseconds -= sum(shares)
+            split_picoseconds = self.words[:, code.split_costs]
+            is_costly = split_picoseconds.max(axis=0) > _LEAST_SPLIT_PICOSECONDS
+            worth_splitting = np.flatnonzero(is_costly).tolist()
+            split_nanoseconds = (split_picoseconds.sum(axis=0)[worth_splitting] // 1000).tolist()
+            nanoseconds -= sum(split_nanoseconds)
             # A row now moves from thread to thread, so it needs buffers of its own.
-            self.row_buffers = _Buffers(count * code.buffer_count) if chosen else None
-            for place, share in zip(chosen, shares, strict=True):
-                number = code.splittable[place]
+            self.row_buffers = _Buffers(count * code.buffer_count) if worth_splitting else None
+            for column, own_nanoseconds in zip(worth_splitting, split_nanoseconds, strict=True):
+                number = code.splittable[column]
                 yield _Rows(self, number, cost, nanoseconds)
                 in_parts = self._in_parts if code.emitted[number].job else self._loop_in_parts
-                yield from in_parts(number, share)
+                yield from in_parts(number, own_nanoseconds)
         yield _Rows(self, len(code.emitted), cost, nanoseconds)
         if code.claims and count:
             code.arena_bytes = int(self.arena["used"][0, 0]) // count
@@ -180,17 +191,24 @@ class Run:
         )
 
     def _in_parts(self, number: int, nanoseconds: float) -> SetUp[None]:
-        """Run one kernel for all rows, which wait before it, as parts that any thread may take."""
+        """Run the kernel of instruction `number` in parts, which any thread may take.
+
+        Every row that has not failed stands at that instruction, and then stands after it. A part
+        is a copy of its row's job, with a piece of the range from `start` to `stop`. So what the
+        kernel writes into its job is lost. A row's status becomes the largest among its own and its
+        parts': such a kernel must fail with a positive status, and a status cell must start at 0.
+        """
         emitted, headers = self.code.emitted[number], self.headers
         instruction, job = emitted.instruction, emitted.job
         assert job is not None
         waiting = headers["status"] == 0
         rows = np.flatnonzero(waiting & (self.words[:, instruction.guard // 8] != 0))
-        whole = job.view(self.frames)[rows]
-        lengths = whole["stop"] - whole["start"]
-        grains = int(lengths.sum()) // (emitted.grain * _PARTS_PER_THREAD * self.resources.threads)
-        owners, starts, counts = equal_chunks(lengths, emitted.grain * max(grains, 1))
-        parts = whole[owners]
+        row_jobs = job.view(self.frames)[rows]
+        lengths = row_jobs["stop"] - row_jobs["start"]
+        wanted_parts = _PARTS_PER_THREAD * self.resources.threads
+        grains_per_part = int(lengths.sum()) // (emitted.grain * wanted_parts)
+        row_of_part, starts, counts = equal_chunks(lengths, emitted.grain * max(grains_per_part, 1))
+        parts = row_jobs[row_of_part]
         parts["start"] += starts
         parts["stop"] = parts["start"] + counts
         scratch = self.words[rows, instruction.source // 8].max(initial=0)
@@ -203,7 +221,7 @@ class Run:
         statuses = (
             self.words[:, instruction.status // 8] if instruction.status else headers["status"]
         )
-        np.maximum.at(statuses, rows[owners], work.status)
+        np.maximum.at(statuses, rows[row_of_part], work.status)
         headers["next"][headers["status"] == 0] = number + 1
 
     def _loop_in_parts(self, number: int, nanoseconds: float) -> SetUp[None]:
@@ -211,30 +229,34 @@ class Run:
         last = number
         while (repeat := self.code.emitted[last].instruction).opcode != machine.REPEAT:
             last += 1
-        index, stop = repeat.target // 8, repeat.target // 8 + 1
+        index_word, stop_word = repeat.target // 8, repeat.target // 8 + 1
         waiting = self.headers["status"] == 0
         rows = np.flatnonzero(waiting & (self.words[:, repeat.guard // 8] != 0))
-        lengths = self.words[rows, stop]
-        chunk = int(lengths.sum()) // (_PARTS_PER_THREAD * self.resources.threads)
-        owners, starts, counts = equal_chunks(lengths, max(chunk, 1))
+        lengths = self.words[rows, stop_word]
+        iterations_per_part = int(lengths.sum()) // (_PARTS_PER_THREAD * self.resources.threads)
+        row_of_part, starts, counts = equal_chunks(lengths, max(iterations_per_part, 1))
         parts = copy.copy(self)
-        parts._use_frames(self.frames[rows[owners]])
-        parts.words[:, index] = starts
-        parts.words[:, stop] = starts + counts
+        parts._use_frames(self.frames[rows[row_of_part]])
+        parts.words[:, index_word] = starts
+        parts.words[:, stop_word] = starts + counts
         parts.errors = {}
         parts.row_buffers = None  # The loop's own samples last for one iteration, on one thread.
-        yield _Rows(parts, last + 1, in_sequence(len(owners)), nanoseconds)
+        yield _Rows(parts, last + 1, in_sequence(len(row_of_part)), nanoseconds)
         self.headers["next"][waiting] = last + 1
         # Backwards, so that a row is left with its first failure.
         for part in np.flatnonzero(parts.headers["status"])[::-1].tolist():
-            row = int(rows[owners[part]])
+            row = int(rows[row_of_part[part]])
             self.frames[row] = parts.frames[part]
             self.errors.pop(row, None)
             if part in parts.errors:
                 self.errors[row] = parts.errors[part]
 
     def serve(self, row: int, thread: ThreadState, buffers: _Buffers) -> None:
-        """Do what a row left the machine for."""
+        """Do in Python what a row left the machine for.
+
+        After compiling code or growing memory, the machine tries the same instruction again. A
+        CLAIM or a PYTHON is completed here, so the row goes on after it, or fails.
+        """
         header, words = self.headers[row], self.words[row]
         emitted = self.code.emitted[header["next"]]
         instruction = emitted.instruction
@@ -255,7 +277,7 @@ class Run:
             words[instruction.target // 8] = address_of(block)
             header["next"] += 1
         elif emitted.action is None:
-            header["status"] = 1
+            header["status"] = 1  # It is from `RowBuilder.fail`.
         else:
             start = time.perf_counter_ns()
             try:
@@ -272,7 +294,7 @@ _NO_ARENA = np.zeros(1, ARENA)
 
 
 class _Rows(CompiledWork):
-    """Bringing all rows of a run up to the instruction `stop`."""
+    """Work that runs each row of a `Run` up to, but not including, instruction number `stop`."""
 
     loop = run_rows
 

@@ -15,9 +15,10 @@ from dalilite._jit.row_steps import RowStep
 
 
 def evaluated(step: RowStep, *arguments: Any, count: int) -> Array | None:
-    """What a step writes into its last parameter, `count` zeros; None unless that is constant.
+    """Run a step now, and return its last parameter: an array of `count` that starts as zeros.
 
-    It is None for a step that fails too, so that the rows report why.
+    Returns None if an argument is not constant. So it does if the step fails: the caller then emits
+    the step, and each row reports why.
     """
     *read, written = step.parameters
     values = []

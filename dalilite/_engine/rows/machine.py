@@ -48,8 +48,8 @@ class Instruction(NamedTuple):
       position at `source`.
     * SIZE sets `target` to the product of `constant` extents at `source`. It fails the row if the
       sample would be absurd.
-    * COST adds `source` times `target` times `constant` picoseconds to the row's cost, and also to
-      `status`, if that is given.
+    * COST adds `source` times `target` times `constant` picoseconds to the row's cost. If `status`
+      is given, it is no status, but a cell for one kernel's or loop's cost, which gets them too.
     * ALLOCATE sets `target` to the address of buffer number `constant`, which must hold `source`
       elements. CLAIM takes that room from the batch's arena, for a sample that outlasts the row.
     * REPEAT ends a loop, whose index and stop are at `target`. If there is another iteration, it
@@ -77,10 +77,10 @@ BUFFER = np.dtype([("address", "i8"), ("capacity", "i8")])
 ARENA = np.dtype([("used", "i8", (1,)), ("address", "i8"), ("capacity", "i8")])
 
 TOO_LARGE, SCRATCH_OVERRUN, _SUSPENDS = -2, -3, -4
-"""Statuses of the machine's own. `OUT_OF_BOUNDS` is one more."""
+"""The machine's own statuses, beside a step's `OUT_OF_BOUNDS`. `_SUSPENDS` asks for Python."""
 
 _TIMED_EVERY = 8
-"""Kernels are timed in one row of so many, since the clock would slow the smallest samples."""
+"""Kernels are timed in every eighth row, since the clock would slow the smallest samples."""
 _INSTRUCTION_BYTES, _BUFFER_BYTES = INSTRUCTION.itemsize, BUFFER.itemsize
 _instruction_at, _header_at = record_at(INSTRUCTION), record_at(HEADER)
 _buffer_at, _arena_at = record_at(BUFFER), record_at(ARENA)
@@ -125,6 +125,7 @@ def _allocate(instruction: Record, target: IntPtr, size: int, buffers: int, aren
             return _SUSPENDS
         target[0] = buffer.address
     else:
+        # Whole cache lines. `used` grows even if there is no room, to size the next arena.
         start = fetch_add(pointer(arena.used, np.int64), (size + 63) & -64)
         if start + size >= arena.capacity:
             return _SUSPENDS
@@ -153,6 +154,7 @@ def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thre
         return _SUSPENDS
     if opcode == STEP:
         words = run.arguments + 8 * instruction.constant
+        # A step's machine code returns its status less `OUT_OF_BOUNDS`: see `RowStep.address`.
         return call_address(instruction.function, words, frame) + OUT_OF_BOUNDS
     if opcode == KERNEL:
         return _run_kernel(instruction, frame, source[0], thread)
@@ -178,7 +180,7 @@ def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thre
             pointer(frame + instruction.status, np.int64)[0] += picoseconds
     elif opcode == REPEAT:
         _repeat(instruction, target, frame)
-    else:
+    else:  # PYTHON.
         return _SUSPENDS
     return 0
 

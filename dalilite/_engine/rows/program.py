@@ -42,7 +42,7 @@ class Signature(NamedTuple):
 def signature_of(batch: Batch, *, is_fixed: bool = False) -> Signature:
     """A batch's type. Extents are fixed for small samples, for channels, and where they are 1.
 
-    With `is_fixed`, so are those of any samples that agree.
+    With `is_fixed`, all extents are, however large, if the batch's samples have one shape.
     """
     extents: list[int | None] = [None] * batch.ndim
     if len(batch) and batch.uniform and (is_fixed or batch.largest <= _LARGEST_FIXED_SIZE):
@@ -169,6 +169,7 @@ class Program:
         ]
 
     def _allocated(self, output: _Output, run: Run, resources: Resources) -> Batch:
+        """The batch for a `PACKED` output. Each row's frame gets the address of its sample."""
         slot, rows = output.slot, _rows_of(output, run)
         batch = Batch.allocate(resources.memory, _shapes(slot, run, rows), slot.dtype, slot.layout)
         run.words[rows, slot.storage.address.offset // 8] = batch.addresses
@@ -178,6 +179,7 @@ class Program:
         return batch
 
     def _gathered(self, output: _Output, run: Run, inputs: Sequence[Input | None]) -> Batch:
+        """The batch of an output that is `INLINE` or `SCATTERED`, once all rows have run."""
         slot, rows = output.slot, _rows_of(output, run)
         if output.placement is _Placement.INLINE:
             assert slot.storage.inline is not None
@@ -208,7 +210,10 @@ class Program:
     def _report_failures(
         self, run: Run, provenances: Sequence[Provenance], members: Array, resources: Resources
     ) -> None:
-        """Raise for the earliest instruction that failed any rows, or skip those."""
+        """Raise, or skip, for the rows that the earliest failing operator failed.
+
+        When skipping, rows that a later operator failed are reported by the batch's next attempt.
+        """
         headers = run.headers
         if not np.count_nonzero(headers["status"]):
             return
@@ -234,6 +239,7 @@ def label_of(origin: Origin) -> str:
 
 
 def _fault(emitted: Emitted, run: Run, row: int) -> str | Exception:
+    """What a failed row's complaint says. Raises if the fault is ours or the user's program's."""
     status = int(run.headers["status"][row])
     if status in _FAULTS or emitted.complaint is None:
         reason = _FAULTS.get(status, f"an instruction failed with status {status}")
@@ -265,7 +271,7 @@ def _shapes(slot: Slot, run: Run, rows: Array | slice) -> Array:
 
 
 def _inputs_passed_on(outputs: Sequence[_Output], inputs: Sequence[Slot]) -> list[int]:
-    """If every output is an input, at most with another layout: which one each is."""
+    """If every output is an input, at most with another layout: each one's input number."""
     places = {(slot.storage, slot.shape, slot.dtype): place for place, slot in enumerate(inputs)}
     keys = [(output.slot.storage, output.slot.shape, output.slot.dtype) for output in outputs]
     return [places[key] for key in keys] if all(key in places for key in keys) else []
@@ -304,11 +310,14 @@ def _with_buffers(
     result = []
     for number, emitted in enumerate(late):
         storage, instruction = emitted.storage, emitted.instruction
+        # Only an ALLOCATE has a storage. That of a `PACKED` output is dropped, since `Program.run`
+        # puts the address into the frame.
         if storage is None:
             result.append(emitted)
         elif storage not in placements:
             dead = (index for index, one in enumerate(occupants) if one.last_use < number)
             buffer = next(dead, len(occupants))
+            # This replaces a dead sample, or appends a new buffer.
             occupants[buffer : buffer + 1] = [storage]
             result.append(emitted._replace(instruction=instruction._replace(constant=buffer)))
         elif placements[storage] is _Placement.SCATTERED:

@@ -93,13 +93,13 @@ class Storage:
 
     Attributes:
         address: Where the row's sample starts.
-        content: When the elements are written.
+        content: In which pass the elements are written and read.
         inline: For a small sample of a fixed size, its elements, which lie in the frame.
         guard: For memory that the program allocates, the rows that need it; otherwise None.
-        is_allocated: Whether the instruction for that has been emitted.
+        is_allocated: Whether its ALLOCATE instruction has been emitted.
         is_shared: Whether more than one operator reads it, so that none may overwrite it.
         bases: For a view, the storages that it may point into.
-        batch_total: As `RowBuilder.batch_total` gave it.
+        batch_total: The cell for the elements of its whole output batch, if a set-up asked for it.
         last_use: The number of the last late instruction that reads or writes it.
     """
 
@@ -114,7 +114,7 @@ class Storage:
     last_use: int = 0
 
     def owners(self) -> list[Storage]:
-        """The storages, this or its bases, that are no views."""
+        """The storages that own its memory: a view's bases, or else itself."""
         return self.bases or [self]
 
 

@@ -43,6 +43,7 @@ def require_count(name: str, count: int, length: int | None, *, repeats: bool) -
 
 
 def _table(values: Array, count: int, name: str, length: int | None, dtype: DTypeLike) -> Array:
+    """`count` rows of `length` values. A single row of `values`, or a single column, repeats."""
     require_count(name, values.shape[1], length, repeats=True)
     if values.shape == (count, length or values.shape[1]):
         return values.astype(dtype)
@@ -52,6 +53,7 @@ def _table(values: Array, count: int, name: str, length: int | None, dtype: DTyp
 
 
 def _are_coordinates(values: Array, dtype: DTypeLike) -> Array:
+    """Whether each value is below 2**31 in magnitude, and whole unless `dtype` is a float."""
     valid: Array = abs(values.astype(np.float64)) <= MAX_COORDINATE
     if values.dtype.kind == "f" and np.dtype(dtype).kind != "f":
         valid &= values == np.trunc(values)
@@ -116,7 +118,7 @@ def coordinates(
 
 
 def all_valid(context: OpContext) -> Array:
-    """A true flag for each row, for a routine to clear and `OpContext.require` to check."""
+    """A true flag for each row, for a batch helper to clear and `OpContext.require` to check."""
     valid = np.empty(len(context), np.bool_)
     valid.fill(True)  # `np.ones` takes three times as long.
     return valid
@@ -203,7 +205,7 @@ def or_default(value: Option, default: Option) -> Option:
 
 
 def first_given(*options: Option) -> Option:
-    """The first that is not None."""
+    """The first option that is not None, if there is one."""
     return next((one for one in options if one is not None), None)
 
 

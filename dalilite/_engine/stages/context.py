@@ -27,9 +27,9 @@ class Resources(NamedTuple):
 
     Attributes:
         memory: Where outputs come from.
-        threads: How many will share the work.
+        threads: How many threads share the work.
         skips: Whether bad samples are left out, and not raised.
-        skips_misfits: Whether those that an option does not fit are too, unless none fits.
+        skips_misfits: Whether a sample that an option does not fit is left out too, if others fit.
         replaces: Whether another sample takes the place of one that is left out.
     """
 

@@ -14,9 +14,9 @@ class CallSite(NamedTuple):
     Attributes:
         operator: Its name, such as ``"fn.resize"``.
         line: The user's file and line.
-        name: The user's option of that name, as are `device` and `preserve`.
+        name: The `name` option that the user gave it. Likewise `device` and `preserve`.
         digest: The `digest` of its constant options and inputs.
-        call: A serial number. Random stages with the same one draw alike.
+        call: A serial number. Random stages that share it draw the same numbers.
         contents: The `contents_digest` of its options.
     """
 

@@ -1,4 +1,14 @@
-"""Decoded samples, kept in memory from epoch to epoch."""
+"""Decoded samples, kept in memory from epoch to epoch.
+
+Only set-up functions use the cache. They run one at a time, but other batches' set-ups run at each
+``yield``. So each sample of a `Store` passes through three states:
+
+* *absent*: its address is 0, and it is not claimed;
+* *claimed*: one batch has taken its bytes from the budget, and is writing it. Its address is still
+  0, so another batch that has the sample decodes it as it would without a cache;
+* *kept*: its address, shape and number are set, all between two yields. It never changes or moves
+  after that, so kernels read it without a lock.
+"""
 
 import re
 from abc import abstractmethod
@@ -18,31 +28,34 @@ _UNITS = {"": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for infix, base in {"": 1000, "i": 1024}.items()
 }
+"""The bytes in each unit, by its name without the "b": "k" is 1000, "ki" is 1024, and so on."""
 
 
 class Unread(Deferred):
-    """A reader's files, of which a decoder with a cache needs only some."""
+    """A reader's files, not read yet, so that a decoder can leave out those that it has cached."""
 
     @abstractmethod
     def only(self, rows: Array) -> SetUp[Batch]:
-        """Some of the rows."""
+        """Read the files in `rows`, as a batch of only those rows."""
 
 
 def byte_count(size: str | int) -> int:
     """A size such as ``"8GiB"`` or ``"500 MB"``, or a number of bytes."""
-    found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]i?|)b?\s*", str(size).lower())
-    if not found:
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]i?|)b?\s*", str(size).lower())
+    if not match:
         raise ValueError(
             f'expected a size such as "8GiB", or a number of bytes, got cache={size!r}'
         )
-    return int(float(found[1]) * _UNITS[found[2]])
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 class SampleCache:
-    """A budget, and a `Store` for each decoder. Nothing is ever evicted.
+    """A budget of bytes, and a `Store` for each decoder. Nothing is ever evicted.
 
     An epoch visits each sample once, so evicting one to make room for another would gain nothing.
-    Only set-up functions use this, and they run one at a time.
+
+    Attributes:
+        room: The bytes of the budget that are left. All stores draw on it.
     """
 
     def __init__(self, budget: int) -> None:
@@ -50,11 +63,21 @@ class SampleCache:
         self._stores: dict[Hashable, Store | None] = {}
 
     def store(self, key: Hashable, size: int, ndim: int) -> "Store | None":
-        """The store for a dataset of `size` samples; None if not even its index fits."""
+        """The decoder's store, made on first use; None if the budget cannot hold its empty tables.
+
+        Args:
+            key: Tells the decoder, with its options, from the pipeline's other decoders.
+            size: The number of samples in its dataset.
+            ndim: The number of axes of a decoded sample.
+        """
         if key not in self._stores:
-            index_bytes = size * (13 + 4 * ndim)
-            self._stores[key] = Store(self, size, ndim) if index_bytes <= self.room else None
-            self.room -= index_bytes if self._stores[key] else 0
+            # For each sample: an address of 8 bytes, a number of 4, a flag of 1, and int32 extents.
+            table_bytes = size * (13 + 4 * ndim)
+            if table_bytes <= self.room:
+                self._stores[key] = Store(self, size, ndim)
+                self.room -= table_bytes
+            else:
+                self._stores[key] = None
         return self._stores[key]
 
 
@@ -62,34 +85,46 @@ class Store:
     """One decoder's samples, by their index in the dataset.
 
     Attributes:
-        addresses: Where each is, or 0.
-        shapes: Each one's shape, and `numbers` one more fact about it, such as a sample rate.
-        is_full: Whether a sample has been turned away for lack of room.
+        addresses: Where each sample's elements are, or 0 unless it is kept.
+        shapes: Each kept sample's shape, and zeros for the others.
+        numbers: A float32 that the decoder keeps with each sample: a clip's rate, or a mask's type.
     """
 
     def __init__(self, cache: SampleCache, size: int, ndim: int) -> None:
-        self._cache, self._blocks = cache, list[Array]()
-        self.addresses, self.shapes = np.zeros(size, np.int64), np.zeros((size, ndim), np.int32)
+        self._cache = cache
+        self._blocks: list[Array] = []  # They own the memory that `addresses` point into.
+        self.addresses = np.zeros(size, np.int64)
+        self.shapes = np.zeros((size, ndim), np.int32)
         self.numbers = np.zeros(size, np.float32)
-        self.is_full = False
-        self._is_claimed = np.zeros(size, np.bool_)  # Kept, or being written for another batch.
+        self._is_claimed = np.zeros(size, np.bool_)  # It stays set once a sample is kept.
 
     def fitting(self, indices: Array, sizes: Array) -> Array:
-        """The rows that are not kept yet, and for whose `sizes` in bytes there is room."""
-        rows = np.unique(indices, return_index=True)[1]
-        unkept = rows[~self._is_claimed[indices[rows]]]
-        rows = unkept[sizes[unkept] <= self._cache.room]
-        rows = rows[sizes[rows].cumsum() <= self._cache.room]
-        self.is_full |= len(rows) < len(unkept)
-        return rows
+        """The rows of a batch whose samples are absent, and fit into the budget together.
+
+        This reserves nothing, so the answer holds only up to the caller's next ``yield``.
+
+        Args:
+            indices: Each row's index in the dataset.
+            sizes: Each row's decoded bytes.
+        """
+        # A batch that spans two epochs, or is padded, may have a sample twice.
+        _, first_rows = np.unique(indices, return_index=True)
+        absent = first_rows[~self._is_claimed[indices[first_rows]]]
+        # One sample that is too large by itself must not shut out those after it.
+        candidates = absent[sizes[absent] <= self._cache.room]
+        return candidates[sizes[candidates].cumsum() <= self._cache.room]
 
     def fill(
         self, indices: Array, samples: BatchSpec, write: Callable[[Batch], SetUp[object]]
     ) -> SetUp[None]:
-        """Have `write` put samples that are `fitting` straight into the cache's own memory.
+        """Claim the samples that `fitting` has just chosen, have them written, and keep them.
 
-        Their room is taken first, since other batches are set up while this one's work runs. If
-        `write` fails or the batch is dropped, nothing is kept and the room comes back.
+        If `write` raises or the batch is dropped, all are absent again, and their room comes back.
+
+        Args:
+            indices: The samples' indices in the dataset.
+            samples: Their shapes and their type.
+            write: A set-up that fills the batch that it is given, which is the cache's own memory.
         """
         block = np.empty(samples.total, samples.dtype)
         addresses = samples.offsets + address_of(block)
@@ -97,23 +132,24 @@ class Store:
         self._is_claimed[indices] = True
         try:
             yield from write(Batch(samples.shapes, samples.dtype, "", addresses, block))
-        except BaseException:
+        except BaseException:  # Dropping a batch raises GeneratorExit here.
             self._cache.room += block.nbytes
             self._is_claimed[indices] = False
             raise
         self._blocks.append(block)
-        self.addresses[indices], self.shapes[indices] = addresses, samples.shapes
+        self.addresses[indices] = addresses
+        self.shapes[indices] = samples.shapes
 
     def keep(self, indices: Array, samples: Batch, numbers: Array | None = None) -> SetUp[None]:
-        """Copy those of some samples that are `fitting`."""
+        """Copy decoded samples into the cache, with their `numbers`, if they are `fitting`."""
         rows = self.fitting(indices, samples.sizes * samples.dtype.itemsize)
         if not len(rows):
             return
         indices, samples = indices[rows], samples.take(rows)
 
-        def copy_to(kept: Batch) -> SetUp[None]:
-            nanoseconds = 0.5 * kept.total * kept.dtype.itemsize
-            yield KernelWork(copying(samples, kept), cost=kept.sizes, nanoseconds=nanoseconds)
+        def copy_to(target: Batch) -> SetUp[None]:
+            nanoseconds = 0.5 * target.total * target.dtype.itemsize
+            yield KernelWork(copying(samples, target), cost=target.sizes, nanoseconds=nanoseconds)
 
         yield from self.fill(indices, samples, copy_to)
         self.numbers[indices] = 0 if numbers is None else numbers[rows]

@@ -27,7 +27,7 @@ class Failure(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """All of that, as an error would say it."""
+        """The operator, the sample and the message, as an error would say them."""
         return f"{self.site}, on {self.source}: {self.message}"
 
 
