@@ -14,7 +14,10 @@ Pair = Sequence[int] | DataNode
 """Two whole numbers: for the height, and then for the width."""
 
 _WITHOUT_FRACTIONS = 1.5 * 2**52
-"""Float64 numbers of about this size have no bits after the point."""
+"""Float64 numbers of about this size have no bits after the point.
+
+So adding it to a smaller number, of either sign, rounds that to a whole one, with ties to even.
+"""
 
 
 def real(value: Any) -> DataNode:
@@ -53,7 +56,7 @@ def log_uniform(low: float, high: float, *shape: int) -> DataNode:
 
 
 def below(counts: Any, *shape: int) -> DataNode:
-    """Int64 draws from 0 up to each of `counts`, which is left out."""
+    """Int64 draws from 0 up to, but not including, each of `counts`."""
     return whole(math.floor(uniform(0, 1, *shape) * counts))
 
 
@@ -69,6 +72,8 @@ def weighted(weights: Sequence[float]) -> DataNode:
 
 def permutation(count: int) -> list[DataNode]:
     """The numbers below `count` in a random order, by way of its Lehmer code."""
+    # Each digit picks among the numbers that are still unused. Going backwards, every later number
+    # steps over the one that was picked before it.
     digits = [below(count - place) for place in range(count)]
     for place in reversed(range(count)):
         for later in range(place + 1, count):
@@ -104,6 +109,7 @@ def distinct(weights: Sequence[float], count: int) -> list[DataNode]:
 
 def dirichlet(alpha: float, count: int) -> list[DataNode]:
     """Float32 shares that add up to 1, from the symmetric Dirichlet distribution."""
+    # Stick-breaking: each share is a beta-distributed part of what is left.
     shares, rest = [], single(1)
     for later in range(count - 1, 0, -1):
         shares.append(rest * fn.random.beta(alpha=alpha, beta=alpha * later))

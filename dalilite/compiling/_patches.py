@@ -15,19 +15,19 @@ _KEYS = "patches", "patch_coord", "patch_valid"
 
 
 def _places(counts: Array) -> tuple[Array, Array]:
-    """For so many rows and columns: each patch's row and column, and that it is no padding."""
+    """For a grid of (rows, columns): each patch's row and column, and a flag that it is valid."""
     places = np.indices(counts.tolist(), np.int64).reshape(2, -1).T.copy()
     return places, np.ones(len(places), bool)
 
 
 def patch_tensors(grid: Array) -> dict[str, Any]:
-    """For one image."""
+    """The dict of tensors for one image's grid of patches."""
     arrays = grid.reshape(-1, *grid.shape[2:]), *_places(np.array(grid.shape[:2]))
     return dict(zip(_KEYS, map(sys.modules["torch"].from_numpy, arrays), strict=True))
 
 
 def patch_nodes(grid: DataNode) -> dict[str, DataNode]:
-    """In a pipeline."""
+    """The same dict, of nodes, for a pipeline."""
     patches = fn.reshape(grid, shape=fn.cat(whole([-1]), grid.shape()[2:]))
     places = fn.python_function(grid.shape()[:2], function=_places, num_outputs=2)
     return dict(zip(_KEYS, [patches, *places], strict=True))

@@ -54,14 +54,14 @@ class Picture:
 
     Attributes:
         node: Its values, before `scaling`.
-        layout: The node's, whatever the holder's is.
+        layout: The node's layout, which need not be the holder's.
         stored: The node's type.
         scaling: What is still to be done to the node's values, if anything. It waits so that it
             can be one pass with the change of type and of layout.
         dtype: The type that the original holds.
-        least_side: No image here has a shorter side than this.
+        least_side: A lower bound on the height and the width of every sample.
         is_nested: Whether it is one of several inputs, as only torchvision's v2 takes them.
-        targets: The masks and boxes among those. The methods here move them too.
+        targets: The masks and boxes among the inputs. The methods here move them too.
     """
 
     node: DataNode
@@ -86,7 +86,7 @@ class Picture:
         return self.node.shape()[first : first + 2]
 
     def settled(self, layout: str) -> Picture:
-        """With the values that the original holds in its node, in a layout."""
+        """The picture with its pending `scaling` and `dtype` applied to its node, in `layout`."""
         if self.scaling is None and layout == self.layout:
             return self
         mean, std = self.scaling or Scaling()
@@ -183,6 +183,7 @@ def one_of(choice: DataNode, changes: Sequence[Change], picture: Picture) -> Pic
             results.append(change(picture))
     if len({(one.holder, one.channels, one.dtype) for one in results}) > 1:
         raise Untranslatable("its choices give different types of image")
+    # A merge needs one layout, one type and one pending scaling. Else each branch settles its own.
     if len({(one.layout, one.stored, one.scaling) for one in results}) > 1:
         for index, branch in enumerate(branches):
             with inside(branch):

@@ -26,6 +26,7 @@ def operated_on(
 ) -> Picture:
     """After the operation whose index is `entry`, if that happens by its `chance`."""
     branches = list(dict.fromkeys([unchanged, *operations]))
+    # Branch 0 is `unchanged`, which a sample takes when its draw misses the chance.
     branch = picked([branches.index(one) for one in operations], entry) * (uniform(0, 1) < chance)
 
     def change(operation: Operation, picture: Picture) -> Picture:

@@ -35,7 +35,7 @@ _CHANGED_BY = {
     v2.ToDtype: tv_tensors.TVTensor,
     v2.ToPureTensor: tv_tensors.TVTensor,
 }
-"""The targets that each of the last steps changes."""
+"""For each class of `Targets.last_steps` but the sanitizer, the type of target that it changes."""
 
 
 class TargetForm(NamedTuple):
@@ -76,6 +76,7 @@ def _target_batch(leaf: Any) -> Batch:
 
 
 def _like(leaf: Any, array: Array, size: tuple[int, ...]) -> Any:
+    """A graph's output as the type of mask or boxes that `leaf` is, for an image of `size`."""
     if type(leaf) is tv_tensors.Mask:
         masks = array.view(_MASK_TYPES[leaf.dtype]).reshape(*leaf.shape[:-2], *size)
         return tv_tensors.wrap(torch.from_numpy(masks), like=leaf)
@@ -100,7 +101,7 @@ class Found(NamedTuple):
 
     @property
     def image(self) -> Any:
-        """Its leaf."""
+        """The input that is the image."""
         return self.leaves[self.places[0]]
 
     def batches(self) -> list[Batch]:

@@ -153,10 +153,10 @@ class Targets(NamedTuple):
         return boxes[0]
 
     def nodes(self) -> list[DataNode]:
-        """Those of the parts, and then `kept` if there is that."""
+        """The node of each part, and then `kept` if it is set."""
         return [part.node for part in self.parts] + ([] if self.kept is None else [self.kept])
 
     def with_nodes(self, nodes: list[DataNode]) -> Targets:
-        """With others in place of `nodes()`."""
+        """The same targets on other nodes, given in the order of `nodes()`."""
         parts = (part._replace(node=node) for part, node in zip(self.parts, nodes, strict=False))
         return self._replace(parts=tuple(parts), kept=None if self.kept is None else nodes[-1])

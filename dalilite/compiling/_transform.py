@@ -25,16 +25,20 @@ from ._structures import Found, find_image
 from ._targets import Targets
 
 _POSITION_BITS = 48
-"""A sample's position in the random streams has so many bits. A step's place goes above them."""
+"""The bits of a *position*: the counter, drawn once a call, that decides its random numbers.
+
+Each graph numbers its random stages from the start. So the index of a graph's first step goes above
+these bits, or two graphs of one call would draw the same numbers.
+"""
 
 
 class _Stretch(NamedTuple):
     """Consecutive steps that are translated, which may be none.
 
     Attributes:
-        picture: What they give.
-        stop: The place of the step after them.
-        obstacle: Why that one must run as it is, unless they reach the end.
+        picture: The image after them.
+        stop: The index of the step after them.
+        obstacle: Why that step must run as it is; empty if they reach the end.
     """
 
     picture: Picture
@@ -86,9 +90,9 @@ class CompiledTransform:
 
     @functools.cached_property
     def _survey(self) -> tuple[dict[int, str], Holder]:
-        """For a file: why each step that runs as it is does so, by its place; and the last holder.
+        """What happens to a file: the obstacles by step index, and the type that holds the result.
 
-        Such a step is taken to leave the image's type as it is.
+        A step that runs as it is, or *foreign* step, is taken to leave the image's type as it is.
         """
         obstacles: dict[int, str] = {}
         with recording_apart():
@@ -101,7 +105,7 @@ class CompiledTransform:
     @property
     def foreign_steps(self) -> list[Any]:
         """The steps that run as they are, when it is given a file."""
-        return [self._steps[place] for place in self._survey[0]]
+        return [self._steps[index] for index in self._survey[0]]
 
     @property
     def gives_tensor(self) -> bool | None:
@@ -112,22 +116,22 @@ class CompiledTransform:
     def __repr__(self) -> str:
         obstacles = self._survey[0]
         lines = [f"dalilite.compile({name_of(self.original)})"]
-        for place, step in enumerate(self._steps):
-            way = f"runs as it is: {obstacles[place]}" if place in obstacles else "compiled"
+        for index, step in enumerate(self._steps):
+            way = f"runs as it is: {obstacles[index]}" if index in obstacles else "compiled"
             lines.append(f"    {name_of(step)}: {way}")
         return "\n".join(lines)
 
     def _stretch(self, start: int, picture: Picture) -> _Stretch:
-        """Record as many steps as can be."""
-        for place in range(start, len(self._steps)):
+        """Record the steps from index `start` on, up to the first that has no translation."""
+        for index in range(start, len(self._steps)):
             try:
-                picture = translated(self._steps[place], picture)
+                picture = translated(self._steps[index], picture)
             except Untranslatable as obstacle:
-                return _Stretch(picture, place, str(obstacle))
+                return _Stretch(picture, index, str(obstacle))
         return _Stretch(picture, len(self._steps), "")
 
     def _graph(self, start: int, found: Found) -> _Graph | None:
-        """None if the step at `start` must run as it is."""
+        """The cached graph for such inputs from step `start` on; None if that step is foreign."""
         key = start, found.form, found.target_forms
         if key not in self._graphs:
             with recording_apart():
@@ -139,32 +143,40 @@ class CompiledTransform:
         parts = (form.target(node) for form, node in zip(found.target_forms, others, strict=True))
         picture = replace(found.form.picture(image), targets=Targets(tuple(parts)))
         picture, stop, _ = self._stretch(start, picture)
+        # An image that is still in its NumPy array has only been passed over by the steps.
         if stop == start or picture.holder is Holder.ARRAY:
             return None
         subgraph = Subgraph([image, *others], [picture.finished().node, *picture.targets.nodes()])
         return _Graph(subgraph, picture.holder, picture.targets.last_steps, stop)
 
     def _run(
-        self, inputs: Any, place: int = 0, position: int | None = None, *, is_spread: bool = False
+        self, inputs: Any, index: int = 0, position: int | None = None, *, is_spread: bool = False
     ) -> Any:
-        """Run the steps from `place` on. With `is_spread`, `inputs` are several arguments."""
-        while place < len(self._steps):
-            found = find_image(inputs) if place == 0 or not isinstance(inputs, FILE) else None
-            graph = found and self._graph(place, found)
+        """Run the steps from `index` on: stretches as graphs, and the others as they are.
+
+        Args:
+            position: See `_POSITION_BITS`. By default it is drawn for the first random graph.
+            is_spread: Whether `inputs` is a tuple of several arguments.
+        """
+        while index < len(self._steps):
+            # Only the caller's own path or bytes stand for an image, and not a foreign step's.
+            found = find_image(inputs) if index == 0 or not isinstance(inputs, FILE) else None
+            graph = found and self._graph(index, found)
             if not (found and graph):
-                inputs = _with_file_opened(inputs) if place == 0 else inputs
-                inputs = _as_they_are(self._steps[place : place + 1], inputs, is_spread)
-                place += 1
+                inputs = _with_file_opened(inputs) if index == 0 else inputs
+                inputs = _as_they_are(self._steps[index : index + 1], inputs, is_spread)
+                index += 1
                 continue
             if position is None and graph.subgraph.is_random:
                 position = seeded_position() % (1 << _POSITION_BITS)
             try:
-                arrays = _computed(graph, found, (position or 0) | place << _POSITION_BITS)
+                arrays = _computed(graph, found, (position or 0) | (index << _POSITION_BITS))
             except ValueError as refusal:
-                _raise_as_the_original(self._steps[place : graph.stop], inputs, is_spread, refusal)
+                _raise_as_the_original(self._steps[index : graph.stop], inputs, is_spread, refusal)
                 raise
             inputs = found.replaced(graph.holder, arrays, graph.last_steps)
-            place = graph.stop
+            index = graph.stop
+        # With no steps at all, nothing has opened a file yet.
         return inputs if self._steps else _with_file_opened(inputs)
 
     def _recorded(self, node: DataNode, channels: int | None) -> DataNode | dict[str, DataNode]:

@@ -87,6 +87,7 @@ def _forward_matrix(warp: Warp) -> list[list[DataNode]]:
 
         return at(1, 1) * at(2, 2) - at(1, 2) * at(2, 1)
 
+    # The inverse is the transposed matrix of cofactors, up to a factor.
     corner = cofactor(2, 2)
     return [[single(cofactor(column, row) / corner) for column in range(3)] for row in range(3)]
 
@@ -134,12 +135,12 @@ def _radians(degrees: Number) -> DataNode:
 
 
 def shear(x: Number = 0, y: Number = 0) -> Warp:
-    """Reads further along each axis, by so much for each pixel along the other."""
+    """Reads `x` pixels further right for each row, and `y` further down for each column."""
     return Warp([1, x, 0, y, 1, 0])
 
 
 def shift(x: Number = 0, y: Number = 0) -> Warp:
-    """Reads so many pixels further along each axis."""
+    """Reads `x` pixels further right, and `y` further down."""
     return Warp([1, 0, x, 0, 1, y])
 
 
@@ -221,7 +222,10 @@ def perspective(picture: Picture, corners: Sequence[Point]) -> Warp:
         at_far_corner = per_x * bottom_right[0] + per_y * bottom_right[1] + constant
         return fn.stack(per_x, per_y, constant) / at_far_corner
 
-    # Over this denominator, the first two are 0 or 1 at each corner: they give the unit square.
+    # A homography is two linear functions over a third. `from_left` is 0 on the left edge, and
+    # `from_top` on the top edge. The denominator equals `from_left` at both right corners, and
+    # `from_top` at both bottom corners. So the two quotients map the four points to the unit
+    # square.
     from_left, from_top = line(top_left, bottom_left), line(top_left, top_right)
     denominator = from_left + from_top - line(top_right, bottom_left)
     width, height = sides_of(picture)

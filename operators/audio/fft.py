@@ -158,6 +158,9 @@ def slow_passes(strip: FloatPtr, size: int, plan: Address, spare: FloatPtr) -> A
 @fragment
 def _untangle(low: Pointer, high: Pointer, pair: list[Pointer], root: Pointer) -> None:
     """Write the power of real bins k and N / 2 - k, from that `pair` of complex bins."""
+    # For a = Z[k] and b = Z[N / 2 - k], twice the spectrum of the even values is E = a + conj(b),
+    # and of the odd values O = -i (a - conj(b)). With the `root` w = exp(-2 pi i k / N), bin k is E
+    # + w O, and bin N / 2 - k is the conjugate of E - w O.
     a, b = map(_Complex.at, pair)
     of_even_values = _Complex(a.real + b.real, a.imag - b.imag)
     of_odd_values = _Complex(a.imag + b.imag, b.real - a.real).times(root[0], root[1])
@@ -204,6 +207,7 @@ def spectrum(bins: FloatPtr, strip: FloatPtr, size: int, plan: Address, power: i
     words = pointer(plan, np.int32) + 1
     # Once the transforms fit the first cache, each gets all its other passes before the next one.
     span, words = _passes(strip, half, span, np.int64(_CACHED_ELEMENTS), words)
+    # The plan's table of `places` follows its last pass, so it starts where `_passes` stops.
     places = words
     for first in range(0, half, span):
         _, places = _passes(strip + first * _ELEMENT, span, span, np.int64(1), words)
@@ -271,6 +275,7 @@ def plan_for(size: int) -> Array:
         parts += [np.array([radix], np.int32), _roots_as_words(-2j * np.pi * turns)]
         span //= radix
 
+    # Bin k ends up at its digits, in the passes' radices, reversed. Bin `half` is bin 0 again.
     span, digits = half, np.arange(half + 1) % half
     places = np.zeros(half + 1, np.int32)
     for radix in slow + fast:

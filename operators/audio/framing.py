@@ -24,7 +24,7 @@ FIELDS = [
     ("start", "i8"),
     ("stop", "i8"),
 ]
-"""Those of a job on the frames `start` to `stop` of a float32 signal of `size` values."""
+"""The fields of a job on the frames `start` to `stop` of a float32 signal of `size` values."""
 
 FRAMES_IN_A_PART = 32 * LANES
 

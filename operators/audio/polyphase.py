@@ -24,6 +24,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 128, 1280
 
 _MOST_DECIMATION = 16
 _KEY_BASE = 1 << 16
+"""A matrix's key has three digits in this base: `period_in`, `period_out` and `reach`."""
 
 
 @inlined

@@ -148,7 +148,7 @@ class Resampling(NamedTuple):
 
     @classmethod
     def of(cls, row: RowBuilder, audio: SampleSpec, lobes: int) -> "Resampling":
-        """One that keeps the signal's shape, in the rows that do not `measure` it."""
+        """A resampling that keeps the signal's shape, until a row's `measure` step changes it."""
         return cls(lobes, row.cells(2, np.float64), row.copy_of(audio.shape))
 
     def measure(
@@ -159,7 +159,7 @@ class Resampling(NamedTuple):
         new: Cells,
         length: Cells | None = None,
     ) -> None:
-        """Set it from two float32 rates, which round the new length up; or from that length."""
+        """Set `rates` and `shape`: from two float32 rates, rounding up, or from a new `length`."""
 
         def complaint(at: Failure) -> str:
             if at.status == _NO_SUCH_LENGTH:

@@ -31,9 +31,11 @@ PHASES = 32
 """The filter is tabulated at this many points from one zero to the next, as in DALI."""
 
 FRAMES_IN_A_PART = 1 << 17
-"""Blocks start anew at each multiple of this."""
+"""The grain of a job. A *block* is the frames whose source is staged at once. The grid of blocks
+starts anew at each multiple of this, whatever their length."""
 
-# A position in the source is a fixed-point number. Its fraction is a phase, and then a blend.
+# A position in the source is a fixed-point number. The top 5 bits of a fraction choose one of the
+# `PHASES`, and the other `_BLEND_BITS` blend that phase with the next.
 _FRACTION_BITS = 32
 _BLEND_BITS = 27
 _ONE = 1 << _FRACTION_BITS
@@ -63,6 +65,8 @@ def prototype(lobes: int) -> Array:
 def _place(places: Pointer, position: Value, stride: Value, taps: Value) -> None:
     """Find where `LANES` frames read the source and the table, and their blends of two phases."""
     positions = counting(np.int64, LANES) * stride + position
+    # Tap number `reach` is the first source frame at or after a position. The staged frames start
+    # `reach` early, so that frame's number is also the index of the first tap among them.
     rounded_up = (positions + (_ONE - 1)) >> _FRACTION_BITS
     lag = (0 - positions).astype(np.uint32)  # How far each lies before the next source frame.
     phase = (lag >> _BLEND_BITS).view(np.int32)
@@ -143,17 +147,19 @@ def resample(job: JobRecord, thread: Thread, variant: None) -> int:
     block_frames = align_up(int(_STAGED_FRAMES / max(job.step, 1.0)) + 1, LANES)
     stride = round(job.step * _ONE)
     table, free = take_scratch(thread.scratch, np.float32, 2 * taps * PHASES)
-    staged, _ = take_scratch(free, np.float32, 0)
+    staged, _ = take_scratch(free, np.float32, 0)  # All the rest.
     group_sums = local(np.float32, _GROUP_SUM_WORDS)
     places = local(np.int32, _PLACE_WORDS)
     nothing = zeros(np.float32, LANES)
     _tabulate(table, job, taps)
 
+    # Go back to the start of the grid's block that has the job's first frame.
     block = job.start - job.start % FRAMES_IN_A_PART % block_frames
     while max(block, job.start) < job.stop:
         block_stop = min(block + block_frames, align_up(block + 1, FRAMES_IN_A_PART), job.stop)
         centre = block * job.step
         fraction = int((centre - int(centre)) * _ONE)
+        # Whole vectors of frames are computed, and 3 more source frames cover rounding.
         staged_frames = int(align_up(block_stop - block, LANES) * job.step) + taps + 3
         for channel in range(job.channels):
             stage_channel(staged, job, channel, int(centre) - job.reach, staged_frames)
@@ -165,6 +171,7 @@ def resample(job: JobRecord, thread: Thread, variant: None) -> int:
                     for tap in range(0, taps, LANES):
                         sums = _add_taps(sums, staged + tap, table + 2 * tap, own_places)
                     store(group_sums + group * LANES, _sum_pairs(sums))
+                # Now the first vector of `group_sums` has a finished frame in each lane.
                 store(group_sums, _sum_groups(group_sums))
                 if job.channels == 1 and job.start <= first and first + LANES <= job.stop:
                     store(target_at(job, first), load(group_sums, LANES))

@@ -120,6 +120,7 @@ def _transform_with_numpy(analysis: Analysis, audio: Array, output: Array) -> No
     for start in range(0, len(spectra), at_once):
         numbers = np.arange(start, min(start + at_once, len(spectra)))
         indices = numbers[:, None] * framing.step - framing.margin + np.arange(framing.length)
+        # Mirror the indices into the signal, without repeating its ends.
         frames = signal[np.minimum(indices % mirror_period, -indices % mirror_period)]
         if framing.border == CONSTANT:
             frames[(indices < 0) | (indices >= len(signal))] = 0
@@ -131,7 +132,7 @@ class Spectra(Lazy):
 
     Attributes:
         bins: The number of a spectrum's frequencies.
-        peak: Once it is computed, its largest value as float32, if the kernel came across that.
+        peak: Once it is computed, a cell with its largest value; None if NumPy computes it.
     """
 
     peak: Cells | None = None

@@ -25,7 +25,7 @@ FIELDS = [
     ("period_out", "i8"),
     ("weights", ADDRESS),
 ]
-"""Those of a job that makes the result's frames `start` to `stop`.
+"""The fields of a job that makes the result's frames `start` to `stop`.
 
 Frame i of the result lies at ``i * step`` in the source, and reads `reach` frames on each side. The
 float32 frames at `source` start with number `source_first`, and those at `target` with number

@@ -73,6 +73,7 @@ def _find_nearest(axis: Record, summed: bool, starts: IntPtr) -> None:
     # Which pixel wins a near tie depends on rounding, and masks must match DALI's exactly. It
     # multiplies along rows, and adds up float32 steps along the other axes.
     half = np.float32(0.5)
+    # With `summed`, the loop starts at pixel 0, so that a window has the whole image's rounding.
     low = min(axis.first, axis.first + axis.step * (axis.size - 1))
     position = np.float32(0)
     for pixel in range(min(low, 0) if summed else low, low + axis.size):

@@ -220,6 +220,7 @@ def resample_as_pillow(job: JobRecord, thread: Thread, variant: ResampleVariant)
         return 0
     y_starts, y_weights, y_taps, free = weigh(height, thread.scratch)
     x_starts, x_weights, x_taps, free = weigh(width, free)
+    # The box of source pixels that any tap reads. On a flipped axis, the starts count down.
     top = min(y_starts[0], y_starts[height.size - 1])
     bottom = max(y_starts[0], y_starts[height.size - 1]) + y_taps
     left = min(x_starts[0], x_starts[width.size - 1])
@@ -236,11 +237,14 @@ def resample_as_pillow(job: JobRecord, thread: Thread, variant: ResampleVariant)
 
     count = (right - left) * channels
     planes, row_length = (channels, width.size) if job.plane else (1, width.size * channels)
+    # Streaming needs every row to start on a vector. Only float32 targets have a `batch_total`.
     is_aligned = (job.target // 4 | row_length) % LANES == 0
     streams = job.batch_total > BEYOND_CACHES and is_aligned
     for frame in range(job.frames):
         source = pointer(job.source, np.uint8) + frame * height.held * source_stride
         source += left * channels
+        # First make the lines: one for each output row if the height goes first, and otherwise one
+        # for each source row from `top` to `bottom`.
         for line in range(0, line_count, LANES):
             rows = min(LANES, line_count - line)
             if height.goes_first:
@@ -255,6 +259,7 @@ def resample_as_pillow(job: JobRecord, thread: Thread, variant: ResampleVariant)
                 _read_strip(columns, first_row, source_stride, rows, count)
             _blend_strip(lines + line * length, length, columns, plan, x_weights, x_taps, channels)
 
+        # Then write the output's rows. Unless the height went first, each blends `y_taps` lines.
         for plane in range(planes):
             target = pointer(job.target, variant.target) + plane * job.plane
             target += frame * height.size * row_length

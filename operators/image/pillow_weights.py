@@ -133,6 +133,7 @@ def weigh(axis: Record, free: Address) -> tuple[Ptr, Ptr, int, Address]:
     widening = max(scale, 1.0)
     radius = DIAMETERS[axis.filter] / 2 * widening
     held_stop = axis.held_from + axis.held
+    # The first loop finds the most taps of any output, and the second their weights.
     taps = 1
     for index in range(axis.size):
         centre = axis.origin + (_resized_pixel(axis, index) + 0.5) * scale

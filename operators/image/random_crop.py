@@ -49,6 +49,7 @@ def _draw_window(
     height = max(int(tall * shrink), 1)
     width = max(int(wide * shrink), 1)
 
+    # The key's draws 0 and 1 place the window. Each attempt has the next two, for area and ratio.
     for attempt in range(attempts):
         share = least_share + (most_share - least_share) * unit(key, 2 * attempt + 2)
         ratio = least_ratio * math.exp(

@@ -99,6 +99,7 @@ class Filtering(NamedTuple):
         """The number of the filter for shrinking, and of that for enlarging."""
         exclusive(pillow_filter=self.pillow_filter, torch_filter=self.torch_filter)
         if self.as_pillow:
+            # The first four fields are the options of DALI's filters.
             if self[:4] != Filtering()[:4]:
                 name = "torch_filter" if self.torch_filter else "pillow_filter"
                 raise ValueError(
@@ -133,6 +134,7 @@ def _describe_axes(
     for place in range(3):
         axis = axes[place]
         axis.size = axis.held = axis.step = 1
+        # `place` counts depth, height and width. `at` counts the spatial axes that the sample has.
         at = place - unused
         if at < 0:
             continue
@@ -178,6 +180,7 @@ def _crop_and_flip(anchor: Ints, shape: Ints, reverse: Flags, axes: Out[_Axes]) 
 def _hold_only_reach(axis: Record) -> None:
     """Hold only the source pixels that any tap can reach, with a margin for rounding."""
     last = axis.first + axis.step * (axis.size - 1)
+    # The centres of the first output and of the last, in source pixels.
     near = axis.origin + (axis.first + 0.5) * axis.scale
     far = axis.origin + (last + 0.5) * axis.scale
     # The nearest filter adds up float32 steps, each of which can be off by half a unit.
@@ -235,7 +238,7 @@ class Resampling(Windowed):
     """A sample that is a region of `source`, resampled.
 
     Attributes:
-        as_pillow: Whether it is done as in Pillow, by a kernel that cannot add channels.
+        as_pillow: Whether it takes Pillow's kernel, which cannot add channels.
     """
 
     def __init__(
@@ -271,6 +274,7 @@ class Resampling(Windowed):
             )
 
         version = TORCH_VERSION if filtering.torch_filter else PILLOW_VERSION
+        # Pillow has six filters, as DALI has. PyTorch's two nearest neighbours are numbered after.
         count = len(DIAMETERS) if filtering.torch_filter else FILTER_COUNT
         filter_options = *filters, count, TABLES, filtering.antialias, self.as_pillow, version
         row.step(
@@ -286,7 +290,7 @@ class Resampling(Windowed):
         super().__init__(row, dtype, resized.extents, layout, resized.shape)
 
     def cropped(self, row: RowBuilder, box: Box, reverse: Cells | None = None) -> Self:
-        """The window may also reach outside. `reverse` has a bool for each axis, to flip it."""
+        """The plan for a window, which may reach outside. `reverse` says which axes to flip."""
         axes, spatial = row.copy_of(self._axes), self._spatial
         reverse = reverse or row.constant([False] * self.ndim, np.bool_)
         window = box.anchor[spatial], box.shape[spatial], reverse[spatial]

@@ -21,6 +21,10 @@ Mode = Literal["default", "stretch", "not_larger", "not_smaller"]
 _MODES = typing.get_args(Mode)
 _DEFAULT, _STRETCH, _, _NOT_SMALLER = range(4)
 _BEFORE_TRUNCATING = {"round": 0.5, "truncate": 0.0, "ceil": 1 - 2.0**-26}
+"""What is added to a size before its fraction is dropped.
+
+Sizes are float32, so from 1 on any fraction is at least 2**-23, and "ceil" rounds it up.
+"""
 
 
 class Sizing(NamedTuple):
@@ -153,6 +157,8 @@ def _fit(
     sizes: Out[Ints],
 ) -> int:
     """Find the `Region`. An asked size of 0 is left to the mode, and a limit of 0 is none."""
+    # The first loop places the region, and gathers the scales that the asked sizes imply. The
+    # second gives each axis its size by the mode, and then adjusts the region to the rounded size.
     asked_count = 0
     scale_product = 1.0
     largest_scale = 0.0
@@ -192,6 +198,7 @@ def _fit(
             if limits[axis] > 0:
                 wanted = min(wanted, limits[axis])
         else:
+            # The axis that sets the scale gets just its asked size, with no rounding error.
             sets_the_scale = wish and abs(wish) / span == common_scale
             wanted = abs(wish) if sets_the_scale else span * common_scale
         exact_size = np.float64(np.float32(min(wanted, 2 * MAX_REGION)))

@@ -91,6 +91,7 @@ def _as_volumes(
     sizes: Out[Ints],
 ) -> int:
     """See a sample as FDHWC: axes before those that change are frames, and later ones channels."""
+    # Find the first and the last axis that change. The last becomes W, and those before H and D.
     first, last = len(shape), -1
     for index in range(len(chosen)):
         axis, size = chosen[index], chosen_sizes[index]

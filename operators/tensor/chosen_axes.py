@@ -57,7 +57,7 @@ class ChosenAxes:
     Attributes:
         table: The axes, as int64 cells. Where samples may have different numbers of them, -1 fills
             the rest.
-        possible: All that any sample may have.
+        possible: Every axis that any sample may choose.
     """
 
     def __init__(

@@ -64,6 +64,7 @@ def copy_strided(row: RowBuilder, shape: Sequence[Extent], source: View, target:
             ndim -= 1
     # Copying long runs is bound by the memory, so a sample's threads would gain nothing.
     is_memcpy = is_last_dense and ndim == len(shape)
+    # Threads split the first axis that varies, or that has at least `LANES` elements.
     long_axes = (axis for axis in range(ndim) if constants_in(shape)[axis] not in range(LANES))
     split_axis = next(long_axes, 0)
     job = row.job(

@@ -168,25 +168,30 @@ def _is_whole(item: Any) -> bool:
 def _narrowed(
     row: RowBuilder, data: Windowed, items: list[Any], read: Callable[..., _Bound]
 ) -> tuple[Windowed, list[Any]]:
-    """Spare a planned sample what lies outside its items' bounds. Returns what is left of those."""
+    """Crop a planned sample to its items' bounds, so that nothing outside them is computed.
+
+    Returns:
+        The cropped plan, and the items to apply to it: an index has become 0, and a slice has only
+        its step left.
+    """
     anchor: list[Extent] = [0] * data.ndim
     shape = shape_of(data)
     narrowed_axes = set()
     remaining = list(items)
-    places = [place for place, item in enumerate(items) if not isinstance(item, NewAxis)]
+    item_of_axis = [place for place, item in enumerate(items) if not isinstance(item, NewAxis)]
     for axis in data.window_axes:
-        item = items[places[axis]]
+        item = items[item_of_axis[axis]]
         if not isinstance(item, slice):
             anchor[axis] = _offset_of(row, shape[axis], 1, read(item))
             shape[axis] = 1
-            remaining[places[axis]] = 0
+            remaining[item_of_axis[axis]] = 0
             narrowed_axes.add(axis)
             continue
         goes_forward = item.step is None or (isinstance(item.step, int) and item.step > 0)
         if goes_forward and not _is_whole(slice(item.start, item.stop)):
             bounds = [read(item.start), read(item.stop), 1.0]
             anchor[axis], shape[axis], _ = _sliced(row, shape[axis], 1, bounds)
-            remaining[places[axis]] = slice(None, None, item.step)
+            remaining[item_of_axis[axis]] = slice(None, None, item.step)
             narrowed_axes.add(axis)
     box = Box(
         packed(row, anchor), packed(row, shape), constants_in(shape), frozenset(narrowed_axes)
@@ -219,8 +224,8 @@ def _set_up(
     selections: list[_Selection] = []  # One for each axis of the output.
     offsets: list[Extent] = []
     layout = ""
-    # The result is one run of elements if all axes are whole after the first that takes several,
-    # and that one has no gaps.
+    # The result is one run of elements, and so can be a view, if the first axis that takes several
+    # elements has no gaps, and every later axis is whole.
     is_one_run = True
     takes_several = False
     for item in items:

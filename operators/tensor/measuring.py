@@ -75,7 +75,7 @@ class Measured(NamedTuple):
 
 
 def measure(row: RowBuilder, data: Slot, grouping: Grouping, kind: int) -> Measured:
-    """Reduce a sample. Threads can share that if its first axis is kept."""
+    """Reduce a sample. If its first axis is kept, threads can share the work along it."""
     variant = Reduction(data.dtype, kind)
     pivots = new_sample(row, variant.working, grouping.kept_shape)
     measured = Measured(pivots, row.like(pivots), row.like(pivots))

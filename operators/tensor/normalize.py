@@ -162,6 +162,7 @@ def _affine_part(job: JobRecord, thread: Thread, variant: None) -> int:
 
     The job begins with that kernel's fields, which are narrowed to the range in place.
     """
+    # Changing the job is safe: it serves only once, and each part has a copy of its own.
     start = job.start
     job.shape[0] = job.stop - start
     job.source += start * job.source_strides[0] * job.source_itemsize
@@ -252,7 +253,11 @@ def _moments(row: RowBuilder, data: Slot, *, reduced: Sequence[int]) -> Measured
 
 
 def _pooled(pivots: Array, sums: Array, squares: Array, counts: Array) -> list[Array]:
-    """From a row of moments for each sample, those of the batch, around the first's pivots."""
+    """The whole batch's pivots, sums and squares, from one row of each for every sample.
+
+    A sample's sums are of its values less its own pivots. They are moved to the first sample's
+    pivots, and then added up.
+    """
     gaps = pivots[0] - pivots
     weights = counts[:, None]
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.

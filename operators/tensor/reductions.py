@@ -68,7 +68,10 @@ def _statistic(
     dtype: DALIDataType | None = None,
     ddof: int = 0,
 ) -> Slot:
-    """One that follows from the moments."""
+    """A statistic that follows from the moments.
+
+    A variance is taken around `centre`, or else around 0, which makes it the mean square.
+    """
     target = output_dtype(dtype, np.float64 if data.dtype == np.float64 else np.float32)
     moments = measure(row, data, grouping, MOMENTS)
     results = row.like(moments.first, np.float32 if target == np.float32 else np.float64)

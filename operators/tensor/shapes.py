@@ -130,24 +130,28 @@ def _derived(row: RowBuilder, data: Slot, how: _Reshaping, size_ratio: float) ->
     rounding = 0.0 if how.rel_shape is None else 0.5
 
     # An extent needs no step if it is free, or comes from a constant one, or is just copied.
-    settled: list[Extent | None] = [None] * len(sources)
-    constants = [extent or 0 for extent in data.extents]
-    values = evaluated(_derive_extents, constants, sources, factors, rounding, count=len(sources))
-    if values is not None and sources.known is not None and factors.known is not None:
+    without_step: list[Extent | None] = [None] * len(sources)
+    # An extent that varies goes in as 0, and the results that come from it are not used.
+    constant_extents = [extent or 0 for extent in data.extents]
+    constant_results = evaluated(
+        _derive_extents, constant_extents, sources, factors, rounding, count=len(sources)
+    )
+    if constant_results is not None and sources.known is not None and factors.known is not None:
+        # The source `_FREE` is -1, and so finds the 1 at the end.
         old_shape = [*shape_of(data), 1]
         for axis, (source, factor) in enumerate(zip(sources.known, factors.known, strict=True)):
             if factor < 0 or not isinstance(old_shape[source], Cells):
-                settled[axis] = int(values[axis])
+                without_step[axis] = int(constant_results[axis])
             elif factor == 1:
-                settled[axis] = old_shape[source]
+                without_step[axis] = old_shape[source]
 
     def complaint(at: Failure) -> str:
         return f"expected axes below {data.ndim}, or -1, got src_dims={at(sources)}"
 
     cells = row.cells(len(sources))
-    if None in settled:
+    if None in without_step:
         row.step(_derive_extents, data.shape, sources, factors, rounding, cells, fails=complaint)
-    return [cells[axis] if extent is None else extent for axis, extent in enumerate(settled)]
+    return [cells[axis] if extent is None else extent for axis, extent in enumerate(without_step)]
 
 
 @row_step
@@ -179,7 +183,10 @@ def _fitted(
     dtype: np.dtype[Any],
     fails: Complaint | None = None,
 ) -> list[Extent]:
-    """The shape in which a sample's bytes are elements of `dtype`. Rows that have none fail."""
+    """The `asked` shape, with its negative extent filled in, for a sample's bytes as `dtype`.
+
+    A row fails if that shape does not hold just its bytes.
+    """
     size_ratio = data.dtype.itemsize / dtype.itemsize
     if size_ratio == 1 and are_same(_without_ones(asked), _without_ones(shape_of(data))):
         return asked
@@ -191,8 +198,10 @@ def _fitted(
 
     arguments = old_cells, size_ratio, asked_cells
     cells = folded(row, _fit_extents, *arguments, count=len(asked), fails=fails or complaint)
-    # Extents that were asked for as constants stay constants, unless something could rely on them
-    # before the step has checked them: a set-up that lays out the frame, or an early instruction.
+    # An extent that was asked for as a constant stays one, since a row that it does not fit fails
+    # the step before a kernel relies on it. That is not so if the step is late and an early
+    # instruction may read the sample, or if the sample lies in the frame, which is laid out by
+    # constants. Then all extents are the step's cells, so that whatever reads them waits for it.
     may_be_read_early = cells.timing.is_late and not data.storage.content.is_late
     if cells.known is not None or may_be_read_early or data.storage.inline is not None:
         return unpacked(cells)

@@ -123,6 +123,7 @@ class Slicing(NamedTuple):
         ends = chosen.read(end_name, end)
         box = Box.along(row, data, dict.fromkeys(chosen.possible))
         is_length = end_name.endswith("shape")
+        # Whether a fraction times an extent stays float64, and is not rounded to float32.
         precise = self.anchor is not None or (start_name, end_name) == ("rel_start", "rel_shape")
         rules = relative_start, relative_end, is_length, precise
 

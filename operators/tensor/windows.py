@@ -44,7 +44,10 @@ class Box(NamedTuple):
 
     @classmethod
     def along(cls, row: RowBuilder, sample: SampleSpec, lengths: dict[int, int | None]) -> Box:
-        """All of a sample, for a step to narrow along some axes, to the lengths that are given."""
+        """All of a sample, in new cells, which a step then narrows along the axes in `lengths`.
+
+        `lengths` has the length that the step will give each such axis, or None if that varies.
+        """
         extents = tuple(lengths.get(axis, extent) for axis, extent in enumerate(sample.extents))
         return cls(row.cells(sample.ndim), row.copy_of(sample.shape), extents, frozenset(lengths))
 
@@ -142,6 +145,7 @@ class Fill(NamedTuple):
 
 
 _NOT_FINITE, _WRONG_COUNT = 1, 2
+# The letters are NumPy's codes for those four types.
 _FLOAT16, _FLOAT32, _FLOAT64, _BOOL = (int(to_dali_type(one)) for one in "efd?")
 
 
@@ -203,6 +207,7 @@ def fill_values(row: RowBuilder, name: str, option: Option, output: SampleSpec) 
     """
     dtype, reals = output.dtype, numbers(row, name, option, dtype=np.float64)
     count = len(reals)
+    # Compare the bits, so that -0.0 does not pass for zero.
     is_zero = count == 1 and reals.known is not None and not reals.known.view(np.int64).any()
     if is_zero or not count:
         return Fill(row.constant([0], dtype))

@@ -17,7 +17,10 @@ from ..bits import after, peek
 from .huffman import NO_CODE, ZERO_RUN, Code, decode_symbol, receive, value_after
 
 IRREGULAR = 1 << 62
-"""Is added to the position of a symbol that libjpeg would read in some way of its own."""
+"""Is added to the position of a symbol that libjpeg would read in some way of its own.
+
+The position is then past the end of any data, so the callers' one check for that stops the scan.
+"""
 
 
 @inlined
@@ -140,16 +143,19 @@ def decode_refinement(
         if unlikely(target == 0 or size > 1):
             return position + IRREGULAR, 0, 0
         arrived |= target * size
+        # The bit after the code is the sign, and 0 means negative. The shift makes a mask of it.
         negative |= target & (~after(window, length) >> 63)
         position += length + size
         count = count_ones(ahead & history & (target - 1))
         corrections = _append(corrections, bits, position, count)
         position += count
+        # `target` is one bit, so this keeps only the coefficients after it.
         ahead &= -2 * target
 
     count = count_ones(ahead & history)
     if is_kept:
         corrections = _append(corrections, bits, position, count)
+        # Put the first correction bit lowest, and deal the bits to the coefficients with a history.
         in_order = receive(reverse_bits(corrections), count_ones(band & history))
         corrected = deposit_bits(in_order, band & history)
         _grow(block, corrected | arrived, negative & arrived, 1 << low_bit)

@@ -175,5 +175,6 @@ def inverse_dct(target: Pointer, stride: Value, addresses: Pointer, quantization
         shift = CONSTANT_BITS + PASS_BITS + 3  # Together, the passes also multiply by 8.
         columns = _pass([one.view(np.int16) for one in pairs], shift, _LEVEL_SHIFT)
         _store_rows(target + stride * (4 * half), stride, columns)
+    # A safe value is in [-2**14, 2**14). Adding 2**14 leaves the top bit clear for those alone.
     unsigned = (one + (1 << _SAFE_BITS) for side in sides for one in side)
     return functools.reduce(operator.or_, unsigned) >> (_SAFE_BITS + 1)

@@ -164,6 +164,7 @@ def _block_at(decoder: Decoder, block_row: BlockRow, column: int) -> tuple[Ptr, 
     first, first_column, columns, h_shift, mcu_bytes = block_row
     x = column - first_column
     is_kept = (x >= 0) & (x < columns)
+    # `h_samp` is 1 or 2, so `h_shift` is also the mask for a block's column within its MCU.
     kept = first + (x >> h_shift) * mcu_bytes + 128 * (x & h_shift)
     return pointer(choose(is_kept, kept, address(decoder.spare_block)), np.int16), is_kept
 
@@ -228,7 +229,7 @@ def _decode_ac(
             )
             histories[x] |= arrived
             x += 1 + eob_run
-        eob_run = x - stop
+        eob_run = x - stop  # What is left of the last run goes on in the next call.
     else:
         band = band_mask(first_k, last_k)
         while x < stop and position <= end:
@@ -283,6 +284,7 @@ def _decode_scan(
         else:
             _decode_ac(decoder, header, scan, window, row, column, column + count)
         if decoder.position > decoder.end:
+            # A bad code within one code's length of the data's end is a cut too.
             ran_out = decoder.position % IRREGULAR + LONGEST_CODE > scan_data.end
             return CUT_OFF if ran_out and is_cut_at(scan, mcu) else DECLINED
         mcu += count

@@ -160,6 +160,8 @@ def _decode_mcus(
     Returns:
         False if an interval's MCUs do not fit its bits. `progress.mcu` is then in that row of MCUs.
     """
+    # Each turn of the loop does one of three things: it gets a run of blocks from the streams,
+    # gives some of the run's MCUs to the window, or steps over a separator into the next interval.
     streams_cross_intervals = True
     count = 0  # The blocks of the latest run that are not taken yet.
     blocks = pointer(0, np.int16)
@@ -167,6 +169,7 @@ def _decode_mcus(
     while progress.mcu < stop:
         interval_stop = min((progress.interval + 1) * progress.interval_mcus, stop)
         if count == 0:
+            # Once the streams have misread a separator, ask them for one interval at a time.
             goal = stop if streams_cross_intervals else max(interval_stop, progress.mcu + 1)
             if not has_leader(streams):
                 stretch = _stretch(progress, header, scan_data, goal)
@@ -181,6 +184,7 @@ def _decode_mcus(
             if not taken:
                 return False
         else:
+            # The interval is complete, so the run's next block should be the separator.
             _enter_interval(progress, scan_data, progress.interval + 1)
             taken = 1
             if (

@@ -29,7 +29,8 @@ STEP = np.dtype(
 """What one step does. It is 8 bytes, which are built as an int64.
 
 * It takes `bit_count` bits, values included. `shift` is 64 less that count.
-* It moves on by `advance` coefficients. `streams` needs that number twice.
+* It moves on by `advance` coefficients. `advance_again` is the same number: `streams` adds one to
+  a state's index, and the other to its `k`.
 * The last of those coefficients is `bias` plus all the bits that were taken, modulo 2**16. So the
   bias cancels the codes among those bits, and makes a negative value negative (figure F.12).
 * `head` is the first two of those coefficients, but for the last one. It has the value of the first

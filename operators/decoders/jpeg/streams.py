@@ -286,6 +286,8 @@ def _store_head(target: Pointer, head: Pointer) -> None:
 def _step(streams: Streams, stream: int, state: int, bits: BytePtr) -> int:
     """Decode one or two symbols into a stream's buffer, and return the stream's new state."""
     window = peek(bits, position_of(state))
+    # If the block has ended, `table_of` already gives the next block's table. So the look-up does
+    # not wait for the turnover.
     table = pointer(pointer(streams.table_of, np.int64)[_context(state)], np.int64)
     entry = table + top(window, LOOKAHEAD)
     moves = entry[0] & _MOVES
@@ -407,6 +409,8 @@ def next_run(streams: Streams, wanted: int) -> tuple[Ptr, IntPtr, int]:
     ends = _ends(streams, leader)
     stop_streams(streams)
     stop = _whole_mcus_end(streams, leader)
+    # The last stream has no successor, and a round for it alone would waste the other streams'
+    # steps. It hands out what it has, and the caller starts all streams anew.
     while leader < STREAMS - 1 and stop - first < wanted:
         if stop > first and position_of(ends[stop - 1]) >= (leader + 1) * streams.stretch:
             # The leader is past its own stretch. Its successor is the stream that started there.

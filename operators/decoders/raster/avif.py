@@ -18,6 +18,9 @@ def coded_pixels(data: bytes) -> int | None:
     largest = None
     for found in _SEQUENCE_HEADER.finditer(data):
         bits = f"{int.from_bytes(found[1]):0{_BITS}b}"
+        # The bits are: 3 of profile; the flags for a still picture and for a reduced header; 5 of
+        # level; 4 each for the number of bits of the width and of the height; and from bit 18 on,
+        # the width and the height. Those four numbers are each stored less 1.
         is_reduced_still_picture = bits[3:5] == "11"
         if not is_reduced_still_picture:
             return None

@@ -23,7 +23,12 @@ from .headers import Reading, decoded_shape
 def fetch_images(
     context: OpContext, encoded: Encoded, *, key: object, reading: Reading, dtype: np.dtype[Any]
 ) -> SetUp[tuple[Batch, Batch | None, Batch | None]]:
-    """The inputs of `Decoding`. With a cache, the images that fit are added to it first."""
+    """The inputs of `Decoding`. With a cache, the images that fit are added to it first.
+
+    Returns:
+        The files, which are empty in the rows that were cached before; the annotated sizes, if the
+        dataset has any; and with a cache, each row's cached image, which is empty if there is none.
+    """
     annotated = _annotated_sizes(context)
     store = store_for(context, key, 3)
     if store is None:
@@ -69,6 +74,7 @@ def _admit(
             tolerant.take(rows), _decode_into, target, *some, reading=reading, dtype=dtype
         )
 
+    # `fill` keeps all of its rows or none, so try again without the rows that failed.
     while len(rows):
         try:
             yield from store.fill(context.indices[rows], BatchSpec(shapes[rows], dtype), decode_to)

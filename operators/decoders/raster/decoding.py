@@ -74,7 +74,10 @@ def _plan_decoding(
 
 
 class Kept(NamedTuple):
-    """What the pipeline's cache has of an image: all of its pixels, or a sample of shape 0."""
+    """An image in the pipeline's cache, and a guard each for the rows that lack it and have it.
+
+    In the rows that lack it, `pixels` has the shape (0, 0, 0).
+    """
 
     pixels: Slot
     is_absent: Cells
@@ -151,16 +154,18 @@ class Decoding(Windowed):
             plan,
         )
         row.add_cost(plan.field("nanoseconds"), 1)
+        # A row runs at most one of the decoders, so they share the job and the status.
         status = row.copy_of(row.constant(jpeg.DECLINED))
         for kind, decoder in _JPEG_DECODERS.items():
             with row.when(plan.field("kind"), kind), row.on_demand():
                 row.run(
                     dataclasses.replace(job, kernel=decoder),
-                    # The kernel reads the file through the header, so that must stay in memory.
+                    # The kernel finds the file through the header. Linking `content` to a spare
+                    # cell only tells the program to keep the file in memory until then.
                     reads={"header": jpeg_header, row.cells(): content},
                     writes={"target": output},
                     scratch=plan.field("scratch"),
-                    per=row.constant(0),
+                    per=row.constant(0),  # The plan's cost was added above.
                     status=status,
                 )
         with row.when(status, jpeg.CUT_OFF):
@@ -187,6 +192,7 @@ class Decoding(Windowed):
         convert_pixels(upright(pixels, facts.orientation), self._reading.space, output)
 
     def _convert_in_place(self, output: Array) -> None:
+        """Convert the uint8 RGB pixels that a JPEG kernel wrote to the last bytes of `output`."""
         last_bytes = output.reshape(-1).view(np.uint8)[output.nbytes - output.size :]
         convert_pixels(last_bytes.reshape(output.shape), self._reading.space, output)
 

@@ -61,6 +61,7 @@ class _Codestream(NamedTuple):
 
     @property
     def suits_pillow(self) -> bool:
+        """Whether it is grey of 10 to 16 bits, or has up to four components of 8 bits."""
         if len(self.precisions) == 1 and 10 <= self.bits <= 16:
             return True
         return len(self.precisions) <= 4 and {one & ~_SIGNED for one in self.precisions} == {7}

@@ -83,6 +83,7 @@ def _channels(image: Any) -> int:
 
 
 def _png_layout(image: Any) -> str:
+    """Pillow's raw mode for a PNG's pixels, such as ``"RGB;16B"``; empty for other formats."""
     return str(image.tile[0].args) if image.format == "PNG" and image.tile else ""
 
 
@@ -128,7 +129,9 @@ def _deep_png(image: Any, content: Array) -> Array:
             return np.asarray(again)
 
     if (layout := _png_layout(image)) == "LA;16B":
+        # The four bytes of a pixel are grey and alpha, as big-endian uint16.
         return decode_as("RGBA").view(">u2").astype(np.uint16)
+    # Pillow keeps each value's high byte. Told that they are little-endian, it keeps the low one.
     return decode_as(layout).astype(np.uint16) << 8 | decode_as(layout[:-1] + "L")
 
 
@@ -165,6 +168,8 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
             return _shallow(image, content, (left, top, left + width, top + height), channels)
         else:
             pixels = _shallow(image, content, (0, 0, *image.size), channels)
+    # Pillow has turned a TIFF upright, so turn it back. Orientations 6 and 8, the quarter turns,
+    # undo each other, and each other orientation undoes itself.
     stored = upright(pixels, {6: 8, 8: 6}.get(turned, turned))
     return stored[top : top + height, left : left + width]
 
@@ -178,21 +183,24 @@ def stored_values(content: Array) -> Array:
         if image.format in ("JPEG2000", "AVIF"):  # Their libraries scale to 8 or 16 bits.
             raise ValueError(f"{image.format} is not decoded as a mask; save it as PNG or TIFF")
         turned = _orientation(image) if image.format == "TIFF" else 1
-        tile: Any = (
+        ppm_tile: Any = (
             image.tile[0] if image.format == "PPM" and image.mode not in ("1", "F") else None
         )
-        largest = tile.args[-1] if tile and tile.codec_name != "raw" else None
+        maxval = ppm_tile.args[-1] if ppm_tile and ppm_tile.codec_name != "raw" else None
         is_deep_png = _png_layout(image).endswith(";16B") and image.mode not in _GREY
         values = np.atleast_3d(_deep_png(image, content) if is_deep_png else np.asarray(image))
-    if tile:
+    if ppm_tile:
+        # Pillow scales a PPM's values from its `maxval` to the full range. Undo that.
         white = 255 if values.dtype == np.uint8 else 65535
-        values = values if largest is None else np.rint(values * (largest / white))
+        values = values if maxval is None else np.rint(values * (maxval / white))
         values = values.astype(np.uint8 if white == 255 else np.uint16)
     native = np.uint8 if values.dtype == np.bool_ else values.dtype.newbyteorder("=")
+    # As in `read`, undo Pillow's turn of a TIFF.
     return upright(values.astype(native, copy=False), {6: 8, 8: 6}.get(turned, turned))
 
 
 def _shallow(image: Any, content: Array, box: tuple[int, ...], channels: int) -> Array:
+    """A box of an image, given as (left, top, right, bottom), as uint8 HWC with `channels`."""
     mode = ("L", "LA", "RGB", "RGBA")[channels - 1]
     image.decodermaxblock = max(len(content), 1 << 16)  # Each block costs a turn at the GIL.
     if mode == "L":

@@ -37,7 +37,8 @@ def _paeth(left: Value, above: Value, corner: Value) -> Value:
 
 def _predict(filters: Value, left: Value, above: Value, corner: Value) -> Value:
     """Each lane's prediction by its own filter (section 9.2)."""
-    # The first four filters are the mean of two terms, each of which is left, above or zero.
+    # Without Paeth, a prediction is the mean of two terms. `one` is left for Sub and Average, above
+    # for Up, and 0 for None. The other term is above for Average, and otherwise `one` again.
     is_average = filters.equals(_AVERAGE)
     one = where(filters.equals(_SUB) | is_average, left, 0) | where(filters.equals(_UP), above, 0)
     mean = (one + where(is_average, above, one)) >> 1
@@ -132,6 +133,8 @@ def _unfilter(job: JobRecord, thread: Thread, variant: None) -> int:
             first_target = target + step * target_pixel_bytes
             _list_addresses(sources, first_source, source_skew, step, width, rows, spare)
             _list_addresses(targets, first_target, target_skew, step, width, rows, spare)
+            # `left` is the last step's diagonal. One row down, its pixels are above this step's;
+            # and what was above at the last step is now in the corner.
             corner = above
             above = _moved_down(left, row_above + min(step, width - 1) * target_pixel_bytes)
             left = _restore_diagonal(

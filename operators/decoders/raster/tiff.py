@@ -138,7 +138,7 @@ class _Page(NamedTuple):
         return max(last_end, unpacked // _MOST_RATIOS[self.compression])
 
     def suits_pillow(self, channels: int, deep: bool) -> bool:
-        """Whether Pillow gives so many channels right, and with `deep` all of their bits."""
+        """Whether Pillow decodes `channels` channels right, and with `deep` all of their bits."""
         is_compressed = self.compression != _UNCOMPRESSED
         is_plain_grey = self.photometric == _BLACK_IS_ZERO
         if self.is_sparse or (self.is_big_tiff and self.is_big_endian):

@@ -27,7 +27,7 @@ _LIBSNDFILE_NANOSECONDS = 10
 
 
 class _Stored(PlannedAudio):
-    """A clip at the file's own rate. Only a float32 sample can take one that `needs_floats`."""
+    """A clip at the file's own rate. If it `needs_floats`, `write` must be given float32."""
 
     def __init__(self, row: RowBuilder, file: Slot, recording: Cells, downmix: bool) -> None:
         extents = (None,) if downmix else (None, None)
@@ -41,6 +41,8 @@ class _Stored(PlannedAudio):
         recording, kind = self._recording, self._recording.field("kind")
         row.add(stop := row.copy_of(self.first), output.shape[0])
         values = row.size(output)
+        # A row that neither kernel takes stays `DECLINED`. Before a kernel, the status is set to 0,
+        # since a kernel that runs in parts only raises it.
         status = row.variable(DECLINED, np.int64)
         for own_kind, kernel, nanoseconds in _DECODERS:
             with row.when(kind, own_kind), row.on_demand():
@@ -124,6 +126,7 @@ def decode(
     recording = row.cells(dtype=RECORDING)
     row.copy_sample(row.from_cells(recording.as_bytes(), [RECORDING.itemsize]), records)
     rate = row.from_cells(recording.field("new_rate"), ())
+    # If all rows are plain PCM of one type, `files` is no bytes, but already the clips' values.
     if files.dtype == wanted.dtype:
         return files, rate
     if files.dtype == np.int16:

@@ -1,7 +1,8 @@
 """Decoding any run of a FLAC stream's frames (RFC 9639).
 
-FLAC frames are read until their subframes fill the `LANES` planes of a strip. Those are then
-predicted together, and written out one FLAC frame after the other.
+A *plane* holds one subframe, that is one channel of a FLAC frame, as int32. A *strip* is `LANES`
+planes. FLAC frames are read until their subframes fill a strip. Its planes are then predicted
+together, each in one lane of the vectors, and written out one FLAC frame after the other.
 """
 
 import numpy as np
@@ -148,12 +149,13 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
     bytes_per_frame = (stream.end - stream.start) / stream.frames
 
     position, next_frame = NOT_FOUND, 0
-    if reader.size == stream.size:
+    if reader.size == stream.size:  # Otherwise the file has changed since its header was read.
         # Jobs overlap by one frame, so that no damage can hide between two of them.
         position, next_frame = locate(reader, stream, max(job.start - 1, 0))
     is_valid = position != NOT_FOUND
     while is_valid and next_frame < job.stop:
         clear(predictors, PREDICTOR_WORDS)
+        # Fill a strip. `lanes` counts the planes that are taken.
         lanes = longest_block = 0
         while is_valid and next_frame < job.stop and lanes + channels <= LANES:
             reader.ahead = int((job.stop - next_frame) * bytes_per_frame)
@@ -177,6 +179,7 @@ def decode(job: JobRecord, thread: Thread, variant: Output) -> int:
             own_planes = planes + lane * stride
             _finish_block(stream, own_planes, stride, predictors + lane, block)
             is_valid &= block.size != INVALID
+            # Write the block's frames that lie in the job. One that ends at `job.start` has none.
             start = max(block.first, job.start)
             count = min(block.first + block.count, job.stop) - start
             target = (

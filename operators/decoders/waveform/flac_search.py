@@ -133,6 +133,8 @@ def is_regular(reader: Record, stream: Record) -> bool:
     while position < last_position:
         stride = 1
         if stream.scrutiny == SPOT_CHECKED and first:
+            # The bytes so far held `first` frames. At that bit rate, `growth` times as many bytes
+            # hold an eighth of the length. A short start tells little, hence the limit.
             growth = min(length / (_SPOTS * first), _FASTEST_GROWTH)
             stride += int(growth * (position - stream.start))
         earlier_stop = stop

@@ -87,6 +87,7 @@ def streams(file: Bytes, position: int) -> list[Stream]:
 
 
 def _stream(data: memoryview, start: int) -> Stream:
+    """Count the frames of the one stream in `data`, which lies at `start` in its file."""
     headers = header_of(read_flac_header, data)
     header = headers[0]
     whole.require(whole.Claim(least_bytes=int(header["least_bytes"])), len(data))
@@ -113,6 +114,7 @@ def _stream(data: memoryview, start: int) -> Stream:
     whole.require_all(frames, stated, "audio frames")
     # libFLAC stops at the frame whose number reaches the length, and seeks by those numbers.
     length = 0 if walk["restarts"] else frames % 2**LENGTH_BITS
+    # Put that length, where 0 is "unknown", into the header. The top four bits are not its own.
     patch = LENGTH_OFFSET, b"" if length == stated else (field - stated + length).to_bytes(5)
     return Stream(
         start,

@@ -113,6 +113,7 @@ class Recordings:
 
 
 _SCALABLE = np.dtype(np.int16), _FLOAT
+"""The stored type and the wanted one for which a clip goes on unconverted, as a `Scaled`."""
 _STORED_TYPES: dict[tuple[int, bool], np.dtype[Any]] = {
     (16, False): np.dtype(np.int16),
     (32, False): np.dtype(np.int32),
@@ -158,7 +159,7 @@ def inspect(
 def _choose_segments(
     context: OpContext, records: Array, segments: Sequence[sndfile.Segment]
 ) -> None:
-    """Narrow the clips of the files that are ours."""
+    """Narrow each clip to its segment, in the files that our own decoders take."""
     records["kind"][records["is_irregular"] != 0] = OTHER  # Their lengths cannot be relied on.
     firsts, lengths = records["first"], records["shape"][:, 0]
     totals, rates = lengths.tolist(), records["rate"].tolist()
@@ -192,6 +193,7 @@ def _ask_libsndfile(
     asked_rates: Array,
     segments: Sequence[sndfile.Segment] | None,
 ) -> SetUp[None]:
+    """Complete the records in `rows`: by measuring a file on disk if possible, or by decoding."""
     records = recordings.records
 
     def ask(row: int) -> tuple[Array, int] | sndfile.Measures:

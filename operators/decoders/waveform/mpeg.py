@@ -62,7 +62,7 @@ class _Format(NamedTuple):
 
 
 class _Frame(NamedTuple):
-    """A frame's header. Its size is `unpadded` plus `padding`; the former is 0 if free."""
+    """A frame's header. Its size is `unpadded`, which is 0 in the free format, plus `padding`."""
 
     format: _Format
     unpadded: int
@@ -99,6 +99,7 @@ def _frame(header: bytes) -> _Frame | None:
     format = _Format(version, layer, _RATES[version][rate_index], header[3] >> 6 == _MONO)
     kilobits = (_MPEG_1_KILOBITS if version == _MPEG_1 else _MPEG_2_KILOBITS)[layer][bit_rate_index]
     slot_bytes = 4 if layer == 1 else 1
+    # A kilobit is 125 bytes.
     slots = format.samples_per_frame * kilobits * 125 // (format.rate * slot_bytes)
     return _Frame(format, slots * slot_bytes, is_padded * slot_bytes)
 
@@ -125,7 +126,7 @@ def _summary(data: bytes, start: int, format: _Format) -> _Summary | None:
     xing = start + _HEADER_BYTES + format.side_info_bytes
     if format.layer != 3 or not data.startswith((b"Xing", b"Info"), xing):
         return None
-    if any(data[start + _HEADER_BYTES + 2 : xing]):  # As for mpg123, this is sound.
+    if any(data[start + _HEADER_BYTES + 2 : xing]):  # With side information, mpg123 plays it.
         return None
     flags = number(xing + 4)
     frames = number(xing + 8) if flags & _XING_HAS_FRAMES else 0
@@ -195,6 +196,7 @@ def runs(file: Bytes, position: int, end: int | None = None) -> list[Stream]:
 
 
 def _stream(data: bytes, start: int, run: _Run) -> Stream:
+    """A run of frames as libsndfile must see it, to decode all of them. Raises if any are lost."""
     count = run.frames
     if summary := _summary(data, start, run.format):
         # Some encoders count the summary's own frame too.

@@ -76,9 +76,9 @@ DECODING_FIELDS = [
     ("stop", "i8"),
     ("downmix", "?"),
 ]
-"""Those of a job that decodes the frames `start` to `stop`. Frame `target_first` goes to `target`.
+"""The fields of a job that decodes the frames `start` to `stop`.
 
-Only float32 can be mixed down.
+Frame `target_first` goes to `target`. Only float32 can be mixed down.
 """
 
 DECLINED = 1

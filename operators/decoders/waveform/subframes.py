@@ -33,7 +33,7 @@ _FIXED_COEFFICIENTS = np.array(
 _FORBIDDEN_PRECISION = 16
 
 _PEEKED_BITS = 57
-"""At least so many bits of a peeked window are right."""
+"""How many bits of a peeked window are sure to be right: 64, less a shift of up to 7."""
 
 _LARGEST_GROUPED_PARAMETER = 24
 """Up to this Rice parameter, the value of any code that fits a window fits 31 bits."""
@@ -102,12 +102,12 @@ def _read_group(
     used = (parameter + 1) * count
     for index in range(count):
         quotient = leading_zeros(window)
-        # The 1 is taken along with the remainder, and the sum takes it back.
+        # The value is (quotient << parameter) + remainder. The unary code's closing 1 is read with
+        # the remainder, which adds 1 << parameter. Taking 1 off the quotient makes up for that.
         marked_remainder = top(after(window, quotient), parameter + 1)
         target[index] = _unfolded(marked_remainder + ((quotient - 1) << parameter))
-        window = after(
-            after(window, parameter + 1), quotient
-        )  # The first shift waits for no count.
+        # In this order, the inner shift need not wait for `quotient`.
+        window = after(after(window, parameter + 1), quotient)
         used = used + quotient
     return constant(count, np.int64), used
 

@@ -49,6 +49,7 @@ def survey_on_disk(path: str | bytes, file: OnDisk, status: os.stat_result) -> l
 
 @functools.lru_cache(1 << 16)
 def _known_streams(*identity: object) -> list[Stream]:
+    """One list for each version of a file, which its first survey fills in."""
     return []
 
 
@@ -111,6 +112,10 @@ def _joined_wavs(file: Bytes, start: int) -> list[Stream]:
 
 
 def _size_field(header: Any) -> bytes:
-    """The size of the sound, where a streaming writer left 0."""
+    """The bytes to put into a size field that a streaming writer left 0.
+
+    RF64 gets the sound's true size. RIFF, whose field lies just before the sound, gets the
+    placeholder for "to the end of the file".
+    """
     is_rf64 = header["size_field"] != header["start"] - 4
     return int(header["end"] - header["start"]).to_bytes(8, "little") if is_rf64 else b"\xff" * 4
