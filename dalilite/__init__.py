@@ -8,11 +8,14 @@ if TYPE_CHECKING:
         auto_aug,
         backend,
         data_node,
+        external_source,
         fn,
         math,
         nn,
         ops,
+        pickling,
         pipeline,
+        plugin_manager,
         tensors,
         tfrecord,
         types,
@@ -20,22 +23,30 @@ if TYPE_CHECKING:
     from dalilite._engine.graph.syntax import newaxis
     from dalilite._engine.pool.thread_pool import ThreadPool
     from dalilite.compiling import compile
-    from dalilite.pipeline import Pipeline, pipeline_def
+    from dalilite.pipeline import OperatorConcurrency, Pipeline, StreamPolicy, pipeline_def
+
+__version__ = "2.4.0"
+"""The release of DALI whose API this is, since DALI's programs check it. pip tells dalilite's."""
 
 __all__ = [
+    "OperatorConcurrency",
     "Pipeline",
+    "StreamPolicy",
     "ThreadPool",
     "auto_aug",
     "backend",
     "compile",
     "data_node",
+    "external_source",
     "fn",
     "math",
     "newaxis",
     "nn",
     "ops",
+    "pickling",
     "pipeline",
     "pipeline_def",
+    "plugin_manager",
     "tensors",
     "tfrecord",
     "types",
@@ -43,7 +54,9 @@ __all__ = [
 
 _HOMES = {
     "compile": "compiling",
+    "OperatorConcurrency": "pipeline",
     "Pipeline": "pipeline",
+    "StreamPolicy": "pipeline",
     "pipeline_def": "pipeline",
     "ThreadPool": "_engine.pool.thread_pool",
     "newaxis": "_engine.graph.syntax",

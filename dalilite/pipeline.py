@@ -7,24 +7,25 @@ import inspect
 import json
 import operator
 import os
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar, Token
 from pathlib import Path
+from types import ModuleType
 from typing import (
     TYPE_CHECKING,
     Any,
     Literal,
     NamedTuple,
-    NoReturn,
     ParamSpec,
-    TypedDict,
     Unpack,
     overload,
 )
 
 import cloudpickle
 
+from dalilite._dali_executor import ExecutorControls, Hints, OperatorConcurrency, StreamPolicy
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.declaring.conditionals import with_conditionals
@@ -52,36 +53,33 @@ from dalilite._jit import align_up, ceil_div
 if TYPE_CHECKING:
     from dalilite._stubs.pipeline_options import PipelineFactory, PipelineOptions
 
-__all__ = ["DataNode", "Pipeline", "do_not_convert", "experimental", "pipeline_def"]
+__all__ = [
+    "DataNode",
+    "OperatorConcurrency",
+    "Pipeline",
+    "StreamPolicy",
+    "do_not_convert",
+    "experimental",
+    "pipeline_def",
+]
 
 Arguments = ParamSpec("Arguments")
 
 
-class _Hints(TypedDict, total=False):
-    """Keyword options that tune DALI's executor, and mean nothing here."""
-
-    concurrency: object
-    enable_checkpointing: object
-    enable_memory_stats: object
-    exec_dynamic: object
-    experimental_exec_dynamic: object
-    py_callback_pickler: object
-    stream_policy: object
-
-
-HINTS = _Hints.__optional_keys__
+HINTS = Hints.__optional_keys__
 
 _PUSHED: ContextVar[tuple[Token[Any], ...]] = ContextVar("pipelines being defined", default=())
 
 
-def _positive(name: str, value: Any) -> int:
+def _count(name: str, value: Any, least: int = 1) -> int:
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    if not hasattr(value, "__index__") or value < 1:
-        raise ValueError(f"expected a positive whole number, got {name}={value!r}")
+    if not hasattr(value, "__index__") or value < least:
+        kind = "a positive whole number" if least else "a whole number from 0"
+        raise ValueError(f"expected {kind}, got {name}={value!r}")
     return operator.index(value)
 
 
-class Pipeline:
+class Pipeline(ExecutorControls):
     """A graph of operators, and the threads that run it.
 
     ``for outputs in pipe`` goes through one epoch. `run` is DALI's endless stream. Threads that
@@ -100,7 +98,8 @@ class Pipeline:
         cache: How much memory to keep decoded samples in, such as ``"8GiB"``.
         enable_conditionals: Whether ``if``, ``and``, ``or`` and ``not`` decide sample by sample.
         checkpoint: Where to go on from, as `checkpoint` returned it.
-        py_num_workers: The processes of each parallel source; by default, `num_threads`.
+        py_num_workers: The processes of each parallel source; by default, `num_threads`. With 0,
+            it runs as any other source does.
         py_start_method: How they start; by default ``"fork"`` on Linux, and else ``"spawn"``.
         output_dtype: What each output's type must be; one for all, or a list that may hold None.
         output_ndim: Likewise, its number of axes.
@@ -132,7 +131,7 @@ class Pipeline:
         output_dtype: DALIDataType | list[DALIDataType | None] | None = None,
         output_ndim: int | list[int | None] | None = None,
         output_layout: str | list[str | None] | None = None,
-        **hints: Unpack[_Hints],
+        **hints: Unpack[Hints],
     ) -> None:
         for name in hints:
             if name not in HINTS:
@@ -141,14 +140,14 @@ class Pipeline:
                 )
         if isinstance(prefetch_queue_depth, Mapping):
             prefetch_queue_depth = max(prefetch_queue_depth.values())
-        self._batch_size = _positive("batch_size", batch_size)
+        self._batch_size = _count("batch_size", batch_size)
         self._num_threads = (
-            usable_cores() if num_threads in (None, -1) else _positive("num_threads", num_threads)
+            usable_cores() if num_threads in (None, -1) else _count("num_threads", num_threads)
         )
         self._device_id = device_id
         self._conditionals = enable_conditionals
         self._seed = seeds.fresh_seed() if seed is None or seed == -1 else operator.index(seed)
-        self._prefetch_queue_depth = _positive("prefetch_queue_depth", prefetch_queue_depth)
+        self._prefetch_queue_depth = _count("prefetch_queue_depth", prefetch_queue_depth)
         self._prefetches = exec_pipelined and exec_async
         self._expected = {"dtype": output_dtype, "ndim": output_ndim, "layout": output_layout}
         self._on_error = schema.check("on_error", Literal["raise", "skip", "replace"], on_error)
@@ -156,7 +155,7 @@ class Pipeline:
         if py_num_workers is None:
             py_num_workers = self._num_threads
         self._process_options = ProcessOptions(
-            processes=_positive("py_num_workers", py_num_workers),
+            processes=_count("py_num_workers", py_num_workers, least=0),
             start_method=schema.check("py_start_method", StartMethod | None, py_start_method),
             batch_size=self._batch_size,
         )
@@ -167,7 +166,6 @@ class Pipeline:
         self._structure = Structure(())
         self._sinks: list[DataNode] = []
         self._driver: Driver | None = None
-        self._scheduled = False
         self._building = ProcessLock()
 
     # Options are read-only, as in DALI, where subclasses keep attributes of their own beside them.
@@ -193,6 +191,8 @@ class Pipeline:
         """How many batches are computed ahead."""
         return self._prefetch_queue_depth
 
+    cpu_queue_size = gpu_queue_size = prefetch_queue_depth
+
     @property
     def exec_pipelined(self) -> bool:
         """Whether batches are computed before they are asked for."""
@@ -209,6 +209,11 @@ class Pipeline:
     def py_num_workers(self) -> int:
         """The processes of each parallel source."""
         return self._process_options.processes
+
+    @property
+    def py_start_method(self) -> StartMethod | None:
+        """How those processes start, if that was given."""
+        return self._process_options.start_method
 
     @property
     def num_outputs(self) -> int:
@@ -370,25 +375,6 @@ class Pipeline:
         outputs = self._built().run(pipeline_inputs)
         return self._structure.step(outputs)
 
-    def schedule_run(self) -> None:
-        """Let `outputs` hand out batches."""
-        self._scheduled = True
-
-    def outputs(self, cuda_stream: object = None) -> Step:
-        """As `run`, after `schedule_run`. A batch stays valid for as long as it is held."""
-        if not self._scheduled:
-            raise RuntimeError("no batch is scheduled; call schedule_run first, or use run")
-        return self.run()
-
-    share_outputs = outputs
-
-    def release_outputs(self) -> None:
-        """Nothing: a batch's memory comes back when its last view is dropped."""
-
-    def empty(self) -> bool:
-        """Whether no batch is scheduled."""
-        return not self._scheduled or self._built().stream_ended
-
     def reset(self) -> None:
         """Let `run` go on after an external source has ended. Otherwise, do nothing."""
         if self._driver is not None:
@@ -452,13 +438,6 @@ class Pipeline:
         if name is None:
             return {key: meta["epoch_size_padded"] for key, meta in self.reader_meta().items()}
         return int(self.reader_meta(name)["epoch_size_padded"])
-
-    @staticmethod
-    def serialize(*arguments: object, **options: object) -> NoReturn:
-        """Not supported."""
-        raise NotImplementedError("dalilite does not serialize pipelines; share their source code")
-
-    deserialize = deserialize_and_build = serialize
 
 
 def _numbered(output: Any, name: str, nodes: list[DataNode], *, in_dict: bool = False) -> Any:
@@ -579,7 +558,6 @@ def pipeline_def(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     return create
 
 
-class experimental:
-    """Where older DALI programs find `pipeline_def`."""
-
-    pipeline_def = staticmethod(pipeline_def)
+experimental = ModuleType(f"{__name__}.experimental", "Where older programs find `pipeline_def`.")
+vars(experimental).update(pipeline_def=pipeline_def)
+sys.modules[experimental.__name__] = experimental

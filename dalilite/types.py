@@ -1,6 +1,7 @@
 """DALI's enumerations and constants, and what a source is told about the data it is asked for."""
 
 import dalilite.fn  # noqa: F401  (It gives the nodes of constants their arithmetic.)
+from dalilite._dali_executor import PipelineAPIType
 from dalilite._engine.batches.enums import (
     ANY_DATA,
     BGR,
@@ -77,6 +78,7 @@ __all__ = [
     "DALIDataType",
     "DALIImageType",
     "DALIInterpType",
+    "PipelineAPIType",
     "SampleInfo",
     "ScalarConstant",
     "TensorLayout",

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any, Self
@@ -11,6 +11,7 @@ from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.sampling.sampler import LastBatch
 from dalilite._jit import ceil_div
 from dalilite.pipeline import Pipeline, driver_of
+from dalilite.plugin.bookkeeping import Bookkeeping
 
 
 class LastBatchPolicy(Enum):
@@ -24,7 +25,7 @@ class LastBatchPolicy(Enum):
     """Give it short."""
 
 
-class _DaliBaseIterator(ABC):
+class _DaliBaseIterator(Bookkeeping):
     """Goes through the epochs of some pipelines in step.
 
     Args:
@@ -69,7 +70,6 @@ class _DaliBaseIterator(ABC):
         if fill_last_batch is not None:
             last_batch_policy = LastBatchPolicy.FILL if fill_last_batch else LastBatchPolicy.PARTIAL
         self.batch_size: int = self._pipes[0].batch_size
-        self._num_gpus = len(self._pipes)  # DALI's name, which subclasses use.
         self._given_size = int(size)
         self._auto_reset = auto_reset in (True, "yes")
         self._last_batch_padded = last_batch_padded
@@ -77,9 +77,9 @@ class _DaliBaseIterator(ABC):
         self._last_batch = self._choose_last_batch(reader_name, last_batch_policy)
         self._last_batch_policy = last_batch_policy or LastBatchPolicy.FILL
         saved = self._drivers[0].loaded_state or {}
-        # Where `size` ends an epoch, the samples of this epoch so far, over all pipelines.
-        self._counter = int(saved.get("iterator_samples", 0))
+        self._samples = int(saved.get("iterator_samples", 0))
         self._has_begun = self._ended = False
+        self._keep_books(self._pipes, reader_name)
         if prepare_first_batch and self._pipes[0].exec_async:
             for driver in self._drivers:
                 if all(feed.ready() for feed in driver.plan.feeds.values()):
@@ -127,7 +127,7 @@ class _DaliBaseIterator(ABC):
         """One pipeline's batch, as the framework's tensors."""
 
     def __iter__(self) -> Self:
-        if self._has_begun and (self._ended or self._is_spent):
+        if self._has_begun and self._is_over:
             self.reset()
         return self
 
@@ -141,6 +141,7 @@ class _DaliBaseIterator(ABC):
             is_counted = self._last_batch is LastBatch.NONE
             batches = self._counted() if is_counted else self._from_all()
             if batches:
+                self._samples += 0 if is_counted else self.batch_size
                 return [self._convert(*pair) for pair in zip(self._pipes, batches, strict=False)]
             self._ended = True
         if self._auto_reset:
@@ -169,11 +170,11 @@ class _DaliBaseIterator(ABC):
             return []
         has_size = self._given_size > 0
         batches = self._from_all()
-        if not batches and has_size and self._counter < self._step_size:
+        if not batches and has_size and self._samples < self._step_size:
             # A source that ends just where `size` does shows that only at the next epoch's start.
             batches = self._from_all()
-        left = self._given_size - self._counter if has_size else self._step_size
-        self._counter += self._step_size
+        left = self._given_size - self._samples if has_size else self._step_size
+        self._samples += self._step_size
         passes_size = left < self._step_size
         policy = self._last_batch_policy
         if policy is LastBatchPolicy.DROP and batches and (passes_size or self._is_cut_short):
@@ -190,7 +191,7 @@ class _DaliBaseIterator(ABC):
     @property
     def _step_size(self) -> int:
         """The samples of one step, over all pipelines."""
-        return self._num_gpus * self.batch_size
+        return len(self._pipes) * self.batch_size
 
     @property
     def _is_cut_short(self) -> bool:
@@ -201,18 +202,25 @@ class _DaliBaseIterator(ABC):
     def _is_spent(self) -> bool:
         """Whether the epoch's last batch was handed out."""
         if self._last_batch is LastBatch.NONE:
-            return 0 < self._given_size <= self._counter
+            return 0 < self._given_size <= self._samples
         schedule = self._drivers[0].schedule
         return schedule.position.is_at_epoch_end and not schedule.resumed
 
+    @property
+    def _is_over(self) -> bool:
+        return self._ended or self._is_spent
+
+    def _start_next_epoch(self) -> None:
+        self._samples = self._carried
+        self._has_begun = self._ended = False
+        if self._last_batch is not LastBatch.NONE:
+            for driver in self._drivers:
+                driver.schedule.start_epoch()
+
     def reset(self) -> None:
         """Go on to the next epoch. As in DALI, this does nothing in the middle of one."""
-        if self._ended or self._is_spent:
-            self._counter = self._carried
-            self._has_begun = self._ended = False
-            if self._last_batch is not LastBatch.NONE:
-                for driver in self._drivers:
-                    driver.schedule.start_epoch()
+        if self._is_over:
+            self._start_next_epoch()
         elif self._has_begun:
             logging.getLogger("dalilite").warning("reset() is ignored until the epoch has ended")
 
@@ -220,8 +228,8 @@ class _DaliBaseIterator(ABC):
     def _carried(self) -> int:
         """Where `size` ends an epoch, how many samples of the next epoch filled its last batch."""
         carries = self._last_batch_policy is LastBatchPolicy.FILL and not self._last_batch_padded
-        if carries and 0 < self._given_size <= self._counter:
-            return self._counter % self._given_size
+        if carries and 0 < self._given_size <= self._samples:
+            return self._samples % self._given_size
         return 0
 
     @property
@@ -234,9 +242,8 @@ class _DaliBaseIterator(ABC):
             return sampler.size // sampler.options.num_shards
         if sampler.options.pad_last_batch:
             return ceil_div(sampler.size, sampler.options.num_shards)
-        return len(self) * self.batch_size
-
-    _size = size
+        # A subclass's own `__len__` may ask for the size.
+        return _DaliBaseIterator.__len__(self) * self.batch_size
 
     def __len__(self) -> int:
         """The number of batches in this epoch."""
@@ -254,5 +261,5 @@ class _DaliBaseIterator(ABC):
 
     def checkpoints(self) -> list[bytes]:
         """For each pipeline, the ``checkpoint`` with which a new iterator goes on from here."""
-        own = {"iterator_samples": self._carried if self._ended else self._counter}
+        own = {"iterator_samples": self._carried if self._ended else self._samples}
         return [json.dumps(pipe.state_dict() | own).encode() for pipe in self._pipes]

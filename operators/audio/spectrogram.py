@@ -110,7 +110,8 @@ def _whole_spectrum(
     """A plain set-up, since the FFT needs many signals to fill its lanes, and a row may be one."""
     _require_float(data)
     (axis,) = find_axes(data, [axis], None) or []
-    context.require(data.shapes[:, axis] > 0, lambda _: "an empty signal has no spectrum")
+    if nfft is None:
+        context.require(data.shapes[:, axis] > 0, lambda _: "an empty signal needs an nfft")
     sizes = np.full(len(context), nfft or data.shapes[:, axis])
     shapes = data.shapes.copy()
     shapes[:, axis] = sizes // 2 + 1

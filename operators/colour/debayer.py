@@ -15,7 +15,7 @@ from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, Value, fra
 from dalilite._jit.machine import copy, pointer
 from dalilite._jit.vector import counting, interleave, maximum, where
 
-from ..tensor.frame_loops import Frames
+from ..tensor.frame_loops import Frames, with_default_layout
 from .spaces import LUMA
 
 _STEP = 2 * LANES
@@ -133,6 +133,7 @@ def debayer(
 
 @by_row
 def _set_up(row: RowBuilder, mosaics: Slot, *, blue: Option, algorithm: str) -> Slot:
+    mosaics = with_default_layout(mosaics)
     frames = Frames(row, [mosaics], [blue])
     mosaic = frames.item(mosaics)
     require_type(mosaic, "uint8", "uint16")

@@ -16,7 +16,7 @@ from dalilite._engine.rows.extents import (
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option, layout_of, require_type
 
-from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames
+from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, with_default_layout
 from . import histogram_kernels as kernels
 from . import lab
 
@@ -59,7 +59,7 @@ def _equalize(row: RowBuilder, images: Slot) -> Slot:
             nanoseconds=0.6,
         )
 
-    return _by_image(row, images, equalize_image)
+    return _by_image(row, with_default_layout(images), equalize_image)
 
 
 @operator
@@ -93,6 +93,7 @@ def clahe(
 def _clahe(
     row: RowBuilder, images: Slot, *, luma_only: bool, tiles_x: int, tiles_y: int, clip_limit: float
 ) -> Slot:
+    images = with_default_layout(images)
     image = Frames(row, [images], letters=FRAMES_AND_PLANES).item(images)
     require_type(image, "uint8")
     has_channels = layout_of(image, ["HW", "HWC"]) == "HWC"

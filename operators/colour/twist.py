@@ -27,10 +27,11 @@ from dalilite._engine.stages.arguments import Option, output_dtype, require_type
 from dalilite._jit.batch_helpers import Reals
 from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.frame_loops import Frames
+from ..tensor.frame_loops import Frames, with_default_layout
 from ..tensor.kernels.mix import mix, mixed, mixed_spec
 from .spaces import LUMA, YCBCR, YIQ, white_of
 
+_LAYOUTS = "HWC", "FHWC", "FDHWC"
 _NUMBERS = "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"
 _twisting = operator(hints=["image_type"])
 
@@ -56,6 +57,7 @@ def _mixed_by_frame(
     **options: Option,
 ) -> Slot:
     """Apply the ``[M T]`` that `matrix_for` makes of the options' numbers, in their order."""
+    images = with_default_layout(images, _LAYOUTS)
     frames = Frames.if_varying(row, images, options.values())
     output = frames.stack(mixed_spec(row, frames.item(images), channels, channels, dtype))
     with frames.each(output) as current:
@@ -310,4 +312,4 @@ def color_space_conversion(
 def _convert(row: RowBuilder, images: Slot, *, matrix: Array) -> Slot:
     require_type(images, "uint8")
     _require_channels_last(images)
-    return mixed(row, images, matrix, images.dtype)
+    return mixed(row, with_default_layout(images, _LAYOUTS), matrix, images.dtype)

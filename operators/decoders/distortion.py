@@ -28,8 +28,14 @@ def jpeg_compression_distortion(images: DataNode, /, *, quality: Whole = 50) -> 
     return node(_set_up, images, quality=quality)
 
 
-@framewise
 def _set_up(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Batch]:
+    if images.ndim == 4 and not images.layout:
+        images = images.shared("FHWC")
+    return (yield from _distort(context, images, quality=quality))
+
+
+@framewise
+def _distort(context: OpContext, images: Batch, *, quality: Option) -> SetUp[Batch]:
     require_type(images, "uint8")
     layout_of(images, ["HWC"])
     context.require(

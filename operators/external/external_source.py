@@ -5,7 +5,7 @@ from typing import Any, Literal, NoReturn
 
 from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
-from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.graph.nodes import SITE, DataNode, Node
 from dalilite._engine.stages.context import OpContext
 
 from .feeds import BatchSource, Expected, Intake, PushedInput, SampleSource
@@ -43,6 +43,7 @@ def external_source(
             the iteration, or a `SampleInfo` or `BatchInfo`. Without a source, name the operator
             and use `Pipeline.feed_input`.
         num_outputs: If given, the source gives that many items at a time, and a list is returned.
+            Without a source, each of them is fed by itself.
         batch: Whether it gives batches, as arrays or lists of arrays, and not single samples.
         batch_info: Whether a function that gives batches takes a `BatchInfo`.
         cycle: At an iterable's end, ``"quiet"`` or True starts it again at once, and ``"raise"``
@@ -65,17 +66,21 @@ def external_source(
     expected = zip(*(_each(one, count) for one in (layout, dtype, ndim)), strict=True)
     intake = Intake([Expected(*one) for one in expected], num_outputs is not None, no_copy)
     if source is None:
-        if cycle or parallel or num_outputs is not None:
-            raise ValueError("cycle, parallel and num_outputs need a source")
-        stage = Node(_set_up, feed=PushedInput(intake, repeat_last, blocking))
+        if cycle or parallel:
+            raise ValueError("cycle and parallel need a source")
+        if count > 1 and SITE.get().name:
+            raise ValueError("one name cannot stand for several outputs; feed each by its node")
+        intakes = (Intake([one], is_tuple=False, no_copy=no_copy) for one in intake.outputs)
+        feeds = (PushedInput(one, repeat_last, blocking) for one in intakes)
+        outputs = [Node(_set_up, feed=one).outputs()[0] for one in feeds]
     else:
         if repeat_last:
             raise ValueError("repeat_last is for feed_input, and excludes a source")
         opened = open_source(source, "quiet" if cycle is True else cycle or "no")
         opened = Parallel(opened, max(prefetch_queue_depth, 1)) if parallel else opened
         feed = BatchSource(opened, intake, batch_info) if batch else SampleSource(opened, intake)
-        stage = Node(_set_up, num_outputs=count, feed=feed)
-    return stage.outputs()[0] if num_outputs is None else stage.outputs()
+        outputs = Node(_set_up, num_outputs=count, feed=feed).outputs()
+    return outputs[0] if num_outputs is None else outputs
 
 
 def _each(values: Sequence[Any], count: int) -> list[Any]:

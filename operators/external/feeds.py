@@ -64,11 +64,12 @@ class Intake(NamedTuple):
         """An item's part for each output."""
         if not self.is_tuple:
             return [item]
-        if not isinstance(item, tuple | list) or len(item) != len(self.outputs):
+        has_parts = isinstance(item, tuple | list) or getattr(item, "ndim", 0) > 0
+        if not has_parts or len(item) != len(self.outputs):
             raise TypeError(
                 f"expected {len(self.outputs)} outputs from the source, got {item!r:.80}"
             )
-        return item
+        return list(item)
 
     def batches(self, item: Any, memory: Recycler, layout: str | None = None) -> Fed:
         """A whole batch, copied at once, since the source may reuse its arrays for the next."""

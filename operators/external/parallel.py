@@ -44,7 +44,7 @@ def _following(position: Any, batch_size: int) -> Any:
 
 
 class Parallel(Source):
-    """A function of the position, on all workers; or an iterable, on one.
+    """A function of the position, on all workers; or an iterable, on one. With none, it runs here.
 
     Args:
         depth: How many batches to ask for ahead.
@@ -67,6 +67,9 @@ class Parallel(Source):
         return Parallel, (self._source, self._depth)
 
     def start(self, options: ProcessOptions) -> None:
+        self._has_workers = options.processes > 0
+        if not self._has_workers:
+            return
         if self._given and not self.can_seek():
             raise RuntimeError("a forked child cannot go on with a parallel iterable in mid-epoch")
         self._options = options if self._is_function else options._replace(processes=1)
@@ -75,6 +78,8 @@ class Parallel(Source):
         self.seek(self._given)
 
     def next(self, position: object) -> Any:
+        if not self._has_workers:
+            return self._source.next(position)
         if self._is_function and self._asked and self._asked[0].position != position:
             self._forget()
         self._ask(position)
@@ -111,7 +116,9 @@ class Parallel(Source):
     def seek(self, count: int) -> None:
         self._forget()
         self._given = count
-        if not self._is_function:
+        if not self._has_workers:
+            self._source.seek(count)
+        elif not self._is_function:
             self._processes.submit([(("seek", count), None)])
 
     def rewinds(self, looping: bool) -> bool:

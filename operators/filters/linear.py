@@ -29,7 +29,7 @@ from .correlate import (
     on_three_axes,
 )
 
-_WIDEST = 23
+_WIDEST = 31
 """The most taps of a window of `laplacian`."""
 
 Border = Literal["reflect_101", "reflect_1001", "wrap", "clamp", "constant"]
@@ -172,9 +172,9 @@ def laplacian(
 
     Args:
         data: As for `gaussian_blur`.
-        window_size: Of the derivative along all axes, or along each: odd, from 3 to 23.
+        window_size: Of the derivative along all axes, or along each: odd, from 3 to 31.
         smoothing_size: Of the binomial window along an axis while another is derived: odd, from 1
-            to 23. By default, that derivative's `window_size`.
+            to 31. By default, that derivative's `window_size`.
         scale: A factor for all derivatives, or for each.
         normalized_kernel: Whether to scale each derivative so that smoothing adds no gain.
         dtype: FLOAT, or by default the input's type.

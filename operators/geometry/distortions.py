@@ -19,6 +19,7 @@ from dalilite._jit import LANES, align_up
 from dalilite._jit.batch_helpers import Ints, Reals
 from dalilite._jit.row_steps import Out, row_step
 
+from ..tensor.frame_loops import with_default_layout
 from . import mappings
 from .matrices import as_type
 from .warp_kernel import MAX_SIDE
@@ -93,6 +94,7 @@ def _wave_table(row: RowBuilder, waves: list[_Wave], size: Cells) -> Slot:
 def _water(
     row: RowBuilder, images: Slot, *, waves: list[_Wave], mask: Option, **sampling: Any
 ) -> Slot:
+    images = with_default_layout(images)
     size = size_of(row, images, IMAGES)
     table = _wave_table(row, waves, size.cells)
 
@@ -128,6 +130,7 @@ def _shape_sphere(size: Ints, is_applied: bool, parameters: Out[Reals]) -> int:
 
 @by_row
 def _sphere(row: RowBuilder, images: Slot, *, mask: Option, **sampling: Any) -> Slot:
+    images = with_default_layout(images)
     size = size_of(row, images, IMAGES)
 
     def parameters(mask: Option) -> Parameters:

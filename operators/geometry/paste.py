@@ -97,7 +97,7 @@ def _paste(
     least: Option,
     **place: Option,
 ) -> Slot:
-    layout_of(images, ["HWC"])
+    images = images.with_layout(layout_of(images, ["HWC"]))
     ratio, shares = placement(row, **place)
     if channels:
         require_equal(

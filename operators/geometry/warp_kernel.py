@@ -425,14 +425,20 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
             return 1
     if job.target_shape[0] * height * width == 0:
         return 0
+    source = pointer(job.source, variant.source)
     if pixel_count == 0:
-        return 1
+        if variant.border != window.CONSTANT:
+            return 1
+        # All of the output lies outside, as it would for a source of one pixel of the fill.
+        source = pointer(job.fill, variant.source)
+        pixel_count = 1.0
+        for axis in range(3):
+            extents[axis] = 1
     parameters = local(np.float32, _MOST_PARAMETERS)
     copy(parameters, pointer(job.parameters, np.float32), _MOST_PARAMETERS)
     table = pointer(job.table, np.float32)
 
     channels, cell = variant.channels, variant.cell
-    source = pointer(job.source, variant.source)
     last_pixel = local(variant.source, MAX_CHANNELS)
     copy(last_pixel, source + (int(pixel_count) - 1) * channels, channels)
     fill = pointer(job.fill, variant.source)

@@ -14,11 +14,11 @@ from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import numbers
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
-from dalilite._engine.stages.arguments import Option, exclusive, first_given
+from dalilite._engine.stages.arguments import Option, exclusive, first_given, or_default
 from dalilite._jit.batch_helpers import Ints, Reals
 from dalilite._jit.row_steps import Doubles, Out, row_step
 
-from ..tensor.frame_loops import Frames
+from ..tensor.frame_loops import Frames, count_per_frame, with_default_layout
 from ..tensor.kernels import window
 from . import mappings
 from .matrices import as_type, inverted, inverted_affine, rotation_matrix
@@ -40,6 +40,11 @@ def _matrix(given: DataNode | None, option: Option) -> Option:
     if (matrix := first_given(given, option)) is None:
         raise ValueError("expected a matrix")
     return matrix
+
+
+def _labelled(images: Slot, *, is_volume: bool) -> Slot:
+    """Without a layout, four axes are a sequence, unless the options are those for a volume."""
+    return with_default_layout(images, ("HW", "HWC", "DHWC" if is_volume else "FHWC", "FDHWC"))
 
 
 @operator
@@ -81,6 +86,8 @@ def _affine(
     size: Option,
     **sampling: Any,
 ) -> Slot:
+    is_ambiguous = images.ndim == 4 and not images.layout
+    images = _labelled(images, is_volume=is_ambiguous and count_per_frame("matrix", matrix) == 12)
     own_size = size_of(row, images, IMAGES_AND_VOLUMES)
     ndim = own_size.ndim
 
@@ -193,6 +200,10 @@ def _rotate(
     size: Option,
     **sampling: Any,
 ) -> Slot:
+    axis = or_default(axis, None)
+    if isinstance(axis, Slot) and axis.fixed_size == 0:
+        axis = None
+    images = _labelled(images, is_volume=axis is not None)
     own_size = size_of(row, images, IMAGES_AND_VOLUMES)
     ndim = own_size.ndim
     if (axis is None) != (ndim == 2):
@@ -268,6 +279,7 @@ def _project(
             homography = folded(row, _from_centres, homography, count=9)
         return Parameters(as_type(row, homography, np.float32))
 
+    images = with_default_layout(images)
     own_size = size_of(row, images, IMAGES)
     canvas = asked_size(row, size, 2) or own_size
     how = Sampling(**sampling)

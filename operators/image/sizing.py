@@ -110,7 +110,6 @@ class Sizing(NamedTuple):
             _BEFORE_TRUNCATING[rounding],
             *(self.subpixel_scale, numbers(row, "alignment", alignment, ndim, bounded=True)),
             *region,
-            fails=lambda at: f"cannot resize an empty image, of size {at(extents)}",
         )
         return region
 
@@ -137,6 +136,12 @@ def _place_roi(start: Scalar, end: Scalar, extent: int, is_relative: bool) -> tu
         nudge = np.float32(5e-4 if start <= end else -5e-4)
         return start - nudge, end + nudge
     return start, end
+
+
+@inlined
+def _wish(asked: Scalar, extent: int, is_scaled: bool) -> Scalar:
+    """The size that is asked for on one axis, as float32. An empty axis stays empty."""
+    return asked * np.float32(extent if is_scaled else min(extent, 1))
 
 
 @row_step
@@ -172,9 +177,7 @@ def _fit(
                 roi_start[axis], roi_end[axis], extents[axis], roi_relative
             )
         span = abs(end[axis] - start[axis])
-        wish = asked[axis] * np.float32(extents[axis] if is_scaled else 1)
-        if wish and not span:
-            return 1
+        wish = _wish(asked[axis], extents[axis], is_scaled)
         if wish:
             scale = np.float64(abs(wish) / span)
             asked_count += 1
@@ -192,7 +195,7 @@ def _fit(
 
     for axis in range(len(extents)):
         span = abs(end[axis] - start[axis])
-        wish = asked[axis] * np.float32(extents[axis] if is_scaled else 1)
+        wish = _wish(asked[axis], extents[axis], is_scaled)
         if mode <= _STRETCH:
             wanted = abs(wish) if wish else span * free_scale
             if limits[axis] > 0:

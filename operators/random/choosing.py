@@ -93,7 +93,9 @@ def choose(row: RowBuilder, options: Slot, uniforms: Slot, *, chances: Option) -
         raise TypeError(f"expected an array, or a whole number, got a scalar of {options.dtype}")
     shape = shape_of(options)
     item_count = as_cell(row, shape[0]) if shape else number(row, "options", options, np.int64)
-    output = new_sample(row, options.dtype, [*shape_of(uniforms), *shape[1:]])
+    # As in DALI, a single axis of draws takes the letter of the axis that they are drawn from.
+    layout = {0: options.layout[1:], 1: options.layout}.get(uniforms.ndim, "")
+    output = new_sample(row, options.dtype, [*shape_of(uniforms), *shape[1:]], layout)
     reads = {"uniforms": uniforms, "items": options}
     chance_count: Extent = _ALL_ALIKE
     scratch: Extent = 0

@@ -12,7 +12,7 @@ from dalilite._engine.graph.option_types import Number, Numbers, Wholes
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.extents import new_sample, shape_option
 from dalilite._engine.rows.values import Slot
-from dalilite._engine.stages.arguments import Option, exclusive, output_dtype
+from dalilite._engine.stages.arguments import Option, exclusive, or_default, output_dtype
 
 from .choosing import choose
 from .drawing import draw_bernoulli, draw_beta, draw_normal, draw_one_of, draw_uniform
@@ -66,6 +66,7 @@ def uniform(
             come half as often as the rest.
         seed: Operators with one seed draw alike. -1 derives it from the pipeline's.
     """
+    range = or_default(range, None)
     exclusive(range=range, values=values)
     common = shape_like, shape, output_dtype(dtype, np.float32), seed
     if values is not None:

@@ -62,7 +62,8 @@ class _Indexed(Dataset):
         return np.asarray(self._source.with_format("numpy")[name][:])
 
     def start(self, options: ProcessOptions) -> None:
-        self._processes = Processes(self._read, options) if self._parallel else None
+        has_workers = self._parallel and options.processes > 0
+        self._processes = Processes(self._read, options) if has_workers else None
         self._lock = threading.Lock()
 
     def read(self, context: OpContext, rows: Array) -> SetUp[Outcomes]:

@@ -104,13 +104,12 @@ def _indexed(content: bytes, archive: IO[bytes]) -> list[_Sample]:
     return samples
 
 
-def _first(
-    files: dict[bytes, _Part], extensions: set[bytes], fold: Callable[[bytes], bytes]
-) -> _Part:
-    for extension, part in files.items():
-        if fold(extension) in extensions:
-            return part
-    return _MISSING
+def _first(files: dict[bytes, _Part], wanted: set[bytes], fold: Callable[[bytes], bytes]) -> bytes:
+    """The extension of a sample's first file that is wanted, or nothing."""
+    for extension in files:
+        if fold(extension) in wanted:
+            return extension
+    return b""
 
 
 @operator(family="fn.readers", hints=HINTS, locating=["storage_options"])
@@ -149,25 +148,30 @@ def webdataset(
     def rivals(first: bytes, second: bytes) -> bool:
         return any({fold(first), fold(second)} <= choice for choice in choices)
 
-    def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[_Part]]]:
+    def complete(samples: list[_Sample]) -> Iterator[tuple[_Sample, list[bytes]]]:
         for sample in samples:
             key, files = sample
-            parts = [_first(files, one, fold) for one in choices]
-            if _MISSING in parts and missing_component_behavior == "error":
-                raise Unfit(f"sample {os.fsdecode(key)} has no {ext[parts.index(_MISSING)]!r}")
-            if missing_component_behavior != "skip" or _MISSING not in parts:
-                yield sample, parts
+            found = [_first(files, one, fold) for one in choices]
+            if b"" in found and missing_component_behavior == "error":
+                raise Unfit(f"sample {os.fsdecode(key)} has no {ext[found.index(b'')]!r}")
+            if missing_component_behavior != "skip" or b"" not in found:
+                yield sample, found
 
     def chosen(samples: list[_Sample]) -> Contents:
         kept = list(complete(samples))
-        numbers = itertools.chain.from_iterable(part for _, parts in kept for part in parts)
-        table = np.fromiter(numbers, np.int64).reshape(-1, len(ext), 3)
+        parts = (files.get(name, _MISSING) for (_, files), found in kept for name in found)
+        table = np.fromiter(itertools.chain.from_iterable(parts), np.int64).reshape(-1, len(ext), 3)
         companions = (
-            [tar.Member(name, *part) for name, part in files.items() if part not in parts]
-            for (_, files), parts in kept
+            [tar.Member(name, *part) for name, part in files.items() if name not in found]
+            for (_, files), found in kept
         )
-        keys = [key for (key, _), _ in kept]
-        return Contents(table[..., :2], table[..., 2], keys, companions=companions)
+        return Contents(
+            parts=table[..., :2],
+            checksums=table[..., 2],
+            keys=[key for (key, _), _ in kept],
+            companions=companions,
+            extensions=np.array([found for _, found in kept], np.bytes_),
+        )
 
     def listed() -> TarArchives:
         return TarArchives(

@@ -21,13 +21,13 @@ _OUT_OF_RANGE, _REPEATED, _WRONG_COUNT, _NO_COORDINATE = range(1, 5)
 
 
 @row_step
-def _list_axes(given: Ints, default: Ints, table: Out[Ints], count: Out[Ints]) -> int:
+def _list_axes(given: Ints, table: Out[Ints], count: Out[Ints]) -> int:
     ndim = len(table)
-    count[0] = len(given) if len(given) else len(default)
+    count[0] = len(given) if len(given) else ndim
     if count[0] > ndim:
         return _REPEATED
     for index in range(count[0]):
-        axis = given[index] if len(given) else default[index]
+        axis = given[index] if len(given) else index
         if not -ndim <= axis < ndim:
             return _OUT_OF_RANGE
         table[index] = axis % ndim
@@ -41,7 +41,10 @@ def _list_axes(given: Ints, default: Ints, table: Out[Ints], count: Out[Ints]) -
 def _spread(
     given: Doubles, count: int, is_whole: bool, values: Out[Doubles], found: Out[Ints]
 ) -> int:
+    """An empty list leaves `values` as they are."""
     found[0] = len(given)
+    if not len(given):
+        return 0
     if len(given) not in (1, count):
         return _WRONG_COUNT
     for index in range(count):
@@ -53,6 +56,8 @@ def _spread(
 
 class ChosenAxes:
     """The axes named by `axes`, which may vary by sample, or by `axis_names`, or else `default`.
+
+    An empty list, or no names, stands for all axes.
 
     Attributes:
         table: The axes, as int64 cells. Where samples may have different numbers of them, -1 fills
@@ -75,9 +80,9 @@ class ChosenAxes:
         if isinstance(axes, Slot) and axes.known is not None:
             axes = axes.known.ravel().tolist()
         if not isinstance(axes, Slot):
-            self.possible = (
-                find_axes(data, axes or None, names) or find_axes(data, default, None) or []
-            )
+            if axes is None and names is None:
+                axes = default
+            self.possible = find_axes(data, axes, names) or list(range(data.ndim))
             self.table = row.constant(self.possible)
             return
 
@@ -88,17 +93,19 @@ class ChosenAxes:
         self.table = row.variable([-1] * data.ndim, np.int64)
         self._count = row.cells()
         given = listed(row, "axes", axes, np.int64)
-        row.step(_list_axes, given, list(default), self.table, self._count, fails=complaint)
+        row.step(_list_axes, given, self.table, self._count, fails=complaint)
 
-    def read(self, name: str, value: Option, *, is_whole: bool = False) -> Cells:
+    def read(self, name: str, value: Option, *, if_empty: float, is_whole: bool = False) -> Cells:
         """An option's size or position for each entry of `table`, as float64."""
+        if not isinstance(value, Slot) and not np.size(value):
+            return self._row.constant([if_empty] * len(self.table), np.float64)
         row, count = self._row, self._count
         kind = np.int64 if is_whole else np.float64
         if count is None and not isinstance(value, Slot):
             known = numbers(row, name, value, len(self.table), kind, bounded=True).known
             return row.constant(known, np.float64)  # type: ignore[arg-type]
         count = count or row.constant(len(self.table))
-        values, found = row.variable(np.ones(len(self.table))), row.cells()
+        values, found = row.variable([if_empty] * len(self.table), np.float64), row.cells()
 
         def complaint(at: Failure) -> str:
             if at.status == _WRONG_COUNT:

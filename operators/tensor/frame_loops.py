@@ -42,6 +42,12 @@ class _Axis(NamedTuple):
     length: Cells
 
 
+def with_default_layout(images: Slot, layouts: Sequence[str] = ("HW", "HWC", "FHWC")) -> Slot:
+    """A sample that has no layout gets the first of `layouts` with its number of axes, if any."""
+    fitting = (layout for layout in layouts if len(layout) == images.ndim)
+    return images if images.layout else images.with_layout(next(fitting, ""))
+
+
 def varies_by_frame(option: Option) -> bool:
     """Whether an option has an item for each frame, as from `fn.per_frame`."""
     return isinstance(option, Slot) and option.layout.startswith("F")

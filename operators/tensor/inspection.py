@@ -29,7 +29,9 @@ def _same(row: RowBuilder, data: Slot) -> Slot:
 @operator
 def get_property(data: DataNode, /, *, key: Literal["source_info", "layout"]) -> DataNode:
     """Each sample's source, such as its file's name, or its layout, as UTF-8 bytes."""
-    return node(_layout if key == "layout" else _source_info, data)
+    if key == "layout":
+        return node(_layout, data)
+    return node(_source_info, data, reader_output=data.reader_output)
 
 
 @by_row
@@ -37,8 +39,8 @@ def _layout(row: RowBuilder, data: Slot) -> Slot:
     return row.fixed(np.frombuffer(data.layout.encode(), np.uint8))
 
 
-def _source_info(context: OpContext, data: Batch) -> Batch:
-    sources = map(context.provenance.source, range(len(data)))
+def _source_info(context: OpContext, data: Batch, *, reader_output: int) -> Batch:
+    sources = (context.provenance.source(row, reader_output) for row in range(len(data)))
     encoded = [source.encode(errors="surrogateescape") for source in sources]
     shapes = np.fromiter(map(len, encoded), np.int64)[:, None]
     return Batch.cut_from(np.frombuffer(bytearray().join(encoded), np.uint8), shapes)

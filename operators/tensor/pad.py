@@ -90,8 +90,8 @@ def _set_up(
     align: Option,
 ) -> Slot:
     chosen = ChosenAxes(row, data, axes, axis_names, range(data.ndim))
-    multiples = chosen.read("align", align, is_whole=True)
-    least = chosen.read("shape", shape, is_whole=True)
+    multiples = chosen.read("align", align, if_empty=1, is_whole=True)
+    least = chosen.read("shape", shape, if_empty=-1, is_whole=True)
     padded = Box.along(row, data, dict.fromkeys(chosen.possible))
 
     def complaint(at: Failure) -> str:

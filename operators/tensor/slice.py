@@ -53,14 +53,19 @@ def _place(
     anchor: Out[Ints],
     shape: Out[Ints],
 ) -> int:
-    """Narrow a box of the whole sample to the slice. An axis of -1 is passed over."""
+    """Narrow a box of the whole sample to the slice.
+
+    An axis of -1 is passed over. An infinite end, from an empty list, is the sample's end.
+    """
     for index in range(len(axes)):
         axis = axes[index]
         if axis < 0:
             continue
         start = _scaled(starts[index], shape[axis], precise) if relative_start else starts[index]
         end = _scaled(ends[index], shape[axis], precise) if relative_end else ends[index]
-        if end_is_length:
+        if ends[index] == np.inf:
+            end = shape[axis]
+        elif end_is_length:
             end += start
         if not -(2.0**60) < start <= end < 2.0**60:
             return 1
@@ -79,7 +84,8 @@ class Slicing(NamedTuple):
         rel_end: The same, as a fraction of the sample.
         shape: Its length, in elements.
         rel_shape: The same, as a fraction of the sample.
-        axes: The sliced axes. The default is W then H, or (1, 0) without those in the layout.
+        axes: The sliced axes. The default is W then H, or (1, 0) without those in the layout. An
+            empty list stands for all axes.
         axis_names: The same, as letters of the layout.
         normalized_anchor: Whether a float `anchor` is a fraction. Integers never are.
         normalized_shape: The same for `extent`.
@@ -119,8 +125,8 @@ class Slicing(NamedTuple):
         end_name, end, relative_end = self._pick(
             "shape", self.extent, self.normalized_shape, ("rel_end", "end", "shape", "rel_shape"), 1
         )
-        starts = chosen.read(start_name, start)
-        ends = chosen.read(end_name, end)
+        starts = chosen.read(start_name, start, if_empty=0)
+        ends = chosen.read(end_name, end, if_empty=np.inf)
         box = Box.along(row, data, dict.fromkeys(chosen.possible))
         is_length = end_name.endswith("shape")
         # Whether a fraction times an extent stays float64, and is not rounded to float32.

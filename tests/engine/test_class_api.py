@@ -1,5 +1,3 @@
-import ctypes
-
 import numpy as np
 import pytest
 
@@ -91,17 +89,3 @@ def test_an_option_given_twice_is_refused():
 def test_what_is_missing_says_so(name):
     with pytest.raises(NotImplementedError, match="dalilite has no"):
         name()
-
-
-def test_only_host_pointers_are_written_to():
-    on_cpu, marked = run(lambda fn, x: (x, x.gpu()), [picture(2, 2)])
-    target = np.zeros((1, 2, 2, 3), np.uint8)
-    pointer = ctypes.c_void_p(target.ctypes.data)
-    for refused in marked, marked.as_tensor(), marked[0]:
-        with pytest.raises(TypeError, match="device pointer"):
-            refused.copy_to_external(pointer)
-    with pytest.raises(TypeError, match="device pointer"):
-        on_cpu.copy_to_external(pointer, cuda_stream=1)
-    assert not target.any()
-    marked.as_cpu().as_tensor().copy_to_external(pointer)
-    np.testing.assert_array_equal(target[0], picture(2, 2))

@@ -16,7 +16,7 @@ FOUR = [noise(1)] * 9
         {},
         {"ltrb": True, "ratio": True, "skip_empty": True, "image_ids": True, "polygon_masks": True},
         {"size_threshold": 12.0, "include_iscrowd": False, "avoid_class_remapping": True},
-        {"images": ["3.jpg", "1.jpg", "3.jpg"], "masks": True},
+        {"images": ["3.jpg", "1.jpg", "unknown.jpg", "3.jpg"], "masks": True},
         {"pixelwise_masks": True, "include_iscrowd": False},
     ],
 )

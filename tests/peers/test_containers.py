@@ -16,7 +16,7 @@ from PIL import Image
 
 import dalilite
 from dalilite import fn, pipeline_def
-from tests.helpers.support import encode, noise, picture, samples
+from tests.helpers.support import encode, noise, picture, run, samples
 from tests.peers.oracle import compare_graph, library_of, translated
 from tests.readers.fuzz_tfrecord import EXAMPLES, features_of
 
@@ -43,14 +43,16 @@ def test_tar_shards_from_webdataset(tmp_path, indexed):
             translated(fn, one) for one in (dalilite.types.UINT8,) * 2 + (dalilite.types.INT16,)
         ]
         options = {"index_paths": [index]} if indexed else {}
-        return tuple(
-            fn.readers.webdataset(
-                paths=[path], ext=["png;jpg", "cls", "x.bin"], dtypes=dtypes, **options
-            )
+        parts = fn.readers.webdataset(
+            paths=[path], ext=["png;jpg", "cls", "x.bin"], dtypes=dtypes, **options
         )
+        return *parts, *(fn.get_property(one, key="source_info") for one in parts[:2])
 
     compare_graph(graph, THREE)
-    read = pipeline_def(lambda: graph(fn), batch_size=3)().run()[0]
+    ours, theirs = (run(graph, THREE, library=one)[:3] for one in (dalilite, nvidia.dali))
+    for actual, expected in zip(ours, theirs, strict=True):
+        assert [one.source_info() for one in actual] == [one.source_info() for one in expected]
+    read = ours[0]
     assert [one.tobytes() for one in samples(read)] == images
 
 

@@ -209,3 +209,31 @@ def test_ragged_outputs_come_as_lists_or_sparse_tensors():
     assert batch["coo"].to_dense().tolist() == [[1, 2, 3], [4, 0, 0]]
     ((ragged, _),) = Loader(pipe)
     assert [one.tolist() for one in ragged] == [[1, 2, 3], [4]]
+
+
+@pytest.mark.parametrize("policy", LastBatchPolicy)
+@pytest.mark.parametrize("auto_reset", [False, True])
+@pytest.mark.parametrize(("shards", "pads"), [(1, False), (3, False), (3, True)])
+def test_a_subclass_may_keep_dalis_books(files, policy, auto_reset, shards, pads, monkeypatch):
+    dalis = nvidia.dali.plugin.base_iterator
+    monkeypatch.setattr(dalis, "LastBatchPolicy", LastBatchPolicy)
+    names = "reset", "__len__", "_advance_and_check_drop_last"
+    methods = {name: getattr(dalis._DaliBaseIterator, name) for name in names}
+
+    def epochs(kind):
+        pipe = labels(files[:23], 3, num_shards=shards, pad_last_batch=pads)
+        options = {"reader_name": "reader", "last_batch_policy": policy, "auto_reset": auto_reset}
+        iterator = kind(pipe, ["n"], **options)
+        for _ in range(4):
+            yield [listed(next(iterator)) for _ in range(len(iterator))]
+            assert next(iterator, None) is None
+            if not auto_reset:
+                iterator.reset()
+
+    subclass = type("OwnReset", (DALIGenericIterator,), methods)
+    assert list(epochs(subclass)) == list(epochs(DALIGenericIterator))
+
+
+def test_each_type_has_dalis_torch_type():
+    for theirs, dtype in nvidia.dali.plugin.pytorch.to_torch_type.items():
+        assert pytorch.to_torch_type[int(theirs)] == dtype

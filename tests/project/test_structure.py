@@ -41,7 +41,7 @@ DOMAINS = {
 }
 # Besides NumPy, each library is for the packages that are named here alone.
 LIBRARIES = {
-    "cloudpickle": ["_engine.pool", "_engine.declaring", "pipeline"],
+    "cloudpickle": ["_engine.pool", "_engine.declaring", "pickling", "pipeline"],
     "fsspec": ["operators.readers"],
     "imagecodecs": ["operators.decoders"],
     "isal": ["operators.decoders"],
@@ -168,7 +168,7 @@ def test_each_public_module_lists_its_names():
     fronts = [name for name in public if name.count(".") < 2 or _is_in(name, "fn")]
     names = {name: {getattr(one, "id", "") for one in ast.walk(TREES[name])} for name in fronts}
     unlisted = [name for name in fronts if "__all__" not in names[name]]
-    assert unlisted == ["dalilite.experimental"]  # Importing it raises.
+    assert unlisted == []
 
 
 def test_the_plugins_and_the_command_line_use_no_private_attribute_of_another_package():

@@ -65,6 +65,7 @@ class Recycler:
         # By the id of the weak reference to its lease: that reference, and the block.
         self._lent: dict[int, tuple[object, NDArray[np.uint8]]] = {}
         self._returned: deque[object] = deque()
+        _RECYCLERS[id(self)] = self
 
     def take(self, size: int) -> NDArray[np.uint8]:
         """`size` uninitialized bytes that start on a cache line."""
@@ -78,11 +79,24 @@ class Recycler:
             self._lent[id(reference)] = reference, block
         return lease
 
-    def _find(self, size: int) -> NDArray[np.uint8]:
-        self._requests += 1
+    def free_idle_blocks(self) -> None:
+        """Free the blocks that are not lent, unless a thread is taking one just now."""
+        # After a fork, the lock's holder may be gone for good.
+        if self._lock.acquire(blocking=False):
+            try:
+                self._collect_returned()
+                self._idle.clear()
+            finally:
+                self._lock.release()
+
+    def _collect_returned(self) -> None:
         while self._returned:
             _, block = self._lent.pop(id(self._returned.popleft()))
             self._idle.append(_Idle(self._requests, block))
+
+    def _find(self, size: int) -> NDArray[np.uint8]:
+        self._requests += 1
+        self._collect_returned()
         while self._idle and self._idle[0].since < self._requests - _MOST_IDLE_REQUESTS:
             del self._idle[0]
         # The block that came back last is the likeliest to be in the CPU's cache.
@@ -91,3 +105,13 @@ class Recycler:
                 return self._idle.pop(index).block
         # Ragged batches vary in size. Spare pages cost nothing until they are touched.
         return aligned_bytes(size + size // 3)
+
+
+_RECYCLERS = weakref.WeakValueDictionary[int, Recycler]()
+
+
+def free_idle_blocks() -> None:
+    """As `Recycler.free_idle_blocks`, for all of them."""
+    for reference in _RECYCLERS.valuerefs():  # A snapshot, since other threads may add to it.
+        if (recycler := reference()) is not None:
+            recycler.free_idle_blocks()

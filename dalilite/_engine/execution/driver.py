@@ -55,9 +55,14 @@ class Driver:
             self._require_expected(result)
         return result
 
+    def expected(self, name: str) -> list[Any]:
+        """The ``"dtype"``, ``"ndim"`` or ``"layout"`` that each output must have, or None."""
+        given = self._expected.get(name)
+        return list(given) if isinstance(given, list | tuple) else [given] * len(self.plan.outputs)
+
     def _require_expected(self, outputs: Outputs) -> None:
-        for name, expected in self._expected.items():
-            wanted = expected if isinstance(expected, list | tuple) else [expected] * len(outputs)
+        for name in self._expected:
+            wanted = self.expected(name)
             if len(wanted) != len(outputs):
                 raise ValueError(f"output_{name} lists {len(wanted)} outputs of {len(outputs)}")
             for index, (output, want) in enumerate(zip(outputs, wanted, strict=True)):

@@ -222,7 +222,9 @@ class _Attempt:
             if not batch.packed:
                 batch = yield from pack(batch, self.resources.memory)
             outputs.append(
-                TensorListCPU.wrap(batch, self._provenance_of(output.node), output.device)
+                TensorListCPU.wrap(
+                    batch, self._provenance_of(output.node), output.device, output.reader_output
+                )
             )
             outputs[-1].to_pixels = output.node.to_pixels
         return tuple(outputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sized
 from contextvars import ContextVar
@@ -175,6 +176,14 @@ class DataNode(Syntax):
     def constant(self) -> Batch | None:
         """If this is the same in every row, a batch of that one sample."""
         return self.node.options["sample"] if self.node.set_up is _repeat else None
+
+    @functools.cached_property
+    def reader_output(self) -> int:
+        """Which output of a reader this is made from, by way of each stage's first input."""
+        source = self
+        while source.node.inputs:
+            source = source.node.inputs[0]
+        return source.index if source.node.reader else 0
 
     @property
     def name(self) -> str | None:

@@ -14,9 +14,11 @@ from numpy.typing import DTypeLike
 
 from dalilite._engine.batches.arrays import DLPACK_CPU, Array, plain
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.enums import DALIDataType, to_dali_type
+from dalilite._engine.batches.enums import DALIDataType, to_dali_type, to_numpy_type
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.outputs import contact_sheet
+from dalilite._engine.outputs.buffers import ArrayBuffer
+from dalilite._engine.outputs.pointers import copy_to
 from dalilite._engine.sampling.provenance import Provenance
 
 
@@ -50,18 +52,32 @@ class _ArrayLike(ABC):
             )
         return address_of(self._as_numpy())
 
-    def copy_to_external(self, ptr: int | ctypes.c_void_p, *stream: Any, **options: Any) -> None:
-        """Copy the elements to an address in the host's memory. Refused if marked for the GPU."""
-        source = self.data_ptr()
-        if any(option is not None for option in (*stream, *options.values())):
-            raise TypeError("a stream goes with a device pointer, and dalilite writes to none")
-        size = self._as_numpy().nbytes
-        if size and not getattr(ptr, "value", ptr):
+    def copy_to_external(
+        self,
+        ptr: int | ctypes.c_void_p,
+        cuda_stream: object = None,
+        non_blocking: bool = False,
+        use_copy_kernel: bool = False,
+    ) -> None:
+        """Copy the elements to an address in the host's memory, or in an NVIDIA GPU's.
+
+        The copy follows the work of every stream, and has ended when this returns.
+        """
+        source = self._as_numpy()
+        if not source.size:
+            return
+        if not (address := ptr.value if isinstance(ptr, ctypes.c_void_p) else operator.index(ptr)):
             raise ValueError("expected an address, got a null pointer")
-        ctypes.memmove(ptr, source, size)
+        copy_to(address, address_of(source), source.nbytes)
 
 
-class TensorCPU(_ArrayLike):
+def _type_of_equal_size(new_type: DALIDataType, own: np.dtype[Any]) -> np.dtype[Any]:
+    if (dtype := np.dtype(to_numpy_type(new_type))).itemsize != own.itemsize:
+        raise ValueError(f"expected a type of the same size as {own}, got {dtype}")
+    return dtype
+
+
+class TensorCPU(ArrayBuffer, _ArrayLike):
     """One sample, or a whole uniform batch, with its layout."""
 
     def __init__(self, array: Any, layout: str | None = "", source_info: str = "") -> None:
@@ -72,6 +88,13 @@ class TensorCPU(_ArrayLike):
 
     def _as_numpy(self) -> Array:
         return self._array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._array, self._layout, self._source)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return self._array.__array_interface__
 
     @property
     def dtype(self) -> DALIDataType:
@@ -93,6 +116,14 @@ class TensorCPU(_ArrayLike):
     def source_info(self) -> str:
         """Where the sample was read from, such as a file's path, or nothing."""
         return self._source
+
+    def get_property(self, key: str) -> str | None:
+        """The ``"layout"`` or the ``"source_info"``; None if it has no such thing."""
+        return {"layout": self._layout, "source_info": self._source}.get(key) or None
+
+    def reinterpret(self, new_type: DALIDataType) -> None:
+        """Take the same bytes as another type of the same size."""
+        self._array = self._array.view(_type_of_equal_size(new_type, self._array.dtype))
 
     def as_cpu(self) -> TensorCPU:
         """The same data, without the mark for the GPU."""
@@ -138,18 +169,32 @@ class TensorListCPU(_ArrayLike):
 
     to_pixels: Callable[[Array], Array] | None = None
     _tensor_class = TensorCPU
+    _reader_output = 0
 
     def __init__(self, samples: Any, layout: str | None = "") -> None:
         self.batch = as_batch(samples, layout)
         self._provenance: Provenance | None = None
 
     @classmethod
-    def wrap(cls, batch: Batch, provenance: Provenance | None, device: str) -> TensorListCPU:
-        """A pipeline's output."""
+    def wrap(
+        cls, batch: Batch, provenance: Provenance | None, device: str, reader_output: int = 0
+    ) -> TensorListCPU:
+        """A pipeline's output. `reader_output` is that of its node."""
         wrapped = object.__new__(TensorListGPU if device == "gpu" else TensorListCPU)
         wrapped.batch = batch
         wrapped._provenance = provenance
+        wrapped._reader_output = reader_output
         return wrapped
+
+    @classmethod
+    def from_dlpack_list(
+        cls, list_of_objects: Sequence[Any], layout: str | None = None, contiguous: bool = False
+    ) -> TensorListCPU:
+        """A batch of some frameworks' tensors, which are copied end to end if `contiguous`."""
+        samples = cls(list(list_of_objects), layout)
+        if contiguous:
+            samples.batch = Batch.cut_from(samples.batch.flat(), samples.batch.shapes, layout or "")
+        return samples
 
     @classmethod
     def broadcast(cls, tensor: TensorCPU, num_samples: int) -> TensorListCPU:
@@ -158,11 +203,22 @@ class TensorListCPU(_ArrayLike):
 
     def as_cpu(self) -> TensorListCPU:
         """The same data, without the mark for the GPU."""
-        return self.wrap(self.batch, self._provenance, "cpu") if self.device == "gpu" else self
+        if self.device == "cpu":
+            return self
+        return self.wrap(self.batch, self._provenance, "cpu", self._reader_output)
 
     def set_layout(self, layout: str | None) -> None:
         """Give the axes of a sample other letters."""
         self.batch = self.batch.reshaped(self.batch.shapes, layout or "")
+
+    def reinterpret(self, new_type: DALIDataType) -> None:
+        """Take the same bytes as another type of the same size."""
+        elements = self.batch.flat().view(_type_of_equal_size(new_type, self.batch.dtype))
+        self.batch = Batch.cut_from(elements, self.batch.shapes, self.layout())
+
+    def reset(self) -> None:
+        """Let go of the samples."""
+        self.batch = Batch.borrow([])
 
     def as_reshaped_tensor(self, shape: Sequence[int]) -> TensorCPU:
         """All elements of all samples in one shape."""
@@ -193,11 +249,12 @@ class TensorListCPU(_ArrayLike):
             batch = Batch.of(self.as_array()[:count], self.layout())
         else:
             batch = self.batch.take(rows)
-        return self.wrap(batch, self._provenance and self._provenance.take(rows), self.device)
+        provenance = self._provenance and self._provenance.take(rows)
+        return self.wrap(batch, provenance, self.device, self._reader_output)
 
     def source_info(self, index: int) -> str:
         """Where a sample was read from, such as a file's path, or nothing."""
-        return self._provenance.source(index) if self._provenance else ""
+        return self._provenance.source(index, self._reader_output) if self._provenance else ""
 
     def as_array(self) -> Array:
         """A uniform batch as one array, without a copy."""

@@ -67,7 +67,11 @@ class Dataset(ABC):
 
     @abstractmethod
     def name(self, index: int) -> str:
-        """A sample's name within the dataset, which is its `source_info`."""
+        """A sample's name within the dataset."""
+
+    def source_info(self, index: int, reader_output: int) -> str:
+        """Where one of a sample's parts was read from, in the form that DALI gives."""
+        return self.name(index)
 
     def segment(self, index: int) -> str:
         """What tells a sample from others of the same file, such as ``"@1.5-3"``; mostly empty."""

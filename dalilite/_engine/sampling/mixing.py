@@ -88,6 +88,10 @@ class Mixture(Dataset):
         lead, index = self._find(index)
         return lead.name(index)
 
+    def source_info(self, index: int, reader_output: int) -> str:
+        lead, index = self._find(index)
+        return lead.source_info(index, 0)  # Each source may order its outputs in another way.
+
     def segment(self, index: int) -> str:
         lead, index = self._find(index)
         return lead.segment(index)

@@ -20,11 +20,11 @@ class Provenance(NamedTuple):
     origins: Array | None = None
     """After a permutation, the member of the batch that each row's data came from."""
 
-    def source(self, row: int) -> str:
-        """A row's name in its dataset, such as a file's; empty if no reader made it."""
+    def source(self, row: int, reader_output: int = 0) -> str:
+        """A row's `Dataset.source_info`; empty if no reader made it."""
         if self.dataset is None or self.indices is None:
             return ""
-        return self.dataset.name(int(self.indices[row]))
+        return self.dataset.source_info(int(self.indices[row]), reader_output)
 
     def describe(self, row: int) -> str:
         """A row as an error message names it."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         conv2d,
         feed_ndarray,
         fn,
+        to_torch_type,
     )
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "conv2d",
     "feed_ndarray",
     "fn",
+    "to_torch_type",
 ]
 
 

@@ -6,7 +6,7 @@ import dalilite.plugin.pytorch.fn as fn
 from dalilite.ops._classes import class_for
 from dalilite.plugin.base_iterator import LastBatchPolicy
 from dalilite.plugin.pytorch.autograd import conv2d
-from dalilite.plugin.pytorch.handover import feed_ndarray
+from dalilite.plugin.pytorch.handover import feed_ndarray, to_torch_type
 from dalilite.plugin.pytorch.iterators import (
     DALIClassificationIterator,
     DALIGenericIterator,
@@ -29,4 +29,5 @@ __all__ = [
     "conv2d",
     "feed_ndarray",
     "fn",
+    "to_torch_type",
 ]

@@ -16,7 +16,13 @@ from dalilite._engine.pool.work import SetUp
 from dalilite.plugin.pytorch import cuda
 from dalilite.plugin.pytorch.pool_jobs import map_on_pool
 from dalilite.tensors import TensorListCPU
-from dalilite.types import CPU_ONLY_DEVICE_ID
+from dalilite.types import CPU_ONLY_DEVICE_ID, NO_TYPE, DALIDataType, to_numpy_type
+
+to_torch_type: dict[DALIDataType, torch.dtype] = {
+    one: getattr(torch, np.dtype(to_numpy_type(one)).name)
+    for one in DALIDataType
+    if one is not NO_TYPE
+}
 
 
 def on_device(array: Any, device: torch.device | None) -> torch.Tensor:

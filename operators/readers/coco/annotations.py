@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -99,7 +100,8 @@ class Choice(NamedTuple):
         skip_empty: Whether images without objects are left out.
         avoid_class_remapping: Whether labels are the file's own. By default its categories count
             from 1, in their order.
-        images: The file names to read, in order; by default all, by their ids.
+        images: The file names to read, in order; by default all, by their ids. A name that the
+            annotations lack is left out, with a warning.
     """
 
     ltrb: bool = False
@@ -218,7 +220,12 @@ def from_json(path: str, storage: Storage, choice: Choice, masks: str) -> Annota
     objects = _objects(content, choice)
     images = sorted(_by(content["images"], "id").values(), key=lambda image: _id(image["id"]))
     if choice.images is not None:
-        images = list(map(_by(images, "file_name").__getitem__, choice.images))
+        by_name = _by(images, "file_name")
+        images = [by_name[name] for name in choice.images if name in by_name]
+        if unknown := [name for name in choice.images if name not in by_name]:
+            logging.getLogger("dalilite").warning(
+                "%s lacks %d of the images, which are left out: %.200r", path, len(unknown), unknown
+            )
     images = [one for one in images if objects[_id(one["id"])] or not choice.skip_empty]
     listed = [objects[_id(one["id"])] for one in images]
     counts = list(map(len, listed))

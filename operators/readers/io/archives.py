@@ -62,12 +62,14 @@ class Contents(NamedTuple):
         checksums: For each part of each sample, what tells it from other bytes at that offset.
         keys: The samples' names, if they have any.
         companions: For each sample, the members of a tar that belong to it, but not to its parts.
+        extensions: For each part of each sample, that of its member of a tar, as bytes.
     """
 
     parts: Array
     checksums: Array
     keys: Sequence[bytes] = ()
     companions: Iterable[Sequence[Any]] = ()
+    extensions: Array = _NO_BYTES
 
 
 class Unfit(ValueError):
@@ -82,7 +84,10 @@ def _packed(contents: Contents) -> Packed:
     keys = Listing.of((key or b"?", 0) for key in contents.keys)
     numbers = contents.parts[..., 0], contents.parts[..., 1], contents.checksums
     offsets, sizes, checksums = map(packed, numbers)
-    return Packed(offsets, sizes, checksums, keys.names, packed(keys.ends))
+    extensions = contents.extensions
+    if (extensions == extensions[:1]).all():
+        extensions = extensions[:1].copy()
+    return Packed(offsets, sizes, checksums, keys.names, packed(keys.ends), extensions)
 
 
 def compression_of(start: bytes) -> str:
@@ -144,6 +149,7 @@ class Archives(Dataset):
         self._sizes = PackedNumbers()
         self.checksums = PackedNumbers()
         self._keys: list[tuple[Array, Array]] = []
+        self._extensions: list[Array] = []
         self._has_broken_links = False
         starts = [0]
         lost: dict[int, str] = {}
@@ -153,12 +159,14 @@ class Archives(Dataset):
                 for column in self._offsets, self._sizes, self.checksums:
                     column.append_zeros()
                 self._keys.append((_NO_BYTES[:0], packed(_NO_BYTES)))
+                self._extensions.append(_NO_BYTES)
                 starts.append(starts[-1] + 1)
                 continue
             self._offsets.append(listing.offsets)
             self._sizes.append(listing.sizes)
             self.checksums.append(listing.checksums)
             self._keys.append((listing.keys, listing.key_ends))
+            self._extensions.append(listing.extensions)
             self._has_broken_links |= not listing.offsets.all()
             starts.append(starts[-1] + len(listing.offsets))
         self._starts = np.array(starts)
@@ -268,6 +276,10 @@ class Archives(Dataset):
     def name(self, index: int) -> str:
         file, key = self._find(index)
         return self._files.name(file) + ("" if index in self.lost_shards else f":{key}")
+
+    def source_info(self, index: int, reader_output: int) -> str:
+        file, _ = self._place(index)
+        return f"{self._files.name(file)} at index {self._offsets[index][0]}"
 
     def output_name(self, index: int) -> str:
         file, key = self._find(index)

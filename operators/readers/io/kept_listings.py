@@ -24,7 +24,7 @@ from dalilite._jit import cache
 from .storage import Storage
 from .urls import URL
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise this when a reader would list some archive in another way."""
 SMALLEST_KEPT_BYTES = 1 << 20
 SETTLING_SECONDS = 2
@@ -35,7 +35,7 @@ _LONGEST_UNUSED_SECONDS = 60 * _DAY_SECONDS
 
 
 class Packed(NamedTuple):
-    """One archive's samples. All but `keys` are `packed_numbers.packed`.
+    """One archive's samples. All but `keys` and `extensions` are `packed_numbers.packed`.
 
     Attributes:
         offsets: A row for each sample, with a column for each of its parts.
@@ -43,6 +43,7 @@ class Packed(NamedTuple):
         checksums: Likewise.
         keys: The samples' names end to end, if they have any.
         key_ends: 0, and then where each name ends.
+        extensions: Those of `Contents`; a single row if all samples have the same.
     """
 
     offsets: Array
@@ -50,6 +51,7 @@ class Packed(NamedTuple):
     checksums: Array
     keys: Array
     key_ends: Array
+    extensions: Array
 
 
 def _version(path: str, storage: Storage) -> object:

@@ -101,6 +101,17 @@ class TarArchives(Archives):
         _compare(read.addresses, sizes, checksums, self.is_indexed, _CRC_TABLE, differs)
         return differs
 
+    def source_info(self, index: int, reader_output: int) -> str:
+        if index in self.lost_shards:
+            return self.name(index)
+        file, number = self._place(index)
+        extensions = self._extensions[file]
+        part = min(reader_output, extensions.shape[1] - 1)
+        if not (extension := os.fsdecode(extensions[number % len(extensions), part])):
+            return ""  # The sample lacks this part.
+        _, key = self._find(index)
+        return f"{self._files.name(file)}:{self._offsets[index][part]}:{key}.{extension}"
+
     def _companions_in(self, file: int) -> list[Sequence[Member]]:
         if self._starts[file] in self.lost_shards:
             return [()]
