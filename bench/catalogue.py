@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import soundfile
 
 from tests.helpers.archives import example, write_records, write_tar
+from tests.helpers.operator_cases import as_lz4
 from tests.helpers.recipes import annotate
 from tests.helpers.support import as_bytes, corners, encode, noise, picture
 
@@ -57,6 +58,21 @@ def _mask(image: np.ndarray) -> np.ndarray:
     return (y * 5 // len(image) % 2 * (x * 7 // image.shape[1] % 3)).astype(np.uint8)
 
 
+def _with_maps(name: str) -> Input:
+    """Images, and the maps of a lens's barrel distortion."""
+    (images,) = INPUTS[name]().batches
+    middle = np.reshape(images[0].shape[:2], (2, 1, 1)) / 2
+    offsets = np.indices(images[0].shape[:2]) - middle
+    y, x = np.float32(middle + offsets * (0.9 + 0.1 * np.square(offsets / middle).sum(axis=0)))
+    return Input("HWC", [images, [x] * len(images), [y] * len(images)])
+
+
+def _compressed(name: str) -> Input:
+    """Masks as LZ4 blocks, and their shapes."""
+    masks = _changed(name, _mask).batches[0]
+    return Input("", [list(map(as_lz4, masks)), [np.int32(one.shape) for one in masks]])
+
+
 _FLAC = _written(lambda file, clip: soundfile.write(file, clip / 999, 16000, format="FLAC"))
 _POLYGONS = [np.int32([3, 1]), np.int32([[at, 9 * at, 9 * at + 9] for at in range(7)])]
 
@@ -91,6 +107,11 @@ INPUTS: dict[str, Callable[[], Input]] = {
         f"{name}.png": functools.partial(_changed, name, lambda image: encode(_mask(image), "PNG"))
         for name in ("tiny", "medium", "photo")
     },
+    **{
+        f"{name}.maps": functools.partial(_with_maps, name)
+        for name in ("tiny", "medium", "float", "grey", "photo")
+    },
+    **{f"{name}.lz4": functools.partial(_compressed, name) for name in ("tiny", "medium")},
     **{f"{name}.flac": functools.partial(_changed, name, _FLAC) for name in ("short", "long")},
     **{
         f"{name}.npy": functools.partial(_changed, name, _written(np.save))
@@ -104,13 +125,17 @@ FLAT = f"{RGB} grey four"
 ANY = f"{FLAT} volume"
 JPEGS = "tiny.jpg medium.jpg grey.jpg photo.jpg"
 MASKS = "tiny.mask medium.mask photo.mask"
+MAPS = "tiny.maps medium.maps float.maps grey.maps photo.maps"
 BOXES = "few-boxes many-boxes"
 AUDIO = "short long"
 NOTHING = "labels"
 
 
 class Case(NamedTuple):
-    """`call` takes the operator, its library and the inputs. `inputs` are names in `INPUTS`."""
+    """`call` takes the operator, its library and the inputs. `inputs` are names in `INPUTS`.
+
+    In `CASES`, its key is the operator's name, and after a space what tells several cases apart.
+    """
 
     inputs: str
     call: Callable[..., Any]
@@ -170,6 +195,7 @@ CASES: dict[str, Case] = {
     "decoders.image_crop": plain(JPEGS, crop=[23, 27]),
     "decoders.image_random_crop": plain(JPEGS),
     "decoders.image_slice": plain(JPEGS, **_MIDDLE),
+    "decoders.inflate": Case("tiny.lz4 medium.lz4", lambda op, _, x, shape: op(x, shape=shape)),
     "decoders.mask": plain("tiny.png medium.png photo.png"),
     "decoders.numpy": plain("tiny.npy float.npy"),
     "decoders.text": plain("captions"),
@@ -179,6 +205,15 @@ CASES: dict[str, Case] = {
     "equalize": plain(f"{BYTES} grey"),
     "erase": plain(ANY, anchor=[0.2, 0.3], shape=[0.3, 0.4], normalized=True, axis_names="HW"),
     "expand_dims": plain("tiny float", axes=[0]),
+    "experimental.dilate": plain(FLAT),
+    "experimental.dilate 15x15": plain(FLAT, mask_size=[15, 15]),
+    "experimental.erode": plain(FLAT, mask_size=[5, 5]),
+    "experimental.median_blur": plain(FLAT),
+    "experimental.median_blur 5x5": plain(FLAT, window_size=[5, 5]),
+    "experimental.median_blur 11x11": plain("medium grey", window_size=[11, 11]),
+    "experimental.median_blur 31x31": plain("medium grey", window_size=[31, 31]),
+    "experimental.remap": Case(MAPS, lambda op, _, *inputs: op(*inputs, pixel_origin="center")),
+    "experimental.resize": plain(FLAT, size=[171, 193], antialias=False),
     "experimental.warp_perspective": plain(FLAT, matrix=[0.9, 0.1, 2, -0.1, 1.1, 3, 1e-5, 0, 1]),
     "external_source": Case("tiny float photo", lambda _, dali, x: x),
     "filter": Case(FLAT, lambda op, _, x: op(x, _FILTER)),
@@ -190,6 +225,7 @@ CASES: dict[str, Case] = {
     "grid_mask": plain(FLAT, tile=17, angle=0.3),
     "hsv": plain(RGB, hue=30, value=0.8),
     "hue": plain(RGB, hue=-45),
+    "jitter": plain(FLAT, nDegree=4),
     "jpeg_compression_distortion": plain(BYTES, quality=35),
     "kaldi_fbank": plain(AUDIO, num_mel_bins=80),
     "laplacian": plain(ANY, window_size=5),

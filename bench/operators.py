@@ -1,4 +1,7 @@
-"""Time every operator beside DALI, the worst ratio first, and then the kernels beside PyTorch."""
+"""Time every operator beside DALI, the worst ratio first, and then the kernels beside PyTorch.
+
+What DALI has only on the GPU is timed beside OpenCV.
+"""
 
 import argparse
 import contextlib
@@ -18,6 +21,7 @@ import nvidia.dali.tfrecord
 from nvidia.dali.plugin import pytorch as dali_pytorch
 
 import dalilite
+from bench import opencv
 from bench.catalogue import CASES, INPUTS, Input, write_files
 from bench.pipelines import build
 from bench.timing import Step, race
@@ -42,7 +46,8 @@ _OURS_ALONE = (
 
 
 def _apply(dali: Any, name: str, *inputs: Any) -> Any:
-    operator = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), dali.fn)
+    path = name.split()[0].split(".")
+    operator = functools.reduce(lambda at, part: getattr(at, part, None), path, dali.fn)
     outputs = CASES[name].call(operator, dali, *inputs)
     return tuple(outputs) if isinstance(outputs, list) else outputs
 
@@ -90,11 +95,14 @@ def _step(dali: Any, way: str, name: str, given: Input) -> Step | None:
 def _measure(
     name: str, kind: str, way: str, given: Input, options: Any
 ) -> tuple[float, str] | None:
-    libraries = [dalilite] if name.startswith(_OURS_ALONE) else [dalilite, nvidia.dali]
+    lacks_dali = name.startswith(_OURS_ALONE) or name in opencv.CALLS
+    libraries = [dalilite] if lacks_dali else [dalilite, nvidia.dali]
     steps = {one.__name__: _step(one, way, name, given) for one in libraries}
     if None in steps.values():
         return None
+    steps |= opencv.steps(name, given.batches)
     ours, *theirs = race(steps, options.rounds, options.seconds).values()
+    theirs.sort(reverse=True)
     ratio, size = (
         ours / theirs[0] if theirs else np.inf,
         sum(one.nbytes for one in given.batches[0]),
@@ -122,7 +130,7 @@ def main() -> None:
                     found[way] += filter(None, [_measure(name, kind, way, given, options)])
             gc.collect()
     print(
-        "| Operator | Input | Way | dalilite, ms | DALI, ms | Ratio | GB/s in |\n"
+        "| Operator | Input | Way | dalilite, ms | Peer, ms | Ratio | GB/s in |\n"
         + "|---" * 7
         + "|"
     )

@@ -292,6 +292,16 @@ class DecodersImageSliceOptions(CommonOptionsAndSeed, total=False):
     use_chunk_allocator: object
     use_fast_idct: object
 
+class DecodersInflateOptions(CommonOptionsAndSeed, total=False):
+    shape: Ints | PerSample
+    dtype: DataType | None
+    layout: str | None
+    chunk_offsets: Ints | PerSample | None
+    chunk_sizes: Ints | PerSample | None
+    sequence_axis_name: str | None
+    algorithm: Literal["LZ4", "lz4"] | None
+    check_output_size: object
+
 class DecodersMaskOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
     adjust_orientation: Bool | None
@@ -328,6 +338,25 @@ class EraseOptions(CommonOptions, total=False):
 class ExpandDimsOptions(CommonOptionsAndSeed, total=False):
     axes: Ints
     new_axis_names: str | None
+
+class ExperimentalDilateOptions(CommonOptionsAndSeed, total=False):
+    mask_size: Ints | PerSample | None
+    anchor: Ints | PerSample | None
+    iterations: Int | None
+    border_mode: Literal["constant", "replicate", "reflect", "reflect_101", "wrap"] | None
+
+class ExperimentalErodeOptions(CommonOptionsAndSeed, total=False):
+    mask_size: Ints | PerSample | None
+    anchor: Ints | PerSample | None
+    iterations: Int | None
+    border_mode: Literal["constant", "replicate", "reflect", "reflect_101", "wrap"] | None
+
+class ExperimentalMedianBlurOptions(CommonOptionsAndSeed, total=False):
+    window_size: Ints | PerSample | None
+
+class ExperimentalRemapOptions(CommonOptionsAndSeed, total=False):
+    interp: DALIInterpType | None
+    pixel_origin: Literal["corner", "center"] | None
 
 class ExperimentalWarpPerspectiveOptions(CommonOptionsAndSeed, total=False):
     matrix: Floats | PerSample | None
@@ -397,6 +426,13 @@ class HueOptions(CommonOptionsAndSeed, total=False):
 class IoFileReadOptions(CommonOptionsAndSeed, total=False):
     dont_use_mmap: object
     use_o_direct: object
+
+class JitterOptions(CommonOptions, total=False):
+    nDegree: Int | None
+    mask: Int | PerSample | None
+    seed: Int | None
+    fill_value: object
+    interp_type: object
 
 class JpegCompressionDistortionOptions(CommonOptionsAndSeed, total=False):
     quality: Int | PerSample | None

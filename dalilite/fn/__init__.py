@@ -52,7 +52,7 @@ from dalilite.operators.external.python_function import (
     python_function,
 )
 from dalilite.operators.filters.linear import filter, gaussian_blur, laplacian
-from dalilite.operators.geometry.distortions import grid_mask, sphere, water
+from dalilite.operators.geometry.distortions import grid_mask, jitter, sphere, water
 from dalilite.operators.geometry.multi_paste import multi_paste
 from dalilite.operators.geometry.paste import paste
 from dalilite.operators.geometry.transforms import coord_transform
@@ -131,6 +131,7 @@ __all__ = [
     "hsv",
     "hue",
     "io",
+    "jitter",
     "jpeg_compression_distortion",
     "kaldi_fbank",
     "laplacian",

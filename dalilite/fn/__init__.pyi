@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType, DALIInterpType
-from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JitterOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosLikeOptions
 from dalilite.fn import decoders as decoders
 from dalilite.fn import experimental as experimental
 from dalilite.fn import io as io
@@ -630,6 +630,23 @@ def hue(
 def hue(images: Form, /, **kwargs: Unpack[HueOptions]) -> Form: ...
 @overload
 def hue(images: Sample, /, **kwargs: Unpack[HueOptions]) -> Array: ...
+
+@overload
+def jitter(
+    images: DataNode | Numbers,
+    /,
+    *,
+    nDegree: Int | None = 2,
+    mask: Int | PerSample | None = 1,
+    seed: Int | None = -1,
+    fill_value: object = ...,
+    interp_type: object = ...,
+    **kwargs: Unpack[CommonOptions],
+) -> DataNode: ...
+@overload
+def jitter(images: Form, /, **kwargs: Unpack[JitterOptions]) -> Form: ...
+@overload
+def jitter(images: Sample, /, **kwargs: Unpack[JitterOptions]) -> Array: ...
 
 @overload
 def jpeg_compression_distortion(images: DataNode | Numbers, /, *, quality: Int | PerSample | None = 50, **kwargs: Unpack[CommonOptionsAndSeed]) -> DataNode: ...

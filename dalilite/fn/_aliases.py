@@ -7,6 +7,8 @@ _PROMOTED = "audio_resample", "debayer", "equalize", "filter", "peek_image_shape
 OPERATORS = {
     "audio_decoder": "decoders.audio",
     "coin_flip": "random.coin_flip",
+    "experimental.inflate": "decoders.inflate",
+    "experimental.resize": "resize",
     "fast_resize_crop_mirror": "resize_crop_mirror",
     "normal_distribution": "random.normal",
     "transform_translation": "transforms.translation",
@@ -28,10 +30,6 @@ MISSING = {
         *("readers.caffe", "readers.caffe2", "readers.mxnet", "experimental.readers.fits"),
         *("caffe_reader", "caffe2_reader", "mxnet_reader"),
     ),
-    "DALI has that only on the GPU": (
-        *("jitter", "optical_flow", "decoders.inflate", "experimental.inflate"),
-        *("experimental.dilate", "experimental.erode", "experimental.median_blur"),
-        *("experimental.remap", "experimental.resize"),
-    ),
+    "DALI has that only on the GPU": ("optical_flow",),
 }
 """By the reason."""

@@ -2,6 +2,7 @@
 
 from dalilite.operators.decoders.audio import audio
 from dalilite.operators.decoders.image import image, image_crop, image_random_crop, image_slice
+from dalilite.operators.decoders.inflate import inflate
 from dalilite.operators.decoders.mask import mask
 from dalilite.operators.decoders.numpy import numpy
 from dalilite.operators.decoders.text import text
@@ -12,6 +13,7 @@ __all__ = [
     "image_crop",
     "image_random_crop",
     "image_slice",
+    "inflate",
     "mask",
     "numpy",
     "text",

@@ -8,7 +8,7 @@ from typing import Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType
-from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersMaskOptions, DecodersNumpyOptions
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersInflateOptions, DecodersMaskOptions, DecodersNumpyOptions
 
 @overload
 def audio(
@@ -189,6 +189,26 @@ def image_slice(
 def image_slice(encoded: Form, anchor: Input | None = None, extent: Input | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Form: ...
 @overload
 def image_slice(encoded: Sample, anchor: Sample | Numbers | None = None, extent: Sample | Numbers | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Array: ...
+
+@overload
+def inflate(
+    compressed: DataNode | Numbers,
+    /,
+    *,
+    shape: Ints | PerSample,
+    dtype: DataType | None = DALIDataType.UINT8,
+    layout: str | None = '',
+    chunk_offsets: Ints | PerSample | None = None,
+    chunk_sizes: Ints | PerSample | None = None,
+    sequence_axis_name: str | None = "F",
+    algorithm: Literal["LZ4", "lz4"] | None = "LZ4",
+    check_output_size: object = ...,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def inflate(compressed: Form, /, **kwargs: Unpack[DecodersInflateOptions]) -> Form: ...
+@overload
+def inflate(compressed: Sample, /, **kwargs: Unpack[DecodersInflateOptions]) -> Array: ...
 
 @overload
 def mask(

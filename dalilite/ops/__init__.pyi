@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Form, Input, Int, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
+from dalilite._stubs.options import AudioResampleOptions, BatchPermutationOptions, BbFlipOptions, BBoxPasteOptions, BBoxRotateOptions, BoxEncoderOptions, BrightnessOptions, BrightnessContrastOptions, CastOptions, CatOptions, ClaheOptions, ColorSpaceConversionOptions, ColorTwistOptions, ConstantOptions, ContrastOptions, CoordFlipOptions, CoordTransformOptions, CropOptions, CropMirrorNormalizeOptions, CutmixOptions, DebayerOptions, DLTensorPythonFunctionOptions, DumpImageOptions, ElementExtractOptions, EraseOptions, ExpandDimsOptions, ExternalSourceOptions, FilterOptions, FlipOptions, FullOptions, GaussianBlurOptions, GetPropertyOptions, GridMaskOptions, HsvOptions, HueOptions, JitterOptions, JpegCompressionDistortionOptions, KaldiFbankOptions, LaplacianOptions, LookupTableOptions, MelFilterBankOptions, MFCCOptions, MixupOptions, MultiPasteOptions, NonsilentRegionOptions, NormalizeOptions, OneHotOptions, OnesOptions, OnesLikeOptions, PadOptions, PasteOptions, PeekImageShapeOptions, PerFrameOptions, PermuteBatchOptions, PowerSpectrumOptions, PreemphasisFilterOptions, PythonFunctionOptions, RandomBBoxCropOptions, RandomCropGeneratorOptions, RandomIouCropOptions, RandomResizedCropOptions, ReinterpretOptions, ReshapeOptions, ResizeOptions, ResizeCropMirrorOptions, ROIRandomCropOptions, RotateOptions, SaturationOptions, SequenceRearrangeOptions, ShapesOptions, SliceOptions, SpectrogramOptions, SphereOptions, SqueezeOptions, SSDRandomCropOptions, StackOptions, TensorResizeOptions, ToDecibelsOptions, TransposeOptions, WarpAffineOptions, WaterOptions, ZerosOptions, ZerosLikeOptions
 from dalilite.ops import decoders as decoders
 from dalilite.ops import experimental as experimental
 from dalilite.ops import io as io
@@ -415,6 +415,16 @@ class Hue(OperatorClass):
     def __call__(self, images: Form, /, **kwargs: Unpack[HueOptions]) -> Form: ...
     @overload
     def __call__(self, images: Sample, /, **kwargs: Unpack[HueOptions]) -> Array: ...
+
+class Jitter(OperatorClass):
+    """The class for `fn.jitter`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[JitterOptions]) -> None: ...
+    @overload
+    def __call__(self, images: DataNode | Numbers, /, **kwargs: Unpack[JitterOptions]) -> DataNode: ...
+    @overload
+    def __call__(self, images: Form, /, **kwargs: Unpack[JitterOptions]) -> Form: ...
+    @overload
+    def __call__(self, images: Sample, /, **kwargs: Unpack[JitterOptions]) -> Array: ...
 
 class JpegCompressionDistortion(OperatorClass):
     """The class for `fn.jpeg_compression_distortion`, which describes the options."""

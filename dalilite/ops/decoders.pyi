@@ -8,7 +8,7 @@ from typing import Any, Unpack, overload
 from dalilite._stubs.aliases import Array, CommonOptionsAndSeed, Form, Input, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersMaskOptions, DecodersNumpyOptions
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersInflateOptions, DecodersMaskOptions, DecodersNumpyOptions
 
 class Audio(OperatorClass):
     """The class for `fn.decoders.audio`, which describes the options."""
@@ -59,6 +59,16 @@ class ImageSlice(OperatorClass):
     def __call__(self, encoded: Form, anchor: Input | None = None, extent: Input | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Form: ...
     @overload
     def __call__(self, encoded: Sample, anchor: Sample | Numbers | None = None, extent: Sample | Numbers | None = None, /, **kwargs: Unpack[DecodersImageSliceOptions]) -> Array: ...
+
+class Inflate(OperatorClass):
+    """The class for `fn.decoders.inflate`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[DecodersInflateOptions]) -> None: ...
+    @overload
+    def __call__(self, compressed: DataNode | Numbers, /, **kwargs: Unpack[DecodersInflateOptions]) -> DataNode: ...
+    @overload
+    def __call__(self, compressed: Form, /, **kwargs: Unpack[DecodersInflateOptions]) -> Form: ...
+    @overload
+    def __call__(self, compressed: Sample, /, **kwargs: Unpack[DecodersInflateOptions]) -> Array: ...
 
 class Mask(OperatorClass):
     """The class for `fn.decoders.mask`, which describes the options."""

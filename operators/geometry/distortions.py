@@ -1,32 +1,37 @@
-"""The warps that are no matrix: `fn.water`, `sphere` and `grid_mask`."""
+"""The warps that are no matrix: `fn.water`, `sphere`, `grid_mask`, `jitter` and `remap`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.enums import INTERP_NN, DALIInterpType
+from dalilite._engine.batches.enums import INTERP_LINEAR, INTERP_NN, DALIInterpType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Whole
-from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.extents import require_equal, shape_of
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import flag, number
-from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option
 from dalilite._jit import LANES, align_up
 from dalilite._jit.batch_helpers import Ints, Reals
 from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.frame_loops import with_default_layout
+from ..expressions.elementwise import cast_slot
+from ..tensor.frame_loops import Frames, with_default_layout
 from . import mappings
 from .matrices import as_type
-from .warp_kernel import MAX_SIDE
-from .warp_plan import IMAGES, Parameters, Sampling, record, size_of, warped
+from .warp_kernel import MAX_SIDE, PLAIN, TORCH
+from .warp_plan import IMAGES, Parameters, Sampling, Size, record, size_of, warped
 
 _USUAL_WAVE_LENGTH = 1 << 13
 """Images whose sides are up to this share one table of `water`'s shifts."""
+
+_MOST_SHIFTS = 1 << 16
+"""`jitter` draws 24 bits for each shift, so among more the chances would differ noticeably."""
 
 
 @operator
@@ -100,7 +105,7 @@ def _water(
 
     def parameters(mask: Option) -> Parameters:
         values = table.shape[1], flag(row, "mask", mask)
-        return Parameters(row.joined([as_type(row, one, np.float32) for one in values]), table)
+        return Parameters(row.joined([as_type(row, one, np.float32) for one in values]), (table,))
 
     return warped(row, images, size, Sampling(**sampling), mappings.waves, parameters, mask=mask)
 
@@ -204,3 +209,91 @@ def _grid(row: RowBuilder, images: Slot, **options: Option) -> Slot:
     sampling = Sampling(is_linear=False, fill=0)
     size = size_of(row, images, IMAGES)
     return warped(row, images, size, sampling, mappings.grid, parameters, **options)
+
+
+@operator(hints=["fill_value", "interp_type"])
+def jitter(images: DataNode, /, *, nDegree: int = 2, mask: Whole = 1, seed: int = -1) -> DataNode:
+    """Replace each pixel by a random neighbour, or by the nearest pixel if that lies outside.
+
+    Args:
+        nDegree: Among how many whole shifts to choose along each axis, from ``-(nDegree // 2)`` on.
+        mask: 0 leaves an image as it is.
+    """
+    if not 0 < nDegree <= _MOST_SHIFTS:
+        raise ValueError(f"expected nDegree from 1 to {_MOST_SHIFTS}, got {nDegree}")
+    return node(_jitter, images, seed=seed, count=nDegree, mask=mask)
+
+
+@row_step
+def _limit_jitter(size: Ints, count: int, is_applied: bool, parameters: Out[Reals]) -> int:
+    """For `mappings.jittered`."""
+    parameters[0] = size[0]
+    parameters[1] = size[1]
+    parameters[2] = count if is_applied else 1
+    return 0
+
+
+@by_row
+def _jitter(row: RowBuilder, images: Slot, *, count: int, mask: Option) -> Slot:
+    size = size_of(row, images, IMAGES)
+    key = row.from_cells(row.key(), [1])
+
+    def parameters(mask: Option) -> Parameters:
+        values = folded(row, _limit_jitter, size.cells, count, flag(row, "mask", mask), count=3)
+        return Parameters(values, (key,))
+
+    sampling = Sampling(is_linear=False, fill=None)
+    return warped(row, images, size, sampling, mappings.jittered, parameters, mask=mask)
+
+
+@operator(family="fn.experimental")
+def remap(
+    images: DataNode,
+    mapx: DataNode,
+    mapy: DataNode,
+    /,
+    *,
+    interp: DALIInterpType = INTERP_LINEAR,
+    pixel_origin: Literal["corner", "center"] = "corner",
+) -> DataNode:
+    """``output[y, x] = images[mapy[y, x], mapx[y, x]]``. Outside an image lie zeros.
+
+    Args:
+        images: Images or sequences.
+        mapx: Of shape (height, width), perhaps with one channel, or with frames. The output has
+            that size.
+        mapy: Likewise.
+        interp: INTERP_NN or INTERP_LINEAR.
+        pixel_origin: Whether (0, 0) is the first pixel's corner, or as in OpenCV its centre.
+    """
+    style = TORCH if pixel_origin == "center" else PLAIN
+    return record(_remap, images, interp, mapx=mapx, mapy=mapy, fill=0, style=style)
+
+
+def _size_of_map(row: RowBuilder, positions: Slot) -> SampleSpec:
+    """The height and the width of each frame of a map."""
+    frame = Frames(row, [positions]).item(positions)
+    is_plane = frame.ndim == 2 or frame.extents[2:] == (1,)
+    if not is_plane or frame.layout not in ("", "HW", "HWC"):
+        raise ValueError(
+            "expected maps of shape (height, width), with at most one channel; got "
+            f"{frame.ndim} axes with layout {frame.layout!r}"
+        )
+    return SampleSpec(frame.dtype, frame.extents[:2], "", frame.shape[:2])
+
+
+@by_row
+def _remap(row: RowBuilder, images: Slot, *, mapx: Slot, mapy: Slot, **sampling: Any) -> Slot:
+    size_of(row, images, IMAGES)
+    of_x, of_y = _size_of_map(row, mapx), _size_of_map(row, mapy)
+
+    def complaint(at: Failure) -> str:
+        return f"expected maps of one size, got {at(of_x.shape)} and {at(of_y.shape)}"
+
+    def parameters(**maps: Slot) -> Parameters:
+        return Parameters(as_type(row, of_x.shape, np.float32), tuple(maps.values()))
+
+    require_equal(row, shape_of(of_x), shape_of(of_y), complaint)
+    maps = {"x": cast_slot(row, mapx, np.float32), "y": cast_slot(row, mapy, np.float32)}
+    size = Size(of_x.shape, of_x.extents)
+    return warped(row, images, size, Sampling(**sampling), mappings.looked_up, parameters, **maps)

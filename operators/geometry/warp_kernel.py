@@ -99,8 +99,8 @@ class OutputPixels(NamedTuple):
     first: list[Value]
 
 
-Mapping = Callable[[OutputPixels, Pointer, Pointer], list[Value]]
-"""Emits the positions in the source for some output pixels, from a job's parameters and table."""
+Mapping = Callable[[OutputPixels, Pointer, list[Pointer]], list[Value]]
+"""Emits the positions in the source for some output pixels, by a job's parameters and tables."""
 
 _MAPPINGS: dict[str, Mapping] = {}
 
@@ -165,7 +165,7 @@ def _locate(
     results: list[Pointer],
     first: list[Value],
     parameters: Pointer,
-    table: Pointer,
+    tables: list[Pointer],
     extents: Pointer,
     variant: WarpVariant,
 ) -> Value:
@@ -181,7 +181,7 @@ def _locate(
     first = first[: variant.ndim]
     centres = [(index.astype(np.float32) + 0.5).broadcast(LANES) for index in first]
     centres[0] += counting(np.int32, LANES).astype(np.float32)
-    positions = _MAPPINGS[variant.mapping](OutputPixels(centres, first), parameters, table)
+    positions = _MAPPINGS[variant.mapping](OutputPixels(centres, first), parameters, tables)
 
     number = constant(0, np.int32, LANES)
     is_inside = constant(True, np.bool_, LANES)
@@ -403,6 +403,7 @@ def _blend(
     target=ADDRESS,
     fill=ADDRESS,
     table=ADDRESS,
+    second_table=ADDRESS,
     source_shape=("i8", 3),
     target_shape=("i8", 3),
     parameters=("f4", _MOST_PARAMETERS),
@@ -436,7 +437,7 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
             extents[axis] = 1
     parameters = local(np.float32, _MOST_PARAMETERS)
     copy(parameters, pointer(job.parameters, np.float32), _MOST_PARAMETERS)
-    table = pointer(job.table, np.float32)
+    tables = pointer(job.table, np.float32), pointer(job.second_table, np.float32)
 
     channels, cell = variant.channels, variant.cell
     last_pixel = local(variant.source, MAX_CHANNELS)
@@ -458,7 +459,7 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
             for x in range(0, count, LANES):
                 results = numbers + x, indices + x, weights + x
                 first = left + x, y, z
-                regions[x // LANES] = _locate(results, first, parameters, table, extents, variant)
+                regions[x // LANES] = _locate(results, first, parameters, tables, extents, variant)
             target = pointer(job.target, variant.target) + (line * width + left) * channels
             for x in range(0, count, LANES):
                 _prefetch_target(target + (width + x) * channels, variant)

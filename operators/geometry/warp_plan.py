@@ -119,10 +119,10 @@ def record(
 
 
 class Parameters(NamedTuple):
-    """What a mapping reads for one frame, in float32: up to 12 numbers, and perhaps a table."""
+    """What a mapping reads for one frame, in float32: up to 12 numbers, and up to two tables."""
 
     values: Cells
-    table: Slot | None = None
+    tables: tuple[Slot, ...] = ()
 
 
 def warped(
@@ -170,7 +170,7 @@ def warped(
         )
 
     with frames.each(output) as current:
-        values, table = parameters_for(**{name: current(one) for name, one in options.items()})
+        values, tables = parameters_for(**{name: current(one) for name, one in options.items()})
         job = row.job(
             warp,
             source_shape=row.joined([depth, image.shape[:ndim]]),
@@ -182,7 +182,7 @@ def warped(
         row.run(
             job,
             variant,
-            reads=reads | {"table": table} if table else reads,
+            reads=reads | dict(zip(["table", "second_table"], tables, strict=False)),
             writes={"target": current(output)},
             scratch=SCRATCH,
             nanoseconds=0.3 + 0.7 / channels,

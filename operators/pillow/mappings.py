@@ -79,29 +79,31 @@ def pillow_terms(row: RowBuilder, matrix: Cells, size: Cells, steps: bool) -> Pa
     """What Pillow's mappings read, for an output of `size`. See `_tabulate_terms`."""
     terms = new_sample(row, np.float64, [3, total(row, [1, *unpacked(size), LANES])])
     row.step(_tabulate_terms, matrix, size, steps, sides := row.cells(2, np.float32), terms)
-    return Parameters(sides, terms)
+    return Parameters(sides, (terms,))
 
 
-def _summed_terms(pixels: OutputPixels, sides: Pointer, table: Pointer, count: int) -> list[Value]:
+def _summed_terms(
+    pixels: OutputPixels, sides: Pointer, tables: list[Pointer], count: int
+) -> list[Value]:
     x, y = pixels.first
     height, width = (sides[axis].astype(np.int64) for axis in range(2))
     sums = []
     for coordinate in range(count):
-        terms = table.view(np.float64) + (1 + height + width + LANES) * coordinate
+        terms = tables[0].view(np.float64) + (1 + height + width + LANES) * coordinate
         sums.append((terms + 1 + height + x).load(LANES) + terms[1 + y] + terms[0])
     return sums
 
 
 @mapping
-def pillow_affine(pixels: OutputPixels, sides: Pointer, table: Pointer) -> list[Value]:
+def pillow_affine(pixels: OutputPixels, sides: Pointer, tables: list[Pointer]) -> list[Value]:
     """On `pillow_terms`."""
-    return _summed_terms(pixels, sides, table, 2)
+    return _summed_terms(pixels, sides, tables, 2)
 
 
 @mapping
-def pillow_projective(pixels: OutputPixels, sides: Pointer, table: Pointer) -> list[Value]:
+def pillow_projective(pixels: OutputPixels, sides: Pointer, tables: list[Pointer]) -> list[Value]:
     """On `pillow_terms`."""
-    x, y, w = _summed_terms(pixels, sides, table, 3)
+    x, y, w = _summed_terms(pixels, sides, tables, 3)
     return [x / w, y / w]
 
 
@@ -158,14 +160,14 @@ def _in_pixels(positions: list[Value], grid: Pointer) -> list[Value]:
 
 
 @mapping
-def torch_affine(pixels: OutputPixels, grid: Pointer, table: Pointer) -> list[Value]:
+def torch_affine(pixels: OutputPixels, grid: Pointer, tables: list[Pointer]) -> list[Value]:
     """On `torch_grid`."""
     point = [one - grid[_CENTRE + axis] for axis, one in enumerate(pixels.centres)]
     return _in_pixels([_dot(point, grid, first) + grid[first + 2] for first in (0, 3)], grid)
 
 
 @mapping
-def torch_projective(pixels: OutputPixels, grid: Pointer, table: Pointer) -> list[Value]:
+def torch_projective(pixels: OutputPixels, grid: Pointer, tables: list[Pointer]) -> list[Value]:
     """On `torch_grid`."""
     x, y = (_dot(pixels.centres, grid, first) + grid[first + 2] for first in (0, 3))
     w = _dot(pixels.centres, grid, _LAST_ROW) + 1

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
 import pyarrow as pa
 import soundfile
@@ -127,6 +128,10 @@ def as_npy(sample):
     return as_bytes(stream.getvalue())
 
 
+def as_lz4(sample):
+    return as_bytes(imagecodecs.lz4_encode(sample.tobytes()))
+
+
 def _write(name, content):
     with open(name, "wb") as file:
         file.write(bytes(content))
@@ -203,6 +208,7 @@ _FEATURES = {
 }
 _CHANCES = np.float32([0.25, 0.75])
 _TURN = [0.9, 0.4, -2, -0.4, 0.9, 3]
+_POSITIONS = noise((7, 21), "float32") / 3
 _PAST_THE_EDGE = {"crop": [23, 41], "crop_pos_x": 0.3}
 _MIDDLE = {"rel_start": [0.1, 0.2], "rel_shape": [0.7, 0.6], "axes": [0, 1]}
 _POLYGONS = np.int32([[0, 0, 1], [1, 0, 0]])
@@ -243,6 +249,10 @@ CASES = {
     "decoders.image_crop": [decoder(IMAGES, as_jpeg, crop=[1, 1])],
     "decoders.image_random_crop": [decoder(IMAGES, as_jpeg)],
     "decoders.image_slice": [decoder(IMAGES, as_jpeg, **_MIDDLE)],
+    "decoders.inflate": [
+        decoder(NUMBERS, as_lz4, shape=[37], dtype=types.FLOAT),
+        decoder(WHOLES, as_lz4, shape=[4, 40], chunk_offsets=[0]),
+    ],
     "decoders.mask": [decoder(GREY, as_png), decoder(GREY, as_jpeg, dtype=types.INT32)],
     "decoders.text": [on(Kind((37,), "uint8", make=_few_values))],
     "decoders.numpy": [decoder(MAPS, as_npy)],
@@ -255,6 +265,10 @@ CASES = {
         on(MAPS, anchor=[1, 2], shape=[3, 9], noise_stddev=2.0),
     ],
     "expand_dims": [on(IMAGES, axes=[0])],
+    "experimental.dilate": [on(IMAGES), on(IMAGES, mask_size=[31, 9], anchor=[30, 0])],
+    "experimental.erode": [on(MAPS, mask_size=[2, 5], iterations=3)],
+    "experimental.median_blur": [on(IMAGES), on(IMAGES, window_size=[17, 1])],
+    "experimental.remap": [on(IMAGES, _POSITIONS, _reversed(_POSITIONS))],
     "experimental.warp_perspective": [on(IMAGES, matrix=[*_TURN, 0.01, 0, 1], size=[9, 21])],
     "external_source": [
         reader(IMAGES, lambda samples, _: {"source": [samples[:2]], "cycle": True})
@@ -269,6 +283,7 @@ CASES = {
     "hsv": [on(IMAGES, hue=30, value=0.8)],
     "hue": [on(IMAGES, hue=-45)],
     "io.file.read": [decoder(NUMBERS, _path_of)],
+    "jitter": [on(IMAGES, nDegree=5)],
     "jpeg_compression_distortion": [on(IMAGES, quality=35)],
     "kaldi_fbank": [
         on(AUDIO, frame_length=0.125, frame_shift=0.0625, snip_edges=False, use_energy=True),

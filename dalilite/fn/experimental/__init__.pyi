@@ -6,10 +6,67 @@
 
 import dalilite
 from typing import Literal, Unpack, overload
-from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Floats, Form, Input, Numbers, PerSample, Sample
+from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIInterpType
-from dalilite._stubs.options import ExperimentalWarpPerspectiveOptions
+from dalilite._stubs.options import ExperimentalDilateOptions, ExperimentalErodeOptions, ExperimentalMedianBlurOptions, ExperimentalRemapOptions, ExperimentalWarpPerspectiveOptions
+
+@overload
+def dilate(
+    images: DataNode | Numbers,
+    /,
+    *,
+    mask_size: Ints | PerSample | None = (3, 3),
+    anchor: Ints | PerSample | None = (-1, -1),
+    iterations: Int | None = 1,
+    border_mode: Literal["constant", "replicate", "reflect", "reflect_101", "wrap"] | None = "constant",
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def dilate(images: Form, /, **kwargs: Unpack[ExperimentalDilateOptions]) -> Form: ...
+@overload
+def dilate(images: Sample, /, **kwargs: Unpack[ExperimentalDilateOptions]) -> Array: ...
+
+@overload
+def erode(
+    images: DataNode | Numbers,
+    /,
+    *,
+    mask_size: Ints | PerSample | None = (3, 3),
+    anchor: Ints | PerSample | None = (-1, -1),
+    iterations: Int | None = 1,
+    border_mode: Literal["constant", "replicate", "reflect", "reflect_101", "wrap"] | None = "constant",
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def erode(images: Form, /, **kwargs: Unpack[ExperimentalErodeOptions]) -> Form: ...
+@overload
+def erode(images: Sample, /, **kwargs: Unpack[ExperimentalErodeOptions]) -> Array: ...
+
+@overload
+def median_blur(images: DataNode | Numbers, /, *, window_size: Ints | PerSample | None = (3, 3), **kwargs: Unpack[CommonOptionsAndSeed]) -> DataNode: ...
+@overload
+def median_blur(images: Form, /, **kwargs: Unpack[ExperimentalMedianBlurOptions]) -> Form: ...
+@overload
+def median_blur(images: Sample, /, **kwargs: Unpack[ExperimentalMedianBlurOptions]) -> Array: ...
+
+@overload
+def remap(
+    images: DataNode,
+    mapx: Input,
+    mapy: Input,
+    /,
+    *,
+    interp: DALIInterpType | None = DALIInterpType.INTERP_LINEAR,
+    pixel_origin: Literal["corner", "center"] | None = "corner",
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def remap(images: Form, mapx: Input, mapy: Input, /, **kwargs: Unpack[ExperimentalRemapOptions]) -> Form: ...
+@overload
+def remap(images: Sample | float, mapx: Sample | Numbers, mapy: Sample | Numbers, /, **kwargs: Unpack[ExperimentalRemapOptions]) -> Array: ...
+@overload
+def remap(images: Input, mapx: Input, mapy: Input, /, **kwargs: Unpack[ExperimentalRemapOptions]) -> DataNode: ...
 
 @overload
 def warp_perspective(
@@ -31,6 +88,8 @@ def warp_perspective(images: Form, matrices: Input | None = None, /, **kwargs: U
 @overload
 def warp_perspective(images: Sample, matrices: Sample | Numbers | None = None, /, **kwargs: Unpack[ExperimentalWarpPerspectiveOptions]) -> Array: ...
 
+inflate = dalilite.fn.decoders.inflate
+resize = dalilite.fn.resize
 decoders = dalilite.fn.decoders
 audio_resample = dalilite.fn.audio_resample
 debayer = dalilite.fn.debayer
