@@ -17,6 +17,7 @@ nav:
   - pipelines.md
   - readers.md
   - tables.md
+  - video.md
   - operators.md
   - training.md
   - serving.md

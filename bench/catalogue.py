@@ -16,6 +16,7 @@ from tests.helpers.archives import example, write_records, write_tar
 from tests.helpers.operator_cases import as_lz4
 from tests.helpers.recipes import annotate
 from tests.helpers.support import as_bytes, corners, encode, noise, picture
+from tests.helpers.videos import VP9, encoded, numbered
 
 
 class Input(NamedTuple):
@@ -53,6 +54,12 @@ def _written(
     return write
 
 
+@functools.cache
+def _webm() -> np.ndarray:
+    """VP9, which DALI decodes on the CPU too."""
+    return encoded(numbered(64, 240, 320), VP9, "webm")
+
+
 def _mask(image: np.ndarray) -> np.ndarray:
     y, x = np.indices(image.shape[:2], sparse=True)
     return (y * 5 // len(image) % 2 * (x * 7 // image.shape[1] % 3)).astype(np.uint8)
@@ -82,6 +89,7 @@ INPUTS: dict[str, Callable[[], Input]] = {
     "float": lambda: _images(16, 331, 467, 3, "float32"),
     "grey": lambda: _images(16, 414, 302, 1),
     "four": lambda: _images(8, 263, 349, 4, "float32"),
+    "clips.webm": lambda: Input("", [[_webm()] * 4]),
     "photo": lambda: _images(1, 3024, 4032, 3),
     "volume": lambda: _noise("DHWC", 2, (67, 93, 81, 1), "float32"),
     "frames": lambda: _noise("FHWC", 8, (8, 97, 131, 3), "uint8"),
@@ -198,6 +206,8 @@ CASES: dict[str, Case] = {
     "decoders.inflate": Case("tiny.lz4 medium.lz4", lambda op, _, x, shape: op(x, shape=shape)),
     "decoders.mask": plain("tiny.png medium.png photo.png"),
     "decoders.numpy": plain("tiny.npy float.npy"),
+    "decoders.video": plain("clips.webm", sequence_length=8, stride=2),
+    "decoders.video_random_clip": plain("clips.webm", sequence_length=8, stride=2),
     "decoders.text": plain("captions"),
     "dl_tensor_python_function": plain("tiny medium", function=lambda x: x),
     "dump_image": plain("tiny"),
@@ -343,6 +353,7 @@ def write_files(folder: Path) -> None:
     (folder / "video/0").mkdir(parents=True)
     for number in range(64):
         (folder / f"video/0/{number:03}.jpg").write_bytes(encode(image[:99, :131]))
+    (folder / "all.webm").write_bytes(_webm())
     entries = ({"audio_filepath": f"{name}.flac", "text": "a b"} for name in names)
     (folder / "nemo.json").write_text("\n".join(map(json.dumps, entries)))
     annotate(folder / "class", folder / "coco.json")
@@ -381,5 +392,8 @@ CASES |= {
             features={"image": dali.tfrecord.FixedLenFeature((), dali.tfrecord.string, "")},
         )["image"],
     ),
+    "readers.video": source(filenames=["all.webm"], sequence_length=8),
+    "readers.video_resize": source(filenames=["all.webm"], sequence_length=8, size=[99, 131]),
+    "experimental.readers.video": source(filenames=["all.webm"], sequence_length=8),
     "readers.webdataset": source(paths=["all.tar"], ext=["jpg"]),
 }

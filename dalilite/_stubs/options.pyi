@@ -309,6 +309,26 @@ class DecodersMaskOptions(CommonOptionsAndSeed, total=False):
 class DecodersNumpyOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
 
+class DecodersVideoOptions(CommonOptionsAndSeed, total=False):
+    frames: Ints | PerSample | None
+    start_frame: Int | PerSample | None
+    end_frame: Int | PerSample | None
+    sequence_length: Int | PerSample | None
+    stride: Int | PerSample | None
+    pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None
+    fill_value: Ints | None
+    affine: object
+    build_index: object
+
+class DecodersVideoRandomClipOptions(CommonOptions, total=False):
+    sequence_length: Int | PerSample
+    stride: Int | PerSample | None
+    pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None
+    seed: Int | None
+    fill_value: Ints | None
+    affine: object
+    build_index: object
+
 class DLTensorPythonFunctionOptions(CommonOptionsAndSeed, total=False):
     batch_processing: Bool | None
     function: Callable[..., Any]
@@ -353,6 +373,46 @@ class ExperimentalErodeOptions(CommonOptionsAndSeed, total=False):
 
 class ExperimentalMedianBlurOptions(CommonOptionsAndSeed, total=False):
     window_size: Ints | PerSample | None
+
+class ExperimentalReadersVideoOptions(CommonOptions, total=False):
+    uniform_sample: Bool | None
+    pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None
+    fill_value: Ints | None
+    file_list_format: Literal["timestamps", "frames"] | None
+    file_list_rounding: Literal["start_down_end_up", "start_up_end_down", "all_up", "all_down"] | None
+    file_list_include_end: Bool | None
+    filenames: Path | Sequence[Path] | None
+    file_root: Path | None
+    file_list: Path | None
+    labels: Ints | None
+    storage_options: Mapping[str, Any] | None
+    sequence_length: Int
+    stride: Int | None
+    step: Int | None
+    image_type: DALIImageType | None
+    enable_frame_num: Literal["none", "scalar", "sequence"] | Bool | None
+    enable_timestamps: Bool | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    tensor_init_bytes: object
 
 class ExperimentalRemapOptions(CommonOptionsAndSeed, total=False):
     interp: DALIInterpType | None
@@ -1019,6 +1079,110 @@ class ReadersTFRecordOptions(CommonOptions, total=False):
     skip_cached_images: object
     tensor_init_bytes: object
     use_o_direct: object
+
+class ReadersVideoOptions(CommonOptions, total=False):
+    filenames: Path | Sequence[Path] | None
+    file_root: Path | None
+    file_list: Path | None
+    labels: Ints | None
+    storage_options: Mapping[str, Any] | None
+    sequence_length: Int
+    stride: Int | None
+    step: Int | None
+    image_type: DALIImageType | None
+    enable_frame_num: Literal["none", "scalar", "sequence"] | Bool | None
+    enable_timestamps: Bool | None
+    pad_sequences: Bool | None
+    dtype: DataType | None
+    normalized: Bool | None
+    channels: Int | None
+    file_list_frame_num: Bool | None
+    file_list_include_preceding_frame: Bool | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    additional_decode_surfaces: object
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    skip_vfr_check: object
+    tensor_init_bytes: object
+
+class ReadersVideoResizeOptions(CommonOptions, total=False):
+    dtype: DataType | None
+    filenames: Path | Sequence[Path] | None
+    file_root: Path | None
+    file_list: Path | None
+    labels: Ints | None
+    storage_options: Mapping[str, Any] | None
+    sequence_length: Int
+    stride: Int | None
+    step: Int | None
+    image_type: DALIImageType | None
+    enable_frame_num: Literal["none", "scalar", "sequence"] | Bool | None
+    enable_timestamps: Bool | None
+    pad_sequences: Bool | None
+    normalized: Bool | None
+    channels: Int | None
+    file_list_frame_num: Bool | None
+    file_list_include_preceding_frame: Bool | None
+    size: Floats | PerSample | None
+    resize_x: Float | PerSample | None
+    resize_y: Float | PerSample | None
+    resize_z: Float | PerSample | None
+    resize_shorter: Float | PerSample | None
+    resize_longer: Float | PerSample | None
+    mode: Literal["default", "stretch", "not_larger", "not_smaller"] | None
+    max_size: Floats | None
+    roi_start: Floats | PerSample | None
+    roi_end: Floats | PerSample | None
+    roi_relative: Bool | None
+    subpixel_scale: Bool | None
+    interp_type: DALIInterpType | PerSample | None
+    min_filter: DALIInterpType | PerSample | None
+    mag_filter: DALIInterpType | PerSample | None
+    antialias: Bool | None
+    pillow_filter: Int | PerSample | None
+    torch_filter: Literal["nearest", 'nearest-exact', "bilinear", "bicubic", "lanczos"] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    additional_decode_surfaces: object
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    minibatch_size: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    skip_vfr_check: object
+    temp_buffer_hint: object
+    tensor_init_bytes: object
 
 class ReadersWebdatasetOptions(CommonOptions, total=False):
     paths: Path | Sequence[Path]

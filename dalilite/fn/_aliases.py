@@ -1,7 +1,7 @@
 """The older names that DALI 2.4 still accepts, and its operators that have no counterpart."""
 
 _DECODERS = "image", "image_crop", "image_random_crop", "image_slice"
-_READERS = "coco", "file", "nemo_asr", "numpy", "sequence", "tfrecord"
+_READERS = "coco", "file", "nemo_asr", "numpy", "sequence", "tfrecord", "video"
 _PROMOTED = "audio_resample", "debayer", "equalize", "filter", "peek_image_shape", "tensor_resize"
 
 OPERATORS = {
@@ -9,10 +9,12 @@ OPERATORS = {
     "coin_flip": "random.coin_flip",
     "experimental.inflate": "decoders.inflate",
     "experimental.resize": "resize",
+    "experimental.decoders.video": "decoders.video",
     "fast_resize_crop_mirror": "resize_crop_mirror",
     "normal_distribution": "random.normal",
     "transform_translation": "transforms.translation",
     "uniform": "random.uniform",
+    "video_reader_resize": "readers.video_resize",
     **{name.replace("image", "image_decoder"): f"decoders.{name}" for name in _DECODERS},
     **{f"experimental.decoders.{name}": f"decoders.{name}" for name in _DECODERS},
     **{f"{name}_reader": f"readers.{name}" for name in _READERS},
@@ -21,9 +23,7 @@ OPERATORS = {
 """Names within `fn`."""
 
 MISSING = {
-    "it reads no video": (
-        *("readers.video", "readers.video_resize", "video_reader", "video_reader_resize"),
-        *("decoders.video", "experimental.decoders.video", "experimental.readers.video"),
+    "use fn.readers.video, or feed the file to fn.decoders.video with a start_frame": (
         "experimental.inputs.video",
     ),
     "it reads no FITS, Caffe or MXNet files; fn.readers.dataset takes any indexable object": (

@@ -6,6 +6,7 @@ from dalilite.operators.decoders.inflate import inflate
 from dalilite.operators.decoders.mask import mask
 from dalilite.operators.decoders.numpy import numpy
 from dalilite.operators.decoders.text import text
+from dalilite.operators.decoders.video.decoder import video, video_random_clip
 
 __all__ = [
     "audio",
@@ -17,4 +18,6 @@ __all__ = [
     "mask",
     "numpy",
     "text",
+    "video",
+    "video_random_clip",
 ]

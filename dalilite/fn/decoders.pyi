@@ -8,7 +8,7 @@ from typing import Literal, Unpack, overload
 from dalilite._stubs.aliases import Array, Bool, CommonOptions, CommonOptionsAndSeed, DataType, Float, Floats, Form, Input, Int, Ints, Numbers, PerSample, Sample
 from dalilite.data_node import DataNode
 from dalilite.types import DALIDataType, DALIImageType
-from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersInflateOptions, DecodersMaskOptions, DecodersNumpyOptions
+from dalilite._stubs.options import DecodersAudioOptions, DecodersImageOptions, DecodersImageCropOptions, DecodersImageRandomCropOptions, DecodersImageSliceOptions, DecodersInflateOptions, DecodersMaskOptions, DecodersNumpyOptions, DecodersVideoOptions, DecodersVideoRandomClipOptions
 
 @overload
 def audio(
@@ -237,3 +237,43 @@ def text(encoded: DataNode | Numbers, /, **kwargs: Unpack[CommonOptionsAndSeed])
 def text(encoded: Form, /, **kwargs: Unpack[CommonOptionsAndSeed]) -> list[str]: ...
 @overload
 def text(encoded: Sample, /, **kwargs: Unpack[CommonOptionsAndSeed]) -> str: ...
+
+@overload
+def video(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    frames: Ints | PerSample | None = None,
+    start_frame: Int | PerSample | None = None,
+    end_frame: Int | PerSample | None = None,
+    sequence_length: Int | PerSample | None = None,
+    stride: Int | PerSample | None = None,
+    pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None = "constant",
+    fill_value: Ints | None = (0,),
+    affine: object = ...,
+    build_index: object = ...,
+    **kwargs: Unpack[CommonOptionsAndSeed],
+) -> DataNode: ...
+@overload
+def video(encoded: Form, /, **kwargs: Unpack[DecodersVideoOptions]) -> Form: ...
+@overload
+def video(encoded: Sample, /, **kwargs: Unpack[DecodersVideoOptions]) -> Array: ...
+
+@overload
+def video_random_clip(
+    encoded: DataNode | Numbers,
+    /,
+    *,
+    sequence_length: Int | PerSample,
+    stride: Int | PerSample | None = 1,
+    pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None = "none",
+    seed: Int | None = -1,
+    fill_value: Ints | None = (0,),
+    affine: object = ...,
+    build_index: object = ...,
+    **kwargs: Unpack[CommonOptions],
+) -> DataNode: ...
+@overload
+def video_random_clip(encoded: Form, /, **kwargs: Unpack[DecodersVideoRandomClipOptions]) -> Form: ...
+@overload
+def video_random_clip(encoded: Sample, /, **kwargs: Unpack[DecodersVideoRandomClipOptions]) -> Array: ...

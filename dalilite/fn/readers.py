@@ -10,6 +10,7 @@ from dalilite.operators.readers.numpy import numpy
 from dalilite.operators.readers.sequence import sequence
 from dalilite.operators.readers.table import table
 from dalilite.operators.readers.tfrecord import tfrecord
+from dalilite.operators.readers.video import video, video_resize
 from dalilite.operators.readers.webdataset import webdataset
 
 __all__ = [
@@ -23,5 +24,7 @@ __all__ = [
     "sequence",
     "table",
     "tfrecord",
+    "video",
+    "video_resize",
     "webdataset",
 ]

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from dalilite._stubs.aliases import Path
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersMixOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersWebdatasetOptions
+from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersMixOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersVideoOptions, ReadersVideoResizeOptions, ReadersWebdatasetOptions
 
 class COCO(OperatorClass):
     """The class for `fn.readers.coco`, which describes the options."""
@@ -60,6 +60,16 @@ class TFRecord(OperatorClass):
     """The class for `fn.readers.tfrecord`, which describes the options."""
     def __init__(self, path: Any = ..., index_path: Any = ..., features: Any = ..., /, **kwargs: Unpack[ReadersTFRecordOptions]) -> None: ...
     def __call__(self, **kwargs: Unpack[ReadersTFRecordOptions]) -> dict[str, DataNode]: ...
+
+class Video(OperatorClass):
+    """The class for `fn.readers.video`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersVideoOptions]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ReadersVideoOptions]) -> Any: ...
+
+class VideoResize(OperatorClass):
+    """The class for `fn.readers.video_resize`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersVideoResizeOptions]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ReadersVideoResizeOptions]) -> Any: ...
 
 class Webdataset(OperatorClass):
     """The class for `fn.readers.webdataset`, which describes the options."""

@@ -35,6 +35,8 @@ def audio(
 ) -> list[DataNode]:
     """Decode WAV, FLAC, Ogg, MP3 or any other format that libsndfile reads.
 
+    With the extra ``dalilite[video]``, also M4A, AAC and the sound of a video.
+
     If the waveform is only sliced along time, or asked for its shape, then only that part of a WAV
     or FLAC file is decoded, and only that part of a local file is read. A cut-off file is an error
     whichever part is taken; other damage only where it is decoded.

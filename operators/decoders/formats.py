@@ -46,5 +46,13 @@ AUDIO_FORMATS = {
 }
 """By libsndfile's name for each."""
 
+FFMPEG_AUDIO_FORMATS = {"M4A": (".m4a", ".m4b"), "AAC": (".aac",)}
+"""These take the extra for video."""
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".flv"),
+    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".m2v", ".vob", ".wmv", ".asf", ".ogv", ".ivf"),
+    *(".mxf", ".nut", ".dv", ".h264", ".264", ".h265", ".265", ".hevc", ".obu", ".y4m"),
+)
 IMAGE_SUFFIXES = tuple(chain.from_iterable(IMAGE_FORMATS.values()))
-AUDIO_SUFFIXES = tuple(chain.from_iterable(AUDIO_FORMATS.values()))
+AUDIO_SUFFIXES = tuple(chain(*AUDIO_FORMATS.values(), *FFMPEG_AUDIO_FORMATS.values()))

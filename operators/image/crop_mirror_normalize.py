@@ -22,7 +22,7 @@ from ..tensor.kernels.affine import MAX_CHANNELS, AffineVariant, affine
 from ..tensor.windows import Box, Fill, Windowed, fill_values, filling, narrowed
 from .crop import Cropping
 from .flip import flips_along
-from .layouts import IMAGES, VOLUMES_FIRST
+from .layouts import IMAGES, SEQUENCES, VOLUMES_FIRST
 from .resample_plan import Normalization, Resampling
 
 
@@ -199,7 +199,8 @@ def _set_up(
 
     images, box = narrowed(row, images, box, policy)
     is_image = layout == "HWC" and output_layout in IMAGES
-    can_fuse = not box.axes and is_image and has_few_channels
+    is_clip = isinstance(images, Resampling) and images.goes_by_frame and output_layout in SEQUENCES
+    can_fuse = not box.axes and (is_image or is_clip) and has_few_channels
     if can_fuse and isinstance(images, Resampling) and not (images.as_pillow and pad_output):
         assert means.storage.inline and factors.storage.inline  # noqa: PT018
         images = images.cropped(row, box, flips_along(row, layout, {"W": mirrored}))

@@ -9,12 +9,13 @@ from dalilite._engine.batches.enums import INTERP_LINEAR, DALIDataType, DALIInte
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.rows.builder import Failure, RowBuilder
 from dalilite._engine.rows.options import number
-from dalilite._engine.rows.values import Cells, Slot
+from dalilite._engine.rows.values import Cells, Job, Slot
 from dalilite._engine.stages.arguments import exclusive, first_given, same_or_float
 from dalilite._jit import Record, inlined
 from dalilite._jit.batch_helpers import Flags, Ints, Reals
 from dalilite._jit.row_steps import Out, row_step
 
+from ..tensor.frame_stream import FrameStream, frame_of
 from ..tensor.windows import Box, Windowed
 from . import pillow_kernel
 from .filters import AXIS, FILTER_COUNT, TABLES, width_of
@@ -197,7 +198,7 @@ def _fill_job(
     first_spatial: int,
     narrows: bool,
     padded_channels: int,
-    is_planar: bool,
+    frames_in_plane: int,
     as_pillow: bool,
     axes: Out[_Axes],
     source_anchor: Out[Ints],
@@ -205,7 +206,10 @@ def _fill_job(
     job: Out[Annotated[Record, resample.fields, 0]],
     scratch: Out[Ints],
 ) -> int:
-    """Describe an output of `shape`; and with `narrows`, the window of the source that it needs."""
+    """Describe an output of `shape`; and with `narrows`, the window of the source that it needs.
+
+    `frames_in_plane` is how many images of one channel lie together, or 0 if channels interleave.
+    """
     spatial_count = len(source_anchor)
     job.frames = job.channels = 1
     is_empty = False
@@ -216,7 +220,7 @@ def _fill_job(
         elif axis >= first_spatial + spatial_count:
             job.channels *= shape[axis]
     job.padded = max(padded_channels, job.channels)
-    job.plane = axes[1].size * axes[2].size if is_planar else 0
+    job.plane = frames_in_plane * axes[1].size * axes[2].size
     for at in range(spatial_count if narrows and not is_empty else 0):
         axis = axes[3 - spatial_count + at]
         _hold_only_reach(axis)
@@ -302,36 +306,56 @@ class Resampling(Windowed):
         self.write(row, output, None)
         return output
 
+    @property
+    def goes_by_frame(self) -> bool:
+        """Whether each frame is resampled as its source makes it, while it is in the cache."""
+        return isinstance(self._source, FrameStream)
+
     def write(self, row: RowBuilder, output: Slot, normalization: Normalization | None) -> None:
-        """Write the result. With `normalization`, HWC images may change type, and become CHW."""
+        """Write the result.
+
+        With `normalization`, HWC images may change type and become CHW. So may a sequence that
+        `goes_by_frame`, which may become FCHW or CFHW.
+        """
         source, spatial = self._source, self._spatial
         kernel = pillow_kernel.resample_as_pillow if self.as_pillow else resample
         job = row.job(kernel, **(normalization._asdict() if normalization else {}))
         padded_channels = output.extents[output.layout.index("C")] if normalization else 0
-        is_planar = normalization is not None and output.layout == "CHW"
+        is_planar = normalization is not None and not output.layout.endswith("C")
+        frames_in_plane = self.shape[0] if is_planar and output.layout == "CFHW" else int(is_planar)
         narrows = isinstance(source, Windowed) and self.window_axes <= source.window_axes
         needed = Box.along(row, source, dict.fromkeys(self.window_axes))
         axes, scratch = row.copy_of(self._axes), row.cells()
         row.step(
             _fill_job,
-            *(self.shape, spatial.start, narrows, padded_channels, is_planar, self.as_pillow),
+            *(self.shape, spatial.start, narrows, padded_channels, frames_in_plane, self.as_pillow),
             *(axes, needed.anchor[spatial], needed.shape[spatial], job, scratch),
         )
         if isinstance(source, Windowed) and narrows:
             # The producer's work is its own, and is not named after the operators that follow.
             with row.on_behalf_of(source.origin):
                 source = source.cropped(row, needed)
-        pixels = row.computed(source)
         if output.dtype == np.float32:
             row.assign(job.field("batch_total"), row.batch_total(output))
         variant = ResampleVariant(source.dtype, self.dtype, output.dtype, normalization is not None)
-        row.add_cost(row.size(pixels), 0.25)
-        with row.on_behalf_of(self.origin):
-            row.run(
-                job,
-                variant,
-                reads={"source": pixels, "axes": axes},
-                writes={"target": output},
-                scratch=scratch,
-                nanoseconds=0.25,
-            )
+
+        def run(job: Job, pixels: Slot, target: Slot) -> None:
+            row.add_cost(row.size(pixels), 0.25)
+            with row.on_behalf_of(self.origin):
+                row.run(
+                    job,
+                    variant,
+                    reads={"source": pixels, "axes": axes},
+                    writes={"target": target},
+                    scratch=scratch,
+                    nanoseconds=0.25,
+                )
+
+        if not isinstance(source, FrameStream):
+            run(job, row.computed(source), output)
+            return
+        with source.each_frame(row, output) as (place, frame):
+            frame_job = row.job(kernel)
+            row.assign(frame_job.as_bytes(), job.as_bytes())
+            row.assign(frame_job.field("frames"), row.constant(1))
+            run(frame_job, frame, frame_of(row, output, place))

@@ -17,7 +17,15 @@ from dalilite._engine.stages.sample_cache import Unread
 from .io.archives import Archives
 from .io.file_list import HINTS, FileList, PathName, file_lister
 from .io.inputs import Input
-from .io.listing import AUDIO_FILTERS, IMAGE_FILTERS, Listing, Tree, in_folder, matcher
+from .io.listing import (
+    AUDIO_FILTERS,
+    IMAGE_FILTERS,
+    VIDEO_FILTERS,
+    Listing,
+    Tree,
+    in_folder,
+    matcher,
+)
 from .io.reading import read_files, whole_files
 from .io.storage import Options, Storage
 from .io.urls import URL
@@ -51,7 +59,8 @@ def file(
             training pipeline. A folder may lack some, but one of another name is an error. With
             `file_list` or `files`, they name the labels that are given.
         file_filters: Patterns such as ``"*.jpg"`` for searching `file_root`. The default is the
-            suffixes of every format of images and audio that is decoded.
+            suffixes of every format of images and audio that is decoded; or those of videos, if
+            the files go straight to a video decoder.
         dir_filters: Patterns for the class folders. With these, loose files are left out.
         case_sensitive_filter: Whether the patterns tell upper from lower case.
         storage_options: For URLs such as ``s3://bucket/train``, fsspec's options.
@@ -60,8 +69,16 @@ def file(
         Each file's uint8 bytes, and its int32 label of shape ``(1,)``.
     """
 
+    def filters() -> Sequence[str]:
+        if file_filters is not None:
+            return file_filters
+        return VIDEO_FILTERS if reading.feeds_videos else IMAGE_FILTERS + AUDIO_FILTERS
+
+    def in_input(data: Input) -> Dataset:
+        return data.listed(matcher(filters(), case_sensitive_filter), sampling)
+
     def search(tree: Tree) -> Listing:
-        listing = Listing.of(in_folder(tree, file_filters, dir_filters, case_sensitive_filter))
+        listing = Listing.of(in_folder(tree, filters(), dir_filters, case_sensitive_filter))
         if classes is not None and tree.class_names is None:
             raise ValueError(f"classes needs class folders, and {file_root} has only files")
         return listing
@@ -70,11 +87,11 @@ def file(
         file_root, file_list, files, labels, storage_options, search
     )
     if isinstance(file_root, Input) and file_list is None and files is None and dir_filters is None:
-        wanted = matcher(file_filters or IMAGE_FILTERS + AUDIO_FILTERS, case_sensitive_filter)
-        listed = functools.partial(file_root.listed, wanted, sampling)
+        listed = functools.partial(in_input, file_root)
     if classes is not None:
         listed = functools.partial(_with_classes, listed, list(map(composed, classes)))
-    return Node(_set_up, num_outputs=2, reader=(listed, sampling), label_output=1).outputs()
+    reading = Node(_set_up, num_outputs=2, reader=(listed, sampling), label_output=1)
+    return reading.outputs()
 
 
 def _with_classes(listed: Callable[[], Dataset], classes: list[str]) -> Dataset:

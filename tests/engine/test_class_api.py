@@ -84,7 +84,11 @@ def test_an_option_given_twice_is_refused():
 
 @pytest.mark.parametrize(
     "name",
-    [lambda: fn.readers.video(), lambda: ops.CaffeReader(path=""), lambda: ops.readers.MXNet()],
+    [
+        lambda: fn.experimental.inputs.video(),
+        lambda: ops.CaffeReader(path=""),
+        lambda: ops.readers.MXNet(),
+    ],
 )
 def test_what_is_missing_says_so(name):
     with pytest.raises(NotImplementedError, match="dalilite has no"):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from tests.helpers.commands import clips, command, photos
 from tests.helpers.support import picture
+from tests.helpers.videos import encoded, numbered
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r'^```(python|sh)(?: title="(.+)")?\n((?:.*\n)*?)```', re.MULTILINE)
@@ -39,6 +40,9 @@ def run_page(page):
         for path in photos(Path("data", part)).rglob("*.jpg"):
             Image.fromarray(picture(240, 260)).save(path)
     clips(Path("data/speech"))
+    if page.endswith("video.md"):
+        Path("data/videos/walking").mkdir(parents=True)
+        encoded(numbered(80)).tofile("data/videos/walking/1.mp4")
     for language, title, text in _blocks(page):
         if title:
             Path(title).write_text(text)

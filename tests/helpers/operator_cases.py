@@ -18,6 +18,7 @@ import soundfile
 from dalilite import tfrecord, types
 from tests.helpers.archives import example, write_records, write_tar
 from tests.helpers.support import as_bytes, encode, noise
+from tests.helpers.videos import LOSSLESS, encoded
 
 
 def _in_order(shape, dtype):
@@ -123,6 +124,11 @@ def as_sound(sample, format="WAV"):
     return as_bytes(stream.getvalue())
 
 
+def as_video(sample):
+    is_clip = sample.dtype == np.uint8 and sample.shape[3:] == (3,) and sample.size > 0
+    return encoded(sample, LOSSLESS, "matroska") if is_clip else as_bytes(sample.tobytes())
+
+
 def as_npy(sample):
     np.save(stream := io.BytesIO(), sample)
     return as_bytes(stream.getvalue())
@@ -148,6 +154,10 @@ def _path_of(sample):
 
 def _plain_files(samples, folder):
     return {"files": _each(samples, "bin", np.ndarray.tobytes)}
+
+
+def _videos(samples, _):
+    return {"filenames": _each(samples, "mkv", as_video)}
 
 
 def _arrays(samples, folder):
@@ -254,6 +264,8 @@ CASES = {
         decoder(WHOLES, as_lz4, shape=[4, 40], chunk_offsets=[0]),
     ],
     "decoders.mask": [decoder(GREY, as_png), decoder(GREY, as_jpeg, dtype=types.INT32)],
+    "decoders.video": [decoder(FRAMES, as_video), decoder(FRAMES, as_video, frames=[4, 0])],
+    "decoders.video_random_clip": [decoder(FRAMES, as_video, sequence_length=2)],
     "decoders.text": [on(Kind((37,), "uint8", make=_few_values))],
     "decoders.numpy": [decoder(MAPS, as_npy)],
     "dl_tensor_python_function": [on(IMAGES, function=_same)],
@@ -358,6 +370,9 @@ CASES = {
     "readers.sequence": [reader(IMAGES, _frames, sequence_length=2)],
     "readers.table": [reader(NUMBERS, _table)],
     "readers.tfrecord": [reader(NUMBERS, _records, features=_FEATURES)],
+    "readers.video": [reader(FRAMES, _videos, sequence_length=1)],
+    "readers.video_resize": [reader(FRAMES, _videos, sequence_length=1, size=[4, 9])],
+    "experimental.readers.video": [reader(FRAMES, _videos, sequence_length=1)],
     "readers.webdataset": [reader(NUMBERS, _tar, ext=["bin"])],
     **{f"reductions.{name}": [on(MAPS, axes=[0, 1])] for name in _REDUCTIONS},
     "reductions.std_dev": [on(MAPS, np.array(3, np.float32), axes=[1])],

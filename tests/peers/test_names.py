@@ -33,7 +33,11 @@ def test_each_operator_has_a_class_with_all_its_options(name):
 # DALI's Python classes override their schemas' defaults for these; tests/engine has their tests.
 OVERRIDDEN = {"batch_processing"}
 # Without this option, DALI's kernel does not take its schema's default; see test_random.py.
-IGNORED_BY_DALI = {"noise__Shot": {"factor"}}
+# Nor does its video reader ever include the end; see test_video.py.
+IGNORED_BY_DALI = {
+    "noise__Shot": {"factor"},
+    "experimental__readers__Video": {"file_list_include_end"},
+}
 
 
 @pytest.mark.parametrize("name", SCHEMAS)

@@ -42,6 +42,7 @@ DOMAINS = {
 # Besides NumPy, each library is for the packages that are named here alone.
 LIBRARIES = {
     "cloudpickle": ["_engine.pool", "_engine.declaring", "pickling", "pipeline"],
+    "av": ["operators.decoders.ffmpeg"],
     "fsspec": ["operators.readers"],
     "imagecodecs": ["operators.decoders"],
     "isal": ["operators.decoders"],

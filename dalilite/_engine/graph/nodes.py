@@ -75,6 +75,7 @@ class Node:
         caches: Whether the stage can use the pipeline's cache.
         to_pixels: For a picture of its output, how values in HWC order become ordinary pixels.
         label_output: For a reader of class labels, which of its outputs has them.
+        feeds_videos: Whether its output is decoded as videos, which a reader then searches for.
         calls_user_code: Whether it calls a function of the user's, which no digest describes.
         mixes: Whether a row of its output holds data of other rows.
         is_auxiliary: Whether it only prepares inputs for another stage of the same operator. Saved
@@ -99,6 +100,7 @@ class Node:
     caches: bool = False
     to_pixels: Callable[[Array], Array] | None = None
     label_output: int | None = None
+    feeds_videos: bool = False
     calls_user_code: bool = False
     mixes: bool = False
     is_auxiliary: bool = False

@@ -611,11 +611,14 @@ class RowBuilder:
         return self.guarded(self.equals(number, value))
 
     @contextmanager
-    def repeated(self, count: Cells, outputs: Sequence[Slot]) -> Iterator[Cells]:
+    def repeated(
+        self, count: Cells, outputs: Sequence[Slot], *, is_sequential: bool = False
+    ) -> Iterator[Cells]:
         """Emit a loop over the block, which gets the index: int64, from 0 to below `count`.
 
         The block may write only its own cells and samples, which start afresh in each iteration,
-        and its own part of `outputs`. Several threads may share the iterations. Loops do not nest.
+        and its own part of `outputs`. Several threads may share the iterations, unless the loop
+        `is_sequential`. Loops do not nest.
         """
         assert self._loop is None
         for output in outputs:
@@ -634,7 +637,7 @@ class RowBuilder:
                 self._loop = None
                 self._close_loop(bounds, first_instruction, first_cell)
         # What lies in a copy of the frame would be lost.
-        if all(output.storage.inline is None for output in outputs):
+        if not is_sequential and all(output.storage.inline is None for output in outputs):
             opening = self.late[first_instruction]
             self.late[first_instruction] = opening._replace(picoseconds=loop.picoseconds)
 

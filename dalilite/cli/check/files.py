@@ -7,7 +7,7 @@ import numpy as np
 
 from dalilite import fn
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite.cli.check.survey import Report, Survey, has_audio_names
+from dalilite.cli.check.survey import Report, Survey, checked_filters, media_by_names
 from dalilite.operators.readers.io.inputs import Input
 from dalilite.operators.readers.io.members import NO_LABEL
 
@@ -24,9 +24,11 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
 
 def report_on_files(data: Input, threads: int | None) -> Report:
     """Decode every file."""
-    survey = Survey(lambda: fn.readers.file(file_root=data)[0], threads)
+    survey = Survey(
+        lambda: fn.readers.file(file_root=data, file_filters=checked_filters())[0], threads
+    )
     dataset = survey.dataset
-    statistics = survey.run(has_audio_names(dataset))
+    statistics = survey.run(media_by_names(dataset))
     is_flat_folder = os.path.isdir(data) and not data.shards and dataset.classes is None
     return {
         "files": len(dataset),

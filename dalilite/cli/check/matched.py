@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.sampling.options import Sampling
-from dalilite.cli.check.survey import Report, Survey, has_audio_names, other_sizes
+from dalilite.cli.check.survey import Report, Survey, media_by_names, other_sizes
 from dalilite.operators.readers.io.matching import Matched
 from dalilite.operators.readers.io.storage import Storage
 from dalilite.operators.readers.matched import reader_of
@@ -23,7 +23,7 @@ def report_on_matched(patterns: Mapping[str, str], threads: int | None) -> Repor
     unreadable = []
     duplicates = []
     for name, files, survey in zip(patterns, matched.members, surveys, strict=True):
-        columns[name] = survey.run(has_audio_names(files))
+        columns[name] = survey.run(media_by_names(files))
         unreadable += survey.unreadable(files.name)
         # Masks are often equal by right, such as empty ones, so only the first files are compared.
         duplicates += survey.duplicates(files.name) if survey is surveys[0] else []

@@ -17,7 +17,7 @@ def _listed(counts: Mapping[Any, Any]) -> str:
 
 
 def _statistics(report: Report) -> Iterator[str]:
-    for kind in filter(report.__contains__, ("images", "audio")):
+    for kind in filter(report.__contains__, ("images", "audio", "videos")):
         (_, count), *facts = report[kind].items()
         yield f"{kind.capitalize()}: {count:,}"
         for name, value in facts:

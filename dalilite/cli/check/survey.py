@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import importlib.util
 import io
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,52 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.sampling.dataset import Dataset
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.console import progress
-from dalilite.operators.readers.io.listing import AUDIO_FILTERS, matcher
+from dalilite.operators.decoders.video.examining import examined
+from dalilite.operators.readers.io.listing import (
+    AUDIO_FILTERS,
+    IMAGE_FILTERS,
+    VIDEO_FILTERS,
+    matcher,
+)
 
 Report = dict[str, Any]
 _Measure = Callable[[DataNode], list[DataNode]]
 _DIGEST_BYTES = 16
 _SIGNATURES = {b"\x89PNG": "PNG", b"fLaC": "FLAC", b"II*\0": "TIFF", b"MM\0*": "TIFF"}
+_has_audio_suffix = matcher(AUDIO_FILTERS, False)
+_has_video_suffix = matcher(VIDEO_FILTERS, False)
+
+
+class Medium(IntEnum):
+    """What a file is decoded as."""
+
+    IMAGE = 0
+    AUDIO = 1
+    VIDEO = 2
+
+
+def can_check_videos() -> bool:
+    """Whether the extra for them is installed. Without it, they are passed over."""
+    return importlib.util.find_spec("av") is not None
+
+
+def checked_filters() -> tuple[str, ...]:
+    """The files to check."""
+    videos = VIDEO_FILTERS if can_check_videos() else ()
+    return IMAGE_FILTERS + AUDIO_FILTERS + videos
+
+
+def medium_by_suffix(name: bytes) -> Medium:
+    """Any name that is not one of audio or video is taken for an image's."""
+    if _has_audio_suffix(name):
+        return Medium.AUDIO
+    return Medium.VIDEO if _has_video_suffix(name) else Medium.IMAGE
+
+
+def media_by_names(dataset: Dataset) -> Array:
+    """Each sample's `Medium`."""
+    names = map(os.fsencode, map(dataset.name, range(len(dataset))))
+    return np.fromiter(map(medium_by_suffix, names), np.int8)
 
 
 def format_name(content: Array) -> str:
@@ -33,6 +75,8 @@ def format_name(content: Array) -> str:
         return Image.open(io.BytesIO(content.data)).format or ""
     with contextlib.suppress(soundfile.SoundFileError):
         return soundfile.info(io.BytesIO(content.data)).format
+    if content[4:11].tobytes() == b"ftypM4A":
+        return "M4A"
     return _SIGNATURES.get(content[:4].tobytes(), "other")
 
 
@@ -42,17 +86,23 @@ def _facts(content: Array) -> tuple[Array, Array]:
     return np.frombuffer(digest, np.uint8), np.frombuffer(format_name(content).encode(), np.uint8)
 
 
+def _with_facts(files: DataNode, measures: list[DataNode]) -> list[DataNode]:
+    """The measures are recorded first, so that `_facts` sees only files that can be decoded."""
+    return [*fn.python_function(files, function=_facts, num_outputs=2), *measures]
+
+
 def _images(files: DataNode) -> list[DataNode]:
     images = fn.decoders.image(files)
     mean = fn.reductions.mean(images, axes=[0, 1], keep_dims=True)
     sizes = fn.peek_image_shape(files, image_type=types.ANY_DATA)
-    return [sizes, mean, fn.reductions.variance(images, mean, axes=[0, 1])]
+    return _with_facts(files, [sizes, mean, fn.reductions.variance(images, mean, axes=[0, 1])])
 
 
 def _clips(files: DataNode) -> list[DataNode]:
     audio, rate = fn.decoders.audio(files)
     mean = fn.reductions.mean(audio, axes=[0], keep_dims=True)
-    return [audio.shape(), mean, fn.reductions.variance(audio, mean, axes=[0]), rate]
+    variance = fn.reductions.variance(audio, mean, axes=[0])
+    return _with_facts(files, [audio.shape(), mean, variance, rate])
 
 
 class _Statistics:
@@ -88,19 +138,42 @@ class _Statistics:
     def report(self, axes: list[str]) -> Report:
         sizes = np.concatenate(self.sizes)
         mean, mean_square = self.sums[1:] / np.maximum(self.sums[0], 1)
-        spreads = np.percentile(sizes, [0, 50, 100], axis=0).T.tolist()
         return {
             "count": len(sizes),
             "formats": dict(self.formats.most_common()),
             "channels": dict(self.channels.most_common()),
             **({"sample_rates": dict(self.rates.most_common())} if self.rates else {}),
-            **{
-                axis: dict(zip(["min", "median", "max"], one, strict=True))
-                for axis, one in zip(axes, spreads, strict=True)
-            },
+            **_spreads(axes, sizes),
             "mean": mean.tolist(),
             "std": np.sqrt(np.maximum(mean_square - mean**2, 0)).tolist(),
         }
+
+
+class _VideoStatistics:
+    """What is known so far of the videos."""
+
+    def __init__(self) -> None:
+        self.codecs = Counter[str]()
+        self.sizes: list[Array] = []
+
+    def add(self, batch: Computed) -> None:
+        _digests, codecs, sizes = batch.outputs
+        self.codecs.update(codecs.at(row).tobytes().decode() for row in range(len(codecs)))
+        self.sizes.append(sizes.as_array().copy())
+
+    def report(self) -> Report:
+        sizes = np.concatenate(self.sizes)
+        spreads = _spreads(["frames", "seconds", "height", "width"], sizes)
+        return {"count": len(sizes), "codecs": dict(self.codecs.most_common()), **spreads}
+
+
+def _spreads(axes: list[str], sizes: Array) -> Report:
+    """The least, the median and the most of each column."""
+    spreads = np.percentile(sizes, [0, 50, 100], axis=0).T.tolist()
+    return {
+        axis: dict(zip(["min", "median", "max"], one, strict=True))
+        for axis, one in zip(axes, spreads, strict=True)
+    }
 
 
 def _chosen_parts(batches: Batches, chosen: Array) -> Iterator[SetUp[Computed]]:
@@ -110,13 +183,6 @@ def _chosen_parts(batches: Batches, chosen: Array) -> Iterator[SetUp[Computed]]:
         members = np.flatnonzero(chosen[start : start + batches.size])
         if len(members):
             yield batches.compute(number, only=members)
-
-
-def has_audio_names(dataset: Dataset) -> Array:
-    """Whether each sample's name has the suffix of an audio file."""
-    has_audio_suffix = matcher(AUDIO_FILTERS, False)
-    names = map(os.fsencode, map(dataset.name, range(len(dataset))))
-    return np.fromiter((bool(has_audio_suffix(name)) for name in names), np.bool_)
 
 
 class Survey:
@@ -142,41 +208,44 @@ class Survey:
     def _measuring(self, measure: _Measure) -> Batches:
         @pipeline_def(batch_size=16, num_threads=self._threads, on_error="skip")
         def pipeline() -> list[DataNode]:
-            files = self._read()
-            measures = measure(
-                files
-            )  # First, so that `_facts` sees only files that can be decoded.
-            return [*fn.python_function(files, function=_facts, num_outputs=2), *measures]
+            return measure(self._read())
 
         return Batches(pipeline())
 
-    def run(self, is_audio: Array) -> Report:
-        """Decode all, and report on the images and on the audio, as far as there are any."""
+    def run(self, media: Array) -> Report:
+        """Decode each as its `Medium`, and report on the kinds that there are."""
+        is_image, is_audio, is_video = (media == medium for medium in Medium)
+        images, clips, videos = _Statistics(), _Statistics(), _VideoStatistics()
         with progress(len(self.dataset)) as advance:
-            images = self._measured(self._images, ~is_audio, advance)
-            clips = _Statistics()
+            self._measure(self._images, is_image, images.add, advance)
             if is_audio.any():
-                clips = self._measured(self._measuring(_clips), is_audio, advance)
+                self._measure(self._measuring(_clips), is_audio, clips.add, advance)
+            if is_video.any():
+                self._measure(self._measuring(examined), is_video, videos.add, advance)
         report = {}
         if images.sizes:
-            self.image_sizes[self._is_read & ~is_audio] = np.concatenate(images.sizes)
+            self.image_sizes[self._is_read & is_image] = np.concatenate(images.sizes)
             report["images"] = images.report(["height", "width"])
         if clips.sizes:
             report["audio"] = clips.report(["seconds"])
+        if videos.sizes:
+            report["videos"] = videos.report()
         return report
 
-    def _measured(
-        self, batches: Batches, chosen: Array, advance: Callable[[int], None]
-    ) -> _Statistics:
-        statistics = _Statistics()
+    def _measure(
+        self,
+        batches: Batches,
+        chosen: Array,
+        add: Callable[[Computed], None],
+        advance: Callable[[int], None],
+    ) -> None:
         for batch in batches.run(_chosen_parts(batches, chosen)):
             self._errors |= {batch.indices[member]: error for member, error in batch.errors.items()}
             if indices := [batch.indices[member] for member in batch.members]:
-                statistics.add(batch)
-                self._digests[indices] = batch.outputs[0].as_array()
+                add(batch)
+                self._digests[indices] = batch.outputs[0].as_array()[:, :_DIGEST_BYTES]
                 self._is_read[indices] = True
             advance(len(batch.members) + len(batch.errors))
-        return statistics
 
     def unreadable(self, name: Callable[[int], str]) -> list[dict[str, str]]:
         """Each file that failed, with its error."""

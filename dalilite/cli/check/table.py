@@ -4,13 +4,24 @@ import functools
 
 import numpy as np
 
+from dalilite._engine.batches.arrays import Array
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.sampling.options import Sampling
 from dalilite.cli.check.files import class_counts
-from dalilite.cli.check.survey import Report, Survey, format_name, other_sizes
-from dalilite.operators.decoders.formats import AUDIO_FORMATS
+from dalilite.cli.check.survey import (
+    Medium,
+    Report,
+    Survey,
+    can_check_videos,
+    checked_filters,
+    format_name,
+    medium_by_suffix,
+    other_sizes,
+)
+from dalilite.operators.decoders.ffmpeg.containers import SIGNATURE_BYTES, family_of
+from dalilite.operators.decoders.formats import AUDIO_FORMATS, FFMPEG_AUDIO_FORMATS
 from dalilite.operators.readers.io.inputs import Input
-from dalilite.operators.readers.io.listing import AUDIO_FILTERS, IMAGE_FILTERS, matcher
+from dalilite.operators.readers.io.listing import matcher
 from dalilite.operators.readers.io.storage import Storage
 from dalilite.operators.readers.table.as_files import Guess
 from dalilite.operators.readers.table.cells import Content, Mark
@@ -19,20 +30,29 @@ from dalilite.operators.readers.table.dataset import Table
 from dalilite.operators.readers.table.reader import reader_of
 
 _CELLS_TO_JUDGE = 16
-_has_audio_suffix = matcher(AUDIO_FILTERS, False)
 
 
-def _formats(table: Table, column: Column) -> set[str]:
+def _medium_by_content(content: Array) -> Medium | None:
+    name = format_name(content)
+    if name in AUDIO_FORMATS or name in FFMPEG_AUDIO_FORMATS:
+        return Medium.AUDIO
+    if name != "other":
+        return Medium.IMAGE
+    is_video = can_check_videos() and family_of(content[:SIGNATURE_BYTES].tobytes())
+    return Medium.VIDEO if is_video else None
+
+
+def _media(table: Table, column: Column) -> set[Medium]:
     """Those of a column's first files, as far as they are known. A path counts by its suffix."""
     indices = np.arange(min(len(table), _CELLS_TO_JUDGE))
     cells, marks = table.fetcher.cells_now(column, indices)
-    formats = set()
+    media = set()
     for row in indices.tolist():
         if marks is None or marks[row] == Mark.NONE:
-            formats.add(format_name(cells[row]))
+            media.add(_medium_by_content(cells[row]))
         elif marks[row] == Mark.PATH:
-            formats.add("WAV" if _has_audio_suffix(cells[row].tobytes().strip()) else "JPEG")
-    return formats - {"other"}
+            media.add(medium_by_suffix(cells[row].tobytes().strip()))
+    return {medium for medium in media if medium is not None}
 
 
 def _bad_cells(table: Table, column: Column) -> Report:
@@ -58,7 +78,7 @@ def _bad_cells(table: Table, column: Column) -> Report:
 def report_on_table(data: Input, threads: int | None) -> Report:
     """Decode the files in every column of those, and count the other columns' bad cells."""
     guess = Guess(data.shards, data.choices)
-    file_columns = guess.file_columns(matcher(IMAGE_FILTERS + AUDIO_FILTERS, False))
+    file_columns = guess.file_columns(matcher(checked_filters(), False))
     chosen = guess.chosen(**guess.roles(file_columns))
     table = Table(guess.shards, chosen, data.choices.root, None, Storage(None), Sampling())
     table.label_by(next((one for one in chosen if one.name == guess.label_column()), None))
@@ -73,11 +93,12 @@ def report_on_table(data: Input, threads: int | None) -> Report:
     for place, column in enumerate(chosen):
         if column.name not in file_columns:
             continue
-        formats = _formats(table, column)
-        if formats or data.choices.column:
+        media = _media(table, column)
+        if media or data.choices.column:
             surveys.append(survey := Survey(functools.partial(read, place), threads))
-            is_audio = bool(formats & AUDIO_FORMATS.keys())
-            columns[column.name] |= survey.run(np.full(len(table), is_audio))
+            columns[column.name] |= survey.run(
+                np.full(len(table), max(media, default=Medium.IMAGE))
+            )
             found = survey.unreadable(table.locate)
             unreadable += [
                 one | {"column": column.name}

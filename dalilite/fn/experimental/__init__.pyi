@@ -10,6 +10,7 @@ from dalilite._stubs.aliases import Array, Bool, CommonOptionsAndSeed, Floats, F
 from dalilite.data_node import DataNode
 from dalilite.types import DALIInterpType
 from dalilite._stubs.options import ExperimentalDilateOptions, ExperimentalErodeOptions, ExperimentalMedianBlurOptions, ExperimentalRemapOptions, ExperimentalWarpPerspectiveOptions
+from dalilite.fn.experimental import readers as readers
 
 @overload
 def dilate(

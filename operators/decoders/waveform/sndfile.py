@@ -1,4 +1,4 @@
-"""Decoding through soundfile, for all audio that our own decoders do not take."""
+"""Decoding through soundfile, or else FFmpeg, for all audio that our own decoders do not take."""
 
 import functools
 import io
@@ -12,10 +12,11 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 
 from .. import whole
+from ..ffmpeg import sound as ffmpeg_sound
 from . import flac_streams
 from .flac_header import read_flac_header
 from .header import header_of
-from .streams import Bytes, OnDisk, Stream
+from .streams import Bytes, OnDisk, Stream, after_id3_tags
 from .survey import survey, survey_on_disk
 
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -145,6 +146,9 @@ class _OddFlac:
         yield values[first:].copy() if first else values
 
 
+_Decoder = _Library | _OddFlac | ffmpeg_sound.Sound
+
+
 @functools.cache
 def _sound_file() -> Any:
     import soundfile  # It takes a tenth of a second to load, and most pipelines never need it.
@@ -161,9 +165,13 @@ def _sound_file() -> Any:
 
 
 @contextmanager
-def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Library | _OddFlac]:
+def _decoder(file: Bytes, stream: Stream, path: Any) -> Iterator[_Decoder]:
     from soundfile import LibsndfileError
 
+    if stream.is_for_ffmpeg:
+        with open(path, "rb") if path else io.BytesIO(file[:]) as opened:
+            yield ffmpeg_sound.Sound(opened, len(file))
+        return
     if stream.has_odd_depth:
         yield _OddFlac(stream.bytes_in(file), stream)
         return
@@ -198,7 +206,7 @@ def _surveyed(path: Any) -> Iterator[tuple[OnDisk, list[Stream]]]:
 def measure(path: Any) -> Measures | None:
     """What the file at a path holds, if any `Piece` of it can be read alone, and exactly."""
     with _surveyed(path) as (file, streams):
-        if len(streams) > 1:
+        if len(streams) > 1 or streams[0].is_for_ffmpeg:
             return None
         with _decoder(file, streams[0], path) as decoder:
             values = decoder.frames * decoder.channels
@@ -213,6 +221,11 @@ def stated_seconds(source: Any) -> float:
     from soundfile import LibsndfileError
 
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
+        content = OnDisk(file)
+        start = after_id3_tags(content, 0)
+        if ffmpeg_sound.is_for_ffmpeg(content[start : start + ffmpeg_sound.HEAD_BYTES]):
+            return ffmpeg_sound.stated_seconds(file)
+        file.seek(0)
         try:
             with _sound_file()(file) as sound:
                 frames, rate = sound.frames, sound.samplerate
@@ -244,7 +257,7 @@ def read(
 
 
 def _read_in_turn(
-    decoders: Iterator[AbstractContextManager[_Library | _OddFlac]],
+    decoders: Iterator[AbstractContextManager[_Decoder]],
     segment: Segment | Piece,
     dtype: np.dtype[Any],
     rate: float,

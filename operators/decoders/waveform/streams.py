@@ -44,6 +44,7 @@ class Stream(NamedTuple):
         has_surplus: Whether more than a tag's bytes follow the sound that its header states.
         has_odd_depth: Whether it is FLAC of a depth that only our own decoder takes.
         has_doubtful_end: Whether only decoding tells if its end is cut off, or followed by a tag.
+        is_for_ffmpeg: Whether it is in a container or a codec that libsndfile lacks.
     """
 
     start: int
@@ -55,6 +56,7 @@ class Stream(NamedTuple):
     has_surplus: bool = False
     has_odd_depth: bool = False
     has_doubtful_end: bool = False
+    is_for_ffmpeg: bool = False
 
     def is_all_of(self, file: Bytes) -> bool:
         """Whether the file can be opened as it is."""

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from .. import whole
+from ..ffmpeg import sound
 from . import flac_streams, mpeg, ogg
 from .containers import CONTAINERS
 from .header import header_of
@@ -33,6 +34,8 @@ def survey(file: Bytes) -> list[Stream]:
     for name, container in CONTAINERS.items():
         if container.signature.match(signature):
             return _joined(file, start, name)
+    if sound.is_for_ffmpeg(file[start : start + sound.HEAD_BYTES]):
+        return [Stream(0, len(file), is_for_ffmpeg=True)]
     if (start or mpeg.starts_here(file, start)) and (found := mpeg.runs(file, start)):
         return _with_tags(found, file)
     what = f"it starts with {signature[:16]!r}" if signature else "it is empty"

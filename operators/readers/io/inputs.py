@@ -18,6 +18,7 @@ from .file_list import FileList
 from .listing import (
     AUDIO_FILTERS,
     IMAGE_FILTERS,
+    VIDEO_FILTERS,
     Listing,
     Matcher,
     Tree,
@@ -36,7 +37,8 @@ _SHARD = re.compile(r"\.(tar(\.(gz|bz2|xz|zst|lz4))?|tgz)$", re.I)
 
 _NAMED_PATTERN = re.compile(r"(\w+)=(.+)", re.S)
 _LISTED_FILE = re.compile(rb"(.*?)([ \t]+[-+]?\d+)?")
-_is_data = matcher(IMAGE_FILTERS + AUDIO_FILTERS, False)
+_is_data = matcher(IMAGE_FILTERS + AUDIO_FILTERS + VIDEO_FILTERS, False)
+_excludes_shards = matcher(IMAGE_FILTERS + AUDIO_FILTERS, False)
 
 
 class Kind(Enum):
@@ -206,7 +208,7 @@ def _shards_in(folder: str) -> tuple[str, ...]:
     """The archives, or else the Parquet files, of a folder without other data or subfolders."""
     names = sorted(name for name in os.listdir(folder) if not is_litter(os.fsencode(name)))
     paths = [os.path.join(folder, name) for name in names]
-    if any(_is_data(os.fsencode(path)) or os.path.isdir(path) for path in paths):
+    if any(_excludes_shards(os.fsencode(path)) or os.path.isdir(path) for path in paths):
         return ()
     # A compressed shard is an error later on, unless it has been unpacked here.
     unpacked = set(paths)

@@ -19,7 +19,7 @@ from dalilite._engine.sampling.dataset import composed
 from dalilite._jit import inlined
 from dalilite._jit.batch_helpers import Ints, batch_helper
 
-from ...decoders.formats import AUDIO_SUFFIXES, IMAGE_SUFFIXES
+from ...decoders.formats import AUDIO_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from . import urls
 from .storage import Storage
 from .urls import URL, Address
@@ -27,6 +27,8 @@ from .urls import URL, Address
 IMAGE_FILTERS = tuple(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
 AUDIO_FILTERS = tuple(f"*{suffix}" for suffix in AUDIO_SUFFIXES)
 """Together, the files that a folder is searched for by default."""
+VIDEO_FILTERS = tuple(f"*{suffix}" for suffix in VIDEO_SUFFIXES)
+"""Not among those, since folders of photos often hold a few videos."""
 
 _SYSTEM_FOLDERS = {
     *(b"__MACOSX", b"Network Trash Folder", b"Temporary Items", b"TheVolumeSettingsFolder"),

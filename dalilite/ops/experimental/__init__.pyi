@@ -10,6 +10,7 @@ from dalilite._stubs.aliases import Array, Form, Input, Numbers, Sample
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
 from dalilite._stubs.options import ExperimentalDilateOptions, ExperimentalErodeOptions, ExperimentalMedianBlurOptions, ExperimentalRemapOptions, ExperimentalWarpPerspectiveOptions
+from dalilite.ops.experimental import readers as readers
 
 class Dilate(OperatorClass):
     """The class for `fn.experimental.dilate`, which describes the options."""
