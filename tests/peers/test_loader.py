@@ -114,6 +114,32 @@ def test_drop_last_refuses_to_drop_everything(files):
         list(Loader(labels(files[:2], 3), drop_last=True))
 
 
+@pytest.mark.parametrize("kind", ["buckets", "mix"])
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_buckets_and_mixes_have_their_length_on_every_rank(monkeypatch, kind, ranks):
+    def graph():
+        if kind == "buckets":
+            lengths = np.arange(40) % 13 + 1
+            return fn.readers.dataset(
+                range(40), random_shuffle=True, bucket_by=lengths, max_padded=20
+            )
+        sources = (fn.readers.dataset(one) for one in (range(30), range(30, 40)))
+        return fn.readers.mix(*sources, weights=[3, 1])
+
+    epochs = [[], []]
+    for rank in range(ranks):
+        become_rank(monkeypatch, rank, ranks)
+        loader = Loader(pipeline_def(graph, batch_size=6)(), shard=True)
+        for seen in epochs:
+            length, batches = len(loader), numbers(loader)
+            assert length == len(batches)
+            seen += itertools.chain(*batches)
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(40))
+    if kind == "buckets":
+        with pytest.raises(ValueError, match="drop_last must be False"):
+            Loader(loader.pipeline, shard=True, drop_last=True)
+
+
 def test_named_outputs_come_as_a_dict_and_text_as_str():
     def graph():
         content = fn.readers.dataset(["é".encode(), b"", b"cat"])
@@ -133,7 +159,7 @@ def become_rank(monkeypatch, rank, ranks):
 
 
 @pytest.mark.parametrize("rank", [0, 1])
-@pytest.mark.parametrize("before", ["nothing", "a look", "set_epoch"])
+@pytest.mark.parametrize("before", ["nothing", "a look", "set_epoch", "a state"])
 def test_the_shard_is_taken_when_the_process_group_appears(files, monkeypatch, rank, before):
     named = Loader(labels(files[:21], 3, random_shuffle=True, shard_id=rank, num_shards=2))
     loader = Loader(labels(files[:21], 3, random_shuffle=True), shard=True)

@@ -1,8 +1,10 @@
 """A pipeline in place of PyTorch's DataLoader."""
 
 import copy
+import logging
 import operator
 import os
+import sys
 from collections.abc import Iterator, Sized
 from typing import Any, Self
 
@@ -12,11 +14,14 @@ from torch import distributed
 from dalilite._engine.execution.checkpoint import State
 from dalilite._engine.execution.driver import Driver, Loop
 from dalilite._engine.execution.schedule import Position
+from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.sampling.sampler import LastBatch
 from dalilite.pipeline import Pipeline, driver_of, give_shard, structure_of
 from dalilite.plugin.pytorch import accelerating
 from dalilite.plugin.pytorch.handover import Handover
+
+_LIGHTNINGS = {"lightning.pytorch", "pytorch_lightning"}
 
 
 def _rank() -> tuple[int, int] | None:
@@ -80,6 +85,8 @@ class Loader:
                     "drop_last=True needs a reader, or sources with batch=False; a source of "
                     "whole batches must drop its own"
                 )
+        elif drop_last and driver.plan.epoch_sampler.has_buckets:
+            raise ValueError("with bucket_by, batches differ in size, so drop_last must be False")
         self._require_choice()
 
     def _driver(self) -> Driver:
@@ -139,12 +146,18 @@ class Loader:
         return _Epoch(self, loop, self._handover)
 
     def __len__(self) -> int:
+        """The batches of a whole epoch, even where a loaded state leaves another number.
+
+        Lightning asks once, and would cut all later epochs to that length.
+        """
         plan = self._driver().plan
-        steps = len(self.pipeline)  # This raises if there is no length.
-        if self.drop_last and plan.epoch_sampler is not None:
-            steps = self._driver().schedule.loop_length(LastBatch.DROP)
-        elif self.drop_last:
-            steps = min(feed.length() or 0 for feed in plan.feeds.values()) // self.batch_size
+        if sampler := plan.epoch_sampler:
+            start = sampler.start_of(sampler.first_whole_epoch)
+            steps = sampler.steps_left(start, self._last_batch)
+        else:
+            steps = len(self.pipeline)  # This raises if there is no length.
+            if self.drop_last:
+                steps = min(feed.length() or 0 for feed in plan.feeds.values()) // self.batch_size
         return max(steps - self._first_iteration, 0)
 
     def __bool__(self) -> bool:
@@ -167,8 +180,23 @@ class Loader:
         """0, as there is none. It also leads Accelerate's `skip_first_batches` here."""
         return accelerating.marked(0, self._after_skipping)
 
+    @property
+    def _has_repeatable_order(self) -> bool:
+        """Whether an earlier run of the program had the same order of samples."""
+        driver = self._driver()
+        plan = driver.plan
+        if driver.loaded_state is not None or not seeds.is_fresh(plan.seed):
+            return True
+        others = plan.readers.samplers(seeds.fresh_seed(), plan.batch_size, {})
+        return all(others[node].layout == own.layout for node, own in plan.samplers.items())
+
     def _after_skipping(self, _dataset: object, batch_sampler: Any, **_options: object) -> Self:
         """The same loader, whose loops begin after the batches that Accelerate's sampler skips."""
+        if batch_sampler.skip_batches and not self._has_repeatable_order:
+            raise ValueError(
+                "skipping a pipeline's first batches needs the order of the run that took them, "
+                "but this one shuffles without a seed; give it one, or load its state first"
+            )
         later = copy.copy(self)
         vars(later)["_first_iteration"] += batch_sampler.skip_batches
         return later
@@ -194,6 +222,19 @@ class Loader:
         self._driver().load(state_dict)
         self._chosen_state = state_dict
         self._chosen_epoch = None
+        self._warn_if_lightning_cuts_epoch()
+
+    def _warn_if_lightning_cuts_epoch(self) -> None:
+        """It counts the saved run's steps towards the length of the new run's epochs."""
+        driver = self._driver()
+        if driver.plan.epoch_sampler is None or _LIGHTNINGS.isdisjoint(sys.modules):
+            return
+        if (surplus := driver.schedule.loop_length(self._last_batch) - len(self)) > 0:
+            logging.getLogger("dalilite").warning(
+                "With more ranks or larger batches than before, Lightning's Trainer would end this "
+                "epoch up to %d batches early. A checkpoint from an epoch's end loses none",
+                surplus,
+            )
 
 
 class _Epoch(Iterator[Any]):

@@ -28,11 +28,11 @@ def images():
     return cifar(transforms.ToTensor(), COUNT)
 
 
-def loader(*, shuffles=False, seed=None, drop_last=False):
+def loader(*, shuffles=False, seed=None, drop_last=False, batch_size=BATCH_SIZE):
     """Batches in which ``labels`` number the samples, and each of ``pixels`` is that number."""
     samples = [(np.full((3, 2, 2), number, np.float32), number) for number in range(COUNT)]
 
-    @pipeline_def(batch_size=BATCH_SIZE, num_threads=1, seed=seed)
+    @pipeline_def(batch_size=batch_size, num_threads=1, seed=seed)
     def numbered():
         pixels, labels = fn.readers.dataset(samples, random_shuffle=shuffles)
         return {"pixels": pixels, "labels": labels}

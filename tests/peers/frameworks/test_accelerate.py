@@ -7,6 +7,7 @@ from accelerate import Accelerator
 from tests.peers.frameworks.support import (
     BATCH_SIZE,
     EVERY_SAMPLE,
+    RANKS,
     STEPS,
     Regression,
     as_dict,
@@ -86,8 +87,18 @@ def test_a_loader_skips_its_first_batches(accelerator, count):
     assert labels(batches) == third
 
 
+def test_skipping_is_refused_if_each_run_has_another_order(accelerator):
+    assert len(accelerator.skip_first_batches(loader(), 1)) == STEPS - 1
+    one, other = loader(shuffles=True), loader(shuffles=True)
+    if RANKS == 1:
+        with pytest.raises(ValueError, match="without a seed"):
+            accelerator.skip_first_batches(one, 1)
+    else:  # Shards are shuffled alike in all runs that have no seed.
+        assert labels(accelerator.skip_first_batches(one, 1)) == labels(other)[1:]
+
+
 def test_a_loaders_place_is_saved_with_the_rest(accelerator, shared_folder):
-    batches = loader(shuffles=True, seed=1)
+    batches = loader(shuffles=True)
     accelerator.register_for_checkpointing(batches)
     under_way = iter(batches)
     next(under_way)
