@@ -18,6 +18,7 @@ nav:
   - readers.md
   - tables.md
   - video.md
+  - other-formats.md
   - operators.md
   - training.md
   - serving.md

@@ -1,6 +1,7 @@
 """A case for each operator, and the inputs that `bench.operators` runs them on."""
 
 import functools
+import importlib
 import io
 import json
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import soundfile
 
+from tests.helpers import formats
 from tests.helpers.archives import example, write_records, write_tar
 from tests.helpers.operator_cases import as_lz4
 from tests.helpers.recipes import annotate
@@ -168,6 +170,18 @@ def _looked_up(dali: Any, options: dict[str, Any]) -> dict[str, Any]:
         name: getattr(dali.types, value[6:]) if str(value).startswith("types.") else value
         for name, value in options.items()
     }
+
+
+def _invert(output: np.ndarray, image: np.ndarray) -> None:
+    target, source = output.reshape(-1), image.reshape(-1)
+    for at in range(len(source)):
+        target[at] = 255 - source[at]
+
+
+def _with_numba(_: None, dali: Any, images: Any) -> Any:
+    plugin = importlib.import_module(f"{dali.__name__}.plugin.numba")
+    kinds = {"in_types": [dali.types.UINT8], "out_types": [dali.types.UINT8]}
+    return plugin.fn.numba_function(images, run_fn=_invert, ins_ndim=[3], outs_ndim=[3], **kinds)
 
 
 _FILTER = noise((3, 5), "float32") / 200
@@ -335,6 +349,7 @@ CASES: dict[str, Case] = {
     "water": plain(FLAT),
     "zeros": source(shape=[33, 35]),
     "zeros_like": plain(ANY),
+    "numba_function": Case("tiny medium", _with_numba),
     "arithmetic": Case(ANY, lambda _, dali, x: x * 0.5 + 3),
     "math": Case("tiny float", lambda _, dali, x: dali.math.exp(dali.math.sqrt(x))),
     "indexing": Case(ANY, lambda _, dali, x: x[1::2, ::-1]),
@@ -349,6 +364,7 @@ def write_files(folder: Path) -> None:
     for name in names:
         (folder / f"{name}.jpg").write_bytes(content)
         np.save(folder / f"{name}.npy", image[:99])
+        (folder / f"{name}.fits").write_bytes(formats.fits_hdu(np.float32(image[..., 0])))
         (folder / f"{name}.flac").write_bytes(_FLAC(clip))
     (folder / "video/0").mkdir(parents=True)
     for number in range(64):
@@ -359,6 +375,10 @@ def write_files(folder: Path) -> None:
     annotate(folder / "class", folder / "coco.json")
     write_tar(folder / "all.tar", [(f"{name}.jpg", content) for name in names])
     pq.write_table(pa.table({"image": [content] * len(names)}), folder / "all.parquet")
+    formats.write_recordio(folder / "all.rec", [formats.image_record(content, 1)] * len(names))
+    formats.write_lmdb(folder / "caffe", [formats.datum(content, 1)] * len(names))
+    tensors = formats.tensor_protos(content, np.int32([1]))
+    formats.write_lmdb(folder / "caffe2", [tensors] * len(names))
     record = write_records(folder / "all.tfrecord", [example(image=content)]).read_bytes()
     (folder / "all.tfrecord").write_bytes(record * len(names))
     (folder / "all.idx").write_text(
@@ -368,6 +388,10 @@ def write_files(folder: Path) -> None:
 
 CASES |= {
     "io.file.read": Case(NOTHING, lambda op, *_: op(as_bytes(b"class/000.jpg"))),
+    "experimental.readers.fits": source(file_root="class", hdu_indices=[1]),
+    "readers.caffe": source(path="caffe"),
+    "readers.caffe2": source(path="caffe2"),
+    "readers.mxnet": source(path="all.rec", index_path="all.rec.idx"),
     "readers.coco": source(file_root="class", annotations_file="coco.json"),
     "readers.dataset": Case(NOTHING, lambda op, *_: op(noise((999, 29, 37, 3)))),
     "readers.file": source(file_root=".", dir_filters=["class"], file_filters=["*.jpg"]),

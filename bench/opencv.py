@@ -1,4 +1,4 @@
-"""The peers of the operators that DALI has only on the GPU: OpenCV, and liblz4 for `inflate`."""
+"""The peers of the operators for which DALI needs a GPU: OpenCV, and else liblz4 or Astropy."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import imagecodecs
 import numpy as np
+from astropy.io import fits
 
 from bench.timing import Step
 
@@ -37,6 +38,10 @@ def _inflate(block: np.ndarray, shape: np.ndarray, out: np.ndarray | None) -> np
     return imagecodecs.lz4_decode(block, out=np.empty(shape.prod(), "u1") if out is None else out)
 
 
+def _fits(number: np.ndarray, _: np.ndarray | None) -> np.ndarray:
+    return fits.getdata(f"class/{number:03}.fits").astype(np.float32)
+
+
 CALLS: dict[str, Callable[..., np.ndarray]] = {
     "decoders.inflate": _inflate,
     "experimental.dilate": _morphology(cv2.dilate, 3),
@@ -44,6 +49,7 @@ CALLS: dict[str, Callable[..., np.ndarray]] = {
     "experimental.erode": _morphology(cv2.erode, 5),
     "experimental.median_blur": _median(3),
     **{f"experimental.median_blur {side}x{side}": _median(side) for side in (5, 11, 31)},
+    "experimental.readers.fits": _fits,
     "experimental.remap": lambda image, x, y, out: cv2.remap(image, x, y, cv2.INTER_LINEAR, out),
     "experimental.resize": lambda image, out: cv2.resize(image, (193, 171), out),
     "jitter": _jitter,

@@ -374,6 +374,36 @@ class ExperimentalErodeOptions(CommonOptionsAndSeed, total=False):
 class ExperimentalMedianBlurOptions(CommonOptionsAndSeed, total=False):
     window_size: Ints | PerSample | None
 
+class ExperimentalReadersFitsOptions(CommonOptions, total=False):
+    file_root: Path | None
+    file_list: Path | None
+    files: Path | Sequence[Path] | None
+    file_filter: str | None
+    hdu_indices: Ints | None
+    dtypes: DataType | Sequence[DataType] | None
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    tensor_init_bytes: object
+
 class ExperimentalReadersVideoOptions(CommonOptions, total=False):
     uniform_sample: Bool | None
     pad_mode: Literal["none", "constant", "edge", "repeat", "reflect_1001", "symmetric", "reflect_101", "reflect"] | None
@@ -814,6 +844,63 @@ class RandomResizedCropOptions(CommonOptions, total=False):
     minibatch_size: object
     temp_buffer_hint: object
 
+class ReadersCaffeOptions(CommonOptions, total=False):
+    path: Path | Sequence[Path]
+    image_available: Bool | None
+    label_available: Bool | None
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    tensor_init_bytes: object
+
+class ReadersCaffe2Options(CommonOptions, total=False):
+    path: Path | Sequence[Path]
+    image_available: Bool | None
+    label_type: Int | None
+    num_labels: Int | None
+    additional_inputs: Int | None
+    bbox: Bool | None
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    tensor_init_bytes: object
+
 class ReadersCOCOOptions(CommonOptions, total=False):
     file_root: Path
     annotations_file: Path | None
@@ -927,6 +1014,32 @@ class ReadersMixOptions(CommonOptions, total=False):
     weights: Floats | None
     samples: Int | None
     seed: Int | None
+
+class ReadersMXNetOptions(CommonOptions, total=False):
+    path: Path | Sequence[Path]
+    index_path: Path | Sequence[Path] | None
+    storage_options: Mapping[str, Any] | None
+    random_shuffle: Bool | None
+    shuffle_after_epoch: Bool | None
+    shuffle_after_epoch_seed: Int | None
+    shuffle_window: Int | None
+    shard_id: Int | None
+    num_shards: Int | None
+    stick_to_shard: Bool | None
+    pad_last_batch: Bool | None
+    split: Floats | None
+    sample_weights: Any
+    class_balanced: Bool | None
+    bucket_by: Any
+    max_padded: Float | None
+    seed: Int | None
+    dont_use_mmap: object
+    initial_fill: object
+    lazy_init: object
+    prefetch_queue_depth: object
+    read_ahead: object
+    skip_cached_images: object
+    tensor_init_bytes: object
 
 class ReadersNemoAsrOptions(CommonOptions, total=False):
     manifest_filepaths: Path | Sequence[Path]

@@ -1514,3 +1514,6 @@ numpy_reader = dalilite.fn.readers.numpy
 sequence_reader = dalilite.fn.readers.sequence
 tfrecord_reader = dalilite.fn.readers.tfrecord
 video_reader = dalilite.fn.readers.video
+caffe_reader = dalilite.fn.readers.caffe
+caffe2_reader = dalilite.fn.readers.caffe2
+mxnet_reader = dalilite.fn.readers.mxnet

@@ -18,6 +18,7 @@ OPERATORS = {
     **{name.replace("image", "image_decoder"): f"decoders.{name}" for name in _DECODERS},
     **{f"experimental.decoders.{name}": f"decoders.{name}" for name in _DECODERS},
     **{f"{name}_reader": f"readers.{name}" for name in _READERS},
+    **{f"{name}_reader": f"readers.{name}" for name in ("caffe", "caffe2", "mxnet")},
     **{f"experimental.{name}": name for name in _PROMOTED},
 }
 """Names within `fn`."""
@@ -25,10 +26,6 @@ OPERATORS = {
 MISSING = {
     "use fn.readers.video, or feed the file to fn.decoders.video with a start_frame": (
         "experimental.inputs.video",
-    ),
-    "it reads no FITS, Caffe or MXNet files; fn.readers.dataset takes any indexable object": (
-        *("readers.caffe", "readers.caffe2", "readers.mxnet", "experimental.readers.fits"),
-        *("caffe_reader", "caffe2_reader", "mxnet_reader"),
     ),
     "DALI has that only on the GPU": ("optical_flow",),
 }

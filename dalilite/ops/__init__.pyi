@@ -919,3 +919,6 @@ NumpyReader = dalilite.ops.readers.Numpy
 SequenceReader = dalilite.ops.readers.Sequence
 TFRecordReader = dalilite.ops.readers.TFRecord
 VideoReader = dalilite.ops.readers.Video
+CaffeReader = dalilite.ops.readers.Caffe
+Caffe2Reader = dalilite.ops.readers.Caffe2
+MXNetReader = dalilite.ops.readers.MXNet

@@ -18,6 +18,10 @@ _BY_POSITION = {
     "python_function": ("function", "num_outputs", "device", "batch_processing"),
     "torch_python_function": ("function", "num_outputs", "device", "batch_processing"),
     "dl_tensor_python_function": ("function", "num_outputs", "device"),
+    "numba_function": (
+        *("run_fn", "out_types", "in_types", "outs_ndim", "ins_ndim"),
+        *("setup_fn", "device", "batch_processing"),
+    ),
     "tfrecord": ("path", "index_path", "features"),
 }
 

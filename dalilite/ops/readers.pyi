@@ -9,7 +9,17 @@ from typing import Any, Unpack
 from dalilite._stubs.aliases import Path
 from dalilite.data_node import DataNode
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersMixOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersVideoOptions, ReadersVideoResizeOptions, ReadersWebdatasetOptions
+from dalilite._stubs.options import ReadersCaffeOptions, ReadersCaffe2Options, ReadersCOCOOptions, ReadersDatasetOptions, ReadersFileOptions, ReadersMatchedOptions, ReadersMixOptions, ReadersMXNetOptions, ReadersNemoAsrOptions, ReadersNumpyOptions, ReadersSequenceOptions, ReadersTableOptions, ReadersTFRecordOptions, ReadersVideoOptions, ReadersVideoResizeOptions, ReadersWebdatasetOptions
+
+class Caffe(OperatorClass):
+    """The class for `fn.readers.caffe`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersCaffeOptions]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ReadersCaffeOptions]) -> Any: ...
+
+class Caffe2(OperatorClass):
+    """The class for `fn.readers.caffe2`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersCaffe2Options]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ReadersCaffe2Options]) -> Any: ...
 
 class COCO(OperatorClass):
     """The class for `fn.readers.coco`, which describes the options."""
@@ -35,6 +45,11 @@ class Mix(OperatorClass):
     """The class for `fn.readers.mix`, which describes the options."""
     def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersMixOptions]) -> None: ...
     def __call__(self, *sources: Any, **kwargs: Unpack[ReadersMixOptions]) -> Any: ...
+
+class MXNet(OperatorClass):
+    """The class for `fn.readers.mxnet`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ReadersMXNetOptions]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ReadersMXNetOptions]) -> list[DataNode]: ...
 
 class NemoAsr(OperatorClass):
     """The class for `fn.readers.nemo_asr`, which describes the options."""

@@ -122,6 +122,11 @@ def arrays_in(
         if not row and arrays and (alike := _all_like(arrays[0], contents)) is not None:
             return (yield from cast_batch(context, alike, dtype=dtype))
     context.reject(errors)
+    return (yield from as_batch(context, arrays, dtype))
+
+
+def as_batch(context: OpContext, arrays: list[Array], dtype: DALIDataType | None) -> SetUp[Batch]:
+    """An array for each row, converted to `dtype`. Without that, all must have one type."""
     if dtype is not None and len({array.dtype for array in arrays}) > 1:
         arrays = yield from _converted(context, arrays, dtype)
     kinds = [(array.dtype, array.ndim) for array in arrays]

@@ -15,7 +15,7 @@ from dalilite._engine.stages.arguments import MAX_COORDINATE, Option, layout_of
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import Out, row_step
 
-from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames
+from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, with_default_layout
 from ..tensor.kernels import window
 from . import median_kernel
 from .median_kernel import LARGEST_NETWORK, MedianVariant, medians_by_counting, medians_by_network
@@ -66,7 +66,7 @@ def erode(images: DataNode, /, *, morphology: Morphology) -> DataNode:
 
 def _frames_of(row: RowBuilder, images: Slot, *options: Option) -> tuple[Frames, Slot]:
     """The loop over a sample's frames and planes, and the output."""
-    layout_of(images, _LAYOUTS[:2] if not images.layout else _LAYOUTS)
+    layout_of(images, _LAYOUTS)
     frames = Frames(row, [images], options, FRAMES_AND_PLANES)
     return frames, frames.stack(frames.item(images))
 
@@ -87,6 +87,7 @@ def _geometry(image: SampleSpec) -> dict[str, Cells | int]:
 
 @by_row
 def _morph(row: RowBuilder, images: Slot, *, morphology: Morphology, takes_largest: bool) -> Slot:
+    images = with_default_layout(images)
     frames, output = _frames_of(row, images, morphology.mask_size, morphology.anchor)
     variant = MorphologyVariant(_ordered_type(images), takes_largest)
     # Each window holds its own pixel, so repeating the edge is the same as ignoring the outside.
@@ -136,6 +137,7 @@ def _choose_network(size: Ints, side: Out[Ints]) -> int:
 
 @by_row
 def _median(row: RowBuilder, images: Slot, *, size: Option) -> Slot:
+    images = with_default_layout(images)
     frames, output = _frames_of(row, images, size)
     dtype = _ordered_type(images)
 

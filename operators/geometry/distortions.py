@@ -235,6 +235,7 @@ def _limit_jitter(size: Ints, count: int, is_applied: bool, parameters: Out[Real
 
 @by_row
 def _jitter(row: RowBuilder, images: Slot, *, count: int, mask: Option) -> Slot:
+    images = with_default_layout(images)
     size = size_of(row, images, IMAGES)
     key = row.from_cells(row.key(), [1])
 
@@ -284,6 +285,7 @@ def _size_of_map(row: RowBuilder, positions: Slot) -> SampleSpec:
 
 @by_row
 def _remap(row: RowBuilder, images: Slot, *, mapx: Slot, mapy: Slot, **sampling: Any) -> Slot:
+    images = with_default_layout(images)
     size_of(row, images, IMAGES)
     of_x, of_y = _size_of_map(row, mapx), _size_of_map(row, mapy)
 

@@ -17,8 +17,7 @@ from dalilite._engine.stages.context import OpContext
 
 from ..decoders.numpy import arrays_in
 from ..tensor.slice import Slicing, sliced
-from .io.file_list import HINTS, PathName, file_lister
-from .io.listing import Listing, Tree, matcher
+from .io.file_list import HINTS, PathName, file_lister, matching_files
 from .io.npy_regions import StoredArray, locate_arrays
 from .io.reading import read_files
 from .io.storage import Options
@@ -65,12 +64,7 @@ def numpy(
         roi_axes: The axes that the box is given for; by default, all.
         storage_options: For URLs, fsspec's options.
     """
-
-    def search(tree: Tree) -> Listing:
-        return Listing.of(
-            (name, 0) for name in sorted(tree.files_below(b"", matcher([file_filter], False)))
-        )
-
+    search = matching_files(file_filter)
     listed = file_lister(file_root, file_list, files, None, storage_options, search, labelled=False)
     options = {"demand": Demand(StoredArray)}
     reader = Node(_read, (), options, 2, reader=(listed, sampling), is_auxiliary=True)

@@ -24,10 +24,11 @@ from .io.archives import UNCHECKED, Archives, Contents, compression_of
 from .io.file_list import HINTS, PathName
 from .io.indexes import record_index
 from .io.listing import Listing
+from .io.protobuf import BYTES, FLOATS, INTEGERS
 from .io.storage import Options, Storage
 
-_KINDS = {string: example.BYTES, float32: example.FLOATS, int64: example.INTEGERS}
-_KIND_NAMES = {example.BYTES: "strings", example.FLOATS: "floats", example.INTEGERS: "integers"}
+_KINDS = {string: BYTES, float32: FLOATS, int64: INTEGERS}
+_KIND_NAMES = {BYTES: "strings", FLOATS: "floats", INTEGERS: "integers"}
 _FLAWS = {
     example.BAD_CHECKSUM: "the record's checksum is wrong: it is damaged",
     example.MALFORMED: "the record is no tf.train.Example",
@@ -156,7 +157,7 @@ def _require_fit(context: OpContext, found: Array, name: str, feature: Feature) 
     kind = _KINDS[feature.dtype]
     counts = found["count"]
     size = math.prod(feature.shape)
-    if kind == example.BYTES:
+    if kind == BYTES:
         fits = counts == 1
         expected = "one string"
     elif feature.default is None:
@@ -176,14 +177,14 @@ def _values(context: OpContext, records: Batch, found: Array, feature: Feature) 
     kind = _KINDS[feature.dtype]
     counts = found["count"]
     default = feature.default
-    if kind == example.BYTES:
+    if kind == BYTES:
         default = np.empty(0, np.uint8) if default is None else default
         lengths = np.where(counts, found["end"] - found["start"], len(default))
         starts = np.where(counts, records.addresses + found["start"], address_of(default))
         return Batch(lengths[:, None], np.uint8, "", starts, (records, default))
     shapes = np.full((len(context), 1 + len(feature.shape)), (0, *feature.shape))
     shapes[:, 0] = counts // math.prod(feature.shape)
-    dtype = np.float32 if kind == example.FLOATS else np.int64
+    dtype = np.float32 if kind == FLOATS else np.int64
     output = context.allocate(shapes if default is None else shapes[:, 1:], dtype)
     if default is not None and len(context):
         output.array()[counts == 0] = default

@@ -86,8 +86,7 @@ def test_an_option_given_twice_is_refused():
     "name",
     [
         lambda: fn.experimental.inputs.video(),
-        lambda: ops.CaffeReader(path=""),
-        lambda: ops.readers.MXNet(),
+        lambda: ops.OpticalFlow(),
     ],
 )
 def test_what_is_missing_says_so(name):

@@ -60,32 +60,31 @@ def read_epoch(graph, batch_size=100, **options):
     return [[sample for batch in column for sample in batch] for column in columns]
 
 
-def _varint(number):
+def varint(number):
     number %= 2**64
     digits = [number >> shift & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
     return bytes([digit | 0x80 for digit in digits[:-1]] + digits[-1:])
 
 
-def _sized(field, content):
-    return _varint(field << 3 | 2) + _varint(len(content)) + content
+def sized(field, content):
+    return varint(field << 3 | 2) + varint(len(content)) + content
 
 
 def _feature(values, packed=True):
     if isinstance(values, bytes):
-        return _sized(1, _sized(1, values))
+        return sized(1, sized(1, values))
     floats = np.asarray(values).dtype.kind == "f"
-    items = [struct.pack("<f", one) if floats else _varint(one) for one in values]
+    items = [struct.pack("<f", one) if floats else varint(one) for one in values]
     apart = b"".join(bytes([13 if floats else 8]) + item for item in items)
-    return _sized(2 if floats else 3, _sized(1, b"".join(items)) if packed else apart)
+    return sized(2 if floats else 3, sized(1, b"".join(items)) if packed else apart)
 
 
 def example(packed=True, **features):
     """Each feature is bytes, or a list of integers or of floats."""
     entries = (
-        _sized(1, name.encode()) + _sized(2, _feature(one, packed))
-        for name, one in features.items()
+        sized(1, name.encode()) + sized(2, _feature(one, packed)) for name, one in features.items()
     )
-    return _sized(1, b"".join(_sized(1, entry) for entry in entries))
+    return sized(1, b"".join(sized(1, entry) for entry in entries))
 
 
 def checksum(content):
@@ -110,5 +109,5 @@ def write_records(path, records):
 
 def joined_inside(name, *features):
     """An Example whose one entry has several Features, each given as a list of values or bytes."""
-    values = b"".join(_sized(2, _feature(one)) for one in features)
-    return _sized(1, _sized(1, _sized(1, name.encode()) + values))
+    values = b"".join(sized(2, _feature(one)) for one in features)
+    return sized(1, sized(1, sized(1, name.encode()) + values))

@@ -16,6 +16,7 @@ import pyarrow as pa
 import soundfile
 
 from dalilite import tfrecord, types
+from tests.helpers import formats
 from tests.helpers.archives import example, write_records, write_tar
 from tests.helpers.support import as_bytes, encode, noise
 from tests.helpers.videos import LOSSLESS, encoded
@@ -187,6 +188,25 @@ def _records(samples, folder):
     return {"path": write_records(folder / "all.tfrecord", records)}
 
 
+def _recordio(samples, folder):
+    contents = [formats.image_record(sample.tobytes(), [1, 2]) for sample in samples]
+    return {"path": formats.write_recordio(folder / "all.rec", contents)[0]}
+
+
+def _datums(samples, folder):
+    values = [formats.datum(sample.tobytes(), sample.size) for sample in samples]
+    return {"path": formats.write_lmdb(folder / "datums", values)}
+
+
+def _tensor_protos(samples, folder):
+    values = [formats.tensor_protos(one.tobytes(), np.int32([one.size])) for one in samples]
+    return {"path": formats.write_lmdb(folder / "tensors", values)}
+
+
+def _fits_files(samples, _):
+    return {"files": _each(samples, "fits", formats.fits_hdu)}
+
+
 def _manifest(samples, folder):
     lines = [{"audio_filepath": name, "text": "a"} for name in _each(samples, "wav", as_sound)]
     return {"manifest_filepaths": _write("all.json", "\n".join(map(json.dumps, lines)).encode())}
@@ -280,6 +300,7 @@ CASES = {
     "experimental.dilate": [on(IMAGES), on(IMAGES, mask_size=[31, 9], anchor=[30, 0])],
     "experimental.erode": [on(MAPS, mask_size=[2, 5], iterations=3)],
     "experimental.median_blur": [on(IMAGES), on(IMAGES, window_size=[17, 1])],
+    "experimental.readers.fits": [reader(MAPS, _fits_files, hdu_indices=[1])],
     "experimental.remap": [on(IMAGES, _POSITIONS, _reversed(_POSITIONS))],
     "experimental.warp_perspective": [on(IMAGES, matrix=[*_TURN, 0.01, 0, 1], size=[9, 21])],
     "external_source": [
@@ -360,6 +381,9 @@ CASES = {
     ],
     "random_crop_generator": [on(SIZES)],
     "random_resized_crop": [on(IMAGES, size=[17, 21])],
+    "readers.caffe": [reader(NUMBERS, _datums)],
+    "readers.caffe2": [reader(NUMBERS, _tensor_protos, label_type=1, num_labels=40)],
+    "readers.mxnet": [reader(NUMBERS, _recordio)],
     "readers.coco": [reader(IMAGES, _coco, pixelwise_masks=True)],
     "readers.dataset": [reader(IMAGES, lambda samples, _: {"source": samples})],
     "readers.file": [reader(NUMBERS, _plain_files)],

@@ -41,6 +41,7 @@ DOMAINS = {
 }
 # Besides NumPy, each library is for the packages that are named here alone.
 LIBRARIES = {
+    "astropy": ["operators.readers"],
     "cloudpickle": ["_engine.pool", "_engine.declaring", "pickling", "pipeline"],
     "av": ["operators.decoders.ffmpeg"],
     "fsspec": ["operators.readers"],
@@ -48,7 +49,7 @@ LIBRARIES = {
     "isal": ["operators.decoders"],
     "llvmlite": ["_jit"],
     "malt": ["_engine.declaring"],
-    "numba": ["_jit"],
+    "numba": ["_jit", "plugin.numba"],
     "PIL": [
         "_engine.outputs",
         "_engine.declaring",

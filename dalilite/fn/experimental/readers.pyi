@@ -6,8 +6,41 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
-from dalilite._stubs.aliases import Bool, CommonOptions, Float, Floats, Int, Ints, Path
+from dalilite._stubs.aliases import Bool, CommonOptions, DataType, Float, Floats, Int, Ints, Path
 from dalilite.types import DALIImageType
+
+def fits(
+    *,
+    file_root: Path | None = None,
+    file_list: Path | None = None,
+    files: Path | Sequence[Path] | None = None,
+    file_filter: str | None = '*.fits',
+    hdu_indices: Ints | None = (2,),
+    dtypes: DataType | Sequence[DataType] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    random_shuffle: Bool | None = False,
+    shuffle_after_epoch: Bool | None = False,
+    shuffle_after_epoch_seed: Int | None = None,
+    shuffle_window: Int | None = None,
+    shard_id: Int | None = 0,
+    num_shards: Int | None = 1,
+    stick_to_shard: Bool | None = False,
+    pad_last_batch: Bool | None = False,
+    split: Floats | None = None,
+    sample_weights: Any = None,
+    class_balanced: Bool | None = False,
+    bucket_by: Any = None,
+    max_padded: Float | None = None,
+    seed: Int | None = -1,
+    dont_use_mmap: object = ...,
+    initial_fill: object = ...,
+    lazy_init: object = ...,
+    prefetch_queue_depth: object = ...,
+    read_ahead: object = ...,
+    skip_cached_images: object = ...,
+    tensor_init_bytes: object = ...,
+    **kwargs: Unpack[CommonOptions],
+) -> Any: ...
 
 def video(
     *,

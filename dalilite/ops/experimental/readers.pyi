@@ -6,7 +6,12 @@
 
 from typing import Any, Unpack
 from dalilite.ops._classes import OperatorClass
-from dalilite._stubs.options import ExperimentalReadersVideoOptions
+from dalilite._stubs.options import ExperimentalReadersFitsOptions, ExperimentalReadersVideoOptions
+
+class Fits(OperatorClass):
+    """The class for `fn.experimental.readers.fits`, which describes the options."""
+    def __init__(self, device: Any = ..., /, **kwargs: Unpack[ExperimentalReadersFitsOptions]) -> None: ...
+    def __call__(self, **kwargs: Unpack[ExperimentalReadersFitsOptions]) -> Any: ...
 
 class Video(OperatorClass):
     """The class for `fn.experimental.readers.video`, which describes the options."""

@@ -234,10 +234,15 @@ class Archives(Dataset):
                     return self._scan(archive)
                 source += f" with the index {self._indices[file]}"
                 with storage.open(self._indices[file]) as index:
-                    return self._parse(index.read(), archive)
+                    return self._parse_index(file, index.read(), archive)
             except ValueError as error:
                 kind = _Damaged if self._is_damaged(archive, error) else ValueError
                 raise kind(f"cannot read {source}: {error}") from None
+
+    def _parse_index(self, file: int, content: bytes, archive: IO[bytes]) -> Contents:
+        """As `parse`, for a subclass whose indexes need to know which `file` they are read for."""
+        assert self._parse
+        return self._parse(content, archive)
 
     def _is_damaged(self, archive: IO[bytes], cause: ValueError) -> bool:
         """Whether the archive is to blame for an error, and not the options or a stale index."""

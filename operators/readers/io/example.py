@@ -22,12 +22,11 @@ from dalilite._jit import (
 )
 from dalilite._jit.batch_helpers import Ints, batch_helper
 from dalilite._jit.checksum import crc32c
-from dalilite._jit.machine import copy, local, pointer, record_at
+from dalilite._jit.machine import local, pointer, record_at
 
 from .archives import UNCHECKED
+from .protobuf import BYTES, FLOATS, INTEGERS, SIZED, WIRE_BITS, WIRE_MASK, next_field, walk_values
 
-BYTES, FLOATS, INTEGERS = 1, 2, 3
-"""A feature's kinds, which are the numbers of a Feature's fields."""
 BAD_CHECKSUM, MALFORMED, NOT_AS_LISTED = 1, 2, 3
 """The statuses of `find_features`."""
 HEADER = 12
@@ -44,43 +43,10 @@ those of the feature's entry, in which the lists from `since` on count.
 _FOUND_BYTES = FOUND.itemsize
 _found_at = record_at(FOUND)
 
-# A field starts with a tag: its number, and then three bits for its wire type.
-_WIRE_BITS = 3
-_WIRE_MASK = 7
-_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
-_FEATURES_TAG = (1 << _WIRE_BITS) | _SIZED  # In an Example.
-_ENTRY_TAG = (1 << _WIRE_BITS) | _SIZED  # In Features.
-_FEATURE_TAG = (2 << _WIRE_BITS) | _SIZED  # In an entry.
-_LONGEST_VARINT = 10
+_FEATURES_TAG = (1 << WIRE_BITS) | SIZED  # In an Example.
+_ENTRY_TAG = (1 << WIRE_BITS) | SIZED  # In Features.
+_FEATURE_TAG = (2 << WIRE_BITS) | SIZED  # In an entry.
 _CRC_MASK_DELTA = 0xA282EAD8
-
-
-@inlined
-def _varint(data: BytePtr, position: int, end: int) -> tuple[int, int]:
-    """A number and the position after it, which is past `end` if it is malformed."""
-    value = 0
-    for index in range(min(_LONGEST_VARINT, end - position)):
-        byte = data[position + index]
-        value |= (byte & 0x7F) << (7 * index)
-        if byte < 0x80:
-            return value, position + index + 1
-    return 0, end + 1
-
-
-@kernel
-def _field(data: BytePtr, position: int, end: int) -> tuple[int, int, int]:
-    """A field's tag, and where its payload starts and ends; past `end` if it is malformed."""
-    tag, start = _varint(data, position, end)
-    wire = tag & _WIRE_MASK
-    stop = end + 1
-    if wire == _VARINT:
-        _, stop = _varint(data, start, end)
-    elif wire == _SIZED:
-        length, start = _varint(data, start, end)
-        stop = start + length if 0 <= length <= end else end + 1
-    elif wire in (_FIXED32, _FIXED64):
-        stop = start + (4 if wire == _FIXED32 else 8)
-    return tag, start, stop
 
 
 @kernel
@@ -88,45 +54,10 @@ def _last_first_field(data: BytePtr, start: int, end: int) -> tuple[bool, int, i
     """Whether a message is well formed, and where the last of its sized fields number 1 lies."""
     first = last = 0
     while start < end:
-        tag, payload, start = _field(data, start, end)
-        if (tag & _WIRE_MASK) == _SIZED and (tag >> _WIRE_BITS) == 1:
+        tag, payload, start = next_field(data, start, end)
+        if (tag & WIRE_MASK) == SIZED and (tag >> WIRE_BITS) == 1:
             first, last = payload, start
     return start == end, first, last
-
-
-@kernel
-def _walk_values(data: BytePtr, position: int, end: int, kind: int, target: Address) -> int:
-    """The length of a list, or -1 if it is malformed. Numbers go to `target`, unless that is 0."""
-    count = 0
-    while position < end:
-        tag, payload, position = _field(data, position, end)
-        if position > end:
-            return -1
-        if (tag >> _WIRE_BITS) != 1:
-            continue
-        # A sized field is a string, or packed numbers. Any other field is a single number.
-        wire = tag & _WIRE_MASK
-        is_number = (kind == INTEGERS and wire == _VARINT) or (kind == FLOATS and wire == _FIXED32)
-        if wire != _SIZED and not is_number:
-            return -1
-        if kind == BYTES:
-            count += 1
-        elif kind == FLOATS:
-            size = position - payload
-            if size % 4:
-                return -1
-            if target:
-                copy(pointer(target + 4 * count, np.uint8), data + payload, size)
-            count += size // 4
-        else:
-            while payload < position:
-                value, payload = _varint(data, payload, position)
-                if payload > position:
-                    return -1
-                if target:
-                    pointer(target, np.int64)[count] = value
-                count += 1
-    return count
 
 
 @inlined
@@ -176,13 +107,13 @@ def _merge_lists(
     position = start
     while position < end:
         # The entry's next field runs up to `position`. If it is a Feature, go through its lists.
-        tag, list_end, position = _field(data, position, end)
+        tag, list_end, position = next_field(data, position, end)
         while tag == _FEATURE_TAG and list_end < position <= end:
-            list_tag, list_start, list_end = _field(data, list_end, position)
+            list_tag, list_start, list_end = next_field(data, list_end, position)
             if list_end > position:
                 return False
-            list_kind = list_tag >> _WIRE_BITS
-            is_list = (list_tag & _WIRE_MASK) == _SIZED and BYTES <= list_kind <= INTEGERS
+            list_kind = list_tag >> WIRE_BITS
+            is_list = (list_tag & WIRE_MASK) == SIZED and BYTES <= list_kind <= INTEGERS
             if not is_list or list_start < since:
                 continue
             if list_kind != kind:  # It replaces the lists so far.
@@ -192,7 +123,7 @@ def _merge_lists(
                 first, last = start, end
             itemsize = 4 if kind == FLOATS else 8
             list_target = target + itemsize * count if target else 0
-            length = _walk_values(data, list_start, list_end, kind, list_target)
+            length = walk_values(data, list_start, list_end, 1, kind, list_target)
             if length < 0:
                 return False
             if kind == BYTES and length:
@@ -213,7 +144,7 @@ def _find_in_features(job: JobRecord, data: BytePtr, position: int, end: int) ->
     name_ends = pointer(job.name_ends, np.int64)
     is_sound = True
     while is_sound and position < end:
-        tag, start, position = _field(data, position, end)
+        tag, start, position = next_field(data, position, end)
         if position > end or tag != _ENTRY_TAG:
             continue
         is_sound, name_start, name_end = _last_first_field(data, start, position)
@@ -250,7 +181,7 @@ def find_features(job: JobRecord, thread: Thread, variant: None) -> int:
         return BAD_CHECKSUM
     position = HEADER
     while position < end:
-        tag, start, position = _field(data, position, end)
+        tag, start, position = next_field(data, position, end)
         is_features = position <= end and tag == _FEATURES_TAG
         if is_features and not _find_in_features(job, data, start, position):
             return MALFORMED

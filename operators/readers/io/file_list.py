@@ -20,7 +20,7 @@ from dalilite._jit import align_up
 
 from . import patterns, urls
 from .durations import DURATION, durations, require_local, seconds_of
-from .listing import Listing, Tree, in_list
+from .listing import Listing, Tree, in_list, matcher
 from .storage import Options, Storage
 from .urls import URL
 
@@ -176,6 +176,12 @@ def file_lister(
         return found
 
     return listed
+
+
+def matching_files(pattern: str) -> Callable[[Tree], Listing]:
+    """The search for all files at any depth whose names fit a pattern. They have no labels."""
+    wanted = matcher([pattern], False)
+    return lambda tree: Listing.of((name, 0) for name in sorted(tree.files_below(b"", wanted)))
 
 
 def _named(

@@ -1,4 +1,4 @@
-"""The index files of DALI's wds2idx and tfrecord2idx."""
+"""The index files of DALI's wds2idx and tfrecord2idx, and of MXNet's im2rec."""
 
 import codecs
 from collections.abc import Sequence
@@ -51,6 +51,15 @@ def record_index(content: bytes, archive_size: int) -> Array:
     if len(words) % 2:
         raise ValueError("expected an index with an offset and a size on each line")
     return _parts(words[0::2], words[1::2], archive_size)
+
+
+def recordio_index(content: bytes, archive_size: int) -> Array:
+    """The offsets of the records, in ascending order. Each line has a key and an offset."""
+    words = content.removeprefix(codecs.BOM_UTF8).split()
+    if len(words) % 2:
+        raise ValueError("expected an index with a key and an offset on each line")
+    offsets = words[1::2]
+    return np.unique(_parts(offsets, [b"1"] * len(offsets), archive_size)[:, 0])
 
 
 def tar_index(content: bytes, archive_size: int) -> TarIndex:
