@@ -41,7 +41,7 @@ class Unread(Deferred):
 
 def byte_count(size: str | int) -> int:
     """A size such as ``"8GiB"`` or ``"500 MB"``, or a number of bytes."""
-    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]i?|)b?\s*", str(size).lower())
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d\d?)?)\s*([kmgt]i?|)b?\s*", str(size).lower())
     if not match:
         raise ValueError(
             f'expected a size such as "8GiB", or a number of bytes, got cache={size!r}'
