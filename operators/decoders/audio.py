@@ -1,24 +1,21 @@
 """`fn.decoders.audio`."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
-from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.rows.bridge import run_by_row
 from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
 from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.context import OpContext
-from dalilite._engine.stages.sample_cache import Store, Unread
+from dalilite._engine.stages.sample_cache import Unread
 
 from .files import Encoded, LocalFiles, contents, store_for
+from .waveform.cached import admit
 from .waveform.clip import Clip, decode
 from .waveform.inspection import Recordings, Wanted, inspect
 
@@ -101,24 +98,10 @@ def _inspect(
     if len(missing := np.flatnonzero(store.addresses[context.indices] == 0)):
         found = yield from inspected(missing)
         recordings.put(missing, found)
-        yield from _keep_what_fits(context.take(missing), found, wanted, store)
+        yield from admit(context.take(missing), found, wanted, store)
     rows = np.flatnonzero(store.addresses[context.indices])
     kept = context.indices[rows]
     shapes = store.shapes[kept].astype(np.int64)
     clips = Batch(shapes, wanted.dtype, "", store.addresses[kept], store)
     recordings.put_decoded(rows, clips, store.numbers[kept])
     return recordings.as_inputs(wanted)
-
-
-def _keep_what_fits(
-    context: OpContext, recordings: Recordings, wanted: Wanted, store: Store
-) -> SetUp[None]:
-    """Decode whole clips into the cache. The others are left to the row program."""
-    rows = store.fitting(context.indices, recordings.decoded_bytes(wanted))
-    if not len(rows):
-        return
-    # Later epochs will not decode these, so a recycled buffer would only lie idle.
-    part = replace(context.take(rows), resources=context.resources._replace(memory=Recycler()))
-    inputs = recordings.take(rows).as_inputs(wanted)
-    clips, rates = yield from run_by_row(part, _decode, *inputs, wanted=wanted)
-    yield from store.keep(part.indices, clips, rates.flat())

@@ -74,8 +74,12 @@ class Scaled(Windowed):
 
     def compute(self, row: RowBuilder) -> Slot:
         output = row.like(self)
-        rescale(row, output, self.values, 1 / self.gain)
+        self.write(row, output)
         return output
+
+    def write(self, row: RowBuilder, output: Slot) -> None:
+        """Fill a float32 sample of this shape."""
+        rescale(row, output, self.values, 1 / self.gain)
 
 
 def unscaled(audio: Slot | Scaled) -> tuple[Slot, float]:

@@ -103,7 +103,7 @@ def test_audio_from_an_archive_is_kept(tmp_path, options):
     )
     expected, pipe = epochs(make(), 1), make(cache="1MB")
     assert epochs(pipe, 1) == expected
-    with mock.patch.object(audio, "decode", side_effect=AssertionError("decoded again")):
+    with mock.patch.object(audio, "inspect", side_effect=AssertionError("read again")):
         assert epochs(pipe, 1) == expected
 
 

@@ -16,7 +16,7 @@ from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.arguments import Option, output_dtype, reals
 from dalilite._engine.stages.context import OpContext
 
-from ...audio.resample import MAX_VALUES, lobes_for
+from ...audio.resample import lobes_for
 from .. import whole
 from ..files import path_in
 from . import sndfile
@@ -56,10 +56,6 @@ class Recordings:
         """For the rows to be `put`."""
         return cls(np.zeros(count, RECORDING))
 
-    def take(self, rows: Array) -> Self:
-        """Some of the rows."""
-        return type(self)(self.records[rows], self._owners)
-
     def put(self, rows: Array, others: Self) -> None:
         """Replace some rows."""
         self.records[rows] = others.records
@@ -78,12 +74,6 @@ class Recordings:
         records["own_rate"] = records["new_rate"] = rates
         self.records[rows] = records
         self._owners.append(clips.owner)
-
-    def decoded_bytes(self, wanted: Wanted) -> Array:
-        """About how large each clip will be."""
-        records = self.records
-        values = records["shape"].prod(axis=1) * (records["new_rate"] / records["own_rate"])
-        return np.minimum(np.ceil(values), MAX_VALUES).astype(np.int64) * wanted.dtype.itemsize
 
     def as_inputs(self, wanted: Wanted) -> tuple[Batch, Batch]:
         """What `clip.decode` takes: the files or the clips in them, and the records as int64."""
