@@ -1,24 +1,12 @@
-"""ImageNet training from Parquet and from captioned tar shards; and Parquet's start-up at scale.
+"""ImageNet training from Parquet and from captioned tar shards: cases of ``python -m bench``."""
 
-``python -m bench.tables`` prints the start-up. The others are cases of ``python -m bench``.
-"""
-
-import io
 import itertools
-import os
-import resource
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image
 
 import dalilite
 from bench import pipelines
@@ -118,51 +106,3 @@ def through_webdataset(pattern: str) -> Step:
     pairs = samples.to_tuple("jpg", "txt").map_tuple(_by_torchvision, bytes.decode)
     torch.set_num_threads(1)
     return iter(torch.utils.data.DataLoader(pairs, BATCH, num_workers=2)).__next__
-
-
-def _start(pattern: str, scans: bool) -> None:
-    """Print the seconds from here to the first batch, and the peak MiB after 500 more."""
-    start = time.perf_counter()
-    import pyarrow.compute as pc
-
-    options = {"where": pc.field("label") < 800, "categories": ["kind"]} if scans else {}
-
-    def graph(fn: Any) -> Any:
-        row = fn.readers.table(pattern, random_shuffle=True, shard_id=3, num_shards=8, **options)
-        return row | {"image": fn.decoders.image(row["image"])}
-
-    pipe = pipelines.build(dalilite, graph, batch_size=1024)
-    pipe.run()
-    pipe.state_dict()
-    seconds = time.perf_counter() - start
-    for _ in range(500):
-        pipe.run()
-    print(f"{seconds:.1f} | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}")
-
-
-def _start_ups(folder: Path) -> None:
-    """A thousand links to one file of 10,000 small images."""
-    generator = np.random.default_rng(0)
-    images = []
-    for pixels in generator.integers(0, 256, (10_000, 8, 8, 3), np.uint8):
-        Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
-        images.append({"bytes": file.getvalue(), "path": None})
-    labels = generator.integers(0, 1000, len(images))
-    table = pa.table({"image": images, "label": labels, "kind": [f"k{n % 37}" for n in labels]})
-    (folder / "shard").touch()
-    for number in range(1000):
-        os.link(folder / "shard", folder / f"{number:04}.parquet")
-    print("| Rows of a row group | where and categories | Seconds | Peak MiB |\n|---|---|---|---|")
-    for rows in 10_000, 100:
-        pq.write_table(table, folder / "shard", row_group_size=rows)
-        for scans in False, True:
-            code = (
-                f"from bench.tables import _start; _start({str(folder / '*.parquet')!r}, {scans})"
-            )
-            printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-            print(f"| {rows:,} | {'yes' if scans else 'no'} | {printed.strip()} |", flush=True)
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        _start_ups(Path(scratch))
