@@ -60,7 +60,10 @@ def from_parquet(pattern: str) -> Step:
         row = fn.readers.table(pattern, random_shuffle=True)
         return {"image": pipelines.augmented(fn, row["image"]), "label": row["label"]}
 
-    return pipelines.build(dalilite, graph, batch_size=BATCH).run
+    pipe = pipelines.build(dalilite, graph, batch_size=BATCH)
+    for _ in pipe:  # The first epoch fills the window.
+        pass
+    return pipe.run
 
 
 def from_captioned_tars(pattern: str) -> Step:

@@ -117,3 +117,13 @@ def test_json_lines_keep_strings_as_they_are(tmp_path):
 def test_bad_json_lines_get_an_error_that_names_the_cause(content, complaint, tmp_path):
     with pytest.raises(ValueError, match=complaint):
         read(file(tmp_path, content, "table.jsonl"))
+
+
+@pytest.mark.parametrize("other", ["Big cat", "big cat.", "big\xa0cat", "\uff42ig cat"])
+def test_a_class_that_is_typed_in_two_ways_is_refused_unless_both_are_named(tmp_path, other):
+    (path := tmp_path / "a.csv").write_text(f"kind,n\nbig cat,1\n{other},2\nA,3\na,4\n", "utf-8")
+    with pytest.raises(ValueError, match=r"column 'kind' has both .* give all names"):
+        read(path, categories=["kind"])
+    assert read(path, categories={"kind": ["big cat", other, "A", "a"]})["kind"] == [0, 1, 2, 3]
+    path.write_text("kind\nA\na\n")
+    assert read(path, categories=["kind"])["kind"] == [0, 1]

@@ -34,6 +34,7 @@ class Guess:
         self.shards = shards = Source(paths, None).shards()
         self._first = shards.first_sound()
         self._choices = choices
+        self.is_label_chosen = choices.label is not None
         self.columns = self.chosen(files=(), categories=())
         kinds = Kinds(shards)
         self._kinds = {one.name: kinds[one] for one in self.columns if kinds.can_read(one)}
@@ -114,6 +115,8 @@ class TableFiles(Table):
         label = guess.label_column()
         if name not in by_name or (label is not None and label not in by_name):
             raise ValueError("expected --column and --label to name a single field of a struct")
+        if not guess.is_label_chosen:
+            self.require_distinct_categories(f"say so with --label {label}")
         self.file_column = by_name[name]
         self.label_by(None if label is None else by_name[label])
         if self.label_column is not None and self.kinds[self.label_column].ndim:

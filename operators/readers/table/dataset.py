@@ -103,6 +103,12 @@ class Table(Dataset):
         names = None if column is None else self._categories.get(column) or column.stored_names
         self.classes = names and list(names)
 
+    def require_distinct_categories(self, remedy: str) -> None:
+        """Raise if two names that were found, and not given, are likely one class."""
+        for column, keys in self._categories.items():
+            if column.names is None:
+                scans.require_distinct(keys, column, remedy)
+
     def start(self, options: ProcessOptions) -> None:
         self.expect(_BATCHES_IN_FLIGHT * options.batch_size + self.extra_prefetch)
 

@@ -217,7 +217,11 @@ class ParquetShards(Shards):
         window = int(WINDOW_BYTES * starts[-1] / max(total_bytes, 1))
         dictionary_bytes = max(one.dictionary_bytes for one in self._listed)
         open_block_bytes = _DICTIONARY_COPIES * dictionary_bytes + 2 * PIECE_BYTES
-        most_open = min(max(_OPEN_BLOCKS_BYTES // open_block_bytes, 1), _MOST_OPEN_BLOCKS)
+        most_open = _OPEN_BLOCKS_BYTES // open_block_bytes
+        if piece_counts.max() <= 1:
+            # The window spans many such blocks anyway, and each open one adds two to it.
+            most_open = int(WINDOW_BYTES / 4 / max(np.quantile(sizes, 0.9), 1))
+        most_open = min(max(most_open, 1), _MOST_OPEN_BLOCKS)
         self.layout = _Layout(first_pieces, row_starts, starts, most_open, keeps_all)
         default_window = None if keeps_all else min(max(window, 1), _MOST_WINDOW_ROWS)
         return Blocks(np.unique(starts[first_pieces]), default_window, most_open)

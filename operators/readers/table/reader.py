@@ -59,7 +59,9 @@ def table(
     chosen = chosen_columns(opener.first_schema(), columns, files, categories, opener.name)
 
     def listed() -> Table:
-        return Table(opener.shards(), chosen, file_root, where, Storage(storage_options), sampling)
+        found = Table(opener.shards(), chosen, file_root, where, Storage(storage_options), sampling)
+        found.require_distinct_categories("give all names, as in categories={column: names}")
+        return found
 
     return nested([column.path for column in chosen], reader_of(listed, len(chosen), sampling))
 

@@ -1,6 +1,7 @@
 """What has to be read of all shards before the first batch: `where`, categories and buckets."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -96,6 +97,18 @@ def keys_in(chunks: Iterable[pa.Array], column: Column) -> set[str]:
     for chunk in chunks:
         within_lists(values_of(column, chunk), note)
     return set(map(category_key, names)) - {""}
+
+
+def require_distinct(keys: Iterable[str], column: Column, remedy: str) -> None:
+    """Raise if two names are likely one class, typed in two ways. Single letters are not."""
+    spellings: dict[str, str] = {}
+    for key in keys:
+        plain = " ".join(unicodedata.normalize("NFKC", key).casefold().split()).removesuffix(".")
+        if len(plain) > 1 and spellings.setdefault(plain, key) != key:
+            raise ValueError(
+                f"{column} has both {spellings[plain]!r} and {key!r}; spell them alike, or if they "
+                f"are two classes, {remedy}"
+            )
 
 
 def in_sorted_order(keys: Iterable[str]) -> list[str]:
