@@ -17,6 +17,7 @@ nav:
   - pipelines.md
   - readers.md
   - tables.md
+  - order.md
   - video.md
   - other-formats.md
   - operators.md
