@@ -10,7 +10,7 @@ from dalilite._engine.pool.work import SetUp
 
 from ..files import Encoded, LocalFiles, contents, path_in
 
-_BUFFER_BYTES = 1 << 16
+_BUFFER_BYTES = 1 << 17
 _REMOTE_BUFFER_BYTES = 1 << 20
 
 ReadPart = Callable[[int, int], bytes | memoryview]

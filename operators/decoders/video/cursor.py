@@ -1,6 +1,6 @@
 """Decoding some frames of a video, and as few others as possible.
 
-Each packet is stamped with its number, which the decoder hands on to the frame. So a frame is known
+Each packet is stamped with its rank, which the decoder hands on to the frame. So a frame is known
 by its packet, and never by counting. Every picture that goes in must come out, undamaged and in the
 order of the index; anything else is an error.
 """
@@ -13,13 +13,14 @@ from typing import NamedTuple
 from dalilite._engine.pool.locks import ProcessLock
 
 from .. import whole
-from ..ffmpeg.library import Decoder, Frame, blaming_the_file, pyav
+from ..ffmpeg.library import Decoder, Frame, Packet, blaming_the_file, pyav
 from ..ffmpeg.sources import Source
 from .dispatch import codec_of
 from .index import NO_RANK, Index
 from .packets import PacketReader, reader_of
 
 _MOST_H264_REORDERING = 16
+_PREPARED_PACKETS = 32
 
 
 class _Run(NamedTuple):
@@ -49,7 +50,7 @@ class Cursor:
         self._decoder: Decoder = None
         self._next = 0
         self._first_rank = 0  # Pictures before it refer to some that were not decoded.
-        self._pending: set[int] = set()  # The packets whose pictures have not come out yet.
+        self._pending: dict[int, int] = {}  # By rank, the packets of pictures yet to come out.
         self._ready: deque[Frame] = deque()
 
     def frames(self, numbers: Sequence[int], *, stays_ready: bool = False) -> Iterator[Frame]:
@@ -112,49 +113,64 @@ class Cursor:
         self._ready.clear()
 
     def _decode(self, reader: PacketReader, run: _Run, is_open_ended: bool) -> Iterator[Frame]:
-        ranks = self.index.ranks
-        wanted = set(run.wanted)
-        stop = len(ranks) if is_open_ended else run.stop
-        # Pictures of a higher rank may be wanted by the next call.
-        highest_droppable = ranks[run.wanted[-1]] if is_open_ended else len(ranks)
-        is_drained = False
-
-        def advance() -> None:
-            nonlocal is_drained
-            if is_drained:
-                raise whole.cut_off("some frames of the clip do not come out of the decoder")
-            if self._next < stop:
-                may_drop = self._next not in wanted and ranks[self._next] < highest_droppable
-                self._send(reader, may_drop and self._drops)
-            else:
-                self._receive(self._decoder.decode(None))
-                is_drained = True
-
-        for packet in run.wanted:
-            while not (self._ready and self._ready[0].pts == packet):
-                if self._ready:
-                    self._ready.popleft()
+        wanted = self.index.ranks[run.wanted].tolist()
+        feeding = self._feed(reader, run, wanted, is_open_ended)
+        ready = self._ready
+        for rank in wanted:
+            while not (ready and ready[0].pts == rank):
+                if ready:
+                    ready.popleft()
                 else:
-                    advance()
-            self.last_rank = ranks.item(packet)
-            yield self._ready.popleft()
+                    next(feeding)
+            self.last_rank = rank
+            yield ready.popleft()
         # A reference of those frames that is shown after them has not been checked yet.
-        while self._pending and min(self._pending) < run.stop:
-            advance()
-        if is_drained:
-            self._next = len(ranks)
+        while self._pending and min(self._pending.values()) < run.stop:
+            next(feeding)
 
-    def _send(self, reader: PacketReader, may_drop: bool) -> None:
-        number = self._next
-        self._next += 1
-        data = reader.read(number)
-        if may_drop and self._codec.is_droppable(data):
-            return
-        packet = reader.as_packet(data)
-        packet.pts = packet.dts = number
-        is_expected = self.index.ranks[number] >= self._first_rank
+    def _feed(
+        self, reader: PacketReader, run: _Run, wanted: list[int], is_open_ended: bool
+    ) -> Iterator[None]:
+        """Decode a run, and pause whenever a frame of the `wanted` ranks may be ready.
+
+        Python runs several times as slowly right after the decoder has filled the CPU's caches, so
+        packets are prepared some at a time.
+        """
+        count = len(self.index.ranks)
+        # Pictures of a higher rank may be wanted by the next call.
+        droppable_below = wanted[-1] if is_open_ended else count
+        kept = set(wanted)
+        while self._next < (count if is_open_ended else run.stop):
+            stop = max(min(self._next + _PREPARED_PACKETS, run.stop), self._next + 1)
+            for number, rank, packet in self._prepare(reader, stop, kept, droppable_below):
+                self._send(number, rank, packet)
+                if self._ready:
+                    yield
+        self._next = count
+        self._receive(self._decoder.decode(None))
+        yield
+        raise whole.cut_off("some frames of the clip do not come out of the decoder")
+
+    def _prepare(
+        self, reader: PacketReader, stop: int, kept: set[int], droppable_below: int
+    ) -> list[tuple[int, int, Packet]]:
+        """The number, the rank and the packet of each that must be decoded before `stop`."""
+        prepared = []
+        ranks = self.index.ranks[self._next : stop].tolist()
+        for number, rank in enumerate(ranks, self._next):
+            data = reader.read(number)
+            may_drop = self._drops and rank < droppable_below and rank not in kept
+            if not (may_drop and self._codec.is_droppable(data)):
+                packet = reader.as_packet(data)
+                packet.pts = packet.dts = rank
+                prepared.append((number, rank, packet))
+        self._next = stop
+        return prepared
+
+    def _send(self, number: int, rank: int, packet: Packet) -> None:
+        is_expected = rank >= self._first_rank
         if is_expected:
-            self._pending.add(number)
+            self._pending[rank] = number
         try:
             self._receive(self._decoder.decode(packet))
         except pyav().InvalidDataError:
@@ -162,17 +178,17 @@ class Cursor:
                 raise
 
     def _receive(self, frames: list[Frame]) -> None:
-        ranks = self.index.ranks
+        pending = self._pending
         for frame in frames:
-            if frame.pts not in self._pending:
+            if (rank := frame.pts) not in pending:
                 continue
-            self._pending.remove(frame.pts)
             if frame.is_corrupt:
-                raise whole.cut_off(f"its video packet {frame.pts:,} cannot be decoded in full")
-            if any(ranks[other] < ranks[frame.pts] for other in self._pending):
+                raise whole.cut_off(f"its video packet {pending[rank]:,} cannot be decoded in full")
+            if rank != min(pending):
                 raise whole.cut_off(
-                    f"frames near its packet {frame.pts:,} are lost or out of order"
+                    f"frames near its packet {pending[rank]:,} are lost or out of order"
                 )
+            del pending[rank]
             self._ready.append(frame)
 
 

@@ -23,7 +23,7 @@ def codec_of(track: Track) -> codecs.Codec:
         case "vp9":
             return codecs.Vp9()
         case "mpeg4":
-            return mpeg.Mpeg4(track.extradata)
+            return mpeg.Mpeg4()
         case "mpeg1video" | "mpeg2video":
             return mpeg.Mpeg2()
     return codecs.InOrder() if track.codec in _IN_ORDER else codecs.Codec()

@@ -11,7 +11,7 @@ from dalilite._engine.pool.locks import ProcessLock
 from ..ffmpeg.containers import Family, require_whole
 from ..ffmpeg.library import blaming_the_file
 from ..ffmpeg.sources import Source
-from . import mp4, scan
+from . import avi, mp4, scan
 from .index import Index
 
 _BUDGET_BYTES = 64 << 20
@@ -21,7 +21,11 @@ def index_of(source: Source) -> Index:
     """Raises ValueError for a file that is cut off, or is no video."""
     with blaming_the_file(), source.open() as file:
         family = require_whole(file, source.size)
-        index = mp4.index_of(file, source.size) if family is Family.MP4 else None
+        index = None
+        if family is Family.MP4:
+            index = mp4.index_of(file, source.size)
+        elif family is Family.AVI:
+            index = avi.index_of(file, source.size)
         return index or scan.by_reading(source, family) or scan.by_decoding(file, family)
 
 

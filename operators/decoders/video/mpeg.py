@@ -10,7 +10,6 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 
-from .. import whole
 from .codecs import Codec, Data
 
 
@@ -61,49 +60,15 @@ class Mpeg4(TypedPictures):
     intra = 0
     bidirectional = 2
 
-    _LARGEST_UNCODED_BYTES = 8
-    _PACKED_MARK = re.compile(rb"\x00\x00\x01\xb2DivX\d+(b|Build)\d+p")
-
-    def __init__(self, extradata: bytes) -> None:
-        self._may_be_packed = bool(self._PACKED_MARK.search(extradata))
-        self._delayed: tuple[int, int] | None = None
+    LARGEST_UNCODED_BYTES = 8
 
     def is_one_picture(self, packet: Data) -> bool:
         # A VOP that is "not coded" gives no frame, and only its size tells it here.
-        return len(packet) > self._LARGEST_UNCODED_BYTES and super().is_one_picture(packet)
+        return len(packet) > self.LARGEST_UNCODED_BYTES and super().is_one_picture(packet)
 
     def is_droppable(self, packet: Data) -> bool:
-        is_bare = self.start_code.match(packet) is not None
-        return is_bare and self.type_of(packet) == self.bidirectional
-
-    def unpacked(self, packet: Data, position: int) -> tuple[int, int, int | None] | None:
-        """Undo DivX's "packed B-frames". Call this on each packet in turn.
-
-        There, a B-VOP shares the packet of the VOP before it. Each further B-VOP then comes a
-        packet early, until a placeholder makes up for that.
-
-        Returns:
-            The position, size and type of the VOP that a decoder takes on getting this packet; or
-            None if the packet fits no such pattern.
-        """
-        self._may_be_packed = self._may_be_packed or bool(self._PACKED_MARK.search(packet[:1024]))
-        starts = [code.start() for code in self.start_code.finditer(packet)]
-        kind = self.type_of(packet)
-        is_coded = len(packet) > self._LARGEST_UNCODED_BYTES
-        if self._may_be_packed and is_coded and not starts:
-            # A decoder would take the delayed VOP for it, and lose a frame without a word.
-            raise whole.cut_off(f"its packet at byte {position:,} holds no picture")
-        if (delayed := self._delayed) is not None:
-            is_early = kind == self.bidirectional
-            self._delayed = (position, len(packet)) if is_early else None
-            is_expected = len(starts) == 1 and is_coded == is_early
-            return (*delayed, self.bidirectional) if is_expected else None
-        if len(starts) == 2 and self._may_be_packed:
-            second = packet[starts[1] :]
-            self._delayed = position + starts[1], len(second)
-            is_expected = self.type_of(second) == self.bidirectional and self.is_one_picture(second)
-            return (position, starts[1], kind) if is_expected else None
-        return (position, len(packet), kind) if len(starts) == 1 and is_coded else None
+        is_bare = len(packet) > 4 and packet[:4] == self.start_code.pattern
+        return is_bare and packet[4] >> 6 == self.bidirectional
 
 
 def display_times(is_bidirectional: Array) -> Array:

@@ -23,7 +23,7 @@ from ..ffmpeg.library import (
 from ..ffmpeg.sources import Source, read_at
 from .dispatch import SELF_CONTAINED, codec_of
 from .index import NO_RANK, Index, Packets, Track, orientation_of, prepared, require_few_packets
-from .mpeg import Mpeg4, TypedPictures, display_times
+from .mpeg import TypedPictures, display_times
 from .ordering import PEEKED_PACKETS, trusted_ranks
 
 NO_TIME = -(2**63)
@@ -38,7 +38,7 @@ _LASTING_SIDE_DATA = "new_extradata", "palette"
 _DEFAULT_RATE = 25
 
 
-def _best_stream(container: Container) -> Stream:
+def best_stream(container: Container) -> Stream:
     """As FFmpeg's own program chooses: a default stream if there is one, and the largest."""
     flags = pyav().stream.Disposition
     streams = [one for one in container.streams.video if not one.disposition & flags.attached_pic]
@@ -49,7 +49,8 @@ def _best_stream(container: Container) -> Stream:
     return max(streams, key=lambda one: (one.disposition & flags.default, one.height * one.width))
 
 
-def _describe(stream: Stream) -> Track:
+def describe(stream: Stream) -> Track:
+    """As far as the container tells."""
     decoder = stream.codec_context
     try:
         tag = decoder.codec_tag
@@ -72,11 +73,13 @@ class _Log:
         self.count = 0
         self.can_seek = True
 
-    def add(self, packet: Packet, position: int, size: int, *, is_key: bool) -> None:
-        """Note a packet, whose picture has `size` bytes at `position`."""
+    def add(self, packet: Packet, position: int, *, is_key: bool) -> None:
+        """Note a packet, whose bytes are at `position`."""
         shown_at = NO_TIME if packet.pts is None else packet.pts
         decoded_at = shown_at if packet.dts is None else packet.dts
-        self._rows.extend((position, size, is_key, not packet.is_discard, shown_at, decoded_at))
+        self._rows.extend(
+            (position, packet.size, is_key, not packet.is_discard, shown_at, decoded_at)
+        )
         if packet.is_corrupt:
             raise whole.cut_off(f"its video packet {self.count:,} is incomplete")
         for side_data in packet.iter_sidedata():
@@ -100,7 +103,7 @@ def position_of(packet: Packet) -> int:
     return -1 if packet.pos is None else packet.pos
 
 
-def _seconds(stream: Stream, times: Array) -> Array:
+def seconds_of(stream: Stream, times: Array) -> Array:
     """The times of a stream's pictures in the order of display; by its rate, if they are faulty."""
     times = np.sort(times)
     if stream.time_base and NO_TIME not in times[:1] and np.diff(times).all():
@@ -117,7 +120,7 @@ def _as_shown(track: Track, frame: Frame) -> Track:
 
 def _first_frame(source: Source) -> Frame:
     with source.open() as file, open_container(file, probes=False) as container:
-        stream = _best_stream(container)
+        stream = best_stream(container)
         prepared(stream.codec_context)
         for frame in container.decode(stream):
             return frame
@@ -132,9 +135,9 @@ def by_reading(source: Source, family: Family | None) -> Index | None:
         source.open() as same_file,
         open_container(file, probes=offset is None) as container,
     ):
-        stream = _best_stream(container)
+        stream = best_stream(container)
         keep_only(container, stream)
-        track = _describe(stream)
+        track = describe(stream)
         # PyAV tells a rotation only with a frame; and without probing, MPEG-4's size too.
         if family is Family.MP4:
             track = _as_shown(track, _first_frame(source))
@@ -142,29 +145,22 @@ def by_reading(source: Source, family: Family | None) -> Index | None:
         if not (track.height and track.width and codec.is_regular(track.height, track.width)):
             return None
         is_direct = offset is not None and track.codec in SELF_CONTAINED
-        unpacks = family is Family.AVI and isinstance(codec, Mpeg4)
         log = _Log()
         first_packets: list[memoryview] = []
         types = []
         for packet in packets_of(container, stream):
             data = memoryview(packet)
             position = position_of(packet)
-            size = len(data)
             if is_direct and offset:  # Matroska may lace packets, or strip their first bytes.
                 position += offset
                 start = data[:_COMPARED_BYTES]
                 if read_at(same_file, position, len(start)) != start:
                     return None
-            if unpacks and isinstance(codec, Mpeg4):
-                if (picture := codec.unpacked(data, position)) is None:
-                    return None
-                position, size, kind = picture
-                types.append(kind)
-            elif not codec.is_one_picture(data):
+            if not codec.is_one_picture(data):
                 return None
-            elif isinstance(codec, TypedPictures):
+            if isinstance(codec, TypedPictures):
                 types.append(codec.type_of(data))
-            log.add(packet, position, size, is_key=packet.is_keyframe and codec.is_entry(data))
+            log.add(packet, position, is_key=packet.is_keyframe and codec.is_entry(data))
             if log.count <= PEEKED_PACKETS:
                 first_packets.append(data)
 
@@ -188,15 +184,15 @@ def by_reading(source: Source, family: Family | None) -> Index | None:
             same_file, 0, header_bytes
         ):
             track = _as_shown(track, _first_frame(source))
-        return Index(track, packets, ranks, _seconds(stream, times), is_direct=is_direct)
+        return Index(track, packets, ranks, seconds_of(stream, times), is_direct=is_direct)
 
 
 def by_decoding(file: IO[bytes], family: Family | None) -> Index:
     """The index of any video. Each frame tells its packet by the number that we stamp on that."""
     with open_container(file) as container:
-        stream = _best_stream(container)
+        stream = best_stream(container)
         keep_only(container, stream)
-        track = _describe(stream)
+        track = describe(stream)
         codec = codec_of(track)
         decoder = prepared(stream.codec_context)
         log = _Log()
@@ -207,7 +203,7 @@ def by_decoding(file: IO[bytes], family: Family | None) -> Index:
             for packet in packets_of(container, stream):
                 has_started |= packet.is_keyframe
                 is_key = packet.is_keyframe and codec.is_entry(memoryview(packet))
-                log.add(packet, position_of(packet), packet.size, is_key=is_key)
+                log.add(packet, position_of(packet), is_key=is_key)
                 packet.pts = packet.dts = log.count - 1
                 try:
                     yield from decoder.decode(packet)
@@ -229,4 +225,4 @@ def by_decoding(file: IO[bytes], family: Family | None) -> Index:
         ranks[pictures] = np.arange(len(pictures))
         times = packets.seek_times if family is Family.AVI else shown_at
         assert times is not None
-        return Index(track, packets, ranks, _seconds(stream, times[pictures]), is_direct=False)
+        return Index(track, packets, ranks, seconds_of(stream, times[pictures]), is_direct=False)
