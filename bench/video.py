@@ -10,6 +10,7 @@ import itertools
 import random
 import statistics
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,12 +28,12 @@ from bench.timing import Step, race
 from bench.torch_loaders import Endless, loader
 
 SIZE = [224, 224]
-BATCH_SIZE = 2
+BATCH_SIZE = 4
 CLIP_LENGTH = 16
 CLIP_STRIDE = 4
 SPREAD_LENGTH = 8
 _COPIES = 8000
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 def _ours(fn: Any, files: list[str], is_spread: bool) -> Any:
@@ -107,6 +108,9 @@ def main() -> None:
     for video, is_spread in itertools.product(options.videos, [False, True]):
         with tempfile.TemporaryDirectory() as folder:
             steps = _contenders(_linked_copies(video, folder), is_spread)
+            for step in steps.values():  # All start to prefetch at once, which must end first.
+                step()
+            time.sleep(1)
             rates = race(steps, options.rounds, options.seconds)
             del steps
         ours = rates.pop("dalilite") * BATCH_SIZE

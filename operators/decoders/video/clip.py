@@ -45,6 +45,7 @@ class Clip:
         self._source = source
         self._idle = idle
         self._steps: Iterator[tuple[int, Planes]] = iter(())
+        self._job_end: tuple[int, ...] = ()
 
     def record(self) -> "_Record":
         """What a row program knows it by."""
@@ -55,13 +56,21 @@ class Clip:
         pixels = len(self.frames) * height * width
         return _Record(len(self.frames), height, width, 3, id(self), pixels, scratch)
 
-    def start(self, span: slice, fill: tuple[int, ...], *, as_rgb: bool) -> None:
-        """Begin to decode some of `frames`."""
-        self._steps = self._decode(self.frames[span], fill, as_rgb)
+    def start(
+        self, anchor: list[int], shape: list[int], fill: tuple[int, ...], *, as_rgb: bool
+    ) -> None:
+        """Begin to decode a window of the clip."""
+        track = self.index.track
+        first, top, left, _ = anchor
+        length, height, width, _ = shape
+        window = as_stored((top, left, height, width), track.orientation, track.height, track.width)
+        self._job_end = *window, track.orientation, 0
+        self._steps = self._decode(self.frames[first : first + length], fill, as_rgb)
 
-    def step(self) -> tuple[int, Planes]:
-        """The next frame's place in the span, and its planes, which last until the next step."""
-        return next(self._steps)
+    def step(self) -> tuple[int, tuple[object, ...]]:
+        """The next frame's place in the window, and its job, which is valid until the next step."""
+        place, planes = next(self._steps)
+        return place, planes + self._job_end
 
     def finish(self) -> None:
         """After the last step: raise for any damage that is still to be found."""
@@ -161,17 +170,17 @@ class Decoding(FrameStream):
     @contextmanager
     def _each_job(self, row: RowBuilder, output: Slot) -> Iterator[tuple[Cells, Job]]:
         """A loop whose block gets a frame's place, and the job that converts it."""
-        window = self._fields["handle"], self._anchor, self.shape
+        handle = self._fields["handle"]
         with row.on_behalf_of(self.origin):
             row.add_cost(self._fields["pixels"], _NANOSECONDS_PER_PIXEL)
-            row.python(self._start, window)
+            row.python(self._start, [handle, self._anchor, self.shape])
         with row.repeated(self.shape[0], [output], is_sequential=True):
             job, place = row.job(convert_frame), row.cells()
             with row.on_behalf_of(self.origin):
-                row.python(_describe_next, window, [job, place])
+                row.python(_describe_next, [handle], [job, place])
             yield place, job
         with row.on_behalf_of(self.origin):
-            row.python(_finish, [self._fields["handle"]])
+            row.python(_finish, [handle])
 
     def _convert(self, row: RowBuilder, job: Job, target: Slot) -> None:
         with row.on_behalf_of(self.origin):
@@ -179,18 +188,13 @@ class Decoding(FrameStream):
             row.run(job, writes={"target": target}, scratch=scratch, per=row.constant(0))
 
     def _start(self, handle: Array, anchor: Array, shape: Array) -> None:
-        span = slice(anchor[0], anchor[0] + shape[0])
-        _CLIPS[handle.item()].start(span, self._fill, as_rgb=self._as_rgb)
+        _CLIPS[handle.item()].start(
+            anchor.tolist(), shape.tolist(), self._fill, as_rgb=self._as_rgb
+        )
 
 
-def _describe_next(handle: Array, anchor: Array, shape: Array, job: Array, place: Array) -> None:
-    clip = _CLIPS[handle.item()]
-    place[()], planes = clip.step()
-    track = clip.index.track
-    _, top, left, _ = anchor.tolist()
-    _, height, width, _ = shape.tolist()
-    window = as_stored((top, left, height, width), track.orientation, track.height, track.width)
-    job[()] = (*planes, *window, track.orientation, 0)
+def _describe_next(handle: Array, job: Array, place: Array) -> None:
+    place[()], job[()] = _CLIPS[handle.item()].step()
 
 
 def _finish(handle: Array) -> None:

@@ -5,6 +5,7 @@ by its packet, and never by counting. Every picture that goes in must come out, 
 order of the index; anything else is an error.
 """
 
+from bisect import bisect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -76,26 +77,32 @@ class Cursor:
             self.is_resumable = stays_ready and index.is_direct and self._next < len(index.ranks)
 
     def _plan(self, reader: PacketReader, packets: list[int]) -> list[_Run]:
-        ranks, keys = self.index.ranks, self.index.keys
-        runs: list[_Run] = []
+        ranks = self.index.ranks
+        starts: list[int] = []
+        stops: list[int] = []
+        wanted: list[list[int]] = []
         for packet in packets:
             stop = packet + 1
-            while stop < len(ranks) and ranks[stop] == NO_RANK:  # It may be a second field.
+            while stop < len(ranks) and ranks.item(stop) == NO_RANK:  # It may be a second field.
                 stop += 1
-            reached = runs[-1].stop if runs else 0
-            later_keys = keys[keys.searchsorted(reached, "right") : keys.searchsorted(packet + 1)]
+            entry = self._entry_for(reader, packet, after=stops[-1] if stops else 0)
+            if entry or not starts:
+                starts.append(entry)
+                stops.append(stop)
+                wanted.append([])
+            stops[-1] = max(stops[-1], stop)
+            wanted[-1].append(packet)
+        return list(map(_Run, starts, stops, wanted))
+
+    def _entry_for(self, reader: PacketReader, packet: int, *, after: int) -> int:
+        """The last key past `after` from which a packet can be decoded, or 0."""
+        ranks, keys = self.index.ranks, self.index.keys
+        for place in reversed(range(bisect(keys, after), bisect(keys, packet))):
+            key = keys.item(place)
             # In an open group of pictures, those before the key refer to the group before.
-            entries = (
-                key
-                for key in map(int, later_keys[::-1])
-                if ranks[key] <= ranks[packet] and reader.is_entry(key, self._codec)
-            )
-            entry = next(entries, 0)
-            if entry or not runs:
-                runs.append(_Run(entry, stop, []))
-            runs[-1] = runs[-1]._replace(stop=max(stop, runs[-1].stop))
-            runs[-1].wanted.append(packet)
-        return runs
+            if ranks[key] <= ranks[packet] and reader.is_entry(key, self._codec):
+                return key
+        return 0
 
     def _jump(self, reader: PacketReader, entry: int) -> None:
         reader.seek(entry)
