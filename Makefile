@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-all test-matrix test-generic test-oldest test-peers test-remote test-ray test-install
+.PHONY: test-paddle
 .PHONY: lint stubs docs bench bench-operators
 
 demo: $(VENV)/.with-core
@@ -12,10 +13,11 @@ demo: $(VENV)/.with-core
 
 test: $(VENV)/.with-test
 	$(PYTEST) tests --ignore tests/peers --ignore tests/remote --ignore tests/install \
-		--ignore tests/cluster
+		--ignore tests/cluster --ignore tests/paddle
 
 # All tests, with the matrices that .ci/run leaves out for their length. It takes over an hour.
 test-all: test test-peers test-install test-matrix test-generic test-oldest test-ray test-remote
+test-all: test-paddle
 
 # Every operator with every type and choice of options, in guarded memory.
 test-matrix: $(VENV)/.with-test
@@ -42,6 +44,11 @@ test-remote: $(VENV)/.with-test $(VENV)/.with-remote
 # Starts a Ray cluster of two nodes on loopback.
 test-ray: $(VENV)/.with-test $(VENV)/.with-ray
 	$(BIN)/pytest tests/cluster
+
+# In an environment of its own, since Paddle pins an opt_einsum that is older than the peers'.
+test-paddle:
+	$(MAKE) VENV=$(VENV)-paddle $(VENV)-paddle/.with-test $(VENV)-paddle/.with-paddle
+	$(VENV)-paddle/bin/pytest tests/paddle
 
 # Installs a wheel, and the last commit by its git URL, outside the checkout.
 test-install: $(VENV)/.with-test

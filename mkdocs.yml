@@ -22,6 +22,7 @@ nav:
   - other-formats.md
   - operators.md
   - training.md
+  - plugins.md
   - serving.md
   - command-line.md
   - kernels.md

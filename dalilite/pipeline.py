@@ -486,6 +486,18 @@ def structure_of(pipeline: Pipeline) -> Structure:
     return pipeline._structure
 
 
+def with_options(
+    pipeline: Pipeline, batch_size: int, num_threads: int | None, prefetch_queue_depth: int | None
+) -> Pipeline:
+    """For the plugins: a pipeline of the same graph that has not run. None leaves an option."""
+    twin = object.__new__(type(pipeline))
+    vars(twin).update(vars(pipeline), _driver=None, _batch_size=_count("batch_size", batch_size))
+    twin._process_options = twin._process_options._replace(batch_size=twin.batch_size)
+    twin._num_threads = _count("num_threads", num_threads or pipeline.num_threads)
+    twin._prefetch_queue_depth = prefetch_queue_depth or pipeline.prefetch_queue_depth
+    return twin
+
+
 def give_shard(pipeline: Pipeline, shard_id: int, num_shards: int) -> None:
     """Make every reader of a pipeline read one shard, before any batch is taken."""
     driver = pipeline._driver

@@ -139,8 +139,10 @@ def read(paths: DataNode, /) -> DataNode:
 
 def _read(context: OpContext, paths: Batch, *, usual: list[float]) -> SetUp[Batch]:
     """`usual` carries the guess at a file's size from batch to batch."""
-    if paths.dtype != np.uint8 or paths.ndim != 1:
-        raise TypeError(f"expected paths as uint8 with 1 axis, got {paths.dtype} with {paths.ndim}")
+    if paths.dtype not in (np.uint8, np.int8) or paths.ndim != 1:
+        raise TypeError(f"expected paths as bytes with 1 axis, got {paths.dtype} with {paths.ndim}")
+    if paths.dtype == np.int8:  # As in DALI's examples.
+        paths = Batch.cut_from(paths.flat().view(np.uint8), paths.shapes)
     if not paths.flat().all():  # Paths in one array are padded with zeros.
         paths = Batch.borrow([np.trim_zeros(paths[row], "b") for row in range(len(paths))])
     names = paths.flat()

@@ -1,0 +1,1 @@
+"""Where DALI has its counterpart of `torchvision.transforms.v2.functional`."""

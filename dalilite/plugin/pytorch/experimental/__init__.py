@@ -1,0 +1,1 @@
+"""The experimental part of DALI's plugin for PyTorch."""
