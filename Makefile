@@ -68,7 +68,7 @@ docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build
 
 # SPDL needs FFmpeg's libraries.
-bench: $(VENV)/.with-peers $(VENV)/.with-bench
+bench: $(VENV)/.with-peers $(VENV)/.with-bench $(VENV)/.with-openvino
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench "$$DATA" $(CASES)
 
 bench-operators: $(VENV)/.with-peers
@@ -76,6 +76,11 @@ bench-operators: $(VENV)/.with-peers
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Without its dependencies: it needs only NumPy, and the other one sends telemetry.
+$(VENV)/.with-openvino: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps openvino
+	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter core,$*),,[$*])"
