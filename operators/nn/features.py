@@ -16,7 +16,7 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.packing import pack
 
-from ..expressions.expression import Summand
+from ..expressions.summand import Summand
 from ..tensor.rearrange import transposed
 from .kernels.channel_maps import add_arrays
 from .kernels.epilogue import Epilogue

@@ -104,7 +104,7 @@ def conv2d(
         padding: The zeros on each side. ``"same"`` keeps the size, and needs a stride of 1.
         dilation: How far apart a filter's taps are.
         groups: How many independent parts the channels form; `in_channels` for depthwise.
-        layout: That of `x` and of the result. NHWC is faster.
+        layout: That of `x` and of the result. NHWC is mostly a little faster.
         num_threads: By default, as many as this process has cores. The result is the same.
     """
     maps = _maps(x, layout)

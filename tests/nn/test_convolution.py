@@ -4,6 +4,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from dalilite import nn
 from dalilite._engine.pool import work
@@ -95,6 +96,24 @@ def test_a_streamed_output_equals_that_of_each_image_alone(guard_pages, inputs, 
 @given(convolutions(), LAYOUTS)
 def test_any_layer_matches_numpy(layer, layout):
     check(*layer, layout)
+
+
+@pytest.mark.usefixtures("guard_pages")
+@given(
+    st.sampled_from(["depthwise", "depthwise with a stride"]),
+    st.sampled_from([2, 5, 37]),
+    st.sampled_from([(14, 14), (13, 15), (1, 97), (90, 1), (41, 3), (2, 1700), (75, 64), (61, 49)]),
+)
+def test_depthwise_in_nchw_matches_numpy_on_maps_of_any_shape(name, channels, size):
+    _, (*_, side), options = LAYERS[name]
+    check((2, channels, *size), (channels, 1, side, side), options | {"groups": channels}, "NCHW")
+
+
+def test_a_flaw_at_the_end_of_a_row_does_not_reach_the_next_row():
+    shape, weights, options = LAYERS["depthwise"]
+    x, weight = normal(*shape), normal(*weights)
+    x[1, 5, 7, -1] = x[2, 6, 9, 0] = x[0, 0, -1, -1] = np.nan
+    assert_close(nn.conv2d(x, weight, **options), convolve(x, weight, **options))
 
 
 def unaligned(array):
@@ -190,7 +209,7 @@ def test_only_the_gradients_asked_for_are_computed(mask, kernels):
         ((1, 64, 56, 56), (64, 64, 3, 3), 1, "winograd"),
         ((1, 64, 56, 56), (64, 64, 5, 5), 1, "winograd"),
         ((1, 512, 7, 7), (512, 512, 3, 3), 1, "direct"),
-        ((1, 96, 56, 56), (96, 1, 3, 3), 96, "depthwise"),
+        ((1, 96, 56, 56), (96, 1, 3, 3), 96, "planar"),
     ],
 )
 def test_one_image_has_work_for_every_thread(shape, weights, groups, algorithm):

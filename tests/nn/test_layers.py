@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dalilite import nn
+from dalilite.operators.nn.kernels.epilogue import STREAMED_BYTES
 from tests.helpers.guards import guarded
 from tests.helpers.layers import LAYOUTS, assert_close, laid_out, normal
 
@@ -101,7 +102,7 @@ def test_batch_norm_stays_accurate_around_a_large_mean():
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 700), (5, 700), (20, 700), (3, 40, 700), (200, 700), (700,), (0, 700)]
+    "shape", [(1, 700), (3, 700), (5, 700), (20, 700), (3, 40, 700), (200, 700), (700,), (0, 700)]
 )
 def test_linear_matches_numpy(guard_pages, shape):
     x, weight, bias = guarded(normal(*shape)), guarded(normal(37, 700)), normal(37)
@@ -113,6 +114,14 @@ def test_linear_matches_numpy(guard_pages, shape):
     assert_close(dx, grad.astype(float) @ weight)
     assert_close(dw, grad.reshape(-1, 37).T @ rows)
     assert_close(db, grad.reshape(-1, 37).sum(0))
+
+
+def test_streamed_outputs_match_numpy(guard_pages):
+    x, grad = normal(2, 2896), normal(2, 2897)
+    _, dw, _ = nn.linear_backward(grad, x, np.empty((2897, 2896), "f4"), output_mask=(0, 1, 0))
+    assert dw.nbytes > STREAMED_BYTES
+    assert abs(dw - grad.T @ x).max() < 1e-5
+    assert np.array_equal(nn.bias_add(dw, x[0]), dw + x[0])
 
 
 RUNNING = np.full(4, 0.3), np.full(4, 1.7)

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.pool.work import SetUp
+from dalilite._engine.batches.memory import ALIGNMENT
+from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._jit import align_up
 
-from ..kernels.epilogue import Epilogue, should_stream
+from ..kernels.epilogue import STREAMED_BYTES, Epilogue, should_stream
 from ..kernels.launch import Launch
 from ..kernels.matmul import Matmul, matmul
 from . import winograd
 from .depthwise import plan_runs
 from .direct import jobs_should_pack, plan_direct
 from .filters import FilterLayout, pack_filters, unpacked
+from .flat_grids import GridVariant
+from .planar import plan_planar
 from .problem import ConvProblem
 from .runs import RunVariant
 
@@ -61,8 +64,25 @@ def plan_tap_by_tap(problem: ConvProblem, threads: int, jobs_pack: bool = False)
 
 
 def streams_to(problem: ConvProblem, target: Array) -> bool:
-    """Whether a job's epilogue should stream. A planar target's results first go to a buffer."""
-    return not problem.target.is_planar and should_stream(target, problem.section_channels)
+    """Whether an epilogue on channels should stream. A planar target's go to a buffer first."""
+    # These kernels store a vector to each of many pixels in turn. Streamed halves of cache lines
+    # would overflow the write-combining buffers, and be five times as slow as plain stores.
+    stores_lines = problem.lanes * problem.itemsize >= ALIGNMENT
+    is_in_place = not problem.target.is_planar
+    return stores_lines and is_in_place and should_stream(target, problem.section_channels)
+
+
+def pool(
+    resources: Resources, problem: ConvProblem, source: Array, target: Array, scale: Array | None
+) -> KernelWork:
+    """The work that fills `target`, for a problem that has no weights."""
+    if GridVariant.of(problem):
+        launch = plan_planar(problem)
+        streams = target.nbytes >= STREAMED_BYTES
+    else:
+        launch = plan_tap_by_tap(problem, resources.threads)
+        streams = streams_to(problem, target)
+    return launch.on(source=source, target=target, scale=scale, streams=streams)
 
 
 @functools.lru_cache(512)
@@ -112,6 +132,10 @@ def convolve(
         return
     fields = epilogue._asdict()
     fields.update(source=source, target=target, streams=streams_to(problem, target))
+    if GridVariant.of(problem):
+        fields.update(streams=target.nbytes >= STREAMED_BYTES)
+        yield plan_planar(problem).on(weights=filters.converted(source.dtype), **fields)
+        return
     if winograd.is_faster(problem, filters.reused):
         points = yield from filters.packed(resources, problem, winograd.transform_filters)
         work = winograd.plan_winograd(problem, threads).on(weights=points, **fields)

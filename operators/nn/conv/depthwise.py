@@ -64,12 +64,14 @@ def _add_filter_row(
     def weight(tap: int) -> Value:
         return (weights + tap * variant.lanes).load(variant.lanes)
 
-    for vector, pixel, tap in variant.uses(SourceRow(*row), row_offset):
-        if variant.kind == LANEWISE:
-            sums[pixel] = multiply_add(vector, weight(tap), sums[pixel])
-        else:
-            sums[pixel] = pool_step(sums[pixel], vector, variant.kind)
-    barrier([])
+    for vector, uses in variant.columns(SourceRow(*row), row_offset):
+        for pixel, tap in uses:
+            if variant.kind == LANEWISE:
+                sums[pixel] = multiply_add(vector, weight(tap), sums[pixel])
+            else:
+                sums[pixel] = pool_step(sums[pixel], vector, variant.kind)
+        # Or LLVM would load the whole row first, and spill the accumulators.
+        barrier([sums[use.pixel] for use in uses])
     return sums
 
 
@@ -150,15 +152,16 @@ def _add_to_filter_row(
 ) -> None:
     """Add a run's terms to the gradients of one row of weights, which are at `sums`."""
     totals: dict[int, Value] = {}
-    for vector, pixel, tap in variant.uses(SourceRow(*row), row_offset):
-        if tap in totals:
-            totals[tap] = multiply_add(vector, gradients[pixel], totals[tap])
-        else:
-            totals[tap] = vector * gradients[pixel]
+    for vector, uses in variant.columns(SourceRow(*row), row_offset):
+        for pixel, tap in uses:
+            if tap in totals:
+                totals[tap] = multiply_add(vector, gradients[pixel], totals[tap])
+            else:
+                totals[tap] = vector * gradients[pixel]
+        barrier([totals[use.tap] for use in uses])
     for tap, total in totals.items():
         place = sums + tap * variant.lanes
         place.store(place.load(variant.lanes) + total)
-    barrier([])
 
 
 @inlined

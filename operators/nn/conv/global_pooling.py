@@ -13,8 +13,8 @@ import numpy as np
 from dalilite._jit import (
     ADDRESS,
     JobRecord,
-    Pointer,
     Ptr,
+    Scalar,
     Thread,
     Value,
     Variant,
@@ -24,14 +24,22 @@ from dalilite._jit import (
 )
 from dalilite._jit.machine import pointer, read_ahead
 from dalilite._jit.values import constant
-from dalilite._jit.vector import counting, fold, load_first, store_first, where
+from dalilite._jit.vector import fold, load, load_first, store_first
 
+from ..kernels.blocks import prefetch_elements
 from ..kernels.launch import Launch
 from ..kernels.maps import View
-from ..kernels.microkernel import SUM, identity, pool_step
-from ..kernels.tiles import NHWC, TILING_FIELD, Tiling, Vectors, even_part, tile_at
+from ..kernels.microkernel import identity, load_or_identity, pool_step
+from ..kernels.tiles import (
+    NHWC,
+    TILING_FIELD,
+    Tiling,
+    Vectors,
+    even_part,
+    stretch_elements,
+    tile_at,
+)
 
-_TILE_ELEMENTS = 1 << 16
 _PREFETCH_DISTANCE = 1024
 
 _PIXELS_AT_ONCE = 16
@@ -67,15 +75,6 @@ def _combine(total: Value, value: Value, variant: _Variant) -> Value:
 
 
 @fragment
-def _load_padded(source: Pointer, count: Value, variant: _Variant) -> Value:
-    """At most `count` elements, and the identity in the other lanes."""
-    vector = load_first(source, count, variant.lanes)
-    if variant.kind == SUM:
-        return vector
-    return where(counting(np.int64, variant.lanes) < count, vector, identity(variant.kind))
-
-
-@fragment
 def _combine_lanes(vector: Value, variant: _Variant) -> Value:
     return fold(vector, functools.partial(pool_step, kind=variant.kind))
 
@@ -91,17 +90,15 @@ def _broadcast(value: Value, variant: _Variant) -> Value:
 
 
 @inlined
-def _pool_plane(plane: Ptr, pixels: int, variant: Variant) -> Any:
+def _pool_plane(plane: Ptr, pixels: int, variant: Variant) -> Scalar:
     leftover = pixels % variant.lanes
     in_full_vectors = pixels - leftover
-    total = _load_padded(plane + in_full_vectors, leftover, variant)
+    total = load_or_identity(plane + in_full_vectors, leftover, variant.lanes, variant.kind)
     for first in range(0, in_full_vectors, _PARTIAL_LENGTH):
         partial = _identity(variant)
         for offset in range(first, min(first + _PARTIAL_LENGTH, in_full_vectors), variant.lanes):
             read_ahead(plane + offset + _PREFETCH_DISTANCE)
-            partial = _combine(
-                partial, load_first(plane + offset, variant.lanes, variant.lanes), variant
-            )
+            partial = _combine(partial, load(plane + offset, variant.lanes), variant)
         total = _combine(total, partial, variant)
     return _combine_lanes(total, variant)
 
@@ -116,7 +113,7 @@ def _pool_pixels(job: JobRecord, image: Ptr, pooled: Ptr, channels: int, variant
             total = _identity(variant)
             for pixel in range(first, end):
                 source = image + pixel * pixel_pitch + channel
-                read_ahead(source + _PIXELS_AT_ONCE * pixel_pitch)
+                prefetch_elements(source + _PIXELS_AT_ONCE * pixel_pitch, variant.lanes)
                 total = _combine(total, load_first(source, count, variant.lanes), variant)
             if first > 0:
                 total = _combine(total, load_first(pooled + channel, count, variant.lanes), variant)
@@ -173,8 +170,10 @@ def plan_global_pooling(
     shape = images.shape
     pixels = shape.h * shape.w
     is_planar = images.is_planar or shape.c == 1
-    variant = _Variant(*Vectors.of(dtype), kind, is_planar)
-    wanted_channels = _TILE_ELEMENTS // pixels
+    # In NHWC, the sums of several registers hide each other's latency.
+    registers = 1 if is_planar or shape.c < 128 else 4
+    variant = _Variant(dtype, registers * Vectors.of(dtype).lanes, kind, is_planar)
+    wanted_channels = stretch_elements(math.prod(shape)) // pixels
     # In NHWC, fewer channels would leave only short stretches of memory.
     channels = even_part(shape.c, wanted_channels, unit=1 if is_planar else 512)
     tile = NHWC(even_part(shape.n, wanted_channels // shape.c), 1, 1, channels)

@@ -47,8 +47,11 @@ from ..kernels.window import Axis, Window
 _AXIS_FIELD = np.dtype([(name, "i8") for name in ("stride", "before", "span", "dilation", "count")])
 """A window's `Axis`, and how many windows there are along it."""
 
-_TILE_VECTORS = 3000
-"""About how many a tile has, so that it and its gradient stay in the second cache."""
+_TILE_BYTES = 150_000
+"""About how large a tile is, so that it and its gradient stay in the second cache."""
+
+_LEAST_CHANNELS = 64
+"""In NHWC, a tile with fewer would use only short pieces of each stretch of memory."""
 
 
 class _Reach(NamedTuple):
@@ -194,15 +197,17 @@ def plan_max_gradient(variant: Vectors, x: View, dy: View, window: Window, threa
     least_pixels = least_rows * 8 * w.span
     # A tile's pixels should be long stretches of memory. In NCHW, that takes whole images.
     plane_pixels = whole.w * (whole.h if x.is_planar else min(whole.h, least_rows))
-    planes = max(_TILE_VECTORS // plane_pixels, 1)
-    pixels = _TILE_VECTORS // min(planes, ceil_div(whole.c, variant.lanes))
+    tile_vectors = _TILE_BYTES // (variant.lanes * variant.dtype.itemsize)
+    least_planes = 1 if x.is_planar else _LEAST_CHANNELS // variant.lanes
+    planes = max(tile_vectors // plane_pixels, least_planes)
+    pixels = tile_vectors // min(planes, ceil_div(whole.c, variant.lanes))
     tiling = balanced_tiling(
         whole,
         threads,
         pixels=max(pixels, least_pixels),
         channels=planes * variant.lanes,
         channel_unit=variant.lanes,
-        cuts_channels_first=True,
+        cuts_channels_first=x.is_planar,
         least_rows=least_rows,
     )
     tile = tiling.tile

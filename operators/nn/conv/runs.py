@@ -24,7 +24,6 @@ from dalilite._jit import (
     Ptr,
     Value,
     Variant,
-    align_up,
     ceil_div,
     fragment,
     inlined,
@@ -118,19 +117,19 @@ class TargetRun(NamedTuple):
 
 
 class Use(NamedTuple):
-    """A source vector that one target pixel of a run needs, and the tap between the two."""
+    """A target pixel of a run that needs some source vector, and the tap between the two."""
 
-    vector: Value
     pixel: int
     tap: int
 
 
 def _run_cells(row_cells: int, phases: int) -> int:
-    """The cells of a run. Image networks' maps tend to be multiples of 7 wide."""
-    if phases > 1:  # Each cell has two accumulators.
-        return 7 if IS_WIDE else 4
-    repeats_little = align_up(row_cells, 14) <= 1.1 * align_up(row_cells, 7)
-    return 14 if IS_WIDE and row_cells >= 14 and repeats_little else 7
+    """The cells of a run. Each choice is compiled apart, and maps tend to be 7 or 8 times 2**n."""
+    accumulators = 16 if IS_WIDE else 8
+    choices = [cells for cells in (16, 14, 8, 7, 4) if cells * phases <= accumulators]
+    fitting = [cells for cells in choices if cells <= row_cells] or choices[-1:]
+    # Starting on a run takes about as long as three more cells.
+    return min(fitting, key=lambda cells: ceil_div(row_cells, cells) * (cells + 3))
 
 
 class RunVariant(NamedTuple):
@@ -160,12 +159,13 @@ class RunVariant(NamedTuple):
             1 < axis.taps <= _MOST_TAPS and axis.stride <= 2 and axis.dilation == 1
             for axis in problem.window
         )
+        if not (problem.is_depthwise and is_usual):
+            return None
         cells = _run_cells(problem.cells.w, len(walk.w.phases))
         overhang = walk.w.span // 2
         left_padding = -walk.w.origin
         right_padding = walk.w.origin + walk.w.reach(problem.cells.w) - walk.source.shape.w
-        fits = problem.cells.w >= cells and max(left_padding, right_padding) <= overhang
-        if not (problem.is_depthwise and is_usual and fits):
+        if problem.cells.w < cells or max(left_padding, right_padding) > overhang:
             return None
         source_bytes = cells * walk.step_area * problem.lanes * problem.itemsize
         return cls(
@@ -194,15 +194,15 @@ class RunVariant(NamedTuple):
         """The target pixels of a run."""
         return self.cells * self.cell_pixels
 
-    def uses(self, row: SourceRow, row_offset: Value) -> Iterator[Use]:
-        """Load each source vector of one filter row, from left to right, and give its uses."""
-        users: dict[int, list[tuple[int, int]]] = {}
+    def columns(self, row: SourceRow, row_offset: Value) -> Iterator[tuple[Value, list[Use]]]:
+        """Load each source vector of one filter row, from left to right. Give it with its uses."""
+        users: dict[int, list[Use]] = {}
         for cell in range(self.cells):
             for phase, taps in enumerate(self.phases):
                 pixel = cell * self.cell_pixels + phase
                 for tap in taps:
                     column = cell * self.step + tap.distance
-                    users.setdefault(column, []).append((pixel, tap.number))
+                    users.setdefault(column, []).append(Use(pixel, tap.number))
         last = max(users)
         for column in sorted(users):
             place = row.start + row_offset + row.pixel_pitch * column
@@ -211,9 +211,7 @@ class RunVariant(NamedTuple):
                 place = choose_pointer(x >= 0, place, row.padding)
             elif column > last - self.overhang:
                 place = choose_pointer(x < row.width, place, row.padding)
-            vector = load_first(place, row.channels, self.lanes)
-            for pixel, tap_number in users[column]:
-                yield Use(vector, pixel, tap_number)
+            yield load_first(place, row.channels, self.lanes), users[column]
 
 
 @inlined

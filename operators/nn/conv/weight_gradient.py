@@ -54,6 +54,8 @@ from ..kernels.tiles import (
 from .depthwise import plan_run_parts
 from .direct import least_tile_rows
 from .filters import FilterLayout
+from .flat_grids import GridVariant
+from .planar_gradient import planar_weight_gradient
 from .problem import ConvProblem
 from .runs import RunVariant
 from .source import (
@@ -283,6 +285,9 @@ def weight_gradient(
     resources: Resources, problem: ConvProblem, x: Array, dy: Array, dw: Array
 ) -> SetUp[None]:
     """Fill contiguous `dw` from a forward problem's source `x`, and its target's gradient `dy`."""
+    if GridVariant.of(problem):
+        yield from planar_weight_gradient(problem, x, dy, dw)
+        return
     summing, adding, elements = _plan(problem, resources.threads)
     parts = allocate(resources, [elements], dw.dtype)
     yield summing.on(source=x, target=dy, parts=parts)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._jit import (
     ADDRESS,
     JobRecord,
@@ -80,6 +81,13 @@ def blocked_channel_offsets(count: int, plane_pitch: int, lanes: int) -> Array:
 def fill_vector(target: Pointer, value: Value, variant: Vectors) -> None:
     """Write one vector with `value` in each lane."""
     target.store(value.astype(target.dtype).broadcast(variant.lanes))
+
+
+@fragment
+def prefetch_elements(start: Pointer, count: int) -> None:
+    """Prefetch each cache line of `count` elements that will be read."""
+    for offset in range(0, count, ALIGNMENT // start.dtype.itemsize):
+        read_ahead(start + offset)
 
 
 @fragment

@@ -19,12 +19,12 @@ from dalilite._engine.stages.context import Resources
 from dalilite._jit import JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.convert import nearest_half
 from dalilite._jit.machine import pointer
-from dalilite._jit.vector import clamp, multiply_add, store_first, where
+from dalilite._jit.vector import clamp, multiply_add, store, store_first, where
 
+from .epilogue import should_stream, stream
 from .grid import (
     GRID_FIELDS,
     PREFETCH_DISTANCE,
-    TILE_ELEMENTS,
     Grid,
     GridVariant,
     load_inputs,
@@ -33,7 +33,7 @@ from .grid import (
 )
 from .launch import Launch, allocate
 from .maps import AroundChannels, Maps
-from .tiles import Vectors, even_part, tile_at
+from .tiles import Vectors, even_part, stretch_elements, tile_at
 
 Formula = Callable[..., Value]
 
@@ -75,25 +75,22 @@ def _parameter_names(formula: Formula) -> list[str]:
 @fragment
 def _map_vector(
     arrays: list[Pointer],
-    target: Pointer,
     offset: Value,
     parameters: Pointer,
     parameter_pitch: Value,
     count: Value,
     variant: GridVariant,
-) -> None:
-    """Apply the formula to at most `count` elements from `offset` on."""
+) -> Value:
+    """The formula of at most `count` elements from `offset` on."""
     values = {
         name: load_parameter(parameters + parameter_pitch * index, count, variant)
         for index, name in enumerate(_parameter_names(variant.formula))
     }
     result = variant.formula(*load_inputs(arrays, offset, count, variant), **values)
-    if variant.dtype == np.float16:
-        result = nearest_half(result)
-    store_first(target + offset, result, count)
+    return nearest_half(result) if variant.dtype == np.float16 else result
 
 
-@pool_kernel(*GRID_FIELDS)
+@pool_kernel(*GRID_FIELDS, streams="?")
 def _map_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
     corner, size = tile_at(job.tiling, thread.row)
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
@@ -102,6 +99,7 @@ def _map_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
     row_length = job.tiling.whole.w
     elements = job.elements
     channels = job.channels
+    streams = job.streams
     pitch = channels if variant.is_by_row else row_length
     # How far the parameters move from one column to the next.
     advance = 0 if variant.is_by_row else 1
@@ -116,22 +114,30 @@ def _map_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
         for done in range(0, in_full_vectors, variant.lanes):
             prefetch_inputs(arrays, start + done + PREFETCH_DISTANCE, variant)
             parameters = first + done * advance
-            _map_vector(arrays, target, start + done, parameters, pitch, variant.lanes, variant)
+            result = _map_vector(arrays, start + done, parameters, pitch, variant.lanes, variant)
+            if streams:
+                stream(target + start + done, result)
+            else:
+                store(target + start + done, result)
         if leftover:
             parameters = first + in_full_vectors * advance
             offset = start + in_full_vectors
-            _map_vector(arrays, target, offset, parameters, pitch, leftover, variant)
+            result = _map_vector(arrays, offset, parameters, pitch, leftover, variant)
+            store_first(target + offset, result, leftover)
         row_channel = row_channel + 1 if row_channel + 1 < channels else 0
     return 0
 
 
 @functools.lru_cache(256)
-def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: Formula) -> tuple[Launch, Grid]:
+def _plan(
+    shape: AroundChannels, dtype: np.dtype[Any], formula: Formula, threads: int
+) -> tuple[Launch, Grid]:
     grid = Grid.of(shape)
     working = Vectors.of(np.promote_types(dtype, np.float32))
     inputs = len(inspect.getfullargspec(formula).args)
-    columns = even_part(grid.columns, TILE_ELEMENTS, unit=16)
-    tiling = grid.tiling(max(TILE_ELEMENTS // columns, 1), columns)
+    tile_elements = stretch_elements(math.prod(shape), jobs=4 * threads)
+    columns = even_part(grid.columns, tile_elements, unit=64)
+    tiling = grid.tiling(even_part(grid.rows, tile_elements // columns), columns)
     launch = Launch(
         _map_tile,
         GridVariant(dtype, working.dtype, working.lanes, grid.is_by_row, formula, inputs),
@@ -152,10 +158,11 @@ def map_channels(
     shape = x.around_channels
     output = allocate(resources, x.array.shape, dtype)
     if output.size:
-        launch, grid = _plan(shape, dtype, formula)
+        launch, grid = _plan(shape, dtype, formula, resources.threads)
         in_order = [parameters[name] for name in _parameter_names(formula)]
         table = grid.spread(in_order, np.promote_types(dtype, np.float32))
-        yield launch.on(x=x.array, y=y, parameters=table, target=output)
+        streams = should_stream(output, grid.columns)
+        yield launch.on(x=x.array, y=y, parameters=table, target=output, streams=streams)
     return Maps(output, x.planar)
 
 

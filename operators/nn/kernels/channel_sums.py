@@ -17,6 +17,7 @@ from dalilite._jit import (
     LANES,
     JobRecord,
     Pointer,
+    Ptr,
     Thread,
     Value,
     Variant,
@@ -25,14 +26,13 @@ from dalilite._jit import (
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import pointer
+from dalilite._jit.machine import clear, pointer, take_scratch
 from dalilite._jit.values import constant
 from dalilite._jit.vector import counting, fold, load_first, multiply_add, store_first, where
 
 from .grid import (
     GRID_FIELDS,
     PREFETCH_DISTANCE,
-    TILE_ELEMENTS,
     Grid,
     GridVariant,
     load_inputs,
@@ -41,7 +41,7 @@ from .grid import (
 )
 from .launch import Launch
 from .maps import AroundChannels, Maps
-from .tiles import Box, even_part, tile_at
+from .tiles import Box, even_part, stretch_elements, tile_at
 
 TOTAL = 0
 """The formula for one sum: of ``x``."""
@@ -62,6 +62,13 @@ def _sum_count(formula: int) -> int:
 @fragment
 def _zero_sums(variant: GridVariant) -> list[Value]:
     return [constant(0, _DOUBLE, variant.lanes)] * _sum_count(variant.formula)
+
+
+@fragment
+def _load_centre(start: Pointer, count: Value, variant: GridVariant) -> Value:
+    if variant.formula == TOTAL:  # It has no parameters.
+        return constant(0, _DOUBLE, variant.lanes)
+    return load_parameter(start, count, variant)
 
 
 @fragment
@@ -108,7 +115,7 @@ def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
     for row in range(corner.h, corner.h + size.h):
         start = row * job.tiling.whole.w + corner.w
         end_of_full_vectors = start + size.w - leftover
-        centre = load_parameter(centres + row % job.channels, 1, variant)
+        centre = _load_centre(centres + row % job.channels, 1, variant)
         sums = _zero_sums(variant)
         for offset in range(start, end_of_full_vectors, variant.lanes):
             prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
@@ -118,14 +125,12 @@ def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
 
 
 @inlined
-def _sum_columns(job: JobRecord, tile: Box, variant: Variant) -> None:
-    """Each row of tiles has a partial sum for each column."""
+def _sum_columns(job: JobRecord, tile: Box, column_sums: Ptr, variant: Variant) -> None:
+    """Add to `column_sums`, which has a row as wide as the tile for each of the formula's sums."""
     corner, size = tile
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
     centres = pointer(job.parameters, np.float64)
     row_length = job.tiling.whole.w
-    tile_row = corner.h // job.tiling.tile.h
-    partials = pointer(job.target, np.float64) + tile_row * row_length
     full_rows = job.elements // row_length
     bottom = corner.h + size.h
     right = corner.w + size.w
@@ -135,7 +140,7 @@ def _sum_columns(job: JobRecord, tile: Box, variant: Variant) -> None:
         upcoming = end_row * row_length + corner.w * _ROWS_AT_ONCE
         for column in range(corner.w, right, variant.lanes):
             count = right - column
-            centre = load_parameter(centres + column, count, variant)
+            centre = _load_centre(centres + column, count, variant)
             sums = _zero_sums(variant)
             for row in range(first_row, min(end_row, full_rows)):
                 prefetch_inputs(arrays, upcoming, variant)
@@ -145,17 +150,36 @@ def _sum_columns(job: JobRecord, tile: Box, variant: Variant) -> None:
                 offset = full_rows * row_length + column
                 in_short_row = min(max(job.elements - offset, 0), count)
                 sums = _add_terms(sums, arrays, offset, centre, in_short_row, variant)
-            _add_to_partials(partials + column, job.partial_count, sums, count, variant)
+            _add_to_partials(column_sums + column - corner.w, size.w, sums, count, variant)
 
 
-@pool_kernel(*GRID_FIELDS, partial_count="i8")
+@inlined
+def _add_columns_by_channel(job: JobRecord, tile: Box, column_sums: Ptr, sums: int) -> None:
+    """Each row of tiles has a partial sum for each channel."""
+    corner, size = tile
+    partials = pointer(job.target, np.float64) + corner.h // job.tiling.tile.h * job.channels
+    for _ in range(sums):
+        channel = corner.w // job.inner % job.channels
+        for first in range(0, size.w, job.inner):
+            for column in range(first, first + job.inner):
+                partials[channel] += column_sums[column]
+            channel = channel + 1 if channel + 1 < job.channels else 0
+        partials += job.partial_count
+        column_sums += size.w
+
+
+@pool_kernel(*GRID_FIELDS, partial_count="i8", inner="i8")
 def _sum_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
     # `target` starts as zeros: `partial_count` of them for each of the formula's sums.
     tile = tile_at(job.tiling, thread.row)
+    sums = 1 if variant.formula == TOTAL else 2
     if variant.is_by_row:
         _sum_rows(job, tile, variant)
     else:
-        _sum_columns(job, tile, variant)
+        column_sums, _ = take_scratch(thread.scratch, np.float64, sums * tile.size.w)
+        clear(column_sums, sums * tile.size.w)
+        _sum_columns(job, tile, column_sums, variant)
+        _add_columns_by_channel(job, tile, column_sums, sums)
     return 0
 
 
@@ -169,15 +193,15 @@ class _Plan(NamedTuple):
 def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
     grid = Grid.of(shape)
     elements = math.prod(shape)
-    tile_elements = max(TILE_ELEMENTS, elements // 64)
+    tile_elements = stretch_elements(elements)
     if grid.is_by_row:
         columns = even_part(grid.columns, tile_elements, unit=64)
-        rows = max(tile_elements // columns, 1)
+        rows = even_part(grid.rows, tile_elements // columns)
         partial_count = ceil_div(grid.columns, columns) * grid.rows
     else:
-        columns = even_part(grid.columns, 4096, unit=64)
-        rows = max(tile_elements // columns, 128)
-        partial_count = ceil_div(grid.rows, rows) * grid.columns
+        columns = even_part(grid.columns, 4096, unit=64 * shape.inner)  # No channel is cut.
+        rows = even_part(grid.rows, max(tile_elements // columns, 128))
+        partial_count = ceil_div(grid.rows, rows) * shape.channels
     tiling = grid.tiling(rows, columns)
     # Eight registers of sums in all hide the latency of an addition.
     lanes = 4 * LANES // _sum_count(formula)
@@ -187,10 +211,12 @@ def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
         GridVariant(dtype, _DOUBLE, lanes, grid.is_by_row, formula, inputs),
         jobs=tiling.tiles,
         nanoseconds=0.08 * elements,
+        scratch=[] if grid.is_by_row else [_sum_count(formula) * columns * _DOUBLE.itemsize],
         elements=elements,
         channels=shape.channels,
         tiling=tiling,
         partial_count=partial_count,
+        inner=shape.inner,
     )
     return _Plan(launch, grid, partial_count)
 
@@ -204,12 +230,8 @@ def channel_sums(
     if not x.array.size:
         return np.zeros((sum_count, shape.channels))
     launch, grid, partial_count = _plan(shape, x.array.dtype, formula)
-    if centres is None:
-        table = np.zeros(shape.channels if grid.is_by_row else grid.columns)
-    else:
-        table = grid.spread([centres], _DOUBLE)
+    table = None if centres is None else grid.spread([centres], _DOUBLE)
     partials = np.zeros((sum_count, partial_count))
     yield launch.on(x=x.array, y=y, parameters=table, target=partials)
-    inner = 1 if grid.is_by_row else shape.inner
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
-        return partials.reshape(sum_count, -1, shape.channels, inner).sum((1, 3))
+        return partials.reshape(sum_count, -1, shape.channels).sum(axis=1)

@@ -20,12 +20,10 @@ from dalilite._jit.values import constant
 from dalilite._jit.vector import fold, load_first, minimum, multiply_add
 
 from .launch import Launch
-from .tiles import NHWC, TILING_FIELD, Tiling, Vectors, even_part, tile_at
+from .tiles import NHWC, TILING_FIELD, Tiling, Vectors, even_part, stretch_elements, tile_at
 
 MOST_ROWS = 8
 """With more rows of `x`, a GEMM is faster."""
-
-_TILE_WEIGHTS = 1 << 16
 
 
 class _Variant(NamedTuple):
@@ -123,7 +121,9 @@ def _multiply_tile(job: JobRecord, thread: Thread, variant: _Variant) -> int:
 def _plan(dtype: np.dtype[Any], rows: int, outputs: int, length: int) -> Launch:
     x_rows = 1 if rows == 1 else 4 if IS_WIDE else 2
     variant = _Variant(*Vectors.of(dtype), x_rows, weight_rows=4)
-    tile_outputs = even_part(outputs, _TILE_WEIGHTS // length, unit=variant.weight_rows)
+    tile_outputs = even_part(
+        outputs, stretch_elements(outputs * length) // length, unit=variant.weight_rows
+    )
     tiling = Tiling(NHWC(rows, 1, 1, outputs), NHWC(rows, 1, 1, tile_outputs))
     return Launch(
         _multiply_tile,

@@ -13,7 +13,7 @@ from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._jit import ADDRESS, Pointer, Ptr, Record, Value, Variant, Vector, fragment, inlined
 from dalilite._jit.machine import pointer, record_at
 from dalilite._jit.values import constant
-from dalilite._jit.vector import clamp, load_first, store_first
+from dalilite._jit.vector import clamp, load_first, shuffle, store_first
 
 
 class Epilogue(NamedTuple):
@@ -166,6 +166,15 @@ def store_tile(sums: list[Value], pixels: list[Pointer], plane: Value, channels:
             target.store(sums[index])
         else:
             store_first(target, sums[index], channels - vector * lanes)
+
+
+@fragment
+def stream(target: Pointer, vector: Value) -> None:
+    """Write a vector past the caches. It must be aligned to its size, or else to a cache line."""
+    lanes = vector.lanes or 1
+    line = min(ALIGNMENT // vector.dtype.itemsize, lanes)
+    for first in range(0, lanes, line):
+        (target + first).stream(shuffle([vector], range(first, first + line)))
 
 
 @fragment

@@ -15,16 +15,14 @@ from numpy.typing import ArrayLike
 from dalilite._engine.batches.arrays import Array
 from dalilite._jit import ADDRESS, Pointer, Value, align_up, ceil_div, fragment
 from dalilite._jit.convert import convert
-from dalilite._jit.machine import read_ahead
 from dalilite._jit.vector import load_first
 
+from .blocks import prefetch_elements
 from .maps import AroundChannels
 from .tiles import NHWC, TILING_FIELD, Tiling
 
 PREFETCH_DISTANCE = 1024
 """In elements."""
-
-TILE_ELEMENTS = 1 << 15
 
 _SHORTEST_STRETCH = 32
 _SHORTEST_ROW = 256
@@ -110,10 +108,8 @@ def load_inputs(
 @fragment
 def prefetch_inputs(arrays: list[Pointer], offset: Value, variant: GridVariant) -> None:
     """Prefetch the cache lines of one vector of each input."""
-    line = 64 // variant.dtype.itemsize
     for array in arrays[: variant.inputs]:
-        for lane in range(0, variant.lanes, line):
-            read_ahead(array + offset + lane)
+        prefetch_elements(array + offset, variant.lanes)
 
 
 @fragment

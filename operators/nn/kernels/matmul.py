@@ -116,7 +116,8 @@ def _multiply_by_block(
             row_biases=address(biases) if job.biases else 0,
         )
         # Each of the first register tiles goes down one line's width of the next block's panel.
-        later = Prefetch(next_block + column, ceil_div(variant.nr, line), line, job.n)
+        # It aims at the far end: where rows are unaligned, this block has read the near line.
+        later = Prefetch(next_block + column + line - 1, ceil_div(variant.nr, line), line, job.n)
         multiply(gemm, later, epilogue_of(job), variant)
 
 

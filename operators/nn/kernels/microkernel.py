@@ -40,7 +40,7 @@ from dalilite._jit import (
 from dalilite._jit.machine import address, barrier, pointer, prefetch, read_ahead
 from dalilite._jit.target import IS_WIDE
 from dalilite._jit.values import constant
-from dalilite._jit.vector import multiply_add, where
+from dalilite._jit.vector import counting, load_first, minimum, multiply_add, where
 
 from .epilogue import add_stored, apply_epilogue, store_tile, stream_tile
 from .tiles import NHWC, Box, Vectors, offset_at
@@ -199,6 +199,15 @@ def pool_step(total: Value, value: Value, kind: int) -> Value:
 
 
 @fragment
+def load_or_identity(source: Pointer, count: Value, lanes: int, kind: int) -> Value:
+    """At most `count` elements, and the kind's identity in the other lanes."""
+    vector = load_first(source, count, lanes)
+    if kind != MAXIMUM:
+        return vector
+    return where(counting(np.int32, lanes) < minimum(count, lanes), vector, identity(kind))
+
+
+@fragment
 def _new_tile(vectors: int, variant: MicroKernel) -> list[Value]:
     start = constant(identity(variant.kind), variant.dtype, variant.lanes)
     # Numba also compiles the widths that a variant never reaches. Those stay small.
@@ -237,9 +246,10 @@ def _rank_one_update(
 
 
 @fragment
-def _prefetch_row(start: Pointer, plane: Value, vectors: int) -> None:
-    for index in range(vectors):
-        prefetch(start + plane * index)
+def _prefetch_rows(start: Pointer, offsets: Pointer, rows: int, plane: Value, vectors: int) -> None:
+    for row in range(rows):
+        for index in range(vectors):
+            prefetch(start + offsets[ENTRY * row] + plane * index)
 
 
 @fragment
@@ -277,29 +287,40 @@ def _loop_over_rows(vectors: int) -> Callable[..., None]:
         streams = finishes and epilogue.streams and not accumulates
         has_addend = finishes and epilogue.addend != 0
         addend = pointer(address(gemm.c) + epilogue.addend - epilogue.target, variant.dtype)
-        turns = variant.mr if block.end - block.first >= _LEAST_STEPS_FOR_TURNS else 1
-        rows_per_turn = variant.mr // turns
-        steps_per_turn = ceil_div(block.end - block.first, turns)
-        for first_row in range(0, gemm.m, variant.mr):
+        # A tile's lines of C are prefetched in turns, a row in each. All at once, they would take
+        # up the cache's buffers for misses, and the loads of B would wait.
+        steps = block.end - block.first
+        takes_turns = steps >= _LEAST_STEPS_FOR_TURNS
+        words_per_turn = ENTRY * (ceil_div(steps, variant.mr) if takes_turns else steps)
+        # Plain counters and `while`: for a short k, the bookkeeping of `range` would show.
+        tile = 0
+        while tile * variant.mr < gemm.m:
+            first_row = tile * variant.mr
             entries = gemm.rows + ENTRY * first_row
-            tile = first_row // variant.mr
             line, line_pitch = _prefetch_share(gemm, block, later, tile, vectors, variant)
+            tile += 1
+            if not takes_turns:
+                if not streams:
+                    _prefetch_rows(gemm.c, entries + IN_C, variant.mr, gemm.c_plane, vectors)
+                if has_addend:
+                    _prefetch_rows(addend, entries + IN_C, variant.mr, gemm.c_plane, vectors)
             a_rows = _row_pointers(gemm.a, entries + IN_A, variant)
             sums = _new_tile(vectors, variant)
-            # The tile's lines of C are prefetched in turns. All at once, they would take up the
-            # cache's buffers for misses, and the loads of B would wait.
-            for turn in range(turns):
-                for row in range(turn * rows_per_turn, (turn + 1) * rows_per_turn):
-                    in_c = entries[ENTRY * row + IN_C]
+            turn_row = entries + IN_C
+            step = gemm.steps + ENTRY * block.first
+            end = address(gemm.steps + ENTRY * block.end)
+            while address(step) < end:
+                if takes_turns:
                     if not streams:
-                        _prefetch_row(gemm.c + in_c, gemm.c_plane, vectors)
+                        _prefetch_rows(gemm.c, turn_row, 1, gemm.c_plane, vectors)
                     if has_addend:
-                        _prefetch_row(addend + in_c, gemm.c_plane, vectors)
-                first = block.first + turn * steps_per_turn
-                for k in range(first, min(first + steps_per_turn, block.end)):
-                    step = gemm.steps + ENTRY * k
+                        _prefetch_rows(addend, turn_row, 1, gemm.c_plane, vectors)
+                    turn_row += ENTRY
+                turn_end = min(address(step + words_per_turn), end)
+                while address(step) < turn_end:
                     b_row = gemm.b + step[IN_B]
                     sums = _rank_one_update(sums, a_rows, step[IN_A], b_row, gemm.b_plane, variant)
+                    step += ENTRY
                     if variant.kind == DENSE:
                         read_ahead(line)
                         line += line_pitch

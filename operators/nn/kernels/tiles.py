@@ -68,6 +68,14 @@ def even_part(total: int, about: int, unit: int = 1) -> int:
     return ceil_div(units, parts) * unit
 
 
+def stretch_elements(elements: int, jobs: int = 16) -> int:
+    """How many elements make a job of a pass that memory sets the pace of, for about `jobs` jobs.
+
+    The hardware's prefetcher takes a microsecond to get going on each new stretch of memory.
+    """
+    return min(max(elements // jobs, 1 << 15), 1 << 20)
+
+
 def pixel_tile(whole: NHWC, pixels: int, channels: int, least_rows: int = 1) -> NHWC:
     """A tile of about `pixels` pixels: whole images, or else whole rows, or else parts of rows."""
     if pixels >= whole.h * whole.w:

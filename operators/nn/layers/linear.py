@@ -20,6 +20,7 @@ from ..kernels.epilogue import Epilogue
 from ..kernels.launch import allocate
 from ..kernels.maps import Maps, parameter
 from ..kernels.matmul import Matmul, matmul
+from ..kernels.thin_matmul import THIN, thin_matmul
 from .convolution import Convolution
 from .gradients import Gradients, Wanted
 
@@ -72,19 +73,25 @@ def fully_connected(
     return output.array.reshape(shape)
 
 
+def _product(resources: Resources, a: Array, b: Array) -> SetUp[Array]:
+    m, k = a.shape
+    n = b.shape[1]
+    c = allocate(resources, (m, n), a.dtype)
+    if min(m, k) <= THIN:
+        yield thin_matmul(a, b, c, resources.threads)
+    else:
+        yield matmul(resources, Matmul(a.dtype, matrices=1, m=m, k=k, n=n), a, b, c)
+    return c
+
+
 def _backward_by_matmul(
     resources: Resources, dy: Array, x: Array, weight: Array, wanted: Wanted
 ) -> SetUp[Gradients]:
-    rows, outputs = dy.shape
-    inputs = x.shape[-1]
     dx = dw = db = None
     if wanted.input:
-        dx = allocate(resources, x.shape, x.dtype)
-        yield matmul(resources, Matmul(x.dtype, 1, m=rows, k=outputs, n=inputs), dy, weight, dx)
+        dx = (yield from _product(resources, dy, weight)).reshape(x.shape)
     if wanted.weight:
-        dw = allocate(resources, weight.shape, x.dtype)
-        by_output = np.ascontiguousarray(dy.T)
-        yield matmul(resources, Matmul(x.dtype, 1, m=outputs, k=rows, n=inputs), by_output, x, dw)
+        dw = yield from _product(resources, np.ascontiguousarray(dy.T), x.reshape(len(dy), -1))
     if wanted.bias:
         with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
             db = dy.sum(axis=0, dtype=np.float64).astype(x.dtype)

@@ -10,7 +10,7 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 
-from ..conv.algorithms import plan_tap_by_tap, streams_to
+from ..conv.algorithms import pool
 from ..conv.global_pooling import plan_global_pooling
 from ..conv.max_gradient import plan_max_gradient
 from ..conv.problem import ConvProblem
@@ -120,9 +120,7 @@ class Pooling(NamedTuple):
             return
         scale = np.full(source.shape.c, 1 / divisor, dtype) if self.kind == SUM else None
         problem = self.problem(dtype, source.view, target.view, transposed)
-        launch = plan_tap_by_tap(problem, resources.threads)
-        streams = streams_to(problem, target.array)
-        yield launch.on(source=source.array, target=target.array, scale=scale, streams=streams)
+        yield pool(resources, problem, source.array, target.array, scale)
 
     def _short_lines(self, shape: NHWC) -> list[_ShortLine]:
         if self.kind != SUM or self.divisor:

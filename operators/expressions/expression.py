@@ -1,3 +1,0 @@
-"""Where `operators/nn` still finds `Summand`."""
-
-from .summand import Summand as Summand
