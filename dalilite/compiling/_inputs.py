@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +114,8 @@ def _tensor_form(image: Any) -> Form | None:
 def array_of(image: Any, form: Form) -> Array:
     """An image of some form, as its graph takes it."""
     if isinstance(image, str | os.PathLike):
-        return np.frombuffer(Path(image).read_bytes(), np.uint8)
+        with open(image, "rb", buffering=0) as file:
+            return np.frombuffer(file.read(), np.uint8)
     if not form.layout:
         content = file_bytes(image) if isinstance(image, ImageFile.ImageFile) else image
         return np.frombuffer(content, np.uint8)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from torchvision import transforms
 
 from dalilite import fn, pipeline_def
 from dalilite._engine.execution import schedule
-from dalilite.plugin.pytorch import Loader
+from dalilite.plugin.pytorch import DataLoader, Loader
+from tests.peers.known import cifar
 
 
 class OnGpu(torch.Tensor):
@@ -147,3 +149,17 @@ def test_a_marked_output_goes_to_the_current_device_unless_one_is_named(cuda, de
 
     ((marked, plain),) = Loader(pipeline_def(graph, batch_size=2, device_id=device_id)())
     assert (marked.device.index, plain.device.type) == (gpu, "cpu")
+
+
+def test_a_data_loader_pins_its_images_on_the_pool(cuda, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor, *_: tensor)
+    dataset = cifar(transforms.PILToTensor())
+
+    ((images, _),) = DataLoader(dataset, 11, num_workers=1, pin_memory=True)
+
+    thread, gpu = images.pinned_by
+    assert thread is not threading.current_thread()
+    assert gpu == 3
+    np.testing.assert_array_equal(images.permute(0, 2, 3, 1), dataset.data)

@@ -1,9 +1,12 @@
 """Both loaders under Accelerate. `test_two_ranks` runs these on two ranks too."""
 
+import numpy as np
 import pytest
 import torch
 from accelerate import Accelerator
 
+from dalilite import fn, pipeline_def
+from dalilite.plugin.pytorch import Loader
 from tests.peers.frameworks.support import (
     BATCH_SIZE,
     EVERY_SAMPLE,
@@ -63,6 +66,15 @@ def test_accumulation_steps_at_a_loaders_end_despite_loops_within(accelerator):
         seen = accelerator.unwrap_model(model).seen
         assert on_all_ranks(seen[epoch * STEPS :]) == EVERY_SAMPLE
     assert not accelerator.gradient_state.in_dataloader
+
+
+@pytest.mark.parametrize(("drop_last", "ends"), [(False, [0, 0, 1]), (True, [0, 1])])
+def test_the_last_batch_of_a_source_is_announced(accelerator, drop_last, ends):
+    source = list(np.arange(5)[:, None])
+    pipe = pipeline_def(lambda: fn.external_source(source, batch=False), batch_size=2)()
+    batches = Loader(pipe, drop_last=drop_last)
+    for _ in range(2):
+        assert [accelerator.gradient_state.end_of_dataloader for _ in batches] == ends
 
 
 def test_metrics_are_gathered_from_every_sample_of_a_loader_once(accelerator):

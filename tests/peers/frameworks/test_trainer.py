@@ -1,11 +1,14 @@
 """Both loaders under Hugging Face's Trainer. `test_two_ranks` runs these on two ranks too."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 import transformers
 from torch.utils.data import default_collate
 
+from tests.helpers.manual import programs
 from tests.peers.frameworks.support import (
     BATCH_SIZE,
     EVERY_SAMPLE,
@@ -19,16 +22,10 @@ from tests.peers.frameworks.support import (
 )
 
 
-class Trainer(transformers.Trainer):
-    """As in the manual: its datasets are loaders."""
-
-    def get_train_dataloader(self):
-        return self.accelerator.prepare(self.train_dataset)
-
-    def get_eval_dataloader(self, eval_dataset=None):
-        return self.accelerator.prepare(eval_dataset or self.eval_dataset)
-
-    get_test_dataloader = get_eval_dataloader
+def trainer_of_the_manual():
+    code, names = programs("docs/training.md")["page.py"], {}
+    exec(re.search(r"^import transformers\n+class .*\n(( .*)?\n)*", code, re.MULTILINE)[0], names)
+    return names["LoaderTrainer"]
 
 
 def trainer(folder, training, evaluation):
@@ -45,7 +42,8 @@ def trainer(folder, training, evaluation):
         disable_tqdm=True,
         report_to=[],
     )
-    return Trainer(Regression(), arguments, train_dataset=training, eval_dataset=evaluation)
+    kind = trainer_of_the_manual()
+    return kind(Regression(), arguments, train_dataset=training, eval_dataset=evaluation)
 
 
 def test_a_loader_trains_on_every_sample_and_goes_on_from_a_checkpoint(shared_folder):
