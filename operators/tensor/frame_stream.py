@@ -11,7 +11,7 @@ from .windows import Windowed
 
 
 class FrameStream(Windowed):
-    """An FHWC sequence that a consumer can take frame by frame, and that is then never whole."""
+    """A uint8 RGB sequence in layout FHWC, which a consumer can take frame by frame."""
 
     @abstractmethod
     def each_frame(

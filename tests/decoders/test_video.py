@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import dalilite
 from dalilite import fn, types
+from tests.helpers.guards import guarded_engine
 from tests.helpers.support import as_bytes, noise, run, samples
 from tests.helpers.videos import (
     LOSSLESS,
@@ -247,6 +248,31 @@ def test_a_fused_chain_gives_what_its_steps_give(layout, filters, guard_pages):
     (apart,) = run(lambda fn, x: fn.crop_mirror_normalize(x, **options), [resized], layout="FHWC")
     assert fused.layout() == layout
     np.testing.assert_allclose(samples(fused)[1], samples(apart)[0], 0, 1.01 / 50)
+
+
+@given(
+    st.tuples(st.integers(1, 70), st.integers(1, 90)),
+    st.sampled_from(["NN", "LINEAR", "CUBIC", "LANCZOS3", "GAUSSIAN"]),
+    st.sampled_from([(0, 1), (0.9, 0.2), (0.5, 0.55), (-0.2, 1.3)]),
+)
+def test_a_resize_by_frames_is_that_of_images(size, interpolation, span):
+    options = {
+        "size": size,
+        "interp_type": getattr(types, f"INTERP_{interpolation}"),
+        "roi_start": [span[0]] * 2,
+        "roi_end": [span[1]] * 2,
+        "roi_relative": True,
+    }
+    with guarded_engine():
+        (fused,) = run(lambda fn, file: fn.resize(fn.decoders.video(file), **options), [_noisy()])
+    expected = fn.resize(fn.decoders.video(_noisy())[0], **options)
+    assert_same_pictures(samples(fused)[0][0], expected)
+
+
+@functools.cache
+def _noisy():
+    frames = noise((1, 83, 201, 3))
+    return encoded(frames, LOSSLESS, "matroska", pixel_format="bgr0")
 
 
 def test_a_slice_along_time_is_those_frames():

@@ -23,7 +23,7 @@ from dalilite._jit import (
 )
 from dalilite._jit.fixed import WORDS, madd_pairs, narrow, zip_segments
 from dalilite._jit.machine import pointer, take_scratch
-from dalilite._jit.vector import interleave, load_first, shuffle, store_first, zeros
+from dalilite._jit.vector import interleave, load_first, shuffle, zeros
 
 from ..raster.orientation import COLUMNS_REVERSED, FIRST_TRANSPOSED, ROWS_REVERSED
 
@@ -112,7 +112,7 @@ def _mix(rows: list[Pointer], x: Value, weights: Pointer, biases: Pointer) -> li
 
 @fragment
 def _store_pixels(
-    target: Pointer, rows: list[Pointer], x: Value, count: Value, weights: Pointer, biases: Pointer
+    target: Pointer, rows: list[Pointer], x: Value, weights: Pointer, biases: Pointer
 ) -> None:
     halves = (_mix(rows, x + start, weights, biases) for start in (0, WORDS))
     channels = []
@@ -121,7 +121,7 @@ def _store_pixels(
         lanes = eights.lanes or 1
         in_order = shuffle([eights], [*range(0, lanes, 2), *range(1, lanes, 2)])
         channels.append(in_order.view(np.uint8))
-    store_first(target, interleave(channels), 3 * count)
+    target.store(interleave(channels))
 
 
 @kernel
@@ -176,11 +176,11 @@ def convert_frame(job: JobRecord, thread: Thread, variant: None) -> int:
     second, free = take_scratch(free, np.uint16, row_length)
     third, free = take_scratch(free, np.uint16, row_length)
     blended, free = take_scratch(free, np.uint16, row_length)
-    strip, free = take_scratch(free, np.uint8, 3 * _STRIP_ROWS * job.width)
+    strip, free = take_scratch(free, np.uint8, 3 * (_STRIP_ROWS * job.width + _PIXELS))
     rows = first, second, third
     weights, biases = pointer(job.weights, np.int16), pointer(job.biases, np.int32)
-    is_upright = job.orientation == 1
     left, width = job.left, job.width
+    is_direct = job.orientation == 1 and width >= _PIXELS
 
     for y in range(job.height if width else 0):
         for plane in range(3):
@@ -189,13 +189,14 @@ def convert_frame(job: JobRecord, thread: Thread, variant: None) -> int:
             else:
                 _refine(job, plane, np.uint8, job.top + y, rows[plane], blended + 1)
         strip_row = y % _STRIP_ROWS
-        if is_upright:
+        if is_direct:
             target = pointer(job.target, np.uint8) + 3 * y * width
         else:
             target = strip + 3 * strip_row * width
-        for x in range(0, width, _PIXELS):
-            _store_pixels(target + 3 * x, rows, left + x, width - x, weights, biases)
-        if not is_upright and (strip_row == _STRIP_ROWS - 1 or y == job.height - 1):
+        for start in range(0, width, _PIXELS):
+            x = max(min(start, width - _PIXELS), 0)  # The last pixels overlap the ones before.
+            _store_pixels(target + 3 * x, rows, left + x, weights, biases)
+        if not is_direct and (strip_row == _STRIP_ROWS - 1 or y == job.height - 1):
             _turn_strip(job, strip, y - strip_row, strip_row + 1)
     return 0
 
