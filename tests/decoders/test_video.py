@@ -395,7 +395,7 @@ def test_without_the_extra_the_error_names_it():
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the kernel's count of bytes")
 def test_a_clip_reads_little_of_a_long_file(tmp_path):
     def repeated(packets):
-        for number in range(400 * len(packets)):
+        for number in range(200 * len(packets)):
             one = packets[number % len(packets)]
             packet = av.Packet(bytes(one))
             packet.pts = packet.dts = number * one.duration
@@ -408,10 +408,11 @@ def test_a_clip_reads_little_of_a_long_file(tmp_path):
             return int(counts.readline().split()[1])
 
     def clip():
-        graph = functools.partial(fn.decoders.video, start_frame=COUNT * 300 + 5, sequence_length=2)
+        graph = functools.partial(fn.decoders.video, start_frame=COUNT * 150 + 5, sequence_length=2)
         return _from_disk(path, graph, prefetch_queue_depth=1)
 
-    remuxed(_video("no B-frames")[0], repeated).tofile(path := tmp_path / "long.mp4")
+    part = encoded(numbered(COUNT, 96, 128), _x264("bframes=0:qp=12"))
+    remuxed(part, repeated).tofile(path := tmp_path / "long.mp4")
     clip()  # This loads the kernels.
     before = bytes_read()
     assert numbers_in(clip()) == [5, 6]
