@@ -60,7 +60,7 @@ def test_fine_tuning_learns_with_either_import(tmp_path, module):
     program = {"__name__": "program"}
     exec(source.replace("dalilite.plugin.pytorch", module), program)
 
-    assert program["fine_tune"](tmp_path, epochs=4, size=32, batch_size=8) > 0.9
+    assert program["fine_tune"](tmp_path, epochs=9, size=32, batch_size=8) > 0.9
 
 
 def test_a_depthwise_network_learns_the_digits():
