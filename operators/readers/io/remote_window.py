@@ -23,7 +23,7 @@ from .file_list import FileList
 from .reading import Parts, Place, coalesced, contents_at
 from .remote import Answer
 
-_RUN_BYTES = 2 << 20
+_RUN_BYTES = 4 << 20
 """Enough to make up for a request's cost. Larger runs arrive in bursts that stall the pipeline."""
 
 Locate = Callable[[Array], tuple[Array, Array, Parts]]
