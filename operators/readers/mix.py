@@ -51,6 +51,8 @@ def mix(
         raise ValueError("expected at least one source")
     if BRANCH.get():
         raise ValueError("a mix reads for every sample, and so cannot stand in a conditional")
+    if len(sources) == 1 and isinstance(sources[0], list) and _are_apart(sources[0]):
+        raise TypeError("expected each source as an argument, got a list; write mix(*sources)")
     if weights is not None and not _are_weights(weights, len(sources)):
         raise ValueError(
             f"expected {len(sources)} weights that are finite, not negative and not all 0, got "
@@ -71,6 +73,12 @@ def mix(
     _require_apart(copies)
     results = (_merge(copies, path) for path in forms[0])
     return mapped(lambda _: next(results), sources[0])
+
+
+def _are_apart(items: list[Any]) -> bool:
+    """Whether a list has several sources, and not the outputs of one reader."""
+    nodes = [leaf for _, leaf in leaves(items) if isinstance(leaf, DataNode)]
+    return sum(node.has_dataset and not node.branch for node in reachable(nodes)) > 1
 
 
 def _are_weights(weights: Sequence[float], count: int) -> bool:
@@ -161,12 +169,14 @@ def _merge(sources: Sequence[_Source], path: tuple[Any, ...]) -> Any:
     branches = tuple(source.branch for source in sources)
     values = [source.values[path] for source in sources]
     name = f"[{']['.join(map(repr, path))}]" if path else "the result"
-    if not all(source.is_as_listed(path) for source in sources):
+    is_as_listed = all(source.is_as_listed(path) for source in sources)
+    is_only_node = len(sources) == 1 and isinstance(values[0], DataNode)
+    if not (is_as_listed or is_only_node):
         return merged(branches, values, name, "fn.readers.mix")
     # Unlike a row program, this leaves files unread, for a decoder that has them in its cache.
     options = {"choice": branches[0].choice, "name": name}
     node = Node(_pass_on, tuple(values), options, absorbs=(Unread,), sides=branches)
-    node.passes_on_readers = True
+    node.passes_on_readers = is_as_listed
     if all(one.index == one.node.label_output for one in values):
         node.label_output = 0
     return node.outputs()[0]

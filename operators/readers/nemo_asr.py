@@ -32,7 +32,7 @@ from ..decoders.waveform.clip import Clip, decode
 from ..decoders.waveform.inspection import Wanted, inspect
 from ..decoders.waveform.sndfile import Segment
 from .io.durations import DURATION, durations
-from .io.file_list import HINTS, FileList, PathName, fingerprint_of, lasting_name, paths_of
+from .io.file_list import HINTS, FileList, PathName, fingerprint_of, lasting_names, paths_of
 from .io.listing import Listing
 from .io.patterns import expanded
 from .io.reading import read_files
@@ -172,7 +172,7 @@ class _Manifests(FileList):
         return f"@{offset:.10g}-" + (f"{offset + duration:.10g}" if duration > 0 else "end")
 
     def name_hashes(self) -> Array:
-        names = (lasting_name(self.name(index), has_root=False) for index in range(len(self)))
+        names = lasting_names(map(self.name, range(len(self))), has_root=False)
         offsets = self.times[:, 0].tolist()
         return hashes_of(
             f"{name}@{offset:.10g}" for name, offset in zip(names, offsets, strict=True)

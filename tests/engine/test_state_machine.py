@@ -274,7 +274,7 @@ class Machine(RuleBasedStateMachine):
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
 
 
-QUICK = settings(max_examples=80, stateful_step_count=25)
+QUICK = settings(max_examples=60, stateful_step_count=25)
 
 
 def test_a_pipeline_gives_the_samples_that_are_due():

@@ -42,6 +42,14 @@ def test_ranks_get_each_sample_once_in_new_batches_with_little_padding(max_padde
     assert len(epochs[0] & epochs[1]) < len(epochs[0]) / 2
 
 
+@pytest.mark.parametrize("count", [3, 22, 200, 2000])
+def test_batches_are_cut_short_only_where_full_ones_would_pad_a_tenth(count):
+    lengths = LENGTHS[:count]
+    batches = batches_of(bucketed(range(count), bucket_by=lengths, random_shuffle=True))
+    assert lengths.sum() > 0.9 * sum(len(batch) * lengths[batch].max() for batch in batches)
+    assert count < 2000 or sum(len(batch) < 32 for batch in batches) == 1
+
+
 def test_stand_ins_keep_to_max_padded():
     class Holey:
         def __len__(self):
@@ -111,7 +119,7 @@ def test_readers_know_durations(tmp_path, reader):
         return fn.readers.nemo_asr(manifest_filepaths=tmp_path / "a.json", **options)[0]
 
     batches = [[n for (n,) in batch.shape()] for (batch,) in pipeline_def(graph, batch_size=4)()]
-    assert batches == [[8200, 8100], [8000, 1700], [1650, 1600]]
+    assert batches == [[8200, 8100], [8000], [1700, 1650, 1600]]
 
 
 def test_a_bad_clip_is_skipped_in_its_turn(tmp_path):

@@ -130,6 +130,15 @@ def test_a_mix_may_be_a_source():
     assert sorted(epoch(pipeline_def(graph, batch_size=4)())) == expected
 
 
+def test_one_source_gives_epochs_of_any_length():
+    def graph():
+        return fn.readers.mix(fn.readers.dataset(range(5)) * 2, samples=7)
+
+    assert epoch(pipeline_def(graph, batch_size=4)()) == [0, 2, 4, 6, 8, 0, 2]
+    with pytest.raises(TypeError, match=r"write mix\(\*sources\)"):
+        pipeline_def(lambda: fn.readers.mix([_read(), _read()]), batch_size=2)()
+
+
 def _read(size=5, **options):
     return fn.readers.dataset(range(size), **options)
 

@@ -86,6 +86,14 @@ def test_paired_readers_keep_the_same_samples(tmp_path):
         pipeline_def(graph, batch_size=30)(split=None).run()
 
 
+def test_the_rows_of_one_file_stay_together(tmp_path):
+    paths = sorted(numbered_files(tmp_path, 10).glob("*/*"))
+    table = pa.table({"file": list(map(str, paths)) * 100})
+    kept = read(lambda: fn.readers.table(table, files=["file"], split=(0, 0.5))["file"])
+    assert 0 < len(kept) < 1000
+    assert kept == sorted([*set(kept)] * 100)
+
+
 def test_names_that_cannot_be_told_apart_are_refused():
     paths = [f"/data/{case}/scans/image.png" for case in range(100)]
     with pytest.raises(ValueError, match="give paths from a file_root"):

@@ -20,11 +20,14 @@ from dalilite._engine.sampling.memo import remembers
 from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.sampling.order import Layout, Order
 from dalilite._engine.sampling.windows import Window
-from dalilite._jit import ceil_div
+from dalilite._jit import align_up, ceil_div
 from dalilite._jit.batch_helpers import Flags, Ints, batch_helper
 
 _NARROWNESS = 0.92
 """A bucket of several batches has no number below this share of its largest."""
+_MOST_PADDING = 0.1
+"""If an epoch would have this share, as few samples do, its most uneven batches are cut short."""
+_PADDINGS_OF_A_BATCH = 1.0, 0.3, 0.2, 0.14, 0.095
 _ATTEMPTS_IN_BUCKET = 4
 _Doubles = Annotated[Array, np.float64, 1]
 
@@ -57,19 +60,33 @@ def _mark_ends(
     pool_ends: Ints,
     batch_size: int,
     max_padded: float,
+    most_padding: float,
     ends_batch: Flags,
     ends_bucket: Flags,
-) -> None:
-    """Mark the last sample of each batch and bucket. `numbers` descend within each pool."""
+) -> float:
+    """Mark the last sample of each batch and bucket. `numbers` descend within each pool.
+
+    Args:
+        most_padding: The share of one batch that may be padding.
+
+    Returns:
+        The most that the share of padding over all batches can be.
+    """
+    used = 0.0
+    padded = 0.0
     start = 0
     for pool_end in pool_ends:
         while start < pool_end:
             largest = numbers[start]
-            size = batch_size
-            if size * largest > max_padded:
-                size = int(max_padded / largest) + 1  # The quotient may have been rounded.
-                while size > 1 and size * largest > max_padded:
-                    size -= 1
+            size = 1
+            total = largest
+            while size < batch_size and start + size < pool_end:
+                total += numbers[start + size]
+                room = (size + 1) * largest
+                if room > max_padded or room - total > most_padding * room:
+                    break
+                size += 1
+            first = start
             while True:
                 start = min(start + size, pool_end)
                 ends_batch[start - 1] = True
@@ -77,6 +94,10 @@ def _mark_ends(
                 if start == pool_end or next_smallest < _NARROWNESS * largest:
                     break
             ends_bucket[start - 1] = True
+            for at in range(first, start):
+                used += numbers[at]
+                padded += largest
+    return 1 - used / padded if padded else 0.0
 
 
 class Pools(NamedTuple):
@@ -128,10 +149,7 @@ class Bucketed(Order):
         self._pools = pools
         self._max_padded = options.max_padded or math.inf
         self.is_streamed = len(pools.ends) > 1
-        ends_batch, ends_bucket = np.zeros((2, self.size), np.bool_)
-        _mark_ends(
-            pools.numbers, pools.ends, layout.batch_size, self._max_padded, ends_batch, ends_bucket
-        )
+        ends_batch, ends_bucket = self._marked_ends()
         self._bucket_ends = np.flatnonzero(ends_bucket) + 1
         shards = layout.num_shards
         self._sizes = evened(np.diff(np.flatnonzero(ends_batch), prepend=-1), shards)
@@ -143,6 +161,22 @@ class Bucketed(Order):
             batches.reshape(shards, -1) if self.is_streamed else batches.reshape(-1, shards).T
         )
         self.bounds = [0, *self._sizes[self._batches].sum(axis=1).cumsum().tolist()]
+
+    def _marked_ends(self) -> Array:
+        """Flags for the ends of batches and of buckets, of the fullest batches that pad little."""
+        pools, (shards, batch_size, _, _) = self._pools, self.layout
+        limits = batch_size, self._max_padded
+        chosen = None
+        for most_padding in _PADDINGS_OF_A_BATCH:
+            ends = np.zeros((2, self.size), np.bool_)
+            padding = _mark_ends(pools.numbers, pools.ends, *limits, most_padding, ends[0], ends[1])
+            can_be_evened = align_up(int(ends[0].sum()), shards) <= self.size
+            if chosen is None or can_be_evened:
+                chosen = ends
+            if padding < _MOST_PADDING:
+                break
+        assert chosen is not None
+        return chosen
 
     @remembers(3)
     def _turns(self, epoch: int, shard: int) -> Array:

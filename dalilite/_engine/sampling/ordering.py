@@ -16,9 +16,6 @@ from dalilite._engine.sampling.order import Drawn, InOrder, Layout, Order, Shuff
 from dalilite._engine.sampling.splits import in_split
 from dalilite._engine.sampling.windows import Window, Windowed
 
-_MOST_COMPARED = 1 << 12
-_MOST_NAMESAKES = 64
-
 
 class Ordering(ABC):
     """What is known of a reader's order before the ranks, the batch size and the seed are.
@@ -55,14 +52,7 @@ def selection_of(dataset: Dataset, options: Sampling) -> Array | None:
     """The indices of the samples in a reader's `split`, if it has one."""
     if options.split is None:
         return None
-    hashes = dataset.name_hashes()
-    spread = hashes[:: 1 + len(hashes) // _MOST_COMPARED]
-    if len(np.unique(spread)) * _MOST_NAMESAKES < len(spread):
-        raise ValueError(
-            "split goes by names, and most samples have the same few; a full path counts only with "
-            "its last folder, so give paths from a file_root"
-        )
-    is_selected = in_split(hashes, options.split)
+    is_selected = in_split(dataset.name_hashes(), options.split)
     is_selected[list(dataset.lost_shards)] = True  # Every split has lost samples with them.
     if not is_selected.any():
         raise ValueError(f"split={options.split} has none of the {len(dataset)} samples")

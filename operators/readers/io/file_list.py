@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,9 @@ HINTS = (
 )
 REMOTE_PREFETCH = 256
 _SPREAD = 16
+_FIRST_COMPARED = 1 << 16
+_MOST_NAMESAKES = 16
+_FEWEST_NAMES = 100
 _PATH_BYTES = 128
 """Paths are padded to a multiple of this, or each short length would get a program of its own."""
 
@@ -103,9 +106,8 @@ class FileList(Dataset):
         names, ends, _ = self.listing
         are_relative = self.has_root and not (names[ends[:-1]] == ord("/")).any()
         if are_relative and names.max() < 0x80 and not re.search(rb"[:\\]", names.data):
-            return hashes_of_bytes(names, ends)  # Each name is its `lasting_name`.
-        paths = map(self.name, range(len(self)))
-        return hashes_of(lasting_name(path, has_root=self.has_root) for path in paths)
+            return hashes_of_bytes(names, ends)  # `lasting_names` would change none.
+        return hashes_of(lasting_names(map(self.name, range(len(self))), has_root=self.has_root))
 
     def seconds(self, indices: Array) -> Array:
         """The durations of some files, as a `durations.Measure`."""
@@ -116,15 +118,27 @@ class FileList(Dataset):
         return durations([self.seconds], len(self)) if name == DURATION else super().numbers(name)
 
 
-def lasting_name(path: str, *, has_root: bool = True) -> str:
-    """What decides a file's `split`, and stays when the dataset is moved or grows.
+def lasting_names(paths: Iterable[str], *, has_root: bool = True) -> Iterator[str]:
+    """What decides each file's `split`, and stays when the dataset is moved or grows.
 
     That is its path from the dataset's folder; or, if that is unknown, its folder's name and its
     own.
     """
-    path = composed(path).replace("\\", "/")
-    is_absolute = path.startswith("/") or ":/" in path
-    return path if has_root and not is_absolute else "/".join(path.split("/")[-2:])
+
+    def lasting(path: str) -> str:
+        path = composed(path).replace("\\", "/")
+        is_absolute = path.startswith("/") or ":/" in path
+        return path if has_root and not is_absolute else "/".join(path.split("/")[-2:])
+
+    paths = iter(paths)
+    firsts = list(itertools.islice(paths, _FIRST_COMPARED))
+    names = set(map(lasting, firsts))
+    if len(names) < min(len(set(firsts)) / _MOST_NAMESAKES, _FEWEST_NAMES):
+        raise ValueError(
+            f"split knows a full path only by its end, such as {min(names)}, which too many files "
+            "share; give paths from a file_root"
+        )
+    return map(lasting, itertools.chain(firsts, paths))
 
 
 def paths_of(files: FileList, indices: Array) -> Batch:

@@ -23,7 +23,7 @@ from dalilite._engine.stages.sample_cache import Unread
 
 from ..io import urls
 from ..io.durations import DURATION, durations, seconds_of
-from ..io.file_list import REMOTE_PREFETCH, FileList, PathName, fingerprint_of, lasting_name
+from ..io.file_list import REMOTE_PREFETCH, FileList, PathName, fingerprint_of, lasting_names
 from ..io.listing import Listing
 from ..io.storage import Storage
 from ..io.urls import URL
@@ -272,7 +272,7 @@ class Table(Dataset):
         if self._name_column is not None:
             parts = self.in_parts(self._name_column)
             paths = (path for batch, marks in parts for path in paths_in(batch, marks))
-            return hashes_of(map(lasting_name, paths))
+            return hashes_of(lasting_names(paths))
         hashes = [
             within(composed(os.path.basename(self.shards.name(shard))), np.arange(rows))
             for shard, rows in enumerate(np.diff(self.shards.starts))
