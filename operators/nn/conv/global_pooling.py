@@ -42,7 +42,7 @@ from ..kernels.tiles import (
 
 _PREFETCH_DISTANCE = 1024
 
-_PIXELS_AT_ONCE = 16
+_PIXELS_AT_ONCE = 8
 """In NHWC, how many pixels a vector's result stays in a register for."""
 
 _PARTIAL_LENGTH = 1024
@@ -108,12 +108,17 @@ def _pool_pixels(job: JobRecord, image: Ptr, pooled: Ptr, channels: int, variant
     pixel_pitch = job.tiling.whole.c
     for first in range(0, job.pixels, _PIXELS_AT_ONCE):
         end = min(first + _PIXELS_AT_ONCE, job.pixels)
+        # The next pixels are prefetched in the order of memory, unless the tile has only parts.
+        upcoming = image + end * pixel_pitch
         for channel in range(0, channels, variant.lanes):
             count = channels - channel
             total = _identity(variant)
             for pixel in range(first, end):
                 source = image + pixel * pixel_pitch + channel
-                prefetch_elements(source + _PIXELS_AT_ONCE * pixel_pitch, variant.lanes)
+                if channels < pixel_pitch:
+                    upcoming = source + _PIXELS_AT_ONCE * pixel_pitch
+                prefetch_elements(upcoming, variant.lanes)
+                upcoming += variant.lanes
                 total = _combine(total, load_first(source, count, variant.lanes), variant)
             if first > 0:
                 total = _combine(total, load_first(pooled + channel, count, variant.lanes), variant)

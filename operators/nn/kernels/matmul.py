@@ -50,6 +50,10 @@ from .tiles import (
 _JOB_PRODUCTS = 1 << 24
 """About how many multiplications make a job."""
 
+# A block with few rows is several panels wide, so that B is read in longer stretches.
+_BLOCK_ELEMENTS = 1 << 14
+_MOST_BLOCK_COLUMNS = 128
+
 _FEW_ROWS = 64
 """With no more rows than this, reading B takes as long as multiplying by it. Blocks are then wide
 and flat, so that memory is read in long stretches."""
@@ -183,7 +187,8 @@ def _plan(shapes: Matmul, threads: int) -> Launch:
     if m <= _FEW_ROWS and k > KC:
         block = NHWC(1, 1, _FLAT_BLOCK_ROWS, even_part(n, _FLAT_BLOCK_COLUMNS, microkernel.nr))
     else:
-        block = NHWC(1, 1, even_part(k, KC), microkernel.nr)
+        columns = min(_BLOCK_ELEMENTS // k, _MOST_BLOCK_COLUMNS)
+        block = NHWC(1, 1, even_part(k, KC), even_part(n, columns, microkernel.nr))
     pitches = pitches_for(block, lanes)
     tiling = _tiling(shapes, microkernel, block.c, threads)
 

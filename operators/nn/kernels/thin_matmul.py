@@ -16,6 +16,7 @@ from dalilite._jit import ADDRESS, JobRecord, Pointer, Thread, Value, fragment, 
 from dalilite._jit.machine import pointer
 from dalilite._jit.vector import load_first, multiply_add, store_first, zeros
 
+from .blocks import prefetch_elements
 from .epilogue import should_stream, stream
 from .launch import Launch
 from .tiles import NHWC, TILING_FIELD, Tiling, Vectors, even_part, stretch_elements, tile_at
@@ -56,7 +57,10 @@ def _multiply_tile(job: JobRecord, thread: Thread, variant: Vectors) -> int:
                 if first_step > 0:
                     total = load_first(c + column, count, variant.lanes)
                 for step in range(steps):
-                    total = _add_multiple(total, a[step], b + step * n + column, count)
+                    source = b + step * n + column
+                    total = _add_multiple(total, a[step], source, count)
+                    if job.k > THIN:
+                        prefetch_elements(source + THIN * n, variant.lanes)
                 if streams and count >= variant.lanes:
                     stream(c + column, total)
                 else:
