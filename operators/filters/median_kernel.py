@@ -7,10 +7,14 @@ tile in place, a vector of elements at a time, and copies the result out.
   a step. Each line's taps are sorted once, each pair of lines is merged once, and the two outputs
   share all of their lines but one (Adams, "Fast median filters using separable sorting networks",
   2021). LLVM drops the comparisons that no median depends on.
-* For any other window, the median is found bit by bit, by counting the taps below a candidate.
+* For any other window on bytes, each column of the window has a histogram, and the window's is the
+  sum of those, so that the time does not grow with the window (Perreault and Hebert, 2007).
+* For any other window on wider types, the median is found bit by bit, by counting the taps below
+  a candidate.
 """
 
 import functools
+import operator
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -30,11 +34,11 @@ from dalilite._jit import (
     pool_kernel,
 )
 from dalilite._jit.batch_helpers import Ints
-from dalilite._jit.machine import copy, pointer, take_scratch
+from dalilite._jit.machine import clear, copy, local, pointer, read_ahead, take_scratch
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.values import constant
-from dalilite._jit.vector import maximum, minimum, store, where, zeros
+from dalilite._jit.vector import counting, fold, maximum, minimum, store, where, zeros
 
 MAX_SIDE = 255
 """The taps of a window's line are counted in uint8, and those of all lines in uint16."""
@@ -45,6 +49,14 @@ TILE_LINES = 64
 _TILE_BYTES = 2048
 _VECTOR_BYTES = 64 if HAS_WIDE_WORDS else 32
 _CACHE_LINE = 64
+_LEVELS = 256
+_COLUMNS = 256
+"""How many outputs of a line get their histograms at once."""
+
+HISTOGRAM_BYTES = (_COLUMNS + MAX_SIDE) * _LEVELS
+
+Upcoming = tuple[Ptr, Ptr]
+"""Where the source and the target have a tile's worth of elements to prefetch."""
 
 Ascending = list[Value]
 """Vectors that are sorted lane by lane."""
@@ -134,13 +146,24 @@ def _advance(
 
 @inlined
 def _filter_by_network(
-    tile: Ptr, line_count: int, length: int, job: JobRecord, variant: MedianVariant
+    tile: Ptr,
+    line_count: int,
+    length: int,
+    upcoming: Upcoming,
+    job: JobRecord,
+    variant: MedianVariant,
 ) -> None:
     """Leave each median where its window's bottom left tap was."""
     pitch, channels = job.pitch, job.channels
+    source, target = upcoming
     for x in range(0, length, variant.lanes):
         history = _no_history(variant)
         for y in range(0, line_count, 2):
+            for offset in range(0, 2 * variant.lanes, _CACHE_LINE * 8 // variant.bits):
+                read_ahead(source + offset)
+                read_ahead(target + offset)
+            source += 2 * variant.lanes
+            target += 2 * variant.lanes
             history = _advance(history, tile + y * pitch + x, pitch, channels, variant)
 
 
@@ -177,7 +200,12 @@ def _unless_past(rank: Value, below: Value, candidate: Value, otherwise: Value) 
 
 @inlined
 def _filter_by_counting(
-    tile: Ptr, line_count: int, length: int, job: JobRecord, variant: MedianVariant
+    tile: Ptr,
+    line_count: int,
+    length: int,
+    upcoming: Upcoming,
+    job: JobRecord,
+    variant: MedianVariant,
 ) -> None:
     """As `_filter_by_network`. It goes upward, so that no later window reads a median."""
     pitch, channels = job.pitch, job.channels
@@ -197,6 +225,68 @@ def _filter_by_counting(
                     below = _add_count(below, count)
                 median = _unless_past(width * height // 2, below, candidate, median)
             store(corner, _from_key(median, variant))
+
+
+@fragment
+def _tally(column: Pointer, added: Value, removed: Value) -> None:
+    """Add one value to a cumulative histogram, and take one out."""
+    levels = (counting(np.uint8, _LEVELS) ^ 128).view(np.int8)  # x86 compares only signed bytes.
+    below_added, below_removed = (levels < one - 128 for one in (added, removed))
+    change = below_removed.astype(np.uint8) - below_added.astype(np.uint8)
+    column.store(column.load(_LEVELS) + change)
+
+
+@fragment
+def _widened(column: Pointer) -> Value:
+    return column.load(_LEVELS).astype(np.int16)
+
+
+@fragment
+def _count_negative(excess: Value) -> Value:
+    # Each tally leaves the last level's count at 0, so that one is always negative.
+    return 0 - fold(excess >> 15, operator.add) - 1
+
+
+@inlined
+def _filter_by_histograms(
+    tile: Ptr,
+    line_count: int,
+    length: int,
+    upcoming: Upcoming,
+    job: JobRecord,
+    variant: MedianVariant,
+) -> None:
+    """As `_filter_by_counting`, for uint8. The histograms lie after the tile."""
+    pitch, channels = job.pitch, job.channels
+    width, height = job.window[0], job.window[1]
+    columns = tile + job.tile_size
+    results = local(np.uint8, _COLUMNS)
+    for channel in range(channels):
+        for left in range(0, length // channels, _COLUMNS):
+            count = min(_COLUMNS, length // channels - left)
+            clear(columns, (count + width - 1) * _LEVELS)
+            # The first windows reach below the tile, where all values count as the highest.
+            for top in range(line_count - 1, -1, -1):
+                entering = tile + top * pitch + left * channels + channel
+                leaving = entering + height * pitch
+                is_full = top + height < line_count
+                for x in range(count + width - 1):
+                    removed = leaving[x * channels] if is_full else _LEVELS - 1
+                    _tally(columns + x * _LEVELS, entering[x * channels], removed)
+                for x in range(count if is_full else 0):
+                    leaving[x * channels] = results[x]
+                if top + height > line_count:
+                    continue
+                # For each level, how many taps reach no higher, less those up to the median.
+                excess = zeros(np.int16, _LEVELS) - (width * height // 2 + 1)
+                for x in range(width - 1):
+                    excess += _widened(columns + x * _LEVELS)
+                for x in range(count):
+                    excess += _widened(columns + (x + width - 1) * _LEVELS)
+                    results[x] = _count_negative(excess)
+                    excess -= _widened(columns + x * _LEVELS)
+            for x in range(count):
+                tile[(height - 1) * pitch + (left + x) * channels + channel] = results[x]
 
 
 @inlined
@@ -236,7 +326,9 @@ def _tiled(filter_tile: Any) -> Any:
                     _copy_padded(
                         tile + y * job.pitch, source + line * line_length, first, count, job
                     )
-                filter_tile(tile, line_count, width * channels, job, variant)
+                share = top * line_length + left * channels * height
+                upcoming = source + share + line_count * line_length, target + share
+                filter_tile(tile, line_count, width * channels, upcoming, job, variant)
                 for y in range(height):
                     place = target + (top + y) * line_length + left * channels
                     copy(place, results + y * job.pitch, width * channels)
@@ -261,6 +353,8 @@ _FIELDS = (
 )
 medians_by_network = _tiled(_filter_by_network)
 """For a variant that has the job's window, whose height must be at least 3."""
+medians_by_histograms = _tiled(_filter_by_histograms)
+"""For uint8. It takes `HISTOGRAM_BYTES` more scratch."""
 medians_by_counting = _tiled(_filter_by_counting)
 
 
@@ -268,7 +362,7 @@ medians_by_counting = _tiled(_filter_by_counting)
 def fit_tile(
     itemsize: int, job: Out[Annotated[Record, medians_by_counting.fields, 0]], scratch: Out[Ints]
 ) -> int:
-    """Check the window of a job that has its image's shape, and fill in the rest."""
+    """Check the window of a job that has its image's shape, complete it, and add to `scratch`."""
     for side in job.window:
         if side % 2 == 0 or not 0 < side <= MAX_SIDE:
             return 1
@@ -281,5 +375,5 @@ def fit_tile(
     job.pitch = cache_lines * _CACHE_LINE // itemsize
     # A network takes lines in pairs, and so may take one more.
     job.tile_size = (min(job.height, TILE_LINES) + job.window[1]) * job.pitch
-    scratch[0] = job.tile_size * itemsize + _CACHE_LINE
+    scratch[0] += job.tile_size * itemsize + _CACHE_LINE
     return 0

@@ -18,7 +18,13 @@ from dalilite._jit.row_steps import Out, row_step
 from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, with_default_layout
 from ..tensor.kernels import window
 from . import median_kernel
-from .median_kernel import LARGEST_NETWORK, MedianVariant, medians_by_counting, medians_by_network
+from .median_kernel import (
+    LARGEST_NETWORK,
+    MedianVariant,
+    medians_by_counting,
+    medians_by_histograms,
+    medians_by_network,
+)
 from .morphology_kernel import MorphologyVariant, extremes, fit_window
 
 _LAYOUTS = "HW", "HWC", "FHWC", "CHW", "FCHW", "FHW"
@@ -145,11 +151,12 @@ def _median(row: RowBuilder, images: Slot, *, size: Option) -> Slot:
         return f"expected an odd window_size from 1 to {median_kernel.MAX_SIDE}, got {at(sides)}"
 
     def run(width: int = 0, height: int = 0) -> None:
-        kernel = medians_by_network if width else medians_by_counting
+        takes_histograms = dtype == np.uint8 and not width
+        general = medians_by_histograms if takes_histograms else medians_by_counting
+        kernel = medians_by_network if width else general
+        scratch = row.variable(median_kernel.HISTOGRAM_BYTES * takes_histograms, np.int64)
         job = row.job(kernel, window=sides, **_geometry(frames.item(images)))
-        row.step(
-            median_kernel.fit_tile, dtype.itemsize, job, scratch := row.cells(), fails=complaint
-        )
+        row.step(median_kernel.fit_tile, dtype.itemsize, job, scratch, fails=complaint)
         row.run(
             job,
             MedianVariant(dtype, width, height),

@@ -1,10 +1,13 @@
-import sys
+import contextlib
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dalilite import fn, types
+from tests.helpers.guards import guarded, guarded_engine
 from tests.helpers.support import as_bytes, noise, run, samples
 
 FRAMES = noise((5, 9, 40), np.int16) // 9000
@@ -59,8 +62,8 @@ def test_a_larger_shape_is_filled_with_zeros():
     [
         (BLOCKS[0][:-3], {}, "block 0 is damaged"),
         (BLOCKS[0], {"shape": 719}, "more than the 719 bytes"),
-        (BLOCKS[0], {"chunk_sizes": [9999]}, "got 9999 from byte 0 on"),
-        (BLOCKS[0], {"chunk_offsets": [-1]}, "from byte -1 on"),
+        (BLOCKS[0], {"chunk_sizes": [9999]}, "block 0 is empty, or lies outside"),
+        (BLOCKS[0], {"chunk_offsets": [-1]}, "lies outside"),
         (BLOCKS[0], {"chunk_offsets": [0], "chunk_sizes": [1, 1]}, "1 chunk_offsets and 2"),
     ],
 )
@@ -75,7 +78,26 @@ def test_a_bad_sample_can_be_skipped():
     assert [one.tobytes() for one in samples(output)] == [FRAMES[0].tobytes(), FRAMES[2].tobytes()]
 
 
-def test_without_the_library_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "imagecodecs", None)
-    with pytest.raises(ImportError, match=r"dalilite\[codecs\]"):
-        fn.decoders.inflate(BLOCKS[0], shape=720)
+@st.composite
+def repetitive(draw):
+    """Runs with short and long periods, some of which come again later."""
+    runs = draw(
+        st.lists(st.tuples(st.integers(1, 300), st.integers(1, 600)), min_size=1, max_size=9)
+    )
+    parts = [np.resize(noise(1 + period**2 // 300, seed=period), size) for period, size in runs]
+    return np.concatenate([*parts, *(part[: len(part) // 9] for part in parts[::2])])
+
+
+@given(repetitive(), st.integers(0, 9999), st.integers(0, 255))
+def test_any_block_comes_back_and_a_damaged_one_stays_in_bounds(content, place, value):
+    def inflate(block):
+        with guarded_engine():
+            return fn.decoders.inflate(guarded(block), shape=len(content))
+
+    block = compressed(content).copy()
+    np.testing.assert_array_equal(inflate(block), content)
+
+    block[place % len(block)] = value
+    for damaged in block, block[: place % len(block)]:
+        with contextlib.suppress(ValueError):
+            assert inflate(damaged).shape == content.shape

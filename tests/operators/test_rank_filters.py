@@ -80,7 +80,7 @@ def _medians(image, start, stop):
 @pytest.mark.parametrize(
     ("size", "dtype"),
     [
-        *((size, np.uint8) for size in [(3, 3), (1, 5), (7, 7), (1, 1), (19, 21)]),
+        *((size, np.uint8) for size in [(3, 3), (1, 5), (7, 7), (1, 1), (19, 21), (3, 17)]),
         ((3, 5), np.float32),
         ((17, 3), np.float32),
         ((5, 1), np.int16),

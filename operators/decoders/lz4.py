@@ -1,0 +1,133 @@
+"""The kernel that decompresses blocks of LZ4, by its Block Format Description.
+
+A block is a row of *sequences*. Each has a token, some literal bytes, and a *match*, which repeats
+earlier output from some distance back. The last sequence ends after its literals.
+"""
+
+import numpy as np
+
+from dalilite._jit import ADDRESS, BytePtr, JobRecord, Thread, inlined, kernel, pool_kernel
+from dalilite._jit.machine import clear, copy, pointer
+from dalilite._jit.vector import load, store
+
+DAMAGED, TOO_LONG, OUTSIDE = 1, 2, 3
+"""The statuses of `decompress`."""
+
+_CONTINUED = 15
+"""A token's half has this value if further bytes add to its length."""
+_SHORTEST_MATCH = 4
+_SHORT = 16
+_LONG = 32
+"""Copies move `_SHORT` or `_LONG` bytes at once, past their end, where the buffers have room."""
+
+
+@inlined
+def _continued(source: BytePtr, read: int, end: int) -> tuple[int, int]:
+    """What the bytes from `read` on add to a length, and where they end; past `end` if never."""
+    length = 0
+    for position in range(read, end):
+        length += source[position]
+        if source[position] < 255:
+            return length, position + 1
+    return 0, end + 1
+
+
+@inlined
+def _repeat(target: BytePtr, distance: int, length: int, room: int) -> None:
+    """Write a match, which may overlap its own source. `room` bytes may be overwritten."""
+    source = target - distance
+    done = 0
+    if length + _LONG <= room:
+        # Double the period until a whole vector lies between the source and the target.
+        while done < length and done + distance < _LONG:
+            store(target + done, load(source, _LONG))
+            done += done + distance
+        if length <= 4 * _LONG:
+            for offset in range(0, length - done, _LONG):
+                store(target + done + offset, load(source + offset, _LONG))
+            return
+    while done < length:
+        count = min(done + distance, length - done)
+        copy(target + done, source, count)
+        done += count
+
+
+@kernel
+def _decompress_block(target: BytePtr, size: int, source: BytePtr, end: int) -> int:
+    """Fill `size` bytes from a block of `end` bytes, and then with zeros. Returns a status."""
+    read = written = 0
+    while read < end:
+        token = source[read]
+        read += 1
+        literals = token >> 4
+        if literals < _CONTINUED and read + _SHORT <= end and written + _SHORT <= size:
+            store(target + written, load(source + read, _SHORT))
+        else:
+            if literals == _CONTINUED:
+                more, read = _continued(source, read, end)
+                literals += more
+            if literals > end - read:
+                return DAMAGED
+            if literals > size - written:
+                return TOO_LONG
+            copy(target + written, source + read, literals)
+            if read + literals == end:
+                clear(target + written + literals, size - written - literals)
+                return 0
+            if read + literals + 2 > end:
+                return DAMAGED
+        read += literals
+        written += literals
+
+        distance = pointer(source + read, np.uint16)[0]
+        read += 2
+        length = token & _CONTINUED
+        if length == _CONTINUED:
+            more, read = _continued(source, read, end)
+            length += more
+        length += _SHORTEST_MATCH
+        if not 0 < distance <= written:
+            return DAMAGED
+        if length <= _LONG and distance >= length and written + _LONG <= size:
+            store(target + written, load(target + (written - distance), _LONG))
+        elif length > size - written:
+            return TOO_LONG
+        else:
+            _repeat(target + written, distance, length, size - written)
+        written += length
+    return DAMAGED
+
+
+@pool_kernel(
+    source=ADDRESS,
+    source_size="i8",
+    target=ADDRESS,
+    block_size="i8",
+    block_count="i8",
+    offsets=ADDRESS,
+    sizes=ADDRESS,
+    failed="i8",
+)
+def decompress(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Write `block_count` blocks end to end. After a failure, `failed` is that block's number.
+
+    `offsets` and `sizes` have an int64 for each block. If either is 0, the blocks are adjacent.
+    """
+    offsets, sizes = pointer(job.offsets, np.int64), pointer(job.sizes, np.int64)
+    end = 0
+    for number in range(job.block_count):
+        job.failed = number
+        start = offsets[number] if job.offsets else end
+        if job.sizes:
+            end = start + sizes[number]
+        else:
+            is_last = number == job.block_count - 1
+            end = job.source_size if is_last else offsets[number + 1]
+        if not 0 <= start < end <= job.source_size:
+            return OUTSIDE
+        target = pointer(job.target, np.uint8) + number * job.block_size
+        source = pointer(job.source, np.uint8) + start
+        status = _decompress_block(target, job.block_size, source, end - start)
+        if status:
+            return status
+    return 0
