@@ -21,8 +21,10 @@ from bench.pipelines import build
 from bench.timing import Step
 from dalilite._engine.pool import work
 from dalilite._jit.target import IS_WIDE
+from tests.helpers import formats
 from tests.helpers.archives import write_tar
 from tests.helpers.recipes import annotate, on_library, write_volumes
+from tests.helpers.support import encode
 
 Saving = tuple[str, dict[str, Any]]
 """A file's suffix, and Pillow's options for it."""
@@ -101,6 +103,13 @@ def _both(graph: Any, *arguments: Any, batch_size: int) -> dict[str, Step]:
         name: build(library, graph, *arguments, batch_size=batch_size).run
         for name, library in libraries.items()
     }
+
+
+def _faces(data: Data) -> Race:
+    crops = (Image.fromarray(image).resize((112, 112)) for image in data.images)
+    records = [formats.image_record(encode(crop, quality=95).tobytes(), 0) for crop in crops]
+    paths = formats.write_recordio(data.scratch / "faces.rec", records * 16)
+    return Race(128, 2, _both(pipelines.faces, *paths, batch_size=128))
 
 
 def _training(root: str, goal: float | None, batch_size: int = 64) -> Race:
@@ -300,6 +309,7 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "ragged-erase": lambda data: _ragged(data, "erase"),
     "ragged-normalize": lambda data: _ragged(data, "normalize"),
     "small": _small,
+    "recordio": _faces,
     "recompressed": lambda data: _training(data.saved_as([_COMMON_JPEG]), None),
     "restarts": lambda data: _training(data.saved_as([_RESTARTING_JPEG]), None),
     "progressive": lambda data: _training(data.saved_as([_PROGRESSIVE_JPEG]), 2.5),

@@ -77,9 +77,9 @@ def _with_maps(name: str) -> Input:
 
 
 def _compressed(name: str) -> Input:
-    """Masks as LZ4 blocks, and their shapes."""
-    masks = _changed(name, _mask).batches[0]
-    return Input("", [list(map(as_lz4, masks)), [np.int32(one.shape) for one in masks]])
+    """Images of four levels as LZ4 blocks, and their shapes."""
+    images = _changed(name, lambda image: image >> 6).batches[0]
+    return Input("", [list(map(as_lz4, images)), [np.int32(one.shape) for one in images]])
 
 
 _FLAC = _written(lambda file, clip: soundfile.write(file, clip / 999, 16000, format="FLAC"))

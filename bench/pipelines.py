@@ -21,6 +21,14 @@ def build(
     return pipe
 
 
+def faces(fn: Any, path: str, index: str) -> Any:
+    """Face recognition, as InsightFace's arcface_torch reads it."""
+    options = {"random_shuffle": True, "initial_fill": 1024, "name": "reader"}
+    files, labels = fn.readers.mxnet(path=path, index_path=index, **options)
+    images, mirror = fn.decoders.image(files), fn.random.coin_flip()
+    return fn.crop_mirror_normalize(images, mean=127.5, std=127.5, mirror=mirror), labels
+
+
 def training(fn: Any, root: str, **options: Any) -> Any:
     """From a folder, or from a tar archive."""
     options = {"random_shuffle": True, "initial_fill": 64, "name": "reader"} | options

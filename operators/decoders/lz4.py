@@ -17,8 +17,15 @@ _CONTINUED = 15
 """A token's half has this value if further bytes add to its length."""
 _SHORTEST_MATCH = 4
 _SHORT = 16
-_LONG = 32
-"""Copies move `_SHORT` or `_LONG` bytes at once, past their end, where the buffers have room."""
+"""Copies move so many bytes at once, past their end, where the buffers have room."""
+_WORD = 8
+_LONGEST_BY_WORDS = 256
+
+# These are indexed by a match's distance, up to a word.
+_PERIODS = 1, *range(1, _WORD + 1)
+_PERIOD_MASKS = np.array([256**size - 1 for size in _PERIODS], np.uint64).view(np.int64)
+_REPEATERS = np.array([sum(256**at for at in range(0, _WORD, size)) for size in _PERIODS])
+_WHOLE_PERIODS = np.array([_WORD // size * size for size in _PERIODS])
 
 
 @inlined
@@ -36,20 +43,28 @@ def _continued(source: BytePtr, read: int, end: int) -> tuple[int, int]:
 def _repeat(target: BytePtr, distance: int, length: int, room: int) -> None:
     """Write a match, which may overlap its own source. `room` bytes may be overwritten."""
     source = target - distance
-    done = 0
-    if length + _LONG <= room:
-        # Double the period until a whole vector lies between the source and the target.
-        while done < length and done + distance < _LONG:
-            store(target + done, load(source, _LONG))
-            done += done + distance
-        if length <= 4 * _LONG:
-            for offset in range(0, length - done, _LONG):
-                store(target + done + offset, load(source + offset, _LONG))
-            return
-    while done < length:
-        count = min(done + distance, length - done)
-        copy(target + done, source, count)
-        done += count
+    if length > _LONGEST_BY_WORDS or length + _SHORT > room:
+        done = 0
+        while done < length:  # Each copy doubles what the next may take.
+            count = min(done + distance, length - done)
+            copy(target + done, source, count)
+            done += count
+    elif distance >= _SHORT:
+        for offset in range(0, length, _SHORT):
+            store(target + offset, load(source + offset, _SHORT))
+    elif distance > _WORD:
+        period = load(source, _SHORT)
+        offset = 0
+        while offset < length:
+            store(target + offset, period)
+            offset += distance
+    else:
+        # Multiplying repeats the period through a word, with no load that waits for a store.
+        word = (pointer(source, np.int64)[0] & _PERIOD_MASKS[distance]) * _REPEATERS[distance]
+        offset = 0
+        while offset < length:
+            pointer(target + offset, np.int64)[0] = word
+            offset += _WHOLE_PERIODS[distance]
 
 
 @kernel
@@ -88,8 +103,8 @@ def _decompress_block(target: BytePtr, size: int, source: BytePtr, end: int) -> 
         length += _SHORTEST_MATCH
         if not 0 < distance <= written:
             return DAMAGED
-        if length <= _LONG and distance >= length and written + _LONG <= size:
-            store(target + written, load(target + (written - distance), _LONG))
+        if length <= min(distance, _SHORT) and written + _SHORT <= size:
+            store(target + written, load(target + (written - distance), _SHORT))
         elif length > size - written:
             return TOO_LONG
         else:

@@ -14,7 +14,6 @@ tile in place, a vector of elements at a time, and copies the result out.
 """
 
 import functools
-import operator
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -38,22 +37,38 @@ from dalilite._jit.machine import clear, copy, local, pointer, read_ahead, take_
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.values import constant
-from dalilite._jit.vector import counting, fold, maximum, minimum, store, where, zeros
+from dalilite._jit.vector import (
+    counting,
+    first_true,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+    zeros,
+)
 
 MAX_SIDE = 255
 """The taps of a window's line are counted in uint8, and those of all lines in uint16."""
 LARGEST_NETWORK = 15
 """The longest side of a window that has a network."""
-TILE_LINES = 64
+MOST_TILE_LINES = 128
 
 _TILE_BYTES = 2048
+"""The most bytes in a line of a tile, without its padding."""
+_BAND_BYTES = 1 << 15
+"""What a row of tiles should hold, so that the next one stays cached once it is prefetched."""
 _VECTOR_BYTES = 64 if HAS_WIDE_WORDS else 32
 _CACHE_LINE = 64
 _LEVELS = 256
+_BINS = 16
+_COLUMN_BYTES = (1 + _BINS) * _BINS
+"""A column has cumulative histograms: a coarse one of its values' upper four bits, and for each bin
+of that a fine one of the lower four."""
 _COLUMNS = 256
 """How many outputs of a line get their histograms at once."""
 
-HISTOGRAM_BYTES = (_COLUMNS + MAX_SIDE) * _LEVELS
+HISTOGRAM_BYTES = (_COLUMNS + MAX_SIDE) * _COLUMN_BYTES
 
 Upcoming = tuple[Ptr, Ptr]
 """Where the source and the target have a tile's worth of elements to prefetch."""
@@ -228,23 +243,59 @@ def _filter_by_counting(
 
 
 @fragment
-def _tally(column: Pointer, added: Value, removed: Value) -> None:
-    """Add one value to a cumulative histogram, and take one out."""
-    levels = (counting(np.uint8, _LEVELS) ^ 128).view(np.int8)  # x86 compares only signed bytes.
-    below_added, below_removed = (levels < one - 128 for one in (added, removed))
-    change = below_removed.astype(np.uint8) - below_added.astype(np.uint8)
-    column.store(column.load(_LEVELS) + change)
+def _tally(column: Pointer, value: Value, change: Value) -> None:
+    """Count a value in or out of a column's coarse histogram, and of one of its fine ones."""
+    steps = counting(np.int8, _BINS)
+    high, low = value >> 4, value & 15
+    for histogram, level in (column, high), (column + (high + 1) * _BINS, low):
+        histogram.store(histogram.load(_BINS) + (steps >= level).astype(np.uint8) * change)
 
 
 @fragment
-def _widened(column: Pointer) -> Value:
-    return column.load(_LEVELS).astype(np.int16)
+def _counts(histogram: Pointer) -> Value:
+    return histogram.load(_BINS).astype(np.uint16)
 
 
 @fragment
-def _count_negative(excess: Value) -> Value:
-    # Each tally leaves the last level's count at 0, so that one is always negative.
-    return 0 - fold(excess >> 15, operator.add) - 1
+def _level_at(rank: Value, counts: Value) -> Value:
+    """The first bin of a cumulative histogram that has more than `rank` values."""
+    return first_true(counts > rank)
+
+
+@inlined
+def _sweep(results: Ptr, count: int, columns: Ptr, width: int, rank: int) -> None:
+    """The medians of `count` neighbouring windows, from the histograms of their columns.
+
+    A window's fine histograms are brought up to date only when a median lies in them.
+    """
+    fine = local(np.uint16, _LEVELS)
+    updated_at = local(np.int64, _BINS)
+    for high in range(_BINS):
+        updated_at[high] = -width
+    below = local(np.uint16, _LEVELS)
+    below[0] = 0
+    coarse = zeros(np.uint16, _BINS)
+    for x in range(width - 1):
+        coarse += _counts(columns + x * _COLUMN_BYTES)
+    for x in range(count):
+        coarse += _counts(columns + (x + width - 1) * _COLUMN_BYTES)
+        store(below + 1, coarse)
+        high = _level_at(rank, coarse)
+        coarse -= _counts(columns + x * _COLUMN_BYTES)
+
+        own = columns + (high + 1) * _BINS
+        if 2 * (x - updated_at[high]) > width:
+            counts = zeros(np.uint16, _BINS)
+            for column in range(x, x + width):
+                counts += _counts(own + column * _COLUMN_BYTES)
+        else:
+            counts = load(fine + high * _BINS, _BINS)
+            for column in range(updated_at[high], x):
+                leaving = own + column * _COLUMN_BYTES
+                counts += _counts(leaving + width * _COLUMN_BYTES) - _counts(leaving)
+        store(fine + high * _BINS, counts)
+        updated_at[high] = x
+        results[x] = high * _BINS + _level_at(rank - below[high], counts)
 
 
 @inlined
@@ -256,7 +307,7 @@ def _filter_by_histograms(
     job: JobRecord,
     variant: MedianVariant,
 ) -> None:
-    """As `_filter_by_counting`, for uint8. The histograms lie after the tile."""
+    """As `_filter_by_counting`, for uint8. The columns' histograms lie after the tile."""
     pitch, channels = job.pitch, job.channels
     width, height = job.window[0], job.window[1]
     columns = tile + job.tile_size
@@ -264,29 +315,19 @@ def _filter_by_histograms(
     for channel in range(channels):
         for left in range(0, length // channels, _COLUMNS):
             count = min(_COLUMNS, length // channels - left)
-            clear(columns, (count + width - 1) * _LEVELS)
-            # The first windows reach below the tile, where all values count as the highest.
+            clear(columns, (count + width - 1) * _COLUMN_BYTES)
             for top in range(line_count - 1, -1, -1):
                 entering = tile + top * pitch + left * channels + channel
-                leaving = entering + height * pitch
-                is_full = top + height < line_count
                 for x in range(count + width - 1):
-                    removed = leaving[x * channels] if is_full else _LEVELS - 1
-                    _tally(columns + x * _LEVELS, entering[x * channels], removed)
-                for x in range(count if is_full else 0):
-                    leaving[x * channels] = results[x]
+                    _tally(columns + x * _COLUMN_BYTES, entering[x * channels], 1)
                 if top + height > line_count:
                     continue
-                # For each level, how many taps reach no higher, less those up to the median.
-                excess = zeros(np.int16, _LEVELS) - (width * height // 2 + 1)
-                for x in range(width - 1):
-                    excess += _widened(columns + x * _LEVELS)
+                _sweep(results, count, columns, width, width * height // 2)
+                bottom = entering + (height - 1) * pitch
+                for x in range(count + width - 1):
+                    _tally(columns + x * _COLUMN_BYTES, bottom[x * channels], -1)
                 for x in range(count):
-                    excess += _widened(columns + (x + width - 1) * _LEVELS)
-                    results[x] = _count_negative(excess)
-                    excess -= _widened(columns + x * _LEVELS)
-            for x in range(count):
-                tile[(height - 1) * pitch + (left + x) * channels + channel] = results[x]
+                    bottom[x * channels] = results[x]
 
 
 @inlined
@@ -315,8 +356,8 @@ def _tiled(filter_tile: Any) -> Any:
         window_width, window_height = job.window[0], job.window[1]
         tile, _ = take_scratch(thread.scratch, variant.dtype, job.tile_size)
         results = tile + (window_height - 1) * job.pitch
-        for top in range(job.start, job.stop, TILE_LINES):
-            height = min(TILE_LINES, job.stop - top)
+        for top in range(job.start, job.stop, job.tile_height):
+            height = min(job.tile_height, job.stop - top)
             line_count = height + window_height - 1
             for left in range(0, job.width, job.tile_width):
                 width = min(job.tile_width, job.width - left)
@@ -346,6 +387,7 @@ _FIELDS = (
     ("channels", "i8"),
     ("window", "i8", 2),  # Its width and its height.
     ("tile_width", "i8"),  # In pixels, without the padding.
+    ("tile_height", "i8"),
     ("pitch", "i8"),  # The elements from one line of the tile to the next.
     ("tile_size", "i8"),
     ("start", "i8"),  # With `stop`: the lines of the output to write.
@@ -369,11 +411,15 @@ def fit_tile(
     pixel_bytes = job.channels * itemsize
     tile_count = max(ceil_div(job.width * pixel_bytes, _TILE_BYTES), 1)
     job.tile_width = ceil_div(job.width, tile_count)
+    cached_lines = _BAND_BYTES // max(job.width * pixel_bytes, 1)
+    job.tile_height = align_up(
+        min(max(cached_lines, 6 * (job.window[1] - 1), 1), MOST_TILE_LINES), 2
+    )
     # Whole vectors are filtered. An odd number of cache lines spreads a strip over all sets.
     line_bytes = align_up(job.tile_width * pixel_bytes, _VECTOR_BYTES)
     cache_lines = ceil_div(line_bytes + (job.window[0] - 1) * pixel_bytes, _CACHE_LINE) | 1
     job.pitch = cache_lines * _CACHE_LINE // itemsize
     # A network takes lines in pairs, and so may take one more.
-    job.tile_size = (min(job.height, TILE_LINES) + job.window[1]) * job.pitch
+    job.tile_size = (min(job.height, job.tile_height) + job.window[1]) * job.pitch
     scratch[0] += job.tile_size * itemsize + _CACHE_LINE
     return 0

@@ -116,7 +116,7 @@ def _morph(row: RowBuilder, images: Slot, *, morphology: Morphology, takes_large
             reads={"source": current(images)},
             writes={"target": current(output)},
             scratch=scratch,
-            nanoseconds=0.1 * images.dtype.itemsize,
+            nanoseconds=0.25 * images.dtype.itemsize,
             grain=_LINES_PER_PART,
         )
     return output
@@ -163,8 +163,8 @@ def _median(row: RowBuilder, images: Slot, *, size: Option) -> Slot:
             reads={"source": source},
             writes={"target": target},
             scratch=scratch,
-            nanoseconds=0.02 * (width * height or 1000) * dtype.itemsize,
-            grain=median_kernel.TILE_LINES,
+            nanoseconds=0.03 * (width * height or 600) * dtype.itemsize,
+            grain=median_kernel.MOST_TILE_LINES,
         )
 
     with frames.each(output) as current:

@@ -27,7 +27,7 @@ def test_morphology(name, image, border):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("side", [3, 7, 17, 61])
+@pytest.mark.parametrize("side", [3, 7, 17, 61, 255])
 def test_median_blur(side):
     actual = fn.experimental.median_blur(IMAGE, window_size=side)
     np.testing.assert_array_equal(actual, cv2.medianBlur(IMAGE, side), strict=True)
