@@ -11,7 +11,7 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Whole
 from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
-from dalilite._engine.rows.extents import require_equal, shape_of
+from dalilite._engine.rows.extents import channels_of, require_equal, shape_of
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import flag, number
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
@@ -274,7 +274,7 @@ def remap(
 def _size_of_map(row: RowBuilder, positions: Slot) -> SampleSpec:
     """The height and the width of each frame of a map."""
     frame = Frames(row, [positions]).item(positions)
-    is_plane = frame.ndim == 2 or frame.extents[2:] == (1,)
+    is_plane = frame.ndim == 2 or (frame.ndim == 3 and channels_of(positions) == 1)
     if not is_plane or frame.layout not in ("", "HW", "HWC"):
         raise ValueError(
             "expected maps of shape (height, width), with at most one channel; got "

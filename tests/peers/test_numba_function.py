@@ -125,3 +125,25 @@ def test_python_goes_on_while_the_function_runs():
 def test_a_wrong_declaration_is_refused(changes, error, message):
     with pytest.raises(error, match=message):
         numba_function(np.float32(IMAGES[0]), run_fn=invert, **ON_IMAGES | changes)
+
+
+def double(output, number):
+    output[()] = 2 * number[()]
+
+
+def test_it_runs_on_scalars_in_a_branch_unless_it_was_defined_in_the_pipeline():
+    options = {"in_types": [INT32], "ins_ndim": [0], "out_types": [INT32], "outs_ndim": [0]}
+
+    @dalilite.pipeline_def(batch_size=3, enable_conditionals=True)
+    def doubling(is_inside):
+        def own(output, number):
+            output[()] = 0
+
+        number = dalilite.fn.external_source([np.int32([1, 2, 3])], cycle=True)
+        if number > 1:
+            number = numba_function(number, run_fn=own if is_inside else double, **options)
+        return number
+
+    assert doubling(False).run()[0].as_array().tolist() == [1, 4, 6]
+    with pytest.raises(TypeError, match="define it outside"):
+        doubling(True).build()

@@ -10,8 +10,6 @@ from tests.helpers import formats
 from tests.helpers.archives import read_epoch
 from tests.helpers.support import encode, noise, picture, samples
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
-
 FILES = [encode(picture(16 + 9 * number, 112)).tobytes() for number in range(11)]
 PIXELS = [noise((3 + number, 50, 3), seed=number) for number in range(11)]
 
@@ -20,7 +18,7 @@ def compare(name, **options):
     def stream(library):
         @library.pipeline_def(batch_size=4, num_threads=1, device_id=None)
         def pipeline():
-            outputs = getattr(library.fn, f"{name}_reader")(name="r", **options)
+            outputs = getattr(library.fn.readers, name)(name="r", **options)
             return tuple(outputs) if isinstance(outputs, list) else outputs
 
         pipe = pipeline()
@@ -30,7 +28,12 @@ def compare(name, **options):
             for batch in batches
             for one in samples(batch)
         ]
-        return described, pipe.reader_meta("r")
+        names = (
+            [one.source_info() for one in pipe.run()[0]]
+            if options.get("image_available", True)
+            else []
+        )
+        return described, names, pipe.reader_meta("r")
 
     assert stream(dalilite) == stream(nvidia.dali)
 

@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import intrinsic, is_jitted
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._jit.machine import fetch_add, pointer
+from dalilite._jit.machine import clear, fetch_add, pointer
 
 # Numba compiles no call with a varying number of arguments, so each loop is written out.
 _BY_SAMPLE = """
@@ -61,7 +61,7 @@ def _viewer(kind: SampleType, *, is_output: bool, is_read_only: bool) -> Callabl
     def view(address: int, shape: tuple[int, ...]) -> Array:
         array = numba.carray(_pointer_at(address), shape, dtype)
         if is_output:
-            array.fill(0)
+            clear(pointer(address, np.uint8), array.nbytes)
         return array
 
     array_type = numba.types.Array(numba.from_dtype(kind.dtype), kind.ndim, "C", is_read_only)
@@ -71,6 +71,11 @@ def _viewer(kind: SampleType, *, is_output: bool, is_read_only: bool) -> Callabl
 @functools.lru_cache(256)
 def jitted(function: Callable[..., Any], *, checks_bounds: bool | None = None) -> Any:
     """A user's function as Numba's dispatcher, which it may already be."""
+    if hasattr(function, "autograph_info__"):
+        raise TypeError(
+            f"enable_conditionals has rewritten {function.__name__}, so Numba cannot compile it; "
+            "define it outside the pipeline's function"
+        )
     return function if is_jitted(function) else numba.njit(boundscheck=checks_bounds)(function)
 
 

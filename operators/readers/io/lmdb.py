@@ -140,6 +140,10 @@ class Databases(Archives):
         ]
         super().__init__(files, None, storage, _scan, listed_by="lmdb")
 
+    def source_info(self, index: int, reader_output: int) -> str:
+        file, key = self._find(index)
+        return f"{self._files.name(file).removesuffix(f'/{_DATA_FILE}')} at key {key}"
+
     def output_name(self, index: int) -> str:
         file, key = self._find(index)
         path = PurePath(self._files.path(file))
