@@ -136,7 +136,8 @@ def arguments_of(run, out):
 
 def names_in(pipe):
     """Those of the samples that are left of the epoch."""
-    return [batch[0].source_info(row) for batch in pipe for row in range(len(batch[0]))]
+    provenances = [step[0]._provenance for step in pipe]
+    return [one.dataset.name(index) for one in provenances for index in one.indices.tolist()]
 
 
 def _write(path, content):

@@ -130,7 +130,7 @@ ONE, ZERO, NAN = np.float32(1), np.float32(0), np.float32("nan")
         (lambda x: fn.crop(IMAGE, crop=[3, 3], crop_pos_x=x), ONE, NAN),
         (lambda x: fn.slice(x, start=3, axes=[0]), IMAGE, IMAGE[:2]),
         (lambda x: fn.erase(IMAGE, anchor=x, shape=[1, 1]), ONE.repeat(2), NAN.repeat(2)),
-        (lambda x: fn.resize(x, size=[3, 3]), IMAGE, IMAGE[:0]),
+        (lambda x: fn.rotate(x, angle=9, size=[3, 3]), IMAGE, IMAGE[:0]),
         (lambda x: fn.random_resized_crop(x, size=[3, 3]), IMAGE, IMAGE[:0]),
         (lambda x: fn.crop_mirror_normalize(IMAGE, std=x), ONE, ZERO),
     ],

@@ -15,7 +15,7 @@ mypy_path = {ROOT}
 follow_imports = silent
 check_untyped_defs = True
 warn_unused_ignores = True
-[mypy-dalilite.operators.*,datasets.*,jax.*,keras.*,numba.*,scipy.*,sklearn.*,timm.*,torch.*,torchvision.*,transformers.*]
+[mypy-dalilite.operators.*,datasets.*,jax.*,keras.*,numba.*,scipy.*,sklearn.*,tensorflow.*,timm.*,torch.*,torchvision.*,transformers.*]
 follow_imports = skip
 follow_imports_for_stubs = True
 ignore_missing_imports = True
