@@ -1,10 +1,8 @@
 """A pipeline in place of PyTorch's DataLoader."""
 
 import copy
-import logging
 import operator
 import os
-import sys
 from collections.abc import Iterator, Sized
 from typing import Any, Self
 
@@ -18,10 +16,8 @@ from dalilite._engine.sampling import seeds
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.sampling.sampler import LastBatch
 from dalilite.pipeline import Pipeline, driver_of, give_shard, structure_of
-from dalilite.plugin.pytorch import accelerating
+from dalilite.plugin.pytorch import accelerating, lightning_progress
 from dalilite.plugin.pytorch.handover import Handover
-
-_LIGHTNINGS = {"lightning.pytorch", "pytorch_lightning"}
 
 
 def _rank() -> tuple[int, int] | None:
@@ -222,19 +218,10 @@ class Loader:
         self._driver().load(state_dict)
         self._chosen_state = state_dict
         self._chosen_epoch = None
-        self._warn_if_lightning_cuts_epoch()
-
-    def _warn_if_lightning_cuts_epoch(self) -> None:
-        """It counts the saved run's steps towards the length of the new run's epochs."""
-        driver = self._driver()
-        if driver.plan.epoch_sampler is None or _LIGHTNINGS.isdisjoint(sys.modules):
-            return
-        if (surplus := driver.schedule.loop_length(self._last_batch) - len(self)) > 0:
-            logging.getLogger("dalilite").warning(
-                "With more ranks or larger batches than before, Lightning's Trainer would end this "
-                "epoch up to %d batches early. A checkpoint from an epoch's end loses none",
-                surplus,
-            )
+        schedule = self._driver().schedule
+        if schedule.plan.epoch_sampler:
+            steps_left = schedule.loop_length(self._last_batch) - schedule.position.cursor.iteration
+            lightning_progress.set_batches_left(self, steps_left)
 
 
 class _Epoch(Iterator[Any]):

@@ -91,23 +91,19 @@ def test_a_loader_goes_on_from_each_checkpoint(shared_folder, drop_last):
         assert torch.equal(resumed.weights, whole.weights)
 
 
-def test_an_unseeded_loader_goes_on_with_another_batch_size(shared_folder, caplog):
-    def resumed(batch_size):
+@pytest.mark.parametrize("saved_at", [1, 2, STEPS])
+def test_an_unseeded_loader_goes_on_with_another_batch_size(shared_folder, saved_at):
+    first = Module()
+    saving = ModelCheckpoint(shared_folder, "saved", every_n_train_steps=saved_at)
+    trainer(max_steps=saved_at, callbacks=[saving]).fit(first, loader(shuffles=True))
+
+    for batch_size in BATCH_SIZE, 2, 2 * BATCH_SIZE, 3 * BATCH_SIZE:
         module, training = Module(), loader(shuffles=True, batch_size=batch_size)
         trainer(max_epochs=3).fit(module, training, ckpt_path=shared_folder / "saved.ckpt")
-        return module.model.seen, len(training)
-
-    first = Module()
-    saving = ModelCheckpoint(shared_folder, "saved", every_n_train_steps=2)
-    trainer(max_steps=2, callbacks=[saving]).fit(first, loader(shuffles=True))
-
-    for batch_size in BATCH_SIZE, 2:
-        seen, steps = resumed(batch_size)
-        assert on_all_ranks(first.model.seen + seen[: -2 * steps]) == EVERY_SAMPLE
+        seen, steps = module.model.seen, len(training)
+        assert on_all_ranks(first.model.seen + seen[: -2 * steps]) == EVERY_SAMPLE, batch_size
+        assert on_all_ranks(seen[-2 * steps : -steps]) == EVERY_SAMPLE
         assert on_all_ranks(seen[-steps:]) == EVERY_SAMPLE
-    assert "batches early" not in caplog.text
-    resumed(2 * BATCH_SIZE)
-    assert "batches early" in caplog.text
 
 
 def test_a_data_loader_trains_and_evaluates_as_pytorchs():
