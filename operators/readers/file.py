@@ -79,6 +79,11 @@ def file(
 
     def search(tree: Tree) -> Listing:
         listing = Listing.of(in_folder(tree, filters(), dir_filters, case_sensitive_filter))
+        if not len(listing.labels) and file_filters is None and not reading.feeds_videos:
+            raise ValueError(
+                f"found no files in {file_root} that match the filters, which by default are those "
+                "of images and audio; for others, such as videos, give file_filters"
+            )
         if classes is not None and tree.class_names is None:
             raise ValueError(f"classes needs class folders, and {file_root} has only files")
         return listing

@@ -15,6 +15,7 @@ from dalilite import fn, pipeline_def, tfrecord
 from dalilite.operators.readers.io import storage, urls
 from tests.helpers.archives import example, write_records, write_tar
 from tests.helpers.support import numbered_files, numbers, samples
+from tests.helpers.videos import encoded, numbered, numbers_in
 from tests.remote.server import options_for
 from tests.remote.web import web_server
 
@@ -281,3 +282,13 @@ def test_a_window_takes_long_reads_and_outlasts_a_failed_one(server, tmp_path):
     server.requests.clear()
     assert epoch(pipe) == expected
     assert len(server.requests) < 2100 / 10
+
+
+def test_videos_are_read_in_parts(server, tmp_path):
+    encoded(numbered(24)).tofile(tmp_path / "a.mp4")
+    encoded(numbered(24), container="mpegts").tofile(tmp_path / "b.ts")
+    names = [f"{server.url}/{name}" for name in ("a.mp4", "gone.mp4", "b.ts")]
+    define = pipeline_def(batch_size=2, on_error="skip")
+    pipe = define(lambda: fn.readers.video(filenames=names, sequence_length=2, step=20))()
+    clips = [numbers_in(clip) for (batch,) in pipe for clip in samples(batch)]
+    assert clips == [[0, 1], [20, 21]] * 2
