@@ -10,7 +10,6 @@ import itertools
 import random
 import statistics
 import tempfile
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -108,9 +107,7 @@ def main() -> None:
     for video, is_spread in itertools.product(options.videos, [False, True]):
         with tempfile.TemporaryDirectory() as folder:
             steps = _contenders(_linked_copies(video, folder), is_spread)
-            for step in steps.values():  # All start to prefetch at once, which must end first.
-                step()
-            time.sleep(1)
+            race(steps, 1, 0)  # All start to prefetch at once, which would slow the first turn.
             rates = race(steps, options.rounds, options.seconds)
             del steps
         ours = rates.pop("dalilite") * BATCH_SIZE
