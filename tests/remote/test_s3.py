@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from dalilite import fn, pipeline_def, tfrecord
-from dalilite.operators.readers.io import storage
+from dalilite.operators.readers.io import kept_listings, storage, tar
 from tests.engine.test_resume import as_bytes
-from tests.helpers.archives import example, write_records, write_tar
+from tests.helpers.archives import example, tar_bytes, write_records, write_tar
 from tests.helpers.support import numbered_files
 from tests.remote.proxy import proxy
 from tests.remote.server import options_for, s3_server
@@ -118,3 +118,23 @@ def test_retries_are_bounded_off_the_pool_and_never_skipped(port):
     ):
         pipe.run()
     assert threads == ["dalilite-fetch"] * 4
+
+
+def test_a_listing_is_kept_until_its_archive_is_replaced(port, tmp_path, monkeypatch):
+    monkeypatch.setattr(kept_listings, "_folder", lambda: tmp_path)
+    system = fsspec.filesystem("s3", **options_for(port))
+
+    def names():
+        def graph():
+            options = {"ext": "x", "storage_options": options_for(port)}
+            return fn.readers.webdataset(paths="s3://data/kept.tar", **options)
+
+        (batch,) = pipeline_def(graph, batch_size=1)().run()
+        return batch[0].source_info()
+
+    for count, key in enumerate("ab", 1):
+        system.pipe_file("data/kept.tar", tar_bytes([(f"{key}.x", b"1" * 2**20)]))
+        assert names().endswith(f":{key}.x")
+        with mock.patch.object(tar, "members", side_effect=AssertionError):
+            assert names().endswith(f":{key}.x")
+        assert len(list(tmp_path.iterdir())) == count

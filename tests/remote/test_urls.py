@@ -3,7 +3,7 @@
 import ntpath
 import shutil
 import tarfile
-import time
+import threading
 from unittest import mock
 
 import fsspec
@@ -277,7 +277,10 @@ def test_a_window_takes_long_reads_and_outlasts_a_failed_one(server, tmp_path):
     with pytest.raises(ConnectionError):
         epoch(pipe)
     pipe.load_state_dict(state)
-    time.sleep(0.5)  # For the requests of the batches that were dropped.
+    pipe._built().schedule._pool.queue.wait_until_idle()
+    for thread in threading.enumerate():  # The requests of the batches that were dropped.
+        if thread.name == "dalilite-fetch":
+            thread.join()
     server.override = lambda path: None
     server.requests.clear()
     assert epoch(pipe) == expected

@@ -222,6 +222,7 @@ class Archives(Dataset):
         # Ranks that start together share the work, since each takes the archives in another order.
         missing = [file for file, place in enumerate(places) if place and not place.exists()]
         if missing and kept_listings.can_save():
+            kept_listings.announce(len(missing))
             list(self._each(keep, random.Random().sample(missing, len(missing))))
         return self._each(listing_of, files)
 

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import sys
 import time
 import uuid
 import zipfile
@@ -30,6 +31,7 @@ SMALLEST_KEPT_BYTES = 1 << 20
 SETTLING_SECONDS = 2
 """A file system's clock may be this coarse, so that a newer file could change again unnoticed."""
 _HASHED_BYTES = 1 << 14
+_FEWEST_ANNOUNCED = 16
 _DAY_SECONDS = 24 * 3600
 _LONGEST_UNUSED_SECONDS = 60 * _DAY_SECONDS
 
@@ -54,8 +56,8 @@ class Packed(NamedTuple):
     extensions: Array
 
 
-def _version(path: str, storage: Storage) -> object:
-    """What differs after any change to a file; None if nothing is sure to."""
+def _version(path: str, storage: Storage) -> tuple[int, object] | None:
+    """A file's size, and what differs after any change to it; None if nothing is sure to."""
     if URL.match(path):
         return storage.remote(path).version(path)
     with open(path, "rb") as file:
@@ -66,7 +68,7 @@ def _version(path: str, storage: Storage) -> object:
         start = file.read(_HASHED_BYTES)
         file.seek(max(facts.st_size - _HASHED_BYTES, 0))
         ends = hashlib.sha256(start + file.read()).digest()
-    return facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, ends
+    return facts.st_size, (facts.st_mtime_ns, facts.st_ctime_ns, ends)
 
 
 def _folder() -> Path:
@@ -76,12 +78,10 @@ def _folder() -> Path:
 def place_for(paths: Sequence[str], options: object, storage: Storage) -> Path | None:
     """Where to keep the listing of an archive and perhaps its index, if it is worth keeping."""
     try:
-        if not URL.match(paths[0]) and os.path.getsize(paths[0]) < SMALLEST_KEPT_BYTES:
-            return None
         versions = [_version(path, storage) for path in paths]
     except OSError:
         return None  # Listing it will tell why.
-    if None in versions:
+    if None in versions or sum(one[0] for one in versions if one) < SMALLEST_KEPT_BYTES:
         return None
     name = hashlib.sha256(ascii((_FORMAT, options, versions)).encode()).hexdigest()
     return _folder() / f"{name[:40]}.npz"
@@ -98,6 +98,12 @@ def load(place: Path) -> Packed | None:
         if place.stat().st_mtime < time.time() - _DAY_SECONDS:
             os.utime(place)
     return listing
+
+
+def announce(count: int) -> None:
+    """Tell a person at a terminal why nothing may happen for minutes."""
+    if count >= _FEWEST_ANNOUNCED and sys.stderr is not None and sys.stderr.isatty():
+        print(f"dalilite: listing {count:,} archives, once, into {_folder()} ...", file=sys.stderr)
 
 
 def can_save() -> bool:

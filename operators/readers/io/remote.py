@@ -105,8 +105,8 @@ class Remote:
             raise ConnectionError(f"the server does not tell the size of {url}")
         return size
 
-    def version(self, url: str) -> object:
-        """What differs after any change to a file; None if the server tells nothing of the kind."""
+    def version(self, url: str) -> tuple[int, object] | None:
+        """A file's size, and what differs after any change to it, if the server tells that."""
         if self._origin.is_chain:
             return None
         try:
@@ -114,7 +114,7 @@ class Remote:
         except Exception:
             return None  # Reading the file will tell why.
         marks = sorted((key, str(facts[key])) for key in facts if key.lower() in _VERSIONS)
-        return (url, facts.get("size"), marks) if marks else None
+        return (facts.get("size") or 0, (url, marks)) if marks else None
 
     def open(self, url: str) -> IO[bytes]:
         """A file to read from, and to seek in. Those of a chain are for one thread at a time."""
