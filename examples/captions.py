@@ -5,7 +5,7 @@ python -m examples.captions 'curated/*.parquet' 'web/*.tar'
 The table has the columns ``image`` and ``caption``. The shards have ``.jpg`` and ``.txt`` files.
 """
 
-import sys
+import argparse
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -40,5 +40,9 @@ def pairs(table: str, shards: str, size: int = 224) -> dict[str, DataNode]:
 
 
 if __name__ == "__main__":
-    step = pairs(sys.argv[1], sys.argv[2]).run()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table")
+    parser.add_argument("shards")
+    options = parser.parse_args()
+    step = pairs(options.table, options.shards).run()
     print(np.asarray(step["image"]).shape, np.asarray(step["tokens"]).shape, step["caption"][:3])

@@ -3,7 +3,7 @@
 python -m examples.segment FOLDER
 """
 
-import sys
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,11 @@ def training(root: Path, size: int = 512) -> dict[str, DataNode]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    options = parser.parse_args()
     counts = np.zeros(IGNORED + 1, np.int64)
-    for step in training(Path(sys.argv[1])):
+    for step in training(options.folder):
         counts += np.bincount(np.asarray(step["mask"]).ravel(), minlength=len(counts))
     for label in np.flatnonzero(counts):
         print(f"Class {label}: {counts[label] / counts.sum():.1%} of the pixels")

@@ -6,7 +6,7 @@ The table has the columns ``audio``, of paths, and ``text``. Stop it at any time
 with another number of processes: the epoch still has each clip once.
 """
 
-import sys
+import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -73,7 +73,11 @@ def train(
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("checkpoint", type=Path)
+    options = parser.parse_args()
     distributed.init_process_group("gloo")
-    for texts, loss in train(Path(sys.argv[1]), Path(sys.argv[2])):
+    for texts, loss in train(options.table, options.checkpoint):
         print(f"Rank {distributed.get_rank()}: {len(texts)} clips, loss {loss:.2f}")
     distributed.destroy_process_group()
