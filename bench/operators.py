@@ -33,6 +33,7 @@ _OURS_ALONE = (
     "cutmix",
     "decoders.mask",
     "decoders.text",
+    "decoders.video_random_clip",
     "kaldi_fbank",
     "mixup",
     "nn.",
@@ -42,6 +43,7 @@ _OURS_ALONE = (
     "readers.matched",
     "readers.mix",
     "readers.table",
+    "readers.video",
 )
 
 
