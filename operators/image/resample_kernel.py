@@ -45,6 +45,7 @@ BEYOND_CACHES = 4 << 20
 _BLOCK = 4 * LANES
 """Source columns that are blended at once."""
 _STRIP_BLOCK = LANES * _BLOCK
+_SQUARE = LANES * LANES
 _TILE = 256
 """Output pixels that are made at once, which bounds a strip's size in the cache."""
 _AXIS_BYTES = AXIS.itemsize
@@ -139,6 +140,33 @@ def _vertical(
             transpose_square(columns + (column - start + part) * LANES, block + part, _BLOCK, LANES)
 
 
+@kernel
+def _vertical_sparse(
+    columns: FloatPtr,
+    source: Ptr,
+    offsets: IntPtr,
+    weights: FloatPtr,
+    taps: int,
+    starts: IntPtr,
+    count: int,
+    channels: int,
+    source_stride: int,
+) -> None:
+    """As `_vertical`, for only one vector of columns from each of `count` pixels' `starts` on.
+
+    `columns` stands for source column 0, and a source row has at least `LANES` columns.
+    """
+    block = local(np.float32, _SQUARE)
+    for x in range(count):
+        column = min(starts[x] * channels, source_stride - LANES)
+        for line in range(LANES):
+            total = zeros(np.float32, LANES)
+            for tap in range(line * taps, (line + 1) * taps):
+                total = _blend(total, source + offsets[tap] + column, weights[tap])
+            store(block + line * LANES, total)
+        transpose_square(columns + column * LANES, block, LANES, LANES)
+
+
 @inlined
 def _horizontal(
     job: JobRecord,
@@ -208,6 +236,9 @@ def resample(job: JobRecord, thread: Thread, variant: ResampleVariant) -> int:
     planes, pixel_length = (job.padded, 1) if job.plane else (1, job.padded)
     target_stride = width.size * pixel_length
     streams = job.batch_total > BEYOND_CACHES
+    # Shrinking much without antialiasing leaves most source columns unread.
+    taps_fit_vector = x_taps * channels <= LANES <= source_stride
+    is_sparse = taps_fit_vector and abs(width.scale) * channels > 1.5 * LANES
 
     for top in range(0, line_count, LANES):
         # List the source rows of each line. A short strip repeats its last line.
@@ -226,13 +257,27 @@ def resample(job: JobRecord, thread: Thread, variant: ResampleVariant) -> int:
         for left in range(0, width.size, _TILE):
             count = min(_TILE, width.size - left)
             starts = x_starts + left
-            start = min(starts[0], starts[count - 1]) * channels
-            stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
-            # Blend a few columns more than needed, if that makes a whole block.
-            start = max(min(start, stop - _BLOCK), 0)
-            stop = min(max(stop, start + _BLOCK), source_stride)
-            _vertical(columns, source, offsets, weights, line_taps, start, stop)
-            column_zero = columns - start * LANES
+            if is_sparse:
+                column_zero = columns
+                _vertical_sparse(
+                    columns,
+                    source,
+                    offsets,
+                    weights,
+                    line_taps,
+                    starts,
+                    count,
+                    channels,
+                    source_stride,
+                )
+            else:
+                start = min(starts[0], starts[count - 1]) * channels
+                stop = (max(starts[0], starts[count - 1]) + x_taps) * channels
+                # Blend a few columns more than needed, if that makes a whole block.
+                start = max(min(start, stop - _BLOCK), 0)
+                stop = min(max(stop, start + _BLOCK), source_stride)
+                _vertical(columns, source, offsets, weights, line_taps, start, stop)
+                column_zero = columns - start * LANES
             _horizontal(
                 job, pixels, column_zero, starts, x_weights + left * x_taps, x_taps, count, variant
             )

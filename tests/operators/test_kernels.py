@@ -181,6 +181,23 @@ def test_resize_is_a_product_with_each_axiss_weights(volume, size):
     np.testing.assert_allclose(actual, expected, atol=0.51 if volume.dtype == np.uint8 else 0.01)
 
 
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("width", [3, 11, 300])
+def test_shrinking_much_without_antialiasing_blends_the_four_neighbours(channels, width):
+    image = noise((19, 29 * width + 5, channels))
+    expected = image.astype(float)
+    for axis, size in enumerate([9, width]):
+        centres = (np.arange(size) + 0.5) * image.shape[axis] / size - 0.5
+        before = np.floor(centres).astype(int)
+        share = np.expand_dims(centres - before, [other for other in range(3) if other != axis])
+        near, far = expected.take(before, axis), expected.take(before + 1, axis)
+        expected = near + (far - near) * share
+
+    options = {"size": [9, width], "antialias": False}
+    assert np.abs(fn.resize(image, **options) - expected).max() < 1
+    assert np.abs(fn.resize_crop_mirror(image, mirror=1, **options) - expected[:, ::-1]).max() < 1
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [(types.INTERP_CUBIC, Image.BICUBIC), (types.INTERP_LANCZOS3, Image.LANCZOS)],
