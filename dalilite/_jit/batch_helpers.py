@@ -32,8 +32,6 @@ R = TypeVar("R")
 Ints = Annotated[NDArray[Any], np.int64, 1]
 IntTable = Annotated[NDArray[Any], np.int64, 2]
 Reals = Annotated[NDArray[Any], np.float32, 1]
-RealTable = Annotated[NDArray[Any], np.float32, 2]
-DoubleTable = Annotated[NDArray[Any], np.float64, 2]
 Flags = Annotated[NDArray[Any], np.bool_, 1]
 
 

@@ -19,7 +19,7 @@ from dalilite._engine.graph.nodes import DataNode
 from . import _torchvision  # noqa: F401  (It enters its translations.)
 from ._inputs import FILE, RGB_FILE, file_name, form_of_node, held_in, opened
 from ._patches import patch_nodes
-from ._picture import TENSORS, Holder, Picture, Untranslatable
+from ._picture import Holder, Picture, Untranslatable
 from ._steps import flattened, name_of, takes_structures, translated
 from ._structures import Found, find_image
 from ._targets import Targets
@@ -106,12 +106,6 @@ class CompiledTransform:
     def foreign_steps(self) -> list[Any]:
         """The steps that run as they are, when it is given a file."""
         return [self._steps[index] for index in self._survey[0]]
-
-    @property
-    def gives_tensor(self) -> bool | None:
-        """Whether the original returns a tensor for a file. None if foreign steps hide that."""
-        obstacles, holder = self._survey
-        return None if obstacles else holder in TENSORS
 
     def __repr__(self) -> str:
         obstacles = self._survey[0]

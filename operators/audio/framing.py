@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import Cells
 from dalilite._jit import ADDRESS, LANES, FloatPtr, IntPtr, JobRecord, inlined
 from dalilite._jit.batch_helpers import Ints

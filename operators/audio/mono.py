@@ -1,6 +1,7 @@
 """What the operators on a single channel require."""
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import SampleSpec
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import row_step

@@ -11,8 +11,9 @@ from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.demand import Demand
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option, exclusive, output_dtype

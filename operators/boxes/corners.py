@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     product,
     require_equal,

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import Extent, are_same, constants_in, packed, shape_of
 from dalilite._engine.rows.values import Cells, Extents, SampleSpec
 from dalilite._jit.batch_helpers import Ints

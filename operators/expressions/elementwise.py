@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder
+from dalilite._engine.rows.builder import Lazy, RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import are_same, is_tiny, packed, shape_of
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import saturated

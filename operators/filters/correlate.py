@@ -15,7 +15,8 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     as_cell,
     product,

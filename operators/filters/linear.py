@@ -10,7 +10,8 @@ from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.folding import evaluated, folded
 from dalilite._engine.rows.options import listed, number, numbers
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot

@@ -10,7 +10,8 @@ from dalilite._engine.batches.enums import INTERP_LINEAR, INTERP_NN, DALIInterpT
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Whole
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import channels_of, require_equal, shape_of
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import flag, number

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import number, numbers
 from dalilite._engine.rows.values import Cells

@@ -11,7 +11,8 @@ from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.bridge import run_by_row
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import listed, number, numbers
 from dalilite._engine.rows.values import Cells, Job, SampleSpec, Slot
 from dalilite._engine.stages.arguments import (

@@ -7,7 +7,8 @@ import numpy as np
 
 from dalilite._engine.batches.enums import INTERP_LINEAR, INTERP_NN, DALIDataType, DALIInterpType
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     channels_of,
     product,

@@ -9,7 +9,8 @@ from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number, Numbers
-from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder, by_row
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import number, numbers
 from dalilite._engine.rows.values import SampleSpec, Slot
 from dalilite._engine.stages.arguments import (

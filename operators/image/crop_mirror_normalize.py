@@ -10,7 +10,8 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.enums import FLOAT, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import flag, numbers
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option, layout_of, output_dtype

@@ -8,7 +8,8 @@ import numpy as np
 
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node, node
-from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder, by_row
+from dalilite._engine.rows.builder import Lazy, RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import numbers
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.sampling.seeds import unit

@@ -7,7 +7,8 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.enums import INTERP_LINEAR, DALIDataType, DALIInterpType
 from dalilite._engine.graph.nodes import DataNode
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Cells, Job, Slot
 from dalilite._engine.stages.arguments import exclusive, first_given, same_or_float

@@ -8,7 +8,8 @@ import numpy as np
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option, exclusive, find_axes
 from dalilite._jit.batch_helpers import Ints, Reals

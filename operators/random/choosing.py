@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import Extent, as_cell, is_tiny, new_sample, product, shape_of
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Slot

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import is_tiny
 from dalilite._engine.rows.options import number, numbers
 from dalilite._engine.rows.values import Cells, Slot

@@ -8,7 +8,8 @@ from dalilite._engine.batches.batch import MAX_AXES
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import listed, number
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling.seeds import draw

@@ -6,7 +6,8 @@ import numpy as np
 
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import new_sample, product, require_equal, shape_of, total
 from dalilite._engine.rows.values import Job, Slot
 from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import listed, numbers
 from dalilite._engine.rows.values import Cells, SampleSpec, Slot
 from dalilite._engine.stages.arguments import (

@@ -10,7 +10,8 @@ from dalilite._engine.declaring.declare import Operator, operator
 from dalilite._engine.graph import nodes as graph
 from dalilite._engine.graph.nodes import SITE, DataNode, node
 from dalilite._engine.graph.option_types import Wholes
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     are_same,
     described,

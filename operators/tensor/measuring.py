@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.batch import MAX_AXES
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     Extent,
     are_same,

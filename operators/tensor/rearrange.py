@@ -9,7 +9,8 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.bridge import run_by_row
-from dalilite._engine.rows.builder import Failure, RowBuilder, by_row
+from dalilite._engine.rows.builder import RowBuilder, by_row
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import (
     Extent,
     contiguous_strides,

@@ -11,7 +11,8 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Numbers, Wholes
 from dalilite._engine.graph.syntax import MEANINGS
-from dalilite._engine.rows.builder import Complaint, Failure, Lazy, RowBuilder, ShapeOnly, by_row
+from dalilite._engine.rows.builder import Lazy, RowBuilder, ShapeOnly, by_row
+from dalilite._engine.rows.emitter import Complaint, Failure
 from dalilite._engine.rows.extents import (
     Extent,
     are_same,

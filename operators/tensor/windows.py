@@ -8,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dalilite._engine.batches.enums import to_dali_type
-from dalilite._engine.rows.builder import Failure, Lazy, RowBuilder
+from dalilite._engine.rows.builder import Lazy, RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.options import numbers
 from dalilite._engine.rows.values import Cells, Extents, Job, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option

@@ -278,11 +278,3 @@ def spread(counts: Array) -> tuple[Array, Array]:
     """For rows of `counts` items each: every item's row, and its index within that row."""
     rows = np.arange(len(counts)).repeat(counts)
     return rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]
-
-
-def strides_of(shapes: Array) -> Array:
-    """The C-order strides, in elements, for each row of `shapes`."""
-    strides = np.ones_like(shapes)
-    for axis in reversed(range(1, shapes.shape[1])):
-        strides[:, axis - 1] = strides[:, axis] * shapes[:, axis]
-    return strides

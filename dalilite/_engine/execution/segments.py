@@ -20,8 +20,9 @@ import numpy as np
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.graph.nodes import Branch, DataNode, Node, nodes_in
-from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, Origin, RowBuilder, ShapeOnly
+from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, RowBuilder, ShapeOnly
 from dalilite._engine.rows.demand import Demand
+from dalilite._engine.rows.emitter import Origin
 from dalilite._engine.rows.options import UnknownLength, number
 from dalilite._engine.rows.program import Program, Signature, signature_of
 from dalilite._engine.rows.values import Cells, Slot

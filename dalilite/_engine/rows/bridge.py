@@ -6,7 +6,8 @@ from typing import Any
 
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.rows.builder import Origin, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Origin
 from dalilite._engine.rows.program import Input, Program, Signature, signature_of
 from dalilite._engine.stages.context import OpContext
 

@@ -34,7 +34,8 @@ from dalilite._engine.pool.work import (
     threads_worth_waking,
 )
 from dalilite._engine.rows import machine
-from dalilite._engine.rows.builder import Emitted, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Emitted
 from dalilite._engine.rows.machine import ARENA, HEADER, INSTRUCTION, run_rows
 from dalilite._engine.stages.context import Resources
 from dalilite._jit.compiler import native

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite._engine.batches.batch import MAX_AXES
-from dalilite._engine.rows.builder import Complaint, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Complaint
 from dalilite._engine.rows.options import UnknownLength, numbers
 from dalilite._engine.rows.values import Cells, Extents, SampleSpec, Slot
 from dalilite._engine.stages.arguments import Option

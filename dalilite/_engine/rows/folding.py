@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.rows.builder import Complaint, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Complaint
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._jit.row_steps import RowStep
 

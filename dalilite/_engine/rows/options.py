@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dalilite._engine.batches.enums import DALIDataType, to_dali_type
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.stages.arguments import (
     MAX_COORDINATE,

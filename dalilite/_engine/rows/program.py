@@ -15,7 +15,8 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows import machine
-from dalilite._engine.rows.builder import Emitted, Failure, Origin, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Emitted, Failure, Origin
 from dalilite._engine.rows.execution import Code, Run
 from dalilite._engine.rows.values import Cells, Extents, Slot, Storage
 from dalilite._engine.sampling.provenance import Provenance

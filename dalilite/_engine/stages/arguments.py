@@ -85,16 +85,11 @@ def reals(
     dtype: type = np.float32,
     *,
     bounded: bool = False,
-    repeats: bool = True,
 ) -> Array:
-    """A row of numbers for each sample. With `length`, a single number `repeats` to fill it.
+    """A row of numbers for each sample. With `length`, a single number repeats to fill it.
 
     The table of a constant is shared between batches, and must not be changed.
     """
-    if not repeats and len(context):
-        given = reals(context, name, value, dtype=dtype)
-        require_count(name, given.shape[1], length, repeats=False)
-        return given
     if not isinstance(value, Batch):
         return constant_table(value, len(context), name, length, dtype, bounded)
     if not value.uniform:
@@ -117,13 +112,6 @@ def coordinates(
     return reals(context, name, value, length, dtype, bounded=True)
 
 
-def all_valid(context: OpContext) -> Array:
-    """A true flag for each row, for a batch helper to clear and `OpContext.require` to check."""
-    valid = np.empty(len(context), np.bool_)
-    valid.fill(True)  # `np.ones` takes three times as long.
-    return valid
-
-
 def exact(context: OpContext, name: str, value: Option, length: int | None = None) -> Array:
     """As `reals` in float64, but a node's integers keep their type, and so all of their bits."""
     is_whole = isinstance(value, Batch) and value.dtype.kind in "iu"
@@ -143,11 +131,6 @@ def ragged(context: OpContext, value: Option, dtype: type = np.float32) -> tuple
     table = np.zeros((len(context), value.sizes.max()), dtype)
     table[np.arange(table.shape[1]) < value.sizes[:, None]] = value.flat()
     return table, value.sizes
-
-
-def lacks_length(context: OpContext, *options: Option) -> bool:
-    """Whether only a sample would tell how many values an option has, and there is none."""
-    return not len(context) and any(isinstance(option, Batch) for option in options)
 
 
 def untyped() -> Batch:
@@ -220,15 +203,6 @@ def require_type(samples: Typed, *names: str) -> None:
     """Raise unless the dtype is one of these."""
     if samples.dtype.name not in names:
         raise TypeError(f"expected {' or '.join(names)}, got {samples.dtype}")
-
-
-def require_int32(context: OpContext, name: str, values: Array) -> None:
-    """Raise unless each row's value would stay the same as int32."""
-    if not np.can_cast(values.dtype, np.int32):
-        context.require(
-            saturated(values, np.dtype(np.int32)) == values,
-            lambda row: f"expected {name} that int32 can hold, got {values[row]}",
-        )
 
 
 def layout_of(samples: Typed, allowed: Sequence[str]) -> str:

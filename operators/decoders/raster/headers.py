@@ -6,7 +6,8 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.enums import ANY_DATA, GRAY, DALIImageType
-from dalilite._engine.rows.builder import Failure, RowBuilder
+from dalilite._engine.rows.builder import RowBuilder
+from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import Cells, Extents, Job, Slot
 from dalilite._jit import Record
 from dalilite._jit.batch_helpers import Ints
