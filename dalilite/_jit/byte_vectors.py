@@ -13,7 +13,7 @@ PERMUTES_BYTES = "+avx512vbmi" in cpu_features()
 """Whether `look_up_bytes` exists."""
 
 BYTE_LANES = 64
-"""How many keys that takes."""
+"""How many keys `look_up_bytes` takes at once."""
 
 
 def pick_widened(vector: Value, lanes: Iterable[int]) -> Value:
@@ -21,6 +21,7 @@ def pick_widened(vector: Value, lanes: Iterable[int]) -> Value:
     if vector.dtype != np.uint8 or not VECTOR_REGISTER:
         return shuffle([vector], lanes)
     # One shuffle both picks the bytes and, on a little-endian CPU, puts zeros above them.
+    # `zero` is the number of the first lane of the second vector, which is all zeros.
     zero = vector.lanes or 1
     spread = [source for lane in lanes for source in (lane, zero, zero, zero)]
     return shuffle([vector, constant(0, np.uint8, zero)], spread).view(np.int32)

@@ -37,7 +37,7 @@ THREAD_STATE = np.dtype(
 * `row` is the number of the job that the thread is running.
 * `interrupted` is set by another thread, to ask this one to stop after its current job.
 * `buffers` is the address of its `buffer_count` buffers for the samples inside a row program.
-* `suspended` says that such a program stands in the middle of the thread's `row`.
+* `suspended` says that a row program has left the thread's `row` half done, to call Python.
 """
 
 ADDRESS = np.dtype(np.int64, metadata={"is_address": True})
@@ -52,7 +52,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inlined(function: Callable[..., Any], suffix: object = "") -> Callable[..., Any]:
     """Declare a kernel that must be merged into its caller's loop.
 
-    Closures of one function must each have their own `suffix`, since code is found by name.
+    Machine code is found by its function's name. So closures of one function, which share that
+    name, must each have their own `suffix`.
     """
     function.__qualname__ += str(suffix)
     return numba.njit(forceinline=True, **OPTIONS, **ONLY_FOR_KERNELS)(function)

@@ -21,6 +21,7 @@ _SEGMENT_BYTES = 16
 
 
 def _x86(avx2: str, avx512: str, dtype: DTypeLike, left: Value, right: Value) -> Value:
+    """Call the intrinsic `avx2` on vectors of 32 bytes, or `avx512` on those of 64."""
     size = (left.lanes or 1) * left.dtype.itemsize
     name = f"llvm.x86.avx2.{avx2}" if size == 32 else f"llvm.x86.avx512.{avx512}.512"
     result = llvm_type(np.dtype(dtype), size // np.dtype(dtype).itemsize)

@@ -2,6 +2,10 @@
 
 When a kernel calls a fragment, its arguments are wrapped as `Value` and `Pointer`, the fragment's
 Python body runs and emits LLVM instructions into the kernel, and its result is unwrapped again.
+
+The body runs at least twice. Numba infers all types before it emits any code, so a first run, into
+a function that is thrown away, tells the result's type. A body must therefore do nothing but emit
+instructions, and its result's type must follow from its arguments' types and constants alone.
 """
 
 import functools
@@ -143,6 +147,7 @@ def _expose(
     """
     is_operator = callee is not body
     parameters = inspect.signature(body).parameters.values()
+    # With ``from __future__ import annotations``, an annotation is a string.
     constant_positions = {
         position
         for position, parameter in enumerate(parameters)
@@ -152,6 +157,7 @@ def _expose(
     def emit(
         context: Context, builder: Builder, kinds: Sequence[NumbaType], values: Sequence[IrValue]
     ) -> tuple[NumbaType, IrValue]:
+        """Run the body on a call's arguments. Returns its result's Numba type and LLVM value."""
         with emitting_with(builder):
             arguments = [
                 kind.literal_value
@@ -171,8 +177,10 @@ def _expose(
         return kind
 
     def resolve(kinds: Sequence[NumbaType], keywords: dict[str, NumbaType]) -> NumbaSignature:
+        """The call's signature, or None to let Numba try other types or another overload."""
         if keywords:
             return None
+        # Only the first two operands count. The third of `setitem` is just the value to store.
         has_our_operand = any(isinstance(kind, VectorType | PointerType) for kind in kinds[:2])
         if is_operator and not has_our_operand:
             return None  # Numba's own arithmetic and indexing take this call.
@@ -188,6 +196,7 @@ def _expose(
     def lower(
         context: Context, builder: Builder, signature: NumbaSignature, values: Sequence[IrValue]
     ) -> IrValue:
+        """Emit the body into the calling kernel."""
         _, value = emit(context, builder, signature.args, values)
         return value
 

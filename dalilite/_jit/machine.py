@@ -111,7 +111,7 @@ def load_shared(flag: Pointer) -> Value:
 
 
 def _prefetch(place: Pointer, *, writes: bool, locality: int) -> None:
-    is_data = True  # And not instructions.
+    is_data = True  # The data cache, and not the instruction cache.
     options = [constant(flag, np.int32).ir for flag in (writes, locality, is_data)]
     call("llvm.prefetch.p0", ir.VoidType(), place.view(np.uint8).ir, *options)
 

@@ -260,7 +260,7 @@ def serialize_overload(dispatcher: Dispatcher, signature: tuple[NumbaType, ...])
 
 
 def add_serialized_overload(dispatcher: Dispatcher, serialized: Any) -> None:
-    """Give a dispatcher the code that `serialize_overload` took from its like."""
+    """Give a dispatcher the code that `serialize_overload` took from one of the same function."""
     dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *serialized))
 
 

@@ -83,7 +83,8 @@ class RowStep:
         unpack = _unpacker(self.parameters)
 
         def entry_point(words: int, frame: int, _: int) -> int:
-            # If the body raises, Numba returns 0 from here, which then reads as `OUT_OF_BOUNDS`.
+            # If the body raises, Numba returns 0 from here. So statuses are shifted to leave 0
+            # free, and the caller adds `OUT_OF_BOUNDS` back, which turns that 0 into its status.
             return body(*unpack(words, frame)) - OUT_OF_BOUNDS
 
         entry_point.__qualname__ = f"{self.function.__module__}.{self.function.__qualname__}.entry"

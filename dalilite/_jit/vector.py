@@ -211,6 +211,7 @@ def _shuffle_pair(left: Value, right: Value, lanes: Iterable[int]) -> Value:
 
 def shuffle(vectors: Sequence[Value], lanes: Iterable[int]) -> Value:
     """Pick `lanes` from equally long vectors laid end to end."""
+    # LLVM shuffles two vectors. Join more in pairs, with the last one twice if it has no partner.
     while len(vectors) > 2:
         padded = [*vectors, vectors[-1]]
         vectors = [

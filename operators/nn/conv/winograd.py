@@ -1,14 +1,15 @@
 """Dense convolution by Winograd's minimal filtering, on patches of 6x6 pixels.
 
 For 3x3 filters, F(4x4, 3x3) takes 36 products for 16 pixels, in place of 144. For 5x5 filters,
-F(2x2, 5x5) takes 36 for 4 pixels, in place of 100.
+F(2x2, 5x5) takes 36 for 4 pixels, in place of 100. F(3x3, 4x4) lies between them.
 
 Each *patch* of the source, and each filter, is transformed to 36 *points*. Each point is then a
 GEMM of its own, with a row for each patch and a step for each input channel. The 36 products of a
 patch are transformed back to a *square* of the target.
 
 A job takes a tile of patches through all three stages, so that its points stay in the caches. Each
-point of a tile is a set of blocks whose pixels are the patches.
+point of a tile is a set of blocks whose pixels are the patches. `winograd_transforms` has the
+matrices, `problem` says what sections and panels are, and `kernels.blocks` what planes are.
 """
 
 import functools
@@ -79,7 +80,10 @@ from .winograd_transforms import (
 )
 
 NOT_FINITE = 1
-"""The status of a job that met NaN or infinity, which the transforms would spread over a square."""
+"""The status of a job that met NaN or infinity, which the transforms would spread over a square.
+
+The target is then incomplete, and the caller computes all of it again by the direct algorithm.
+"""
 
 _TILE_PATCHES = 96
 
@@ -216,7 +220,8 @@ class _RowTables(NamedTuple):
 
     A square that the target's edge cuts short needs no point at infinity along that axis. Table 0
     lists all patches. A table's number has `_FULL_HEIGHT` or `_FULL_WIDTH` set if it lists only the
-    patches whose squares have that.
+    patches whose squares are whole along that axis. The products that a GEMM so leaves out keep
+    stale values. They reach only pixels beyond the edge, which `transform_products` does not check.
     """
 
     entries: IntPtr
@@ -247,8 +252,10 @@ def _multiply_points(
     channels: int,
     variant: Variant,
 ) -> None:
+    """Do the GEMM of each of the 36 points, for one panel of `channels` output channels."""
     for point in range(POINTS):
         y, x = divmod(point, PATCH)
+        # The last point of each axis is the one at infinity.
         table = (_FULL_HEIGHT if y == PATCH - 1 else 0) | (_FULL_WIDTH if x == PATCH - 1 else 0)
         gemm = Gemm(
             a=source_points + point * job.source_point_pitch,
@@ -280,7 +287,10 @@ def _square_pointers(
     columns: Value,
     variant: WinogradVariant,
 ) -> list[Pointer]:
-    """The pixels of a square, of which `rows` by `columns` exist. The rest repeat earlier ones."""
+    """The pixels of a square, of which `rows` by `columns` exist. The rest repeat earlier ones.
+
+    Stores go from the last pixel to the first, so the real pixel's value is the one that stays.
+    """
     side = range(variant.square)
     across = [minimum(columns - 1, x) * column_pitch for x in side]
     return [start + minimum(rows - 1, y) * row_pitch + x for y in side for x in across]
@@ -342,7 +352,11 @@ def _transform_to_target(
     filter_plane_pitch="i8",
 )
 def _convolve_tile(job: JobRecord, thread: Thread, variant: WinogradVariant) -> int:
-    # The tiling is of `_patches`.
+    """Convolve tile number `thread.row` of `_patches`, one panel of output channels at a time.
+
+    The tile's channels count those of the padded sections, of which there is one for each group.
+    The source is transformed once for each group, and serves all of that group's panels.
+    """
     row_entries, free = take_scratch(thread.scratch, np.int64, _TABLES * job.row_table_words)
     buffer, free = take_scratch(free, variant.dtype, job.buffer_elements)
     source_points, free = take_scratch(free, variant.dtype, POINTS * job.source_point_pitch)
