@@ -5,8 +5,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-all test-matrix test-generic test-oldest test-peers test-remote test-ray test-install
-.PHONY: test-paddle
-.PHONY: lint stubs docs bench bench-operators
+.PHONY: test-paddle lint stubs docs bench bench-operators
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")

@@ -89,8 +89,8 @@ class CompiledTransform:
         return self._run(inputs if len(inputs) > 1 else inputs[0], is_spread=len(inputs) > 1)
 
     @functools.cached_property
-    def _survey(self) -> tuple[dict[int, str], Holder]:
-        """What happens to a file: the obstacles by step index, and the type that holds the result.
+    def _obstacles(self) -> dict[int, str]:
+        """By index, why each step that runs as it is on a file does so.
 
         A step that runs as it is, or *foreign* step, is taken to leave the image's type as it is.
         """
@@ -100,15 +100,15 @@ class CompiledTransform:
             while stretch.obstacle:
                 obstacles[stretch.stop] = stretch.obstacle
                 stretch = self._stretch(stretch.stop + 1, stretch.picture)
-        return obstacles, stretch.picture.holder
+        return obstacles
 
     @property
     def foreign_steps(self) -> list[Any]:
         """The steps that run as they are, when it is given a file."""
-        return [self._steps[index] for index in self._survey[0]]
+        return [self._steps[index] for index in self._obstacles]
 
     def __repr__(self) -> str:
-        obstacles = self._survey[0]
+        obstacles = self._obstacles
         lines = [f"dalilite.compile({name_of(self.original)})"]
         for index, step in enumerate(self._steps):
             way = f"runs as it is: {obstacles[index]}" if index in obstacles else "compiled"
