@@ -4,13 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dalilite._jit.numba_internals import cpu_features
 from dalilite._jit.target import VECTOR_REGISTER
 from dalilite._jit.values import Pointer, Value, call, constant
 from dalilite._jit.vector import interleave, shuffle, where
-
-PERMUTES_BYTES = "+avx512vbmi" in cpu_features()
-"""Whether `look_up_bytes` exists."""
 
 BYTE_LANES = 64
 """How many keys `look_up_bytes` takes at once."""

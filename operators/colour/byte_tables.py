@@ -3,8 +3,9 @@
 import numpy as np
 
 from dalilite._jit import BytePtr, Pointer, Value, fragment, inlined
-from dalilite._jit.byte_vectors import BYTE_LANES, PERMUTES_BYTES, look_up_bytes
+from dalilite._jit.byte_vectors import BYTE_LANES, look_up_bytes
 from dalilite._jit.machine import local
+from dalilite._jit.target import PERMUTES_BYTES
 from dalilite._jit.vector import load, store, where
 
 TABLE_SIZE = 256
