@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-all test-matrix test-generic test-oldest test-peers test-remote test-ray test-install
-.PHONY: test-paddle lint stubs docs bench bench-operators
+.PHONY: test-paddle test-long lint stubs docs bench bench-operators
 
 demo: $(VENV)/.with-core
 	$(BIN)/dalilite demo $(if $(DATA),"$$DATA")
@@ -16,7 +16,11 @@ test: $(VENV)/.with-test
 
 # All tests, with the matrices that .ci/run leaves out for their length. It takes over an hour.
 test-all: test test-peers test-install test-matrix test-generic test-oldest test-ray test-remote
-test-all: test-paddle
+test-all: test-paddle test-long
+
+# The examples that train a network, and other single tests that take long.
+test-long: $(VENV)/.with-test $(VENV)/.with-peers
+	$(PYTEST) -m long tests/engine tests/peers
 
 # Every operator with every type and choice of options, in guarded memory.
 test-matrix: $(VENV)/.with-test

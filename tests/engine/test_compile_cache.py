@@ -143,6 +143,7 @@ def test_an_unwritable_cache_only_costs_time(start, tmp_path):
     assert output(start(DALILITE_CACHE_DIR=str(tmp_path / "file/cache"))) == "[3 3]"
 
 
+@pytest.mark.long
 @pytest.mark.skipif("NUMBA_CPU_NAME" in os.environ, reason="compares with this machine's own CPU")
 def test_code_for_another_cpu_is_kept_apart_and_is_right(start, tmp_path):
     script = """

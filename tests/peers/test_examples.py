@@ -46,7 +46,9 @@ def test_classifying_does_not_import_pytorch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-@pytest.mark.parametrize("module", ["dalilite.plugin.pytorch", "torch.utils.data"])
+@pytest.mark.parametrize(
+    "module", ["dalilite.plugin.pytorch", pytest.param("torch.utils.data", marks=pytest.mark.long)]
+)
 def test_fine_tuning_learns_with_either_import(tmp_path, module):
     for number in range(48):
         stripes = np.sin(np.arange(80) / (1.5 + number / 50)) * 80 + 128
@@ -60,18 +62,22 @@ def test_fine_tuning_learns_with_either_import(tmp_path, module):
     program = {"__name__": "program"}
     exec(source.replace("dalilite.plugin.pytorch", module), program)
 
+    torch.manual_seed(0)
     assert program["fine_tune"](tmp_path, epochs=9, size=32, batch_size=8) > 0.9
 
 
+@pytest.mark.long
 def test_a_depthwise_network_learns_the_digits():
     assert train_depthwise.train(epochs=6) > 0.9
 
 
+@pytest.mark.long
 def test_a_pipeline_trains_as_well_as_a_data_loader():
     ours, theirs = train_pytorch.compare(epochs=8)
     assert ours > max(theirs - 0.02, 0.95)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["train_jax", "train_keras"])
 def test_other_frameworks_learn_from_a_pipeline(name):
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}

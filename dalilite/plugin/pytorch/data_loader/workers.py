@@ -8,6 +8,7 @@ shutting down stay PyTorch's.
 import functools
 import itertools
 import os
+import queue
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from multiprocessing.context import BaseContext
@@ -48,7 +49,11 @@ class _Queue(DirectQueue):
         super().put((os.getpid(), parcel))
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        worker, item = super().get(block, timeout)
+        try:
+            worker, item = super().get(block, timeout)
+        except (ConnectionError, EOFError) as error:
+            # The worker died while it handed over a block. PyTorch reports that once it has ended.
+            raise queue.Empty from error
         return item if worker is None else parcels.unpack(item, self._borrowers[worker])
 
 
