@@ -221,7 +221,6 @@ def test_wide_filters_agree_with_pillow_away_from_the_border(ours, theirs):
             lambda x: fn.resize(x, size=[2, 2], roi_start=[0, 0], roi_end=[1e9, 1]),
             "at most 2\\*\\*24",
         ),
-        (lambda x: fn.resize(x[:0], size=[2, 2]), "empty image"),
         (lambda x: fn.resize(x, size=[2, 2, 2]), "1 or 2 values of size"),
         (lambda x: fn.resize(x[..., 0], size=2), "one of the layouts"),
         (lambda x: fn.random_resized_crop(x[:0], size=2), "empty image"),

@@ -9,13 +9,19 @@ import pytest
 from dalilite._stubs.files import generate, stubs_on_disk
 from tests.helpers.manual import ROOT, pages, programs
 
+OTHER_LIBRARIES = [
+    *("accelerate", "datasets", "fastapi", "huggingface_hub", "jax", "keras", "lightning", "numba"),
+    *("paddle", "safetensors", "scipy", "sklearn", "tensorflow", "timm", "tokenizers", "torch"),
+    *("torchvision", "transformers", "uvicorn"),
+]
+"""They may not be installed."""
 SETTINGS = f"""
 [mypy]
 mypy_path = {ROOT}
 follow_imports = silent
 check_untyped_defs = True
 warn_unused_ignores = True
-[mypy-dalilite.operators.*,datasets.*,jax.*,keras.*,numba.*,scipy.*,sklearn.*,tensorflow.*,timm.*,torch.*,torchvision.*,transformers.*]
+[mypy-dalilite.operators.*,{",".join(f"{name}.*" for name in OTHER_LIBRARIES)}]
 follow_imports = skip
 follow_imports_for_stubs = True
 ignore_missing_imports = True

@@ -6,7 +6,7 @@ It offers loaders no hook, so its fit loop is found among the callers of `load_s
 """
 
 import dataclasses
-import sys
+import inspect
 import traceback
 from collections.abc import Sized
 
@@ -15,13 +15,13 @@ _RESTORING_FUNCTION = "_load_combined_loader_states"
 
 def set_batches_left(loader: Sized, count: int) -> None:
     """If Lightning is now restoring this loader, have it end the epoch after so many batches."""
-    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    callers = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     restoring = next((one for one in callers if one.f_code.co_name == _RESTORING_FUNCTION), None)
     if restoring is None:
         return
     fit_loop = restoring.f_locals["self"]
     # Among several loaders, the count is not any single one's.
-    if fit_loop._combined_loader.flattened != [loader]:
+    if fit_loop.trainer.train_dataloader is not loader:
         return
     progress = fit_loop.epoch_loop.batch_progress
     # After an epoch's last batch, Lightning is still in that epoch, and the loader in the next.
