@@ -202,7 +202,7 @@ def _small(data: Data) -> Race:
         name: build(library, pipelines.small, batches, library.types.INT32, batch_size=256).run
         for name, library in {"dalilite": dalilite, "DALI": dali}.items()
     }
-    return Race(256, 5, steps | {"PyTorch": torch_loaders.small(batches)})
+    return Race(256, 7, steps | {"PyTorch": torch_loaders.small(batches)})
 
 
 def _scaling(data: Data) -> Race:

@@ -69,4 +69,4 @@ pow = binary("pow", "`x` to the power of `y`. For integers, a negative power giv
 fpow = binary("fpow", "`x` to the power of `y`, as a float.")
 atan2 = binary("atan2", "The angle whose tangent is ``x / y``, in the right quadrant.")
 
-_catalogue.suggest_names(_sys.modules[__name__], lambda: __all__)
+_catalogue.answer_names(_sys.modules[__name__], lambda: __all__)

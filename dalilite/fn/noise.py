@@ -1,5 +1,10 @@
 """Operators that add noise."""
 
-from dalilite.operators.random.noise import gaussian, salt_and_pepper, shot
+from dalilite.fn import _catalogue
 
-__all__ = ["gaussian", "salt_and_pepper", "shot"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "random.noise": ["gaussian", "salt_and_pepper", "shot"],
+    },
+)

@@ -1,5 +1,10 @@
 """Operators that draw random numbers."""
 
-from dalilite.operators.random.distributions import beta, choice, coin_flip, normal, uniform
+from dalilite.fn import _catalogue
 
-__all__ = ["beta", "choice", "coin_flip", "normal", "uniform"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "random.distributions": ["beta", "choice", "coin_flip", "normal", "uniform"],
+    },
+)

@@ -1,7 +1,12 @@
 """Operators on masks."""
 
-from dalilite.operators.segmentation.objects import random_object_bbox
-from dalilite.operators.segmentation.pixels import random_mask_pixel
-from dalilite.operators.segmentation.polygons import select_masks
+from dalilite.fn import _catalogue
 
-__all__ = ["random_mask_pixel", "random_object_bbox", "select_masks"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "segmentation.objects": ["random_object_bbox"],
+        "segmentation.pixels": ["random_mask_pixel"],
+        "segmentation.polygons": ["select_masks"],
+    },
+)

@@ -1,12 +1,10 @@
 """Operators that make affine matrices."""
 
-from dalilite.operators.geometry.transforms import (
-    combine,
-    crop,
-    rotation,
-    scale,
-    shear,
-    translation,
-)
+from dalilite.fn import _catalogue
 
-__all__ = ["combine", "crop", "rotation", "scale", "shear", "translation"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "geometry.transforms": ["combine", "crop", "rotation", "scale", "shear", "translation"],
+    },
+)

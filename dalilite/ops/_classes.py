@@ -95,5 +95,5 @@ def install_all(ops: ModuleType) -> list[str]:
         operator_class = class_for(function, name, f"{ops.__name__}{dot}{family}")
         catalogue.install(ops, class_path(path), operator_class)
         names.add(class_path(path).partition(".")[0])
-    catalogue.suggest_names(ops, lambda: ["Compose", *map(class_path, catalogue.current(fn))])
+    catalogue.answer_names(ops, lambda: ["Compose", *map(class_path, catalogue.current(fn))])
     return sorted(names)

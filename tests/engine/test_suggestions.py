@@ -1,5 +1,9 @@
 """A misspelled name is refused, with the nearest right one."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -58,3 +62,20 @@ def graph(root="data"):
 def test_an_unknown_option_suggests_the_nearest(call, meant):
     with pytest.raises(TypeError, match=rf"did you mean '{meant}'\?$"):
         call()
+
+
+def test_operators_load_on_first_use_and_nodes_have_their_methods_without_that():
+    code = """
+import sys
+from dalilite import fn, pipeline_def
+
+@pipeline_def(batch_size=1)
+def described():
+    node = fn.external_source(lambda: [[1, 2, 3]])
+    return node.shape()[0] + 1, node.source_info()
+
+assert described().run()[0].at(0) == 4
+assert "resize" in dir(fn) and "dalilite.operators.image.resize" not in sys.modules
+assert fn.experimental.resize is fn.resize
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

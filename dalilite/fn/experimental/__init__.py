@@ -1,8 +1,14 @@
 """Operators that DALI calls experimental."""
 
+from dalilite.fn import _catalogue
 from dalilite.fn.experimental import readers
-from dalilite.operators.filters.rank import dilate, erode, median_blur
-from dalilite.operators.geometry.distortions import remap
-from dalilite.operators.geometry.warps import warp_perspective
 
-__all__ = ["dilate", "erode", "median_blur", "readers", "remap", "warp_perspective"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "filters.rank": ["dilate", "erode", "median_blur"],
+        "geometry.distortions": ["remap"],
+        "geometry.warps": ["warp_perspective"],
+    },
+)
+__all__ += ["readers"]

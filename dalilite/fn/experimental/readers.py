@@ -1,6 +1,11 @@
 """Readers that DALI calls experimental."""
 
-from dalilite.operators.readers.fits import fits
-from dalilite.operators.readers.video import experimental_video as video
+from dalilite.fn import _catalogue
 
-__all__ = ["fits", "video"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "readers.fits": ["fits"],
+        "readers.video": ["experimental_video as video"],
+    },
+)

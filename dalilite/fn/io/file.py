@@ -1,5 +1,10 @@
 """Reading local files."""
 
-from dalilite.operators.readers.file import read
+from dalilite.fn import _catalogue
 
-__all__ = ["read"]
+__all__ = _catalogue.export(
+    __name__,
+    {
+        "readers.file": ["read"],
+    },
+)

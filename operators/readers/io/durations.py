@@ -11,9 +11,6 @@ from dalilite._engine.pool.task import Task
 from dalilite._engine.stages.faults import is_bad_data
 
 from ...decoders.files import path_in
-from ...decoders.waveform import sndfile
-from ...decoders.waveform.header import read_headers
-from ...decoders.waveform.record import OTHER
 
 Measure = Callable[[Array], Array]
 """From some samples' indices to their seconds; NaN for a file that is no audio."""
@@ -27,6 +24,10 @@ _THREADS = 8
 
 def seconds_of(files: Batch, *, is_on_disk: bool) -> Array:
     """The duration of each file, given its bytes or its path; NaN if it is no audio."""
+    # Every reader of files imports this module, and few need the audio decoders.
+    from ...decoders.waveform.header import read_headers
+    from ...decoders.waveform.record import OTHER
+
     task = Task(read_headers(files, is_on_disk, is_partial=True), None)
     task.advance()
     records = task.result()
@@ -37,6 +38,8 @@ def seconds_of(files: Batch, *, is_on_disk: bool) -> Array:
 
 
 def _by_libsndfile(source: str | Array) -> float:
+    from ...decoders.waveform import sndfile
+
     try:
         return sndfile.stated_seconds(source)
     except (OSError, ValueError) as error:
