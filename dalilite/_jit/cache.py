@@ -19,8 +19,9 @@ import re
 import sys
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import llvmlite
 import numba
@@ -72,6 +73,25 @@ def _checksum(path: Path, content: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + content).digest()
 
 
+def note_use(path: Path) -> None:
+    """Keep a file of the cache from being pruned. It is touched at most once a day."""
+    with contextlib.suppress(OSError):
+        if path.stat().st_mtime < time.time() - _DAY_SECONDS:
+            os.utime(path)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file of the cache, which other processes see only once it is whole."""
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    try:
+        with open(partial, "wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def load(key: object) -> Any:
     """What was saved under `key` by this very toolchain, or None."""
     path = _path(key)
@@ -79,9 +99,7 @@ def load(key: object) -> Any:
         stored = path.read_bytes()
     except OSError:
         return None
-    with contextlib.suppress(OSError):
-        if path.stat().st_mtime < time.time() - _DAY_SECONDS:
-            os.utime(path)
+    note_use(path)
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return pickle.loads(content) if checksum == _checksum(path, content) else None
 
@@ -90,15 +108,11 @@ def save(key: object, value: object) -> None:
     """Keep `value` for later processes, if the folder can be written."""
     path = _path(key)
     content = pickle.dumps(value)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         _prune()
-        try:
-            partial.write_bytes(_checksum(path, content) + content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with writing(path) as file:
+            file.write(_checksum(path, content) + content)
 
 
 @functools.cache

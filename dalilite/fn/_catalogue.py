@@ -1,7 +1,7 @@
 """Every operator by its name within `fn`, for `ops`, the reference and the older names.
 
 An operator's module is imported when its name is first used. Importing all of them would add a
-third to the time until a program's first batch.
+quarter to the time until a program's first batch.
 """
 
 import functools

@@ -11,7 +11,6 @@ import hashlib
 import os
 import sys
 import time
-import uuid
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,9 +93,7 @@ def load(place: Path) -> Packed | None:
             listing = Packed(*(arrays[name] for name in Packed._fields))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
-    with contextlib.suppress(OSError):
-        if place.stat().st_mtime < time.time() - _DAY_SECONDS:
-            os.utime(place)
+    cache.note_use(place)
     return listing
 
 
@@ -115,15 +112,10 @@ def can_save() -> bool:
 
 def save(place: Path, listing: Packed) -> None:
     """Keep a listing for later runs, if the folder can be written."""
-    partial = place.with_suffix(f".{uuid.uuid4().hex}.partial")
     with contextlib.suppress(OSError):
         _prune()
-        try:
-            with open(partial, "wb") as file:
-                np.savez(file, **listing._asdict())
-            partial.replace(place)
-        finally:
-            partial.unlink(missing_ok=True)
+        with cache.writing(place) as file:
+            np.savez(file, **listing._asdict())
 
 
 @functools.cache
