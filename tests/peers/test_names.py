@@ -55,3 +55,9 @@ def test_defaults_that_are_numbers_are_those_of_dali(name):
             if np.ravel(theirs).tolist() != pytest.approx([default], rel=1e-5):
                 differences[option] = default, theirs
     assert differences == {}
+
+
+@pytest.mark.parametrize("name", ["FLOAT", "UINT8", "INTERP_NN", "RGB"])
+def test_an_enumerations_member_prints_as_in_dali(name):
+    ours, theirs = getattr(dalilite.types, name), getattr(nvidia.dali.types, name)
+    assert (str(ours), f"{ours}", repr(ours)) == (str(theirs), f"{theirs}", repr(theirs))

@@ -1,13 +1,20 @@
 """DALI's enumerations."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 
-class DALIDataType(IntEnum):
+class _NamedNumber(IntEnum):
+    """A number that prints as its name, as in DALI."""
+
+    __str__ = Enum.__str__
+    __format__ = Enum.__format__
+
+
+class DALIDataType(_NamedNumber):
     """The type of a sample's elements."""
 
     NO_TYPE = -1
@@ -25,7 +32,7 @@ class DALIDataType(IntEnum):
     BOOL = 11
 
 
-class DALIInterpType(IntEnum):
+class DALIInterpType(_NamedNumber):
     """A resampling filter."""
 
     INTERP_NN = 0
@@ -36,7 +43,7 @@ class DALIInterpType(IntEnum):
     INTERP_GAUSSIAN = 5
 
 
-class DALIImageType(IntEnum):
+class DALIImageType(_NamedNumber):
     """A colour space."""
 
     RGB = 0
