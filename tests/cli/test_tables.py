@@ -212,3 +212,12 @@ def test_matched_files_are_checked_and_processed(tmp_path):
     command("check", *given)
     command("run", "mine.py:pair", *given, "-o", "out")
     assert np.load(io.BytesIO(contents(tmp_path / "out")["000.jpg.mask.npy"])).shape == (40, 60, 1)
+
+
+def test_a_manifests_segments_are_not_taken_for_whole_files(tmp_path):
+    clips(tmp_path / "clips")
+    entry = {"audio_filepath": "clips/0.wav", "offset": 0.05, "duration": 0.1}
+    (tmp_path / "speech.json").write_text(json.dumps(entry))
+    assert "fn.readers.nemo_asr" in refusal("run", "logmel", "speech.json", "-o", "out")
+    command("run", "logmel", "speech.json", "-o", "out", "--column", "audio_filepath")
+    assert [row["shape"] for row in manifest(tmp_path / "out")] == [f"80x{3000 // 160 + 1}"]

@@ -25,6 +25,8 @@ from .source import Source
 _CELLS_TO_JUDGE = 16
 _USUAL_NAMES = {"image": b"a.jpg", "audio": b"a.wav"}
 """Among several columns of files, the one to take if such a file is wanted."""
+_NEMO_SEGMENT = {"audio_filepath", "offset"}
+"""The columns with which a NeMo manifest names a part of a file."""
 
 
 class Guess:
@@ -69,6 +71,12 @@ class Guess:
 
     def file_column(self, wanted: Matcher) -> str:
         """The one to process."""
+        if self._choices.column is None and _NEMO_SEGMENT.issubset(self._kinds):
+            raise ValueError(
+                f"{self.shards.name(0)} has offsets, so its rows are segments of recordings: read "
+                "them with fn.readers.nemo_asr in a function of your own, or take the whole files "
+                "with --column audio_filepath"
+            )
         names = self.file_columns(wanted)
         usual = [name for name in names if name in _USUAL_NAMES and wanted(_USUAL_NAMES[name])]
         if len(names) != 1 and len(usual) != 1:
