@@ -30,7 +30,7 @@ from dalilite._engine.batches.enums import DALIDataType
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.declaring.conditionals import with_conditionals
 from dalilite._engine.declaring.exempt import do_not_convert
-from dalilite._engine.execution.checkpoint import State, save
+from dalilite._engine.execution.checkpoint import State, from_json, save
 from dalilite._engine.execution.driver import Driver
 from dalilite._engine.execution.plan import Plan, reachable
 from dalilite._engine.execution.profiling import Profile
@@ -159,7 +159,7 @@ class Pipeline(ExecutorControls):
             start_method=schema.check("py_start_method", StartMethod | None, py_start_method),
             batch_size=self._batch_size,
         )
-        self._saved: State | None = None if checkpoint is None else json.loads(checkpoint)
+        self._saved: State | None = None if checkpoint is None else from_json(checkpoint)
         self.is_restored_from_checkpoint = checkpoint is not None
         self._shard: tuple[int, int] | None = None
         self._outputs: list[DataNode] | None = None

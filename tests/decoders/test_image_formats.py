@@ -187,3 +187,8 @@ def test_formats_that_run_other_programs_are_not_tried():
 def test_decoded_pixels_are_not_taken_for_a_file():
     with pytest.raises(TypeError, match="expected the bytes of files"):
         fn.decoders.image(picture(4, 4))
+
+
+def test_an_unknown_format_shows_its_first_bytes_also_as_pillow():
+    with pytest.raises(ValueError, match=r"not an image in a known format.*b'<html>'$"):
+        fn.decoders.image(b"<html>", as_pillow=True)

@@ -93,6 +93,12 @@ def test_the_stream_goes_on_from_a_checkpoint(root, steps):
     assert [as_bytes(other.run()) for _ in range(7)] == [as_bytes(pipe.run()) for _ in range(7)]
 
 
+@pytest.mark.parametrize("checkpoint", [b"\n\x05abcde\x08\xff", "state.json", b'{"version": 2, '])
+def test_a_checkpoint_that_is_no_json_is_refused(root, checkpoint):
+    with pytest.raises(ValueError, match="not a file's name or a checkpoint of DALI's"):
+        noisy(root, checkpoint=checkpoint)
+
+
 def test_nothing_that_was_consumed_is_read_again(root, tmp_path):
     pipe, places, rows = noisy(root), [], Sampler.rows
     next(itertools.islice(pipe, 2, None))

@@ -200,3 +200,9 @@ def test_ranks_that_appear_later_still_need_a_choice(files, monkeypatch):
     become_rank(monkeypatch, 0, 2)
     with pytest.raises(ValueError, match="shard=True"):
         iter(loader)
+
+
+@pytest.mark.parametrize("given", [pipeline_def(labels), torch.utils.data.TensorDataset()])
+def test_only_a_pipeline_is_taken(given):
+    with pytest.raises(TypeError, match=r"expected a pipeline.*give a Dataset to DataLoader"):
+        Loader(given)

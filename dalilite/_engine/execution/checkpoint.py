@@ -7,6 +7,7 @@ a reader are also left out wherever they have their default. Stored keys keep th
 """
 
 import itertools
+import json
 from typing import Any
 
 from dalilite._engine.execution.plan import Plan
@@ -151,6 +152,17 @@ def _require_same(state: State, plan: Plan) -> None:
                 f"the dataset of {node.site} has changed: its split, its blocks or its numbers for "
                 "bucket_by are others than the state's"
             )
+
+
+def from_json(checkpoint: str | bytes) -> State:
+    """The state in what `Pipeline.checkpoint` returned. `load` checks its content."""
+    try:
+        return json.loads(checkpoint)
+    except ValueError:
+        raise ValueError(
+            f"expected the whole result of dalilite's checkpoint(), got {checkpoint!r:.80}; that "
+            "is JSON, and not a file's name or a checkpoint of DALI's"
+        ) from None
 
 
 def _require_known_version(state: object) -> None:

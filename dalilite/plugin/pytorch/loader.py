@@ -60,6 +60,11 @@ class Loader:
         *,
         drop_last: bool = False,
     ) -> None:
+        if not isinstance(pipe, Pipeline):
+            raise TypeError(
+                f"expected a pipeline, got {type(pipe).__name__}; call a function of @pipeline_def "
+                "to get one, and give a Dataset to DataLoader"
+            )
         self.pipeline = pipe
         self.batch_size = pipe.batch_size
         self.drop_last = drop_last

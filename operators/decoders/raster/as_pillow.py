@@ -1,15 +1,12 @@
 """Reading a file as ``Image.open(file).convert("RGB")`` does, whatever that makes of it."""
 
-import io
-
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import ImageFile
 
 from dalilite._engine.batches.arrays import Array
 
-from .libraries import blaming_the_file
 from .orientation import Window
-from .pillow import Facts
+from .pillow import Facts, opened
 
 
 def takes_cut_files() -> bool:
@@ -19,14 +16,14 @@ def takes_cut_files() -> bool:
 
 def inspect(content: Array) -> Facts:
     """Read a file's header."""
-    with blaming_the_file(), Image.open(io.BytesIO(content.data)) as image:
+    with opened(content, formats=None) as image:
         return Facts(image.height, image.width, channels=3, orientation=1, least_bytes=0)
 
 
 def read(content: Array, size: tuple[int, int], window: Window, channels: int, deep: bool) -> Array:
     """As `pillow.read`, but always to uint8 RGB."""
     top, left, height, width = window
-    with blaming_the_file(), Image.open(io.BytesIO(content.data)) as image:
+    with opened(content, formats=None) as image:
         image.load()
         if (image.height, image.width) != size:
             raise ValueError("its headers disagree about its size")

@@ -49,10 +49,13 @@ class Facts(NamedTuple):
 
 
 @contextmanager
-def _opened(content: Array) -> Iterator[ImageFile.ImageFile]:
+def opened(
+    content: Array, formats: tuple[str, ...] | None = FORMATS
+) -> Iterator[ImageFile.ImageFile]:
+    """A file as Pillow opens it. Whatever goes wrong within the block is a ValueError."""
     with blaming_the_file():
         try:
-            with Image.open(io.BytesIO(content.data), formats=FORMATS) as image:
+            with Image.open(io.BytesIO(content.data), formats=formats) as image:
                 yield image
         except UnidentifiedImageError:
             what = f"it starts with {content[:16].tobytes()!r}" if len(content) else "it is empty"
@@ -106,7 +109,7 @@ def _least_bytes(image: Any, content: Array) -> int:
 
 def inspect(content: Array) -> Facts:
     """Read a file's header."""
-    with _opened(content) as image:
+    with opened(content) as image:
         least_bytes = _least_bytes(image, content)
         return Facts(*_stored_size(image), _channels(image), _orientation(image), least_bytes)
 
@@ -154,7 +157,7 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
         deep: Whether to refuse an image of which only the top 8 bits can be had.
     """
     top, left, height, width = window
-    with _opened(content) as image:
+    with opened(content) as image:
         if _stored_size(image) != size:
             raise ValueError("its headers disagree about its size")
         turned = _orientation(image) if image.format == "TIFF" else 1
@@ -179,7 +182,7 @@ def stored_values(content: Array) -> Array:
 
     Pillow scales grey PNG and TIFF of under 8 bits, which their own modules make up for.
     """
-    with _opened(content) as image:
+    with opened(content) as image:
         if image.format in ("JPEG2000", "AVIF"):  # Their libraries scale to 8 or 16 bits.
             raise ValueError(f"{image.format} is not decoded as a mask; save it as PNG or TIFF")
         turned = _orientation(image) if image.format == "TIFF" else 1
