@@ -116,3 +116,8 @@ def test_an_eager_option_that_is_changed_in_place_is_read_again():
     for number in range(3):
         mean[0] = number
         assert fn.crop_mirror_normalize(values, mean=mean)[0, 0, 0] == 1 - number
+
+
+def test_a_function_of_pillow_images_is_told_that_it_gets_nodes():
+    with pytest.raises(AttributeError, match="compile those instead"):
+        dalilite.compile(lambda image: image.convert("L"))(FILES[0])

@@ -25,6 +25,11 @@ from dalilite._engine.pool.locks import ProcessLock
 from dalilite._engine.stages.errors import CallSite
 from dalilite._engine.stages.sample_cache import Unread
 
+_GETS_NODES = (
+    "dalilite.compile calls a function of your own with nodes, for fn's operators. If it calls "
+    "transforms of torchvision or timm, compile those instead."
+)
+
 
 class Recording:
     """Owns the graph that a compiled function records, inside a pipeline's or by itself."""
@@ -140,7 +145,12 @@ class CompiledFunction:
         parameters = [parameter(CallSite("an argument")) for _ in range(count + len(names))]
         recording = Recording()
         keywords = dict(zip(names, parameters[count:], strict=True))
-        structure = recording.call(self._function, *parameters[:count], **keywords)
+        try:
+            structure = recording.call(self._function, *parameters[:count], **keywords)
+        except (AttributeError, TypeError) as error:
+            if DataNode.__name__ in str(error):
+                error.add_note(_GETS_NODES)
+            raise
         outputs: list[DataNode] = []
         mapped(lambda leaf: outputs.append(leaf) if isinstance(leaf, DataNode) else None, structure)
         if not outputs:
