@@ -11,22 +11,30 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - from-dataloader.md
-  - transforms.md
-  - from-dali.md
-  - pipelines.md
-  - readers.md
-  - tables.md
-  - order.md
-  - video.md
-  - other-formats.md
-  - operators.md
-  - training.md
-  - plugins.md
-  - serving.md
-  - command-line.md
-  - kernels.md
-  - reference.md
-  - limits.md
-  - performance.md
-  - architecture.md
+  - Getting started:
+      - from-dataloader.md
+      - transforms.md
+      - from-dali.md
+      - speech.md
+      - examples.md
+  - Pipelines:
+      - pipelines.md
+      - operators.md
+      - reference.md
+      - kernels.md
+  - Datasets:
+      - readers.md
+      - tables.md
+      - order.md
+      - formats.md
+      - video.md
+      - other-formats.md
+  - Running:
+      - training.md
+      - plugins.md
+      - serving.md
+      - command-line.md
+  - About:
+      - limits.md
+      - performance.md
+      - architecture.md

@@ -1,5 +1,6 @@
 """Running the code of the README and the manual, as a reader would, a page at a time."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -34,12 +35,30 @@ def programs(page):
     return files | {"page.py": "\n".join(text for title, text in blocks if not title)}
 
 
+def _transcribe(folder):
+    """Write the transcripts of a folder's clips in each of the forms that the manual reads."""
+    text, paths = "A FEW WORDS", sorted(folder.iterdir())
+    names = [path.relative_to(folder.parent).as_posix() for path in paths]
+    entries = [{"audio_filepath": name, "offset": 0.05, "text": text} for name in names]
+    forms = {
+        ".csv": ["audio,text", *(f"{name},{text}" for name in names)],
+        ".json": map(json.dumps, entries),
+        ".trans.txt": [f"{path.stem} {text}" for path in paths],
+    }
+    for suffix, lines in forms.items():
+        folder.with_suffix(suffix).write_text("\n".join(lines))
+    for path in paths:
+        path.with_suffix(".txt").write_text(text)
+
+
 def run_page(page):
     """In the working folder. A block with a title is a file. `.ci/run` covers the `make` lines."""
     for part in "train", "val":
         for path in photos(Path("data", part)).rglob("*.jpg"):
             Image.fromarray(picture(240, 260)).save(path)
     clips(Path("data/speech"))
+    if page.endswith("speech.md"):
+        _transcribe(Path("data/speech"))
     if page.endswith("video.md"):
         Path("data/videos/walking").mkdir(parents=True)
         encoded(numbered(80)).tofile("data/videos/walking/1.mp4")
