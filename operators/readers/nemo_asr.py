@@ -1,7 +1,6 @@
 """`fn.readers.nemo_asr`."""
 
 import array
-import filecmp
 import functools
 import itertools
 import json
@@ -33,7 +32,7 @@ from ..decoders.waveform.inspection import Wanted, inspect
 from ..decoders.waveform.sndfile import Segment
 from .io.durations import DURATION, durations
 from .io.file_list import HINTS, FileList, PathName, fingerprint_of, lasting_names, paths_of
-from .io.listing import Listing
+from .io.listing import Listing, listed_path
 from .io.patterns import expanded
 from .io.reading import read_files
 from .io.storage import Storage
@@ -60,25 +59,6 @@ class _Entry(NamedTuple):
     other_text: bytes | Path | None
 
 
-def _resolved(path: str, folder: str) -> str:
-    """A path from the working folder or from a manifest's `folder`, whichever has the file."""
-    if os.path.isabs(path):
-        return path
-    beside = os.path.join(folder, path)
-    if not os.access(path, os.F_OK):
-        return beside
-    if folder and os.access(beside, os.F_OK) and not _are_equal(path, beside):
-        raise ValueError(
-            f"{path} is one file in the working folder and another beside the manifest; give "
-            "absolute paths, or start from the manifest's folder"
-        )
-    return path
-
-
-def _are_equal(path: str, other: str) -> bool:
-    return os.path.samefile(path, other) or filecmp.cmp(path, other, shallow=False)
-
-
 def _other_text(entry: dict[str, Any]) -> bytes | Path | None:
     if entry.get("text") is not None:
         return None
@@ -89,7 +69,11 @@ def _other_text(entry: dict[str, Any]) -> bytes | Path | None:
 
 def _entries(manifest: str) -> Iterator[_Entry]:
     folder = os.path.dirname(manifest)
-    resolved = functools.lru_cache(1 << 12)(functools.partial(_resolved, folder=folder))
+
+    @functools.lru_cache(1 << 12)  # Many entries may lie in one recording.
+    def resolved(path: str) -> str:
+        return listed_path(path, folder, "manifest")
+
     with open(manifest, encoding="utf-8-sig", errors="surrogateescape") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
@@ -130,15 +114,18 @@ class _Manifests(FileList):
         # By index. They are no part of the fingerprint, as saved states of version 1 require.
         self._other_texts: dict[int, bytes | Path] = {}
 
+        has_limits = max(limits) > 0
+        shortest, longest = limits[0], limits[1] or math.inf
+
         def kept() -> Iterator[tuple[bytes, int]]:
             for manifest in map(os.fsdecode, manifests):
                 for number, path, segment, text, other_text in _entries(manifest):
-                    if max(limits) > 0 >= segment.duration:
+                    if has_limits and segment.duration <= 0:
                         raise ValueError(
                             f"min_duration and max_duration need a duration on line {number} of "
                             f"{manifest}"
                         )
-                    if max(limits) <= 0 or limits[0] <= segment.duration <= (limits[1] or math.inf):
+                    if not has_limits or shortest <= segment.duration <= longest:
                         if other_text:
                             self._other_texts[len(ends) - 1] = other_text
                         times.extend(segment)

@@ -49,6 +49,8 @@ KINDS = {
     "no B-frames": lambda: encoded(FRAMES, _x264("bframes=0")),
     "open groups": lambda: encoded(FRAMES, X264_OPEN),
     "intra refresh": lambda: encoded(FRAMES, _x264("intra-refresh=1")),
+    "interlaced": lambda: encoded(FRAMES, _x264("interlaced=1")),
+    "interlaced MPEG-2": lambda: encoded(FRAMES, ("mpeg2video", {"flags": "+ildct"}), "mpeg"),
     "Matroska": lambda: encoded(FRAMES, X264_OPEN, "matroska"),
     "transport stream": lambda: encoded(FRAMES, X264_OPEN, "mpegts"),
     "FLV": lambda: encoded(FRAMES, X264, "flv"),

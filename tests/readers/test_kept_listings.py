@@ -1,6 +1,7 @@
 """Many archives: listings that are kept on disk, and shards that cannot be listed."""
 
 import os
+import re
 from unittest import mock
 
 import numpy as np
@@ -66,7 +67,12 @@ def test_only_a_changed_archive_is_listed_again(tmp_path, listings):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda old: old[:200], lambda old: b"", lambda old: old.replace(b"100101", b"101100")],
+    [
+        lambda old: old[:200],
+        lambda old: b"",
+        lambda old: old.replace(b"100101", b"101100"),
+        lambda old: re.sub(rb"(?s)(PK\x01\x02....).", lambda found: found[1] + b"\x01", old),
+    ],
 )
 def test_a_damaged_listing_is_made_again(tmp_path, listings, damage):
     over(tmp_path).build()

@@ -24,6 +24,7 @@ def _among_files(tmp_path, monkeypatch):
         ("*.x", [0, 1, 2, 3, 4]),
         ("a-{08..09}.x", [0, 1]),
         ("{b1,a-0?}.x", [3, 0, 1]),
+        ("a-*.{x,X}", [0, 1, 2]),
         ("a-0[!0-8].x", [1]),
         ("b[1].x", [4]),
         ("d[0]/*.x", [6]),
@@ -50,5 +51,6 @@ def test_readers_expand_patterns(tmp_path):
         lambda: fn.readers.webdataset(paths="{00..02}.tar", ext="txt"),
         lambda: fn.readers.tfrecord(path=tmp_path / "*.tfrecord", features=features)["text"],
         lambda: fn.readers.file(file_root=tmp_path, files="a-*.x")[0],
+        lambda: fn.readers.file(files=["a-*.x", "a-*.X"])[0],
     ):
         assert [numbers(batch) for (batch,) in pipeline_def(graph, batch_size=4)()] == [[0, 1, 2]]

@@ -101,6 +101,17 @@ def test_a_list_names_parts_of_videos(root, tmp_path, bounds, options, frames):
     assert (clips, labels[0]) == ([[frame] for frame in frames], [7])
 
 
+def test_a_listed_name_that_fits_two_videos_is_an_error(root, tmp_path, monkeypatch):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run/a.mp4").write_bytes((root / "walk/c.ts").read_bytes())
+    (path := tmp_path / "list.txt").write_text(f"{root}/walk/b.avi 0\nrun/a.mp4 1\n")
+    monkeypatch.chdir(root)
+    with pytest.raises(ValueError, match=r"run/a\.mp4 is one file .* another beside the list"):
+        _pipeline(file_list=path).build()
+    monkeypatch.chdir(root / "walk")
+    assert _starts(_pipeline(file_list=path)) == STARTS[7:]
+
+
 def test_video_resize_is_video_and_then_resize(root):
     options = {"filenames": [root / "run/a.mp4"], "dtype": types.FLOAT, "normalized": True}
     (plain,) = _pipeline(**options).run()
@@ -173,6 +184,11 @@ def test_check_decodes_every_video(root, with_bad_ones):
     assert report["images"]["count"] == 1
     assert "Videos: 1" in command("check", root / "run/a.mp4").stdout
     report = json.loads(command("check", with_bad_ones, "--json", status=1).stdout)
+    assert [one["file"] for one in report["unreadable"]] == ["cut.mp4"]
+
+
+def test_check_reports_a_batch_of_only_bad_videos(with_bad_ones):
+    report = json.loads(command("check", with_bad_ones / "cut.mp4", "--json", status=1).stdout)
     assert [one["file"] for one in report["unreadable"]] == ["cut.mp4"]
 
 

@@ -1,8 +1,9 @@
 """The kernel that turns a window of a frame's planes into upright, interleaved 8-bit pixels.
 
 Each row is first brought to *fine* samples: int16 at full resolution, in sixteenths of an 8-bit
-level. Chroma is interpolated linearly, from where its codec places it. A matrix
-then mixes the three. The arithmetic is that of swscale's most accurate mode, which DALI uses.
+level. Chroma is interpolated linearly, from where its codec places it, and in an interlaced frame
+within each field. A matrix then mixes the three planes. The arithmetic is that of swscale's most
+accurate mode, which DALI uses.
 """
 
 import numpy as np
@@ -43,9 +44,12 @@ def _samples(row: Pointer, x: Value, stop: Value) -> Value:
 
 
 @fragment
-def _blend_rows(target: Pointer, near: Pointer, far: Pointer, x: Value, stop: Value) -> None:
-    """Three parts of the nearer row, and one of the farther."""
-    (target + x).store(_samples(near, x, stop) * 3 + _samples(far, x, stop))
+def _blend_rows(
+    target: Pointer, near: Pointer, far: Pointer, eighths: Value, x: Value, stop: Value
+) -> None:
+    """Write quarters of a level: `eighths` of the nearer row, and the rest of the farther."""
+    total = _samples(near, x, stop) * eighths + _samples(far, x, stop) * (8 - eighths)
+    (target + x).store((total + 1) >> 1)
 
 
 @fragment
@@ -63,6 +67,25 @@ def _double_width(target: Pointer, blended: Pointer, quarters: Value, extra_bits
 
 
 @inlined
+def _chroma_rows(job: JobRecord, y: int) -> tuple[int, int, int]:
+    """The nearer and the farther row of chroma for row `y`, and the nearer's share in eighths."""
+    if not job.halves_height:
+        return y, y, 8
+    last = (job.frame_height - 1) // 2
+    if not job.is_interlaced:
+        near = y // 2
+        far = min(max(near + (1 if y % 2 else -1), 0), last)
+        return near, far, 6
+    # The rows of chroma belong to the two fields in turn, as those of luma do. In the top field,
+    # each lies a quarter of the way from one row of luma to the next; in the bottom field, three.
+    row_in_field, field = divmod(y, 2)
+    last_in_field = (last - field) // 2
+    near = min(row_in_field // 2, last_in_field)
+    far = min(max(near + (1 if row_in_field % 2 else -1), 0), last_in_field)
+    return 2 * near + field, 2 * far + field, 7 if row_in_field % 2 == field else 5
+
+
+@inlined
 def _refine(job: JobRecord, plane: int, dtype: np.dtype, y: int, fine: Ptr, blended: Ptr) -> None:
     """Write the window's part of row `y` of a plane, as fine samples, at its own columns."""
     address: Address = job.planes[plane]
@@ -73,10 +96,7 @@ def _refine(job: JobRecord, plane: int, dtype: np.dtype, y: int, fine: Ptr, blen
         for x in range(job.left, stop, WORDS):
             _scale_row(fine, row, x, stop, job.extra_bits)
         return
-    near = far = y
-    if job.halves_height:
-        near = y // 2
-        far = min(max(near + (1 if y % 2 else -1), 0), (job.frame_height - 1) // 2)
+    near, far, eighths = _chroma_rows(job, y)
     near_row = pointer(address + near * stride, dtype)
     far_row = pointer(address + far * stride, dtype)
     columns = (job.frame_width + 1) // 2
@@ -84,7 +104,7 @@ def _refine(job: JobRecord, plane: int, dtype: np.dtype, y: int, fine: Ptr, blen
     last = (stop - 1) // 2
     blend_stop = min(last + 2, columns)
     for x in range(max(first - 1, 0), blend_stop, WORDS):
-        _blend_rows(blended, near_row, far_row, x, blend_stop)
+        _blend_rows(blended, near_row, far_row, eighths, x, blend_stop)
     blended[-1] = blended[0]
     blended[columns] = blended[columns - 1]
     for x in range(first, last + 1, WORDS):
@@ -156,6 +176,7 @@ def _turn_strip(job: JobRecord, strip: BytePtr, first_row: int, rows: int) -> No
     halves_width="i8",
     extra_bits="i8",
     is_chroma_centred="i8",
+    is_interlaced="i8",
     weights=("i2", 12),
     biases=("i4", 4),
     top="i8",
@@ -170,6 +191,7 @@ def convert_frame(job: JobRecord, thread: Thread, variant: None) -> int:
 
     The second and third of the `planes` may have half the width, and then half the height too.
     Samples have 8 bits and up to 4 `extra_bits`; with any, they are uint16. Strides count bytes.
+    A frame that `is_interlaced` must have at least 3 rows, so that each field has some chroma.
     """
     row_length = job.frame_width + _SLACK
     first, free = take_scratch(thread.scratch, np.uint16, row_length)

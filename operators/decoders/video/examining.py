@@ -39,5 +39,7 @@ def _examine(context: OpContext, encoded: Encoded) -> SetUp[list[Batch]]:
 
     yield (work := PythonWork(examine, in_sequence(len(context))))
     context.reject(work.errors)
+    if not len(context):  # All of the batch's files were skipped.
+        return [Batch.of(np.empty((0, 0), dtype)) for dtype in (np.uint8, np.uint8, np.float64)]
     rows = (work.results[row] for row in range(len(context)))
     return [Batch.borrow(list(column)) for column in zip(*rows, strict=True)]

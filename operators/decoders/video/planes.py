@@ -25,10 +25,10 @@ _LUMA_SHARES = {
     9: (0.2627, 0.0593),
     **dict.fromkeys((UNSPECIFIED_MATRIX, 3, 5, 6), _BT601),
 }
-"""Red's and blue's, by the numbers of H.273, table 4. Without a word, FFmpeg takes BT.601 too."""
+"""Red's and blue's, by the numbers of H.273, table 4. Like FFmpeg, we take BT.601 by default."""
 _FULL_RANGE = 2
 _CHROMA_AT_LEFT = "h264", "hevc", "mpeg2video", "mpeg4"
-"""By default, these place chroma on a pair's left pixel. PyAV does not tell a stream's own word."""
+"""By default, these place chroma on a pair's left pixel. PyAV hides what a stream says of it."""
 
 
 class Planes(NamedTuple):
@@ -42,6 +42,7 @@ class Planes(NamedTuple):
     halves_width: bool
     extra_bits: int
     is_chroma_centred: bool
+    is_interlaced: bool
     weights: Array
     biases: Array
 
@@ -92,8 +93,9 @@ def _mixing(space: int, is_full_range: bool, extra_bits: int, as_rgb: bool) -> t
 @functools.cache
 def _sampling(pixel_format: str) -> tuple[bool, bool, int] | None:
     """Whether chroma has half the height, and half the width; and the bits beyond 8."""
-    found = _PLANAR.fullmatch(pixel_format)
-    return found and (found["chroma"] == "20", found["chroma"] != "44", int(found["bits"] or 8) - 8)
+    if not (found := _PLANAR.fullmatch(pixel_format)):
+        return None
+    return found["chroma"] == "20", found["chroma"] != "44", int(found["bits"] or 8) - 8
 
 
 def planes_of(frame: Frame, track: Track, *, as_rgb: bool) -> tuple[Planes, object]:
@@ -123,10 +125,22 @@ def planes_of(frame: Frame, track: Track, *, as_rgb: bool) -> tuple[Planes, obje
     first, second, third = frame.planes[:3]
     addresses = first.buffer_ptr, second.buffer_ptr, third.buffer_ptr
     strides = first.line_size, second.line_size, third.line_size
-    mixing = _mixing(space, colour_range == _FULL_RANGE, sampling[2], as_rgb)
-    size = track.height, track.width
-    is_centred = track.codec not in _CHROMA_AT_LEFT
-    return Planes._make((addresses, strides, *size, *sampling, is_centred, *mixing)), frame
+    halves_height, halves_width, extra_bits = sampling
+    weights, biases = _mixing(space, colour_range == _FULL_RANGE, extra_bits, as_rgb)
+    planes = Planes(
+        addresses,
+        strides,
+        track.height,
+        track.width,
+        halves_height,
+        halves_width,
+        extra_bits,
+        is_chroma_centred=track.codec not in _CHROMA_AT_LEFT,
+        is_interlaced=frame.interlaced_frame and track.height >= 3,
+        weights=weights,
+        biases=biases,
+    )
+    return planes, frame
 
 
 def filled_planes(colour: tuple[int, ...], track: Track) -> tuple[Planes, object]:
@@ -134,6 +148,18 @@ def filled_planes(colour: tuple[int, ...], track: Track) -> tuple[Planes, object
     row = np.zeros(track.width, np.uint8)
     matrix = np.zeros((4, 4))
     matrix[:3, 3] = colour
-    addresses, strides = (address_of(row),) * 3, (0,) * 3
-    size = track.height, track.width
-    return Planes(addresses, strides, *size, False, False, 0, False, *_fixed_point(matrix)), row
+    weights, biases = _fixed_point(matrix)
+    planes = Planes(
+        planes=(address_of(row),) * 3,
+        strides=(0, 0, 0),
+        frame_height=track.height,
+        frame_width=track.width,
+        halves_height=False,
+        halves_width=False,
+        extra_bits=0,
+        is_chroma_centred=False,
+        is_interlaced=False,
+        weights=weights,
+        biases=biases,
+    )
+    return planes, row

@@ -32,6 +32,13 @@ def _decode_into(
 
 def admit(context: OpContext, recordings: Recordings, wanted: Wanted, store: Store) -> SetUp[None]:
     """Decode the clips for which there is room. The others are left to the row program."""
+    # Once the cache is full, a lower bound on each size spares working out the exact shapes.
+    records = recordings.records
+    ratios = records["new_rate"].astype(np.float64) / records["own_rate"]
+    least_values = np.floor(records["shape"].prod(axis=1) * ratios)
+    if not len(store.fitting(context.indices, least_values * wanted.dtype.itemsize)):
+        return
+
     inputs = recordings.as_inputs(wanted)
     (found,) = yield from run_by_row(context, _decoded_shape, *inputs, wanted=wanted)
     shapes = found.array()

@@ -64,6 +64,11 @@ class Annotations(NamedTuple):
     coded: Groups
     runs: Groups
 
+    @property
+    def has_int32_ids(self) -> bool:
+        """Whether the images' ids fit the output of `image_ids`, and a preprocessed folder."""
+        return self.ids.dtype.kind == "i" and bool(abs(self.ids).max(initial=0) < 2**31)
+
     def checked(self) -> "Annotations":
         """Raise unless every number leads to something, since kernels follow them."""
         groups = self.boxes, self.labels, self.polygons, self.vertices, self.coded
@@ -71,16 +76,15 @@ class Annotations(NamedTuple):
         has_all_runs = len(self.coded.values) == len(self.runs.counts)
         if set(map(len, per_image)) != {len(self.names)} or not has_all_runs:
             raise ValueError("its tables differ in length")
-        objects, start, end = self.polygons.values.T
-        limits = [one.counts.repeat(self.polygons.counts) for one in (self.boxes, self.vertices)]
+        owners, starts, ends = self.polygons.values.T
+        # For each polygon, the objects and the vertices of its image; for each mask, the objects.
+        object_counts = self.boxes.counts.repeat(self.polygons.counts)
+        vertex_counts = self.vertices.counts.repeat(self.polygons.counts)
+        coded_object_counts = self.boxes.counts.repeat(self.coded.counts)
         are_valid = [
-            (objects >= 0)
-            & (objects < limits[0])
-            & (start >= 0)
-            & (start <= end)
-            & (end <= limits[1]),
-            (self.coded.values >= 0)
-            & (self.coded.values < self.boxes.counts.repeat(self.coded.counts)),
+            (owners >= 0) & (owners < object_counts),
+            (starts >= 0) & (starts <= ends) & (ends <= vertex_counts),
+            (self.coded.values >= 0) & (self.coded.values < coded_object_counts),
             abs(self.vertices.values) < _FARTHEST_VERTEX,
             np.isfinite(self.boxes.values),
         ]
@@ -145,8 +149,10 @@ def _by(entries: list[dict[str, Any]], key: str) -> dict[Any, dict[str, Any]]:
 
 def _id(value: Any) -> Any:
     """Some tools write a whole number as text, or with a point."""
-    is_whole = value.isdecimal() if isinstance(value, str) else value and value % 1 == 0
-    return int(value) if is_whole or value == 0 else value
+    if value is None:
+        return None
+    is_whole = value.isdecimal() if isinstance(value, str) else value % 1 == 0
+    return int(value) if is_whole else value
 
 
 def _shorter_side(box: Any, image: Any) -> float:
@@ -209,7 +215,7 @@ def _masks(listed: list[list[dict[str, Any]]], sizes: Array) -> list[Groups]:
 
 
 def from_json(path: str, storage: Storage, choice: Choice, masks: str) -> Annotations:
-    """`masks` is ``"polygons"``, ``"pixels"`` or nothing."""
+    """Read a JSON file. `masks` is ``"polygons"``, ``"pixels"``, or empty for none."""
 
     def lighter(entry: dict[str, Any]) -> dict[str, Any]:
         entry.pop("segmentation", None)  # Most of the file.
@@ -235,7 +241,8 @@ def from_json(path: str, storage: Storage, choice: Choice, masks: str) -> Annota
     if (choice.ratio or masks == "pixels") and sizes.min(initial=1) <= 0:
         raise ValueError("an image lacks its width or its height")
     boxes = np.array([one["bbox"] for one in every], np.float32).reshape(-1, 2, 2)
-    boxes[:, 1] += boxes[:, 0] * choice.ltrb
+    if choice.ltrb:
+        boxes[:, 1] += boxes[:, 0]
     polygons, vertices, coded, runs = _masks(listed if masks else [[]] * len(listed), sizes)
     if choice.ratio:
         boxes /= sizes[:, None, ::-1].repeat(counts, axis=0)

@@ -142,8 +142,8 @@ def painted(context: OpContext, annotations: Annotations) -> SetUp[Batch]:
     runs = annotations.runs
     sizes = annotations.sizes[images].astype(np.int64)
     context.require(
-        sizes.prod(axis=1) <= MAX_PIXELS,
-        lambda row: f"expected at most {MAX_PIXELS:,} pixels, got {sizes[row].tolist()}",
+        (sizes.min(axis=1) > 0) & (sizes.prod(axis=1) <= MAX_PIXELS),
+        lambda row: f"expected 1 to {MAX_PIXELS:,} pixels, got a size of {sizes[row].tolist()}",
     )
     output = context.allocate(np.insert(sizes, 2, 1, axis=1), np.int32, "HWC")
     fields = "labels", "polygons", "vertices", "coded"

@@ -42,7 +42,7 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
         "heights": _table(heights, "<i4"),
         "widths": _table(widths, "<i4"),
     }
-    if annotations.ids.dtype.kind == "i":
+    if annotations.has_int32_ids:
         files["original_ids"] = _table(annotations.ids, "<i4")
     if masks:
         for field, (*names, dtype) in _MASK_TABLES.items():

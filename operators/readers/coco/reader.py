@@ -1,4 +1,4 @@
-"""The operator."""
+"""The operator `fn.readers.coco`."""
 
 import functools
 import os
@@ -42,7 +42,9 @@ class _Images(FileList):
         return self.annotations.sizes[indices]
 
     def stamp(self, index: int) -> object:
-        tables = (one.batch(np.array([index])).flat() for one in self.annotations[3:7])
+        found = self.annotations
+        groups = found.boxes, found.labels, found.polygons, found.vertices
+        tables = (group.batch(np.array([index])).flat() for group in groups)
         return super().stamp(index), fingerprint_of(*tables)
 
 
@@ -111,7 +113,7 @@ def coco(
                 found = preprocessed.load(Path(path), kind, image_ids).checked()
             if not found.names:
                 raise ValueError("it leaves no image to read")
-            if image_ids and (found.ids.dtype.kind != "i" or abs(found.ids).max() >= 2**31):
+            if image_ids and not found.has_int32_ids:
                 raise ValueError("image_ids needs whole numbers below 2**31")
             if save_preprocessed_annotations:
                 preprocessed.save(found, Path(save_preprocessed_annotations_dir or ""), kind)
@@ -128,6 +130,7 @@ def coco(
 def _set_up(
     context: OpContext, *, kind: str, step: int, tells_ids: bool
 ) -> SetUp[list[Batch | Deferred]]:
+    """`kind` is that of the masks. `step` is what a vertex counts for in a polygon's row."""
     found = context.state.annotations
     images = context.indices
     outputs = [
@@ -141,4 +144,6 @@ def _set_up(
         polygons = found.polygons.batch(images)
         scaled = polygons.flat().reshape(-1, 3) * np.array([1, step, step], np.int32)
         outputs += [Batch.cut_from(scaled, polygons.shapes), found.vertices.batch(images)]
-    return outputs + ([Batch.of(found.ids[images, None].astype(np.int32))] if tells_ids else [])
+    if tells_ids:
+        outputs.append(Batch.of(found.ids[images, None].astype(np.int32)))
+    return outputs

@@ -35,10 +35,14 @@ HINTS = (
     "tensor_init_bytes",
 )
 REMOTE_PREFETCH = 256
-_SPREAD = 16
+_SPREAD_PATHS = 16
+
+# A split needs distinct names. Of the first `_FIRST_COMPARED` paths, at most `_MOST_NAMESAKES` may
+# share a name on average, unless there are `_FEWEST_NAMES` names all the same.
 _FIRST_COMPARED = 1 << 16
 _MOST_NAMESAKES = 16
 _FEWEST_NAMES = 100
+
 _PATH_BYTES = 128
 """Paths are padded to a multiple of this, or each short length would get a program of its own."""
 
@@ -88,7 +92,7 @@ class FileList(Dataset):
 
     def spread_paths(self) -> Iterator[str]:
         """The paths of a few files from all over the list."""
-        return map(self.path, range(0, len(self), 1 + len(self) // _SPREAD))
+        return map(self.path, range(0, len(self), 1 + len(self) // _SPREAD_PATHS))
 
     def stamp(self, index: int) -> object:
         try:
@@ -203,13 +207,15 @@ def _named(
 ) -> Iterator[tuple[bytes, int]]:
     """Each file with its label, or else its number. A pattern's files all get its label."""
     numbers = itertools.count()
+    spellings: dict[str, str] = {}
     for place, given in enumerate(files):
         name = os.fsdecode(given)
         names = list(getattr(given, "shards", ())) or [name]  # The command line's `Input`.
         if names == [name] and ("*" in name or "{" in name):
             pattern = urls.join(root, name)
             prefix = pattern.removesuffix(name) if pattern.endswith(name) else ""
-            names = [path.removeprefix(prefix) for path in patterns.expanded([pattern], storage)]
+            paths = patterns.expanded([pattern], storage, spellings)
+            names = [path.removeprefix(prefix) for path in paths]
         for one in names:
             yield os.fsencode(one), labels[place] if labels else next(numbers)
 

@@ -91,7 +91,8 @@ def load(place: Path) -> Packed | None:
     try:
         with open(place, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             listing = Packed(*(arrays[name] for name in Packed._fields))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    # zipfile takes damaged flags for encryption or for a newer version: a RuntimeError.
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
         return None
     cache.note_use(place)
     return listing
@@ -120,7 +121,10 @@ def save(place: Path, listing: Packed) -> None:
 
 @functools.cache
 def _prune() -> None:
-    """Remove the listings that have long gone unused, once in a process."""
+    """Remove the listings that have long gone unused, once in a process.
+
+    The compile cache's limit on size does not apply: one large dataset's listings may exceed it.
+    """
     oldest_kept = time.time() - _LONGEST_UNUSED_SECONDS
     for path in [*_folder().glob("*.npz"), *_folder().glob("*.partial")]:
         with contextlib.suppress(OSError):  # Another process may be pruning too.

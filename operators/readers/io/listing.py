@@ -2,6 +2,7 @@
 
 import array
 import codecs
+import filecmp
 import fnmatch
 import functools
 import itertools
@@ -293,7 +294,11 @@ def _take_label(text: Array, start: int, end: int) -> tuple[int, int]:
 def _split_lines(
     text: _Bytes, labelled: bool, ends: Ints, labels: Annotated[Array, np.int32, 1]
 ) -> tuple[int, int, int]:
-    """Move the names to the front. Returns their count, and a bad line's number and start."""
+    """Move the names to the front of `text`, and fill in `ends` and `labels`.
+
+    Returns:
+        The number of names; and the number and the start of the first bad line, or 0 and 0.
+    """
     count = line = position = 0
     while position < len(text):
         line += 1
@@ -334,3 +339,26 @@ def in_list(path: str, storage: Storage, *, labelled: bool = True) -> Listing:
         expected = "a file name, a space and a whole-number label" if labelled else "a file name"
         raise ValueError(f"expected {expected} in UTF-8 on line {bad_line} of {path}, got {got!r}")
     return Listing(text[: ends[count]], ends[: count + 1], labels[:count])
+
+
+def listed_path(path: str, folder: str, kind: str) -> str:
+    """A local path from the working folder, or else from the `folder` of the list that names it.
+
+    Args:
+        kind: What an error calls the list.
+    """
+    if os.path.isabs(path):
+        return path
+    beside = os.path.join(folder, path)
+    if not os.access(path, os.F_OK):
+        return beside
+    if folder and os.access(beside, os.F_OK) and not _are_equal(path, beside):
+        raise ValueError(
+            f"{path} is one file in the working folder and another beside the {kind}; give "
+            f"absolute paths, or start from the {kind}'s folder"
+        )
+    return path
+
+
+def _are_equal(path: str, other: str) -> bool:
+    return os.path.samefile(path, other) or filecmp.cmp(path, other, shallow=False)

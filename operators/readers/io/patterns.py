@@ -84,7 +84,9 @@ def split(pattern: str) -> tuple[str, str]:
             break
         folder += f"{name}/"
     rest = path.removeprefix(folder)
-    return str(address._replace(path=folder)) if is_url else folder, rest
+    if is_url:
+        folder = str(address._replace(path=folder))
+    return folder, rest
 
 
 def _candidates(folder: str, rest: str, storage: Storage) -> list[bytes]:
@@ -118,8 +120,25 @@ def search(pattern: str, storage: Storage) -> Iterator[Found]:
             yield Found(urls.join(folder, name) if is_url else folder + name, found.groups())
 
 
-def expanded(paths: Iterable[str | os.PathLike[str]], storage: Storage) -> list[str]:
-    """Each path, or the files of each pattern. The name of a file that exists is no pattern."""
+def _is_respelling(pattern: str, spellings: dict[str, str]) -> bool:
+    """Whether an earlier pattern differs from this one only in the case of its suffix."""
+    key = _SUFFIX.sub(lambda suffix: suffix[0].lower(), pattern)
+    return spellings.setdefault(key, pattern) != pattern
+
+
+def expanded(
+    paths: Iterable[str | os.PathLike[str]],
+    storage: Storage,
+    spellings: dict[str, str] | None = None,
+) -> list[str]:
+    """Each path, or the files of each pattern. The name of a file that exists is no pattern.
+
+    ``*.jpg`` finds ``a.JPG`` too, so a later ``*.JPG`` gives nothing, and no file comes twice.
+
+    Args:
+        spellings: Notes the patterns, for a list that is expanded in several calls.
+    """
+    spellings = {} if spellings is None else spellings
     files: list[str] = []
     # The command line's `Input` may stand for several files.
     unpacked = (one for path in paths for one in getattr(path, "shards", None) or [path])
@@ -127,6 +146,8 @@ def expanded(paths: Iterable[str | os.PathLike[str]], storage: Storage) -> list[
         for path in [given] if os.path.lexists(given) else alternatives(given):
             if not has_wildcard(path) or os.path.lexists(path):
                 files.append(path)
+            elif _is_respelling(path, spellings):
+                continue
             elif found := [one.path for one in search(path, storage)]:
                 files += found
             else:

@@ -16,7 +16,7 @@ from ...decoders.video.index import Index
 from ..io import urls
 from ..io.file_list import FileList, PathName, file_lister
 from ..io.inputs import Input
-from ..io.listing import VIDEO_FILTERS, Listing, Tree, in_folder, in_list, matcher
+from ..io.listing import VIDEO_FILTERS, Listing, Tree, in_folder, in_list, listed_path, matcher
 from ..io.storage import Options, Storage
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?"
@@ -33,7 +33,7 @@ class VideoFiles(NamedTuple):
         file_root: A folder with a subfolder of videos for each class, as for `fn.readers.file`.
         file_list: A text file with ``name label [start [end]]`` on each line. Negative bounds count
             from the video's end, and an end of 0 is that end. Names are relative to the working
-            folder if the first is found there, and otherwise to the list.
+            folder or to the list, whichever has the first; two different files are an error.
         labels: A label for each of `filenames`; an empty list numbers them.
         storage_options: For URLs, fsspec's options.
     """
@@ -46,7 +46,8 @@ class VideoFiles(NamedTuple):
 
     def checked(self) -> "VideoFiles":
         """Raise unless the videos are named in one way. DALI's empty defaults count as none."""
-        ways = {name: getattr(self, name) or None for name in self._fields[:3]}
+        names = "filenames", "file_root", "file_list"
+        ways = {name: getattr(self, name) or None for name in names}
         exclusive(**ways)
         if not any(ways.values()):
             raise ValueError("expected filenames, file_root or file_list")
@@ -91,9 +92,18 @@ def _from_list(path: str, storage: Storage) -> tuple[FileList, Array]:
         bounds.append((float(start), float(end)))
     if not entries:
         raise ValueError(f"found no files in {path}")
-    is_from_here = os.path.exists(entries[0][0]) and not urls.URL.match(path)
-    folder = "" if is_from_here else urls.parent(path)
+    folder = _folder_of([os.fsdecode(name) for name, _ in entries], path)
     return FileList(folder, Listing.of(entries), storage), np.array(bounds)
+
+
+def _folder_of(names: list[str], list_path: str) -> str:
+    """What a list's names are relative to. Its first relative name decides for all."""
+    beside = urls.parent(list_path)
+    if urls.URL.match(list_path):
+        return beside
+    relative = (name for name in names if not (os.path.isabs(name) or urls.URL.match(name)))
+    first = next(relative, names[0])
+    return "" if listed_path(first, beside, "list") == first else beside
 
 
 class Bounds(NamedTuple):
@@ -101,7 +111,8 @@ class Bounds(NamedTuple):
 
     Attributes:
         are_frames: Whether they are frames' numbers, and not seconds from the first frame.
-        start_goes_up: Whether a start between two frames means the later one; so for the end.
+        start_goes_up: Whether a start between two frames means the later one.
+        end_goes_up: Whether an end between two frames means the later one.
         includes_end: Whether the frame at the end is read too.
     """
 
@@ -114,7 +125,9 @@ class Bounds(NamedTuple):
         """The frames between two bounds."""
         count = len(video)
         first = self._frame(start, video, self.start_goes_up) if start else 0
-        stop = self._frame(end, video, self.end_goes_up) + self.includes_end if end else count
+        stop = count
+        if end:
+            stop = self._frame(end, video, self.end_goes_up) + self.includes_end
         frames = range(max(first, 0), min(stop, count))
         if not frames:
             raise ValueError(
@@ -125,9 +138,10 @@ class Bounds(NamedTuple):
 
     def _frame(self, bound: float, video: Index, goes_up: bool) -> int:
         if self.are_frames:
-            return (math.ceil if goes_up else math.floor)(bound) + len(video) * (bound < 0)
+            number = math.ceil(bound) if goes_up else math.floor(bound)
+            return number + len(video) if bound < 0 else number
         edges = np.append(video.times, video.duration)
-        seconds = bound + edges[-1] * (bound < 0)
+        seconds = bound + video.duration if bound < 0 else bound
         if goes_up:
             return int(edges.searchsorted(seconds - _CLOCK_SLACK_SECONDS))
         return int(edges.searchsorted(seconds + _CLOCK_SLACK_SECONDS)) - 1
