@@ -53,7 +53,7 @@ def _keys_within(value: Any, keys: Keys) -> Iterator[Keys]:
 
 
 def keys_of(item: Any) -> list[Keys]:
-    """Those of each value of an item. Dicts may be nested; a tuple within the item is an array."""
+    """The way to each value of an item. Dicts may be nested; an inner tuple is an array."""
     if not isinstance(item, Mapping | tuple):
         return [()]
     entries = item.items() if isinstance(item, Mapping) else enumerate(item)

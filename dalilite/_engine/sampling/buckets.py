@@ -26,8 +26,9 @@ from dalilite._jit.batch_helpers import Flags, Ints, batch_helper
 _NARROWNESS = 0.92
 """A bucket of several batches has no number below this share of its largest."""
 _MOST_PADDING = 0.1
-"""If an epoch would have this share, as few samples do, its most uneven batches are cut short."""
+"""The share of an epoch that should be padding at most. Small datasets would exceed it."""
 _PADDINGS_OF_A_BATCH = 1.0, 0.3, 0.2, 0.14, 0.095
+"""Limits on one batch's share of padding. Each is tried until the epoch keeps `_MOST_PADDING`."""
 _ATTEMPTS_IN_BUCKET = 4
 _Doubles = Annotated[Array, np.float64, 1]
 
@@ -117,7 +118,7 @@ class Pools(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Array, window: Window | None, options: Sampling) -> "Pools":
-        """From each sample's number."""
+        """Form and sort the pools, given each sample's number."""
         window = window or Window(len(numbers), np.array([0, len(numbers)]), 1)
         starts = window.block_starts
         blocks = np.arange(len(starts) - 1)
@@ -164,13 +165,13 @@ class Bucketed(Order):
 
     def _marked_ends(self) -> Array:
         """Flags for the ends of batches and of buckets, of the fullest batches that pad little."""
-        pools, (shards, batch_size, _, _) = self._pools, self.layout
-        limits = batch_size, self._max_padded
+        pools = self._pools
+        limits = self.layout.batch_size, self._max_padded
         chosen = None
         for most_padding in _PADDINGS_OF_A_BATCH:
             ends = np.zeros((2, self.size), np.bool_)
             padding = _mark_ends(pools.numbers, pools.ends, *limits, most_padding, ends[0], ends[1])
-            can_be_evened = align_up(int(ends[0].sum()), shards) <= self.size
+            can_be_evened = align_up(int(ends[0].sum()), self.layout.num_shards) <= self.size
             if chosen is None or can_be_evened:
                 chosen = ends
             if padding < _MOST_PADDING:

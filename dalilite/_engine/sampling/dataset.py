@@ -129,7 +129,7 @@ class Dataset(ABC):
         """Prepare for any order among `window` samples of up to `open_blocks` blocks."""
 
     def expect(self, samples_in_flight: int) -> None:  # noqa: B027
-        """Prepare for so many neighbouring samples to be asked for in any order."""
+        """Prepare for any order among `samples_in_flight` neighbouring samples."""
 
     def start(self, options: ProcessOptions) -> None:  # noqa: B027
         """Start any worker processes that the dataset needs. This is called again after a fork."""

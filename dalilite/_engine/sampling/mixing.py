@@ -29,7 +29,7 @@ from dalilite._engine.sampling.ordering import Ordering, Reader
 from dalilite._jit import ceil_div
 
 _STRETCH = 1024
-"""So many positions are worked out at a time. They hold each source's exact share."""
+"""How many positions are worked out at a time. They hold each source's exact share."""
 _NO_ANNOTATION = -1
 
 
@@ -126,11 +126,11 @@ class Mixture(Dataset):
 
 
 class MixOrdering(Ordering):
-    """That of a mix.
+    """The ordering of a mix.
 
     Attributes:
-        options: The mix's own, which follow from those of its readers.
-        weights: As whole numbers.
+        options: The mix's own options, which follow from those of its readers.
+        weights: The sources' weights, scaled to whole numbers.
     """
 
     def __init__(self, sources: Sources, recipe: Recipe) -> None:
@@ -185,7 +185,7 @@ class _Quota(NamedTuple):
     """One source's draws in one epoch.
 
     Attributes:
-        own_first: The first that goes to a shard, which gets every `num_shards`th from there.
+        own_first: The first draw that goes to a shard, which gets every `num_shards`th from there.
     """
 
     first: int

@@ -16,6 +16,7 @@ from dalilite._engine.sampling.memo import remembers
 from dalilite._engine.sampling.options import Sampling
 
 _FIRST_REACH = 64
+"""In a streamed order, how far from a bad sample the first stand-in may lie."""
 
 
 class Layout(NamedTuple):
@@ -76,7 +77,7 @@ class Order(ABC):
         return self._selected(self._members(epoch, shard, offsets))
 
     def batch_sizes(self, epoch: int, shard: int) -> Array | None:
-        """Those of a shard's batches, if the order decides them."""
+        """The sizes of a shard's batches, if the order decides them."""
         return None
 
     def stand_in(self, epoch: int, shard: int, offset: int, attempt: int, bits: int) -> Array:
@@ -93,11 +94,11 @@ class Order(ABC):
         return self.indices(epoch, shard, np.array([other % size]))
 
     def _order_key(self, epoch: int) -> np.uint64:
-        """For the order within a shard."""
+        """The random key for the order within a shard."""
         return seeds.derive("order", self.layout.seed, self._options.shared_seed, epoch)
 
     def _members_key(self, epoch: int) -> np.uint64:
-        """For which samples make up each shard."""
+        """The random key that decides which samples make up each shard."""
         options = self._options
         return seeds.derive("shards", options.shared_seed, 0 if options.stick_to_shard else epoch)
 

@@ -23,7 +23,7 @@ class Ordering(ABC):
     Attributes:
         size: The samples of an epoch, over all shards.
         gives_each_once: Whether an epoch has each sample that the options select exactly once.
-        digest: Of what decides the order, but is neither an option nor listed; mostly empty.
+        digest: A hash of whatever else than options and listing decides the order; mostly empty.
     """
 
     size: int
@@ -65,7 +65,7 @@ def window_of(dataset: Dataset, options: Sampling) -> int | None:
 
 
 class ReaderOrdering(Ordering):
-    """That of one reader, or of several whose samples are paired by their indices.
+    """The ordering of one reader, or of several whose samples are paired by their indices.
 
     Args:
         readers: Each one's dataset and options. The first that has buckets decides the order.
@@ -89,8 +89,9 @@ class ReaderOrdering(Ordering):
         if options.has_buckets:
             self._pools = Pools.of(self._bucket_numbers(dataset), self._window, options)
             facts += [self._pools.line, self._pools.numbers]
-        if self._window:
-            facts += [self._window.block_starts, np.array(self._window[::2])]
+        if self._window is not None:
+            size, block_starts, most_open_blocks = self._window
+            facts += [block_starts, np.array([size, most_open_blocks])]
         if facts:
             digests = b"".join(hashlib.sha256(fact.data).digest() for fact in facts)
             self.digest = hashlib.sha256(digests).hexdigest()[:16]
@@ -112,7 +113,7 @@ class ReaderOrdering(Ordering):
         return values if self._selection is None else values[self._selection]
 
     def _shared_window(self, readers: Sequence[tuple[Dataset, Sampling]]) -> Window | None:
-        """The smallest that any reader needs, counted in selected samples."""
+        """The smallest window that any reader needs, counted in selected samples."""
         windows = [(size, one) for one, options in readers if (size := window_of(one, options))]
         if not windows:
             return None

@@ -48,7 +48,7 @@ class Past(NamedTuple):
         rests: What earlier ranks have left of that epoch, and of any later ones that they began.
         seeded_epoch: An epoch that began under a state of version 1, where the seed decided the
             order of `shuffle_after_epoch` too. It must end in that order.
-        sources_seed: That of a mix's `Layout`, which must stay if the number of ranks changes.
+        sources_seed: A mix's `Layout.sources_seed`, which must stay if the number of ranks changes.
     """
 
     first_epoch: int = 0
@@ -75,8 +75,9 @@ class Sampler:
     Attributes:
         size: The samples of an epoch, over all shards.
         steps: The number of batches in a whole epoch, which is the same on every shard.
-        layout: That of its whole epochs, as `seeded_layout` is that of `Past.seeded_epoch`.
-        first_whole_epoch: The first that no earlier ranks have begun.
+        layout: The layout of its whole epochs.
+        seeded_layout: The layout of `Past.seeded_epoch`.
+        first_whole_epoch: The first epoch that no earlier ranks have begun.
         has_buckets: Whether the order decides each batch's size.
     """
 

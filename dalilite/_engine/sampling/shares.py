@@ -42,7 +42,7 @@ class Share(NamedTuple):
 
     Attributes:
         spans: Its positions in `order`. An empty share has one empty span, after a real sample.
-        size: Their number.
+        size: The number of its positions.
         smallest: The size of the smallest rank's share, as `largest` is that of the largest.
         batch_ends: With buckets, where each batch ends among its samples.
     """
@@ -73,7 +73,7 @@ def sliced(spans: Sequence[Span], start: int, stop: int) -> list[Span]:
 
 
 def whole_shard(order: Order, epoch: int, shard: int) -> Share:
-    """The usual share."""
+    """A rank's share of an epoch that no earlier ranks have begun."""
     span = Span(*order.bounds[shard : shard + 2])
     smallest, extra = divmod(order.size, order.layout.num_shards)
     sizes = order.batch_sizes(epoch, shard)
@@ -87,7 +87,7 @@ class Division:
     """A `Rest`, divided among the ranks of another layout.
 
     Attributes:
-        sizes: That of each part.
+        sizes: The number of samples in each part.
         keeps_shards: Whether each part is what is left of the shard of the same number. A rank
             then needs to know no other rank's order.
     """
@@ -124,7 +124,7 @@ class Division:
         return evened(sizes, layout.num_shards).reshape(layout.num_shards, -1)
 
     def share(self, part: int) -> Share:
-        """One rank's."""
+        """The share of the rank that reads one part."""
         last = self.rest.spans[-1].end
         spans = sliced(self.rest.spans, *self._cuts[part : part + 2]) or [Span(last, last)]
         batch_ends = None if self._batches is None else self._batches[part].cumsum()

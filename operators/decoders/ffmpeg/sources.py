@@ -3,43 +3,16 @@
 import io
 import os
 from collections.abc import Callable, Hashable
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 
 from ..files import Encoded, LocalFiles, contents, path_in
+from ..partial_file import PartialFile, ReadPart
 
 _BUFFER_BYTES = 1 << 17
 _REMOTE_BUFFER_BYTES = 1 << 20
-
-ReadPart = Callable[[int, int], bytes | memoryview]
-"""Gives some of a file's bytes, by their start and their number."""
-
-
-class _InParts(io.RawIOBase):
-    def __init__(self, read_part: ReadPart, size: int) -> None:
-        self._read_part = read_part
-        self._size = size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
-        self._position = max(origins[whence] + offset, 0)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        count = min(len(buffer), self._size - self._position)
-        part = self._read_part(self._position, count) if count > 0 else b""
-        buffer[: len(part)] = part
-        self._position += len(part)
-        return len(part)
 
 
 class Source(NamedTuple):
@@ -62,20 +35,19 @@ class Source(NamedTuple):
 
     @classmethod
     def in_memory(cls, content: Array, owner: object = None) -> "Source":
-        """A file's bytes, which stay valid while `owner` lives."""
+        """A file's bytes, which stay valid while `owner` lives. The source holds that."""
 
-        def read_part(start: int, size: int, _: object = owner) -> memoryview:
-            return content.data[start : start + size]
+        def opened(_owner: object = owner) -> IO[bytes]:
+            return io.BufferedReader(PartialFile.of(content), _BUFFER_BYTES)
 
-        size = len(content)
-        return cls(lambda: io.BufferedReader(_InParts(read_part, size), _BUFFER_BYTES), size)
+        return cls(opened, len(content))
 
     @classmethod
     def remote(cls, url: str, read_part: ReadPart, size: int) -> "Source":
         """A file of which each part takes a request."""
 
         def opened() -> IO[bytes]:
-            return io.BufferedReader(_InParts(read_part, size), _REMOTE_BUFFER_BYTES)
+            return io.BufferedReader(PartialFile(read_part, size), _REMOTE_BUFFER_BYTES)
 
         return cls(opened, size, (url, size))
 

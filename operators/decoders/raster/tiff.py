@@ -12,9 +12,11 @@ from PIL import TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._jit import ceil_div
 
 from ...colour.spaces import white_of
 from .. import whole
+from ..partial_file import PartialFile
 from . import pillow
 from .libraries import INSTALL_CODECS, blaming_the_file, to_full_range
 from .orientation import Window, valid_orientation
@@ -26,7 +28,7 @@ _COLOUR_BANDS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _CMYK: 4}
 """By photometric interpretation. The others have three."""
 
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
-_PREMULTIPLIED_ALPHA, _ALPHA = (1,), (2,)
+_UNSPECIFIED, _PREMULTIPLIED_ALPHA, _ALPHA = (0,), (1,), (2,)
 _UNCOMPRESSED, _LZW, _OLD_JPEG, _JPEG, _DEFLATE = 1, 5, 6, 7, 8
 _PACKBITS, _OLD_DEFLATE = 32773, 32946
 _MOST_RATIOS = {
@@ -121,8 +123,8 @@ class _Page(NamedTuple):
 
     @property
     def least_bytes(self) -> int:
-        down = -(-self.height // self.segment_height)
-        across = -(-self.width // self.segment_width)
+        down = ceil_div(self.height, self.segment_height)
+        across = ceil_div(self.width, self.segment_width)
         segments = down * across * (self.bands if self.is_planar else 1)
         if len(self.offsets) < segments and self.compression != _OLD_JPEG:
             return whole.ENDLESS
@@ -138,50 +140,55 @@ class _Page(NamedTuple):
         return max(last_end, unpacked // _MOST_RATIOS[self.compression])
 
     def suits_pillow(self, channels: int, deep: bool) -> bool:
-        """Whether Pillow decodes `channels` channels right, and with `deep` all of their bits."""
+        """Whether Pillow decodes `channels` channels right, and with `deep` all of their bits.
+
+        The layouts that it has a mode for are the keys of `TiffImagePlugin.OPEN_INFO`.
+        """
         is_compressed = self.compression != _UNCOMPRESSED
-        is_plain_grey = self.photometric == _BLACK_IS_ZERO
-        if self.is_sparse or (self.is_big_tiff and self.is_big_endian):
-            return False
+        if self.is_sparse:
+            return False  # It would take the file's header, at offset 0, for the empty segments.
+        if self.is_big_tiff and self.is_big_endian:
+            return False  # It does not recognize these; see `_first_directory`.
         if self.sample_format == _FLOAT:
-            swaps_twice = self.is_big_endian and is_compressed
-            return is_plain_grey and self.bands == 1 and self.bits == 32 and not swaps_twice
+            # Its one mode for floats is a band of 32 bits, which it never inverts. libtiff gives
+            # the values of a compressed file in the machine's byte order, and Pillow swaps again.
+            has_mode = self._is_plain_grey and self.bands == 1 and self.bits == 32
+            return has_mode and not (self.is_big_endian and is_compressed)
         if self.bands == 1:
+            # Beyond 8 bits it has no palettes, and does not invert where white is zero.
             has_deep_mode = self.bits == 16 or (self.bits == 12 and not self.is_big_endian)
-            return self.bits <= 8 or (is_plain_grey and has_deep_mode)
-        keeps_bits = self.bits == 8 or (self.bits == 16 and not deep)
-        if not keeps_bits or (self.is_planar and self.bits == 16 and not is_compressed):
+            return self.bits <= 8 or (self._is_plain_grey and has_deep_mode)
+        # Its modes of several bands read 8 bits, or the top 8 of 16.
+        if not (self.bits == 8 or (self.bits == 16 and not deep)):
             return False
-        if self.extra_bands == 0:
-            return True
-        only_alpha = self.extra_bands == 1 and self.extra_samples != (0,)
+        if self.is_planar and self.bits == 16 and not is_compressed:
+            return False  # Without libtiff, it reads every plane as 8 bits.
+        return not self.extra_bands or self._pillow_reads_extra_bands(channels)
+
+    @property
+    def _is_plain_grey(self) -> bool:
+        return self.photometric == _BLACK_IS_ZERO
+
+    def _pillow_reads_extra_bands(self, channels: int) -> bool:
+        """Pillow keeps one extra band as alpha, unless it is marked as unspecified. Others go."""
+        has_only_alpha = self.extra_bands == 1 and self.extra_samples != _UNSPECIFIED
+        has_straight_alpha = has_only_alpha and self.extra_samples == _ALPHA
         if self.is_planar:
-            is_rgba = self.photometric == _RGB and self.extra_samples == _ALPHA
-            return is_rgba and only_alpha
+            # It unpacks a plane by one letter of a mode, which is sure to work only for RGBA.
+            return self.photometric == _RGB and has_straight_alpha
         if self.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO):
-            return is_plain_grey and self.bits == 8 and only_alpha and self.extra_samples == _ALPHA
+            return self._is_plain_grey and self.bits == 8 and has_straight_alpha  # The mode LA.
+        if has_only_alpha:
+            return True
+        # Bands that it drops must be unwanted, and it finds their mode by the tag ExtraSamples.
         has_mode = self.extra_bands == 1 or (self.bits == 8 and self.bands <= _PILLOWS_MOST_BANDS)
         is_described = len(self.extra_samples) == self.extra_bands
-        return only_alpha or (channels <= 3 and has_mode and is_described)
+        return channels <= 3 and has_mode and is_described
 
-
-class _InPlace(io.RawIOBase):
-    """A file's bytes as a file object. `io.BytesIO` would copy them all."""
-
-    def __init__(self, content: Array, position: int) -> None:
-        self._data = content.data
-        self._position = position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: len(self._data)}
-        self._position = origins[whence] + offset
-        return self._position
-
-    def read(self, count: int = -1, /) -> bytes:
-        rest = self._data[self._position :]
-        data = bytes(rest if count < 0 else rest[:count])
-        self._position += len(data)
-        return data
+    def require_small_segments(self) -> None:
+        """Raise for a segment that is too large to decode, which even a small image may claim."""
+        pixels = self.segment_height * self.segment_width
+        whole.require(whole.Claim(pixels=pixels, values=pixels * self.bands), 0)
 
 
 def _first_directory(content: Array) -> TiffImagePlugin.ImageFileDirectory_v2:
@@ -194,7 +201,9 @@ def _first_directory(content: Array) -> TiffImagePlugin.ImageFileDirectory_v2:
         is_big_tiff = start[2] == _BIG_TIFF_VERSION
         tags = TiffImagePlugin.ImageFileDirectory_v2(start if is_big_tiff else start[:8])
         offset = tags.next
-    tags.load(cast(BinaryIO, _InPlace(content, offset)))
+    file = PartialFile.of(content)
+    file.seek(offset)
+    tags.load(cast(BinaryIO, file))
     return tags
 
 
@@ -209,8 +218,7 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
     page = _Page.of(content)
     if page.sample_format != _FLOAT and (page.sample_format != _UNSIGNED or page.bits > 16):
         raise ValueError("signed and 32-bit integer pixels are not supported")
-    segment_pixels = page.segment_height * page.segment_width
-    whole.require(whole.Claim(pixels=segment_pixels, values=segment_pixels * page.bands), 0)
+    page.require_small_segments()
     if page.suits_pillow(channels, deep):
         return pillow.read(content, size, window, channels, deep)
     if page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
@@ -226,8 +234,7 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
 def stored_values(content: Array) -> Array:
     """The first image's samples as HWC, as they are stored."""
     page = _Page.of(content)
-    segment_pixels = page.segment_height * page.segment_width
-    whole.require(whole.Claim(pixels=segment_pixels, values=segment_pixels * page.bands), 0)
+    page.require_small_segments()
     if page.extra_bands and page.extra_samples != _ALPHA:
         raise ValueError(f"expected a mask of one band, got {page.bands}")
     is_int32 = (page.sample_format, page.bits, page.bands) == (_SIGNED, 32, 1)
@@ -242,9 +249,12 @@ def stored_values(content: Array) -> Array:
         return values.astype(np.uint8) if values.dtype == np.bool_ else values
     values = pillow.stored_values(content)
     if page.bits <= 8 and page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO):
+        # Pillow has scaled the values up to 8 bits, and inverted them where white is zero.
         largest = (1 << page.bits) - 1
-        values = values // (255 // largest) if page.bits > 1 else values
-        values = largest - values if page.photometric == _WHITE_IS_ZERO else values
+        if page.bits > 1:
+            values = values // (255 // largest)
+        if page.photometric == _WHITE_IS_ZERO:
+            values = largest - values
     return values
 
 

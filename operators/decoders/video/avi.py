@@ -5,7 +5,7 @@ common case, and leaves anything else to `scan`.
 """
 
 import re
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,13 @@ from .scan import best_stream, describe, seconds_of
 _CHUNK_HEAD_BYTES = 8
 _PACKED_MARK = re.compile(rb"\x00\x00\x01\xb2DivX\d+(b|Build)\d+p")
 
-_Vop = tuple[int, int, int]
-"""Its position in the file, its size and its type."""
+
+class _Vop(NamedTuple):
+    """A picture's place in the file, and its type."""
+
+    position: int
+    size: int
+    kind: int
 
 
 class _Unpacker:
@@ -46,18 +51,18 @@ class _Unpacker:
             raise whole.cut_off(f"its packet at byte {position:,} holds no picture")
         if not (vops and all(vops)):
             return None
-        first = position, len(packet), vops[0][0] >> 6
+        first = _Vop(position, len(packet), vops[0][0] >> 6)
         if (delayed := self._delayed) is not None:
-            is_early = first[2] == Mpeg4.bidirectional
+            is_early = first.kind == Mpeg4.bidirectional
             self._delayed = first if is_early else None
             return delayed if len(vops) == 1 and is_coded == is_early else None
         if len(vops) == 2 and self._may_be_packed:
             second_size = len(Mpeg4.start_code.pattern) + len(vops[1])
             first_size = len(packet) - second_size
-            self._delayed = position + first_size, second_size, Mpeg4.bidirectional
+            self._delayed = _Vop(position + first_size, second_size, Mpeg4.bidirectional)
             is_b = vops[1][0] >> 6 == Mpeg4.bidirectional
             is_expected = is_b and second_size > Mpeg4.LARGEST_UNCODED_BYTES
-            return (position, first_size, first[2]) if is_expected else None
+            return first._replace(size=first_size) if is_expected else None
         return first if len(vops) == 1 and is_coded else None
 
 

@@ -36,12 +36,12 @@ class Cursor:
     """A decoder, and its place in one video. One thread at a time may use it.
 
     Attributes:
-        last_rank: That of the latest picture that it has given or passed over.
+        last_rank: The rank of the latest picture that it has given or passed over.
         is_resumable: Whether it stands ready for later frames, after a call of `frames`.
     """
 
     def __init__(self, source: Source, index: Index) -> None:
-        self.source = source
+        self._source = source
         self.index = index
         self.last_rank = NO_RANK
         self.is_resumable = False
@@ -64,7 +64,7 @@ class Cursor:
         packets = index.frames[list(numbers)].tolist()
         with (
             blaming_the_file(),
-            self.source.open() as file,
+            self._source.open() as file,
             closing(reader_of(file, index)) as reader,
         ):
             runs = self._plan(reader, packets)
@@ -210,7 +210,7 @@ class IdleCursors:
         self._lock = ProcessLock()
 
     def take(self, index: Index, frame: int) -> Cursor | None:
-        """The one that is closest before a frame."""
+        """The cursor that is closest before a frame."""
         rank = index.ranks[index.frames[frame]]
         with self._lock.get():
             before = [one for one in self._cursors if one.index is index and one.last_rank < rank]
@@ -220,6 +220,6 @@ class IdleCursors:
         return closest
 
     def put(self, cursor: Cursor) -> None:
-        """Keep one, in place of the oldest."""
+        """Keep a cursor, if need be in place of the oldest."""
         with self._lock.get():
             self._cursors.append(cursor)

@@ -167,8 +167,13 @@ def _regular_clips(
         start = starts[row]
         if start >= count:
             raise ValueError(f"it has {count:,} frames, and start_frame is {start:,}")
-        end = start + lengths[row] * strides[row] if lengths else ends[row] if ends else count
-        numbers = range(start, min(end, count) if padding.pad_mode == "none" else end, strides[row])
+        if lengths is not None:
+            end = start + lengths[row] * strides[row]
+        else:
+            end = count if ends is None else ends[row]
+        if padding.pad_mode == "none":
+            end = min(end, count)
+        numbers = range(start, end, strides[row])
         require_clip_length(len(numbers))
         return padding.applied(start + numbers.step * np.arange(len(numbers)), count)
 

@@ -12,7 +12,7 @@ SELF_CONTAINED = "h264", "hevc", "libdav1d", "vp8", "vp9", "mpeg4", "mjpeg"
 
 
 def codec_of(track: Track) -> codecs.Codec:
-    """A new one, which has seen no packet."""
+    """A new `Codec`, which has seen no packet."""
     match track.codec:
         case "h264":
             return nal.Avc(track)

@@ -41,7 +41,7 @@ class Track(NamedTuple):
         tag: The container's four letters for the codec, from which a decoder may infer the encoder.
         height: As stored, like `width`.
         orientation: As EXIF numbers them.
-        matrix: The container's word on the colours, as H.273 numbers matrix coefficients.
+        matrix: What the container says of the colours, as H.273 numbers matrix coefficients.
     """
 
     number: int
@@ -60,7 +60,7 @@ class Track(NamedTuple):
         return (self.width, self.height) if is_transposed else (self.height, self.width)
 
     def new_decoder(self) -> Decoder:
-        """One that needs no demuxer, and is not open yet."""
+        """A decoder that needs no demuxer, and is not open yet."""
         decoder = pyav().CodecContext.create(self.codec, "r")
         decoder.extradata = self.extradata or None
         decoder.height = self.height

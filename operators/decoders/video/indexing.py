@@ -3,10 +3,7 @@
 Any number of threads may use one `Indexes`. Two that miss the same file both index it.
 """
 
-from collections import OrderedDict
-from collections.abc import Hashable
-
-from dalilite._engine.pool.locks import ProcessLock
+from dalilite._engine.pool.lru import LruCache
 
 from ..ffmpeg.containers import Family, require_whole
 from ..ffmpeg.library import blaming_the_file
@@ -30,27 +27,19 @@ def index_of(source: Source) -> Index:
 
 
 class Indexes:
-    """Those of the files that were used last."""
+    """The indexes of the files that were used last."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[Hashable, Index] = OrderedDict()
-        self._bytes = 0
-        self._lock = ProcessLock()
+        self._kept = LruCache[Index](_BUDGET_BYTES)
 
     def __reduce__(self) -> tuple[type["Indexes"], tuple[()]]:
         return Indexes, ()
 
     def of(self, source: Source) -> Index:
         """As `index_of`."""
-        with self._lock.get():
-            if source.identity in self._kept:
-                self._kept.move_to_end(source.identity)
-                return self._kept[source.identity]
-        index = index_of(source)
-        with self._lock.get():
-            if source.identity is not None and source.identity not in self._kept:
-                self._kept[source.identity] = index
-                self._bytes += index.nbytes
-            while self._bytes > _BUDGET_BYTES and len(self._kept) > 1:
-                self._bytes -= self._kept.popitem(last=False)[1].nbytes
+        if source.identity is None:
+            return index_of(source)
+        if (index := self._kept.get(source.identity)) is None:
+            index = index_of(source)
+            self._kept.put(source.identity, index, index.nbytes)
         return index

@@ -121,10 +121,8 @@ def _describe(number: int, track: _Boxes, movie_header: bytes) -> Track:
 
 def _positions(track: _Boxes, sizes: Array) -> Array:
     """Samples lie end to end within chunks, and runs of chunks hold equally many."""
-    is_long = b"co64" in track
-    chunk_positions = (_table(track[b"co64"], 1, ">i8") if is_long else _table(track[b"stco"]))[
-        :, 0
-    ]
+    box, dtype = (track[b"co64"], ">i8") if b"co64" in track else (track[b"stco"], ">u4")
+    chunk_positions = _table(box, 1, dtype)[:, 0]
     first_chunks, samples_per_chunk, _ = _table(track[b"stsc"], 3).T
     run_lengths = np.diff(first_chunks, append=len(chunk_positions) + 1)
     _expect(first_chunks[0] == 1 and run_lengths.min() > 0 and samples_per_chunk.min() > 0)

@@ -29,7 +29,7 @@ class TypedPictures(Codec):
         return True
 
     def type_of(self, packet: Data) -> int | None:
-        """That of a packet's first picture."""
+        """The type of a packet's first picture."""
         offset, shift, mask = self.type_field
         code = self.start_code.search(packet)
         if code is None or code.end() + offset >= len(packet):

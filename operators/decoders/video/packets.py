@@ -28,7 +28,7 @@ class PacketReader(ABC):
 
     @abstractmethod
     def new_decoder(self) -> Decoder:
-        """One for the packets."""
+        """A decoder for the packets."""
 
     def is_entry(self, key: int, codec: Codec) -> bool:
         """Whether one of the index's keys is as good as it says."""
@@ -132,5 +132,5 @@ class _Demuxed(PacketReader):
 
 
 def reader_of(file: IO[bytes], index: Index) -> PacketReader:
-    """One that stands at packet 0."""
+    """A reader that stands at packet 0."""
     return _Direct(file, index) if index.is_direct else _Demuxed(file, index)

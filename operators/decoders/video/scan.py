@@ -43,14 +43,15 @@ def best_stream(container: Container) -> Stream:
     flags = pyav().stream.Disposition
     streams = [one for one in container.streams.video if not one.disposition & flags.attached_pic]
     if not streams:
-        raise ValueError("it has no video stream" + ", only sound" * bool(container.streams.audio))
+        remark = ", only sound" if container.streams.audio else ""
+        raise ValueError(f"it has no video stream{remark}")
     if not (streams := [one for one in streams if one.codec_context]):
         raise ValueError("FFmpeg has no decoder for its video stream")
     return max(streams, key=lambda one: (one.disposition & flags.default, one.height * one.width))
 
 
 def describe(stream: Stream) -> Track:
-    """As far as the container tells."""
+    """A stream's parameters, as far as the container tells them."""
     decoder = stream.codec_context
     try:
         tag = decoder.codec_tag
@@ -112,7 +113,7 @@ def seconds_of(stream: Stream, times: Array) -> Array:
 
 
 def _as_shown(track: Track, frame: Frame) -> Track:
-    """With the size and the orientation of its first frame."""
+    """A track with the size and the orientation of its first frame."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     orientation = 1 if matrix is None else orientation_of(np.frombuffer(bytes(matrix), np.int32))
     return track._replace(height=frame.height, width=frame.width, orientation=orientation)
@@ -147,7 +148,7 @@ def by_reading(source: Source, family: Family | None) -> Index | None:
         is_direct = offset is not None and track.codec in SELF_CONTAINED
         log = _Log()
         first_packets: list[memoryview] = []
-        types = []
+        types = []  # For `TypedPictures`, each packet's.
         for packet in packets_of(container, stream):
             data = memoryview(packet)
             position = position_of(packet)
@@ -179,11 +180,10 @@ def by_reading(source: Source, family: Family | None) -> Index | None:
             return None
         if is_direct and packets.positions.min() < 0:
             return None
-        header_bytes = min(packets.positions[0], _MOST_HEADER_BYTES)
-        if family is Family.MATROSKA and _MATROSKA_PROJECTION in read_at(
-            same_file, 0, header_bytes
-        ):
-            track = _as_shown(track, _first_frame(source))
+        if family is Family.MATROSKA:
+            header = read_at(same_file, 0, min(packets.positions[0], _MOST_HEADER_BYTES))
+            if _MATROSKA_PROJECTION in header:
+                track = _as_shown(track, _first_frame(source))
         return Index(track, packets, ranks, seconds_of(stream, times), is_direct=is_direct)
 
 

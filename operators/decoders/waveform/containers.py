@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from dalilite._jit import ceil_div
+
 from .. import whole
 from .streams import Bytes
 from .wav_header import is_placeholder
@@ -141,7 +143,7 @@ def _sds(file: Bytes, start: int) -> int:
     low, middle, high = file[start + 10 : start + 13].ljust(3, b"\0")
     frames = (high << 14) | (middle << 7) | low
     value_bytes = min(max((_number(file, start + 6, 1) + 6) // 7, 1), 4)
-    packets = -(-frames // (120 // value_bytes))
+    packets = ceil_div(frames, 120 // value_bytes)
     return start + 21 + 127 * packets
 
 

@@ -61,10 +61,10 @@ def conclude(recording: Record, kind: int) -> None:
     recording.shape[0] = recording.frames
     recording.shape[1] = recording.channels
     recording.own_rate = recording.rate
-    size, values = recording.size, recording.frames * recording.channels
-    is_suspect = whole.rules_out(size, 0, 0, values, recording.rate) or values > _credible_values(
-        size
-    )
+    size = recording.size
+    values = recording.frames * recording.channels
+    is_ruled_out = whole.rules_out(size, 0, 0, values, recording.rate)
+    is_suspect = is_ruled_out or values > _credible_values(size)
     recording.is_doubtful = kind == OTHER or recording.is_irregular != 0 or is_suspect
 
 

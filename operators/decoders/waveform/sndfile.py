@@ -25,7 +25,7 @@ _STATELESS_SUBTYPES = "PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"
 _SETTLING_SECONDS = 1
 """A lossy decoder starts this much before a segment, and then gives what it would have given."""
 _WRONGLY_SEEKING = "SDS", "PAF", "DWVW"
-"""Formats and subtypes."""
+"""The formats and subtypes in which libsndfile seeks to a wrong frame."""
 
 
 class Segment(NamedTuple):
@@ -291,7 +291,8 @@ def _read_in_turn(
         if total >= first + most and total > first:
             break
     segment.frames(total, own_rate)  # It refuses an offset past the end.
-    if len(blocks) != 1:
-        blocks = [np.concatenate([np.empty((0, channels), dtype), *blocks])]
-    mixes = downmix and channels > 1
-    return blocks[0].mean(axis=1, keepdims=True) if mixes else blocks[0], own_rate
+    nothing = np.empty((0, channels), dtype)
+    clip = blocks[0] if len(blocks) == 1 else np.concatenate([nothing, *blocks])
+    if downmix and channels > 1:
+        clip = clip.mean(axis=1, keepdims=True)
+    return clip, own_rate

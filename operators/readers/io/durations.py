@@ -1,7 +1,6 @@
 """Each sample's seconds of audio, for ``bucket_by="duration"``, from the files' headers."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from dalilite._engine.pool.task import Task
 from dalilite._engine.stages.faults import is_bad_data
 
 from ...decoders.files import path_in
+from .threads import map_in_threads
 
 Measure = Callable[[Array], Array]
 """From some samples' indices to their seconds; NaN for a file that is no audio."""
@@ -49,7 +49,7 @@ def _by_libsndfile(source: str | Array) -> float:
 
 
 def durations(measures: Sequence[Measure], count: int, threads: int = _THREADS) -> Array:
-    """Those of `count` samples, by the first of some measures that finds audio among a few."""
+    """The seconds of `count` samples, by the first measure that finds audio in a few of them."""
     probes = np.unique(np.linspace(0, count - 1, _PROBES).astype(np.int64))
     measure = next((one for one in measures if not np.isnan(one(probes)).all()), None)
     if measure is None:
@@ -58,11 +58,7 @@ def durations(measures: Sequence[Measure], count: int, threads: int = _THREADS) 
             "sample"
         )
     parts = np.split(np.arange(count), range(_AT_ONCE, count, _AT_ONCE))
-    pool = ThreadPoolExecutor(threads, "dalilite-list")
-    try:
-        return np.concatenate(list(pool.map(measure, parts)))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return np.concatenate(list(map_in_threads(measure, parts, threads)))
 
 
 def require_local(is_remote: bool) -> None:

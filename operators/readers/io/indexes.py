@@ -64,9 +64,8 @@ def recordio_index(content: bytes, archive_size: int) -> Array:
 
 def tar_index(content: bytes, archive_size: int) -> TarIndex:
     """After a version and a count, a line has an extension, offset, size and name for each file."""
-    first, *lines = list(
-        filter(None, map(bytes.split, content.removeprefix(codecs.BOM_UTF8).splitlines()))
-    ) or [[b""]]
+    split_lines = map(bytes.split, content.removeprefix(codecs.BOM_UTF8).splitlines())
+    first, *lines = list(filter(None, split_lines)) or [[b""]]
     width = _WORDS_A_MEMBER.get(first[0])
     if width is None or first[1:] != [b"%d" % len(lines)] or any(len(one) % width for one in lines):
         raise ValueError(

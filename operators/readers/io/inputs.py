@@ -34,7 +34,6 @@ _ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz)$", re.I)
 _SHARD = re.compile(r"\.(tar(\.(gz|bz2|xz|zst|lz4))?|tgz)$", re.I)
 """In a folder, which may also hold a shard's index or checksum."""
 
-
 _NAMED_PATTERN = re.compile(r"(\w+)=(.+)", re.S)
 _LISTED_FILE = re.compile(rb"(.*?)([ \t]+[-+]?\d+)?")
 _is_data = matcher(IMAGE_FILTERS + AUDIO_FILTERS + VIDEO_FILTERS, False)
@@ -120,10 +119,12 @@ class Input(str):
             return not self.shards and Path(folder).is_relative_to(os.path.realpath(self))
         if self.kind is Kind.TABLE and os.path.isdir(self):
             return folder == os.path.realpath(self)
+        if self.kind is Kind.ARCHIVES:
+            return False
         searched = (
             one for one in self.given if patterns.has_wildcard(one) and not os.path.exists(one)
         )
-        for root, rest in () if self.kind is Kind.ARCHIVES else map(patterns.split, searched):
+        for root, rest in map(patterns.split, searched):
             real_root = os.path.realpath(root)
             if folder == real_root or ("/" in rest and Path(folder).is_relative_to(real_root)):
                 return True
@@ -146,6 +147,7 @@ class Input(str):
         root = os.path.commonpath([os.path.dirname(folder) for folder in folders])
         storage = Storage(None)
         names = [os.fsencode(os.path.relpath(path, root)) for path in dict.fromkeys(self.shards)]
+        # Each wanted file's class folder, a slash and the rest; or its name alone, if it is loose.
         tops = [name.partition(os.fsencode(os.sep)) for name in names if wanted(name)]
         tree = Tree(root, storage)
         classes = tree.classes(tree.scan(b"")[0]) if any(slash for _, slash, _ in tops) else []

@@ -147,7 +147,7 @@ class Remote:
             listed = ((name, facts["type"] == "directory") for name, facts in found.items())
         else:
             listed = self._walk(root, is_litter, links=0)
-        prefix = root.strip("/") and root.strip("/") + "/"
+        prefix = f"{root.strip('/')}/".lstrip("/")
         for name, is_folder in listed:
             path = name.strip("/")
             if path and path.startswith(prefix):

@@ -1,12 +1,11 @@
 """Remote archives that are shuffled within a window: long reads, kept until they are used up.
 
 A *run* is some neighbouring samples of one block. The first batch that needs one of them requests
-the whole run, and later batches wait for the same answer. `_lock` guards the LRU list alone, and is
-never held while waiting.
+the whole run, and later batches wait for the same answer. `_lock` keeps two batches from requesting
+one run, and is never held while waiting.
 """
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -14,10 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.pool.lru import LruCache
 from dalilite._engine.pool.work import FutureWork, SetUp
 from dalilite._engine.sampling.dataset import block_length
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import is_bad_data
+from dalilite._jit import ceil_div
 
 from .file_list import FileList
 from .reading import Parts, Place, coalesced, contents_at
@@ -35,6 +36,16 @@ class _Run(NamedTuple):
 
     answers: Future[list[Answer]]
     places: dict[int, list[Place]]
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether a request has failed through no fault of its file, and so is worth repeating."""
+        if not self.answers.done():
+            return False
+        if self.answers.exception():
+            return True
+        errors = (answer for answer in self.answers.result() if isinstance(answer, Exception))
+        return not all(map(is_bad_data, errors))
 
 
 class RemoteWindow:
@@ -55,11 +66,10 @@ class RemoteWindow:
         probes = np.linspace(0, count - 1, 256).astype(np.int64)
         sample_bytes = max(locate(probes)[2].sizes.sum() / len(probes), 1)
         runs_in_block = max(round(self._block_length * sample_bytes / _RUN_BYTES), 1)
-        self._run_length = -(-self._block_length // runs_in_block)
+        self._run_length = ceil_div(self._block_length, runs_in_block)
         # A sample waits for at most one window, in which the runs of the next one arrive.
-        self._most_runs = (2 * window + in_flight) // self._run_length
+        self._runs = LruCache[_Run]((2 * window + in_flight) // self._run_length)
         self._lock = threading.Lock()
-        self._runs = OrderedDict[int, _Run]()
 
     def _samples_of(self, first: int) -> Array:
         block_end = first - first % self._block_length + self._block_length
@@ -77,22 +87,15 @@ class RemoteWindow:
         answers = self._files.storage.fetch(requests, self._files.spread_paths())
         return dict.fromkeys(runs, _Run(answers, places))
 
-    def _is_missing(self, first: int) -> bool:
-        """Whether a run was never requested, or has been dropped, or was lost by the network."""
-        if first not in self._runs:
-            return True
-        answers = self._runs[first].answers
-        return answers.done() and bool(answers.exception() or any(map(_may_pass, answers.result())))
-
     def _runs_from(self, firsts: set[int]) -> dict[int, _Run]:
+        """Some runs, by their first samples. A run that is not kept, or is lost, is requested."""
         with self._lock:
-            if missing := sorted(filter(self._is_missing, firsts)):
-                self._runs.update(self._request(missing))
-            runs = {first: self._runs[first] for first in firsts}
-            for first in firsts:
-                self._runs.move_to_end(first)
-            while len(self._runs) > self._most_runs:
-                self._runs.popitem(last=False)
+            kept = {first: self._runs.get(first) for first in firsts}
+            runs = {first: run for first, run in kept.items() if run and not run.is_lost}
+            if missing := sorted(firsts - runs.keys()):
+                runs |= self._request(missing)
+            for first in missing:
+                self._runs.put(first, runs[first])
         return runs
 
     def read(self, context: OpContext) -> SetUp[dict[int, Array]]:
@@ -111,7 +114,3 @@ class RemoteWindow:
             request, span = runs[first].places[index][part]
             found.append((runs[first].answers.result()[request], span))
         return contents_at(context, found)
-
-
-def _may_pass(answer: Answer) -> bool:
-    return isinstance(answer, Exception) and not is_bad_data(answer)

@@ -24,6 +24,11 @@ NAME_END = 100
 SIZE_START, SIZE_END = 124, 136
 CHECKSUM_START, CHECKSUM_END = 148, 156
 """Places in a header. The time of change lies between the size and the checksum."""
+_TYPE_AT = 156
+_LINK_TARGET = slice(157, 257)
+_MAGIC = slice(257, 263)
+_PREFIX_START, _PREFIX_END = 345, 500
+"""In POSIX's ustar, the folder of a name that is too long for its own field."""
 
 TAIL = 24
 """How many of a member's last bytes its `checksum` covers. Unlike the first, they tend to vary."""
@@ -34,8 +39,9 @@ _WITHOUT_CONTENT = b"123456"
 _IGNORED = b"3456DgNV"
 """Devices, folders, pipes, global comments, and GNU's folder dumps, renamings and volume labels."""
 _PAX = b"xX"
-_LONG_NAME, _LONG_LINK = b"LK"
+_LONG_NAME = ord("L")
 _EXTENSIONS = b"xXLK"
+"""Headers that describe the next member: pax's, and GNU's long name and long link target."""
 _SPARSE = ord("S")
 _PAX_RECORD = re.compile(rb"(\d{1,18}) ([^=\n]+)=")
 
@@ -159,14 +165,14 @@ def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
                 raise ValueError(f"there is no tar header at byte {position}{remark}")
             _require_end(file, position, end, tail)
             return
-        kind = header[156]
+        kind = header[_TYPE_AT]
         position += BLOCK
         if kind in _EXTENSIONS:
             extension.update(_extension(file, kind, size))
         else:
             name = short_name = header[:NAME_END].partition(b"\0")[0]
-            if header[345] and header[257:263] == b"ustar\0":
-                name = header[345:500].partition(b"\0")[0] + b"/" + name
+            if header[_PREFIX_START] and header[_MAGIC] == b"ustar\0":
+                name = header[_PREFIX_START:_PREFIX_END].partition(b"\0")[0] + b"/" + name
             if extension:
                 name, size = _extended(extension, name, size)
             if kind in _WITHOUT_CONTENT:
@@ -180,7 +186,7 @@ def _entries(file: IO[bytes], position: int) -> Iterator[Member | _Link]:
                 if not name.endswith(b"/"):
                     yield Member(name, position, size, checksum)
             elif kind in (_HARD_LINK, _SYMBOLIC_LINK):
-                target = extension.get(b"linkpath") or header[157:257].partition(b"\0")[0]
+                target = extension.get(b"linkpath") or header[_LINK_TARGET].partition(b"\0")[0]
                 yield _Link(name, target, is_symbolic=kind == _SYMBOLIC_LINK)
             elif kind not in _IGNORED:
                 stored_as = "a sparse file" if kind == _SPARSE else f"the type {chr(kind)!r}"

@@ -54,14 +54,14 @@ class Guess:
         return name in self._with(Content.FILES)
 
     def first_paths(self, name: str) -> list[bytes]:
-        """Those in a few of the first cells of a column of text."""
+        """The paths in a few of the first cells of a column of text."""
         column = next(one for one in self.columns if one.name == name)
         chunks = (chunk for chunk in self.shards.chunks(self._first, column.top) if len(chunk))
         values = values_of(column, next(chunks, pa.nulls(0))).drop_null()[:_CELLS_TO_JUDGE]
         return [os.fsencode(str(path).strip()) for path in values.to_pylist()]
 
     def file_columns(self, wanted: Matcher) -> list[str]:
-        """Those that hold files; or else those whose first cells mostly name `wanted` ones."""
+        """The columns that hold files; or else those whose first cells mostly name wanted files."""
         if self._choices.column is not None:
             return [self._choices.column]
         texts = ((name, self.first_paths(name)) for name in self._with(Content.TEXT))
@@ -70,7 +70,7 @@ class Guess:
         ]
 
     def file_column(self, wanted: Matcher) -> str:
-        """The one to process."""
+        """The column to process."""
         if self._choices.column is None and _NEMO_SEGMENT.issubset(self._kinds):
             raise ValueError(
                 f"{self.shards.name(0)} has offsets, so its rows are segments of recordings: read "
@@ -113,7 +113,7 @@ class TableFiles(Table):
     """What `fn.readers.file` lists for a table.
 
     Attributes:
-        file_column: The one that it reads.
+        file_column: The column that it reads.
     """
 
     def __init__(self, guess: Guess, name: str, root: str | None, sampling: Sampling) -> None:

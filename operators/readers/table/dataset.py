@@ -45,7 +45,7 @@ class Table(Dataset):
 
     Attributes:
         columns: The reader's outputs.
-        label_column: The one that gives `labels` and `classes`, if there is one.
+        label_column: The column that gives `labels` and `classes`, if there is one.
         fetcher: What reads the columns.
     """
 
@@ -92,10 +92,12 @@ class Table(Dataset):
         }
         files = shards.files
         # Readers of other columns of one table are no twins, and so stay paired.
-        self.home = files and tuple(map(files.path, range(len(files)))), tuple(columns)
+        paths = None if files is None else tuple(map(files.path, range(len(files))))
+        self.home = paths, tuple(columns)
         self.has_own_names = self._name_column is not None and blocks is None
-        is_remote = any(map(URL.match, self._roots)) or (blocks and files and files.is_remote)
-        self.extra_prefetch = REMOTE_PREFETCH if is_remote or URL.match(self._first_path()) else 0
+        streams_remotely = blocks is not None and files is not None and files.is_remote
+        names_urls = any(map(URL.match, [*self._roots, self._first_path()]))
+        self.extra_prefetch = REMOTE_PREFETCH if streams_remotely or names_urls else 0
 
     def label_by(self, column: Column | None) -> None:
         """Choose the `label_column`."""
@@ -331,7 +333,7 @@ class Table(Dataset):
         return fingerprint_of(digest, b"" if self._selection is None else self._selection)
 
     def _checksum(self, column: Column) -> int:
-        """Of a column in memory. Files count by their sizes, so that mapped ones stay on disk."""
+        """A column's CRC. Files count by their sizes alone, so that mapped ones stay on disk."""
         checksum = 0
         hashed_bytes = 0
         for batch, marks in self.in_parts(column):
@@ -346,7 +348,7 @@ class Table(Dataset):
         return checksum
 
     def used_columns(self, is_used: Sequence[bool]) -> list[Column]:
-        """Those to read, given which of the reader's outputs are used."""
+        """The columns to read, given which of the reader's outputs are used."""
         return list(itertools.compress(self.columns, is_used))
 
     def read_columns(self, context: OpContext) -> SetUp[dict[Column, Batch | Unread]]:

@@ -30,7 +30,7 @@ class Found(NamedTuple):
     """Where some samples lie in one top-level column.
 
     Attributes:
-        pieces: Those that hold any, by their numbers in ascending order. None is yet to be loaded.
+        pieces: The pieces that hold any, by ascending numbers. A piece is None until it is loaded.
         choices: For each sample, the place of its piece among `pieces`.
         offsets: For each sample, its row in that piece.
     """
@@ -55,7 +55,7 @@ class Fetcher:
     """Reads columns.
 
     Args:
-        pieces: Those of each top-level column.
+        pieces: For each top-level column, its pieces.
         numbers: For each column of categories, the number of each.
         remote_threads: What loads pieces, if that mostly waits for a network.
     """

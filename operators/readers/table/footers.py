@@ -1,13 +1,11 @@
 """Opening Parquet files, here or behind a URL, by footers that are read once and kept for a while.
 
-Any thread may call `Footers.open`. Its lock guards only the order and the size of the LRU list.
+Any thread may call `Footers.open`.
 """
 
+import functools
 import hashlib
-import io
 import os
-import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -15,10 +13,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dalilite._engine.pool.lru import LruCache
 from dalilite._engine.stages.faults import DatasetChanged
 
+from ...decoders.partial_file import PartialFile
 from ..io.file_list import FileList
-from ..io.storage import Storage
 
 _MAGIC = b"PAR1"
 _TRAILER = 8
@@ -38,43 +37,13 @@ class Identity(NamedTuple):
     digest: bytes
 
 
-class _RemoteFile(io.RawIOBase):
-    """Reads by ranges, with the storage's retries."""
-
-    def __init__(self, storage: Storage, url: str, size: int) -> None:
-        self._storage = storage
-        self._url = url
-        self._size = size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
-        size = left if size < 0 else min(size, left)
-        content = self._storage.read_part(self._url, self._position, size) if size else b""
-        self._position += len(content)
-        return content
-
-
 class Footers:
     """The footers of some files."""
 
     def __init__(self, files: FileList) -> None:
         self._files = files
         self.identities: dict[int, Identity] = {}
-        self._kept = OrderedDict[int, pq.FileMetaData]()
-        self._kept_chunks = 0
-        self.after_fork()
-
-    def after_fork(self) -> None:
-        """Replace the lock, which another thread may have held."""
-        self._lock = threading.Lock()
+        self._kept = LruCache[pq.FileMetaData](_MOST_KEPT_CHUNKS)
 
     def _modified(self, shard: int) -> int:
         return 0 if self._files.is_remote else os.stat(self._files.path(shard)).st_mtime_ns
@@ -99,23 +68,12 @@ class Footers:
             metadata = pq.read_metadata(pa.BufferReader(footer))
         except (OSError, pa.ArrowException) as error:
             raise ValueError(f"its footer is damaged: {error}") from None
-        self._keep(shard, metadata)
+        self._kept.put(shard, metadata, metadata.num_row_groups * metadata.num_columns)
         return metadata
-
-    def _keep(self, shard: int, metadata: pq.FileMetaData) -> None:
-        with self._lock:
-            if shard not in self._kept:
-                self._kept[shard] = metadata
-                self._kept_chunks += metadata.num_row_groups * metadata.num_columns
-            while self._kept_chunks > _MOST_KEPT_CHUNKS and len(self._kept) > 1:
-                _, oldest = self._kept.popitem(last=False)
-                self._kept_chunks -= oldest.num_row_groups * oldest.num_columns
 
     def metadata(self, shard: int) -> pq.FileMetaData:
         """A footer that was read before."""
-        with self._lock:
-            if metadata := self._kept.get(shard):
-                self._kept.move_to_end(shard)
+        metadata = self._kept.get(shard)
         is_current = self._modified(shard) == self.identities[shard].modified
         return metadata if metadata and is_current else self.read(shard)
 
@@ -125,7 +83,8 @@ class Footers:
         path = self._files.path(shard)
         metadata = self.metadata(shard)
         if self._files.is_remote:
-            file = _RemoteFile(self._files.storage, path, self.identities[shard].size)
+            read_part = functools.partial(self._files.storage.read_part, path)
+            file = PartialFile(read_part, self.identities[shard].size)
         else:
             file = pa.OSFile(path)
         with file:

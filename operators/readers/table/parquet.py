@@ -3,8 +3,8 @@
 PyArrow decodes a row group only from its start. So a large one is read by a cursor that stays open
 from piece to piece, and is fast if its rows are asked for in roughly ascending order.
 
-Threads: `_StreamedPieces._lock` guards the two LRU lists, and is never held while reading. A cursor
-has a lock of its own, held while it reads. A cursor that is dropped from its list while a thread
+Threads: `_StreamedPieces._lock` guards the list of cursors, and is never held while reading. A
+cursor has a lock of its own, held while it reads. One that is dropped from the list while a thread
 uses it stays valid, and closes when that thread lets go of it.
 """
 
@@ -13,7 +13,6 @@ import itertools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,9 +21,12 @@ import pyarrow.parquet as pq
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import spread
+from dalilite._engine.pool.lru import LruCache
 from dalilite._engine.stages.faults import is_bad_data
+from dalilite._jit import ceil_div
 
 from ..io.file_list import FileList
+from ..io.threads import map_in_threads
 from .footers import Footers
 from .pieces import Piece, Pieces
 from .shards import Blocks, Reading, Shards, lacks_column
@@ -135,7 +137,7 @@ class ParquetShards(Shards):
         self.files = files
         self.footers = Footers(files)
         self._listed: list[_Listed] = []
-        for listed in self._each(self._list, len(files)):
+        for listed in self.each(self._list):
             if self._listed and listed.schema.equals(self._listed[-1].schema):
                 listed = listed._replace(schema=self._listed[-1].schema)  # To save memory.
             self._listed.append(listed)
@@ -150,17 +152,9 @@ class ParquetShards(Shards):
         except (ValueError, pa.ArrowException) as error:
             return _Listed(pa.schema([]), [1], [0], {}, error=str(error))
 
-    def _each(self, function: Callable[[int], T], count: int) -> Iterator[T]:
-        threads = ThreadPoolExecutor(
-            _REMOTE_THREADS if self.files.is_remote else _LOCAL_THREADS, "dalilite-list"
-        )
-        try:
-            yield from threads.map(function, range(count))
-        finally:
-            threads.shutdown(cancel_futures=True)
-
     def each(self, function: Callable[[int], T]) -> Iterator[T]:
-        return self._each(function, len(self.files))
+        threads = _REMOTE_THREADS if self.files.is_remote else _LOCAL_THREADS
+        return map_in_threads(function, range(len(self.files)), threads)
 
     def _decoded_bytes(self, shard: int, names: Iterable[str]) -> Array:
         """A guess at the memory that some columns take, for each of a shard's row groups."""
@@ -202,8 +196,8 @@ class ParquetShards(Shards):
         sizes = np.concatenate([self._decoded_bytes(at, names) for at in range(len(self.files))])
         # A block of up to two pieces' size is read at once, and so needs no cursor.
         piece_counts = np.where(sizes > 2 * PIECE_BYTES, sizes // PIECE_BYTES, 1).astype(np.int64)
-        piece_rows = np.maximum(-(-rows // piece_counts), 1)
-        piece_counts = -(-rows // piece_rows)
+        piece_rows = np.maximum(ceil_div(rows, piece_counts), 1)
+        piece_counts = ceil_div(rows, piece_rows)
         blocks, places = spread(piece_counts)
         block_row_starts = np.append(0, rows.cumsum())
         row_starts = np.append(block_row_starts[blocks] + places * piece_rows[blocks], rows.sum())
@@ -227,7 +221,6 @@ class ParquetShards(Shards):
         return Blocks(np.unique(starts[first_pieces]), default_window, most_open)
 
     def pieces(self, name: str, selection: Array | None, reading: Reading) -> Pieces:
-        self.footers.after_fork()
         return _StreamedPieces(self, name, selection, reading)
 
     def slices(self, block: int, name: str, rows: int) -> Iterator[pa.Array]:
@@ -284,15 +277,14 @@ class _StreamedPieces(Pieces):
         window, open_blocks, in_flight = reading
         open_blocks = min(open_blocks, len(layout.first_pieces) - 1)
         two_pieces = 2 * int(np.quantile(self._lengths[self._lengths > 0], 0.9))
-        self._most_samples = window + in_flight + open_blocks * two_pieces
+        most_samples = window + in_flight + open_blocks * two_pieces
         # A piece that a cursor passes is kept if it lies at most this far before the one asked for.
         self._reach = min(2 * window // open_blocks, window) + in_flight + two_pieces
         if layout.keeps_all:
-            self._most_samples = self._reach = int(layout.starts[-1])
+            most_samples = self._reach = int(layout.starts[-1])
         self._most_cursors = open_blocks + 1
         self._lock = threading.Lock()
-        self._kept = OrderedDict[int, Piece]()
-        self._kept_samples = 0
+        self._kept = LruCache[Piece](most_samples)
         self._cursors = OrderedDict[int, _Cursor]()
 
     def find(self, indices: Array) -> tuple[Array, Array]:
@@ -300,19 +292,7 @@ class _StreamedPieces(Pieces):
         return numbers, indices - self._layout.starts[numbers]
 
     def kept(self, number: int) -> Piece | None:
-        with self._lock:
-            if piece := self._kept.get(number):
-                self._kept.move_to_end(number)
-        return piece
-
-    def _keep(self, number: int, piece: Piece) -> None:
-        with self._lock:
-            if number not in self._kept:
-                self._kept_samples += int(self._lengths[number])
-            self._kept[number] = piece
-            while self._kept_samples > self._most_samples and len(self._kept) > 1:
-                oldest, _ = self._kept.popitem(last=False)
-                self._kept_samples -= int(self._lengths[oldest])
+        return self._kept.get(number)
 
     def _block_of(self, number: int) -> int:
         return int(self._layout.first_pieces.searchsorted(number, "right")) - 1
@@ -356,7 +336,7 @@ class _StreamedPieces(Pieces):
             is_near = starts[wanted] - starts[number + 1] < self._reach
             if self._lengths[number] and is_near:
                 piece = Piece(error=cursor.error) if values is None else self._piece(number, values)
-                self._keep(number, piece)
+                self._kept.put(number, piece, int(self._lengths[number]))
             if number == wanted:
                 return piece
 

@@ -50,14 +50,15 @@ def selected_rows(shards: Shards, where: Any) -> Array | None:
         )
     first = shards.first_sound()
     names = _columns_in(where, shards.schemas[first]) or shards.schemas[first].names[:1]
-    for name in shards.unreadable.keys() & names:
-        raise ValueError(shards.unreadable[name])
+    if unreadable := [name for name in names if name in shards.unreadable]:
+        raise ValueError(shards.unreadable[unreadable[0]])
 
     def rows_of(shard: int) -> Array:
         start = int(shards.starts[shard])
         if shard in shards.damaged:
             return np.array([start])
-        for name in set(names) - set(shards.schemas[shard].names):
+        if lacking := set(names) - set(shards.schemas[shard].names):
+            name = min(lacking)
             raise ValueError(f"{shards.name(shard)} has no column {name!r}, which where needs")
         found = [np.empty(0, np.int64)]
         for table in shards.scan(shard, names):

@@ -43,7 +43,7 @@ class Shards(ABC):
 
     Attributes:
         files: Where the shards are; None for a table that the user gave in memory.
-        schemas: Each shard's.
+        schemas: Each shard's columns and their types.
         starts: Each shard's first row, and then the number of all rows.
         order: The rows that are samples, in their order, if the source itself chooses some.
         damaged: Why a shard cannot be read, by its number. It stands as one row, a bad sample.

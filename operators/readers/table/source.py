@@ -51,7 +51,7 @@ class Source:
         return vars(self) | {"_opened": None}
 
     def first_schema(self) -> pa.Schema:
-        """That of the first shard that can be read."""
+        """The schema of the first shard that can be read."""
         is_parquet = self._paths and format_of(self._paths[0]) is Format.PARQUET
         count = _FIRST_SHARDS if is_parquet else 1
         shards = self._open(self._paths and self._paths[:count])

@@ -1,7 +1,6 @@
 """The clips of some videos, as a dataset."""
 
 import functools
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ...decoders.video.index import Index
 from ...decoders.video.indexing import Indexes
 from ...decoders.video.selection import FILL, Padding, require_clip_length, spread, too_short
 from ..io.file_list import fingerprint_of
+from ..io.threads import map_in_threads
 from ..io.urls import URL
 from .files import Bounds, VideoFiles
 
@@ -47,7 +47,8 @@ class Cutting(NamedTuple):
 
     def checked(self) -> "Cutting":
         """Raise for impossible numbers. A negative step becomes that of adjoining clips."""
-        if min(self.length, self.stride) < 1 or self.step == 0 or max(self[:3]) >= 2**31:
+        largest = max(self.length, self.stride, self.step)
+        if min(self.length, self.stride) < 1 or self.step == 0 or largest >= 2**31:
             raise ValueError(
                 "expected a positive sequence_length and stride, and a step other than 0, all "
                 f"below 2**31; got {self.length}, {self.stride} and {self.step}"
@@ -67,7 +68,7 @@ class Cutting(NamedTuple):
         return most if self.most_padded is None else min(unpadded + self.most_padded, most)
 
     def frames(self, number: int, run: range) -> Array:
-        """Those of one clip of a run."""
+        """The frames of clip `number` of a run."""
         if self.is_spread:
             return run.start + spread(self.length, len(run))
         numbers = number * self.step + self.stride * np.arange(self.length)
@@ -95,7 +96,7 @@ class Clips(Dataset):
         self._idle: IdleCursors | None = None
         self._runs = np.full((len(self.files), 2), _UNREADABLE)
         if not cutting.is_spread:
-            self._find_runs()
+            self._runs[:] = self._find_runs()
         counts = [cutting.count(max(stop - start, 1)) for start, stop in self._runs.tolist()]
         self._ends = np.cumsum([0, *counts])
         self.labels = self.files.listing.labels.repeat(counts)
@@ -103,22 +104,22 @@ class Clips(Dataset):
         self.home = self.files.home
         self.passed_over = self.files.passed_over
 
-    def _find_runs(self) -> None:
-        def find(video: int) -> None:
+    def _find_runs(self) -> list[tuple[int, int]]:
+        """For each video, the first frame that is read and the one after the last."""
+
+        def find(video: int) -> tuple[int, int]:
             try:
                 run = self._run_of(video, self._indexes.of(self._source(video)))
             except Exception as error:
                 if not is_bad_data(error):
                     raise
-            else:
-                self._runs[video] = run.start, run.stop
+                return _UNREADABLE, _UNREADABLE
+            return run.start, run.stop
 
-        if not self.files.is_remote:
-            for video in range(len(self.files)):
-                find(video)
-            return
-        with ThreadPoolExecutor(_REMOTE_LISTED_AT_ONCE, "dalilite-list") as threads:
-            list(threads.map(find, range(len(self.files))))
+        videos = range(len(self.files))
+        if self.files.is_remote:
+            return list(map_in_threads(find, videos, _REMOTE_LISTED_AT_ONCE))
+        return list(map(find, videos))
 
     def _source(self, video: int) -> Source:
         path, storage = self.files.path(video), self.files.storage
@@ -136,7 +137,7 @@ class Clips(Dataset):
         return video, int(index - self._ends[video])
 
     def expect_threads(self, count: int) -> None:
-        """Let so many decoders wait for the next clip of their video, if clips come in order."""
+        """Let `count` decoders wait for the next clip of their video, if clips come in order."""
         if self._is_in_order and self._idle is None:
             self._idle = IdleCursors(count)
 

@@ -82,15 +82,18 @@ class _Classic(NamedTuple):
         if self.channels != 3 or (self.normalized and self.dtype is UINT8):
             raise ValueError("expected channels=3, and normalized only with dtype=types.FLOAT")
         is_inward = self.file_list_frame_num or not self.file_list_include_preceding_frame
-        length, stride, step = clipping[:3]
         cutting = Cutting(
-            *(length, stride, step),
-            reach=(length - 1) * stride + 1,
+            clipping.sequence_length,
+            clipping.stride,
+            clipping.step,
+            reach=(clipping.sequence_length - 1) * clipping.stride + 1,
             padding=Padding("constant" if self.pad_sequences else "none"),
             most_padded=None,
             remedy="pad_sequences=True",
         )
-        bounds = Bounds(self.file_list_frame_num, is_inward, not is_inward)
+        bounds = Bounds(
+            self.file_list_frame_num, start_goes_up=is_inward, end_goes_up=not is_inward
+        )
         return _read(files, bounds, cutting, clipping, sampling)
 
     def finished(self, clips: DataNode, others: list[DataNode]) -> DataNode | list[DataNode]:
@@ -168,10 +171,11 @@ def _experimental(
         file_list_rounding: Which frame a bound between two frames means.
         file_list_include_end: Whether the frame at a list's end is read too.
     """
-    length, stride, step = clipping[:3]
     cutting = Cutting(
-        *(length, stride, step),
-        reach=length * stride,
+        clipping.sequence_length,
+        clipping.stride,
+        clipping.step,
+        reach=clipping.sequence_length * clipping.stride,
         padding=Padding(pad_mode, fill_value),
         most_padded=1,
         remedy="pad_mode",
