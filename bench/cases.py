@@ -19,7 +19,7 @@ import dalilite
 from bench import networks, other_loaders, pipelines, speech, tables, torch_loaders, torch_speech
 from bench.pipelines import build
 from bench.timing import Step
-from dalilite._engine.pool import work
+from dalilite._engine.rows import execution
 from dalilite._jit.target import IS_WIDE
 from tests.helpers import formats
 from tests.helpers.archives import write_tar
@@ -221,7 +221,7 @@ def _priority(data: Data) -> Race:
         return dalilite.fn.resize(images, size=[224, 224])
 
     def in_order() -> object:
-        with mock.patch.object(work, "by_priority", lambda cost: np.arange(len(cost))):
+        with mock.patch.object(execution, "by_priority", lambda cost: np.arange(len(cost))):
             return by_size()
 
     return Race(32, None, {"largest first": by_size, "first in, first out": in_order})

@@ -49,6 +49,7 @@ from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.sample_cache import SampleCache, byte_count
 from dalilite._engine.stages.skipping import Skipped
 from dalilite._jit import align_up, ceil_div
+from dalilite._jit.cache import writing
 
 if TYPE_CHECKING:
     from dalilite._stubs.pipeline_options import PipelineFactory, PipelineOptions
@@ -347,9 +348,8 @@ class Pipeline(ExecutorControls):
         content = json.dumps(self.state_dict()).encode()
         if filename is not None:
             # A crash while writing must not destroy the previous checkpoint.
-            partial = Path(f"{os.fspath(filename)}.{os.getpid()}.partial")
-            partial.write_bytes(content)
-            partial.replace(filename)
+            with writing(Path(filename)) as file:
+                file.write(content)
         return content
 
     def __getstate__(self) -> bytes:

@@ -39,17 +39,19 @@ class Expected:
         """Return `batch`, or raise if it is not as expected."""
         if not len(batch):
             raise ValueError("expected at least one sample, got an empty batch")
+        kind = batch.dtype, batch.ndim, batch.layout
+        if kind == self._first:
+            return batch
         if self.dtype not in (None, NO_TYPE, to_dali_type(batch.dtype)):
             raise TypeError(f"expected data of dtype={self.dtype!r}, got {batch.dtype}")
         if self.ndim not in (None, batch.ndim):
             raise ValueError(f"expected samples with ndim={self.ndim}, got {batch.ndim} axes")
-        kind = batch.dtype, batch.ndim, batch.layout
-        self._first = self._first or kind
-        if kind != self._first:
+        if self._first:
             first, now = (
                 "{} with {} axes and layout {!r}".format(*one) for one in (self._first, kind)
             )
             raise TypeError(f"expected every batch to be like the first, {first}, got {now}")
+        self._first = kind
         return batch
 
 
@@ -80,7 +82,7 @@ class Intake(NamedTuple):
             named = layout or expected.layout
             batch = as_batch(data, named) if self.no_copy else _copied(data, named, memory)
             fed.append(expected.check(batch))
-        if len({len(batch) for batch in fed}) > 1:
+        if self.is_tuple and len({len(batch) for batch in fed}) > 1:
             raise ValueError(f"expected equally long batches, got {[len(one) for one in fed]}")
         return tuple(fed)
 
@@ -94,7 +96,7 @@ def _copied(data: Any, layout: str | None, memory: Recycler) -> Batch:
     view = as_batch(data, layout)
     if view.is_text and view.packed:  # It was just encoded.
         return view
-    batch = Batch.allocate(memory, view.shapes, view.dtype, view.layout)
+    batch = Batch.allocate_like(memory, view)
     batch.flat()[:] = view.flat()
     batch.is_text = view.is_text
     return batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +11,14 @@ from numpy.typing import DTypeLike
 
 from dalilite._engine.batches.arrays import Array, Sample, array_at, plain
 from dalilite._engine.batches.enums import to_dali_type
-from dalilite._engine.batches.memory import Recycler, address_of, row_addresses
+from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._jit import Address
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 from dalilite._jit.machine import copy, pointer
 
 MAX_AXES = 8
 MAX_BATCH_BYTES = 1 << 40
+_MOST_CACHED_ROWS = 4096
 _NOWHERE = np.empty(0, np.int64)
 _KEEPS_SURROGATES = "surrogatepass"
 """A user's `str` may hold half of a surrogate pair, as scraped captions do."""
@@ -61,6 +63,8 @@ def _require_fitting(layout: str, ndim: int) -> None:
 class BatchSpec:
     """The shapes, one row for each sample, and the common dtype and layout of a batch.
 
+    Batches of equal shapes may share its arrays, so nothing may write to those.
+
     Attributes:
         ndim: The number of axes of each sample.
         sizes: The number of elements of each sample.
@@ -104,12 +108,44 @@ class BatchSpec:
                 f"{tuple(other.tolist())}; use pad or resize, or take the samples one by one"
             )
 
+    def common_extents(self) -> tuple[int | None, ...]:
+        """The `extent` of each axis."""
+        if not len(self.shapes):
+            return (None,) * self.ndim
+        first = self.shapes[0]
+        if self.uniform:
+            return tuple(first.tolist())
+        pairs = zip(first.tolist(), (self.shapes == first).all(axis=0).tolist(), strict=True)
+        return tuple([extent if is_common else None for extent, is_common in pairs])
+
     def extent(self, axis: int) -> int | None:
         """The extent that all samples have on `axis`, or None if they differ or there are none."""
         extents = self.shapes[:, axis]
         if len(self) and (self.uniform or (extents == extents[0]).all()):
             return int(extents[0])
         return None
+
+
+def _new_uniform_spec(shape: tuple[Any, ...], dtype: np.dtype[Any], layout: str) -> BatchSpec:
+    to_dali_type(dtype)  # It raises for a type that DALI lacks.
+    shapes = np.empty((shape[0], len(shape) - 1), np.int64)
+    shapes[:] = shape[1:]
+    return BatchSpec(shapes, dtype, layout)
+
+
+_cached_uniform_spec = functools.lru_cache(128)(_new_uniform_spec)
+
+
+def uniform_spec(shape: tuple[Any, ...], dtype: np.dtype[Any], layout: str) -> BatchSpec:
+    """That of the samples along the first axis of an array of `shape`."""
+    make = _cached_uniform_spec if shape[0] <= _MOST_CACHED_ROWS else _new_uniform_spec
+    return make(shape, dtype, layout)
+
+
+@functools.lru_cache(32)
+def row_numbers(count: int) -> Array:
+    """The numbers from 0 to below `count`. All callers share the array, so none may write to it."""
+    return np.arange(count)
 
 
 class Batch(BatchSpec):
@@ -125,6 +161,8 @@ class Batch(BatchSpec):
 
     read_only = False
     is_text = False
+    _elements: Array | None = None  # All samples as one array, if they lie end to end.
+    _shape_if_empty: tuple[int, ...] | None = None
 
     def __init__(
         self,
@@ -140,26 +178,47 @@ class Batch(BatchSpec):
         self.addresses = addresses
         self.owner = owner
         self.packed = packed
-        self._elements: Array | None = None  # All samples as one array, if they lie end to end.
-        self._shape_if_empty = (0,) * self.ndim
+
+    @classmethod
+    def like(
+        cls, spec: BatchSpec, addresses: Array, owner: object, *, packed: bool = False
+    ) -> Batch:
+        """As the constructor, with the shapes, the dtype and the layout of `spec`."""
+        batch = object.__new__(cls)
+        batch.ndim = spec.ndim
+        batch.shapes = spec.shapes
+        batch.layout = spec.layout
+        batch.dtype = spec.dtype
+        batch.sizes = spec.sizes
+        batch.offsets = spec.offsets
+        batch.total = spec.total
+        batch.largest = spec.largest
+        batch.uniform = spec.uniform
+        batch.addresses = addresses
+        batch.owner = owner
+        batch.packed = packed
+        return batch
 
     @classmethod
     def allocate(cls, memory: Recycler, shapes: Array, dtype: DTypeLike, layout: str = "") -> Batch:
         """Uninitialized samples, end to end."""
-        batch = cls(shapes, dtype, layout, _NOWHERE, None, packed=True)
-        batch._elements = batch.owner = memory.take(batch.total * batch.dtype.itemsize).view(dtype)
-        batch.addresses = batch.offsets + address_of(batch._elements)
+        return cls.allocate_like(memory, BatchSpec(shapes, dtype, layout))
+
+    @classmethod
+    def allocate_like(cls, memory: Recycler, spec: BatchSpec) -> Batch:
+        """As `allocate`, with the shapes, the dtype and the layout of `spec`."""
+        elements = memory.take(spec.total * spec.dtype.itemsize).view(spec.dtype)
+        batch = cls.like(spec, spec.offsets + address_of(elements), elements, packed=True)
+        batch._elements = elements
         return batch
 
     @classmethod
     def of(cls, array: Array, layout: str = "", *, packed: bool = True) -> Batch:
         """The samples along an array's first axis, without a copy if it is contiguous."""
         array = plain(array)
-        to_dali_type(array.dtype)
-        shapes = np.empty((len(array), array.ndim - 1), np.int64)
-        shapes[:] = array.shape[1:]
-        batch = cls(shapes, array.dtype, layout, row_addresses(array), array, packed=packed)
-        batch._elements = array.reshape(-1)
+        spec = uniform_spec(array.shape, array.dtype, layout)
+        batch = cls.like(spec, spec.offsets + address_of(array), array, packed=packed)
+        batch._elements = array.ravel()
         batch._shape_if_empty = array.shape[1:]
         batch.read_only = not array.flags.writeable
         return batch
@@ -208,7 +267,18 @@ class Batch(BatchSpec):
 
     def reshaped(self, shapes: Array, layout: str = "") -> Batch:
         """The same elements in other shapes of the same sizes, without a copy."""
-        batch = Batch(shapes, self.dtype, layout, self.addresses, self.owner, packed=self.packed)
+        return self.reshaped_like(BatchSpec(shapes, self.dtype, layout))
+
+    def with_layout(self, layout: str) -> Batch:
+        """The same elements with other letters for their axes, without a copy."""
+        _require_fitting(layout, self.ndim)
+        batch = self.reshaped_like(self)
+        batch.layout = layout
+        return batch
+
+    def reshaped_like(self, spec: BatchSpec) -> Batch:
+        """As `reshaped`, to the shapes and the layout of `spec`, which has the same dtype."""
+        batch = Batch.like(spec, self.addresses, self.owner, packed=self.packed)
         batch._elements = self._elements
         batch.read_only = self.read_only
         return batch
@@ -250,7 +320,7 @@ class Batch(BatchSpec):
     def array(self) -> Array:
         """A uniform batch's samples along a new first axis; a view if they were allocated so."""
         self.require_uniform()
-        shape = self.shapes[0].tolist() if len(self) else self._shape_if_empty
+        shape = self.shapes[0].tolist() if len(self) else self._shape_if_empty or [0] * self.ndim
         return self.flat().reshape(len(self), *shape)
 
     def flat(self) -> Array:
@@ -258,8 +328,12 @@ class Batch(BatchSpec):
         if self._elements is not None:
             return self._elements.view()
         elements = np.empty(self.total, self.dtype)
-        _gather(self.addresses, self.sizes, self.dtype.itemsize, address_of(elements))
+        self.gather_to(address_of(elements))
         return elements
+
+    def gather_to(self, address: int) -> None:
+        """Copy the samples end to end, holding the GIL."""
+        _gather(self.addresses, self.sizes, self.dtype.itemsize, address)
 
 
 def describe(samples: Sequence[Array]) -> tuple[Array, np.dtype[Any]]:

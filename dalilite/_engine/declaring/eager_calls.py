@@ -31,6 +31,8 @@ class _Recorded(NamedTuple):
 _DATA = object()
 """Stands for an input or an option that is the user's data, and so a parameter of the graph."""
 
+_SCALARS = str, int, float, np.generic, type(None)
+
 _GRAPHS: dict[Hashable, _Recorded] = {}
 """The graphs of recent calls, by their operator, their line and their constants."""
 _MOST_GRAPHS = 256
@@ -107,8 +109,8 @@ def _graph_of(
     declaration: Declaration, operands: list[Any], site: CallSite, options: dict[str, Any]
 ) -> _Recorded:
     try:
-        present = ["" if one is None else one for one in operands]
-        key = declaration, site.line, site.device, _as_key([present, list(options.items())])
+        constants = _as_key([*operands, *options.values()])
+        key = declaration, site.line, site.device, tuple(options), constants
     except TypeError:  # An option such as an array or a function may change between calls.
         key = None
     if (recorded := _GRAPHS.get(key)) is None:
@@ -122,10 +124,11 @@ def _graph_of(
 
 def _as_key(value: Any) -> Hashable:
     """A constant with its type, since 1, 1.0 and True are equal. Raises TypeError for others."""
-    if value is _DATA or isinstance(value, str | int | float | np.generic):
-        return type(value), value
-    if type(value) in (tuple, list):
-        return tuple(map(_as_key, value))
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return tuple([_as_key(item) for item in value])
+    if value is _DATA or isinstance(value, _SCALARS):
+        return kind, value
     raise TypeError
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution.subgraph import Names, Subgraph, fresh_position
 from dalilite._engine.outputs.steps import for_user
 from dalilite._engine.outputs.tensors import TensorCPU, TensorListCPU, as_batch
-from dalilite._engine.pool.cores import thread_count
+from dalilite._engine.pool.cores import thread_count, usable_cores
 from dalilite._engine.pool.relay import Relay
 from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.thread_pool import ThreadPool
@@ -29,6 +30,12 @@ def _pool(process: int, threads: int) -> tuple[ThreadPool, Relay]:
     return pool, Relay(pool.queue)
 
 
+@functools.lru_cache(1)
+def _usable_cores(process: int, second: int) -> int:
+    """Asking the system takes as long as a small operator, so an answer serves for one second."""
+    return usable_cores()
+
+
 @functools.cache
 def _memory(process: int) -> Recycler:
     return Recycler()
@@ -36,16 +43,15 @@ def _memory(process: int) -> Recycler:
 
 def execute(set_up: Callable[[Resources], SetUp[T]], num_threads: int | None = None) -> T:
     """Run a set-up function to its end. Inside a pool's job, all of it runs on that thread."""
-    threads, process = thread_count(num_threads), os.getpid()
+    process = os.getpid()
+    if num_threads is None:
+        threads = _usable_cores(process, int(time.monotonic()))
+    else:
+        threads = thread_count(num_threads)
     if ThreadState.current().index is not None:
         return execute_here(set_up)
     pool, relay = _pool(process, threads)
-    task = Task(set_up(Resources(_memory(process), threads)), pool.queue, relay=relay)
-    try:
-        task.advance()
-        return task.result()
-    finally:
-        task.cancel()
+    return Task(set_up(Resources(_memory(process), threads)), pool.queue, relay=relay).run()
 
 
 def execute_here(set_up: Callable[[Resources], SetUp[T]]) -> T:

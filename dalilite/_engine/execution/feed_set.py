@@ -21,9 +21,6 @@ class FeedSet:
         numbered = [(number, node, feed) for number, (node, feed) in enumerate(plan.feeds.items())]
         self._pulling_order = sorted(numbered, key=lambda item: item[2].per_sample)
 
-    def __bool__(self) -> bool:
-        return bool(self._feeds)
-
     @property
     def are_ready(self) -> bool:
         """Whether all of them can be pulled ahead of need."""
@@ -31,7 +28,7 @@ class FeedSet:
 
     def taken(self, epoch: int, looping: bool) -> tuple[int, ...]:
         """As `Feed.taken`, for each feed."""
-        return tuple(feed.taken(epoch, looping) for feed in self._feeds.values())
+        return tuple([feed.taken(epoch, looping) for feed in self._feeds.values()])
 
     def pull(
         self,

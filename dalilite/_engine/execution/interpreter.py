@@ -1,5 +1,6 @@
 """Computing one batch of a plan, stage after stage."""
 
+import functools
 from collections import defaultdict
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.batch import Batch, row_numbers
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.profiling import BatchTimings, Chain
 from dalilite._engine.execution.segments import Edge, Segment
@@ -63,7 +64,7 @@ class _Values(dict[Edge, Any]):
     def rows(self, branch: Branch | None) -> Array:
         """The indices of the rows that take `branch`."""
         if branch is None:
-            return np.arange(self._size)
+            return row_numbers(self._size)
         if branch not in self._rows:
             rows = self.rows(branch.parent)
             choice = self[branch.choice.node, 0]
@@ -113,7 +114,7 @@ class Interpreter:
 
         With `Resources.replaces`, it starts again with other samples in their places.
         """
-        members = np.arange(request.size) if request.only is None else request.only
+        members = row_numbers(request.size) if request.only is None else request.only
         skipped: dict[int, Failure] = {}
         misfits: list[Exception] = []
         memos: dict[Node, dict[Any, Any]] = defaultdict(dict)
@@ -133,7 +134,7 @@ class Interpreter:
                 if not len(members) and len(misfits) > 1:
                     raise misfits[0] from None  # No sample fits, so the options are wrong.
                 continue
-            return Result(outputs, dict(sorted(skipped.items())))
+            return Result(outputs, skipped and dict(sorted(skipped.items())))
 
 
 def _replace(
@@ -149,6 +150,12 @@ def _replace(
             )
         for memo in memos.values():
             memo.pop(member, None)
+
+
+@functools.lru_cache(8)
+def _epochs(epoch: int, count: int) -> Array:
+    """One epoch for each of `count` rows. Batches share the array, so none may write to it."""
+    return np.full(count, epoch)
 
 
 class _Attempt:
@@ -186,7 +193,7 @@ class _Attempt:
         if request.provenance is not None:
             self.provenances[None] = request.provenance
         elif plan.epoch_reader is None:
-            self.provenances[None] = Provenance(members * 0 + epoch, place + members)
+            self.provenances[None] = Provenance(_epochs(epoch, len(members)), members + place)
         else:
             self.provenances[None] = Provenance(*self.provenances[plan.epoch_reader][:2])
 
@@ -198,12 +205,12 @@ class _Attempt:
         return self.provenances.get(node) or self.provenances[self.plan.source_of[node]]
 
     def run(self) -> SetUp[Outputs]:
-        values = self.values
+        values, fed = self.values, self.request.fed
         for stages, varying, spent in self.plan.turns:
             if isinstance(stages, Segment):
                 yield from self._run_segment(stages)
-            elif stages in self.request.fed:
-                for index, batch in enumerate(self.request.fed[stages]):
+            elif stages in fed:
+                for index, batch in enumerate(fed[stages]):
                     values[stages, index] = self._kept(batch)
             else:
                 yield from self._run_stage(stages, varying)
@@ -244,15 +251,13 @@ class _Attempt:
         inputs: list[Input | None] = []
         for number in taken:
             batch, branch = batches[number], segment.inputs[number][0].branch
-            is_given = batch is not None and len(batch)
-            inputs.append(
-                Input(batch, values.rows(branch) if branch else None) if is_given else None
-            )
+            inputs.append(Input(batch, values.rows(branch) if branch else None) if batch else None)
         if self.request.timings:
             self.request.timings.part = program
         provenances = [self.provenances[source] for source in segment.sources]
         results = yield from program.run(inputs, provenances, members, self.resources)
-        values.update(dict.fromkeys(segment.outputs))
+        if len(given) < len(segment.outputs):
+            values.update(dict.fromkeys(segment.outputs))
         values.update(zip(given, results, strict=True))
         for edge, alternatives in segment.merged.items():
             if values[edge] is not None:

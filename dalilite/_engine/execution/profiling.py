@@ -72,9 +72,8 @@ class Profile:
     def __exit__(self, *exception: object) -> None:
         self.is_tracing = False
 
-    def count(self, timings: "BatchTimings", samples: int, asked: float) -> None:
-        """Add a batch that was asked for at the time `asked`."""
-        now = time.perf_counter()
+    def count(self, timings: "BatchTimings", samples: int, asked: float, now: float) -> None:
+        """Add a batch that was asked for at the time `asked`, and is handed out `now`."""
         self._start = self._start or asked
         self.batches += 1
         self.samples += samples
@@ -195,6 +194,10 @@ class BatchTimings:
         """Note the time since `start` as spent outside this process, on none of our threads."""
         self.times.append((_ELSEWHERE, time.perf_counter() - start))
 
+    def worked(self, start: float) -> None:
+        """Note the time since `start` as spent on the current `part`."""
+        self.times.append((self.part, time.perf_counter() - start))
+
     def drain(self, work: Work, thread: ThreadState, *, interruptible: bool) -> bool:
         """As `Work.drain`, noting the time. While a trace is taken, it notes each job apart."""
         while self._profile.is_tracing:
@@ -207,5 +210,5 @@ class BatchTimings:
             self._add(self.part, start, job=thread.row, priority=work.cost[thread.row].item())
         start = time.perf_counter()
         is_done = work.drain(thread, interruptible=interruptible)
-        self.times.append((self.part, time.perf_counter() - start))
+        self.worked(start)
         return is_done

@@ -11,6 +11,7 @@
 """
 
 import itertools
+import math
 import sys
 import time
 import weakref
@@ -31,6 +32,7 @@ from dalilite._engine.execution.plan import Plan
 from dalilite._engine.execution.profiling import BatchTimings, Profile
 from dalilite._engine.graph.nodes import Node
 from dalilite._engine.pool.processes import ProcessOptions
+from dalilite._engine.pool.relay import Relay
 from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.work import SetUp
@@ -47,6 +49,9 @@ LastStep = Callable[[Outputs], SetUp[None]]
 _LIGHT_SECONDS = 500e-6
 """A batch that takes less is mostly Python, which holds the GIL on any thread. Handing it to
 another, and back, would add half as much again."""
+_TIGHT_LOOP_SECONDS = 100e-6
+"""A caller who is back sooner has nothing that the pool could work beside. It then shares a light
+batch's kernels with a `Relay`'s helpers, who are still spinning, and may have twice the work."""
 
 
 class Position(NamedTuple):
@@ -64,7 +69,7 @@ class Position(NamedTuple):
     taken: tuple[int, ...]
 
 
-@dataclass
+@dataclass(slots=True)
 class _InFlight:
     """A batch that was started. Without a task, it stands for a feed's error or the feeds' end.
 
@@ -84,13 +89,18 @@ class _InFlight:
     fed: dict[Node, Fed] = field(default_factory=dict)
 
 
-class _Form(NamedTuple):
+@dataclass(slots=True)
+class _Form:
     """What an output was like in the latest batch that had samples."""
 
     shapes: Array
     dtype: np.dtype[np.generic]
     layout: str
     is_text: bool
+
+    @staticmethod
+    def of(batch: Batch) -> "_Form":
+        return _Form(batch.shapes, batch.dtype, batch.layout, batch.is_text)
 
 
 def _followed_by(set_up: SetUp[Result], last_step: LastStep) -> SetUp[Result]:
@@ -128,6 +138,7 @@ class Schedule:
         cleanup = ExitStack()
         weakref.finalize(self, cleanup.close)
         self._process_options = process_options._replace(cleanup=cleanup)
+        self._interpreter = Interpreter(plan)
         self._feeds = FeedSet(plan)
         datasets = plan.readers.datasets
         for node, dataset in datasets.items() if not resources.skips else ():
@@ -143,7 +154,9 @@ class Schedule:
         self._in_flight: deque[_InFlight] = deque()
         self._ages = itertools.count()
         self._chosen_epoch: int | None = None  # By `set_epoch`, since the latest batch.
-        self._are_batches_light = False
+        self._batch_seconds = math.inf  # What the latest batch took, on all threads.
+        self._handed_out_at = -math.inf
+        self._is_loop_tight = False
         self._has_dropped_work = False
         self._latest_forms: list[_Form] = []
         self._start_workers()
@@ -155,6 +168,7 @@ class Schedule:
             with blaming(node.site):
                 source.start(self._process_options)
         self._pool = ThreadPool(self.resources.threads)
+        self._relay = Relay(self._pool.queue)
 
     def prepare(self, last_batch: LastBatch) -> None:
         """Start on the next batches."""
@@ -169,11 +183,12 @@ class Schedule:
             # A stage that must see one batch at a time may still be busy with a dropped one.
             self._pool.queue.wait_until_idle()
         self._has_dropped_work = False
-        self._prefetch(max(self._depth, 1))
+        self._prefetch(self._depth or 1)
 
     def take(self, last_batch: LastBatch) -> Outputs | Exception | None:
         """The next batch, or its error. None once, when a loop's epoch or the feeds have ended."""
         asked_at = time.perf_counter()
+        self._is_loop_tight = asked_at - self._handed_out_at < _TIGHT_LOOP_SECONDS
         self._chosen_epoch = None
         if self.position.is_at_epoch_end:
             self.position = self.position._replace(is_at_epoch_end=False)
@@ -206,9 +221,10 @@ class Schedule:
         except Exception as error:
             return error
         if batch.timings:
-            self._are_batches_light = batch.timings.seconds < _LIGHT_SECONDS
+            self._batch_seconds = batch.timings.seconds
             left_out = 0 if self.resources.replaces else len(skipped)
-            self.profile.count(batch.timings, batch.size - left_out, asked_at)
+            self._handed_out_at = time.perf_counter()
+            self.profile.count(batch.timings, batch.size - left_out, asked_at, self._handed_out_at)
         if self.resources.skips:
             sampler = self.plan.epoch_sampler
             epoch_size = sampler.steps * self.plan.batch_size if sampler else sys.maxsize
@@ -232,11 +248,8 @@ class Schedule:
 
     def _shaped(self, outputs: Outputs) -> Outputs:
         """Give empty batches the type and the sample shape of the latest that had samples."""
-        if len(outputs[0]):
-            batches = (output.batch for output in outputs)
-            self._latest_forms = [
-                _Form(batch.shapes, batch.dtype, batch.layout, batch.is_text) for batch in batches
-            ]
+        if len(outputs[0].batch):
+            self._latest_forms = [_Form.of(output.batch) for output in outputs]
         elif self._latest_forms:
             for output, form in zip(outputs, self._latest_forms, strict=True):
                 output.batch = Batch.of(np.empty((0, *form.shapes[0]), form.dtype), form.layout)
@@ -352,7 +365,7 @@ class Schedule:
         """Start batches until `count` are in flight, or the feeds cannot be pulled further."""
         while len(self._in_flight) < count:
             previous = self._in_flight[-1] if self._in_flight else None
-            if previous and self._feeds:
+            if previous and self.plan.feeds:
                 # Users change their sources between epochs, so feeds are not pulled across an end.
                 is_blocked = previous.ends_epoch or previous.error
                 if is_blocked or not (self.refill or self._feeds.are_ready):
@@ -369,13 +382,14 @@ class Schedule:
                 self.drop_prefetched()
                 self._feeds.recover(self.position.cursor.epoch, self.position.taken)
                 raise
-            batch.taken = self._taken_at(batch.cursor)
+            if self.plan.feeds:
+                batch.taken = self._taken_at(batch.cursor)
 
     def _start_batch(self, batch: _InFlight, previous: Task[Result] | None) -> None:
         """Fix a batch's members, and launch its task."""
         if (request := self._fix_members(batch)) is None:
             return
-        set_up = Interpreter(self.plan).run(request, self.resources)
+        set_up = self._interpreter.run(request, self.resources)
         if self.last_step:
             set_up = _followed_by(set_up, self.last_step)
         batch.task = self.launch(set_up, previous, batch.timings)
@@ -391,7 +405,7 @@ class Schedule:
             ends_epoch = ends_loop and self._is_looping
 
         timings = BatchTimings(self.profile, cursor.iteration)
-        size = self._pull(batch, wanted, timings)
+        size = self._pull(batch, wanted, timings) if self.plan.feeds or self.refill else wanted
         if size is None:
             if sampler and self._is_looping:
                 raise ValueError("an external_source ended before the reader's epoch did")
@@ -424,13 +438,13 @@ class Schedule:
                 self.resources.memory,
                 is_size_fixed=self.plan.epoch_sampler is not None,
             )
-        if self._feeds:
+        if self.plan.feeds:
             timings.pulled(start)
         return size
 
     def _refill(self) -> bool:
         """Let `refill` feed a batch, unless one is queued. Returns False at the epoch's end."""
-        if self.refill is None or (self._feeds and self._feeds.are_ready):
+        if self.refill is None or (self.plan.feeds and self._feeds.are_ready):
             return True
         if feed_one_batch := self.refill():
             try:
@@ -443,8 +457,13 @@ class Schedule:
         self, set_up: SetUp[T], previous: Task[T] | None, timings: BatchTimings | None = None
     ) -> Task[T]:
         """Start a set-up on the pool; if the plan has state, only once `previous` has ended."""
-        task = Task(set_up, self._pool.queue, next(self._ages), timer=timings)
-        if self._are_batches_light and not self.plan.ordered:
+        # A trace has a span for each job, which a relay's helpers do not note.
+        has_helpers = self._is_loop_tight and not self.profile.is_tracing
+        is_light = self._batch_seconds < _LIGHT_SECONDS * (2 if has_helpers else 1)
+        starts_here = is_light and not self.plan.ordered
+        relay = self._relay if starts_here and has_helpers else None
+        task = Task(set_up, self._pool.queue, next(self._ages), relay, timings)
+        if starts_here:
             task.start_here()
         else:
             task.start(previous if self.plan.ordered else None)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.batch import Batch, row_numbers
 from dalilite._engine.execution.interpreter import BatchRequest, Interpreter, Result
 from dalilite._engine.execution.plan import Plan
 from dalilite._engine.graph.nodes import DataNode, Node
@@ -88,10 +88,10 @@ class Subgraph:
         self, arguments: Sequence[Batch], names: Names, position: int, resources: Resources
     ) -> SetUp[Result]:
         """Compute the outputs for a batch of each parameter, whose rows start at `position`."""
-        indices = np.arange(len(names))
-        provenance = Provenance(np.zeros(len(names), np.int64), indices + position, indices, names)
+        indices = row_numbers(count := len(names))
+        provenance = Provenance(np.zeros(count, np.int64), indices + position, indices, names)
         fed: dict[Node, Fed] = {
             node: (batch,) for node, batch in zip(self._parameters, arguments, strict=True)
         }
-        request = BatchRequest(_NO_CURSOR, len(names), fed, provenance=provenance)
+        request = BatchRequest(_NO_CURSOR, count, fed, provenance=provenance)
         return self._interpreter.run(request, resources)

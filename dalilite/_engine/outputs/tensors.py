@@ -209,7 +209,7 @@ class TensorListCPU(_ArrayLike):
 
     def set_layout(self, layout: str | None) -> None:
         """Give the axes of a sample other letters."""
-        self.batch = self.batch.reshaped(self.batch.shapes, layout or "")
+        self.batch = self.batch.with_layout(layout or "")
 
     def reinterpret(self, new_type: DALIDataType) -> None:
         """Take the same bytes as another type of the same size."""

@@ -40,6 +40,9 @@ class Timer(Protocol):
     def awaited(self, start: float) -> None:
         """Note the time since `start` as spent outside this process."""
 
+    def worked(self, start: float) -> None:
+        """Note the time since `start` as spent on work."""
+
     def drain(self, work: Work, thread: ThreadState, *, interruptible: bool) -> bool:
         """Call `Work.drain`, and note its time."""
 
@@ -69,6 +72,7 @@ class Task(Generic[T]):
         self._relay = relay
         self._timer = timer
         self._setting_up = queue.setting_up if queue else contextlib.nullcontext()
+        self._does_caller_wait = False
         self._work: Work | None = None
         self._drainers = 0
         self._lock = threading.Lock()
@@ -95,6 +99,15 @@ class Task(Generic[T]):
         if self._error is not None and not isinstance(self._error, Exception):
             raise self._error
 
+    def run(self) -> T:
+        """Begin on the calling thread, wait for the end, and return the `result`."""
+        self._does_caller_wait = True
+        try:
+            self.advance()
+            return self.result()
+        finally:
+            self.cancel()
+
     def _resume(self) -> None:
         assert self._queue is not None
         # Setting up goes before older batches' computation, so that the pool has compiled work
@@ -109,14 +122,14 @@ class Task(Generic[T]):
                 work = self._work = self._set_up()
                 if self._cancelled or not len(work.order):
                     continue
-                if self._relay and self._relay.run(work):
+                if self._relay and self._was_relayed(self._relay, work):
                     continue
                 if self._queue is not None and isinstance(work, FutureWork):
                     self._relay = None
                     work.then(functools.partial(self._arrived, time.perf_counter()))
                     return
-                # An eager caller, who waits anyway, is as good as one of the pool's threads.
-                threads_at_hand = 1 if self._relay else 0
+                # A caller who waits anyway is as good as one of the pool's threads.
+                threads_at_hand = 1 if self._relay and self._does_caller_wait else 0
                 if self._queue is not None and work.threads > threads_at_hand:
                     self._drainers = min(work.threads, self._queue.num_threads)
                     self._relay = None  # One of the pool's threads goes on from here.
@@ -137,6 +150,13 @@ class Task(Generic[T]):
             finally:
                 if self._timer:
                     self._timer.set_up(start)
+
+    def _was_relayed(self, relay: Relay, work: Work) -> bool:
+        start = time.perf_counter()
+        is_done = relay.run(work)
+        if is_done and self._timer:
+            self._timer.worked(start)
+        return is_done
 
     def _arrived(self, start: float) -> None:
         """Go on, on the pool, once the futures of a `FutureWork` are done."""

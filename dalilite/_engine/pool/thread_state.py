@@ -52,9 +52,11 @@ class ThreadState:
     @staticmethod
     def current() -> "ThreadState":
         """The calling thread's state."""
-        if not hasattr(_threads, "state"):
+        try:
+            return _threads.state
+        except AttributeError:
             _threads.state = ThreadState()
-        return _threads.state
+            return _threads.state
 
     @property
     def interrupted(self) -> bool:

@@ -7,8 +7,9 @@ waits for all of them before anything reads the results.
 """
 
 import array
+import functools
 import itertools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Generic, TypeVar
@@ -45,13 +46,14 @@ def is_worth_releasing_gil(nanoseconds: float) -> bool:
     return bool(nanoseconds > _WORTH_RELEASING_GIL_NANOSECONDS)
 
 
-def by_priority(cost: Array) -> Array:
-    """The rows in the order they start: the highest cost first, and ties as they stand."""
-    return (-cost).argsort(kind="stable")
+def by_priority(cost: Array, rows: Array | None = None) -> Array:
+    """Some rows, or all, in the order they start: the costliest first, and ties as they stand."""
+    return (-cost).argsort(kind="stable") if rows is None else rows[by_priority(cost[rows])]
 
 
+@functools.lru_cache(32)
 def in_sequence(count: int) -> Array:
-    """Descending sequence numbers: the priorities that give first in, first out."""
+    """The priorities that give first in, first out. Callers share them, so none may write there."""
     return np.arange(count, 0, -1)
 
 
@@ -79,14 +81,13 @@ def equal_chunks(sizes: Array, chunk: int = 1 << 16) -> tuple[Array, Array, Arra
     return chunks[0, :count], chunks[1, :count], chunks[2, :count]
 
 
-class Work(ABC):
+class Work:
     """Rows that any number of threads drain together.
 
-    Args:
-        cost: Each row's priority.
-        rows: Which rows to run, if not all.
+    It is abstract, but no `ABC`, whose `isinstance` checks would run Python code for each stage.
 
     Attributes:
+        cost: Each row's priority.
         order: The rows to run, in the order in which they start.
         ahead: Whether this goes before the computation of older batches, as reading does.
         threads: How many threads are worth waking for it; perhaps none.
@@ -95,9 +96,9 @@ class Work(ABC):
     ahead = False
     threads = 0
 
-    def __init__(self, cost: Array, rows: Array | None) -> None:
+    def __init__(self, cost: Array, order: Array) -> None:
         self.cost = cost
-        self.order = by_priority(cost) if rows is None else rows[by_priority(cost[rows])]
+        self.order = order
 
     @abstractmethod
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
@@ -119,6 +120,9 @@ SetUp = Generator[Work, None, T]
 class PythonWork(Work, Generic[T]):
     """A Python function, called with each row's number.
 
+    Args:
+        rows: Which rows to run, if not all.
+
     Attributes:
         results: What it returned, by row.
         errors: What it raised, by row.
@@ -132,7 +136,7 @@ class PythonWork(Work, Generic[T]):
         *,
         serial: bool = False,
     ) -> None:
-        super().__init__(cost, rows)
+        super().__init__(cost, by_priority(cost, rows))
         self.threads = 1 if serial else len(self.order)
         self.results: dict[int, T] = {}
         self.errors: dict[int, BaseException] = {}
@@ -160,7 +164,7 @@ class FutureWork(Work):
     """Futures that others complete, such as the network or another process. No thread waits."""
 
     def __init__(self, futures: Sequence[Future[Any]]) -> None:
-        super().__init__(in_sequence(len(futures)), None)
+        super().__init__(in_sequence(len(futures)), np.arange(len(futures)))
         self._futures = futures
 
     def then(self, callback: Callable[[], None]) -> None:
@@ -273,7 +277,7 @@ class KernelWork(CompiledWork):
         rows: Array | None = None,
         ahead: bool = False,
     ) -> None:
-        super().__init__(cost, rows)
+        super().__init__(cost, by_priority(cost, rows))
         self._call: KernelCall | None = call
         self.ahead = ahead
         self.nanoseconds = nanoseconds

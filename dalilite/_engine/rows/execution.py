@@ -18,6 +18,7 @@ import time
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import row_numbers
 from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
@@ -28,6 +29,7 @@ from dalilite._engine.pool.work import (
     CompiledWork,
     KernelWork,
     SetUp,
+    by_priority,
     equal_chunks,
     in_sequence,
     is_worth_releasing_gil,
@@ -46,6 +48,11 @@ _LEAST_SPLIT_PICOSECONDS = 200_000_000
 _PARTS_PER_THREAD = 8
 _LARGEST_KEPT_BYTES = 32 << 20
 _FUNCTION = machine.Instruction._fields.index("function")
+_PICOSECONDS_WORD = (HEADER.names or ()).index("picoseconds")
+_TICKETS, _HAS_FAILURES, _TOTAL_PICOSECONDS, _MOST_PICOSECONDS = range(4)
+"""The first words of the job of `run_rows`, which the machine writes."""
+_ZEROS_TO_START = 0, 0, 0, 0
+_NO_ARENA = np.zeros(1, ARENA)
 _threads = threading.local()
 
 
@@ -58,6 +65,7 @@ class Code:
         splittable: The number of the first instruction of each kernel or loop that can be split.
         split_costs: For each of `splittable`, the word of the frame that has its picoseconds.
         arena_bytes: A guess at what a row claims from the arena, from the latest batch.
+        job_words: The last fields of the job of `run_rows`, which are the same for every batch.
     """
 
     def __init__(
@@ -77,6 +85,13 @@ class Code:
         self.split_costs = [cost.offset // 8 for cost in costs.values()]
         self.claims = any(one.instruction.opcode == machine.CLAIM for one in emitted)
         self.arena_bytes = 0
+        self.job_words = (
+            buffer_count,
+            self.template.nbytes,
+            address_of(self.instructions),
+            address_of(self.arguments),
+            address_of(self.times),
+        )
         assert not emitted or self.instructions.strides[0] == INSTRUCTION.itemsize
 
 
@@ -124,7 +139,7 @@ class Run:
     """One batch's frames, on their way through a program.
 
     Attributes:
-        words: The frames as int64, a row each. `frames` and `headers` are views of them.
+        frames: Their bytes, a row each. `words` views them as int64, and `address` is their start.
         holds: All memory that the frames point into, but for the threads' buffers.
         errors: What a Python step raised, by row.
     """
@@ -132,41 +147,56 @@ class Run:
     def __init__(self, code: Code, count: int, resources: Resources) -> None:
         self.code = code
         self.resources = resources
-        frames = resources.memory.take(count * code.template.nbytes)
-        self._use_frames(frames.reshape(count, code.template.nbytes))
-        self.words[:] = code.template
+        frame_bytes = code.template.nbytes
+        self._use_frames(resources.memory.take(count * frame_bytes).reshape(count, frame_bytes))
+        self.words[...] = code.template
         self.holds: list[object] = [code.holds]
         self.errors: dict[int, Exception] = {}
         self.arena = _NO_ARENA
         self.row_buffers: _Buffers | None = None
+        self._picoseconds = 0, 0
 
     def _use_frames(self, frames: Array) -> None:
         self.frames = frames
         self.words = frames.view(np.int64)
-        self.headers = frames[:, : HEADER.itemsize].view(HEADER)[:, 0]
+        self.address = address_of(frames)
 
-    def early_pass(self) -> SetUp[None]:
-        """Run the early instructions, on one thread."""
+    @property
+    def headers(self) -> Array:
+        """The start of each frame, as `HEADER` records."""
+        return self.frames[:, : HEADER.itemsize].view(HEADER)[:, 0]
+
+    def early_pass(self) -> SetUp[bool]:
+        """Run the early instructions, on one thread. Returns whether any row has failed."""
         count, stop = len(self.words), self.code.early_count
-        if stop:
-            nanoseconds = _NANOSECONDS_PER_INSTRUCTION * stop * count
-            yield _Rows(self, stop, in_sequence(count), nanoseconds, is_shared=False)
+        if not stop:
+            return False
+        nanoseconds = _NANOSECONDS_PER_INSTRUCTION * stop * count
+        rows = _Rows(
+            self, stop, in_sequence(count), row_numbers(count), nanoseconds, is_shared=False
+        )
+        yield rows
+        self._picoseconds = rows.picoseconds
+        return rows.has_failures
 
-    def late_pass(self) -> SetUp[None]:
-        """Run the late instructions, the costliest row first.
+    def late_pass(self) -> SetUp[bool]:
+        """Run the late instructions, the costliest row first. Returns whether any row has failed.
 
         Usually one thread takes a row through all of them. In a lopsided batch, all rows stop
         before each costly kernel or loop that can be split, all threads share its parts, and the
         rows then go on after it.
         """
         code, count = self.code, len(self.words)
-        cost = self.headers["picoseconds"] // 1000
-        nanoseconds = int(np.add.reduce(cost))
+        total_picoseconds, most_picoseconds = self._picoseconds
+        nanoseconds = total_picoseconds // 1000
+        are_all_alike = total_picoseconds == count * most_picoseconds
+        cost = self.words[:, _PICOSECONDS_WORD]
+        order = row_numbers(count) if are_all_alike else by_priority(cost)
         if code.claims:
             # Twice what the latest batch claimed. A row that finds no room asks `serve` for some.
             self.holds.append(block := self.resources.memory.take(2 * code.arena_bytes * count))
             self.arena = np.array([(0, address_of(block), len(block))], ARENA)
-        if code.splittable and self._is_lopsided(cost, nanoseconds):
+        if code.splittable and self._is_lopsided(most_picoseconds // 1000, nanoseconds):
             split_picoseconds = self.words[:, code.split_costs]
             is_costly = split_picoseconds.max(axis=0) > _LEAST_SPLIT_PICOSECONDS
             worth_splitting = np.flatnonzero(is_costly).tolist()
@@ -176,20 +206,20 @@ class Run:
             self.row_buffers = _Buffers(count * code.buffer_count) if worth_splitting else None
             for column, own_nanoseconds in zip(worth_splitting, split_nanoseconds, strict=True):
                 number = code.splittable[column]
-                yield _Rows(self, number, cost, nanoseconds)
+                yield _Rows(self, number, cost, order, nanoseconds)
                 in_parts = self._in_parts if code.emitted[number].job else self._loop_in_parts
                 yield from in_parts(number, own_nanoseconds)
-        yield _Rows(self, len(code.emitted), cost, nanoseconds)
+        yield (last := _Rows(self, len(code.emitted), cost, order, nanoseconds))
         if code.claims and count:
             code.arena_bytes = int(self.arena["used"][0, 0]) // count
+        return last.has_failures
 
-    def _is_lopsided(self, cost: Array, total: int) -> bool:
+    def _is_lopsided(self, costliest: int, total: int) -> bool:
         """Whether the costliest row would keep one thread busy long after the others are done."""
         if total < _WORTH_SPLITTING_NANOSECONDS or self.resources.threads == 1:
             return False
-        return bool(
-            cost.max() > max(1.5 * total / self.resources.threads, _WORTH_SPLITTING_NANOSECONDS / 2)
-        )
+        fair_share = total / self.resources.threads
+        return costliest > max(1.5 * fair_share, _WORTH_SPLITTING_NANOSECONDS / 2)
 
     def _in_parts(self, number: int, nanoseconds: float) -> SetUp[None]:
         """Run the kernel of instruction `number` in parts, which any thread may take.
@@ -242,7 +272,8 @@ class Run:
         parts.words[:, stop_word] = starts + counts
         parts.errors = {}
         parts.row_buffers = None  # The loop's own samples last for one iteration, on one thread.
-        yield _Rows(parts, last + 1, in_sequence(len(row_of_part)), nanoseconds)
+        count = len(row_of_part)
+        yield _Rows(parts, last + 1, in_sequence(count), row_numbers(count), nanoseconds)
         self.headers["next"][waiting] = last + 1
         # Backwards, so that a row is left with its first failure.
         for part in np.flatnonzero(parts.headers["status"])[::-1].tolist():
@@ -291,41 +322,50 @@ class Run:
                 header["next"] += 1
 
 
-_NO_ARENA = np.zeros(1, ARENA)
-
-
 class _Rows(CompiledWork):
     """Work that runs each row of a `Run` up to, but not including, instruction number `stop`."""
 
     loop = run_rows
 
     def __init__(
-        self, run: Run, stop: int, cost: Array, nanoseconds: float, *, is_shared: bool = True
+        self,
+        run: Run,
+        stop: int,
+        cost: Array,
+        order: Array,
+        nanoseconds: float,
+        *,
+        is_shared: bool = True,
     ) -> None:
-        super().__init__(cost, None)
-        code = run.code
+        super().__init__(cost, order)
         self.nanoseconds = nanoseconds if is_shared else 0
-        self.threads = threads_worth_waking(self.nanoseconds, len(cost))
+        self.threads = threads_worth_waking(self.nanoseconds, len(order))
         self._run = run
         self._machine = native(run_rows, is_worth_releasing_gil(nanoseconds))
         self._words = array.array(  # The job of `run_rows`, field by field.
             "q",
             (
-                0,
-                code.buffer_count,
-                run.row_buffers.address if run.row_buffers else 0,
-                len(cost),
-                address_of(self.order),
-                address_of(run.words),
-                code.template.nbytes,
-                address_of(code.instructions),
-                address_of(code.arguments),
+                *_ZEROS_TO_START,
+                len(order),
+                address_of(order),
+                run.address,
                 stop,
+                run.row_buffers.address if run.row_buffers else 0,
                 address_of(run.arena),
-                address_of(code.times),
+                *run.code.job_words,
             ),
         )
         self.address = self._words.buffer_info()[0]
+
+    @property
+    def has_failures(self) -> bool:
+        """Once it has ended, whether any row has failed so far."""
+        return bool(self._words[_HAS_FAILURES])
+
+    @property
+    def picoseconds(self) -> tuple[int, int]:
+        """Once an early pass has ended, the cost of all rows' late pass, and the largest row's."""
+        return self._words[_TOTAL_PICOSECONDS], self._words[_MOST_PICOSECONDS]
 
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
         thread.is_suspended = False  # Ctrl-C may have struck an earlier program.
@@ -352,4 +392,4 @@ class _Rows(CompiledWork):
                 return outcome == DRAINED
 
     def cancel(self) -> None:
-        self._words[0] = len(self.order)  # All tickets are now taken.
+        self._words[_TICKETS] = len(self.order)  # All tickets are now taken.

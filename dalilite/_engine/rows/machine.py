@@ -175,7 +175,10 @@ def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thre
         target[0] = row_key(np.uint64(instruction.constant), source[0], source[1])
     elif opcode == COST:
         picoseconds = source[0] * target[0] * instruction.constant
-        _header_at(frame).picoseconds += picoseconds
+        header = _header_at(frame)
+        header.picoseconds += picoseconds
+        run.total_picoseconds += picoseconds
+        run.most_picoseconds = max(run.most_picoseconds, header.picoseconds)
         if instruction.status:
             pointer(frame + instruction.status, np.int64)[0] += picoseconds
     elif opcode == REPEAT:
@@ -187,16 +190,19 @@ def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thre
 
 @pool_kernel(
     tickets=("i8", 1),
-    buffer_count="i8",
-    row_buffers="i8",
+    has_failures="i8",
+    total_picoseconds="i8",
+    most_picoseconds="i8",
     count="i8",
     order="i8",
     frames="i8",
+    stop="i8",
+    row_buffers="i8",
+    arena="i8",
+    buffer_count="i8",
     frame_bytes="i8",
     instructions="i8",
     arguments="i8",
-    stop="i8",
-    arena="i8",
     times="i8",
 )
 def run_rows(run: JobRecord, thread: Thread, variant: None) -> int:
@@ -205,6 +211,9 @@ def run_rows(run: JobRecord, thread: Thread, variant: None) -> int:
     A thread that is suspended first goes on with its row. A row needs `buffer_count` records of
     `BUFFER`: the thread's, or else its own from the table `row_buffers`. `times` is the address of
     a sum of nanoseconds for each instruction.
+
+    Any thread that ends a failed row sets `has_failures`. The rows' total and largest costs need no
+    atomic step, since only the early pass has COST instructions, and one thread runs that.
     """
     if thread.buffer_count < run.buffer_count:
         return NEEDS_PYTHON
@@ -235,6 +244,8 @@ def run_rows(run: JobRecord, thread: Thread, variant: None) -> int:
                 header.status = status
             if not header.status:
                 header.next += 1
+        if header.status:
+            run.has_failures = 1
         if load_shared(pointer(thread.interrupted, np.int64)):
             return INTERRUPTED
 

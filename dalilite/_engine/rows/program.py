@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -11,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.batch import Batch, BatchSpec, uniform_spec
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows import machine
@@ -26,6 +28,7 @@ from dalilite._jit.row_steps import OUT_OF_BOUNDS
 
 _LARGEST_FIXED_SIZE = 64
 _MOST_FIXED_CHANNELS = 8
+_ALL_ROWS = slice(None)
 _FAULTS = {
     OUT_OF_BOUNDS: "a step indexed outside an array",
     machine.SCRATCH_OVERRUN: "a kernel used more scratch than was reserved for it",
@@ -45,22 +48,29 @@ def signature_of(batch: Batch, *, is_fixed: bool = False) -> Signature:
 
     With `is_fixed`, all extents are, however large, if the batch's samples have one shape.
     """
-    extents: list[int | None] = [None] * batch.ndim
-    if len(batch) and batch.uniform and (is_fixed or batch.largest <= _LARGEST_FIXED_SIZE):
-        extents = batch.shapes[0].tolist()
-    elif batch.ndim > 1:
-        # Without a letter for them, the channels or coordinates come last.
-        axis = batch.layout.find("C")
-        channels = batch.extent(axis)
-        extents[axis] = channels if (channels or 0) <= _MOST_FIXED_CHANNELS else None
-        # An option may have a small matrix for each frame.
-        has_matrices = batch.ndim == 3 and axis < 0 and extents[2]
-        if has_matrices and batch.shapes[0, 1] <= _MOST_FIXED_CHANNELS:
-            extents[1] = batch.extent(1)
-        for axis, extent in enumerate(batch.shapes[0].tolist() if len(batch) else ()):
-            if extent == 1 and batch.extent(axis) == 1:
-                extents[axis] = 1
-    return Signature(batch.dtype, tuple(extents), batch.layout)
+    return _signature(batch.dtype, batch.common_extents(), batch.layout, is_fixed)
+
+
+@functools.lru_cache(256)
+def _signature(dtype: np.dtype, common: Extents, layout: str, is_fixed: bool) -> Signature:
+    """`common` has the extents that all samples of the batch agree in."""
+    known = [extent for extent in common if extent is not None]
+    if len(known) == len(common) and (is_fixed or math.prod(known) <= _LARGEST_FIXED_SIZE):
+        return Signature(dtype, common, layout)
+    if len(common) == 1:
+        return Signature(dtype, (None,), layout)
+
+    def if_few(extent: int | None) -> int | None:
+        return extent if (extent or 0) <= _MOST_FIXED_CHANNELS else None
+
+    extents = [1 if extent == 1 else None for extent in common]
+    # Without a letter for them, the channels or coordinates come last.
+    channel_axis = layout.find("C")
+    extents[channel_axis] = if_few(common[channel_axis])
+    # An option may have a small matrix for each frame.
+    if len(common) == 3 and channel_axis < 0 and extents[2]:
+        extents[1] = if_few(common[1])
+    return Signature(dtype, tuple(extents), layout)
 
 
 class _Placement(Enum):
@@ -74,10 +84,35 @@ class _Placement(Enum):
     """In the arena, or wherever an input or an earlier output lies."""
 
 
-class _Output(NamedTuple):
-    slot: Slot
-    guard: Cells | None
-    placement: _Placement
+class _Output:
+    """A sample that a program hands out, for the rows of a `guard`, or with None for all rows.
+
+    Attributes:
+        address_word: The column of the frames that has its address.
+        shape_words: Likewise, the columns of its shape.
+    """
+
+    def __init__(self, slot: Slot, guard: Cells | None, placement: _Placement) -> None:
+        self.slot = slot
+        self.guard = guard
+        self.placement = placement
+        self.address_word = slot.storage.address.offset // 8
+        self.shape_words = _columns(slot.shape)
+
+    def rows(self, run: Run) -> Array | slice:
+        """The rows that have it."""
+        if self.guard is None:
+            return _ALL_ROWS
+        return np.flatnonzero(run.words[:, self.guard.offset // 8])
+
+    def spec(self, run: Run, rows: Array | slice) -> BatchSpec:
+        """Its shapes and type in some rows."""
+        slot = self.slot
+        if None in slot.extents:
+            return BatchSpec(run.words[rows, self.shape_words].copy(), slot.dtype, slot.layout)
+        # A late step may be the one to write the cells, although their values are known.
+        count = len(run.words if isinstance(rows, slice) else rows)
+        return uniform_spec((count, *slot.extents), slot.dtype, slot.layout)
 
 
 class Input(NamedTuple):
@@ -104,6 +139,9 @@ class Program:
         outputs: Sequence[tuple[Slot, Cells, Origin]],
     ) -> None:
         self._inputs = inputs
+        self._input_words = [
+            (slot.storage.address.offset // 8, _columns(slot.shape)) for slot in inputs
+        ]
         self._counters = builder.counters
         placements: dict[Storage, _Placement] = {}
         self._outputs = []
@@ -136,31 +174,28 @@ class Program:
             whole = [given.batch for given in inputs if given and given.rows is None]
             if len(whole) == len(inputs):
                 return [
-                    whole[place].reshaped(whole[place].shapes, output.slot.layout)
+                    whole[place].with_layout(output.slot.layout)
                     for place, output in zip(self._passed_on, self._outputs, strict=True)
                 ]
         run = Run(self._code, len(members), resources)
         frames = run.words
-        for slot, given in zip(self._inputs, inputs, strict=True):
+        for (address_word, shape_words), given in zip(self._input_words, inputs, strict=True):
             if given is not None:
-                rows = slice(None) if given.rows is None else given.rows
-                frames[rows, slot.storage.address.offset // 8] = given.batch.addresses
-                frames[rows, _columns(slot.shape)] = given.batch.shapes
+                rows = _ALL_ROWS if given.rows is None else given.rows
+                frames[rows, address_word] = given.batch.addresses
+                frames[rows, shape_words] = given.batch.shapes
                 run.holds.append(given.batch)
         for source, counters in self._counters.items():
             frames[:, counters.offset // 8] = provenances[source].epochs
             frames[:, counters.offset // 8 + 1] = provenances[source].positions
 
-        yield from run.early_pass()
-        self._report_failures(run, provenances, members, resources)
+        if (yield from run.early_pass()):
+            self._report_failures(run, provenances, members, resources)
         packed = [
-            self._allocated(output, run, resources)
-            if output.placement is _Placement.PACKED
-            else None
+            _allocated(output, run) if output.placement is _Placement.PACKED else None
             for output in self._outputs
         ]
-        if self._code.has_late_pass:
-            yield from run.late_pass()
+        if self._code.has_late_pass and (yield from run.late_pass()):
             self._report_failures(run, provenances, members, resources)
         if checks.enabled:
             self._check_extents(run)
@@ -169,41 +204,30 @@ class Program:
             for output, batch in zip(self._outputs, packed, strict=True)
         ]
 
-    def _allocated(self, output: _Output, run: Run, resources: Resources) -> Batch:
-        """The batch for a `PACKED` output. Each row's frame gets the address of its sample."""
-        slot, rows = output.slot, _rows_of(output, run)
-        batch = Batch.allocate(resources.memory, _shapes(slot, run, rows), slot.dtype, slot.layout)
-        run.words[rows, slot.storage.address.offset // 8] = batch.addresses
-        if slot.storage.batch_total is not None:
-            run.words[:, slot.storage.batch_total.offset // 8] = batch.total
-        run.holds.append(batch)
-        return batch
-
     def _gathered(self, output: _Output, run: Run, inputs: Sequence[Input | None]) -> Batch:
         """The batch of an output that is `INLINE` or `SCATTERED`, once all rows have run."""
-        slot, rows = output.slot, _rows_of(output, run)
+        slot, rows = output.slot, output.rows(run)
         if output.placement is _Placement.INLINE:
             assert slot.storage.inline is not None
-            values = slot.storage.inline.as_bytes().view(run.frames)[rows].copy().view(slot.dtype)
+            values = run.frames[rows, slot.storage.inline.span].copy().view(slot.dtype)
             return Batch.of(values.reshape(len(values), *slot.extents), slot.layout)
-        shapes = _shapes(slot, run, rows)
+        spec = output.spec(run, rows)
         read_only = False
         for source, given in zip(self._inputs, inputs, strict=True):
             if given is None or source.storage not in slot.storage.owners():
                 continue
-            is_whole = source.storage is slot.storage and len(given.batch) == len(shapes)
+            is_whole = source.storage is slot.storage and len(given.batch) == len(spec)
             if is_whole and source.dtype == slot.dtype:
-                return given.batch.reshaped(shapes, slot.layout)  # It stays packed, if it was.
+                return given.batch.reshaped_like(spec)  # It stays packed, if it was.
             read_only |= given.batch.read_only
-        addresses = run.words[rows, slot.storage.address.offset // 8].copy()
-        batch = Batch(shapes, slot.dtype, slot.layout, addresses, run.holds)
+        batch = Batch.like(spec, run.words[rows, output.address_word].copy(), run.holds)
         batch.read_only = read_only
         return batch
 
     def _check_extents(self, run: Run) -> None:
         for output in self._outputs:
             slot = output.slot
-            shapes = run.words[_rows_of(output, run), _columns(slot.shape)]
+            shapes = run.words[output.rows(run), output.shape_words]
             for extent, column in zip(slot.extents, shapes.T, strict=True):
                 if extent is not None and (column != extent).any():
                     raise AssertionError(f"a step gave {slot.extents} the shapes {shapes.tolist()}")
@@ -216,8 +240,6 @@ class Program:
         When skipping, rows that a later operator failed are reported by the batch's next attempt.
         """
         headers = run.headers
-        if not np.count_nonzero(headers["status"]):
-            return
         failed = np.flatnonzero(headers["status"])
         first = self._code.emitted[headers["next"][failed].min()]
         faults: dict[int, str | Exception] = {}
@@ -256,19 +278,15 @@ def _columns(cells: Cells) -> slice:
     return slice(cells.offset // 8, cells.offset // 8 + len(cells))
 
 
-def _rows_of(output: _Output, run: Run) -> Array | slice:
-    if output.guard is None:
-        return slice(None)
-    return np.flatnonzero(run.words[:, output.guard.offset // 8])
-
-
-def _shapes(slot: Slot, run: Run, rows: Array | slice) -> Array:
-    if None in slot.extents:
-        return run.words[rows, _columns(slot.shape)].copy()
-    # A late step may be the one to write the cells, although their values are known.
-    shapes = np.empty((len(run.words[rows, 0]), slot.ndim), np.int64)
-    shapes[:] = np.array(slot.extents, np.int64)
-    return shapes
+def _allocated(output: _Output, run: Run) -> Batch:
+    """The batch for a `PACKED` output. Each row's frame gets the address of its sample."""
+    rows = output.rows(run)
+    batch = Batch.allocate_like(run.resources.memory, output.spec(run, rows))
+    run.words[rows, output.address_word] = batch.addresses
+    if (batch_total := output.slot.storage.batch_total) is not None:
+        run.words[:, batch_total.offset // 8] = batch.total
+    run.holds.append(batch)
+    return batch
 
 
 def _inputs_passed_on(outputs: Sequence[_Output], inputs: Sequence[Slot]) -> list[int]:

@@ -73,10 +73,14 @@ class Cells:
         """The same memory, as an array of uint8."""
         return Cells(self.offset, np.dtype(np.uint8), len(self) * self.dtype.itemsize, self.timing)
 
+    @property
+    def span(self) -> slice:
+        """Its bytes in a frame."""
+        return slice(self.offset, self.offset + len(self) * self.dtype.itemsize)
+
     def view(self, frames: Array) -> Array:
         """The values in one frame, or in a table of frames, given as uint8."""
-        end = self.offset + len(self) * self.dtype.itemsize
-        values = frames[..., self.offset : end].view(self.dtype)
+        values = frames[..., self.span].view(self.dtype)
         return values[..., 0] if self.count is None else values
 
 

@@ -3,11 +3,13 @@
 import numpy as np
 
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp
+from dalilite._engine.pool.work import KernelWork, SetUp, is_worth_releasing_gil
 from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
 from dalilite._jit.machine import copy, pointer
+
+_NANOSECONDS_PER_BYTE = 0.08
 
 
 @pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", itemsize="i8")
@@ -34,7 +36,11 @@ def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:
     """`batch` with its samples end to end in memory of its own, copied only if they are not."""
     if batch.packed:
         return batch
-    packed = Batch.allocate(memory, batch.shapes, batch.dtype, batch.layout)
+    packed = Batch.allocate_like(memory, batch)
     packed.is_text = batch.is_text
-    yield KernelWork(copying(batch, packed), cost=batch.sizes, nanoseconds=0.1 * batch.total)
+    nanoseconds = _NANOSECONDS_PER_BYTE * batch.total * batch.dtype.itemsize
+    if is_worth_releasing_gil(nanoseconds):
+        yield KernelWork(copying(batch, packed), cost=batch.sizes, nanoseconds=nanoseconds)
+    else:
+        batch.gather_to(address_of(packed.flat()))
     return packed
