@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +49,9 @@ _Threads = Annotated[int | None, typer.Option(min=1, help="By default one for ea
 def main() -> None:
     """Prepare data for training loops, on the CPU."""
     atexit.register(gc.freeze)  # A last collection over all of Numba would take 0.15 s.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows, redirected output is in a code page, which lacks the letters of many names.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command("run")

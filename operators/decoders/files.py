@@ -1,6 +1,5 @@
 """What every decoder does with its input: check it, and look for it in the pipeline's cache."""
 
-import os
 from abc import abstractmethod
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import as_text
 from dalilite._engine.stages.arguments import Typed
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.sample_cache import Store, Unread
@@ -26,7 +26,7 @@ class LocalFiles(Unread):
 
 def path_in(sample: Array) -> str:
     """One of `LocalFiles.paths`, for Python's `open`."""
-    return os.fsdecode(sample.tobytes().rstrip(b"\0"))
+    return as_text(sample.tobytes().rstrip(b"\0"))
 
 
 def require_files(content: Typed) -> None:

@@ -13,6 +13,7 @@ from dalilite._engine.batches.enums import UINT8, DALIDataType
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import SetUp
+from dalilite._engine.sampling.dataset import as_text
 from dalilite._engine.sampling.options import Sampling
 from dalilite._engine.stages.arguments import output_dtype
 from dalilite._engine.stages.context import OpContext
@@ -77,7 +78,7 @@ def _require_listed_to_the_end(parts: Array, archive: IO[bytes]) -> None:
             raise ValueError("an offset is none at which a member can start")
         rest = tar.members(archive, align_up(end, tar.BLOCK))
         if unlisted := next((member.name for member in rest if _split(member.name)), None):
-            raise ValueError(f"the index ends before {os.fsdecode(unlisted)}")
+            raise ValueError(f"the index ends before {as_text(unlisted)}")
     except ValueError as error:
         raise ValueError(f"the index does not belong to this archive: {error}") from None
 
@@ -153,7 +154,7 @@ def webdataset(
             key, files = sample
             found = [_first(files, one, fold) for one in choices]
             if b"" in found and missing_component_behavior == "error":
-                raise Unfit(f"sample {os.fsdecode(key)} has no {ext[found.index(b'')]!r}")
+                raise Unfit(f"sample {as_text(key)} has no {ext[found.index(b'')]!r}")
             if missing_component_behavior != "skip" or b"" not in found:
                 yield sample, found
 

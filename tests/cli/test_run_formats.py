@@ -19,6 +19,7 @@ from tests.helpers.commands import (
     refusal,
     user_pipeline,
 )
+from tests.helpers.platforms import IS_WINDOWS
 from tests.helpers.support import pillow_pixels, samples
 
 DECODE = "return fn.decoders.image(files), labels"
@@ -42,7 +43,7 @@ def test_each_input_gives_an_array_at_its_own_path(tmp_path, data, out):
     command("run", user_pipeline(tmp_path, DECODE), data, "-o", out)
     rows = manifest(out)
     assert [row["input"] for row in rows] == sorted(
-        str(path.relative_to(data)) for path in data.rglob("*.jpg")
+        path.relative_to(data).as_posix() for path in data.rglob("*.jpg")
     )
     for row in rows:
         expected = pixels(data / row["input"])
@@ -159,7 +160,9 @@ def test_archives_are_an_input(tmp_path, data, out):
 
 
 def test_names_stay_text_in_the_manifest(tmp_path, data, out):
-    names = ["=1+1.jpg", "-2.jpg", "@a.jpg", "+b.jpg", 'c,"d".jpg', "é\n.jpg"]
+    names = ["=1+1.jpg", "-2.jpg", "@a.jpg", "+b.jpg", "c,é.jpg"]
+    if not IS_WINDOWS:  # It allows no such names.
+        names += ['c,"d".jpg', "é\n.jpg"]
     for name in names:
         (data / name).write_bytes((data / "cat/000.jpg").read_bytes())
     command("run", "resize", data, "-o", out)

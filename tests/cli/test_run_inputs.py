@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 import soundfile
 from PIL import Image
+from typer.testing import CliRunner
 
-from dalilite.cli import cluster
+from dalilite.cli import app, cluster
 from tests.helpers.archives import write_tar
 from tests.helpers.commands import command, contents, manifest, photos, refusal, user_pipeline
+from tests.helpers.platforms import link
 
 DECODE = "return fn.decoders.image(files), labels"
 
@@ -101,7 +103,7 @@ def test_no_shard_of_a_folder_or_of_the_arguments_is_left_out(tmp_path, out):
 
 
 def test_a_lost_class_folder_shifts_no_label(tmp_path, out):
-    (photos(tmp_path / "data") / "cow").symlink_to(tmp_path / "unmounted")
+    link(photos(tmp_path / "data") / "cow", tmp_path / "unmounted")
     assert "cow is a link to nothing" in refusal("run", "resize", tmp_path / "data", "-o", out)
 
 
@@ -239,3 +241,19 @@ def test_a_cluster_that_grows_is_used(first_cpus):
     assert [record["unit"] for record in records] == list(range(400))
     assert max(in_flight[:10]) < 10
     assert 50 <= in_flight[12] < 400
+
+
+def test_a_member_whose_name_is_not_utf8_is_an_input(tmp_path, out):
+    members = [("caf\udce9.png", grey(7)), ("caf\udce9.cls", b"3"), ("a.\udce9", b"")]
+    data = write_tar(tmp_path / "data.tar", members, tarfile.GNU_FORMAT)
+    command("run", user_pipeline(tmp_path, DECODE), data, "-o", out, "--format", "memmap")
+    assert np.load(out / "data.npy")[:, 0, 0, 0].tolist() == [7]
+    assert b"caf\xe9" in (out / "manifest.csv").read_bytes()
+
+
+def test_a_report_may_hold_names_that_the_outputs_encoding_lacks(tmp_path):
+    """On Windows, output that goes to a file or a pipe is in the code page."""
+    (tmp_path / "猫.png").write_bytes(b"")
+    (tmp_path / "a.png").write_bytes(grey(0))
+    result = CliRunner("cp1252").invoke(app, ["check", str(tmp_path)])
+    assert r"\u732b.png" in result.stdout

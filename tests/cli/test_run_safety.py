@@ -17,12 +17,14 @@ from tests.helpers.commands import (
     refusal,
     user_pipeline,
 )
+from tests.helpers.platforms import link
 
 FORMATS = [["npy"], ["webdataset", "--shard-size", 8], ["parquet", "--shard-size", 8], ["memmap"]]
 MORTAL = """calls = iter(range(int(os.environ.get("LIFE", 10**9))))
 def live(image):
     if next(calls, None) is None:
-        os.kill(os.getpid(), signal.SIGKILL)
+        print("stuck", flush=True)
+        time.sleep(1000)
     return image
 images = fn.resize(fn.decoders.image_random_crop(files), size=[40, 40])
 return fn.python_function(images, function=live), labels"""
@@ -47,8 +49,12 @@ def test_a_killed_run_ends_with_the_same_files(tmp_path, data, out, form):
     start = "run", user_pipeline(tmp_path, MORTAL), data, "--batch-size", 2, "--format", *form, "-o"
     command(*start, tmp_path / "whole")
     whole = contents(tmp_path / "whole")
-    killed = subprocess.run([*COMMAND, *map(str, start), out], env=os.environ | {"LIFE": "39"})
-    assert killed.returncode == -9
+    with subprocess.Popen(
+        [*COMMAND, *map(str, start), out], env=os.environ | {"LIFE": "39"}, stdout=subprocess.PIPE
+    ) as run:
+        said = run.stdout.readline()
+        run.kill()
+    assert said.strip() == b"stuck"
     assert contents(out).items() < whole.items()
     assert "manifest.csv" not in contents(out)
     assert " 0 up to date" not in command(*start, out).stdout
@@ -136,7 +142,7 @@ def test_nothing_is_written_outside(tmp_path, data, out):
 
 def test_a_link_that_leads_outside_is_refused(tmp_path, data, out):
     out.mkdir()
-    (out / "cat").symlink_to(data / "cat")
+    link(out / "cat", data / "cat")
     assert "leads out" in refusal(*small(data, out))
     assert "inside the input" in refusal(*small(data, data / "out"))
     assert not list(data.rglob("*.npy"))

@@ -15,8 +15,7 @@ import pytest
 
 from dalilite import ThreadPool, fn, pipeline_def
 from dalilite._engine.pool import cores
-
-forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+from tests.helpers.platforms import forks
 
 
 def slowly(value):

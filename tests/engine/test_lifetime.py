@@ -13,13 +13,21 @@ import pytest
 
 from dalilite import fn, pipeline_def
 from tests.helpers.archives import write_tar
+from tests.helpers.platforms import IS_WINDOWS, KILL, KILLED, forks
 from tests.helpers.support import encode, picture
 from tests.readers.test_own_datasets import Squares, counting
 
 
+def is_open(descriptor):
+    with contextlib.suppress(OSError):
+        return bool(os.fstat(descriptor))
+    return False
+
+
 def leftovers():
     threads = {thread for thread in threading.enumerate() if thread.name.startswith("dalilite")}
-    return threads | set(multiprocessing.active_children()) | set(os.listdir("/dev/fd"))
+    descriptors = set(filter(is_open, range(2048)))
+    return threads | set(multiprocessing.active_children()) | descriptors
 
 
 def eventually(condition):
@@ -75,24 +83,46 @@ if sys.argv[1] == "stay":
 
 
 def is_running(process):
+    if IS_WINDOWS:
+        import _winapi
+
+        try:
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, int(process))
+        except OSError:
+            return False
+        status = _winapi.WaitForSingleObject(handle, 0)
+        _winapi.CloseHandle(handle)
+        return status == _winapi.WAIT_TIMEOUT
     state = subprocess.run(["ps", "-o", "stat=", "-p", process], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
 
 
-@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
-def test_a_program_ends_with_its_workers_although_they_are_stuck(ending):
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        (None, 0),
+        (KILL, KILLED),
+        pytest.param(
+            signal.SIGINT,
+            -signal.SIGINT,
+            marks=pytest.mark.skipif(IS_WINDOWS, reason="Ctrl-C cannot be sent to one process"),
+        ),
+    ],
+)
+def test_a_program_ends_with_its_workers_although_they_are_stuck(ending, status):
     command = [sys.executable, "-c", PROGRAM, "stay" if ending else "leave"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]
     ) as program:
         workers = program.stdout.readline().split()
         if ending:
-            program.send_signal(ending)
-        assert program.wait(60) == -(ending or 0)
+            os.kill(program.pid, ending)
+        assert program.wait(60) == status
     assert workers
     assert eventually(lambda: not any(map(is_running, workers)))
 
 
+@forks
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_forked_child_starts_workers_of_its_own():
     pipe = pipeline_def(lambda: fn.readers.dataset(Squares(9), parallel=True)[1], batch_size=2)()

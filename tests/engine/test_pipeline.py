@@ -2,7 +2,6 @@ import _thread
 import copy
 import gc
 import multiprocessing
-import os
 import pickle
 import threading
 import tracemalloc
@@ -12,6 +11,7 @@ import pytest
 
 from dalilite import Pipeline, fn, pipeline_def, types
 from dalilite.tensors import TensorCPU, TensorListCPU
+from tests.helpers.platforms import forks
 from tests.helpers.support import encode, noise, picture, run
 
 
@@ -118,7 +118,7 @@ def test_ctrl_c_loses_and_repeats_nothing():
     assert np.concatenate([batch for (batch,) in loop]).tolist() == list(range(7))
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@forks
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_goes_on_from_the_same_place(root):
     pipe, context = train(root), multiprocessing.get_context("fork")

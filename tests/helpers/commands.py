@@ -51,7 +51,11 @@ def manifest(out):
 def contents(out):
     """Every file of a run's results."""
     paths = (path.relative_to(out) for path in out.rglob("*") if path.is_file())
-    return {str(path): (out / path).read_bytes() for path in paths if ".dalilite" not in path.parts}
+    return {
+        path.as_posix(): (out / path).read_bytes()
+        for path in paths
+        if ".dalilite" not in path.parts
+    }
 
 
 def user_pipeline(folder, body, parameters=""):

@@ -1,11 +1,14 @@
 """How much a block of code reads from files."""
 
+import sys
 from pathlib import Path
 
 import pytest
 
 _COUNTERS = Path("/proc/self/io")
-counts_reading = pytest.mark.skipif(not _COUNTERS.exists(), reason="only Linux counts what is read")
+counts_reading = pytest.mark.skipif(
+    sys.platform != "linux", reason="only Linux counts what is read"
+)
 
 
 def bytes_read_by(action):

@@ -239,7 +239,7 @@ def test_npy_files_are_read_as_numpy_reads_them(tmp_path, array):
 
 def test_a_box_of_listed_npy_files(tmp_path):
     np.save(tmp_path / "a 1.npy", array := noise((4, 5, 6)))
-    (tmp_path / "list.txt").write_text("\ufeffa 1.npy\r\n\r\n")
+    (tmp_path / "list.txt").write_bytes("\ufeffa 1.npy\r\n\r\n".encode())
     options = {"roi_start": [1, 0, 2], "rel_roi_end": [1, 0.4, 0.5]}
     np.testing.assert_array_equal(
         read(lambda: fn.readers.numpy(file_list=tmp_path / "list.txt", **options))[0],

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from dalilite import fn, pipeline_def
+from tests.helpers.platforms import link
 from tests.helpers.support import numbered_files, numbers, samples
 
 
@@ -72,6 +73,17 @@ def test_every_decodable_suffix_and_any_name_is_read(tmp_path):
     assert sorted(listed(file_root=make(tmp_path, *names))) == sorted((name, 0) for name in names)
 
 
+def test_a_file_is_not_taken_for_one_whose_name_is_its_utf8_in_a_code_page(tmp_path):
+    names = ["é.jpg".encode().decode("cp1252"), "é.jpg", "猫.jpg"]
+    assert listed(file_root=make(tmp_path, *names)) == [(name, 0) for name in names]
+
+
+def test_a_list_that_is_not_utf8_names_the_file_that_is_not_found(tmp_path):
+    (make(tmp_path, "café.jpg") / "list.txt").write_bytes("café.jpg 0".encode("cp1252"))
+    with pytest.raises(FileNotFoundError, match=r"readers.file.*caf.\.jpg"):
+        listed(file_list=tmp_path / "list.txt")
+
+
 def test_a_folder_of_files_alone_has_label_0(tmp_path):
     make(tmp_path, "b.png", "a.jpg", "annotations/a.json")
     assert listed(file_root=tmp_path) == [("a.jpg", 0), ("b.png", 0)]
@@ -94,14 +106,14 @@ def test_filters(tmp_path):
 
 def test_links_are_followed_but_not_in_circles(tmp_path):
     make(tmp_path, "elsewhere/x.jpg", "root/a/y.jpg")
-    (tmp_path / "root/b").symlink_to(tmp_path / "elsewhere")
-    (tmp_path / "root/a/again").symlink_to(tmp_path / "root")
+    link(tmp_path / "root/b", tmp_path / "elsewhere")
+    link(tmp_path / "root/a/again", tmp_path / "root")
     assert listed(file_root=tmp_path / "root") == [("root/a/y.jpg", 0), ("elsewhere/x.jpg", 1)]
 
 
 @pytest.mark.parametrize("name", ["a/gone.jpg", "gone"])
 def test_a_dangling_link_is_an_error(tmp_path, name):
-    (make(tmp_path, "a/x.jpg") / name).symlink_to(tmp_path / "nothing")
+    link(make(tmp_path, "a/x.jpg") / name, tmp_path / "nothing")
     with pytest.raises(FileNotFoundError, match="gone"):
         listed(file_root=tmp_path)
 

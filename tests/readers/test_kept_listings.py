@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -105,7 +106,7 @@ def test_a_cut_off_shard_is_one_bad_sample(tmp_path, shard, has_index):
         over(tmp_path, **options).build()
     pipe = over(tmp_path, "skip", **options)
     assert epoch(pipe) == [number for number in ALL if number // 100 != shard]
-    assert [one.source for one in pipe.skipped] == [str(tmp_path / f"{shard}.tar")]
+    assert [Path(one.source) for one in pipe.skipped] == [tmp_path / f"{shard}.tar"]
 
 
 def test_a_shard_that_does_not_fit_the_options_is_never_skipped(tmp_path):

@@ -1,7 +1,6 @@
 import multiprocessing
 import os
 import random
-import signal
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from PIL import Image
 
 from dalilite import fn, pipeline_def
 from tests.engine.test_resume import as_bytes, assert_resumes
+from tests.helpers.platforms import KILL, KILLED
 from tests.helpers.support import picture, samples
 from tests.helpers.tables import values
 
@@ -174,7 +174,7 @@ class Fatal(Squares):
 
 
 def die(_):
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), KILL)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def die(_):
 def test_a_dead_worker_is_an_error(make):
     pipe = make()
     for _ in range(2):
-        with pytest.raises(RuntimeError, match="worker process died, with exit code -9"):
+        with pytest.raises(RuntimeError, match=f"worker process died, with exit code {KILLED}"):
             pipe.run()
 
 

@@ -4,6 +4,7 @@ A reader gives each sample's `name`, and the `segment` of it if several samples 
 Error messages, the manifest and the names of outputs all derive from those two.
 """
 
+import sys
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,11 @@ from dalilite._engine.pool.processes import ProcessOptions
 from dalilite._engine.sampling.splits import hashes_of
 
 _BLOCKS_IN_A_WINDOW = 32
+
+
+def as_text(name: bytes) -> str:
+    """A name from a list or an archive. On Windows, `os.fsdecode` raises unless it is UTF-8."""
+    return name.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def composed(name: str) -> str:

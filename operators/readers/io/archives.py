@@ -17,7 +17,7 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.processes import ProcessOptions
 from dalilite._engine.pool.work import SetUp
-from dalilite._engine.sampling.dataset import Dataset, composed
+from dalilite._engine.sampling.dataset import Dataset, as_text, composed
 from dalilite._engine.sampling.splits import hashes_of_bytes, within
 from dalilite._engine.stages.context import OpContext
 from dalilite._engine.stages.faults import DatasetChanged
@@ -273,7 +273,7 @@ class Archives(Dataset):
         if not len(keys):
             return file, str(number)
         start, end = (packed_ends[number : number + 2] - 1).tolist()
-        return file, os.fsdecode(keys[start:end].tobytes())
+        return file, as_text(keys[start:end].tobytes())
 
     def _parts(self, indices: Array | slice | int) -> Array:
         """Those of `Contents`, for some samples."""

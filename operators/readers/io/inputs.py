@@ -10,7 +10,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Self
 
-from dalilite._engine.sampling.dataset import Dataset
+from dalilite._engine.sampling.dataset import Dataset, as_text
 from dalilite._engine.sampling.options import Sampling
 
 from . import patterns
@@ -239,7 +239,7 @@ def _require_unpacked(archive: str, wanted: Matcher) -> None:
     homes = folder, os.path.splitext(archive)[0]
     try:
         with open(archive, "rb") as file:
-            names = [os.fsdecode(member.name) for member in data_members(file)]
+            names = [as_text(member.name) for member in data_members(file)]
     except ValueError as error:
         raise ValueError(f"cannot read {archive}: {error}") from None
     for name in names:

@@ -16,7 +16,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.sampling.dataset import composed
+from dalilite._engine.sampling.dataset import as_text, composed
 from dalilite._jit import inlined
 from dalilite._jit.batch_helpers import Ints, batch_helper
 
@@ -71,7 +71,7 @@ class Listing(NamedTuple):
 
     def name(self, index: int) -> str:
         """One name, as text."""
-        return os.fsdecode(self.names[self.ends[index] : self.ends[index + 1]].tobytes())
+        return as_text(self.names[self.ends[index] : self.ends[index + 1]].tobytes())
 
     def without_common_folder(self) -> "Listing":
         """The names relative to the deepest folder that holds all, which a move does not change."""
@@ -112,7 +112,7 @@ def matcher(patterns: Sequence[str], case_sensitive: bool) -> Matcher:
         return lambda name: name[name.rfind(b".") :].lower() in suffixes
     expression = "|".join(fnmatch.translate(composed(one)) for one in patterns)
     pattern = re.compile(expression, 0 if case_sensitive else re.I)
-    return lambda name: pattern.match(composed(os.fsdecode(name)))
+    return lambda name: pattern.match(composed(as_text(name)))
 
 
 def is_litter(name: bytes) -> bool:

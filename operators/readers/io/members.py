@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.sampling.dataset import as_text
 
 from . import tar
 from .archives import NOWHERE, Contents, Unfit
@@ -32,7 +33,7 @@ _MOST_DOTS = 32
 
 def suffix_of(name: bytes) -> str:
     """What a report on files that were passed over calls this one's kind."""
-    return os.fsdecode(os.path.splitext(name)[1].lower()) or "(no suffix)"
+    return as_text(os.path.splitext(name)[1].lower()) or "(no suffix)"
 
 
 def _stems(name: bytes) -> list[bytes]:
@@ -85,7 +86,7 @@ def _samples(names: list[bytes], keys: list[bytes], is_wanted: list[bool]) -> li
         has_input = any(is_wanted[number] for number in [*earlier.values(), *later.values()])
         if has_input and earlier.keys() != later.keys():
             raise Unfit(
-                f"several samples are called {os.fsdecode(key)} and they differ in their "
+                f"several samples are called {as_text(key)} and they differ in their "
                 "suffixes, so it is unclear which files belong together"
             )
     return samples
@@ -97,7 +98,7 @@ def _classes(members: list[tar.Member], archive: IO[bytes]) -> dict[int, bytes]:
     for number, (name, offset, size, _, _) in enumerate(members):
         if name.endswith((b".cls", b".CLS")) and size <= _LONGEST_LABEL:
             if offset == NOWHERE:
-                raise Unfit(f"{os.fsdecode(name)} is a link to a file that it lacks")
+                raise Unfit(f"{as_text(name)} is a link to a file that it lacks")
             archive.seek(offset)
             texts[number] = archive.read(size).strip()
     return texts

@@ -14,6 +14,7 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
+from dalilite._engine.sampling.dataset import as_text
 from dalilite._engine.stages.faults import DatasetChanged
 from dalilite._jit import BytePtr, inlined
 from dalilite._jit.batch_helpers import Flags, Ints, batch_helper
@@ -107,7 +108,7 @@ class TarArchives(Archives):
         file, number = self._place(index)
         extensions = self._extensions[file]
         part = min(reader_output, extensions.shape[1] - 1)
-        if not (extension := os.fsdecode(extensions[number % len(extensions), part])):
+        if not (extension := as_text(extensions[number % len(extensions), part])):
             return ""  # The sample lacks this part.
         _, key = self._find(index)
         return f"{self._files.name(file)}:{self._offsets[index][part]}:{key}.{extension}"
@@ -145,7 +146,7 @@ class TarArchives(Archives):
     def read_companion(self, index: int, member: Member) -> bytes:
         """The content of one of a sample's `companions`."""
         if member.offset == NOWHERE:
-            raise FileNotFoundError(f"its {os.fsdecode(member.name)} is a link to nothing")
+            raise FileNotFoundError(f"its {as_text(member.name)} is a link to nothing")
         path = self._files.path(self._place(index)[0])
         content = self._files.storage.read_part(path, member.offset - BLOCK, BLOCK + member.size)
         read = Batch.borrow([np.frombuffer(content, np.uint8)])
