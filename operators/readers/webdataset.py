@@ -189,15 +189,15 @@ def webdataset(
     return outputs if len(outputs) > 1 else outputs[0]
 
 
+def _viewed_as(context: OpContext, part: Batch, dtype: np.dtype[np.generic]) -> Batch:
+    if dtype == part.dtype:
+        return part
+    odd_rows = np.flatnonzero(part.sizes % dtype.itemsize).tolist()
+    complaint = f"bytes are no whole number of {dtype}"
+    context.reject({row: ValueError(f"{part.sizes[row]} {complaint}") for row in odd_rows})
+    return Batch(part.shapes // dtype.itemsize, dtype, "", part.addresses, part.owner)
+
+
 def _set_up(context: OpContext, *, dtypes: list[np.dtype[np.generic]]) -> SetUp[list[Batch]]:
-    outputs = []
-    for part, dtype in zip((yield from context.state.read(context)), dtypes, strict=True):
-        odd = np.flatnonzero(part.sizes % dtype.itemsize).tolist()
-        context.reject(
-            {
-                row: ValueError(f"{part.sizes[row]} bytes are no whole number of {dtype}")
-                for row in odd
-            }
-        )
-        outputs.append(Batch(part.shapes // dtype.itemsize, dtype, "", part.addresses, part.owner))
-    return outputs
+    parts = yield from context.state.read(context)
+    return [_viewed_as(context, part, dtype) for part, dtype in zip(parts, dtypes, strict=True)]

@@ -24,9 +24,10 @@ from dalilite._engine.stages.faults import DatasetChanged
 
 from . import kept_listings, patterns
 from .durations import DURATION, durations, require_local, seconds_of
-from .file_list import FileList, PathName
+from .file_list import FileList, PathName, paths_of
 from .kept_listings import Packed
 from .listing import Listing
+from .local_parts import ReadParts, read_local_parts
 from .packed_numbers import PackedNumbers, packed
 from .reading import Parts, read_files
 from .remote_window import RemoteWindow
@@ -266,6 +267,9 @@ class Archives(Dataset):
         file = int(self._starts.searchsorted(index, "right")) - 1
         return file, index - int(self._starts[file])
 
+    def _files_of(self, indices: Array) -> Array:
+        return self._starts.searchsorted(indices, "right") - 1
+
     def _find(self, index: int) -> tuple[int, str]:
         """A sample's file, and its key or number there."""
         file, number = self._place(index)
@@ -321,7 +325,7 @@ class Archives(Dataset):
 
     def _seconds(self, column: int, indices: Array) -> Array:
         """The durations of one part of some samples. Only the pages that are looked at are read."""
-        files = self._starts.searchsorted(indices, "right") - 1
+        files = self._files_of(indices)
         mapped = {file: np.memmap(self._files.path(file), mode="r") for file in set(files.tolist())}
         spans = zip(files.tolist(), self._parts(indices)[:, column].clip(0).tolist(), strict=True)
         contents = [mapped[file][offset : offset + size] for file, (offset, size) in spans]
@@ -343,9 +347,9 @@ class Archives(Dataset):
             return DatasetChanged("the archive is damaged here, or does not belong to its index")
         return DatasetChanged("the archive has changed since it was listed")
 
-    def differs(self, read: Batch, checksums: Array) -> Array:
-        """Which of some parts, each read with its header, are not the ones that were listed."""
-        return np.zeros(len(read), np.bool_)
+    def differs(self, headers: Array, contents: Batch, checksums: Array) -> Array:
+        """Which of some parts are not the ones that were listed. `headers` are addresses."""
+        return np.zeros(len(contents), np.bool_)
 
     def _present(self, parts: Array) -> tuple[Array, ...]:
         """The row and the column of each part that can be read. A missing part is all zeros."""
@@ -356,7 +360,7 @@ class Archives(Dataset):
         parts = self._parts(indices)
         rows, columns = self._present(parts)
         offsets, sizes = parts[rows, columns].T
-        files = self._starts.searchsorted(indices[rows], "right") - 1
+        files = self._files_of(indices[rows])
         return rows, files, Parts(offsets - self.header_size, sizes + self.header_size)
 
     def _reject_lost(self, context: OpContext, parts: Array) -> None:
@@ -370,20 +374,40 @@ class Archives(Dataset):
                 errors[row] = ValueError(self.lost_shards[index])
         context.reject(errors)
 
-    def read(self, context: OpContext) -> SetUp[list[Batch]]:
-        """A batch of bytes for each part."""
-        parts = self._parts(context.indices)
-        count = parts.shape[1]
-        self._reject_lost(context, parts)
+    @functools.cached_property
+    def _local_paths(self) -> Batch:
+        return paths_of(self._files, np.arange(len(self._files)))
+
+    def _read_as_files(self, context: OpContext, parts: Array) -> SetUp[ReadParts]:
+        """Read each part in one piece with its header, from any storage, or reject its row."""
         rows, columns = self._present(parts)
         _, files, spans = self._locate(context.indices)
-        reading = context.take(rows)
         from_window = self._window.read if self._window else None
-        read = yield from read_files(reading, self._files, files, spans, from_window)
-        stale = np.flatnonzero(self.differs(read, self.checksums[reading.indices, columns]))
-        reading.reject({row: self.changed() for row in stale.tolist()})
-        addresses = np.full((count, len(context)), address_of(_NO_BYTES))  # For empty parts.
-        addresses[columns, rows] = read.addresses + self.header_size
-        return [
-            Batch(parts[:, at, 1:].copy(), np.uint8, "", addresses[at], read) for at in range(count)
+        read = yield from read_files(context.take(rows), self._files, files, spans, from_window)
+        headers = np.full(parts.shape[:2], address_of(_NO_BYTES) - self.header_size)
+        headers[rows, columns] = read.addresses  # The others are those of missing parts.
+        contents = [
+            Batch(parts[:, at, 1:].copy(), np.uint8, "", headers[:, at] + self.header_size, read)
+            for at in range(parts.shape[1])
         ]
+        return ReadParts(contents, headers, read)
+
+    def read(self, context: OpContext) -> SetUp[list[Batch]]:
+        """A batch of bytes for each part."""
+        indices = context.indices
+        parts = self._parts(indices)
+        self._reject_lost(context, parts)
+        read = None
+        if not self._files.is_remote:
+            places = self._local_paths, self._files_of(indices), parts
+            read = yield from read_local_parts(context, *places, self.header_size)
+        read = read or (yield from self._read_as_files(context, parts))
+        if self.header_size:
+            is_stale = np.zeros(len(context), np.bool_)
+            checksums = self.checksums[indices]
+            for at, content in enumerate(read.contents):
+                rows = np.flatnonzero(parts[:, at, 0])
+                found = content if len(rows) == len(content) else content.take(rows)
+                is_stale[rows] |= self.differs(read.headers[rows, at], found, checksums[rows, at])
+            context.reject({row: self.changed() for row in np.flatnonzero(is_stale).tolist()})
+        return read.contents

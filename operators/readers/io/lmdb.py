@@ -149,6 +149,6 @@ class Databases(Archives):
         path = PurePath(self._files.path(file))
         return f"{path.parent.name if path.name == _DATA_FILE else path.name}/{key}"
 
-    def differs(self, read: Batch, checksums: Array) -> Array:
-        _read_marks(read.addresses, marks := np.empty(len(read), np.int64))
+    def differs(self, headers: Array, contents: Batch, checksums: Array) -> Array:
+        _read_marks(headers, marks := np.empty(len(headers), np.int64))
         return marks != checksums

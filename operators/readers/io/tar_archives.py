@@ -14,6 +14,7 @@ import numpy as np
 
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.batch import Batch
+from dalilite._engine.batches.memory import address_of
 from dalilite._engine.sampling.dataset import as_text
 from dalilite._engine.stages.faults import DatasetChanged
 from dalilite._jit import BytePtr, inlined
@@ -60,9 +61,15 @@ def _octal_size(header: BytePtr) -> int:
 
 @batch_helper
 def _compare(
-    headers: Ints, sizes: Ints, checksums: Ints, is_indexed: bool, table: Ints, differs: Flags
+    headers: Ints,
+    contents: Ints,
+    sizes: Ints,
+    checksums: Ints,
+    is_indexed: bool,
+    table: Ints,
+    differs: Flags,
 ) -> None:
-    """Each address in `headers` must be followed by a header, and by `sizes` bytes of content."""
+    """`headers` and `contents` are the addresses of some members' headers, and of their bytes."""
     for row, size in enumerate(sizes):
         header = pointer(headers[row], np.uint8)
         name_end = 0
@@ -74,7 +81,8 @@ def _compare(
             has_size = size > _LARGEST_OCTAL_SIZE or _octal_size(header) == size
         else:
             crc = _add_to_crc(crc, header, SIZE_START, CHECKSUM_END, table)
-            crc = _add_to_crc(crc, header, BLOCK + max(size - TAIL, 0), BLOCK + size, table)
+            content = pointer(contents[row], np.uint8)
+            crc = _add_to_crc(crc, content, max(size - TAIL, 0), size, table)
         has_checksum = checksums[row] == UNCHECKED or checksums[row] == crc ^ _ONES
         differs[row] = not (has_size and has_checksum)
 
@@ -96,10 +104,10 @@ class TarArchives(Archives):
 
     header_size = BLOCK
 
-    def differs(self, read: Batch, checksums: Array) -> Array:
-        differs = np.empty(len(read), np.bool_)
-        sizes = read.sizes - BLOCK
-        _compare(read.addresses, sizes, checksums, self.is_indexed, _CRC_TABLE, differs)
+    def differs(self, headers: Array, contents: Batch, checksums: Array) -> Array:
+        differs = np.empty(len(contents), np.bool_)
+        members = headers, contents.addresses, contents.sizes
+        _compare(*members, checksums, self.is_indexed, _CRC_TABLE, differs)
         return differs
 
     def source_info(self, index: int, reader_output: int) -> str:
@@ -149,7 +157,8 @@ class TarArchives(Archives):
             raise FileNotFoundError(f"its {as_text(member.name)} is a link to nothing")
         path = self._files.path(self._place(index)[0])
         content = self._files.storage.read_part(path, member.offset - BLOCK, BLOCK + member.size)
-        read = Batch.borrow([np.frombuffer(content, np.uint8)])
-        if len(content) < BLOCK + member.size or self.differs(read, np.array([member.checksum]))[0]:
+        read = np.frombuffer(content, np.uint8)
+        found = np.array([address_of(read)]), Batch.borrow([read[BLOCK:]])
+        if len(read) < BLOCK + member.size or self.differs(*found, np.array([member.checksum]))[0]:
             raise DatasetChanged(f"{path} has changed since it was listed")
         return content[BLOCK:]
