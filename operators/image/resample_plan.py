@@ -18,7 +18,7 @@ from dalilite._jit.row_steps import Out, row_step
 
 from ..tensor.frame_stream import FrameStream, frame_of
 from ..tensor.windows import Box, Windowed
-from . import pillow_kernel
+from . import pillow_kernel, two_tap_kernel
 from .filters import AXIS, FILTER_COUNT, TABLES, width_of
 from .pillow_weights import (
     DIAMETERS,
@@ -293,6 +293,9 @@ class Resampling(Windowed):
         resized = Box.along(row, source, dict.fromkeys(self.window_axes))
         row.assign(resized.shape[spatial], region.sizes)
         super().__init__(row, dtype, resized.extents, layout, resized.shape)
+        self._two_taps = None
+        if not self.as_pillow:
+            self._two_taps = two_tap_kernel.variant_for(source, self, filters, filtering.antialias)
 
     def cropped(self, row: RowBuilder, box: Box, reverse: Cells | None = None) -> Self:
         """The plan for a window, which may reach outside. `reverse` says which axes to flip."""
@@ -320,6 +323,9 @@ class Resampling(Windowed):
         """
         source, spatial = self._source, self._spatial
         kernel = pillow_kernel.resample_as_pillow if self.as_pillow else resample
+        two_taps = None if normalization else self._two_taps
+        if two_taps:
+            kernel = two_tap_kernel.resample_two_taps
         job = row.job(kernel, **(normalization._asdict() if normalization else {}))
         padded_channels = output.extents[output.layout.index("C")] if normalization else 0
         is_planar = normalization is not None and not output.layout.endswith("C")
@@ -332,6 +338,8 @@ class Resampling(Windowed):
             *(self.shape, spatial.start, narrows, padded_channels, frames_in_plane, self.as_pillow),
             *(axes, needed.anchor[spatial], needed.shape[spatial], job, scratch),
         )
+        if two_taps:
+            row.step(two_tap_kernel.reserve_scratch, axes, scratch)
         if isinstance(source, Windowed) and narrows:
             # The producer's work is its own, and is not named after the operators that follow.
             with row.on_behalf_of(source.origin):
@@ -345,7 +353,7 @@ class Resampling(Windowed):
             with row.on_behalf_of(self.origin):
                 row.run(
                     job,
-                    variant,
+                    two_taps or variant,
                     reads={"source": pixels, "axes": axes},
                     writes={"target": target},
                     scratch=scratch,
