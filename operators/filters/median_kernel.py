@@ -128,6 +128,16 @@ def _median_with(shared: Ascending, line: Ascending) -> Value:
     return functools.reduce(minimum, candidates, shared[rank])
 
 
+def medians_of_three(taps: list[list[Value]]) -> list[Value]:
+    """A `three_by_three.Filter`, with the comparisons that `_advance` makes for such a window."""
+    lines = [_all_merged([[tap] for tap in line]) for line in taps]
+    medians = []
+    for top in range(0, len(lines) - 2, 2):
+        shared = _merged(lines[top + 1], lines[top + 2])
+        medians += [_median_with(shared, lines[top]), _median_with(shared, lines[top + 3])]
+    return medians
+
+
 @fragment
 def _no_history(variant: MedianVariant) -> list[list[Ascending]]:
     """What `_advance` starts a strip with."""

@@ -18,7 +18,7 @@ from dalilite._jit.row_steps import Out, row_step
 
 from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames, with_default_layout
 from ..tensor.kernels import window
-from . import median_kernel
+from . import median_kernel, three_by_three
 from .median_kernel import (
     LARGEST_NETWORK,
     MedianVariant,
@@ -92,11 +92,32 @@ def _geometry(image: SampleSpec) -> dict[str, Cells | int]:
     return {"height": height, "width": width, "channels": channels, "stop": height}
 
 
+def _run_three_by_three(
+    row: RowBuilder, image: SampleSpec, variant: three_by_three.Variant, source: Slot, target: Slot
+) -> None:
+    row.run(
+        row.job(three_by_three.filter_lines, **_geometry(image)),
+        variant,
+        reads={"source": source},
+        writes={"target": target},
+        nanoseconds=0.2 * variant.dtype.itemsize,
+        grain=_LINES_PER_PART,
+    )
+
+
+def _is_three_by_three(size: Cells, anchor: Cells, morphology: Morphology) -> bool:
+    """Whether every row's window is centred and 3x3, with a border that adds no value to it."""
+    if size.known is None or anchor.known is None:
+        return False
+    is_centred = size.known.tolist() == [3, 3] and set(anchor.known.tolist()) <= {-1, 1}
+    return is_centred and morphology.iterations == 1 and morphology.border_mode != "wrap"
+
+
 @by_row
 def _morph(row: RowBuilder, images: Slot, *, morphology: Morphology, takes_largest: bool) -> Slot:
     images = with_default_layout(images)
     frames, output = _frames_of(row, images, morphology.mask_size, morphology.anchor)
-    variant = MorphologyVariant(_ordered_type(images), takes_largest)
+    dtype = _ordered_type(images)
     # Each window holds its own pixel, so repeating the edge is the same as ignoring the outside.
     is_edge = morphology.border_mode in ("constant", "replicate")
     border = window.EDGE if is_edge else window.BORDERS[morphology.border_mode]
@@ -104,22 +125,30 @@ def _morph(row: RowBuilder, images: Slot, *, morphology: Morphology, takes_large
     def complaint(at: Failure) -> str:
         return f"expected a positive mask_size and an anchor in it, got {at(size)} and {at(anchor)}"
 
-    with frames.each(output) as current:
-        size = numbers(row, "mask_size", current(morphology.mask_size), 2, np.int64, bounded=True)
-        anchor = numbers(row, "anchor", current(morphology.anchor), 2, np.int64, bounded=True)
+    def run_separable() -> None:
         job = row.job(extremes, border=border, **_geometry(frames.item(images)))
         scratch = row.cells()
-        arguments = size, anchor, morphology.iterations, images.dtype.itemsize
+        arguments = size, anchor, morphology.iterations, dtype.itemsize
         row.step(fit_window, *arguments, job, scratch, fails=complaint)
         row.run(
             job,
-            variant,
-            reads={"source": current(images)},
-            writes={"target": current(output)},
+            MorphologyVariant(dtype, takes_largest),
+            reads={"source": source},
+            writes={"target": target},
             scratch=scratch,
-            nanoseconds=0.25 * images.dtype.itemsize,
+            nanoseconds=0.25 * dtype.itemsize,
             grain=_LINES_PER_PART,
         )
+
+    with frames.each(output) as current:
+        size = numbers(row, "mask_size", current(morphology.mask_size), 2, np.int64, bounded=True)
+        anchor = numbers(row, "anchor", current(morphology.anchor), 2, np.int64, bounded=True)
+        source, target = current(images), current(output)
+        if _is_three_by_three(size, anchor, morphology):
+            direct = three_by_three.Variant(dtype, "largest" if takes_largest else "smallest")
+            _run_three_by_three(row, frames.item(images), direct, source, target)
+        else:
+            run_separable()
     return output
 
 
@@ -152,6 +181,10 @@ def _median(row: RowBuilder, images: Slot, *, size: Option) -> Slot:
         return f"expected an odd window_size from 1 to {median_kernel.MAX_SIDE}, got {at(sides)}"
 
     def run(width: int = 0, height: int = 0) -> None:
+        if width == height == 3:
+            direct = three_by_three.Variant(dtype, "median")
+            _run_three_by_three(row, frames.item(images), direct, source, target)
+            return
         takes_histograms = dtype == np.uint8 and not width
         general = medians_by_histograms if takes_histograms else medians_by_counting
         kernel = medians_by_network if width else general

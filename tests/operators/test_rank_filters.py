@@ -93,6 +93,25 @@ def test_the_median_is_that_of_each_window(size, dtype):
         np.testing.assert_array_equal(actual, ranked(image, np.median, size), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "reduce", "dtype"),
+    [("median_blur", np.median, "u1"), ("dilate", np.max, "u1"), ("erode", np.min, "f4")],
+)
+@settings(max_examples=40)
+@given(st.tuples(st.integers(1, 11), st.integers(1, 40), st.sampled_from([1, 2, 3, 9, 37])))
+def test_a_window_of_three_by_three_repeats_the_edge(name, reduce, dtype, shape):
+    image = noise(shape, dtype)
+    actual = getattr(fn.experimental, name)(image)
+    np.testing.assert_array_equal(actual, ranked(image, reduce, (3, 3)), strict=True)
+
+
+@pytest.mark.parametrize("border", sorted(PADDING))
+def test_the_default_mask_honours_each_border(border):
+    image = noise((7, 45, 3))
+    actual = fn.experimental.dilate(image, border_mode=border)
+    np.testing.assert_array_equal(actual, ranked(image, np.max, (3, 3), mode=PADDING[border]))
+
+
 def test_each_frame_and_each_sample_may_have_its_own_window():
     clips = [noise((3, 2, 13, 17), seed=seed) for seed in range(2)]
     sizes = [np.int32([[3, 3], [7, 7], [5, 1]]), np.int32([[1, 3]])]
