@@ -19,7 +19,7 @@ from dalilite._jit.vector import counting, interleave, maximum, where
 from ..tensor.frame_loops import Frames, with_default_layout
 from .spaces import LUMA
 
-_STEP = 2 * LANES
+_STEP = 4 * LANES
 _LUMA_BITS = 14
 _BAD_SHAPE, _BAD_POSITION = 1, 2
 

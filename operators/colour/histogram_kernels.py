@@ -4,16 +4,22 @@ import numpy as np
 
 from dalilite._jit import (
     ADDRESS,
+    LANES,
     BytePtr,
-    FloatPtr,
     IntPtr,
     JobRecord,
+    Pointer,
+    Ptr,
     Thread,
+    Value,
+    align_up,
+    fragment,
     inlined,
     kernel,
     pool_kernel,
 )
-from dalilite._jit.machine import clear, local, pointer, take_scratch
+from dalilite._jit.machine import clear, copy, local, pointer, take_scratch
+from dalilite._jit.vector import minimum, round_to_even
 
 from ..tensor.kernels.window import REFLECT_101, locate
 from .byte_tables import look_up_channels
@@ -29,38 +35,55 @@ _RUN = 1 << 13
 SCRATCH_PER_CHANNEL = 8 * COUNTERS + _BINS
 """For `equalize`: the histograms, and the table of new values."""
 
-SCRATCH_PER_TILE = 4 * _BINS
-SCRATCH_PER_COLUMN = 12
-"""For `equalize_tiles`: each tile's table; and each column's two tiles, with their weight."""
+SCRATCH_PER_TILE = _BINS
+SCRATCH_PER_CELL = 4 * _BINS
+SCRATCH_PER_COLUMN = 13
+"""For `equalize_tiles`: each tile's table; the tables of one row of cells, which has a cell more
+than there are tiles across; and each column's cell, weight, corners and result."""
 
-ALIGNMENT_SLACK = 256
+ALIGNMENT_SLACK = 1024
+"""For aligned arrays of whole vectors."""
 
 
 @kernel
 def _count(counts: IntPtr, values: BytePtr, length: int, stride: int) -> None:
     for _ in range(length // _COPIES):
-        for copy in range(_COPIES):
-            counts[copy * _BINS + values[copy * stride]] += 1
+        for turn in range(_COPIES):
+            counts[turn * _BINS + values[turn * stride]] += 1
         values += _COPIES * stride
     for index in range(length % _COPIES):
         counts[values[index * stride]] += 1
 
 
+@kernel
+def _count_rgb(counts: IntPtr, values: BytePtr, pixels: int) -> None:
+    """As `_count` for each of three channels. In one pass, more increments are in flight."""
+    for _ in range(pixels // 2):
+        for index in range(6):
+            counts[index % 3 * COUNTERS + index // 3 * _BINS + values[index]] += 1
+        values += 6
+    for channel in range(3 * (pixels % 2)):
+        counts[channel * COUNTERS + values[channel]] += 1
+
+
 @inlined
 def _merge_copies(counts: IntPtr) -> None:
-    for copy in range(1, _COPIES):
+    for turn in range(1, _COPIES):
         for value in range(_BINS):
-            counts[value] += counts[copy * _BINS + value]
+            counts[value] += counts[turn * _BINS + value]
 
 
 @inlined
 def count_channels(counts: IntPtr, source: BytePtr, pixels: int, channels: int) -> None:
     """Write each channel's histogram to the start of its own `COUNTERS` elements of `counts`."""
     clear(counts, COUNTERS * channels)
-    for start in range(0, pixels, _RUN):
-        for channel in range(channels):
-            run = source + start * channels + channel
-            _count(counts + channel * COUNTERS, run, min(_RUN, pixels - start), channels)
+    if channels == 3:
+        _count_rgb(counts, source, pixels)
+    else:
+        for start in range(0, pixels, _RUN):
+            for channel in range(channels):
+                run = source + start * channels + channel
+                _count(counts + channel * COUNTERS, run, min(_RUN, pixels - start), channels)
     for channel in range(channels):
         _merge_copies(counts + channel * COUNTERS)
 
@@ -120,7 +143,7 @@ def _tile_size(job: JobRecord) -> tuple[int, int]:
 
 
 @inlined
-def _tabulate_tile(table: FloatPtr, channel: BytePtr, tile: int, job: JobRecord) -> None:
+def _tabulate_tile(table: BytePtr, channel: BytePtr, tile: int, job: JobRecord) -> None:
     """Write the new value for each old one. `channel` is the first pixel's value in the source."""
     height, width, stride = job.height, job.width, job.channels
     tile_height, tile_width = _tile_size(job)
@@ -146,16 +169,41 @@ def _tabulate_tile(table: FloatPtr, channel: BytePtr, tile: int, job: JobRecord)
 
 
 @inlined
-def _neighbours(index: int, tile_size: int, tiles: int) -> tuple[int, int, np.float32]:
-    """The two tiles whose centres a pixel lies between on one axis, and the second one's weight."""
+def _cell_of(index: int, tile_size: int, tiles: int) -> tuple[int, np.float32]:
+    """On one axis: the cell that a pixel lies in, and the weight of the tile at that cell's end.
+
+    Cell n reaches from the centre of tile n - 1 to that of tile n. The outermost have one tile.
+    """
     position = np.float32(index) * (np.float32(1) / np.float32(tile_size)) - np.float32(0.5)
     first = int(np.floor(position))
-    return min(max(first, 0), tiles - 1), min(first + 1, tiles - 1), position - np.float32(first)
+    return min(first + 1, tiles), position - np.float32(first)
+
+
+def _between(first: Value, second: Value, weight: Value) -> Value:
+    return first * (1 - weight) + second * weight
+
+
+@fragment
+def _blend(results: Pointer, corners: Pointer, right_weights: Pointer, lower_weight: Value) -> None:
+    """Interpolate a vector of pixels between the four bytes of their `corners`."""
+    packed = corners.load(LANES)
+    levels = [((packed >> shift) & 0xFF).astype(np.float32) for shift in (0, 8, 16, 24)]
+    above = _between(levels[0], levels[1], right_weights.load(LANES))
+    below = _between(levels[2], levels[3], right_weights.load(LANES))
+    level = round_to_even(_between(above, below, lower_weight.broadcast(LANES)))
+    results.store(minimum(level, 255).astype(np.int32).astype(np.uint8))
 
 
 @inlined
-def _between(first: np.float32, second: np.float32, weight: np.float32) -> np.float32:
-    return first * (np.float32(1) - weight) + second * weight
+def _tabulate_cells(cells: Ptr, upper_tables: BytePtr, lower_tables: BytePtr, tiles: int) -> None:
+    """For each cell of a row and each old value, pack the new values of the cell's four tiles."""
+    for cell in range(tiles + 1):
+        left = max(cell - 1, 0) * _BINS
+        right = min(cell, tiles - 1) * _BINS
+        for value in range(_BINS):
+            above = upper_tables[left + value] | (upper_tables[right + value] << 8)
+            below = lower_tables[left + value] | (lower_tables[right + value] << 8)
+            cells[cell * _BINS + value] = above | (below << 16)
 
 
 @pool_kernel(
@@ -176,35 +224,39 @@ def equalize_tiles(job: JobRecord, thread: Thread, variant: None) -> int:
         return 0
     tile_height, tile_width = _tile_size(job)
     tile_count = job.tiles_x * job.tiles_y
-    tables, free = take_scratch(thread.scratch, np.float32, tile_count * _BINS)
-    # For each column: where its two tiles' tables start within a row of tiles, and their blend.
-    left_tables, free = take_scratch(free, np.int32, width)
-    right_tables, free = take_scratch(free, np.int32, width)
-    right_weights, free = take_scratch(free, np.float32, width)
+    room = align_up(width, LANES)
+    tables, free = take_scratch(thread.scratch, np.uint8, tile_count * _BINS)
+    cell_tables, free = take_scratch(free, np.int32, (job.tiles_x + 1) * _BINS)
+    cell_starts, free = take_scratch(free, np.int32, width)
+    right_weights, free = take_scratch(free, np.float32, room)
+    corners, free = take_scratch(free, np.int32, room)
+    results, free = take_scratch(free, np.uint8, room)
+    clear(right_weights, room)
     for x in range(width):
-        left, right, right_weights[x] = _neighbours(x, tile_width, job.tiles_x)
-        left_tables[x] = left * _BINS
-        right_tables[x] = right * _BINS
+        cell, right_weights[x] = _cell_of(x, tile_width, job.tiles_x)
+        cell_starts[x] = cell * _BINS
 
-    for channel in range(job.channels):
+    if job.equalized_channels < stride:
+        copy(pointer(job.target, np.uint8), pointer(job.source, np.uint8), height * width * stride)
+    for channel in range(job.equalized_channels):
         source = pointer(job.source, np.uint8) + channel
         target = pointer(job.target, np.uint8) + channel
-        if channel >= job.equalized_channels:
-            for pixel in range(height * width):
-                target[pixel * stride] = source[pixel * stride]
-            continue
         for tile in range(tile_count):
             _tabulate_tile(tables + tile * _BINS, source, tile, job)
+        tabulated = -1
         for y in range(height):
-            upper, lower, lower_weight = _neighbours(y, tile_height, job.tiles_y)
-            upper_tables = tables + upper * job.tiles_x * _BINS
-            lower_tables = tables + lower * job.tiles_x * _BINS
+            cell, lower_weight = _cell_of(y, tile_height, job.tiles_y)
+            if cell != tabulated:
+                upper_tables = tables + max(cell - 1, 0) * job.tiles_x * _BINS
+                lower_tables = tables + min(cell, job.tiles_y - 1) * job.tiles_x * _BINS
+                _tabulate_cells(cell_tables, upper_tables, lower_tables, job.tiles_x)
+                tabulated = cell
             for x in range(width):
-                left = left_tables[x] + source[x * stride]
-                right = right_tables[x] + source[x * stride]
-                above = _between(upper_tables[left], upper_tables[right], right_weights[x])
-                below = _between(lower_tables[left], lower_tables[right], right_weights[x])
-                target[x * stride] = _nearest_byte(_between(above, below, lower_weight))
+                corners[x] = cell_tables[cell_starts[x] + source[x * stride]]
+            for x in range(0, width, LANES):
+                _blend(results + x, corners + x, right_weights + x, lower_weight)
+            for x in range(width):
+                target[x * stride] = results[x]
             source += width * stride
             target += width * stride
     return 0

@@ -112,11 +112,12 @@ def _clahe(
         )
         for_columns = product(row, [source.shape[1], kernels.SCRATCH_PER_COLUMN])
         for_tiles = tiles_x * tiles_y * kernels.SCRATCH_PER_TILE
+        for_cells = (tiles_x + 1) * kernels.SCRATCH_PER_CELL
         row.run(
             job,
             reads={"source": source},
             writes={"target": target},
-            scratch=total(row, [for_columns, for_tiles, kernels.ALIGNMENT_SLACK]),
+            scratch=total(row, [for_columns, for_tiles + for_cells, kernels.ALIGNMENT_SLACK]),
             nanoseconds=1.5,
         )
 

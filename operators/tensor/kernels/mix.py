@@ -24,7 +24,7 @@ from dalilite._jit import (
 from dalilite._jit.byte_vectors import interleave_narrowed, pick_widened
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import copy, local, pointer
-from dalilite._jit.vector import multiply_add
+from dalilite._jit.vector import multiply_add, shuffle
 
 MAX_COMPONENTS = 8
 _MOST_WEIGHTS = MAX_COMPONENTS * (MAX_COMPONENTS + 1)
@@ -54,9 +54,15 @@ def _mix_vectors(
 ) -> None:
     """Transform `count` consecutive vectors, with one of them in each SIMD lane."""
     size = count * variant.inputs
-    elements = source.load(size + variant.overread if count > 1 else size)
+    starts = list(range(0, size, variant.inputs))
+    if variant.overread and count == 8:
+        # AVX2 shuffles bytes only within 16, so each half of the register gets four pixels.
+        elements = shuffle([source.load(16), (source + 12).load(16)], range(32))
+        starts = [start if start < 12 else start + 4 for start in starts]
+    else:
+        elements = source.load(size + variant.overread if count > 1 else size)
     components = [
-        convert(pick_widened(elements, range(first, size, variant.inputs)), np.float32)
+        convert(pick_widened(elements, [start + first for start in starts]), np.float32)
         for first in range(variant.inputs)
     ]
     results = []
