@@ -1,7 +1,8 @@
 """NVIDIA DALI's data-loading API, on the CPU."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from dalilite._lazy import load_on_first_use as _load_on_first_use
 
 if TYPE_CHECKING:
     from dalilite import (
@@ -52,25 +53,16 @@ __all__ = [
     "types",
 ]
 
-_HOMES = {
-    "compile": "compiling",
-    "OperatorConcurrency": "pipeline",
-    "Pipeline": "pipeline",
-    "StreamPolicy": "pipeline",
-    "pipeline_def": "pipeline",
-    "ThreadPool": "_engine.pool.thread_pool",
-    "newaxis": "_engine.graph.syntax",
-}
-
-
-def _load(name: str) -> Any:
-    # Names load on first use, so that the command line starts without importing Numba.
-    if name in _HOMES:
-        return getattr(import_module(f"dalilite.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"dalilite.{name}")
-    raise AttributeError(f"module 'dalilite' has no attribute {name!r}")
-
-
-if not TYPE_CHECKING:  # A type checker would take any name for known.
-    __getattr__ = _load
+# So that the command line starts without importing Numba.
+_load_on_first_use(
+    __name__,
+    {
+        "OperatorConcurrency": ".pipeline",
+        "Pipeline": ".pipeline",
+        "StreamPolicy": ".pipeline",
+        "ThreadPool": "._engine.pool.thread_pool",
+        "compile": ".compiling",
+        "newaxis": "._engine.graph.syntax",
+        "pipeline_def": ".pipeline",
+    },
+)

@@ -101,8 +101,8 @@ def _imports(module):
             members = (f"{base}.{alias.name}" for alias in statement.names)
             yield from (member if member in MODULES else base for member in members)
         elif isinstance(statement, ast.Call) and "import_module" in ast.unparse(statement.func):
-            # The top package lists its names for type checkers too. The catalogue's are below.
-            if module not in ("dalilite", "dalilite.fn._catalogue"):
+            # A lazy package lists its names for type checkers too. The catalogue's are below.
+            if module not in ("dalilite._lazy", "dalilite.fn._catalogue"):
                 yield ast.literal_eval(statement.args[0])
         elif isinstance(statement, ast.Call) and ast.unparse(statement.func) == "_catalogue.export":
             yield from (f"dalilite.operators.{one}" for one in ast.literal_eval(statement.args[1]))

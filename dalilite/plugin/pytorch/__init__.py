@@ -1,22 +1,22 @@
 """dalilite for PyTorch programs. It needs the extra ``dalilite[torch]``."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from dalilite._lazy import load_on_first_use as _load_on_first_use
 from dalilite.plugin.pytorch.data_loader import DataLoader
 
 if TYPE_CHECKING:
-    from dalilite.plugin.pytorch.for_pipelines import (
+    from dalilite.ops import PythonFunction as TorchPythonFunction
+    from dalilite.plugin.base_iterator import LastBatchPolicy
+    from dalilite.plugin.pytorch import fn
+    from dalilite.plugin.pytorch.autograd import conv2d
+    from dalilite.plugin.pytorch.handover import feed_ndarray, to_torch_type
+    from dalilite.plugin.pytorch.iterators import (
         DALIClassificationIterator,
         DALIGenericIterator,
         DALIRaggedIterator,
-        LastBatchPolicy,
-        Loader,
-        TorchPythonFunction,
-        conv2d,
-        feed_ndarray,
-        fn,
-        to_torch_type,
     )
+    from dalilite.plugin.pytorch.loader import Loader
 
 __all__ = [
     "DALIClassificationIterator",
@@ -32,19 +32,18 @@ __all__ = [
     "to_torch_type",
 ]
 
-
-def _load(name: str) -> Any:
-    # These load on first use, so that a DataLoader's spawned workers start without importing Numba.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from dalilite.plugin.pytorch import for_pipelines
-
-    return getattr(for_pipelines, name)
-
-
-if not TYPE_CHECKING:  # A type checker would take any name for known.
-    __getattr__ = _load
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+# So that a DataLoader's spawned workers start without importing Numba.
+_load_on_first_use(
+    __name__,
+    {
+        "DALIClassificationIterator": ".iterators",
+        "DALIGenericIterator": ".iterators",
+        "DALIRaggedIterator": ".iterators",
+        "LastBatchPolicy": "..base_iterator",
+        "Loader": ".loader",
+        "TorchPythonFunction": ".classes",
+        "conv2d": ".autograd",
+        "feed_ndarray": ".handover",
+        "to_torch_type": ".handover",
+    },
+)
