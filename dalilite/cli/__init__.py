@@ -81,7 +81,15 @@ def _run(
     with plainly():
         from dalilite.cli.run import run_job
 
-        job = Job.of(pipeline, data, settings, batch_size, seed, threads, (column, label, root))
+        job = Job.of(
+            pipeline,
+            data,
+            settings,
+            batch_size=batch_size,
+            seed=seed,
+            threads=threads,
+            table_choices=(column, label, root),
+        )
         failures = run_job(job, out, Saving.of(format, quality, shard_size), ray)
     raise typer.Exit(1 if failures else 0)
 
@@ -121,8 +129,15 @@ def _preview(
     with plainly():
         from dalilite.cli.preview import save_preview
 
-        choices = column, label, root
-        save_preview(Job.of(pipeline, data, settings, count, seed, table_choices=choices), out)
+        job = Job.of(
+            pipeline,
+            data,
+            settings,
+            batch_size=count,
+            seed=seed,
+            table_choices=(column, label, root),
+        )
+        save_preview(job, out)
 
 
 @app.command("profile")
@@ -144,7 +159,14 @@ def _profile(
     with plainly():
         from dalilite.cli.profile import print_profile
 
-        job = Job.of(pipeline, data, settings, batch_size, None, threads, (column, label, root))
+        job = Job.of(
+            pipeline,
+            data,
+            settings,
+            batch_size=batch_size,
+            threads=threads,
+            table_choices=(column, label, root),
+        )
         print_profile(job, out, seconds)
 
 

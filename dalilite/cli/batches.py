@@ -13,6 +13,7 @@ from dalilite.pipeline import Pipeline, driver_of, structure_of
 
 T = TypeVar("T")
 _AT_ONCE = 4
+"""The most set-ups that are in flight together."""
 
 
 class Computed(NamedTuple):
@@ -51,10 +52,15 @@ class Batches:
                 "expected a reader that gives every input once: no shards, no weights, and a mix "
                 "of its sources' own sizes"
             )
+        if self._schedule.resources.replaces:
+            raise ValueError(
+                'expected on_error="skip" or "raise", since "replace" would give a bad input the '
+                "result of another"
+            )
         self._sampler = sampler
         self.dataset = sampler.dataset
         self.count = sampler.size
-        self._ends = sampler.share(0).batch_ends
+        self._batch_ends = sampler.share(0).batch_ends  # None unless the reader has buckets.
         self.resources = self._schedule.resources._replace(skips_misfits=True)
         self.names = structure_of(pipeline).names
         self.are_labels = [one.index == one.node.label_output for one in self.plan.outputs]
@@ -69,6 +75,7 @@ class Batches:
     def expect_units_of(self, size: int) -> None:
         """Prepare for set-ups that each go through `size` inputs, and so read far apart."""
         if (window := self.dataset.default_window) is not None:
+            # Together, the units in flight span at most one window, which bounds the memory.
             self._at_once = min(max(window // size, 1), _AT_ONCE)
             self.dataset.expect(self._at_once * size if self._at_once > 1 else self.size)
 
@@ -78,13 +85,13 @@ class Batches:
     @property
     def has_buckets(self) -> bool:
         """Whether the inputs decide each batch's size."""
-        return self._ends is not None
+        return self._batch_ends is not None
 
     def start_of(self, number: int) -> int:
         """How many inputs the batches before this one have."""
-        if self._ends is None:
+        if self._batch_ends is None:
             return min(number * self.size, self.count)
-        return int(self._ends[number - 1]) if number else 0
+        return int(self._batch_ends[number - 1]) if number else 0
 
     def indices(self, number: int) -> Array:
         """The index in the dataset of each member of a batch."""

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 
 import typer
@@ -75,7 +76,7 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
         nonlocal done
         done += more
         rate = done / (time.monotonic() - start + 1e-9)
-        left = time.strftime("%H:%M:%S", time.gmtime((total - done) / rate)) if rate else "?"
+        left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
         return f"{done:,} of {total:,} files, {rate:,.0f} a second, {left} left"
 
     if sys.stderr.isatty():

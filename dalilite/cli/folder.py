@@ -91,9 +91,8 @@ class Folder:
         before = json.loads(self._settings.read_bytes())
         for name, value in settings.items():
             if before.get(name) != value:
-                shown = (
-                    "" if name == "pipeline" else f": {before.get(name)!s:.300}, not {value!s:.300}"
-                )
+                both_values = f": {before.get(name)!s:.300}, not {value!s:.300}"
+                shown = "" if name == "pipeline" else both_values  # A pipeline is only digests.
                 raise ValueError(
                     f"{self.root} holds a run with another {name}{shown}; use another folder"
                 )

@@ -43,11 +43,10 @@ def input_of(job: Job) -> Input:
 
 
 def load(job: Job) -> Pipeline:
-    """The pipeline of a function of INPUT, or one around a transform. It skips bad files."""
+    """The pipeline of a function of INPUT, or one around a transform."""
     named = _named(job)
     data = input_of(job)
-    libraries = {base.__module__.partition(".")[0] for base in type(named).mro()}
-    if libraries & _TRANSFORM_LIBRARIES:
+    if compiling.libraries_of(named) & _TRANSFORM_LIBRARIES:
         return _around(named, data, job)
     if job.file is None and data.matched:
         raise ValueError("matched files need a function of your own, and not a recipe")
@@ -66,10 +65,11 @@ def load(job: Job) -> Pipeline:
 
 
 def _settings(job: Job, declared: Mapping[str, Any]) -> dict[str, Any]:
+    """The pipeline's options. Unless ``--set`` says otherwise, it skips bad files."""
     # In DALI, None and -1 leave an option open.
     declared = {name: value for name, value in declared.items() if value not in (None, -1)}
     given = {name: value for name, value in job.parameters.items() if name in OPTIONS}
-    return _DEFAULTS | declared | given | {"on_error": "skip"}
+    return _DEFAULTS | declared | {"on_error": "skip"} | given
 
 
 def _of_function(function: Callable[..., Any], data: Input, job: Job) -> Pipeline:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Choices = tuple[str | None, str | None, str | None]
+"""``--column``, ``--label`` and ``--root``. Importing `TableChoices` itself would slow the help."""
 
 
 class Format(StrEnum):
@@ -56,7 +57,6 @@ class Job(NamedTuple):
     Attributes:
         name: The name of a recipe, or of a function in `source`, which is the content of `file`.
         parameters: The function's parameters and the pipeline's options, as far as they were given.
-        table_choices: The fields of a `TableChoices`.
     """
 
     name: str
@@ -72,6 +72,7 @@ class Job(NamedTuple):
         pipeline: str,
         paths: list[str],
         settings: list[str] | None = None,
+        *,
         batch_size: int | None = None,
         seed: int | None = None,
         threads: int | None = None,

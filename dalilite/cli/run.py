@@ -148,10 +148,10 @@ def _outdated(writer: Writer, digests: list[str]) -> list[int]:
     folder = writer.folder
     is_done = np.zeros(len(digests), np.bool_)
     stale = []
-    is_kept = writer.has_results()
+    has_results = writer.has_results()
     for unit in folder.units():
         record = folder.record(unit)
-        is_current = is_kept and unit < len(digests) and record.get("digest") == digests[unit]
+        is_current = has_results and unit < len(digests) and record.get("digest") == digests[unit]
         if is_current and not failures_in(record["rows"]) and folder.has_whole(record["files"]):
             is_done[unit] = True
         else:

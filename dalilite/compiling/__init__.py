@@ -29,6 +29,11 @@ class Compiled(Protocol[Nodes, Arrays]):
     def __call__(self, /, **named: Any) -> Any: ...
 
 
+def libraries_of(transform: object) -> set[str]:
+    """The top-level packages that define a transform's class and its bases."""
+    return {base.__module__.partition(".")[0] for base in type(transform).mro()}
+
+
 @overload
 def compile(transform: Callable[..., DataNode]) -> Compiled[DataNode, Array]: ...
 @overload
@@ -67,7 +72,7 @@ def compile(transform: Any) -> Any:
         return tuple(map(compile, transform))
     if not callable(transform):
         raise TypeError(f"expected a function to compile, got {transform!r:.80}")
-    libraries = {base.__module__.partition(".")[0] for base in type(transform).mro()}
+    libraries = libraries_of(transform)
     if "transformers" in libraries:
         from ._transformers import compiled
 

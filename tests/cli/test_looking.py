@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import soundfile
 from PIL import Image
 
 from dalilite import fn, pipeline_def, recipes
+from dalilite.cli import console
+from dalilite.cli.check.printing import lines_of
 from tests.helpers.commands import COMMAND, clips, command, photos, user_pipeline
 from tests.helpers.support import pillow_pixels
 
@@ -95,3 +98,17 @@ def test_after_warmup_a_run_compiles_nothing(tmp_path):
     warm = set(os.listdir(tmp_path / "cache"))
     subprocess.run([*COMMAND, "run", *job, "-o", tmp_path / "out"], env=environment, check=True)
     assert set(os.listdir(tmp_path / "cache")) == warm != set()
+
+
+def test_a_count_of_millions_is_printed_in_full():
+    report = {"classes": {"cat": 1_281_167}, "duplicates": [], "unreadable": []}
+    assert "cat 1,281,167" in next(lines_of(report))
+
+
+def test_the_time_that_is_left_may_be_days(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(console, "time", clock)
+    with console.progress(26) as advance:
+        clock.monotonic = lambda: 3600
+        advance(1)
+    assert "1 day, 1:00:00 left" in capsys.readouterr().err

@@ -168,3 +168,37 @@ def test_a_file_that_an_option_does_not_fit_is_a_bad_file(tmp_path, data, out):
     mine = user_pipeline(tmp_path, "return fn.crop(fn.decoders.image(files), crop=[41, 9])")
     assert "cat/000.jpg: " in command("run", mine, data, "-o", out, status=1).stderr
     assert sum(row["status"] == "ok" for row in manifest(out)) == 35
+
+
+def test_no_input_gets_the_result_of_another_in_place_of_its_own(tmp_path):
+    data = photos(tmp_path / "in")
+    (data / "cat/000.jpg").write_bytes(b"no image")
+    line = refusal("run", "resize", data, "-o", tmp_path / "out", "--set", "on_error=replace")
+    assert 'on_error="skip"' in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_transform_stops_at_a_bad_file_if_it_is_told_to(tmp_path):
+    data = photos(tmp_path / "in")
+    (data / "cat/000.jpg").write_bytes(b"no image")
+    source = (
+        "from dalilite import compile, fn\nplain = compile(lambda file: fn.decoders.image(file))"
+    )
+    (tmp_path / "mine.py").write_text(source)
+    arguments = f"{tmp_path / 'mine.py'}:plain", data, "-o", tmp_path / "out"
+    assert "000.jpg" in refusal("run", *arguments, "--set", "on_error=raise")
+    assert not (tmp_path / "out").exists()
+
+
+def test_parquet_gives_no_input_the_number_of_its_neighbour(tmp_path):
+    """The first batch has one number for each input. The second has none and two."""
+    body = """def numbers(label):
+    return np.full([1, 1, 0, 2][label[0]], label[0])
+return fn.decoders.image(files), fn.python_function(labels, function=numbers)"""
+    data = photos(tmp_path / "in", 4)
+    names = sorted(data.rglob("*.jpg"))
+    (data / "list.txt").write_text("".join(f"{name} {at}\n" for at, name in enumerate(names)))
+    arguments = user_pipeline(tmp_path, body), data / "list.txt", "-o", tmp_path / "out"
+    line = refusal("run", *arguments, "--format", "parquet", "--batch-size", 2)
+    assert "one number" in line
+    assert names[2].name in line

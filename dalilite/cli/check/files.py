@@ -7,7 +7,9 @@ import numpy as np
 
 from dalilite import fn
 from dalilite._engine.sampling.dataset import Dataset
-from dalilite.cli.check.survey import Report, Survey, checked_filters, media_by_names
+from dalilite.cli.check.media import checked_filters, media_by_names
+from dalilite.cli.check.statistics import Report
+from dalilite.cli.check.survey import Survey
 from dalilite.operators.readers.io.inputs import Input
 from dalilite.operators.readers.io.members import NO_LABEL
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.sampling.options import Sampling
-from dalilite.cli.check.survey import Report, Survey, media_by_names, other_sizes
+from dalilite.cli.check.media import media_by_names
+from dalilite.cli.check.statistics import Report
+from dalilite.cli.check.survey import Survey, other_sizes
 from dalilite.operators.readers.io.matching import Matched
 from dalilite.operators.readers.io.storage import Storage
 from dalilite.operators.readers.matched import reader_of
@@ -21,12 +23,11 @@ def report_on_matched(patterns: Mapping[str, str], threads: int | None) -> Repor
     surveys = [Survey(functools.partial(read, place), threads) for place in range(len(patterns))]
     columns = {}
     unreadable = []
-    duplicates = []
     for name, files, survey in zip(patterns, matched.members, surveys, strict=True):
         columns[name] = survey.run(media_by_names(files))
         unreadable += survey.unreadable(files.name)
-        # Masks are often equal by right, such as empty ones, so only the first files are compared.
-        duplicates += survey.duplicates(files.name) if survey is surveys[0] else []
+    # Masks are often equal by right, such as empty ones, so only the first files are compared.
+    duplicates = surveys[0].duplicates(matched.members[0].name)
     return {
         "samples": len(matched),
         "columns": columns,

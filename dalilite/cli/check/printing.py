@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dalilite.cli.check.survey import Report
+from dalilite.cli.check.statistics import Report
 from dalilite.cli.console import describe_passed_over
 
 _MOST_SHOWN = 10
 
 
-def _listed(counts: Mapping[Any, Any]) -> str:
-    items = [f"{name} {count:,.6g}" for name, count in counts.items()]
+def _listed(values: Mapping[Any, Any]) -> str:
+    """Named counts, which are exact, or measures, which are rounded."""
+    items = [
+        f"{name} {value:,}" if isinstance(value, int) else f"{name} {value:,.6g}"
+        for name, value in values.items()
+    ]
     if len(items) > _MOST_SHOWN:
         items[_MOST_SHOWN:] = [f"and {len(items) - _MOST_SHOWN} more"]
     return ", ".join(items)
@@ -42,6 +46,11 @@ def _section(title: str, items: list[str], most: int | None = None) -> Iterator[
     yield from (f"  {item}" for item in items[:most])
 
 
+def _failure(failure: Mapping[str, str]) -> str:
+    column = f", column {failure['column']}" if "column" in failure else ""
+    return f"{failure['file']}{column}: {failure['error']}"
+
+
 def lines_of(report: Report) -> Iterator[str]:
     """Whichever parts the report has."""
     for unit in filter(report.__contains__, ("files", "rows", "samples")):
@@ -62,8 +71,4 @@ def lines_of(report: Report) -> Iterator[str]:
     if "unmatched" in report:
         lone = [f"{one['file']}: none in {one['pattern']}" for one in report["unmatched"]]
         yield from _section("Without a partner", lone)
-    bad = [
-        f"{one['file']}{', column ' + one['column'] if 'column' in one else ''}: {one['error']}"
-        for one in report["unreadable"]
-    ]
-    yield from _section("Unreadable", bad)
+    yield from _section("Unreadable", list(map(_failure, report["unreadable"])))

@@ -4,22 +4,12 @@ import functools
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
 from dalilite._engine.graph.nodes import DataNode
 from dalilite._engine.sampling.options import Sampling
 from dalilite.cli.check.files import class_counts
-from dalilite.cli.check.survey import (
-    Medium,
-    Report,
-    Survey,
-    can_check_videos,
-    checked_filters,
-    format_name,
-    medium_by_suffix,
-    other_sizes,
-)
-from dalilite.operators.decoders.ffmpeg.containers import SIGNATURE_BYTES, family_of
-from dalilite.operators.decoders.formats import AUDIO_FORMATS, FFMPEG_AUDIO_FORMATS
+from dalilite.cli.check.media import Medium, checked_filters, medium_by_content, medium_by_suffix
+from dalilite.cli.check.statistics import Report
+from dalilite.cli.check.survey import Survey, other_sizes
 from dalilite.operators.readers.io.inputs import Input
 from dalilite.operators.readers.io.listing import matcher
 from dalilite.operators.readers.io.storage import Storage
@@ -32,31 +22,21 @@ from dalilite.operators.readers.table.reader import reader_of
 _CELLS_TO_JUDGE = 16
 
 
-def _medium_by_content(content: Array) -> Medium | None:
-    name = format_name(content)
-    if name in AUDIO_FORMATS or name in FFMPEG_AUDIO_FORMATS:
-        return Medium.AUDIO
-    if name != "other":
-        return Medium.IMAGE
-    is_video = can_check_videos() and family_of(content[:SIGNATURE_BYTES].tobytes())
-    return Medium.VIDEO if is_video else None
-
-
 def _media(table: Table, column: Column) -> set[Medium]:
-    """Those of a column's first files, as far as they are known. A path counts by its suffix."""
+    """The media that a column's first files are known to be. A path counts by its suffix."""
     indices = np.arange(min(len(table), _CELLS_TO_JUDGE))
     cells, marks = table.fetcher.cells_now(column, indices)
     media = set()
     for row in indices.tolist():
         if marks is None or marks[row] == Mark.NONE:
-            media.add(_medium_by_content(cells[row]))
+            media.add(medium_by_content(cells[row]))
         elif marks[row] == Mark.PATH:
             media.add(medium_by_suffix(cells[row].tobytes().strip()))
     return {medium for medium in media if medium is not None}
 
 
 def _bad_cells(table: Table, column: Column) -> Report:
-    """How many a column has, and where the first is; or why it cannot be read."""
+    """A column's type, its number of bad cells and the first of them; or why it cannot be read."""
     try:
         kind = table.kinds[column]
     except (TypeError, ValueError) as error:
@@ -76,7 +56,7 @@ def _bad_cells(table: Table, column: Column) -> Report:
 
 
 def report_on_table(data: Input, threads: int | None) -> Report:
-    """Decode the files in every column of those, and count the other columns' bad cells."""
+    """Decode every column of files, and count the other columns' bad cells."""
     guess = Guess(data.shards, data.choices)
     file_columns = guess.file_columns(matcher(checked_filters(), False))
     chosen = guess.chosen(**guess.roles(file_columns))
@@ -89,27 +69,24 @@ def report_on_table(data: Input, threads: int | None) -> Report:
     columns = {column.name: _bad_cells(table, column) for column in chosen}
     surveys = []
     shard_errors = table.shards.damaged.items()
-    unreadable = [{"file": table.shards.name(shard), "error": why} for shard, why in shard_errors]
+    bad_shards = [{"file": table.shards.name(shard), "error": why} for shard, why in shard_errors]
+    bad_files = []
     for place, column in enumerate(chosen):
         if column.name not in file_columns:
             continue
         media = _media(table, column)
         if media or data.choices.column:
-            surveys.append(survey := Survey(functools.partial(read, place), threads))
-            columns[column.name] |= survey.run(
-                np.full(len(table), max(media, default=Medium.IMAGE))
-            )
+            survey = Survey(functools.partial(read, place), threads)
+            surveys.append(survey)
+            medium = max(media, default=Medium.IMAGE)
+            columns[column.name] |= survey.run(np.full(len(table), medium))
             found = survey.unreadable(table.locate)
-            unreadable += [
-                one | {"column": column.name}
-                for one in found
-                if one not in unreadable[: len(shard_errors)]
-            ]
+            bad_files += [one | {"column": column.name} for one in found if one not in bad_shards]
     return {
-        "rows": len(table) - len(shard_errors),
+        "rows": len(table) - len(shard_errors),  # A damaged shard stands as one row.
         "classes": class_counts(table),
         "columns": columns,
         "other_sizes": list(map(table.locate, other_sizes(surveys))),
         "duplicates": surveys[0].duplicates(table.locate) if surveys else [],
-        "unreadable": unreadable,
+        "unreadable": bad_shards + bad_files,
     }

@@ -36,9 +36,7 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, outputs: Outputs, batches: Batches) -> "Columns":
         """The first output is always stored; but in a dict, only if no other is an array."""
-        is_single = [
-            one.batch.is_text or (len(one) and set(one.shape()) <= {(), (1,)}) for one in outputs
-        ]
+        is_single = [_has_single_values(one) for one in outputs]
         if batches.names[0] is None or all(is_single):
             is_single[0] = False
         columns = cls([], [])
@@ -50,6 +48,11 @@ class Columns(NamedTuple):
                 shape = batch.shape()[0] if len(batch) else ()
                 columns.arrays.append((index, batch.batch.dtype.str, shape))
         return columns
+
+
+def _has_single_values(output: TensorListCPU) -> bool:
+    """Whether each sample is a text, or one number."""
+    return output.batch.is_text or (len(output) > 0 and set(output.shape()) <= {(), (1,)})
 
 
 class Writer(ABC):
@@ -110,9 +113,8 @@ class Writer(ABC):
         """Whether what earlier units wrote, apart from their own files, is still there."""
         return True
 
-    def begin(self) -> None:
-        """Take the `results` away, since units are about to change."""
-        (self.folder.root / MANIFEST).unlink(missing_ok=True)
+    def begin(self) -> None:  # noqa: B027
+        """Take the `results` away, apart from the manifest, since units are about to change."""
 
     def finish(self) -> None:  # noqa: B027
         """Put the `results` in place, apart from the manifest."""
@@ -163,11 +165,16 @@ def in_file_name(name: str | None) -> str | None:
     return name if name and re.fullmatch(r"\w[\w.-]*", name) else None
 
 
+def without_surrogates(text: str) -> str:
+    """Text that UTF-8 can hold. The surrogates for a file name's stray bytes become escapes."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def as_text(output: TensorListCPU, row: int) -> str:
     """A sample of one of the `Columns.numbers`."""
     sample = output.batch.sample(row)
     if isinstance(sample, str):
-        return sample.encode(errors="backslashreplace").decode()  # It may have lone surrogates.
+        return without_surrogates(sample)
     return " ".join(map(str, sample.flat))
 
 

@@ -23,7 +23,7 @@ class Carrier:
     """For an input that has nothing to carry. An output takes the place of a column of its name.
 
     Attributes:
-        types: That of each column that can be carried.
+        types: Arrow's type of each column that can be carried.
     """
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Carrier:
         return {name: kind for name, kind in self.types.items() if name not in taken}
 
     def features(self, taken: Collection[str]) -> dict[str, Any]:
-        """Hugging Face's description of those columns, as far as there is one."""
+        """Hugging Face's description of the carried columns, as far as there is one."""
         return {}
 
     def members(self, index: int) -> dict[str, Member]:
@@ -75,18 +75,15 @@ class _TableCarrier(Carrier):
 
     def output_names(self, names: Mapping[int, str | None]) -> dict[int, str]:
         names = dict(names)
-        if (
-            len(self._replaced) == 1
-            and names[0] is None
-            and self._replaced[0] not in names.values()
-        ):
+        # An unnamed first output takes over the column of the files that it was made from.
+        has_one_source = len(self._replaced) == 1
+        if has_one_source and names[0] is None and self._replaced[0] not in names.values():
             names[0] = self._replaced[0]
         table = self._table
         if isinstance(table, TableFiles) and (table.label_column is None or "label" in self.types):
             # The reader's labels say nothing that the table's own column does not.
-            names = {
-                at: name for at, name in names.items() if not at or at not in self._label_outputs
-            }
+            needless = set(self._label_outputs) - {0}  # The first output is always written.
+            names = {index: name for index, name in names.items() if index not in needless}
         return super().output_names(names)
 
     def features(self, taken: Collection[str]) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
-from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.pool.python_jobs import call_on_pool
+from dalilite._engine.pool.work import SetUp
 from dalilite.cli.batches import Computed
 from dalilite.cli.encoding import npy_header
 from dalilite.cli.folder import MANIFEST, STATE, Record
@@ -57,7 +58,6 @@ class MemmapWriter(Writer):
         )
 
     def begin(self) -> None:
-        super().begin()
         for file in self._files():
             whole = self.folder.root / file.name
             growing = self.folder.root / STATE / file.name
@@ -77,16 +77,13 @@ class MemmapWriter(Writer):
         batch = yield from self.batches.compute(unit)
         first_row = self.batches.start_of(unit)
 
-        def save(_: int) -> None:
+        def save() -> None:
             for file, (index, dtype, shape) in zip(self._files(), self.columns.arrays, strict=True):
                 with open(self.folder.root / STATE / file.name, "r+b") as stream:
                     stream.seek(len(file.header) + first_row * file.row_bytes)
                     stream.write(self._filled(batch, index, dtype, shape).data)
 
-        work = PythonWork(save, cost=np.zeros(1))
-        yield work
-        if work.errors:
-            raise work.errors[0]
+        yield from call_on_pool(save)
         rows = self._rows(batch, lambda member: f"data.npy[{first_row + member}]")
         return {"files": {}, "rows": rows}
 

@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dalilite._engine.batches.batch import Batch
-from dalilite._engine.pool.work import PythonWork, SetUp
+from dalilite._engine.pool.python_jobs import call_on_pool
+from dalilite._engine.pool.work import SetUp
 from dalilite._jit import ceil_div
 from dalilite.cli.batches import Batches, Computed
 from dalilite.cli.encoding import Content, encoder
 from dalilite.cli.folder import Folder, Record
 from dalilite.cli.manifest import Row
 from dalilite.cli.options import Saving
-from dalilite.cli.writers.base import Columns, Writer
+from dalilite.cli.writers.base import Columns, Writer, without_surrogates
 from dalilite.cli.writers.carrying import carrier_for
 from dalilite.operators.readers.io.tar import Member
 
@@ -35,11 +36,6 @@ def _nested_lists(batch: Batch) -> pa.Array:
             pa.array(np.append(0, lengths.cumsum()), pa.int32()), values
         )
     return values
-
-
-def _text(text: str) -> str:
-    """Parquet's strings cannot hold the surrogates that stand for a name's stray bytes."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 class _Shard:
@@ -130,7 +126,7 @@ class ParquetWriter(Writer):
             shard = _Shard(open_file, [self._names[index] for index in self._array_types])
             for number in self.batch_numbers(unit):
                 rows += yield from self._append(shard, path, number)
-            yield from _on_the_pool(shard.flush)
+            yield from call_on_pool(shard.flush)
         files = {path: (self.folder.root / path).stat().st_size} if shard.rows else {}
         return {"files": files, "rows": rows}
 
@@ -143,7 +139,7 @@ class ParquetWriter(Writer):
 
         def append() -> None:
             names = [self.batches.dataset.full_name(batch.indices[one]) for one in batch.members]
-            columns = {_INPUT: pa.array(map(_text, names), pa.string())}
+            columns = {_INPUT: pa.array(map(without_surrogates, names), pa.string())}
             for index, name in self._names.items():
                 columns[name] = jpegs[index] if index in jpegs else self._column(batch, index)
             table = pa.table(columns | carried, metadata=self._metadata(jpegs))
@@ -152,7 +148,7 @@ class ParquetWriter(Writer):
             shard.append(table)
 
         if kept:
-            yield from _on_the_pool(append)
+            yield from call_on_pool(append)
         return self._rows(batch, places.__getitem__)
 
     def _jpegs(self, batch: Computed) -> SetUp[dict[int, pa.Array]]:
@@ -167,9 +163,10 @@ class ParquetWriter(Writer):
     def _column(self, batch: Computed, index: int) -> pa.Array:
         output = batch.outputs[index].batch
         if output.is_text:
-            return pa.array(map(_text, output.texts()), pa.string())
+            return pa.array(map(without_surrogates, output.texts()), pa.string())
         if index not in self._array_types:
-            return pa.array(output.flat()) if output.total == len(output) else _nested_lists(output)
+            self._require_single_numbers(batch, index)
+            return pa.array(output.flat())
         if output.dtype != self._array_types[index]:
             raise ValueError(
                 f"--format parquet needs one type for {self._names[index]}, but got "
@@ -177,15 +174,18 @@ class ParquetWriter(Writer):
             )
         return _nested_lists(output)
 
+    def _require_single_numbers(self, batch: Computed, index: int) -> None:
+        """A column of numbers got its type from the first batch, and has no room for a list."""
+        for member, size in zip(batch.members, batch.outputs[index].batch.sizes, strict=True):
+            if size != 1:
+                raise ValueError(
+                    f"--format parquet needs one number for {self._names[index]}, as the first "
+                    f"batch had, but {self.batches.dataset.locate(batch.indices[member])} gives "
+                    f"{size}; use a larger --batch-size, or give that output a second axis"
+                )
+
     def _metadata(self, jpegs: dict[int, pa.Array]) -> dict[str, str]:
         """What makes Hugging Face's `datasets` decode images, and know classes by name."""
         features: dict[str, Any] = self._carrier.features(self._names.values())
         features |= {self._names[index]: {"_type": "Image"} for index in jpegs}
         return {"huggingface": json.dumps({"info": {"features": features}})} if features else {}
-
-
-def _on_the_pool(function: Callable[[], None]) -> SetUp[None]:
-    work = PythonWork(lambda _: function(), cost=np.zeros(1))
-    yield work
-    if work.errors:
-        raise work.errors[0]

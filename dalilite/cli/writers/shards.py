@@ -54,9 +54,9 @@ class ShardWriter(Writer):
 
     def _carried_contents(self, index: int) -> dict[str, bytes]:
         dataset = self.batches.dataset
-        carried = self.carried(index)
         if not isinstance(dataset, TarArchives):
             return {}
+        carried = self.carried(index)
         try:
             return {suffix: dataset.read_companion(index, one) for suffix, one in carried.items()}
         except FileNotFoundError as error:

@@ -12,9 +12,9 @@ from dalilite._engine.batches.arrays import Array
 from dalilite._engine.execution.interpreter import Outputs
 from dalilite._engine.execution.schedule import LastStep
 from dalilite._engine.graph.nodes import DataNode
+from dalilite._engine.pool.python_jobs import map_on_pool
 from dalilite._engine.pool.work import SetUp
 from dalilite.plugin.pytorch import cuda
-from dalilite.plugin.pytorch.pool_jobs import map_on_pool
 from dalilite.tensors import TensorListCPU
 from dalilite.types import CPU_ONLY_DEVICE_ID, NO_TYPE, DALIDataType, to_numpy_type
 

@@ -23,9 +23,9 @@ from torch.utils.data import default_collate
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution import eager
+from dalilite._engine.pool.python_jobs import map_on_pool
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
-from dalilite.plugin.pytorch.pool_jobs import map_on_pool
 
 from .image_graphs import Graph, Route, route_for
 from .known_datasets import Images, kind_of, leaves_of, parts_of
@@ -80,15 +80,17 @@ class Prepared(NamedTuple):
 
 def routes_of(dataset: Any, *, warms_up: bool = False) -> dict[int, Route]:
     """For each leaf of a known dataset, by its `id`. `warms_up` loads their kernels at once."""
-    routes, by_transform = {}, dict[tuple[int, int | None], Route]()
+    routes = {}
+    by_transform: dict[tuple[int, int | None], Route] = {}
     for leaf in leaves_of(dataset):
         kind = kind_of(leaf)
         assert kind is not None
         key = id(leaf.transform), kind.channels
         if key not in by_transform:
             examples: Images = []
-            with suppress(Exception):  # It may be empty.
-                examples = kind.read(leaf, [0])[0] if warms_up else []
+            if warms_up:
+                with suppress(Exception):  # The dataset may be empty.
+                    examples, _targets = kind.read(leaf, [0])
             by_transform[key] = route_for(leaf.transform, kind.channels, examples)
         routes[id(leaf)] = by_transform[key]
     return routes

@@ -17,12 +17,12 @@ import numpy as np
 import torch
 
 from dalilite._engine.batches.memory import Recycler
+from dalilite._engine.pool.python_jobs import map_on_pool
 from dalilite._engine.pool.task import Task
 from dalilite._engine.pool.thread_pool import ThreadPool
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite.plugin.pytorch.cuda import current_gpu, pinned
-from dalilite.plugin.pytorch.pool_jobs import map_on_pool
 
 from .fetching import Fetcher, Prepared, SerialFetcher, positions
 from .seeding import rank_to_seed_with

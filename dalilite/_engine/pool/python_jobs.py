@@ -16,3 +16,8 @@ def map_on_pool(function: Callable[[Item], Result], items: Sequence[Item]) -> Se
     if work.errors:
         raise work.errors[min(work.errors)]
     return [work.results[number] for number in range(len(items))]
+
+
+def call_on_pool(function: Callable[[], object]) -> SetUp[None]:
+    """As `map_on_pool`, for a single call."""
+    yield from map_on_pool(lambda _: function(), [None])
