@@ -7,8 +7,9 @@ from typing import Any
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
+from ._errors import Untranslatable
 from ._numbers import Number, single
-from ._picture import TENSORS, Holder, Picture, Untranslatable
+from ._picture import TENSORS, Holder, Picture
 
 
 def as_bytes(picture: Picture) -> Picture:

@@ -25,7 +25,7 @@ class Form(NamedTuple):
     """What decides the graph for an image.
 
     Attributes:
-        layout: That of its uint8 array, or "" for a file's bytes.
+        layout: The axes of its uint8 array, or "" for a file's bytes.
         is_nested: As in `Picture`.
         turns: Whether a file is turned upright, as its EXIF data says.
     """
@@ -36,11 +36,16 @@ class Form(NamedTuple):
     is_nested: bool = False
     turns: bool = False
 
+    @property
+    def is_encoded(self) -> bool:
+        """Whether the graph gets a file's bytes, and decodes them."""
+        return not self.layout
+
     def picture(self, node: DataNode) -> Picture:
         """The start of a translation, on a node of such images."""
-        if not self.layout and self.channels == 1:
+        if self.is_encoded and self.channels == 1:
             node = fn.decoders.image(node, output_type=GRAY, adjust_orientation=False)
-        elif not self.layout:
+        elif self.is_encoded:
             node = fn.decoders.image(node, as_pillow=not self.turns)
         else:
             node = fn.reshape(node, src_dims=[0, 1, 2], layout=self.layout)
@@ -52,7 +57,7 @@ RGB_FILE = Form(Holder.PIL, 3, "")
 
 
 def form_of_node(channels: int | None, file_form: Form = RGB_FILE) -> Form:
-    """A node has files, unless it is said to have HWC pixels of so many channels."""
+    """A node has files, unless it is said to have HWC pixels with `channels` channels."""
     if channels not in (None, *_CHANNELS.values()):
         raise ValueError(f"expected 1 or 3 channels, got {channels}")
     return file_form if channels is None else Form(Holder.PIL, channels, "HWC")
@@ -111,14 +116,18 @@ def _tensor_form(image: Any) -> Form | None:
     return Form(holder, shape[0], "HWC" if image.stride(0) == 1 else "CHW")
 
 
+def content_of(file: Any) -> Array:
+    """The bytes of a file, given as its path or as those bytes."""
+    if isinstance(file, str | os.PathLike):
+        with open(file, "rb", buffering=0) as stream:
+            file = stream.read()
+    return np.frombuffer(file, np.uint8)
+
+
 def array_of(image: Any, form: Form) -> Array:
     """An image of some form, as its graph takes it."""
-    if isinstance(image, str | os.PathLike):
-        with open(image, "rb", buffering=0) as file:
-            return np.frombuffer(file.read(), np.uint8)
-    if not form.layout:
-        content = file_bytes(image) if isinstance(image, ImageFile.ImageFile) else image
-        return np.frombuffer(content, np.uint8)
+    if form.is_encoded:
+        return content_of(file_bytes(image) if isinstance(image, ImageFile.ImageFile) else image)
     if form.holder in (Holder.PIL, Holder.ARRAY):
         return np.atleast_3d(image)
     planes = image.numpy()

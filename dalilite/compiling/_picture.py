@@ -14,10 +14,10 @@ from dalilite._engine.batches.enums import FLOAT, FLOAT16, UINT8, DALIDataType
 from dalilite._engine.declaring.branches import inside, merged, split
 from dalilite._engine.graph.nodes import DataNode
 
+from ._errors import Untranslatable
 from ._numbers import Pair, coin, whole
-from ._targets import POLICIES, Targets
-from ._targets import Untranslatable as Untranslatable
-from ._windows import Window
+from ._targets import Targets
+from ._windows import PADDING_POLICIES, Window
 
 
 class Holder(Enum):
@@ -140,7 +140,7 @@ class Picture:
         return self.padded_to(window, mode, *fills)
 
     def _sliced(self, window: Window, mode: str | None, mask_fill: Any, **options: Any) -> Picture:
-        options["out_of_bounds_policy"] = POLICIES[mode] if mode else "error"
+        options["out_of_bounds_policy"] = PADDING_POLICIES[mode] if mode else "error"
         node = fn.slice(
             self.node, start=window.corner, shape=window.size, axis_names="HW", **options
         )

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from ._errors import Untranslatable
 from ._idioms import stand_in_for
-from ._picture import Holder, Picture, Untranslatable
+from ._picture import Holder, Picture
 
 Translation = Callable[[Any, Picture], Picture]
 T = TypeVar("T", bound=Translation)

@@ -10,16 +10,9 @@ import numpy as np
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
+from ._errors import Untranslatable
 from ._numbers import Pair, real, truncated, where
-from ._windows import Window
-
-
-class Untranslatable(Exception):
-    """A step must run as it is. The message says why."""
-
-
-POLICIES = {"constant": "pad", "edge": "edge", "reflect": "reflect_101", "symmetric": "reflect"}
-"""The policy of `fn.slice` for each of NumPy's and torchvision's padding modes."""
+from ._windows import PADDING_POLICIES, Window
 
 
 class Masks(NamedTuple):
@@ -35,7 +28,7 @@ class Masks(NamedTuple):
     def windowed(self, window: Window, mode: str | None, fill: Any) -> Masks:
         """A window, with a padding mode if it may reach outside."""
         fill_bytes = self._bytes_of(fill)
-        options: dict[str, Any] = {"out_of_bounds_policy": POLICIES[mode]} if mode else {}
+        options: dict[str, Any] = {"out_of_bounds_policy": PADDING_POLICIES[mode]} if mode else {}
         if mode == "constant":
             options["fill_values"] = fill_bytes
         node = fn.slice(self.node, start=window.corner, shape=window.size, axes=[1, 2], **options)

@@ -17,9 +17,10 @@ from dalilite._engine.execution.subgraph import Names, Subgraph, parameter, seed
 from dalilite._engine.graph.nodes import DataNode
 
 from . import _torchvision  # noqa: F401  (It enters its translations.)
+from ._errors import Untranslatable
 from ._inputs import FILE, RGB_FILE, file_name, form_of_node, held_in, opened
 from ._patches import patch_nodes
-from ._picture import Holder, Picture, Untranslatable
+from ._picture import Holder, Picture
 from ._steps import flattened, name_of, takes_structures, translated
 from ._structures import Found, find_image
 from ._targets import Targets

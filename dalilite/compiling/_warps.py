@@ -12,12 +12,16 @@ from PIL.Image import Resampling
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
+from ._errors import Untranslatable
 from ._numbers import Number, real, rounded, single, truncated
-from ._picture import TENSORS, Holder, Picture, Untranslatable
+from ._picture import TENSORS, Holder, Picture
 from ._targets import Masks, Target
 
 Point = tuple[DataNode, DataNode]
 """An x and a y, as float64, from an image's corner."""
+
+_TENSOR_FILTERS = Resampling.NEAREST, Resampling.BILINEAR
+_PILLOW_FILTERS = *_TENSOR_FILTERS, Resampling.BICUBIC
 
 _TORCH_TOLERANCE = 1e-4
 """torchvision cuts a turned image's corners to multiples of this, before it fits a canvas."""
@@ -45,11 +49,7 @@ def warped(
     """
     picture.require(Holder.PIL, *TENSORS)
     is_tensor = picture.holder in TENSORS
-    filters = [
-        Resampling.NEAREST,
-        Resampling.BILINEAR,
-        *([] if is_tensor else [Resampling.BICUBIC]),
-    ]
+    filters = _TENSOR_FILTERS if is_tensor else _PILLOW_FILTERS
     if kind not in filters or picture.dtype is types.FLOAT16:
         raise Untranslatable(f"it warps {picture.dtype.name} with the filter {kind.name}")
     if warp.size is not None and picture.targets.parts:
@@ -79,7 +79,8 @@ def warped(
 
 def _forward_matrix(warp: Warp) -> list[list[DataNode]]:
     """The rows of the 3x3 matrix from the input to the output, as float32 with 1 in the corner."""
-    entries = [real(one) for one in [*[*warp.coefficients, 0, 0][:8], 1]]
+    last_entries = [0, 0, 1] if len(warp.coefficients) == 6 else [1]
+    entries = [real(one) for one in [*warp.coefficients, *last_entries]]
 
     def cofactor(row: int, column: int) -> DataNode:
         def at(down: int, across: int) -> DataNode:

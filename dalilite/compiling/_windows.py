@@ -11,6 +11,15 @@ from dalilite._engine.graph.nodes import DataNode
 from ._numbers import Number, Pair, below, log_uniform, real, rounded, uniform, where, whole
 
 ATTEMPTS = 10
+"""How many sizes both libraries draw for a random window, before they give up."""
+
+PADDING_POLICIES = {
+    "constant": "pad",
+    "edge": "edge",
+    "reflect": "reflect_101",
+    "symmetric": "reflect",
+}
+"""The policy of `fn.slice` for each of NumPy's and torchvision's padding modes."""
 
 
 class Window(NamedTuple):
@@ -44,7 +53,7 @@ def anywhere(outer: DataNode, size: Pair) -> Window:
 
 
 class _Attempt(NamedTuple):
-    """The first size that fits, or else any of those that were drawn."""
+    """The first size that fits, or else the last one that was drawn."""
 
     size: DataNode
     fits: DataNode
@@ -59,16 +68,21 @@ def _first_fitting(largest: DataNode, areas: DataNode, aspects: DataNode, least:
     return _Attempt(fn.stack(heights[first], widths[first]), fit[first])
 
 
+def _drawn_or_central(outer: DataNode, attempt: _Attempt, central_size: DataNode) -> Window:
+    """An attempt's size at a random place if it fits, and else a central window."""
+    size, fits = attempt
+    corner = where(fits, anywhere(outer, size).corner, (outer - central_size) // 2)
+    return Window(corner, where(fits, size, central_size))
+
+
 def random_crop(outer: DataNode, scale: Sequence[float], ratio: Sequence[float]) -> Window:
     """The window of `RandomResizedCrop`. `ratio` bounds its width over its height."""
     areas = uniform(scale[0], scale[1], ATTEMPTS) * (outer[0] * outer[1])
     aspects = log_uniform(1 / ratio[0], 1 / ratio[1], ATTEMPTS)
-    size, fits = _first_fitting(outer, areas, aspects, least=1)
+    attempt = _first_fitting(outer, areas, aspects, least=1)
     # After the last attempt comes the largest central window whose shape is allowed.
     longest = rounded(outer[::-1] * real([1 / min(ratio), max(ratio)]))
-    central = math.min(outer, longest)
-    corner = where(fits, anywhere(outer, size).corner, (outer - central) // 2)
-    return Window(corner, where(fits, size, central))
+    return _drawn_or_central(outer, attempt, math.min(outer, longest))
 
 
 def crop_like_image(outer: DataNode, scale: Sequence[float], ratio: Sequence[float]) -> Window:
@@ -76,10 +90,9 @@ def crop_like_image(outer: DataNode, scale: Sequence[float], ratio: Sequence[flo
     areas = uniform(scale[0], scale[1], ATTEMPTS) * (outer[0] * outer[1])
     own_aspect = real(outer[0]) / outer[1]
     aspects = own_aspect * log_uniform(1 / ratio[0], 1 / ratio[1], ATTEMPTS)
-    size, fits = _first_fitting(outer, areas, aspects, least=1)
+    attempt = _first_fitting(outer, areas, aspects, least=1)
     central = math.max(rounded(outer * real([1 / max(ratio[0], 1), min(ratio[1], 1)])), 1)
-    corner = where(fits, anywhere(outer, size).corner, (outer - central) // 2)
-    return Window(corner, where(fits, size, central))
+    return _drawn_or_central(outer, attempt, central)
 
 
 def random_patch(

@@ -8,8 +8,9 @@ from timm.data.random_erasing import RandomErasing
 
 from dalilite import fn, types
 
+from .._errors import Untranslatable
 from .._numbers import below, coin, real
-from .._picture import Holder, Picture, Untranslatable
+from .._picture import Holder, Picture
 from .._steps import translates
 from .._windows import random_patch
 

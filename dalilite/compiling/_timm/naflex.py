@@ -10,8 +10,9 @@ from timm.data import naflex_transforms as naflex
 from dalilite import fn, math
 from dalilite._engine.graph.nodes import DataNode
 
+from .._errors import Untranslatable
 from .._numbers import real, rounded, uniform, where, whole
-from .._picture import Holder, Picture, Untranslatable, one_of
+from .._picture import Holder, Picture, one_of
 from .._steps import translates
 from .._torchvision.conversions import to_tensor
 from .._windows import ATTEMPTS, crop_like_image

@@ -14,6 +14,7 @@ from dalilite._engine.graph.nodes import DataNode
 
 from .. import _colours as colours
 from .. import _warps as warps
+from .._errors import Untranslatable
 from .._numbers import (
     below,
     coin,
@@ -26,7 +27,7 @@ from .._numbers import (
     uniform,
     where,
 )
-from .._picture import Holder, Picture, Untranslatable, one_of
+from .._picture import Holder, Picture, one_of
 from .._policies import Operation, operated_on
 from .._steps import translates
 
@@ -38,7 +39,7 @@ _BLUR_RADII = 0.1, 2.0
 """The range of a random blur. Its amount scales the upper end."""
 
 _PROBES = 40
-"""So many calls of a level's function show both of its signs, if it has two."""
+"""How often a level's function is called, so that it shows both of its signs if it has two."""
 
 
 def _random_blur(picture: Picture, amount: DataNode) -> Picture:
@@ -119,16 +120,21 @@ class _Scale(NamedTuple):
     highest: float = 0
 
 
+def _amounts(op: Any, level: float) -> list[float]:
+    """All that an operation's function gives for a level, in ascending order."""
+    state = random.getstate()  # The function draws its sign, which must not move the user's stream.
+    # Adding 0 turns -0.0 into 0.0. Else that draw would decide the digest that saved states hold.
+    amounts = {op.level_fn(level, op.hparams)[0] + 0 for _ in range(_PROBES)}
+    random.setstate(state)
+    return sorted(amounts)
+
+
 def _scale(op: Any) -> _Scale:
     """Found by calling the operation's own function of the level."""
     if op.level_fn is None:
         return _Scale()
-    state = random.getstate()  # The function draws its sign, which must not move the user's stream.
-    (start, *_), half, full, extreme = (
-        sorted({op.level_fn(level, op.hparams)[0] for _ in range(_PROBES)})
-        for level in (0, _FULL_LEVEL / 2, _FULL_LEVEL, 1e6)
-    )
-    random.setstate(state)
+    start = _amounts(op, 0)[0]
+    half, full, extreme = (_amounts(op, level) for level in (_FULL_LEVEL / 2, _FULL_LEVEL, 1e6))
     span, is_whole = full[-1] - start, isinstance(start, int)
     if len(full) > 2 or abs(half[-1] - start - span / 2) > (0.5 if is_whole else 1e-9):
         raise Untranslatable(f"the amount of {op.name} is not in proportion to its level")

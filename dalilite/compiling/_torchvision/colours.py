@@ -12,15 +12,16 @@ from torchvision.transforms import v2
 from dalilite import fn, math, types
 
 from .. import _colours as colours
+from .._errors import Untranslatable
 from .._idioms import ConvertToRGB
 from .._numbers import Number, below, coin, real, single, uniform, whole
-from .._picture import TENSORS, Change, Holder, Picture, Untranslatable, maybe, one_of
+from .._picture import TENSORS, Change, Holder, Picture, maybe, one_of
 from .._steps import takes_structures, translates
 from .containers import in_random_order
 from .conversions import held_as_by
 
 _SIGMAS_IN_REACH = 5
-"""A Gaussian's taps beyond so many deviations weigh less than a millionth together."""
+"""A Gaussian's taps beyond this number of deviations weigh less than a millionth together."""
 
 _JITTERS: dict[str, Callable[[Picture, Number], Picture]] = {
     "brightness": colours.brightness,

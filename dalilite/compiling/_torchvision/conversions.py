@@ -10,7 +10,8 @@ from torchvision.transforms import v2
 
 from dalilite._engine.batches.enums import FLOAT, FLOAT16, UINT8
 
-from .._picture import TENSORS, Holder, Picture, Untranslatable
+from .._errors import Untranslatable
+from .._picture import TENSORS, Holder, Picture
 from .._steps import takes_structures, translates
 
 _TYPES = {torch.uint8: UINT8, torch.float16: FLOAT16, torch.float32: FLOAT}

@@ -7,10 +7,11 @@ from torchvision.transforms import v2
 
 from dalilite import fn, math, types
 
+from .._errors import Untranslatable
 from .._numbers import below, real, uniform, where, whole
 from .._picture import Picture, maybe
 from .._steps import MINDS_TARGETS, translates
-from .._targets import Boxes, Target, Untranslatable
+from .._targets import Boxes, Target
 from .._windows import Window, with_shorter_side
 from .conversions import held_as_by
 from .geometry import fills_of, resized
@@ -33,7 +34,7 @@ MINDS_TARGETS.update(
 )
 
 
-def _truncated(sides: Any) -> Any:
+def _rounded_down(sides: Any) -> Any:
     return whole(math.floor(sides))
 
 
@@ -42,9 +43,10 @@ def _scale_jitter(step: Any, picture: Picture) -> Picture:
     size = real(picture.size())
     ratios = real(step.target_size[::-1]) / size
     # The original works in float32 from here on, which decides whether a side reaches its target.
-    ratio, jitter = math.min(ratios[0], ratios[1]), uniform(*step.scale_range)
+    ratio = math.min(ratios[0], ratios[1])
+    jitter = uniform(*step.scale_range)
     scale = fn.cast(ratio, dtype=types.FLOAT) * fn.cast(jitter, dtype=types.FLOAT)
-    return resized(step, held_as_by(step, picture), _truncated(picture.size() * scale))
+    return resized(step, held_as_by(step, picture), _rounded_down(picture.size() * scale))
 
 
 @translates(v2.RandomShortestSize)
@@ -53,7 +55,7 @@ def _random_shortest_size(step: Any, picture: Picture) -> Picture:
     scale = real(fn.random.choice(step.min_size)) / math.min(size[0], size[1])
     if step.max_size is not None:
         scale = math.min(scale, real(step.max_size) / math.max(size[0], size[1]))
-    return resized(step, held_as_by(step, picture), _truncated(size * scale))
+    return resized(step, held_as_by(step, picture), _rounded_down(size * scale))
 
 
 @translates(v2.RandomResize)
@@ -61,15 +63,14 @@ def _random_resize(step: Any, picture: Picture) -> Picture:
     if step.max_size <= step.min_size:
         raise Untranslatable("its range of sizes is empty")
     shorter = step.min_size + below(step.max_size - step.min_size)
-    return resized(
-        step, held_as_by(step, picture), with_shorter_side(picture.size(), shorter, None)
-    )
+    size = with_shorter_side(picture.size(), shorter, None)
+    return resized(step, held_as_by(step, picture), size)
 
 
 @translates(v2.RandomZoomOut)
 def _random_zoom_out(step: Any, picture: Picture) -> Picture:
     def zoomed_out(picture: Picture) -> Picture:
-        canvas = _truncated(picture.size() * uniform(*step.side_range))
+        canvas = _rounded_down(picture.size() * uniform(*step.side_range))
         corner = -below(canvas - picture.size(), 2)
         return picture.padded_to(Window(corner, canvas), "constant", *fills_of(step, picture))
 

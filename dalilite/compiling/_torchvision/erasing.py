@@ -9,8 +9,9 @@ from torchvision.transforms import v2
 
 from dalilite import fn, types
 
+from .._errors import Untranslatable
 from .._numbers import coin
-from .._picture import TENSORS, Picture, Untranslatable
+from .._picture import TENSORS, Picture
 from .._steps import translates
 from .._windows import random_patch
 from .conversions import held_as_by

@@ -16,8 +16,9 @@ from torchvision.transforms import v2
 from dalilite import math
 from dalilite._engine.batches.enums import UINT8
 
+from .._errors import Untranslatable
 from .._numbers import Pair, coin, real, rounded, whole
-from .._picture import Holder, Picture, Untranslatable
+from .._picture import Holder, Picture
 from .._steps import takes_structures, translates
 from .._targets import Boxes
 from .._windows import Window, anywhere, centred, random_crop, with_shorter_side
@@ -40,25 +41,25 @@ def filter_of(interpolation: Any) -> Resampling:
     return kind
 
 
-def fill_of(step: Any, picture: Picture) -> Any:
-    """A step's `fill` for the image. In v2 it may be a dict by type."""
-    if not isinstance(step.fill, dict):
-        return step.fill
-    if picture.holder is Holder.PIL and PIL.Image.Image in step.fill:
-        raise Untranslatable("its fill depends on the exact class of a PIL image")
-    return step.fill.get(_CLASSES[picture.holder], step.fill.get("others"))
+def is_nearest_exact(interpolation: Any) -> bool:
+    """Whether it is the kind of nearest neighbour that only PyTorch tells from the plain one."""
+    return bool(getattr(interpolation, "value", interpolation) == "nearest-exact")
 
 
 def fills_of(step: Any, picture: Picture) -> tuple[Any, Any]:
-    """A step's `fill` for the image, and that for masks."""
-    fills = step.fill if isinstance(step.fill, dict) else {"others": step.fill}
-    return fill_of(step, picture), fills.get(tv_tensors.Mask, fills.get("others"))
+    """A step's `fill` for the image, and its fill for masks. In v2 it may be a dict by type."""
+    if not isinstance(step.fill, dict):
+        return step.fill, step.fill
+    if picture.holder is Holder.PIL and PIL.Image.Image in step.fill:
+        raise Untranslatable("its fill depends on the exact class of a PIL image")
+    default = step.fill.get("others")
+    return step.fill.get(_CLASSES[picture.holder], default), step.fill.get(tv_tensors.Mask, default)
 
 
 def resized(step: Any, picture: Picture, size: Pair) -> Picture:
     """With a step's `interpolation` and `antialias`."""
     kind = filter_of(step.interpolation)
-    is_exact = getattr(step.interpolation, "value", step.interpolation) == "nearest-exact"
+    is_exact = is_nearest_exact(step.interpolation)
     # The masks of a resized crop always get the plain nearest neighbour.
     masks_exactly = is_exact and not isinstance(step, v2.RandomResizedCrop)
     if picture.holder is Holder.PIL:

@@ -11,8 +11,9 @@ from dalilite._engine.graph.nodes import DataNode
 
 from .. import _colours as colours
 from .. import _warps as warps
+from .._errors import Untranslatable
 from .._numbers import below, coin, picked, real, truncated
-from .._picture import Picture, Untranslatable
+from .._picture import Picture
 from .._policies import Operation, operated_on, unchanged
 from .._steps import takes_structures, translates
 from .colours import bytes_for

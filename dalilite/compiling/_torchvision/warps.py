@@ -2,27 +2,26 @@
 
 from typing import Any
 
-from PIL.Image import Resampling
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from dalilite import math
 
 from .. import _warps as warps
+from .._errors import Untranslatable
 from .._numbers import below, real, rounded, uniform
-from .._picture import TENSORS, Holder, Picture, Untranslatable, maybe
+from .._picture import TENSORS, Holder, Picture, maybe
 from .._steps import takes_structures, translates
 from .._warps import Point, Warp
 from .colours import drawn
 from .conversions import held_as_by
-from .geometry import fills_of, filter_of
+from .geometry import fills_of, filter_of, is_nearest_exact
 
 
 def warped_by(step: Any, picture: Picture, warp: Warp) -> Picture:
     """With a step's `interpolation` and `fill`."""
     kind = filter_of(step.interpolation)
-    name = getattr(step.interpolation, "value", step.interpolation)
-    if picture.holder in TENSORS and kind is Resampling.NEAREST and name == "nearest-exact":
+    if picture.holder in TENSORS and is_nearest_exact(step.interpolation):
         raise Untranslatable("it has the filter 'nearest-exact'")
     return warps.warped(held_as_by(step, picture), warp, kind, *fills_of(step, picture))
 

@@ -17,8 +17,9 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.execution.subgraph import Subgraph
 from dalilite._engine.graph.nodes import DataNode
 
+from .._errors import Untranslatable
 from .._inputs import FILE, RGB_FILE, Form, array_of, file_name, form_of, form_of_node, opened
-from .._picture import Holder, Picture, Untranslatable
+from .._picture import Holder, Picture
 from . import recipes
 from .compiled import Compiled, graph_of, run_on
 from .recipes import Recipe, Settings, Size
@@ -142,7 +143,7 @@ class CompiledImageProcessor(Compiled):
                 return _Sample(_UPRIGHT_FILE, array_of(content, _UPRIGHT_FILE), file)
             image = self.fetch_images(os.fspath(image))
         form = form_of(image)
-        if form and form.channels == 1 and not form.layout and options.get("do_convert_rgb"):
+        if form and form.channels == 1 and form.is_encoded and options.get("do_convert_rgb"):
             form = RGB_FILE
         if not (form and form.channels == 3 and _is_taken_plainly(image, form, options)):
             planes = np.asarray(self.process_image(image, **options))

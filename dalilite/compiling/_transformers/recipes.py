@@ -9,8 +9,9 @@ from PIL.Image import Resampling
 from dalilite import fn, math, types
 from dalilite._engine.graph.nodes import DataNode
 
+from .._errors import Untranslatable
 from .._numbers import Pair, real, rounded, where, whole
-from .._picture import Picture, Untranslatable
+from .._picture import Picture
 from .._windows import Window, with_shorter_side
 
 _LONGEST_ASPECT = 200

@@ -11,7 +11,7 @@ from dalilite import fn, math
 from dalilite._engine.execution.subgraph import Subgraph
 from dalilite._engine.graph.nodes import DataNode
 
-from .._inputs import FILE, RGB_FILE, array_of, file_name
+from .._inputs import FILE, content_of, file_name
 from .compiled import Compiled, graph_of, run_on
 
 _HIGHEST_HERTZ = 8000
@@ -38,11 +38,16 @@ class _Settings(NamedTuple):
     feature_size: int
 
 
+def _decoded(files: DataNode, rate: int) -> DataNode:
+    audio, _ = fn.decoders.audio(files, sample_rate=rate, downmix=True)
+    return audio
+
+
 def _features(node: DataNode, settings: _Settings, is_file: bool) -> list[DataNode]:
     """The log-mel spectrogram of a clip that is cut or padded, and the clip's own length."""
     rate, most_samples, window, hop, bands = settings
     if is_file:
-        node, _ = fn.decoders.audio(node, sample_rate=rate, downmix=True)
+        node = _decoded(node, rate)
     length = node.shape()
     # Frames that see only padding need no transform.
     heard = math.min(length + window, most_samples)
@@ -64,6 +69,19 @@ def _features(node: DataNode, settings: _Settings, is_file: bool) -> list[DataNo
 @functools.lru_cache(16)
 def _graph(settings: _Settings, is_file: bool) -> Subgraph:
     return graph_of(lambda node: _features(node, settings, is_file))
+
+
+@functools.lru_cache(16)
+def _decoding_graph(rate: int) -> Subgraph:
+    return graph_of(lambda node: [_decoded(node, rate)])
+
+
+def _samples_of(clip: Any, rate: int) -> Any:
+    """A clip as the original takes it."""
+    if not isinstance(clip, FILE):
+        return clip
+    (audio,) = run_on(_decoding_graph(rate), [content_of(clip)], "", [file_name(clip)])
+    return audio[0]
 
 
 def _clips_of(speech: Any) -> list[Any]:
@@ -93,15 +111,18 @@ class CompiledWhisper(Compiled):
             return {"input_features": _features(raw_speech, settings, is_file)[0]}
 
         clips = _clips_of(raw_speech)
-        are_files = all(isinstance(clip, FILE) for clip in clips)
-        if is_usual and are_files:
-            arrays = [array_of(clip, RGB_FILE) for clip in clips]
+        are_files = [isinstance(clip, FILE) for clip in clips]
+        graph_decodes = is_usual and all(are_files)
+        if any(are_files) and not graph_decodes:
+            raw_speech = clips = [_samples_of(clip, self.sampling_rate) for clip in clips]
+        if graph_decodes:
+            arrays = list(map(content_of, clips))
         elif is_usual:
             arrays = [np.asarray(clip, np.float32) for clip in clips]
         if not is_usual or not clips or any(array.ndim != 1 for array in arrays):
             return self.original_class.__call__(self, raw_speech, *others, **options)
         files = [file_name(clip) for clip in clips]
-        features, lengths = run_on(_graph(settings, are_files), arrays, "", files)
+        features, lengths = run_on(_graph(settings, graph_decodes), arrays, "", files)
         data = {"input_features": features.array()}
         if options.get("return_attention_mask"):
             starts = np.arange(self.nb_max_frames) * self.hop_length

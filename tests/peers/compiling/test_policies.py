@@ -123,3 +123,19 @@ def test_compiling_leaves_pythons_generator_alone():
     state = random.getstate()
     wholly_compiled(auto_augment.rand_augment_transform("rand-m9"))
     assert random.getstate() == state
+
+
+def test_a_state_with_timms_policy_opens_whatever_python_has_drawn():
+    transform = dalilite.compile(create_transform(8, True, auto_augment="rand-m9-n1"))
+
+    @dalilite.pipeline_def(batch_size=1, seed=1)
+    def augmented():
+        return transform(dalilite.fn.readers.file(files=[__file__])[0])
+
+    # timm negates an amount if a draw is above a half, as only the first seed's first draw is.
+    states = []
+    for seed in 0, 1:
+        random.seed(seed)
+        states.append(augmented().state_dict())
+    augmented().load_state_dict(states[0])
+    assert states[0] == states[1]

@@ -163,3 +163,14 @@ def test_whisper_takes_files_and_refuses_another_rate():
     assert_same(dalilite.compile(original)(stream.getvalue())["input_features"], expected, 1e-4)
     with pytest.raises(ValueError, match="sampling rate"):
         dalilite.compile(original)(speech(9000), sampling_rate=8000)
+
+
+@pytest.mark.parametrize("options", [{}, {"truncation": False, "padding": "longest"}])
+def test_whisper_takes_files_among_samples_and_with_any_options(tmp_path, options):
+    original = transformers.WhisperFeatureExtractor(chunk_length=1)
+    long, short = speech(20000), speech(9000)
+    soundfile.write(path := tmp_path / "long.wav", long, 16000, "FLOAT")
+    for given, clips in (path, long), ([short, str(path)], [short, long]):
+        expected = original(clips, sampling_rate=16000, **options)["input_features"]
+        actual = dalilite.compile(original)(given, sampling_rate=16000, **options)
+        assert_same(actual["input_features"], expected, 1e-4)

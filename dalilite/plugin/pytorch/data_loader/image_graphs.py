@@ -21,8 +21,9 @@ from dalilite._engine.execution.subgraph import Names, Subgraph, parameter
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._engine.stages.errors import CallSite
+from dalilite.compiling._errors import Untranslatable
 from dalilite.compiling._inputs import form_of_node, held_in
-from dalilite.compiling._picture import TENSORS, Holder, Untranslatable
+from dalilite.compiling._picture import TENSORS, Holder
 from dalilite.compiling._steps import TRANSLATIONS, flattened, name_of, translated
 from dalilite.compiling._transform import CompiledTransform
 
@@ -118,7 +119,7 @@ class Route(NamedTuple):
 
 
 def route_for(transform: Any, channels: int | None, examples: Images) -> Route:
-    """The fastest way to run a transform on files, or on pixels of so many channels.
+    """The fastest way to run a transform on pixels, or on files if `channels` is None.
 
     A new graph runs on `examples`, if there are any, so that forked workers inherit its kernels.
     """
