@@ -30,6 +30,5 @@ def digits(root: Path, training: bool) -> tuple[DataNode, DataNode]:
     if training:
         start = fn.random.uniform(values=[-1, 0, 1], shape=[2], dtype=types.INT32)
         images = fn.slice(images, start=start, shape=[8, 8], out_of_bounds_policy="pad")
-    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD), fn.cast(
-        labels[0], dtype=types.INT64
-    )
+    images = fn.crop_mirror_normalize(images, mean=MEAN, std=STD)
+    return images, fn.cast(labels[0], dtype=types.INT64)

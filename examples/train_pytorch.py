@@ -62,8 +62,5 @@ def compare(epochs: int) -> list[float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=10)
-    print(
-        "Accuracy: {:.1%} with dalilite, {:.1%} with a DataLoader".format(
-            *compare(parser.parse_args().epochs)
-        )
-    )
+    with_pipeline, with_loader = compare(parser.parse_args().epochs)
+    print(f"Accuracy: {with_pipeline:.1%} with dalilite, {with_loader:.1%} with a DataLoader")

@@ -31,7 +31,7 @@ def auto_augment(
     Args:
         data: uint8 HWC images, or sequences of them.
         policy_name: ``"image_net"``, ``"reduced_image_net"``, ``"reduced_cifar10"`` or ``"svhn"``.
-        shape: The images' height and width. With it, shifts are shares of those.
+        shape: The images' height and width. With it, shifts are shares of the sides.
         fill_value: What warping brings in from outside; None for the nearest pixel.
         interp_type: The filter for warping; by default, linear.
         max_translate_abs: The farthest shift in pixels, without `shape`.

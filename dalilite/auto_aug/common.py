@@ -15,12 +15,14 @@ from dalilite.types import INT32
 Reach = float | Sequence[float] | None
 """The farthest shift: one number, or a height and a width."""
 
+_ENHANCING = known.brightness, known.contrast, known.color, known.sharpness
+
 
 def stream(seed: int | None, *purpose: int | str) -> int | None:
     """A seed of its own for each draw, since operators with one seed draw alike."""
     if seed is None or seed == -1:
         return None
-    return int(seeds.derive(seed or 0, *purpose) >> np.uint64(33))  # It has 31 bits.
+    return int(seeds.derive(seed, *purpose) >> np.uint64(33))  # It has 31 bits.
 
 
 def any_of(count: int, seed: int | None) -> DataNode:
@@ -50,19 +52,21 @@ def translations(
 
 def suite(moves: list[Augmentation], **ranges: Any) -> list[Augmentation]:
     """The 14 augmentations of RandAugment and TrivialAugment, with other `ranges` by name."""
-    names = "shear_x shear_y rotate brightness contrast color sharpness posterize solarize"
-    others = [getattr(known, name) for name in f"{names} equalize auto_contrast identity".split()]
+    warps = known.shear_x, known.shear_y, known.rotate
+    by_level = known.posterize, known.solarize, known.equalize, known.auto_contrast
+    others = [*warps, *_ENHANCING, *by_level, known.identity]
     return moves + [one.augmentation(ranges.get(one.name, one.mag_range)) for one in others]
 
 
 def as_published() -> dict[str, Augmentation]:
     """The augmentations whose magnitudes, in AutoAugment's paper, do not start at no change."""
-    enhancing = known.brightness, known.contrast, known.color, known.sharpness
     filters = {"sharpness": known.sharpness_kernel_shifted}
-    found = [one.augmentation((0.1, 1.9), False, filters.get(one.name)) for one in enhancing]
-    return {
-        one.name: one for one in [*found, known.posterize, known.solarize.augmentation((0, 256))]
-    }
+    found = [
+        one.augmentation((0.1, 1.9), randomly_negate=False, mag_to_param=filters.get(one.name))
+        for one in _ENHANCING
+    ]
+    found += [known.posterize, known.solarize.augmentation((0, 256))]
+    return {one.name: one for one in found}
 
 
 def without(chosen: list[Augmentation], excluded: Collection[str] | None) -> list[Augmentation]:
@@ -73,7 +77,7 @@ def without(chosen: list[Augmentation], excluded: Collection[str] | None) -> lis
     return [one for one in chosen if one.name not in (excluded or ())]
 
 
-def passed_on(chosen: Iterable[Augmentation], **options: Any) -> dict[str, Any]:
+def passed_on(chosen: Collection[Augmentation], **options: Any) -> dict[str, Any]:
     """A scheme's own options, as far as they are given and some augmentation takes them."""
     given = {name: value for name, value in options.items() if name != "shape" or value is not None}
     return {name: value for name, value in given.items() if any(one.takes(name) for one in chosen)}

@@ -12,10 +12,10 @@ from importlib import import_module
 from inspect import isfunction
 from operator import attrgetter
 from types import ModuleType
-from typing import Any, NoReturn
 
 from dalilite._engine.declaring.declare import DECLARATIONS, Operator
 from dalilite._engine.graph.spelling import did_you_mean
+from dalilite._unavailable import unavailable
 from dalilite.fn import _aliases as aliases
 
 MISSING: set[Operator] = set()
@@ -115,14 +115,6 @@ def answer_names(root: ModuleType, paths: Callable[[], Iterable[str]]) -> None:
             install(module, "__dir__", functools.partial(_names_in, module))
 
 
-def _missing(path: str, reason: str) -> Operator:
-    def refuse(*inputs: Any, **options: Any) -> NoReturn:
-        raise NotImplementedError(f"dalilite has no {path}: {reason}")
-
-    MISSING.add(refuse)
-    return refuse
-
-
 def complete(fn: ModuleType) -> None:
     """Add the older names, the stand-ins for missing operators, and suggestions for typos."""
     for old, new in aliases.OPERATORS.items():
@@ -131,5 +123,7 @@ def complete(fn: ModuleType) -> None:
         _LOADERS[family.__name__].setdefault(name, functools.partial(attrgetter(new), fn))
     for reason, paths in aliases.MISSING.items():
         for path in paths:
-            install(fn, path, _missing(path, reason))
+            stand_in = unavailable(path, reason)
+            MISSING.add(stand_in)
+            install(fn, path, stand_in)
     answer_names(fn, lambda: current(fn))

@@ -78,7 +78,8 @@ class _DaliBaseIterator(Bookkeeping):
         self._last_batch_policy = last_batch_policy or LastBatchPolicy.FILL
         saved = self._drivers[0].loaded_state or {}
         self._samples = int(saved.get("iterator_samples", 0))
-        self._has_begun = self._ended = False
+        self._has_begun = False
+        self._ended = False
         self._keep_books(self._pipes, reader_name)
         if prepare_first_batch and self._pipes[0].exec_async:
             for driver in self._drivers:
@@ -141,7 +142,8 @@ class _DaliBaseIterator(Bookkeeping):
             is_counted = self._last_batch is LastBatch.NONE
             batches = self._counted() if is_counted else self._from_all()
             if batches:
-                self._samples += 0 if is_counted else self.batch_size
+                if not is_counted:
+                    self._samples += self.batch_size
                 return [self._convert(*pair) for pair in zip(self._pipes, batches, strict=False)]
             self._ended = True
         if self._auto_reset:

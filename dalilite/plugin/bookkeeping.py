@@ -18,8 +18,8 @@ class Bookkeeping(ABC):
     """DALI's view of an iterator.
 
     Attributes:
-        _samples: Those of this epoch so far: of one pipeline if a reader ends the epoch, and else
-            of all.
+        _samples: How many this epoch has given so far: in one pipeline if a reader ends the epoch,
+            and else in all.
     """
 
     _samples: int

@@ -38,7 +38,7 @@ def by_frame(
     """Call ``emit(source, target, amount)`` on each frame. The amount is one float64.
 
     Args:
-        name: That of the option which gives the amount.
+        name: The option that gives the amount, for messages.
         channels: The output's, if they are not the input's.
     """
     frames = Frames(row, [images], [amount])

@@ -79,8 +79,9 @@ def solarize_add(images: DataNode, /, *, addend: Whole) -> DataNode:
 def _curved(
     images: DataNode, curve: int, as_torchvision: bool = False, name: str = "", amount: Number = 0
 ) -> DataNode:
-    options = {"curve": curve, "is_torchvision": as_torchvision, "name": name, "amount": amount}
-    return node(_set_up, images, absorbs=(), seed=None, **options)
+    return node(
+        _set_up, images, curve=curve, is_torchvision=as_torchvision, name=name, amount=amount
+    )
 
 
 @by_row

@@ -24,7 +24,7 @@ class DALIGenericIterator(NamedIterator):
     Args:
         last_batch_policy: FILL keeps all shapes the same. PARTIAL is for a single pipeline.
         sharding: Joins the batches along their first axis instead, as one array on its devices.
-            It needs a pipeline for each of those that this process has.
+            It needs a pipeline for each of this process's devices.
         pmap_compatible: Whether a single pipeline's batch gets the new axis too.
     """
 

@@ -14,7 +14,7 @@ _RESTORING_FUNCTION = "_load_combined_loader_states"
 
 
 def set_batches_left(loader: Sized, count: int) -> None:
-    """If Lightning is now restoring this loader, have it end the epoch after so many batches."""
+    """If Lightning is now restoring this loader, have it end the epoch after `count` batches."""
     callers = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     restoring = next((one for one in callers if one.f_code.co_name == _RESTORING_FUNCTION), None)
     if restoring is None:

@@ -29,9 +29,10 @@ def _rank() -> tuple[int, int] | None:
 
 def _expected_rank() -> tuple[int, int] | None:
     """As `_rank`, but before the group exists, what a launcher such as torchrun has announced."""
-    if not _rank() and {"RANK", "WORLD_SIZE"} <= os.environ.keys():
+    rank = _rank()
+    if rank is None and {"RANK", "WORLD_SIZE"} <= os.environ.keys():
         return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return _rank()
+    return rank
 
 
 class Loader:
@@ -112,7 +113,7 @@ class Loader:
 
     @property
     def _num_shards(self) -> int | None:
-        """Those of the first reader, if there is one."""
+        """The first reader's number of shards, if there is a reader."""
         sampler = self._driver().plan.epoch_sampler
         return None if sampler is None else sampler.options.num_shards
 
@@ -208,14 +209,15 @@ class Loader:
         A loop counts as the next until it has given a batch. Without this call, each loop is the
         epoch after the one before.
         """
-        if operator.index(epoch) < 0:
+        epoch = operator.index(epoch)
+        if epoch < 0:
             raise ValueError(f"expected an epoch from 0, got {epoch}")
-        self._driver().set_epoch(operator.index(epoch))
-        self._chosen_epoch = operator.index(epoch)
+        self._driver().set_epoch(epoch)
+        self._chosen_epoch = epoch
 
     def state_dict(self) -> State:
         """As `Pipeline.state_dict`."""
-        self._driver()
+        self._driver()  # It moves to this rank's shard first, if need be.
         return self.pipeline.state_dict()
 
     def load_state_dict(self, state_dict: State) -> None:

@@ -48,8 +48,8 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):
     @property
     def _has_tiny_batches(self) -> bool:
         """Whether, without workers, a known dataset's own code is faster than calling a graph."""
-        size = getattr(self.batch_sampler, "batch_size", _FEWEST_SMALL_IMAGES)
-        is_few = self.batch_sampler is None or (size is not None and size < _FEWEST_SMALL_IMAGES)
+        size = 1 if self.batch_sampler is None else getattr(self.batch_sampler, "batch_size", None)
+        is_few = size is not None and size < _FEWEST_SMALL_IMAGES
         return is_few and not self.num_workers and not has_files(self.dataset)
 
     def _get_iterator(self) -> Any:
@@ -114,7 +114,8 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):
             larger = f"Faster: a batch_size of {_FEWEST_SMALL_IMAGES} or more."
             return [f"Runs the dataset's own code on {place}.", larger, *advice]
         if not (names := self._users_code()):
-            return [f"Runs as one pipeline on {f'{count} thread(s)' if count else place}.", *advice]
+            threads = f"{count} thread(s)" if count else place
+            return [f"Runs as one pipeline on {threads}.", *advice]
         return [
             f"Runs the transform's known steps compiled, on {place}.",
             f"In Python: {', '.join(names)}. Without those, it is one pipeline on threads.",

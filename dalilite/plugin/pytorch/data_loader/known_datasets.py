@@ -33,7 +33,7 @@ class Kind(NamedTuple):
     """One class of datasets, whose items are ``transform(image), target_transform(target)``.
 
     Attributes:
-        channels: Those of its pixels, or None if it has files.
+        channels: How many its pixels have, or None if it has files.
         is_usual: Whether a dataset's options and data are what `read` expects.
         read: From a dataset and some indices, the images and the targets before any transform.
     """

@@ -22,7 +22,7 @@ from .queues import DirectQueue
 from .shared_blocks import SMALLEST_SHARED, BlockPool, Borrower
 
 _SPARE_PATIENCE = 16
-"""A block is kept for so many of its worker's batches, on top of those that are prefetched."""
+"""For how many of its worker's batches an unused block is kept, on top of the prefetched ones."""
 
 _pool: BlockPool | None = None
 """In a worker, its blocks."""
