@@ -118,7 +118,7 @@ def _multiply(job: JobRecord, thread: Thread, variant: None) -> int:
             top, lanes = strip_at(number * LANES, job.outer)
             read_rows(strip, source + top * columns, columns, lanes, columns)
             multiply_strip(product, strip, job.matrix, rows)
-            write_rows(target + top * rows, rows, lanes, product, rows, False)
+            write_rows(target + top * rows, rows, lanes, product, rows)
             continue
         plane, strip_in_plane = divmod(number, ceil_div(inner, LANES))
         left, lanes = strip_at(strip_in_plane * LANES, inner)

@@ -171,7 +171,7 @@ def compute_features(job: JobRecord, thread: Thread, variant: Steps) -> int:
         if job.has_energy:
             store(energies, _floored_logarithm(energy, job.energy_floor))
         target = pointer(job.target, np.float32) + first * features
-        write_rows(target, features, lanes, results, features, False)
+        write_rows(target, features, lanes, results, features)
     return 0
 
 

@@ -81,7 +81,7 @@ def resample(job: JobRecord, thread: Thread, variant: None) -> int:
             read_rows(strip, staged, period_in, LANES, width)
             multiply_strip(product, strip, job.weights, period_out)
             frames = target_at(job, first) if is_direct else staged
-            write_rows(frames, period_out, LANES, product, period_out, False)
+            write_rows(frames, period_out, LANES, product, period_out)
             if not is_direct:
                 write_channel(job, channel, first, staged, at_once)
     return 0

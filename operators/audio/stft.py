@@ -98,7 +98,7 @@ def _transform(job: JobRecord, thread: Thread, variant: None) -> int:
         for feature in range(features):
             peaks = _larger(peaks, load(result + feature * LANES, LANES))
         if job.is_time_first:
-            write_rows(target + first * features, features, lanes, result, features, False)
+            write_rows(target + first * features, features, lanes, result, features)
         else:
             write_columns(target + first, job.frames, result, features, lanes)
     _raise_peak(pointer(job.peak, np.float32), peaks)

@@ -36,7 +36,7 @@ from dalilite._jit.machine import local, pointer, record_at, take_scratch
 from dalilite._jit.vector import clip, multiply_add, round_to_even, store, zeros
 
 from ..tensor.kernels.affine import MAX_CHANNELS, normalized
-from ..tensor.kernels.strips import transpose_square, write_rows
+from ..tensor.kernels.strips import LINE_FLOATS, stream_rows, transpose_square, write_rows
 from .filters import AXIS, weigh
 
 BEYOND_CACHES = 4 << 20
@@ -47,7 +47,9 @@ _BLOCK = 4 * LANES
 _STRIP_BLOCK = LANES * _BLOCK
 _SQUARE = LANES * LANES
 _TILE = 256
-"""Output pixels that are made at once, which bounds a strip's size in the cache."""
+"""Output pixels whose source columns are blended at once. It bounds a strip's size in the cache."""
+_BURST = LINE_FLOATS
+"""Output pixels that are written at once: so few that memory takes them while the next are made."""
 _AXIS_BYTES = AXIS.itemsize
 _axis_at = record_at(AXIS)
 
@@ -231,11 +233,12 @@ def resample(job: JobRecord, thread: Thread, variant: ResampleVariant) -> int:
     line_taps = z_taps * y_taps
     offsets, free = take_scratch(free, np.int64, LANES * line_taps)
     weights, free = take_scratch(free, np.float32, LANES * line_taps)
-    pixels, free = take_scratch(free, np.float32, LANES * _TILE * job.padded)
+    pixels, free = take_scratch(free, np.float32, LANES * _BURST * job.padded)
     columns, free = take_scratch(free, np.float32, LANES * source_stride)
     planes, pixel_length = (job.padded, 1) if job.plane else (1, job.padded)
     target_stride = width.size * pixel_length
-    streams = job.batch_total > BEYOND_CACHES
+    is_aligned = (job.target // 4 | width.size) % LINE_FLOATS == 0
+    streams = job.batch_total > BEYOND_CACHES and is_aligned
     # Shrinking much without antialiasing leaves most source columns unread.
     taps_fit_vector = x_taps * channels <= LANES <= source_stride
     is_sparse = taps_fit_vector and abs(width.scale) * channels > 1.5 * LANES
@@ -278,20 +281,23 @@ def resample(job: JobRecord, thread: Thread, variant: ResampleVariant) -> int:
                 stop = min(max(stop, start + _BLOCK), source_stride)
                 _vertical(columns, source, offsets, weights, line_taps, start, stop)
                 column_zero = columns - start * LANES
-            _horizontal(
-                job, pixels, column_zero, starts, x_weights + left * x_taps, x_taps, count, variant
-            )
-            target = pointer(job.target, variant.target) + top * target_stride + left * pixel_length
-            for plane in range(planes):
-                strip = pixels + plane * count * LANES
-                write_rows(
-                    target + plane * job.plane,
-                    target_stride,
-                    lines,
-                    strip,
-                    count * pixel_length,
-                    streams,
+            for step in range(left, left + count, _BURST):
+                # The last burst overlaps the one before.
+                x = max(min(step, left + count - _BURST), left)
+                burst = min(_BURST, count)
+                own_weights = x_weights + x * x_taps
+                _horizontal(
+                    job, pixels, column_zero, x_starts + x, own_weights, x_taps, burst, variant
                 )
+                target = pointer(job.target, variant.target) + top * target_stride
+                target += x * pixel_length
+                for plane in range(planes):
+                    strip = pixels + plane * burst * LANES
+                    if streams:
+                        stream_rows(target, target_stride, lines, strip, burst * pixel_length)
+                    else:
+                        write_rows(target, target_stride, lines, strip, burst * pixel_length)
+                    target += job.plane
     return 0
 
 
@@ -305,5 +311,5 @@ def scratch_bytes(axes: KernelArray, padded: int) -> int:
         weight_bytes += axes[at].size * (8 + 4 * taps)
         if at < 2:
             line_taps *= taps
-    lane_bytes = 12 * line_taps + 4 * padded * (_TILE + axes[2].held)
+    lane_bytes = 12 * line_taps + 4 * padded * (_BURST + axes[2].held)
     return weight_bytes + LANES * lane_bytes + 1024

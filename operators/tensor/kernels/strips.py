@@ -6,8 +6,11 @@ rows is then plain vector arithmetic, whatever its taps or its recurrence.
 
 from dalilite._jit import LANES, FloatPtr, Pointer, Ptr, Value, fragment, inlined
 from dalilite._jit.convert import convert, put
-from dalilite._jit.machine import address, copy, prefetch
+from dalilite._jit.machine import copy, prefetch
 from dalilite._jit.vector import load, minimum, store, transpose
+
+LINE_FLOATS = 16
+"""The float32 values in a cache line."""
 
 
 @fragment
@@ -21,43 +24,46 @@ def transpose_square(
 
 
 @fragment
-def _write_square(
-    target: Pointer, stride: Value, rows: Value, strip: Pointer, streams: int
+def _write_squares(
+    target: Pointer, stride: Value, rows: Value, strip: Pointer, width: int, streams: int
 ) -> None:
-    """Write `LANES` columns of a strip as its first `rows` rows, `stride` apart."""
-    lines = transpose([(strip + index * LANES).load(LANES) for index in range(LANES)])
+    """Write `width` columns of a strip, whole squares, as its first `rows` rows, `stride` apart."""
+    columns = [(strip + index * LANES).load(LANES) for index in range(width)]
+    squares = [transpose(columns[left : left + LANES]) for left in range(0, width, LANES)]
     # To need no branch, the lanes past `rows` go to the last real row. They are written first,
     # so that the row's own lane then overwrites them.
     for index in reversed(range(LANES)):
         row = target + minimum(rows - 1, index) * stride
-        line = convert(lines[index], target.dtype)
-        if streams:
-            row.stream(line)
-        else:
-            row.store(line)
+        for square in squares:
+            piece = convert(square[index], target.dtype)
+            if streams:
+                row.stream(piece)
+            else:
+                row.store(piece)
+            row += LANES
 
 
 @inlined
-def write_rows(
-    target: Ptr, stride: int, rows: int, strip: FloatPtr, count: int, streams: bool
-) -> None:
-    """Write the first `rows` rows of a strip of `count` columns, converted to the target's type.
-
-    With `streams`, which is only for float32, aligned rows are written past the caches.
-    """
-    first_element = address(target) // 4
-    is_aligned = (first_element | stride | count) % LANES == 0
+def write_rows(target: Ptr, stride: int, rows: int, strip: FloatPtr, count: int) -> None:
+    """Write the first `rows` rows of a strip of `count` columns, converted to the target's type."""
     if count < LANES:
         for row in range(rows):
             for column in range(count):
                 put(target + row * stride + column, strip[column * LANES + row])
-    elif streams and is_aligned:
-        for column in range(0, count, LANES):
-            _write_square(target + column, stride, rows, strip + column * LANES, 1)
     else:
         for left in range(0, count, LANES):
             column = min(left, count - LANES)  # The last square overlaps the one before it.
-            _write_square(target + column, stride, rows, strip + column * LANES, 0)
+            _write_squares(target + column, stride, rows, strip + column * LANES, LANES, 0)
+
+
+@inlined
+def stream_rows(target: FloatPtr, stride: int, rows: int, strip: FloatPtr, count: int) -> None:
+    """As `write_rows`, but past the caches. Each row must consist of whole, aligned cache lines.
+
+    A line is written at one go, since a CPU sends a line that is half written to memory as it is.
+    """
+    for column in range(0, count, LINE_FLOATS):
+        _write_squares(target + column, stride, rows, strip + column * LANES, LINE_FLOATS, 1)
 
 
 @inlined
