@@ -1,7 +1,6 @@
 """The command line's built-in pipelines. `data` is its INPUT, or a folder of class folders."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from dalilite import fn
 from dalilite._engine.graph.nodes import DataNode
@@ -46,25 +45,33 @@ def imagenet_train(data: str, size: int = 224, shuffle: bool = False) -> Labelle
 @pipeline_def(batch_size=32)
 def imagenet_val(data: str, size: int = 224, shorter: int = 256) -> Labelled:
     """The centre of the image with its shorter side resized, normalized, as float32 CHW."""
-    images, labels = _resized(data, resize_shorter=shorter)
-    return fn.crop_mirror_normalize(images, crop=[size, size], mean=MEAN, std=STD), labels
-
-
-def _resized(data: str, **size: Any) -> Labelled:
     files, labels = labelled_files(data, IMAGE_FILTERS)
-    return fn.resize(fn.decoders.image(files), **size), labels
+    images = fn.resize(fn.decoders.image(files), resize_shorter=shorter)
+    return fn.crop_mirror_normalize(images, crop=[size, size], mean=MEAN, std=STD), labels
 
 
 @pipeline_def(batch_size=32)
 def resize(
-    data: str, size: int | Sequence[int] | None = None, longer: int | None = None
+    data: str,
+    size: int | Sequence[int] | None = None,
+    longer: int | None = None,
+    draft: bool = False,
 ) -> Labelled:
-    """uint8 HWC images. `size` is the shorter side, by default 256, or a height and a width."""
-    if isinstance(size, Sequence):
-        return _resized(data, size=size, resize_longer=longer)
+    """uint8 HWC images. `size` is the shorter side, by default 256, or a height and a width.
+
+    With `draft`, a large JPEG is decoded at a reduced scale, which is faster and a little softer.
+    """
     if size is None and longer is None:
         size = 256
-    return _resized(data, resize_shorter=size, resize_longer=longer)
+    files, labels = labelled_files(data, IMAGE_FILTERS)
+    if draft:
+        shorter = max(size) if isinstance(size, Sequence) else size
+        images = fn.decoders.image(files, draft_shorter=shorter, draft_longer=longer)
+    else:
+        images = fn.decoders.image(files)
+    if isinstance(size, Sequence):
+        return fn.resize(images, size=size, resize_longer=longer), labels
+    return fn.resize(images, resize_shorter=size, resize_longer=longer), labels
 
 
 def _log_mel(data: str, rate: int, nfft: int, window: int, step: int, bands: int) -> Labelled:

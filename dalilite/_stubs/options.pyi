@@ -175,6 +175,8 @@ class DecodersImageOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
     adjust_orientation: Bool | None
     as_pillow: Bool | None
+    draft_shorter: Int | None
+    draft_longer: Int | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -208,6 +210,8 @@ class DecodersImageCropOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
     adjust_orientation: Bool | None
     as_pillow: Bool | None
+    draft_shorter: Int | None
+    draft_longer: Int | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -237,6 +241,8 @@ class DecodersImageRandomCropOptions(CommonOptions, total=False):
     dtype: DataType | None
     adjust_orientation: Bool | None
     as_pillow: Bool | None
+    draft_shorter: Int | None
+    draft_longer: Int | None
     affine: object
     cache_batch_copy: object
     cache_debug: object
@@ -272,6 +278,8 @@ class DecodersImageSliceOptions(CommonOptionsAndSeed, total=False):
     dtype: DataType | None
     adjust_orientation: Bool | None
     as_pillow: Bool | None
+    draft_shorter: Int | None
+    draft_longer: Int | None
     affine: object
     cache_batch_copy: object
     cache_debug: object

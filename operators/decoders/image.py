@@ -42,12 +42,33 @@ class _Format(NamedTuple):
         as_pillow: In place of those three: give the bytes of ``Image.open(file).convert("RGB")``,
             for any format that Pillow opens. EXIF orientation is then ignored, 16-bit grey is
             clipped, and Pillow's ``LOAD_TRUNCATED_IMAGES`` counts as it stands at the first batch.
+        draft_shorter: Decode a JPEG at a half, a quarter or an eighth of its size, whichever is the
+            smallest that leaves its shorter side this long. That is faster, and the pixels are
+            those of Pillow's ``draft``. A window is one of the reduced image. Other formats, and
+            JPEG in CMYK or with unusual headers, keep their size.
+        draft_longer: The same for the longer side.
     """
 
     output_type: DALIImageType = RGB
     dtype: DALIDataType = UINT8
     adjust_orientation: bool = True
     as_pillow: bool = False
+    draft_shorter: int | None = None
+    draft_longer: int | None = None
+
+    def reading(self) -> Reading:
+        """How files are to be read."""
+        sides = {"draft_shorter": self.draft_shorter, "draft_longer": self.draft_longer}
+        given = {name: side for name, side in sides.items() if side is not None}
+        for name, side in given.items():
+            if not 1 <= side < 2**31:
+                raise ValueError(f"expected {name} from 1 to 2**31 - 1, got {side}")
+        draft = (self.draft_shorter or 1, self.draft_longer or 1) if given else None
+        if not self.as_pillow:
+            return Reading(self.output_type, self.adjust_orientation, draft=draft)
+        if self != _Format(as_pillow=True, **given):
+            raise ValueError("as_pillow excludes output_type, dtype and adjust_orientation")
+        return Reading(RGB, turns=False, as_pillow=True, draft=draft)
 
 
 def _decode(
@@ -58,11 +79,7 @@ def _decode(
 ) -> DataNode:
     if (dtype := output_dtype(wanted.dtype, np.uint8)).name not in _TYPES:
         raise TypeError(f"expected dtype to be one of {', '.join(_TYPES)}, got {dtype}")
-    reading = Reading(wanted.output_type, wanted.adjust_orientation)
-    if wanted.as_pillow:
-        if wanted != _Format(as_pillow=True):
-            raise ValueError("as_pillow excludes output_type, dtype and adjust_orientation")
-        reading = Reading(RGB, turns=False, as_pillow=True)
+    reading = wanted.reading()
     inputs = _fetched(encoded, reading, dtype, caches=True)
     options = {"reading": reading, "dtype": dtype, "window": window and window.checked()}
     return node(_set_up, *inputs, absorbs=(Unread,), seed=seed, **options)

@@ -32,7 +32,7 @@ from dalilite._jit import (
     pool_kernel,
 )
 from dalilite._jit.convert import convert
-from dalilite._jit.machine import local, pointer, record_at, take_scratch
+from dalilite._jit.machine import local, pointer, read_ahead, record_at, take_scratch
 from dalilite._jit.vector import clip, multiply_add, round_to_even, store, zeros
 
 from ..tensor.kernels.affine import MAX_CHANNELS, normalized
@@ -44,6 +44,7 @@ BEYOND_CACHES = 4 << 20
 
 _BLOCK = 4 * LANES
 """Source columns that are blended at once."""
+_AHEAD = 128
 _STRIP_BLOCK = LANES * _BLOCK
 _SQUARE = LANES * LANES
 _TILE = 256
@@ -136,6 +137,8 @@ def _vertical(
         for line in range(LANES):
             total = zeros(np.float32, _BLOCK)
             for tap in range(line * taps, (line + 1) * taps):
+                # A strip reads more rows at once than the CPU's prefetcher follows.
+                read_ahead(source + offsets[tap] + column + _AHEAD)
                 total = _blend(total, source + offsets[tap] + column, weights[tap])
             store(block + line * _BLOCK, total)
         for part in range(0, _BLOCK, LANES):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dalilite import fn, types
 from dalilite._engine.batches.batch import Batch
@@ -247,3 +247,79 @@ def test_encoded_files_are_pillows_byte_for_byte(height, width, quality):
 def test_an_image_too_wide_for_a_jpeg_file_is_refused():
     with pytest.raises(ValueError, match="65,500 pixels"):
         fn.jpeg_compression_distortion(np.zeros((1, 65501, 3), np.uint8))
+
+
+def drafted(content, reduction, mode="RGB"):
+    with Image.open(io.BytesIO(bytes(content))) as image:
+        image.draft(mode, (image.width // reduction, image.height // reduction))
+        return np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(mode)))
+
+
+@settings(max_examples=300)
+@given(usual_files() | files_of_other_encoders(), st.data())
+def test_any_window_of_a_draft_is_exactly_pillows(content, data):
+    shorter = min(pillow_pixels(content).shape[:2])
+    least = data.draw(st.integers(1, shorter // 2) | st.integers(1, shorter // 8 + 1))
+    reduction = max(one for one in (1, 2, 4, 8) if shorter // one >= least)
+    is_grey = data.draw(st.sampled_from([False, False, True]))
+    expected = drafted(content, reduction, "L" if is_grey else "RGB")
+    top, left = (data.draw(st.integers(0, extent - 1)) for extent in expected.shape[:2])
+    bottom = data.draw(st.integers(top + 1, expected.shape[0]))
+    right = data.draw(st.integers(left + 1, expected.shape[1]))
+    options = {"draft_shorter": least, "output_type": types.GRAY if is_grey else types.RGB}
+
+    with ours_alone(), guarded_engine():
+        whole = fn.decoders.image(guarded(content), **options)
+        window = fn.decoders.image_slice(
+            guarded(content), start=[left, top], end=[right, bottom], **options
+        )
+
+    np.testing.assert_array_equal(whole, expected, strict=True)
+    np.testing.assert_array_equal(window, expected[top:bottom, left:right], strict=True)
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:2", "4:2:0"])
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_the_narrowest_images_are_exactly_pillows(subsampling, width):
+    content = encode(noise((21, width, 3)), subsampling=subsampling)
+
+    with ours_alone():
+        np.testing.assert_array_equal(fn.decoders.image(content), pillow_pixels(content))
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({"draft_longer": 50}, (25, 50)),
+        ({"draft_longer": 51}, (50, 100)),
+        ({"draft_longer": 10, "draft_shorter": 26}, (50, 100)),
+        ({"draft_shorter": 51}, (100, 200)),
+        ({"draft_shorter": 1, "as_pillow": True}, (13, 25)),
+    ],
+)
+def test_a_draft_keeps_the_sides_that_are_asked_for(options, shape):
+    assert fn.decoders.image(encode(picture(100, 200)), **options).shape == (*shape, 3)
+
+
+def test_a_draft_leaves_other_formats_their_size():
+    image = picture(100, 200)
+
+    np.testing.assert_array_equal(fn.decoders.image(encode(image, "PNG"), draft_shorter=8), image)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_declined_file_is_drafted_by_pillow(mode):
+    whole = bytes(encode(picture(100, 200), exif=oriented(6)))
+    content = as_bytes(whole[:-2] + b"\xff\xfe\x00\x02" + whole[-2:])  # A comment after the scan.
+    space = types.GRAY if mode == "L" else types.RGB
+
+    with mock.patch.object(pillow, "_shallow", wraps=pillow._shallow) as fallback:
+        actual = fn.decoders.image(content, draft_shorter=20, output_type=space)
+
+    assert fallback.called
+    np.testing.assert_array_equal(actual, drafted(content, 4, mode), strict=True)
+
+
+def test_a_draft_of_no_size_is_refused():
+    with pytest.raises(ValueError, match=r"expected draft_longer from 1 to .*, got 0"):
+        fn.decoders.image(encode(picture(16, 16)), draft_longer=0)

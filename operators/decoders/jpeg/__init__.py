@@ -23,7 +23,7 @@ from .encoder import encode
 from .header import PROGRESSIVE, SEQUENTIAL, UNKNOWN, least_bytes, read_header
 from .progressive import decode_progressive, progressive_scratch_bytes
 from .sequential import decode_sequential, sequential_scratch_bytes
-from .window import CUT_OFF, DECLINED, DECODED, JOB_FIELDS
+from .window import CUT_OFF, DECLINED, DECODED, JOB_FIELDS, DecoderVariant
 
 __all__ = [
     "CUT_OFF",
@@ -33,6 +33,7 @@ __all__ = [
     "PROGRESSIVE",
     "SEQUENTIAL",
     "UNKNOWN",
+    "DecoderVariant",
     "decode_progressive",
     "decode_sequential",
     "encode",

@@ -116,9 +116,7 @@ def _read_components(header: Header, specifications: BytePtr, quantization: IntP
 
     h_luma, h_blue, h_red = header.h_samp[0], header.h_samp[1], header.h_samp[2]
     v_luma, v_blue, v_red = header.v_samp[0], header.v_samp[1], header.v_samp[2]
-    is_usual_sampling = h_luma >= h_blue == h_red and v_luma >= v_blue == v_red
-    is_too_narrow = h_luma > h_blue and header.width <= 4  # libjpeg upsamples those another way.
-    return is_usual_sampling and not is_too_narrow
+    return h_luma >= h_blue == h_red and v_luma >= v_blue == v_red
 
 
 @inlined

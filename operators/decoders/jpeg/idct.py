@@ -5,6 +5,9 @@ columns of a block, and one along its rows. Each pass is a matrix product, and x
 adds pairs of int16, so the inputs of a pass are kept as pairs of frequencies.
 
 `GROUP` blocks are transformed at once, each in its own segment of the vectors.
+
+A *reduced* transform gives 4, 2 or 1 samples a side, each the mean of those that it stands for. Its
+rounding is that of `jidctred.c`.
 """
 
 import functools
@@ -103,6 +106,27 @@ def _pass(pairs: Sequence[Value], shift: int, offset: int = 0) -> list[Value]:
     return [sample >> shift for sample in samples]
 
 
+def _reduced_pass(pairs: Sequence[Value], side: int, shift: int, offset: int = 0) -> list[Value]:
+    """As `_pass`, for a `side` under 8. Its samples are repeated to make four."""
+    merged = 8 // side
+    angles = np.outer(np.arange(8) + 0.5, _PAIRED) * np.pi / 8
+    sums = (np.sqrt(2) * np.cos(angles)).reshape(side, merged, 4, 2).sum(axis=1)
+    weights = np.rint(sums * (1 << CONSTANT_BITS)).astype(int).tolist()
+    extra_bits = merged.bit_length() - 1  # A sum of `merged` samples has them, over their mean.
+    shift += extra_bits
+
+    # Frequency 4 cancels, and the weight of frequency 0 would not fit an int16.
+    level = madd_pairs(pairs[0], (1 << CONSTANT_BITS, 0)) << extra_bits
+    level += (offset << shift) + (1 << (shift - 1))
+    samples = [level] * side
+    for sample in range(side // 2):
+        even = level + madd_pairs(pairs[1], weights[sample][1])
+        odd = madd_pairs(pairs[2], weights[sample][2]) + madd_pairs(pairs[3], weights[sample][3])
+        samples[sample] = even + odd
+        samples[-1 - sample] = even - odd
+    return [sample >> shift for sample in samples] * (4 // side)
+
+
 def _narrowed(vectors: Sequence[Value]) -> list[Value]:
     """Half as many vectors, of half as wide a type."""
     return list(map(narrow, vectors[::2], vectors[1::2]))
@@ -148,15 +172,38 @@ def _store_rows(target: Pointer, stride: Value, columns: Sequence[Value]) -> Non
             (target + stride * (2 * pair + second)).store(row.view(np.uint8))
 
 
+def _store_reduced_rows(
+    target: Pointer, stride: Value, columns: Sequence[Value], side: int
+) -> None:
+    """Store `side` rows of the group's samples, given as four int32 vectors, by column."""
+    (samples,) = _narrowed(_narrowed(columns))
+    for y in range(side):
+        picks = [16 * block + 4 * x + y for block in range(GROUP) for x in range(side)]
+        (target + stride * y).store(shuffle([samples], picks))
+
+
+def _second_pass_inputs(by_parity: Sequence[Sequence[Value]], half: int) -> list[Value]:
+    """The `_PAIRED` vectors for the upper four rows, or with a `half` of 1 for the lower four."""
+    # A vector has two pairs of columns for two rows. The second pass wants one pair for four.
+    pairs = []
+    for vectors in by_parity:
+        upper, lower = (one.view(np.int32) for one in vectors[2 * half : 2 * half + 2])
+        pairs += [shuffle_segments(upper, lower, range(pair, 8, 2)) for pair in (0, 1)]
+    return [one.view(np.int16) for one in pairs]
+
+
 @fragment
-def inverse_dct(target: Pointer, stride: Value, addresses: Pointer, quantization: Pointer) -> Value:
-    """Turn `GROUP` blocks into 8 rows of uint8 samples, in which they lie side by side.
+def inverse_dct(
+    target: Pointer, stride: Value, addresses: Pointer, quantization: Pointer, side: int
+) -> Value:
+    """Turn `GROUP` blocks into `side` rows of uint8 samples, in which they lie next to each other.
 
     Args:
         target: The first sample.
         stride: The distance between rows.
         addresses: Where each block's 64 int16 coefficients are, in zigzag order.
         quantization: The int16 step of each coefficient, in `QUANTIZATION_ORDER`.
+        side: 8, or for a reduced transform 4, 2 or 1.
 
     Returns:
         An int16 vector that is not all zeros if libjpeg-turbo's 16-bit arithmetic could overflow on
@@ -164,17 +211,19 @@ def inverse_dct(target: Pointer, stride: Value, addresses: Pointer, quantization
     """
     blocks = [pointer(addresses[index], np.int16).load(64) for index in range(GROUP)]
     inputs = _dequantized_inputs(blocks, quantization.load(64))
-    # For the columns of even and of odd frequency, four vectors with two rows of each.
-    sides = [_narrowed(_pass(inputs[at : at + 4], CONSTANT_BITS - PASS_BITS)) for at in (0, 4)]
-    for half in (0, 1):
-        # A vector has two pairs of columns for two rows. The second pass wants one pair for four.
-        pairs = []
-        for side in sides:
-            upper, lower = (one.view(np.int32) for one in side[2 * half : 2 * half + 2])
-            pairs += [shuffle_segments(upper, lower, range(pair, 8, 2)) for pair in (0, 1)]
-        shift = CONSTANT_BITS + PASS_BITS + 3  # Together, the passes also multiply by 8.
-        columns = _pass([one.view(np.int16) for one in pairs], shift, _LEVEL_SHIFT)
-        _store_rows(target + stride * (4 * half), stride, columns)
+    first_shift = CONSTANT_BITS - PASS_BITS
+    second_shift = CONSTANT_BITS + PASS_BITS + 3  # Together, the passes also multiply by 8.
+    # `by_parity` has, for the columns of even and of odd frequency, vectors with two rows of each.
+    if side == 8:
+        by_parity = [_narrowed(_pass(inputs[at : at + 4], first_shift)) for at in (0, 4)]
+        for half in (0, 1):
+            columns = _pass(_second_pass_inputs(by_parity, half), second_shift, _LEVEL_SHIFT)
+            _store_rows(target + stride * (4 * half), stride, columns)
+    else:
+        passed = [_reduced_pass(inputs[at : at + 4], side, first_shift) for at in (0, 4)]
+        by_parity = [_narrowed(rows) for rows in passed]
+        columns = _reduced_pass(_second_pass_inputs(by_parity, 0), side, second_shift, _LEVEL_SHIFT)
+        _store_reduced_rows(target, stride, columns, side)
     # A safe value is in [-2**14, 2**14). Adding 2**14 leaves the top bit clear for those alone.
-    unsigned = (one + (1 << _SAFE_BITS) for side in sides for one in side)
+    unsigned = (one + (1 << _SAFE_BITS) for vectors in by_parity for one in vectors)
     return functools.reduce(operator.or_, unsigned) >> (_SAFE_BITS + 1)

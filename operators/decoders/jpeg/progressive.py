@@ -63,6 +63,7 @@ from .window import (
     DECODED,
     JOB_FIELDS,
     WINDOW_BYTES,
+    DecoderVariant,
     Window,
     open_window,
     put_mcus,
@@ -346,7 +347,7 @@ def _decode_rows(
 
 
 @pool_kernel(**JOB_FIELDS)
-def decode_progressive(job: JobRecord, thread: Thread, variant: None) -> int:
+def decode_progressive(job: JobRecord, thread: Thread, variant: DecoderVariant) -> int:
     """Decode a window of a file whose header is `PROGRESSIVE`. See `JOB_FIELDS`."""
     header = header_at(job.header)
     window = window_at(local(np.uint8, WINDOW_BYTES))
@@ -367,7 +368,7 @@ def decode_progressive(job: JobRecord, thread: Thread, variant: None) -> int:
     column = window.first_mcu_column
     blocks = pointer(decoder.coefficients, np.int16)
     for row in range(window.first_mcu_row, window.stop_mcu_row):
-        put_mcus(window, header, blocks, row, column, window.stop_mcu_column - column)
+        put_mcus(window, header, blocks, row, column, window.stop_mcu_column - column, variant)
         blocks += decoder.row_length
     return DECLINED if window.overflows else DECODED
 

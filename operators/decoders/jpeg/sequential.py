@@ -10,6 +10,7 @@ from dalilite._jit import (
     Ptr,
     Record,
     Thread,
+    Variant,
     ceil_div,
     inlined,
     pool_kernel,
@@ -50,6 +51,7 @@ from .window import (
     DECODED,
     JOB_FIELDS,
     WINDOW_BYTES,
+    DecoderVariant,
     Window,
     open_window,
     put_mcus,
@@ -124,7 +126,13 @@ def _stretch(progress: Progress, header: Header, scan_data: ScanData, stop: int)
 
 @inlined
 def _take_mcus(
-    progress: Progress, header: Header, window: Window, run: Run, stop: int, end: int
+    progress: Progress,
+    header: Header,
+    window: Window,
+    run: Run,
+    stop: int,
+    end: int,
+    variant: Variant,
 ) -> int:
     """Give a run's first MCUs to the window, up to the end of their row or to MCU `stop`.
 
@@ -141,7 +149,7 @@ def _take_mcus(
     if progress.position > end:
         return 0
     _add_predictions(progress, header, blocks, mcus)
-    put_mcus(window, header, blocks, row, column, mcus)
+    put_mcus(window, header, blocks, row, column, mcus, variant)
     progress.mcu += mcus
     return taken
 
@@ -154,6 +162,7 @@ def _decode_mcus(
     streams: Streams,
     window: Window,
     stop: int,
+    variant: Variant,
 ) -> bool:
     """Decode up to MCU `stop`, and give the MCUs to the window.
 
@@ -180,7 +189,7 @@ def _decode_mcus(
         if progress.mcu < interval_stop:
             run = blocks, ends, count, streams.origin
             end = interval_end(scan_data, progress.interval)
-            taken = _take_mcus(progress, header, window, run, interval_stop, end)
+            taken = _take_mcus(progress, header, window, run, interval_stop, end, variant)
             if not taken:
                 return False
         else:
@@ -202,7 +211,7 @@ def _decode_mcus(
 
 
 @pool_kernel(**JOB_FIELDS)
-def decode_sequential(job: JobRecord, thread: Thread, variant: None) -> int:
+def decode_sequential(job: JobRecord, thread: Thread, variant: DecoderVariant) -> int:
     """Decode a window of a file whose header is `SEQUENTIAL`. See `JOB_FIELDS`."""
     header = header_at(job.header)
     data = pointer(header.source, np.uint8)
@@ -243,7 +252,7 @@ def decode_sequential(job: JobRecord, thread: Thread, variant: None) -> int:
     progress.is_flawed = False
     progress.interval_mcus = length
     _enter_interval(progress, scan_data, first // length)
-    if not _decode_mcus(progress, header, scan_data, streams, window, stop):
+    if not _decode_mcus(progress, header, scan_data, streams, window, stop, variant):
         return CUT_OFF if intervals == 1 and is_cut_at(scan, progress.mcu) else failure
 
     # A download that was cut off may have been padded with zeros, which decode too.

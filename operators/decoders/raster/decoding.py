@@ -13,7 +13,7 @@ from dalilite._engine.rows.bridge import run_by_row
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.stages.context import OpContext
-from dalilite._jit import Record
+from dalilite._jit import Record, ceil_div
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import Out, row_step
 
@@ -22,7 +22,7 @@ from .. import jpeg, whole
 from .dispatch import reader_of
 from .headers import FactsRecord, JpegHeader, Reading, new_header, read_header
 from .orientation import as_stored, upright
-from .pillow import Facts
+from .pillow import Facts, read_reduced
 from .pixels import convert_pixels
 
 _SEQUENTIAL_NANOSECONDS_PER_BYTE = 2
@@ -42,6 +42,7 @@ _PLAN = np.dtype([("kind", "i8"), ("scratch", "i8"), ("nanoseconds", "i8")])
 def _plan_decoding(
     header: JpegHeader,
     facts: FactsRecord,
+    reduction: int,
     anchor: Ints,
     shape: Ints,
     itemsize: int,
@@ -59,11 +60,13 @@ def _plan_decoding(
     job.width = shape[1]
     job.channels = shape[2]
     job.orientation = facts.orientation
+    job.reduction = reduction
     # For a wider type, the bytes go to the end of the output, and are widened from there.
     job.target = size * (itemsize - 1)
     plan.kind = header.kind
     # The bytes to decode are those down to the window's last row.
-    needed_bytes = header.size * min(anchor[0] + shape[0], facts.height) // facts.height
+    needed_rows = min((anchor[0] + shape[0]) * reduction, facts.height)
+    needed_bytes = header.size * needed_rows // facts.height
     if header.kind == jpeg.SEQUENTIAL:
         plan.scratch = jpeg.sequential_scratch_bytes(header)
         plan.nanoseconds = _SEQUENTIAL_NANOSECONDS_PER_BYTE * needed_bytes + size // 4
@@ -138,7 +141,7 @@ class Decoding(Windowed):
 
     def write(self, row: RowBuilder, output: Slot) -> None:
         """Decode the window: by our JPEG decoder if it takes the file, and else by a library."""
-        content, jpeg_header, facts = self._header
+        content, jpeg_header, facts, reduction = self._header
         space = self._reading.space
         needs_converting = self.dtype != np.uint8 or space is YCbCr
         job = row.job(jpeg.decode_sequential, is_bgr=space is BGR and not needs_converting)
@@ -147,6 +150,7 @@ class Decoding(Windowed):
             _plan_decoding,
             jpeg_header,
             facts,
+            reduction,
             self._anchor,
             self.shape,
             self.dtype.itemsize,
@@ -156,10 +160,12 @@ class Decoding(Windowed):
         row.add_cost(plan.field("nanoseconds"), 1)
         # A row runs at most one of the decoders, so they share the job and the status.
         status = row.copy_of(row.constant(jpeg.DECLINED))
+        variant = jpeg.DecoderVariant(reduces=self._reading.draft is not None)
         for kind, decoder in _JPEG_DECODERS.items():
             with row.when(plan.field("kind"), kind), row.on_demand():
                 row.run(
                     dataclasses.replace(job, kernel=decoder),
+                    variant,
                     # The kernel finds the file through the header. Linking `content` to a spare
                     # cell only tells the program to keep the file in memory until then.
                     reads={"header": jpeg_header, row.cells(): content},
@@ -168,27 +174,32 @@ class Decoding(Windowed):
                     per=row.constant(0),  # The plan's cost was added above.
                     status=status,
                 )
+        for_library = [content, facts, reduction, self._anchor]
         with row.when(status, jpeg.CUT_OFF):
             if self._reading.takes_cut_files:
-                row.python(self._decode_by_library, [content, facts, self._anchor], [output])
+                row.python(self._decode_by_library, for_library, [output])
             else:
                 row.python(_refuse_cut_off)
         with row.when(status, jpeg.DECLINED):
-            row.python(self._decode_by_library, [content, facts, self._anchor], [output])
+            row.python(self._decode_by_library, for_library, [output])
         if needs_converting:
             with row.when(status, jpeg.DECODED):
                 row.python(self._convert_in_place, writes=[output])
 
     def _decode_by_library(
-        self, content: Array, found: Array, anchor: Array, output: Array
+        self, content: Array, found: Array, reduced_by: Array, anchor: Array, output: Array
     ) -> None:
         facts = Facts(*found.tolist())
-        size = facts.height, facts.width
+        reduction = reduced_by.item()
+        size = ceil_div(facts.height, reduction), ceil_div(facts.width, reduction)
         top, left, _ = anchor.tolist()
         height, width, channels = output.shape
         window = as_stored((top, left, height, width), facts.orientation, *size)
-        reader = reader_of(content, is_as_pillow=self._reading.as_pillow)
-        pixels = reader.read(content, size, window, channels, self.dtype.itemsize > 1)
+        if reduction > 1:
+            pixels = read_reduced(content, reduction, size, window, channels)
+        else:
+            reader = reader_of(content, is_as_pillow=self._reading.as_pillow)
+            pixels = reader.read(content, size, window, channels, self.dtype.itemsize > 1)
         convert_pixels(upright(pixels, facts.orientation), self._reading.space, output)
 
     def _convert_in_place(self, output: Array) -> None:

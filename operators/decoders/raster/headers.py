@@ -9,7 +9,7 @@ from dalilite._engine.batches.enums import ANY_DATA, GRAY, DALIImageType
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.values import Cells, Extents, Job, Slot
-from dalilite._jit import Record
+from dalilite._jit import Record, ceil_div
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.row_steps import Out, row_step
 
@@ -24,6 +24,10 @@ FACTS = np.dtype([(name, np.int64) for name in Facts._fields])
 JpegHeader = Annotated[Record, jpeg.read_header.fields, 0]
 FactsRecord = Annotated[Record, FACTS, 0]
 
+_MOST_REDUCTION = 8
+_NO_DRAFT = 1 << 16, 1 << 16
+"""No JPEG has a side this long, so none is reduced."""
+
 
 class Reading(NamedTuple):
     """How files are to be read.
@@ -32,12 +36,14 @@ class Reading(NamedTuple):
         turns: Whether images are turned upright.
         judges: Whether files that cannot be whole are refused, as they must be before decoding.
         as_pillow: Whether each file must come out as it does from Pillow.
+        draft: If a JPEG may be reduced, the least shorter and longer side that it must keep.
     """
 
     space: DALIImageType
     turns: bool
     judges: bool = True
     as_pillow: bool = False
+    draft: tuple[int, int] | None = None
 
     @property
     def takes_cut_files(self) -> bool:
@@ -51,11 +57,15 @@ class Reading(NamedTuple):
 
 
 class Header(NamedTuple):
-    """A file, its job of `jpeg.read_header`, and its `FACTS`, with the orientation to apply."""
+    """A file, its job of `jpeg.read_header`, and its `FACTS`, with the orientation to apply.
+
+    Its sides are to be divided by `reduction`.
+    """
 
     content: Slot
     jpeg: Job
     facts: Cells
+    reduction: Cells
 
 
 @row_step
@@ -66,7 +76,9 @@ def _judge(
     turns: bool,
     annotated_size: Ints,
     wanted_channels: int,
+    draft: Ints,
     facts: Out[FactsRecord],
+    reduction: Out[Ints],
     shape: Out[Ints],
 ) -> int:
     """Complete the facts, and find the upright shape. A `wanted_channels` of 0 keeps the file's."""
@@ -88,9 +100,18 @@ def _judge(
     is_annotated_as_stored = annotated_size[0] == facts.height and annotated_size[1] == facts.width
     if not turns or (changes_size and is_annotated_as_stored):
         facts.orientation = 1
+
+    reduction[0] = 1
+    if header.kind in (jpeg.SEQUENTIAL, jpeg.PROGRESSIVE):
+        shorter, longer = min(facts.height, facts.width), max(facts.height, facts.width)
+        allowed = min(shorter // draft[0], longer // draft[1], _MOST_REDUCTION)
+        while 2 * reduction[0] <= allowed:
+            reduction[0] *= 2
+    height = ceil_div(facts.height, reduction[0])
+    width = ceil_div(facts.width, reduction[0])
     is_transposed = facts.orientation >= FIRST_TRANSPOSED
-    shape[0] = facts.width if is_transposed else facts.height
-    shape[1] = facts.height if is_transposed else facts.width
+    shape[0] = width if is_transposed else height
+    shape[1] = height if is_transposed else width
     shape[2] = wanted_channels or facts.channels
     return 0
 
@@ -116,9 +137,8 @@ def _inspect_other(reading: Reading, content: Array, found: Array) -> None:
 def new_header(row: RowBuilder, content: Slot) -> Header:
     """Room for what `read_header` finds."""
     require_files(content)
-    return Header(
-        content, row.job(jpeg.read_header, size=row.size(content)), row.cells(dtype=FACTS)
-    )
+    jpeg_header = row.job(jpeg.read_header, size=row.size(content))
+    return Header(content, jpeg_header, row.cells(dtype=FACTS), row.cells())
 
 
 def read_header(
@@ -129,7 +149,9 @@ def read_header(
     Args:
         annotated_size: The int64 height and width that the image's annotations state, if any.
     """
-    content, jpeg_header, facts = header
+    if reading.draft and annotated_size is not None:
+        raise ValueError("a draft would no longer fit the annotations of this reader's images")
+    content, jpeg_header, facts, reduction = header
     row.run(jpeg_header, reads={"source": content}, is_cheap=True)
     with row.when(jpeg_header.field("kind"), jpeg.UNKNOWN):
         row.python(
@@ -145,8 +167,9 @@ def read_header(
         reading.turns,
         annotated_size or [-1, -1],
         reading.extents[2] or 0,
+        list(reading.draft or _NO_DRAFT),
     )
-    row.step(_judge, jpeg_header, *choices, facts, shape, fails=complaint)
+    row.step(_judge, jpeg_header, *choices, facts, reduction, shape, fails=complaint)
 
 
 def decoded_shape(

@@ -177,6 +177,20 @@ def read(content: Array, size: tuple[int, int], window: Window, channels: int, d
     return stored[top : top + height, left : left + width]
 
 
+def read_reduced(
+    content: Array, reduction: int, size: tuple[int, int], window: Window, channels: int
+) -> Array:
+    """As `read`, for a JPEG whose sides are divided by `reduction`, which gives `size`."""
+    top, left, height, width = window
+    with opened(content) as image:
+        # Pillow takes only a first draft, so this one asks for the file's own luma too.
+        wanted = image.width // reduction, image.height // reduction
+        image.draft("L" if channels == 1 else None, wanted)
+        if _stored_size(image) != size:
+            raise ValueError("its headers disagree about its size")
+        return _shallow(image, content, (left, top, left + width, top + height), channels)
+
+
 def stored_values(content: Array) -> Array:
     """The first frame's samples as HWC, as they are stored: palette indices, and unscaled grey.
 
