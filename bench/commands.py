@@ -66,13 +66,14 @@ def _run(commands: list[list[str]], out: Path) -> tuple[float, int]:
 
 
 def _race(title: str, contenders: dict[str, list[list[str]]], out: Path) -> None:
-    runs = [[_run(one, out) for one in contenders.values()] for _ in range(ROUNDS)]
-    ours, *others = times = [
-        statistics.median(t for t, _ in one) for one in zip(*runs, strict=True)
-    ]
-    listed = "; ".join(f"{name} {time:.2f}" for name, time in zip(contenders, times, strict=True))
-    ratio = f"{min(others) / ours:.2f}" if others else ""
-    print(f"| {title} | {listed} | {ratio} | {runs[-1][0][1]} |", flush=True)
+    """Print a row, with a ratio for each contender whose name starts with ``dalilite``."""
+    runs = [{name: _run(one, out) for name, one in contenders.items()} for _ in range(ROUNDS)]
+    seconds = {name: statistics.median(run[name][0] for run in runs) for name in contenders}
+    ours = [time for name, time in seconds.items() if name.startswith("dalilite")]
+    peers = [time for name, time in seconds.items() if not name.startswith("dalilite")]
+    listed = "; ".join(f"{name} {time:.2f}" for name, time in seconds.items())
+    ratios = "; ".join(f"{min(peers) / time:.2f}" for time in ours) if peers else ""
+    print(f"| {title} | {listed} | {ratios} | {runs[-1]['dalilite'][1]} |", flush=True)
 
 
 def main(data: Path, scratch: Path) -> None:
@@ -93,6 +94,7 @@ def main(data: Path, scratch: Path) -> None:
         vips = ["vipsthumbnail", "-s", str(SIDE), "-o", f"{out}/%s.jpg[Q={QUALITY},strip]"]
         contenders = {
             "dalilite": ours("resize", images, *resizing),
+            "dalilite's draft": ours("resize", images, *resizing, "--set=draft=true"),
             "Pillow": pool("Pillow", images),
             "vipsthumbnail": [vips + files[0::2], vips + files[1::2]],
         }

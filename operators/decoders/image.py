@@ -66,7 +66,7 @@ class _Format(NamedTuple):
         draft = (self.draft_shorter or 1, self.draft_longer or 1) if given else None
         if not self.as_pillow:
             return Reading(self.output_type, self.adjust_orientation, draft=draft)
-        if self != _Format(as_pillow=True, **given):
+        if self._replace(draft_shorter=None, draft_longer=None) != _Format(as_pillow=True):
             raise ValueError("as_pillow excludes output_type, dtype and adjust_orientation")
         return Reading(RGB, turns=False, as_pillow=True, draft=draft)
 

@@ -45,6 +45,7 @@ BEYOND_CACHES = 4 << 20
 _BLOCK = 4 * LANES
 """Source columns that are blended at once."""
 _AHEAD = 128
+"""How many columns ahead of a block its source rows are fetched."""
 _STRIP_BLOCK = LANES * _BLOCK
 _SQUARE = LANES * LANES
 _TILE = 256

@@ -53,6 +53,18 @@ def test_each_input_gives_an_array_at_its_own_path(tmp_path, data, out):
         np.testing.assert_array_equal(np.load(out / row["output"]), expected, strict=True)
 
 
+@pytest.mark.parametrize("size", ["size=10", "longer=15"])
+def test_resize_takes_a_draft_that_is_no_smaller_than_its_result(tmp_path, out, size):
+    data = photos(tmp_path / "data", count=1)
+    with Image.open(data / "cat/000.jpg") as image:
+        image.draft("RGB", (15, 10))
+        expected = np.asarray(image)
+
+    command("run", "resize", data, "-o", out, "--set", size, "--set", "draft=true")
+
+    np.testing.assert_array_equal(np.load(out / "cat/000.jpg.npy"), expected, strict=True)
+
+
 def test_further_arrays_get_a_number(tmp_path, data, out):
     body = "images = fn.decoders.image(files)\nreturn images, fn.flip(images)"
     command("run", user_pipeline(tmp_path, body), data, "-o", out)

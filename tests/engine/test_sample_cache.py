@@ -31,6 +31,10 @@ CHAINS = {
         fn.decoders.image_random_crop(files, output_type=types.YCbCr, dtype=types.UINT16),
         size=[9, 9],
     ),
+    "drafts": lambda files: fn.cat(
+        fn.resize(fn.decoders.image(files, draft_shorter=15), size=[9, 9]),
+        fn.resize(fn.decoders.image_random_crop(files, draft_shorter=30), size=[9, 9]),
+    ),
     "two views": lambda files: fn.cat(
         *(fn.decoders.image_crop(files, crop=[9, 9], crop_pos_x=at) for at in (0, 1))
     ),

@@ -47,6 +47,17 @@ def test_an_image_lies_under_its_mask(tmp_path, orientation, is_drawn_upright, f
     assert tuple(shape) == seen.shape
 
 
+def test_a_draft_of_an_annotated_image_is_refused(tmp_path):
+    write_dataset(tmp_path, "JPEG", 1, is_drawn_upright=True)
+
+    def graph():
+        files, boxes, _ = fn.readers.coco(file_root=tmp_path, annotations_file=tmp_path / "a.json")
+        return fn.decoders.image(files, draft_shorter=8), boxes
+
+    with pytest.raises(ValueError, match="a draft would no longer fit the annotations"):
+        read_epoch(graph)
+
+
 def test_preprocessed_annotations_keep_the_sizes_for_that(tmp_path):
     seen = write_dataset(tmp_path, "JPEG", 6, is_drawn_upright=False)
     saving = {"annotations_file": tmp_path / "a.json", "save_preprocessed_annotations": True}

@@ -174,7 +174,7 @@ class Decoding(Windowed):
                     per=row.constant(0),  # The plan's cost was added above.
                     status=status,
                 )
-        for_library = [content, facts, reduction, self._anchor]
+        for_library = content, facts, reduction, self._anchor
         with row.when(status, jpeg.CUT_OFF):
             if self._reading.takes_cut_files:
                 row.python(self._decode_by_library, for_library, [output])
