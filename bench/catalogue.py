@@ -209,6 +209,8 @@ CASES: dict[str, Case] = {
     "contrast": plain(ANY, contrast=1.4),
     "copy": plain(ANY),
     "crop": plain(ANY, crop=[23, 27], crop_pos_x=0.3),
+    "crop large": plain("medium float grey four photo", crop=[251, 283]),
+    "crop to float": plain("medium grey photo", crop=[251, 283], dtype="types.FLOAT"),
     "crop_mirror_normalize": plain(FLAT, mean=100.0, std=57.0, mirror=1),
     "cutmix": Case(FLAT, lambda op, _, x: op(x, np.float32([0, 1]))),
     "debayer": plain("grey", blue_position=[1, 0]),

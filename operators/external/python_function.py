@@ -1,6 +1,6 @@
 """`fn.python_function` and `dl_tensor_python_function`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext, Outcomes
+from dalilite._engine.stages.packing import copied
 
 
 class FunctionOptions(NamedTuple):
@@ -34,7 +35,7 @@ class FunctionOptions(NamedTuple):
 
         def converted(given: Sample | list[Sample]) -> Any:
             if isinstance(given, list):
-                return list(map(converted, given))
+                return [one if isinstance(one, str) else convert(one) for one in given]
             return given if isinstance(given, str) else convert(given)
 
         return self._replace(function=lambda *arguments: function(*map(converted, arguments)))
@@ -134,24 +135,49 @@ def _batches(samples: list[Sequence[Sample]], layouts: list[str]) -> list[Batch]
 def _by_batch(
     context: OpContext, *inputs: Batch, function: Callable[..., Any], layouts: list[str]
 ) -> SetUp[list[Batch]]:
-    def call(_: int) -> list[list[Sample]]:
-        returned = function(
-            *([own_copy(batch.sample(row)) for row in range(len(context))] for batch in inputs)
-        )
-        return [list(map(own_copy, output)) for output in _unpack(returned, len(layouts))]
+    fresh: list[Batch] = []
 
     def compute(rows: Array) -> SetUp[Outcomes]:
         # After a skip, no row is new, and the function is not called again.
-        work = PythonWork(call, np.zeros(min(len(rows), 1)))
-        yield work
-        if work.errors:
-            raise work.errors[0]
-        outputs = work.results.get(0, [])
-        for samples in outputs:
-            if len(samples) != len(context):
-                raise ValueError(
-                    f"expected the function to return {len(context)} samples, got {len(samples)}"
-                )
-        return {row: [samples[row] for samples in outputs] for row in rows.tolist()}, {}
+        outputs = (yield from _called(context, function, inputs, layouts)) if len(rows) else []
+        if len(rows) == len(context):
+            fresh.extend(outputs)
+        return {row: (outputs, row) for row in rows.tolist()}, {}
 
-    return _batches((yield from context.once(compute)), layouts)
+    places = yield from context.once(compute)
+    return fresh or _batches([[one.sample(row) for one in made] for made, row in places], layouts)
+
+
+def _called(
+    context: OpContext, function: Callable[..., Any], inputs: Sequence[Batch], layouts: list[str]
+) -> SetUp[list[Batch]]:
+    """Call a function on lists of samples. It gets copies, and what it returns is copied too.
+
+    The stage is `ordered`, so the function's next call comes after those copies have ended.
+    """
+    arguments = []
+    for batch in inputs:
+        own = yield from copied(batch, context.memory)
+        arguments.append(own.samples())
+
+    def call(_: int) -> list[Batch]:
+        returned = _unpack(function(*arguments), len(layouts))
+        return list(map(Batch.borrow, map(_listed, returned), layouts))
+
+    yield (work := PythonWork(call, np.zeros(1)))
+    if work.errors:
+        raise work.errors[0]
+    outputs = []
+    for batch in work.results[0]:
+        if len(batch) != len(context):
+            raise ValueError(
+                f"expected the function to return {len(context)} samples, got {len(batch)}"
+            )
+        outputs.append((yield from copied(batch, context.memory)))
+    return outputs
+
+
+def _listed(samples: Iterable[Any]) -> list[Any]:
+    """A generator may write each sample into one array, so its samples are copied as they come."""
+    is_stored = isinstance(samples, list | tuple | np.ndarray)
+    return list(samples if is_stored else map(own_copy, samples))

@@ -156,8 +156,8 @@ def _positive_unit(key: np.uint64, counter: int) -> float:
 
 
 @kernel
-def _log_gamma_variate(key: np.uint64, counter: int, shape: float) -> float:
-    """The logarithm of a Gamma(shape, 1) variate, which for a small shape would itself underflow.
+def _gamma_variate(key: np.uint64, counter: int, shape: float) -> tuple[float, float]:
+    """A Gamma(shape, 1) variate, as a factor and the logarithm of another, which may underflow.
 
     By Marsaglia and Tsang's rejection method (2000). It needs a shape of at least 1; below that,
     Gamma(shape) is Gamma(shape + 1) times a uniform number to the power of ``1 / shape``.
@@ -180,8 +180,8 @@ def _log_gamma_variate(key: np.uint64, counter: int, shape: float) -> float:
         if not is_accepted:
             is_accepted = math.log(height) < gaussian**2 / 2 + scale * (1 - cube + math.log(cube))
         if is_accepted:
-            return math.log(scale * cube) + log_boost
-    return math.log(scale) + log_boost
+            return scale * cube, log_boost
+    return scale, log_boost
 
 
 @pool_kernel(*_COMMON, alpha="f8", beta="f8")
@@ -192,9 +192,9 @@ def beta(job: JobRecord, thread: Thread, variant: Drawing) -> int:
     target = pointer(job.target, variant.dtype)
     for index in range(job.start, job.stop):
         counter = 2 * _COUNTERS_PER_VARIATE * index
-        log_x = _log_gamma_variate(job.key, counter, job.alpha)
-        log_y = _log_gamma_variate(job.key, counter + _COUNTERS_PER_VARIATE, job.beta)
-        put(target + index, 1 / (1 + math.exp(log_y - log_x)))
+        x, x_log_boost = _gamma_variate(job.key, counter, job.alpha)
+        y, y_log_boost = _gamma_variate(job.key, counter + _COUNTERS_PER_VARIATE, job.beta)
+        put(target + index, 1 / (1 + y / x * math.exp(y_log_boost - x_log_boost)))
     return 0
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,11 @@ DLPACK_CPU = 1, 0
 _LARGEST_EXACT_FLOAT = 2**53
 
 
-class _Capsule(NamedTuple):
+class _Capsule:
     """NumPy takes DLPack only from an object that offers it."""
 
-    capsule: Any
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.capsule
@@ -41,10 +42,10 @@ def own_copy(sample: Any) -> Sample:
 
 
 def _converted(data: Any) -> Array:
+    if type(data).__name__ == "PyCapsule":
+        return np.from_dlpack(_Capsule(data))
     if isinstance(data, bytes | bytearray):
         return np.frombuffer(data, np.uint8)
-    if type(data).__name__ == "PyCapsule":
-        data = _Capsule(data)
     if hasattr(data, "__dlpack__") and not hasattr(data, "__array__"):
         return np.from_dlpack(data)
     array = np.asarray(data)

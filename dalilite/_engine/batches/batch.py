@@ -246,7 +246,7 @@ class Batch(BatchSpec):
     @classmethod
     def borrow(cls, samples: Sequence[Any], layout: str = "") -> Batch:
         """Separate arrays, without copying those that are contiguous; or text."""
-        if text_count := sum(isinstance(sample, str) for sample in samples):
+        if text_count := sum([isinstance(sample, str) for sample in samples]):
             if text_count < len(samples):
                 raise TypeError("expected samples of one kind, got text among arrays or numbers")
             return cls.of_text(samples)
@@ -310,6 +310,14 @@ class Batch(BatchSpec):
     def sample(self, row: int) -> Sample:
         """One sample as users get it: text, or else a view."""
         return str(self[row].data, "utf-8", _KEEPS_SURROGATES) if self.is_text else self[row]
+
+    def samples(self) -> list[Sample]:
+        """Each `sample`."""
+        if self.is_text:
+            return list(self.texts())
+        if self.uniform and self.ndim and self._elements is not None:
+            return list(self.array())
+        return [self[row] for row in range(len(self))]
 
     def texts(self) -> list[str]:
         """All samples of a batch of text."""

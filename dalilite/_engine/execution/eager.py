@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler
 from dalilite._engine.execution.subgraph import Names, Subgraph, fresh_position
 from dalilite._engine.outputs.steps import for_user
@@ -75,11 +76,19 @@ def _is_array(item: Any) -> bool:
     return hasattr(item, "__array__") and not np.isscalar(item)
 
 
+def _repeated(sample: Any, count: int) -> Batch:
+    """A batch of `count` times one sample, without a copy."""
+    if not count:
+        return as_batch([])
+    single = as_batch(sample[None] if type(sample) is np.ndarray else [sample])
+    return single if count == 1 else single.take(np.zeros(count, np.int64))
+
+
 def run(subgraph: Subgraph, arguments: Sequence[Any], like: Any, *, is_seeded: bool) -> list[Any]:
     """Call a subgraph on samples or batches. Each output has the form that `like` came in."""
     is_many = is_batch(like)
     size = len(like) if is_many else 1
-    batches = [as_batch(one if is_batch(one) else [one] * size) for one in arguments]
+    batches = [as_batch(one) if is_batch(one) else _repeated(one, size) for one in arguments]
     for batch in batches:
         if len(batch) != size:
             raise ValueError(f"expected {size} samples, as in the first input, got {len(batch)}")
@@ -90,7 +99,7 @@ def run(subgraph: Subgraph, arguments: Sequence[Any], like: Any, *, is_seeded: b
     if isinstance(like, TensorListCPU):
         return [for_user(result) for result in results]
     if is_many:
-        return [[result.batch.sample(row) for row in range(size)] for result in results]
+        return [result.batch.samples() for result in results]
     return [
         result[0]
         if isinstance(like, TensorCPU) and not result.batch.is_text

@@ -5,11 +5,13 @@ import numpy as np
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.pool.kernel_call import KernelCall
-from dalilite._engine.pool.work import KernelWork, SetUp, is_worth_releasing_gil
+from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
 from dalilite._jit.machine import copy, pointer
 
 _NANOSECONDS_PER_BYTE = 0.08
+_LONGEST_BRIEF_NANOSECONDS = 60_000
+"""A copy that takes less is made at once, since setting up work would hold the GIL as long."""
 
 
 @pool_kernel(source=ADDRESS, target=ADDRESS, count="i8", itemsize="i8")
@@ -34,12 +36,15 @@ def copying(source: Batch, target: Batch) -> KernelCall:
 
 def pack(batch: Batch, memory: Recycler) -> SetUp[Batch]:
     """`batch` with its samples end to end in memory of its own, copied only if they are not."""
-    if batch.packed:
-        return batch
+    return batch if batch.packed else (yield from copied(batch, memory))
+
+
+def copied(batch: Batch, memory: Recycler) -> SetUp[Batch]:
+    """A copy of `batch`, with its samples end to end."""
     packed = Batch.allocate_like(memory, batch)
     packed.is_text = batch.is_text
     nanoseconds = _NANOSECONDS_PER_BYTE * batch.total * batch.dtype.itemsize
-    if is_worth_releasing_gil(nanoseconds):
+    if nanoseconds > _LONGEST_BRIEF_NANOSECONDS:
         yield KernelWork(copying(batch, packed), cost=batch.sizes, nanoseconds=nanoseconds)
     else:
         batch.gather_to(address_of(packed.flat()))

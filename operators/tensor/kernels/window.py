@@ -19,7 +19,7 @@ from dalilite._jit import (
     kernel,
     pool_kernel,
 )
-from dalilite._jit.machine import copy, local, pointer, set_bytes
+from dalilite._jit.machine import copy, local, pointer, prefetch, set_bytes
 from dalilite._jit.vector import load, shuffle, store
 
 CONSTANT, EDGE, REFLECT, REFLECT_101, WRAP = range(5)
@@ -41,6 +41,7 @@ _SHORT_ROW = 192
 _LONG_ROW = 4096
 """From so many bytes on, the C library fills faster than our loop."""
 _REVERSED_AT_ONCE = 16
+_AHEAD_BYTES = 512
 
 
 @inlined
@@ -61,7 +62,9 @@ def locate(index: int, extent: int, border: int) -> int:
 
 
 @fragment
-def _reverse_block(target: Pointer, source: Pointer, pixel_bytes: int) -> None:
+def _reverse_block(target: Pointer, source: Pointer, upcoming: Pointer, pixel_bytes: int) -> None:
+    for offset in range(0, _REVERSED_AT_ONCE * pixel_bytes, _BLOCK):
+        prefetch(upcoming + offset)
     unit = np.dtype(np.uint8 if pixel_bytes % 4 else np.uint32)
     parts = pixel_bytes // unit.itemsize
     pixels = reversed(range(_REVERSED_AT_ONCE))
@@ -81,20 +84,22 @@ def _reverse(target: BytePtr, source: BytePtr, count: int, pixel_bytes: int) -> 
         index = min(start, count - _REVERSED_AT_ONCE)  # The last block overlaps the one before.
         into = target + index * pixel_bytes
         block = source + (count - _REVERSED_AT_ONCE - index) * pixel_bytes
+        # The CPU's own prefetcher loses track of rows that are read backwards, one after another.
+        upcoming = source + (count + index) * pixel_bytes + _AHEAD_BYTES
         if pixel_bytes == 3:
-            _reverse_block(into, block, 3)
+            _reverse_block(into, block, upcoming, 3)
         elif pixel_bytes == 1:
-            _reverse_block(into, block, 1)
+            _reverse_block(into, block, upcoming, 1)
         elif pixel_bytes == 2:
-            _reverse_block(into, block, 2)
+            _reverse_block(into, block, upcoming, 2)
         elif pixel_bytes == 4:
-            _reverse_block(into, block, 4)
+            _reverse_block(into, block, upcoming, 4)
         elif pixel_bytes == 12:
-            _reverse_block(into, block, 12)
+            _reverse_block(into, block, upcoming, 12)
         elif pixel_bytes == 8:
-            _reverse_block(into, block, 8)
+            _reverse_block(into, block, upcoming, 8)
         else:
-            _reverse_block(into, block, 16)
+            _reverse_block(into, block, upcoming, 16)
 
 
 @inlined
