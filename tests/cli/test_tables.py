@@ -176,6 +176,21 @@ def test_parquet_carries_a_tar_samples_other_files_along(tmp_path):
     assert written(tmp_path / "out")["txt"].to_pylist() == ["é", None]
 
 
+def test_parquet_keeps_a_column_that_is_called_input(tmp_path):
+    embedded(tmp_path / "a.parquet", input=CAPTIONS)
+    command("run", "mine.py:plain", "a.parquet", "-o", "out", "--format", "parquet")
+    table = written(tmp_path / "out")
+    assert table["input"].to_pylist() == CAPTIONS
+    assert table["_input"].to_pylist() == [row["input"] for row in manifest(tmp_path / "out")]
+
+
+def test_check_finds_the_files_of_a_column_that_starts_empty(tmp_path):
+    image = {"bytes": (tmp_path / "data" / NAMES[0]).read_bytes(), "path": None}
+    pq.write_table(pa.table({"image": [image] * 41, "mask": [None] * 40 + [image]}), "a.parquet")
+    report = json.loads(command("check", "a.parquet", "--json", status=1).stdout)
+    assert report["columns"]["mask"]["images"]["count"] == 1
+
+
 def test_check_reports_on_a_table(tmp_path):
     table = tmp_path / "data/table.csv"
     table.write_text(table.read_text().replace("a cat", "").replace("006.jpg", "gone.jpg"))

@@ -1,6 +1,7 @@
 """A fused chain gives the very bytes of its operators run one by one."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +13,7 @@ from dalilite._engine.graph.nodes import constant
 from dalilite._engine.pool.task import Task
 from dalilite._engine.sampling.feeding import Cursor
 from dalilite._engine.stages.context import Resources
+from dalilite.operators.image.resample_kernel import BEYOND_CACHES
 from tests.helpers.guards import guarded_engine
 from tests.helpers.support import as_bytes, encode, oriented, picture, run, samples
 
@@ -86,6 +88,25 @@ def test_every_stage_takes_a_batch_of_no_rows(chain):
     )
     task.advance()
     assert [len(batch) for batch in task.result().outputs] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("layout", "width"), [("CHW", 272), ("HWC", 272), ("CHW", 264)])
+def test_a_batch_that_is_written_past_the_caches_equals_its_images_alone(layout, width):
+    def normalized(image):
+        resized = fn.resize(image, size=[1301, width])
+        return fn.crop_mirror_normalize(resized, mean=[1, 2, 3], output_layout=layout)
+
+    images = [picture(40, 50, seed=seed) for seed in range(5)]
+
+    @pipeline_def(batch_size=len(images))
+    def pipeline():
+        return normalized(fn.external_source([images], layout="HWC"))
+
+    with guarded_engine():
+        (batch,) = pipeline().run()
+
+    assert batch.as_array().size > BEYOND_CACHES
+    np.testing.assert_array_equal(batch.as_array(), list(map(normalized, images)))
 
 
 def test_the_training_chain_is_two_kernels_in_one_program():

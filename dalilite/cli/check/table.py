@@ -20,18 +20,22 @@ from dalilite.operators.readers.table.dataset import Table
 from dalilite.operators.readers.table.reader import reader_of
 
 _CELLS_TO_JUDGE = 16
+_MOST_CELLS_AT_ONCE = 1024
 
 
 def _media(table: Table, column: Column) -> set[Medium]:
     """The media that a column's first files are known to be. A path counts by its suffix."""
-    indices = np.arange(min(len(table), _CELLS_TO_JUDGE))
-    cells, marks = table.fetcher.cells_now(column, indices)
     media = set()
-    for row in indices.tolist():
-        if marks is None or marks[row] == Mark.NONE:
-            media.add(medium_by_content(cells[row]))
-        elif marks[row] == Mark.PATH:
-            media.add(medium_by_suffix(cells[row].tobytes().strip()))
+    start = 0
+    while not media and start < len(table):  # The first cells may all be empty.
+        stop = min(2 * start + _CELLS_TO_JUDGE, start + _MOST_CELLS_AT_ONCE, len(table))
+        cells, marks = table.fetcher.cells_now(column, np.arange(start, stop))
+        for row in range(stop - start):
+            if marks is None or marks[row] == Mark.NONE:
+                media.add(medium_by_content(cells[row]))
+            elif marks[row] == Mark.PATH:
+                media.add(medium_by_suffix(cells[row].tobytes().strip()))
+        start = stop
     return {medium for medium in media if medium is not None}
 
 

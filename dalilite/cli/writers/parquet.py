@@ -94,6 +94,9 @@ class ParquetWriter(Writer):
         names = {index: batches.names[index] for index in self._array_types} | dict(columns.numbers)
         self._carrier = carrier_for(batches)
         self._names = self._carrier.output_names(dict(sorted(names.items())))
+        self._input_column = _INPUT
+        while self._input_column in (*self._names.values(), *self._carrier.types):
+            self._input_column = f"_{self._input_column}"
 
     def paths(self, unit: int) -> list[str]:
         return [f"shard-{unit:06}.parquet"]
@@ -139,7 +142,7 @@ class ParquetWriter(Writer):
 
         def append() -> None:
             names = [self.batches.dataset.full_name(batch.indices[one]) for one in batch.members]
-            columns = {_INPUT: pa.array(map(without_surrogates, names), pa.string())}
+            columns = {self._input_column: pa.array(map(without_surrogates, names), pa.string())}
             for index, name in self._names.items():
                 columns[name] = jpegs[index] if index in jpegs else self._column(batch, index)
             table = pa.table(columns | carried, metadata=self._metadata(jpegs))

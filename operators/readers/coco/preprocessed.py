@@ -20,6 +20,10 @@ _MASK_TABLES = {
 }
 """For a field of `Annotations`: the files of its values, starts and counts, and the dtype."""
 
+_OPTIONAL_FILES = {"original_ids", "masks_rles"} | {
+    name for *names, _ in _MASK_TABLES.values() for name in names
+}
+
 
 def _count(number: int) -> bytes:
     return number.to_bytes(4, "little")
@@ -59,6 +63,9 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
     for name, content in files.items():
         (partial := folder / f".{uuid.uuid4().hex}").write_bytes(content)
         partial.replace(folder / f"{name}.dat")
+    # What an earlier save left would be taken for the masks or the ids of these annotations.
+    for name in _OPTIONAL_FILES - files.keys():
+        (folder / f"{name}.dat").unlink(missing_ok=True)
 
 
 def load(folder: Path, masks: str, needs_ids: bool) -> Annotations:
