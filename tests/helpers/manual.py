@@ -64,7 +64,7 @@ def run_page(page):
         encoded(numbered(80)).tofile("data/videos/walking/1.mp4")
     for language, title, text in _blocks(page):
         if title:
-            Path(title).write_text(text)
+            Path(title).write_text(text, encoding="utf-8")
         for line in text.splitlines() if language == "sh" else ():
             name, *arguments = shlex.split(line, comments=True)
             if name != "make":

@@ -1,10 +1,12 @@
 import os
 import unicodedata
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from dalilite import fn, pipeline_def
+from dalilite.operators.readers.io import reading
 from tests.helpers.platforms import link
 from tests.helpers.support import numbered_files, numbers, samples
 
@@ -143,6 +145,12 @@ def test_files_and_labels(tmp_path):
     make(tmp_path, "a", "b")
     assert listed(files=["b", tmp_path / "a"], file_root=tmp_path) == [("b", 0), ("a", 1)]
     assert listed(files=np.array([str(tmp_path / "a")]), labels=np.array([7])) == [("a", 7)]
+
+
+def test_a_full_path_is_read_without_the_gil(tmp_path):
+    make(tmp_path, "a")
+    with mock.patch.object(reading, "_read_one", side_effect=AssertionError):
+        assert listed(files=[tmp_path / "a"]) == [("a", 0)]
 
 
 @pytest.mark.parametrize(("name", "error"), [("lost.jpg", FileNotFoundError), ("folder", OSError)])

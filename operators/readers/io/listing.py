@@ -73,6 +73,15 @@ class Listing(NamedTuple):
         """One name, as text."""
         return as_text(self.names[self.ends[index] : self.ends[index + 1]].tobytes())
 
+    def are_absolute(self, indices: Array) -> Array:
+        """Whether each of some names starts at a root or, on Windows, with a drive."""
+        starts = self.ends[indices]
+        first = self.names[starts]
+        if os.name != "nt":
+            return first == ord("/")
+        second = self.names.take(starts + 1, mode="clip")
+        return (first == ord("/")) | (first == ord("\\")) | (second == ord(":"))
+
     def without_common_folder(self) -> "Listing":
         """The names relative to the deepest folder that holds all, which a move does not change."""
         names, ends = np.empty_like(self.names), np.zeros_like(self.ends)

@@ -103,7 +103,7 @@ def _read_without_gil(
         into.arenas.append(arena)
         used = np.zeros(1, np.int64)
         starts = ends[indices[rows]]
-        is_relative = names[starts] != ord("/")
+        is_relative = ~files.listing.are_absolute(indices[rows])
         jobs = read_file.jobs(
             len(rows),
             folder=address_of(folder),
