@@ -8,11 +8,13 @@ import contextlib
 import functools
 import gc
 import itertools
+import math
 import statistics
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import nvidia.dali
@@ -29,6 +31,7 @@ from dalilite.plugin.pytorch import Loader
 from dalilite.tensors import TensorListCPU
 
 WAYS = "pipeline", "loader", "eager"
+_SLOW_SECONDS = 0.01
 _OURS_ALONE = (
     "cutmix",
     "decoders.mask",
@@ -69,48 +72,98 @@ def _endless(loader: Any) -> Step:
     return functools.partial(next, itertools.chain.from_iterable(itertools.repeat(loader)))
 
 
-def _step(dali: Any, way: str, name: str, given: Input) -> Step | None:
-    """None where an interface does not apply. DALI's figure for an eager call is its pipeline's."""
-    if way == "eager" and dali is dalilite:
-        first, *others = (np.stack(one) for one in given.batches)
-        inputs = TensorListCPU(first, given.layout), *map(TensorListCPU, others)
-        step = functools.partial(_apply, dali, name, *inputs)
-        with contextlib.suppress(TypeError):  # Python's own operators work on nodes alone.
-            result = step()
-            result = result[0] if isinstance(result, tuple) else result
-            return step if isinstance(result, TensorListCPU) and result is not inputs[0] else None
-        return None
-    pipe = _pipeline(dali, name, given)
-    if way != "loader":
-        return pipe.run
-    outputs = pipe.run()
-    if not all(one.is_dense_tensor() for one in (*outputs, *pipe.run())) or "crop" in name:
-        return None
-    if any(one.dtype.name in ("UINT16", "UINT32", "UINT64") for one in outputs):
-        return None  # DALI's iterator has no such tensors.
-    pipe = _pipeline(dali, name, given)
-    if dali is dalilite:
-        return _endless(Loader(pipe))
-    return _endless(dali_pytorch.DALIGenericIterator(pipe, list(map(str, range(len(outputs))))))
+def _eager_call(name: str, given: Input) -> Step | None:
+    """None for an operator that runs only in a pipeline."""
+    first, *others = (np.stack(one) for one in given.batches)
+    inputs = TensorListCPU(first, given.layout), *map(TensorListCPU, others)
+    step = functools.partial(_apply, dalilite, name, *inputs)
+    with contextlib.suppress(TypeError):  # Python's own operators work on nodes alone.
+        result = step()
+        result = result[0] if isinstance(result, tuple) else result
+        return step if isinstance(result, TensorListCPU) and result is not inputs[0] else None
+    return None
 
 
-def _measure(
-    name: str, kind: str, way: str, given: Input, options: Any
-) -> tuple[float, str] | None:
-    lacks_dali = name.startswith(_OURS_ALONE) or name in opencv.CALLS
-    libraries = [dalilite] if lacks_dali else [dalilite, nvidia.dali]
-    steps = {one.__name__: _step(one, way, name, given) for one in libraries}
-    if None in steps.values():
-        return None
-    steps |= opencv.steps(name, given.batches)
-    ours, *theirs = race(steps, options.rounds, options.seconds).values()
-    theirs.sort(reverse=True)
-    ratio, size = (
-        ours / theirs[0] if theirs else np.inf,
-        sum(one.nbytes for one in given.batches[0]),
-    )
-    times = " | ".join(f"{1e3 / rate:.3g}" if rate else "" for rate in [ours, *theirs, 0][:2])
-    return ratio, f"| {name} | {kind} | {way} | {times} | {ratio:.2f} | {size * ours / 1e9:.1f} |"
+def _suits_loaders(name: str, run: Callable[[], Any]) -> bool:
+    """DALI's iterator takes only batches of one shape, and no unsigned type but uint8."""
+    outputs = *run(), *run()
+    is_uniform = all(one.is_dense_tensor() for one in outputs)
+    has_wide_unsigned = any(one.dtype.name in ("UINT16", "UINT32", "UINT64") for one in outputs)
+    may_turn_ragged = "random" in name and "crop" in name
+    return is_uniform and not (has_wide_unsigned or may_turn_ragged)
+
+
+def _our_steps(name: str, given: Input, ways: list[str]) -> dict[str, Step]:
+    """By each of `ways` that applies."""
+    pipe = _pipeline(dalilite, name, given)
+    steps = {"pipeline": pipe.run} if "pipeline" in ways else {}
+    if "loader" in ways and _suits_loaders(name, pipe.run):
+        steps["loader"] = _endless(Loader(_pipeline(dalilite, name, given)))
+    if "eager" in ways and (call := _eager_call(name, given)):
+        steps["eager"] = call
+    return steps
+
+
+def _dali_loader(name: str, given: Input, output_count: int) -> Step:
+    names = list(map(str, range(output_count)))
+    return _endless(dali_pytorch.DALIGenericIterator(_pipeline(nvidia.dali, name, given), names))
+
+
+class _Figure(NamedTuple):
+    """One line of the table. Rates are in batches a second, and the peer's is 0 without one."""
+
+    name: str
+    kind: str
+    way: str
+    rate: float
+    peers_rate: float
+    input_bytes: int
+
+    @property
+    def ratio(self) -> float:
+        return self.rate / self.peers_rate if self.peers_rate else math.inf
+
+    def __str__(self) -> str:
+        times = [f"{1e3 / rate:.3g}" if rate else "" for rate in (self.rate, self.peers_rate)]
+        throughput = f"{self.input_bytes * self.rate / 1e9:.1f}"
+        cells = self.name, self.kind, self.way, *times, f"{self.ratio:.2f}", throughput
+        return f"| {' | '.join(cells)} |"
+
+
+def _measure(name: str, kind: str, given: Input, options: argparse.Namespace) -> list[_Figure]:
+    """Our loader stands beside DALI's, and the other ways beside the fastest peer's own way.
+
+    A slow case gets a single turn, which is long anyway. Our loader then stands beside DALI's
+    pipeline, which its loader could only add to.
+    """
+    if not (ours := _our_steps(name, given, options.ways)):
+        return []
+    peers = opencv.steps(name, given.batches)
+    if not (peers or name.startswith(_OURS_ALONE)):
+        peers = {"DALI": _pipeline(nvidia.dali, name, given).run}
+    rates = race(peers or ours, 1, options.seconds)
+    if max(rates.values()) < 1 / _SLOW_SECONDS:
+        rates |= race(ours, 1, options.seconds) if peers else {}
+    else:
+        steps = ours | peers
+        if "loader" in ours and "DALI" in peers:
+            steps["DALI's loader"] = _dali_loader(name, given, len(peers["DALI"]()))
+        rates = race(steps, options.rounds, options.seconds)
+    fastest = max((rates[peer] for peer in peers), default=0)
+    peers_rates = dict.fromkeys(ours, fastest) | {"loader": rates.get("DALI's loader", fastest)}
+    input_bytes = sum(one.nbytes for one in given.batches[0])
+    return [_Figure(name, kind, way, rates[way], peers_rates[way], input_bytes) for way in ours]
+
+
+def _report(figures: list[_Figure]) -> None:
+    print("| Operator | Input | Way | dalilite, ms | Peer, ms | Ratio | GB/s in |")
+    print("|---" * 7 + "|")
+    print(*sorted(figures, key=lambda figure: figure.ratio), sep="\n")
+    for way in WAYS:
+        if ratios := [one.ratio for one in figures if one.way == way and one.peers_rate]:
+            mean = statistics.geometric_mean(ratios)
+            slower = sum(ratio < 1 for ratio in ratios)
+            print(f"{way}: geometric mean {mean:.2f} over {len(ratios)} cases; {slower} below 1")
 
 
 def main() -> None:
@@ -121,26 +174,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.03, help="of each turn")
     parser.add_argument("--no-kernels", action="store_true")
-    options, found = parser.parse_args(), {way: [] for way in WAYS}
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
+    figures = []
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_files(Path())
         for kind in options.inputs:
-            given = INPUTS[kind]()
-            for name, way in itertools.product(options.names or CASES, options.ways):
-                if kind in CASES[name].inputs.split():
-                    found[way] += filter(None, [_measure(name, kind, way, given, options)])
-            gc.collect()
-    print(
-        "| Operator | Input | Way | dalilite, ms | Peer, ms | Ratio | GB/s in |\n"
-        + "|---" * 7
-        + "|"
-    )
-    print(*(line for _, line in sorted(itertools.chain(*found.values()))), sep="\n")
-    for way in options.ways:
-        if ratios := [ratio for ratio, _ in found[way] if ratio < np.inf]:
-            mean, slower = statistics.geometric_mean(ratios), sum(one < 1 for one in ratios)
-            print(f"{way}: geometric mean {mean:.2f} over {len(ratios)} cases; {slower} below 1")
+            names = [name for name in options.names or CASES if kind in CASES[name].inputs.split()]
+            if names:
+                given = INPUTS[kind]()
+                figures += [one for name in names for one in _measure(name, kind, given, options)]
+                gc.collect()
+    _report(figures)
     if not (options.names or options.no_kernels):
         from bench import kernels
 

@@ -14,7 +14,9 @@ import numpy as np
 import pytest
 
 from dalilite import ThreadPool, fn, pipeline_def
+from dalilite._engine.execution import schedule
 from dalilite._engine.pool import cores
+from dalilite._engine.pool.relay import Relay
 from tests.helpers.platforms import forks
 
 
@@ -218,3 +220,30 @@ def test_default_threads_respect_quotas_and_other_ranks(
     monkeypatch.setattr(cores, "_allowed_cores", lambda process: 16 if process else own)
     monkeypatch.setattr(os, "environ", variables)
     assert summing(num_threads=None).num_threads == expected
+
+
+@pytest.fixture
+def tight_loop(monkeypatch):
+    """Whatever the machine's speed, batches stay with their caller. Gives the works it shared."""
+    monkeypatch.setattr(schedule, "_TIGHT_LOOP_SECONDS", 1e9)
+    monkeypatch.setattr(schedule, "_LIGHT_SECONDS", 1e9)
+    shared, run = [], Relay.run
+
+    def noting(relay, work):
+        shared.append(is_done := run(relay, work))
+        return is_done
+
+    monkeypatch.setattr(Relay, "run", noting)
+    return shared
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_tight_loop_shares_its_kernels_and_survives_ctrl_c(tight_loop):
+    images = np.random.default_rng(0).integers(0, 256, (2, 4, 150, 150, 3), np.uint8)
+    graph = pipeline_def(lambda: fn.flip(fn.external_source(list(images), layout="HWC")))
+    pipe = graph(batch_size=4, num_threads=2)
+    for moment in itertools.count(step=3):
+        np.testing.assert_array_equal([batch for (batch,) in pipe], images[:, :, :, ::-1])
+        if not interrupted(lambda: list(pipe), moment):
+            break
+    assert any(tight_loop)

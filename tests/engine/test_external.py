@@ -226,3 +226,25 @@ def test_stop_iteration_in_a_function_does_not_end_the_epoch():
 
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(pipeline_def(graph, batch_size=2)())
+
+
+@pytest.mark.parametrize("returning", [list, iter])
+def test_a_batch_function_may_change_its_inputs_and_reuse_its_results(returning):
+    batches = np.arange(24).reshape(4, 2, 3)
+    results = np.empty((2, 3), np.int64)
+
+    def negate(samples):
+        for sample, result in zip(samples, results, strict=True):
+            np.negative(sample, out=result)
+            sample[:] = 0
+        return returning(results)
+
+    @pipeline_def(batch_size=2, num_threads=2)
+    def graph():
+        data = fn.external_source(list(batches), no_copy=True)
+        return fn.python_function(data, function=negate, batch_processing=True), data
+
+    negated, given = zip(*graph(), strict=True)
+
+    np.testing.assert_array_equal(given, np.arange(24).reshape(4, 2, 3))
+    np.testing.assert_array_equal(negated, -batches)

@@ -154,7 +154,7 @@ class Schedule:
         self._in_flight: deque[_InFlight] = deque()
         self._ages = itertools.count()
         self._chosen_epoch: int | None = None  # By `set_epoch`, since the latest batch.
-        self._batch_seconds = math.inf  # What the latest batch took, on all threads.
+        self._batch_seconds = math.inf  # What batches have taken of late, on all threads.
         self._handed_out_at = -math.inf
         self._is_loop_tight = False
         self._has_dropped_work = False
@@ -221,7 +221,9 @@ class Schedule:
         except Exception as error:
             return error
         if batch.timings:
-            self._batch_seconds = batch.timings.seconds
+            # It rises slowly, since one batch may only have waited for the GIL or for a core.
+            highest = self._batch_seconds + _LIGHT_SECONDS / 2
+            self._batch_seconds = min(batch.timings.seconds, highest)
             left_out = 0 if self.resources.replaces else len(skipped)
             self._handed_out_at = time.perf_counter()
             self.profile.count(batch.timings, batch.size - left_out, asked_at, self._handed_out_at)

@@ -61,6 +61,7 @@ class Code:
 
     Attributes:
         early_count: How many of `emitted` make up the early pass.
+        has_plain_early_pass: Whether that pass only prepares the late one, and calls no Python.
         times: For each instruction, the nanoseconds that it took in the rows that are timed.
         splittable: The number of the first instruction of each kernel or loop that can be split.
         split_costs: For each of `splittable`, the word of the frame that has its picoseconds.
@@ -75,6 +76,8 @@ class Code:
         self.early_count = early_count
         self.buffer_count = buffer_count
         self.has_late_pass = len(emitted) > early_count
+        calls_python = any(one.action for one in emitted[:early_count])
+        self.has_plain_early_pass = self.has_late_pass and not calls_python
         self.template = np.frombuffer(builder.template, np.int64)
         self.holds = builder.holds
         self.instructions = np.array([one.instruction for one in emitted], np.int64)
@@ -175,7 +178,10 @@ class Run:
         rows = _Rows(
             self, stop, in_sequence(count), row_numbers(count), nanoseconds, is_shared=False
         )
-        yield rows
+        if self.code.has_plain_early_pass and not is_worth_releasing_gil(nanoseconds):
+            rows.run_here()  # Handing it to the task would take longer.
+        else:
+            yield rows
         self._picoseconds = rows.picoseconds
         return rows.has_failures
 
