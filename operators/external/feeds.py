@@ -182,7 +182,8 @@ class BatchSource(_Pulled):
         self._enter(request)
         if self._waiting:
             return self._waiting.popleft()
-        epoch, iteration = request.cursor.epoch, request.cursor.iteration
+        epoch = request.cursor.epoch
+        iteration = request.cursor.iteration
         try:
             item = self._next(BatchInfo(iteration, epoch) if self._batch_info else iteration)
         except StopIteration:

@@ -94,7 +94,8 @@ class Parallel(Source):
 
     def _ask(self, position: Any) -> None:
         """Keep each worker `depth` orders ahead. An order is a batch, or a share of one."""
-        batch_size, processes = self._options.batch_size, self._options.processes
+        batch_size = self._options.batch_size
+        processes = self._options.processes
         order_size = ceil_div(batch_size, processes) if isinstance(position, SampleInfo) else 1
         while len(self._asked) < order_size * processes * (self._depth + 1):
             first = _following(self._asked[-1].position, batch_size) if self._asked else position

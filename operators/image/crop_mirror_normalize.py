@@ -109,7 +109,8 @@ def _by_channel(
     row: RowBuilder, images: SampleSpec, axis: int, mean: Option, std: Option, scale: float
 ) -> tuple[Slot, Slot]:
     """A float32 mean and multiplier for each channel."""
-    means, deviations = numbers(row, "mean", mean), numbers(row, "std", std)
+    means = numbers(row, "mean", mean)
+    deviations = numbers(row, "std", std)
     channels = slice(axis, axis + 1)
     first, second = (
         row.sample(np.float32, images.extents[channels], "", images.shape[channels])
@@ -212,7 +213,8 @@ def _set_up(
 
     pixels = row.computed(images)
     variant = _variant(pixels, output, layout, has_few_channels)
-    job, is_covered = row.job(affine, shift=shift, fill=added), row.cells()
+    job = row.job(affine, shift=shift, fill=added)
+    is_covered = row.cells()
     row.step(
         _describe,
         *([layout.index(letter) for letter in output_layout], pixels.shape, output.shape),
@@ -236,7 +238,8 @@ def _as_reals(row: RowBuilder, fill: Fill) -> Cells:
 
 def _variant(images: Slot, output: Slot, layout: str, has_few_channels: bool) -> AffineVariant:
     """Treat channels together if they are few, and interleaved on either side."""
-    source_planar, target_planar = layout[-1] != "C", output.layout[-1] != "C"
+    source_planar = layout[-1] != "C"
+    target_planar = output.layout[-1] != "C"
     if source_planar and target_planar:
         return AffineVariant(images.dtype, output.dtype)
     if not has_few_channels:

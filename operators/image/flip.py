@@ -53,7 +53,8 @@ def _set_up(row: RowBuilder, images: Slot | Resampling, **choices: Option) -> Sl
     layout = layout_of(images, SEQUENCES_FIRST)
     named = zip("WHD", choices.items(), strict=True)
     by_letter = {letter: flag(row, *choice) for letter, choice in named if letter in layout}
-    reverse, whole = flips_along(row, layout, by_letter), Box.whole(row, images)
+    reverse = flips_along(row, layout, by_letter)
+    whole = Box.whole(row, images)
     if isinstance(images, Resampling):
         return images.cropped(row, whole, reverse)
     return copy_window(row, images, whole, flip=reverse, layout=layout)

@@ -154,7 +154,8 @@ def _set_up(
     filtering: Filtering,
 ) -> Resampling:
     layout = layout_of(images, IMAGES + SEQUENCES)
-    box, spatial = windows.box(row, images, layout), spatial_axes(layout)
+    box = windows.box(row, images, layout)
+    spatial = spatial_axes(layout)
     sizes = numbers(row, "size", size, 2, np.int64, bounded=True)
     region = Region(row.cells(2, np.float32), row.cells(2, np.float32), sizes)
     row.step(_region_of, box.anchor[spatial], box.shape[spatial], region.start, region.end)
@@ -178,7 +179,8 @@ def _generate(row: RowBuilder, shapes: Slot, *, windows: RandomWindows) -> list[
     extents = numbers(row, "shapes", shapes, dtype=np.int64, bounded=True)
     if len(extents) < 2:
         raise ValueError(f"expected a height and a width, got {len(extents)} values")
-    anchor, shape = row.cells(2), row.copy_of(extents[:2])
+    anchor = row.cells(2)
+    shape = row.copy_of(extents[:2])
     windows.draw(row, anchor, shape)
     return [
         cast_slot(row, row.from_cells(part, [2]), np.dtype(np.int32)) for part in (anchor, shape)

@@ -13,9 +13,7 @@ from dalilite._engine.graph.option_types import Wholes
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.bridge import run_by_row
 from dalilite._engine.rows.builder import RowBuilder
-from dalilite._engine.rows.extents import (
-    shape_option,
-)
+from dalilite._engine.rows.extents import shape_option
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.sampling import seeds
 from dalilite._engine.stages.arguments import Option, coordinates, layout_of

@@ -41,7 +41,7 @@ def _random(
     exclusive(**{"an input": like}, shape=shape)
     inputs = [] if like is None else [like]
     shape = () if shape is None else shape
-    return node(_set_up, *inputs, absorbs=(), seed=seed, shape=shape, dtype=dtype, **options)
+    return node(_set_up, *inputs, seed=seed, shape=shape, dtype=dtype, **options)
 
 
 @operator(family="fn.random")

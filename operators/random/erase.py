@@ -206,7 +206,8 @@ def _set_up(
     chosen = find_axes(data, axes, axis_names) or spatial
     if not chosen:
         raise ValueError("expected an axis to erase along besides the channels; name it with axes")
-    starts, sizes = listed(row, "anchor", anchor), listed(row, "shape", shape)
+    starts = listed(row, "anchor", anchor)
+    sizes = listed(row, "shape", shape)
     counts = [
         row.size(one) if isinstance(one, Slot) else row.constant(len(one))
         for one in (starts, sizes)

@@ -100,13 +100,15 @@ class ChosenAxes:
         """An option's size or position for each entry of `table`, as float64."""
         if not isinstance(value, Slot) and not np.size(value):
             return self._row.constant([if_empty] * len(self.table), np.float64)
-        row, count = self._row, self._count
+        row = self._row
+        count = self._count
         kind = np.int64 if is_whole else np.float64
         if count is None and not isinstance(value, Slot):
             known = numbers(row, name, value, len(self.table), kind, bounded=True).known
             return row.constant(known, np.float64)  # type: ignore[arg-type]
         count = count or row.constant(len(self.table))
-        values, found = row.variable([if_empty] * len(self.table), np.float64), row.cells()
+        values = row.variable([if_empty] * len(self.table), np.float64)
+        found = row.cells()
 
         def complaint(at: Failure) -> str:
             if at.status == _WRONG_COUNT:

@@ -97,7 +97,8 @@ def _declared(name: str, value: int) -> tuple[Operator, Operator]:
     def like(data: DataNode, /, *, dtype: DALIDataType | None = None) -> DataNode:
         return node(_set_up, data, value=value, dtype=dtype)
 
-    plain.__name__, plain.__doc__ = name, f"Samples of a `shape` that hold only {value}."
+    plain.__name__ = name
+    plain.__doc__ = f"Samples of a `shape` that hold only {value}."
     like.__name__ = f"{name}_like"
     like.__doc__ = f"As `{name}`, with the shape, the layout and by default the type of `data`."
     return operator(plain), operator(like)

@@ -161,7 +161,8 @@ class Frames:
     def _item_at(self, value: Any, index: Cells, lengths: Cells) -> Any:
         if not isinstance(value, Slot) or not (own_axes := self._own_axes(value)):
             return value
-        row, item = self._row, self.item(value)
+        row = self._row
+        item = self.item(value)
         own = row.variable([1] * len(self._axes), lengths.dtype)
         for axis, number in enumerate(own_axes):
             row.assign(own[number], value.shape[axis])

@@ -122,7 +122,8 @@ def encoded(
         raise ValueError(f"expected a place among {labels.ndim} axes, got axis={axis}")
     axis %= labels.ndim + 1
     layout = name and labels.layout[:axis] + name + labels.layout[axis:]
-    before, after = shape_of(labels)[:axis], shape_of(labels)[axis:]
+    before = shape_of(labels)[:axis]
+    after = shape_of(labels)[axis:]
     output = new_sample(row, output_dtype(dtype, np.float32), [*before, classes, *after], layout)
     on_bits, off_bits = saturated(np.array(values), output.dtype).view(f"i{output.dtype.itemsize}")
     job = row.job(

@@ -85,9 +85,11 @@ def _moved_channels(row: RowBuilder, data: Slot, output: Slot, order: list[int])
     last = data.ndim - 1
     first = next(axis for axis in range(data.ndim) if order[axis] != axis)
     if order[first:] == [last, *range(first, last)]:
-        makes_planes, interleaved = True, shape_of(data)
+        makes_planes = True
+        interleaved = shape_of(data)
     elif order[first:] == [*range(first + 1, data.ndim), first]:
-        makes_planes, interleaved = False, shape_of(output)
+        makes_planes = False
+        interleaved = shape_of(output)
     else:
         return False
     channels = interleaved[-1]
@@ -179,7 +181,8 @@ def _join(row: RowBuilder, inputs: Sequence[Slot], axis: int, layout: str) -> Sl
         return f"expected shapes that differ only on axis {axis}, got {given}"
 
     shapes = list(map(shape_of, inputs))
-    before, after = shapes[0][:axis], shapes[0][axis + 1 :]
+    before = shapes[0][:axis]
+    after = shapes[0][axis + 1 :]
     for shape in shapes[1:]:
         require_equal(row, shape[:axis] + shape[axis + 1 :], before + after, complaint)
     length = total(row, [shape[axis] for shape in shapes])

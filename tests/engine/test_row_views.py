@@ -7,7 +7,7 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.graph.nodes import node
 from dalilite._engine.rows.builder import by_row
 from dalilite._engine.rows.options import number
-from dalilite._engine.rows.program import signature_of
+from dalilite._engine.rows.signatures import signature_of
 from tests.helpers.support import run
 
 

@@ -137,7 +137,7 @@ _cached_uniform_spec = functools.lru_cache(128)(_new_uniform_spec)
 
 
 def uniform_spec(shape: tuple[Any, ...], dtype: np.dtype[Any], layout: str) -> BatchSpec:
-    """That of the samples along the first axis of an array of `shape`."""
+    """The spec of the samples along the first axis of an array of `shape`."""
     make = _cached_uniform_spec if shape[0] <= _MOST_CACHED_ROWS else _new_uniform_spec
     return make(shape, dtype, layout)
 

@@ -55,7 +55,8 @@ class Recording:
 @contextmanager
 def recording_apart() -> Iterator[None]:
     """Have a block record a graph of its own, even inside a pipeline's function or branch."""
-    pipeline, branch = PIPELINE.set(Recording()), BRANCH.set(None)
+    pipeline = PIPELINE.set(Recording())
+    branch = BRANCH.set(None)
     try:
         yield
     finally:
@@ -88,8 +89,7 @@ class CompiledFunction:
         self._tracing = ProcessLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # By value where need be: a decorated function's name stands for this object, and not for
-        # it.
+        # By value where need be, since a decorated function's name now stands for this wrapper.
         return _unpickled, (cloudpickle.dumps(self._function),)
 
     def __repr__(self) -> str:

@@ -70,7 +70,8 @@ class Declaration:
         self._group_fields: dict[str, set[str]] = {}
 
         own = inspect.signature(function)
-        plain, shared = [], []
+        plain = []
+        shared = []
         for name, parameter in own.parameters.items():
             if parameter.kind is not parameter.KEYWORD_ONLY or not _is_group(parameter.annotation):
                 plain.append(parameter)

@@ -191,7 +191,7 @@ def _past(reader: State, size: int) -> Past:
 
 
 def _standing(state: State, plan: Plan) -> Standing:
-    """That of the rank which saved a state."""
+    """Where the rank that saved a state stood."""
     cursor = Cursor(*(_count(state[name]) for name in Cursor._fields))
     taken = tuple(map(_count, state["items"]))
     position = Position(cursor, LastBatch(state["ending"]), bool(state["closing"]), taken)

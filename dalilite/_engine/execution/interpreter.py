@@ -35,8 +35,8 @@ class BatchRequest(NamedTuple):
 
     Attributes:
         fed: The outputs of the stages that are fed.
-        only: Those to compute, if not all.
-        provenance: That of all rows, where no reader or cursor tells it.
+        only: The members to compute, if not all.
+        provenance: The rows' provenance, where no reader or cursor tells it.
     """
 
     cursor: Cursor
@@ -162,8 +162,8 @@ class _Attempt:
     """One go at a batch, on the members that have not been skipped.
 
     Attributes:
-        provenances: Those of the readers and the mixing stages so far. Under None stands that of
-            stages which follow neither.
+        provenances: One for each reader and each mixing stage so far; and under None, one for the
+            stages that follow neither.
         chains: For each stage with a deferred output, its name after those that were fused into it.
     """
 
@@ -183,7 +183,8 @@ class _Attempt:
         self.memos = memos
         self.values = _Values(len(members))
         self.chains: dict[Node, Chain] = {}
-        place, epoch = request.cursor.place, request.cursor.epoch
+        place = request.cursor.place
+        epoch = request.cursor.epoch
         self.provenances: dict[Node | None, Provenance] = {}
         if plan.samplers:
             read = plan.readers.provenances(
@@ -195,17 +196,19 @@ class _Attempt:
         elif plan.epoch_reader is None:
             self.provenances[None] = Provenance(_epochs(epoch, len(members)), members + place)
         else:
-            self.provenances[None] = Provenance(*self.provenances[plan.epoch_reader][:2])
+            leader = self.provenances[plan.epoch_reader]
+            self.provenances[None] = Provenance(leader.epochs, leader.positions)
 
     def _kept(self, rows: Any) -> Any:
         return rows if len(self.members) == self.request.size else rows.take(self.members)
 
     def _provenance_of(self, node: Node) -> Provenance:
-        """That of a stage's output, once it has run."""
+        """The provenance of a stage's output, once it has run."""
         return self.provenances.get(node) or self.provenances[self.plan.source_of[node]]
 
     def run(self) -> SetUp[Outputs]:
-        values, fed = self.values, self.request.fed
+        values = self.values
+        fed = self.request.fed
         for stages, varying, spent in self.plan.turns:
             if isinstance(stages, Segment):
                 yield from self._run_segment(stages)
@@ -237,12 +240,12 @@ class _Attempt:
         return tuple(outputs)
 
     def _run_segment(self, segment: Segment) -> SetUp[None]:
-        values, members = self.values, self.members
+        values = self.values
+        members = self.members
         batches = [values[edge] for edge in segment.inputs]
-        has_rows = bool(len(members))
-        built = (
-            None if segment.parts else segment.built_for(batches, self.plan.keys, has_rows=has_rows)
-        )
+        built = None
+        if not segment.parts:
+            built = segment.built_for(batches, self.plan.keys, has_rows=len(members) > 0)
         if built is None:
             for part in segment.parts:
                 yield from self._run_segment(part)
@@ -250,8 +253,9 @@ class _Attempt:
         program, taken, given = built
         inputs: list[Input | None] = []
         for number in taken:
-            batch, branch = batches[number], segment.inputs[number][0].branch
-            inputs.append(Input(batch, values.rows(branch) if branch else None) if batch else None)
+            producer, _ = segment.inputs[number]
+            rows = values.rows(producer.branch) if producer.branch else None
+            inputs.append(Input(batches[number], rows) if batches[number] else None)
         if self.request.timings:
             self.request.timings.part = program
         provenances = [self.provenances[source] for source in segment.sources]
@@ -261,10 +265,13 @@ class _Attempt:
         values.update(zip(given, results, strict=True))
         for edge, alternatives in segment.merged.items():
             if values[edge] is not None:
-                values[edge].is_text = values.are_text(alternatives, edge[0])
+                merge, _ = edge
+                values[edge].is_text = values.are_text(alternatives, merge)
 
     def _run_stage(self, node: Node, varying: list[str]) -> SetUp[None]:
-        plan, values, resources = self.plan, self.values, self.resources
+        plan = self.plan
+        values = self.values
+        resources = self.resources
         state = plan.readers.datasets.get(node)
         memo = self.memos[node] if resources.skips and node not in plan.mixed else {}
         provenance = self._provenance_of(node)
@@ -288,11 +295,10 @@ class _Attempt:
                 results = node.set_up(context, *inputs, **options)
                 if type(results) is GeneratorType:
                     results = yield from results
-                results = (
-                    (results,)
-                    if type(results) is Batch
-                    else (yield from self._settled(node, results))
-                )
+                if type(results) is Batch:
+                    results = [results]
+                else:
+                    results = yield from self._settled(node, results)
             except Exception as error:
                 explain(error, node.site)
                 raise

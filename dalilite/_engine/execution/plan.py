@@ -58,7 +58,8 @@ class Plan:
     def __init__(
         self, outputs: Sequence[DataNode], sinks: Sequence[DataNode], batch_size: int, seed: int
     ) -> None:
-        self.outputs, self.batch_size = outputs, batch_size
+        self.outputs = outputs
+        self.batch_size = batch_size
         if inner := [output for output in outputs if output.node.branch]:
             raise ValueError(f"{inner[0]!r} was made in a branch, and so cannot be an output")
         self.nodes = _needed(outputs, sinks)
@@ -170,7 +171,8 @@ class Plan:
             else seeds.derive(str(node.seed))
             for node in random
         }
-        self.seed, self.samplers = seed, samplers
+        self.seed = seed
+        self.samplers = samplers
         for turn in self.turns:
             if isinstance(turn.stages, Segment):
                 turn.stages.forget_programs()

@@ -32,11 +32,11 @@ _EQUAL_IN_PAIRS = (
 
 
 class Readers:
-    """The readers and the mixes among some nodes. Those in no mix have streams of their own.
+    """The readers and the mixes among some nodes. Outside a mix, each has a stream of its own.
 
     Attributes:
-        datasets: That of every reader and mix.
-        streams: Those that are in no mix.
+        datasets: The dataset of every reader and mix.
+        streams: The readers and the mixes that are in no mix.
     """
 
     def __init__(self, nodes: Sequence[Node]) -> None:
@@ -58,8 +58,9 @@ class Readers:
         listed: dict[Node, Listed] = {}
         for number, node in enumerate(nodes):
             if node.reader:
+                list_dataset, options = node.reader
                 with blaming(node.site):
-                    listed[node] = Listed(node.reader[0](), node.reader[1])
+                    listed[node] = Listed(list_dataset(), options)
                 self.datasets[node] = listed[node].dataset
             else:
                 mix = self._mix(node)
@@ -131,14 +132,16 @@ class Readers:
         for node in self.members_of(mix):
             if node.mix and node.mix.seed != -1:
                 given.append(node.mix.seed)
-            elif node.reader and node.reader[1].is_seeded:
-                given.append(default if node.reader[1].seed == -1 else node.reader[1].seed)
+            elif node.reader:
+                _, options = node.reader
+                if options.is_seeded:
+                    given.append(default if options.seed == -1 else options.seed)
         return int(seeds.derive("mix", *given))
 
     def provenances(
         self, samplers: Samplers, place: int, size: int, stand_ins: Mapping[int, int], seed: int
     ) -> dict[Node, Provenance]:
-        """That of a batch, for each reader and mix. Rows of another source have any index.
+        """A batch's provenance, for each reader and mix. Rows of another source have any index.
 
         Args:
             stand_ins: By row, how many samples have failed there, if another takes their place.
@@ -167,7 +170,8 @@ def _paired(listed: Mapping[Node, Listed]) -> list[list[Node]]:
             kind = "fixed" if options.shuffles else ("in order", options.seed)
         for key, group in groups:
             first = listed[group[0]]
-            is_other_part = first.options.split != options.split and dataset.is_twin_of(first[0])
+            has_other_split = first.options.split != options.split
+            is_other_part = has_other_split and dataset.is_twin_of(first.dataset)
             if key == (len(dataset), kind) and not is_other_part:
                 group.append(node)
                 break

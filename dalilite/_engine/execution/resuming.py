@@ -35,8 +35,8 @@ class Standing(NamedTuple):
     epoch_reader: Node | None
 
 
-def standing_of(plan: Plan, position: Position) -> Standing:
-    """That of a plan at a position."""
+def _standing_of(plan: Plan, position: Position) -> Standing:
+    """Where a plan stands at a position."""
     samplers = plan.samplers.items()
     shards = {node: (one.options.shard_id, one.options.num_shards) for node, one in samplers}
     pasts = {node: one.past for node, one in samplers}
@@ -45,7 +45,7 @@ def standing_of(plan: Plan, position: Position) -> Standing:
 
 def taken_over(saved: Standing, plan: Plan) -> Standing:
     """Where a plan stands if it goes on from a saved rank. Raises if that cannot be known."""
-    own = standing_of(plan, saved.position)._replace(pasts=saved.pasts)
+    own = _standing_of(plan, saved.position)._replace(pasts=saved.pasts)
     if (saved.shards, saved.batch_size) == (own.shards, own.batch_size):
         return saved
     has_same_ranks = all(saved.shards[node][1] == own.shards[node][1] for node in own.shards)
@@ -56,7 +56,8 @@ def taken_over(saved: Standing, plan: Plan) -> Standing:
         return own._replace(seed=saved.seed)
 
     old = plan.readers.samplers(saved.seed, saved.batch_size, saved.pasts, saved.shards)
-    cursor, last_batch = saved.position[:2]
+    cursor = saved.position.cursor
+    last_batch = saved.position.last_batch
     places = [
         old[leader].place_on(rank, cursor.place, last_batch, cursor.aligned_epoch)
         for rank in range(old[leader].options.num_shards)
@@ -83,7 +84,8 @@ def taken_over(saved: Standing, plan: Plan) -> Standing:
 
 def _left_of(sampler: Sampler, leader: Sampler, places: list[int]) -> Past:
     """A stream that is not sharded as the leader is counts as being at the saved rank's place."""
-    ranks, saved_rank = sampler.options.num_shards, leader.options.shard_id
+    ranks = sampler.options.num_shards
+    saved_rank = leader.options.shard_id
     if (sampler.options.shard_id, ranks) != (saved_rank, len(places)):
         places = [places[saved_rank]] * ranks
     return sampler.left_after(places)

@@ -401,7 +401,8 @@ class Schedule:
         cursor = batch.cursor
         sampler = self.plan.epoch_sampler
         last_batch = self.position.last_batch
-        wanted, ends_epoch = self.plan.batch_size, False
+        wanted = self.plan.batch_size
+        ends_epoch = False
         if sampler and (self._is_looping or sampler.has_buckets):
             wanted, ends_loop = sampler.batch_at(cursor.place, last_batch)
             ends_epoch = ends_loop and self._is_looping

@@ -24,7 +24,8 @@ from dalilite._engine.rows.builder import ROW_SET_UPS, Lazy, RowBuilder, ShapeOn
 from dalilite._engine.rows.demand import Demand
 from dalilite._engine.rows.emitter import Origin
 from dalilite._engine.rows.options import UnknownLength, number
-from dalilite._engine.rows.program import Program, Signature, signature_of
+from dalilite._engine.rows.program import Program
+from dalilite._engine.rows.signatures import Signature, signature_of
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.stages.errors import explain
 
@@ -55,7 +56,8 @@ def in_segments(nodes: Sequence[Node]) -> list[Node | list[Node]]:
         if node.set_up in ROW_SET_UPS:
             waiting[node] = None
             continue
-        needed, frontier = [], [node]
+        needed = []
+        frontier = [node]
         while frontier:
             for source in frontier.pop().dependencies():
                 if source.node in waiting:
@@ -204,7 +206,8 @@ class Segment:
         signatures: Sequence[Signature | None],
         keys: Mapping[Node, np.uint64],
     ) -> Built:
-        builder, values = assembly.row, assembly.values
+        builder = assembly.row
+        values = assembly.values
         slots = {place: builder.given(*one) for place, one in enumerate(signatures) if one}
         values.update((self.inputs[place], slot) for place, slot in slots.items())
         origins = {}

@@ -41,7 +41,8 @@ def _numbers(kind: type, value: Any) -> Array:
 
 def _convert(kind: Any, value: Any) -> Any:
     """`value` as one member of a union, or raise TypeError or ValueError."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if kind is Any or (kind is NoneType and value is None):
         return value
     if origin is Literal:
@@ -83,7 +84,8 @@ def _first_fit(annotation: Any, value: Any) -> Any:
 
 
 def _describe(kind: Any) -> str:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin is Literal:
         return "one of " + ", ".join(map(repr, arguments))
     if origin is Sequence:

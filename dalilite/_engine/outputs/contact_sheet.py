@@ -84,7 +84,8 @@ def _waveform(sample: Array) -> Array:
 
 def _picture(batch: Shown, row: int) -> tuple[Image.Image, bool]:
     """A sample's picture, and whether its proportions matter."""
-    sample, layout = batch.batch[row], batch.batch.layout
+    sample = batch.batch[row]
+    layout = batch.batch.layout
     is_image = ("H" in layout and "W" in layout) or (not layout and sample.ndim > 2)
     if not sample.size or (sample.ndim > 2 and not is_image):
         pixels = np.full((1, 1, 3), _BACKGROUND)

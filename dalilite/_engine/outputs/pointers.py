@@ -30,7 +30,8 @@ def _require_success(status: int) -> None:
 
 def _gpu_of(driver: ctypes.CDLL, address: int) -> int | None:
     """The number of the GPU whose memory has an address; None for the host's."""
-    memory_type, ordinal = c_int(), c_int()
+    memory_type = c_int()
+    ordinal = c_int()
     attributes = (c_int * 2)(_MEMORY_TYPE, _DEVICE_ORDINAL)
     answers = (c_void_p * 2)(ctypes.addressof(memory_type), ctypes.addressof(ordinal))
     status = driver.cuPointerGetAttributes(2, attributes, answers, c_uint64(address))
@@ -46,7 +47,8 @@ def copy_to(target: int, source: int, size: int) -> None:
     if driver is None or (ordinal := _gpu_of(driver, target)) is None:
         ctypes.memmove(target, source, size)
         return
-    device, context = c_int(), c_void_p()
+    device = c_int()
+    context = c_void_p()
     with ExitStack() as undo:
         _require_success(driver.cuDeviceGet(byref(device), ordinal))
         _require_success(driver.cuDevicePrimaryCtxRetain(byref(context), device))

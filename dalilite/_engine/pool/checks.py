@@ -83,7 +83,8 @@ def _check_addresses(call: KernelCall, jobs: Array) -> None:
 
 def _check_jobs(call: KernelCall, count: int, rows: Array) -> None:
     """Raise unless the call can run on `rows`, of `count` rows in all."""
-    jobs, kernel = call.jobs, call.kernel
+    jobs = call.jobs
+    kernel = call.kernel
     if jobs.dtype != kernel.fields:
         raise AssertionError(f"{_name(kernel)} takes jobs of {kernel.fields}, got {jobs.dtype}")
     if jobs.shape not in ((count,), (1,)):
@@ -153,7 +154,8 @@ class WorkCheck:
 
     def raise_faults(self) -> None:
         """Raise if the kernel has broken a rule in any of the rows that have ended."""
-        fault, scratch = self._record["fault"][0], self._record["scratch"][0]
+        fault = self._record["fault"][0]
+        scratch = self._record["scratch"][0]
         if fault == _NO_ROOM:
             raise AssertionError(f"{self._name} ran on a thread without {scratch} bytes of scratch")
         if fault == _SCRATCH_OVERRUN:

@@ -214,7 +214,8 @@ class Processes:
         sent = function if context.get_start_method() == "fork" else cloudpickle.dumps(function)
         self.count = options.processes
         self._orders = _Orders()
-        processes, couriers = [], []
+        processes = []
+        couriers = []
         for _ in range(self.count):
             ours, theirs = context.Pipe()
             process = context.Process(target=_serve, args=(sent, theirs), daemon=True)

@@ -88,7 +88,7 @@ class ThreadState:
     def use_buffers(self, table: Array) -> None:
         """Give row programs a table with a row for each buffer."""
         self._record["buffer_count"] = 0
-        self._buffers = table
+        self._buffers = table  # The record has only its address.
         self._record["buffers"] = address_of(table)
         self._record["buffer_count"] = len(table)
 

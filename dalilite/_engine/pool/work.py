@@ -28,6 +28,7 @@ from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
 
 T = TypeVar("T")
 _INT = np.dtype(np.int64)
+_TICKETS_WORD = 0
 
 # Waking another thread takes tens of microseconds, and getting the GIL back can take thousands.
 _WORTH_SHARING_NANOSECONDS = 400_000
@@ -329,4 +330,4 @@ class KernelWork(CompiledWork):
             self._check.raise_faults()
 
     def cancel(self) -> None:
-        self._words[0] = len(self.order)  # All tickets are now taken.
+        self._words[_TICKETS_WORD] = len(self.order)  # All tickets are now taken.

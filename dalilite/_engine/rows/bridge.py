@@ -8,7 +8,8 @@ from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Origin
-from dalilite._engine.rows.program import Input, Program, Signature, signature_of
+from dalilite._engine.rows.program import Input, Program
+from dalilite._engine.rows.signatures import Signature, signature_of
 from dalilite._engine.stages.context import OpContext
 
 

@@ -241,7 +241,8 @@ class RowBuilder(Emitter):
         assert parameter.ndim, "read a sample's single value with `options.number`"
         if argument.storage.inline is not None and argument.fixed_size is not None:
             return argument.storage.inline.offset, argument.fixed_size
-        address, size = self._address(argument), self.size(argument)
+        address = self._address(argument)
+        size = self.size(argument)
         reads += address, size
         return address.offset, ~size.offset
 
@@ -277,7 +278,8 @@ class RowBuilder(Emitter):
             status: Where to put the kernel's status. Without this, any but 0 fails the row.
             fails: Explains such a failure.
         """
-        reads, writes = reads or {}, writes or {}
+        reads = reads or {}
+        writes = writes or {}
         used: dict[bool, list[Cells | Storage]] = {False: [], True: [job]}
         for is_written, links in (False, reads), (True, writes):
             for name, memory in links.items():
@@ -337,7 +339,9 @@ class RowBuilder(Emitter):
         """What makes an array of a value in some frame, and the cells that it reads for that."""
         if isinstance(value, Cells):
             return value.view, []
-        address, shape, dtype = self._address(value), value.shape, value.dtype
+        address = self._address(value)
+        shape = value.shape
+        dtype = value.dtype
 
         def view(frame: Array) -> Array:
             return array_at(int(address.view(frame)), shape.view(frame).tolist(), dtype, frame)

@@ -55,7 +55,7 @@ class Emitted(NamedTuple):
         storage: What an ALLOCATE allocates.
         action: What a PYTHON calls, on a row's frame.
         code: Gives the address of a STEP's or a KERNEL's machine code, and compiles it if need be.
-        job: That of a KERNEL. With a `grain`, the kernel can be run in parts.
+        job: A KERNEL's record. With a `grain`, the kernel can be run in parts.
         picoseconds: If the kernel, or the loop that starts here, can be run in parts: its cost.
     """
 
@@ -137,7 +137,8 @@ class Emitter:
         record = self.variable(kernel.jobs(1, **constants).reshape(()))
         job = Job(record.offset, record.dtype, None, record.timing, kernel=kernel)
         for name in (name for name in fields if name not in constants):
-            field, source = job.field(name), fields[name]
+            field = job.field(name)
+            source = fields[name]
             if source.known is None or source.dtype != field.dtype or len(source) > len(field):
                 self.assign(field, source)
             else:
@@ -171,7 +172,8 @@ class Emitter:
         known = [part.known for part in parts if part.known is not None]
         if len(known) == len(parts):
             return self.constant(np.hstack(known), parts[0].dtype)
-        whole, first = self.cells(sum(map(len, parts)), parts[0].dtype), 0
+        whole = self.cells(sum(map(len, parts)), parts[0].dtype)
+        first = 0
         for part in parts:
             self.assign(whole[first:], part)
             first += len(part)
@@ -182,7 +184,8 @@ class Emitter:
         assert self.origin.key is not None, "the node needs a seed"
         if self.origin.source not in self.counters:
             self.counters[self.origin.source] = self.cells(2)
-        key, stream = self.cells(dtype=np.uint64), int(self.origin.key.astype(np.int64))
+        key = self.cells(dtype=np.uint64)
+        stream = int(self.origin.key.astype(np.int64))
         self._emit_plain(machine.KEY, key, self.counters[self.origin.source], stream)
         return key
 
@@ -318,7 +321,8 @@ class Emitter:
             self.late[first_instruction] = opening._replace(picoseconds=loop.picoseconds)
 
     def _close_loop(self, bounds: Cells, first_instruction: int, first_cell: int) -> None:
-        guard, size = self.guard.offset, len(self.template) - first_cell
+        guard = self.guard.offset
+        size = len(self.template) - first_cell
         saved = self.cells(size, np.uint8).offset
         saving = Instruction(machine.COPY, guard, saved, first_cell, size)
         self.late[first_instruction] = Emitted(saving, self.origin)

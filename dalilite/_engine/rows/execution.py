@@ -171,7 +171,8 @@ class Run:
 
     def early_pass(self) -> SetUp[bool]:
         """Run the early instructions, on one thread. Returns whether any row has failed."""
-        count, stop = len(self.words), self.code.early_count
+        count = len(self.words)
+        stop = self.code.early_count
         if not stop:
             return False
         nanoseconds = _NANOSECONDS_PER_INSTRUCTION * stop * count
@@ -192,7 +193,8 @@ class Run:
         before each costly kernel or loop that can be split, all threads share its parts, and the
         rows then go on after it.
         """
-        code, count = self.code, len(self.words)
+        code = self.code
+        count = len(self.words)
         total_picoseconds, most_picoseconds = self._picoseconds
         nanoseconds = total_picoseconds // 1000
         are_all_alike = total_picoseconds == count * most_picoseconds
@@ -235,8 +237,10 @@ class Run:
         kernel writes into its job is lost. A row's status becomes the largest among its own and its
         parts': such a kernel must fail with a positive status, and a status cell must start at 0.
         """
-        emitted, headers = self.code.emitted[number], self.headers
-        instruction, job = emitted.instruction, emitted.job
+        emitted = self.code.emitted[number]
+        headers = self.headers
+        instruction = emitted.instruction
+        job = emitted.job
         assert job is not None
         waiting = headers["status"] == 0
         rows = np.flatnonzero(waiting & (self.words[:, instruction.guard // 8] != 0))
@@ -295,7 +299,8 @@ class Run:
         After compiling code or growing memory, the machine tries the same instruction again. A
         CLAIM or a PYTHON is completed here, so the row goes on after it, or fails.
         """
-        header, words = self.headers[row], self.words[row]
+        header = self.headers[row]
+        words = self.words[row]
         emitted = self.code.emitted[header["next"]]
         instruction = emitted.instruction
         amount = int(words[instruction.source // 8])
@@ -321,7 +326,8 @@ class Run:
             try:
                 self.holds.append(emitted.action(self.frames[row]))
             except Exception as error:
-                self.errors[row], header["status"] = error, 1
+                self.errors[row] = error
+                header["status"] = 1
             else:
                 elapsed = time.perf_counter_ns() - start
                 self.code.times[header["next"]] += elapsed * machine.row_timing_share(row)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -20,57 +18,17 @@ from dalilite._engine.rows import machine
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Emitted, Failure, Origin
 from dalilite._engine.rows.execution import Code, Run
-from dalilite._engine.rows.values import Cells, Extents, Slot, Storage
+from dalilite._engine.rows.values import Cells, Slot, Storage
 from dalilite._engine.sampling.provenance import Provenance
 from dalilite._engine.stages.context import OpContext, Resources
 from dalilite._engine.stages.errors import explain
 from dalilite._jit.row_steps import OUT_OF_BOUNDS
 
-_LARGEST_FIXED_SIZE = 64
-_MOST_FIXED_CHANNELS = 8
 _ALL_ROWS = slice(None)
 _FAULTS = {
     OUT_OF_BOUNDS: "a step indexed outside an array",
     machine.SCRATCH_OVERRUN: "a kernel used more scratch than was reserved for it",
 }
-
-
-class Signature(NamedTuple):
-    """What a program assumes of one input."""
-
-    dtype: np.dtype
-    extents: Extents
-    layout: str
-
-
-def signature_of(batch: Batch, *, is_fixed: bool = False) -> Signature:
-    """A batch's type. Extents are fixed for small samples, for channels, and where they are 1.
-
-    With `is_fixed`, all extents are, however large, if the batch's samples have one shape.
-    """
-    return _signature(batch.dtype, batch.common_extents(), batch.layout, is_fixed)
-
-
-@functools.lru_cache(256)
-def _signature(dtype: np.dtype, common: Extents, layout: str, is_fixed: bool) -> Signature:
-    """`common` has the extents that all samples of the batch agree in."""
-    known = [extent for extent in common if extent is not None]
-    if len(known) == len(common) and (is_fixed or math.prod(known) <= _LARGEST_FIXED_SIZE):
-        return Signature(dtype, common, layout)
-    if len(common) == 1:
-        return Signature(dtype, (None,), layout)
-
-    def if_few(extent: int | None) -> int | None:
-        return extent if (extent or 0) <= _MOST_FIXED_CHANNELS else None
-
-    extents = [1 if extent == 1 else None for extent in common]
-    # Without a letter for them, the channels or coordinates come last.
-    channel_axis = layout.find("C")
-    extents[channel_axis] = if_few(common[channel_axis])
-    # An option may have a small matrix for each frame.
-    if len(common) == 3 and channel_axis < 0 and extents[2]:
-        extents[1] = if_few(common[1])
-    return Signature(dtype, tuple(extents), layout)
 
 
 class _Placement(Enum):
@@ -157,9 +115,9 @@ class Program:
         times = Counter[str]()
         for emitted, nanoseconds in zip(self._code.emitted, self._code.times.tolist(), strict=True):
             if nanoseconds:
-                times[label_of(emitted.origin)] += nanoseconds
+                times[_label_of(emitted.origin)] += nanoseconds
         if not times:
-            return {label_of(one.origin): 1.0 for one in self._code.emitted[-1:]}
+            return {_label_of(one.origin): 1.0 for one in self._code.emitted[-1:]}
         return {label: nanoseconds / times.total() for label, nanoseconds in times.items()}
 
     def run(
@@ -206,7 +164,8 @@ class Program:
 
     def _gathered(self, output: _Output, run: Run, inputs: Sequence[Input | None]) -> Batch:
         """The batch of an output that is `INLINE` or `SCATTERED`, once all rows have run."""
-        slot, rows = output.slot, output.rows(run)
+        slot = output.slot
+        rows = output.rows(run)
         if output.placement is _Placement.INLINE:
             assert slot.storage.inline is not None
             values = run.frames[rows, slot.storage.inline.span].copy().view(slot.dtype)
@@ -255,7 +214,7 @@ class Program:
         context.refuse(list(faults), lambda row: str(faults[row]))
 
 
-def label_of(origin: Origin) -> str:
+def _label_of(origin: Origin) -> str:
     """An operator's name in a profile."""
     names = origin.site.operator, *origin.fused
     return " + ".join(name.removeprefix("fn.") for name in dict.fromkeys(names))
@@ -328,8 +287,9 @@ def _with_buffers(
     occupants: list[Storage] = []
     result = []
     for number, emitted in enumerate(late):
-        storage, instruction = emitted.storage, emitted.instruction
-        # Only an ALLOCATE has a storage. That of a `PACKED` output is dropped, since `Program.run`
+        storage = emitted.storage
+        instruction = emitted.instruction
+        # Only an ALLOCATE has a storage. For a `PACKED` output it is dropped, since `Program.run`
         # puts the address into the frame.
         if storage is None:
             result.append(emitted)

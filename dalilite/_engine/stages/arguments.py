@@ -112,12 +112,6 @@ def coordinates(
     return reals(context, name, value, length, dtype, bounded=True)
 
 
-def exact(context: OpContext, name: str, value: Option, length: int | None = None) -> Array:
-    """As `reals` in float64, but a node's integers keep their type, and so all of their bits."""
-    is_whole = isinstance(value, Batch) and value.dtype.kind in "iu"
-    return reals(context, name, value, length, value.dtype.type if is_whole else np.float64)
-
-
 def flags(context: OpContext, name: str, value: Option) -> Array:
     """Whether each sample's value is not zero."""
     return reals(context, name, value, 1, np.bool_)[:, 0]

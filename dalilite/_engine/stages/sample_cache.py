@@ -145,7 +145,8 @@ class Store:
         rows = self.fitting(indices, samples.sizes * samples.dtype.itemsize)
         if not len(rows):
             return
-        indices, samples = indices[rows], samples.take(rows)
+        indices = indices[rows]
+        samples = samples.take(rows)
 
         def copy_to(target: Batch) -> SetUp[None]:
             nanoseconds = 0.5 * target.total * target.dtype.itemsize
