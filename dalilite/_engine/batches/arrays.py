@@ -13,6 +13,7 @@ DLPACK_CPU = 1, 0
 """DLPack's code for the CPU, and the device's number."""
 
 _LARGEST_EXACT_FLOAT = 2**53
+_BRIEF_COPY_BYTES = 1 << 17
 
 
 class _Capsule:
@@ -38,7 +39,13 @@ def plain(data: Any) -> Array:
 
 def own_copy(sample: Any) -> Sample:
     """A user's sample as text, or as an array that the user's code can no longer change."""
-    return sample if isinstance(sample, str) else plain(sample).copy()
+    if isinstance(sample, str):
+        return sample
+    array = plain(sample)
+    if array.size and array.nbytes < _BRIEF_COPY_BYTES and array.dtype.kind in "biuf":
+        # NumPy would release the GIL, and getting it back takes longer than such a copy.
+        return np.ndarray(array.shape, array.dtype, bytearray(array.data))
+    return array.copy()
 
 
 def _converted(data: Any) -> Array:
