@@ -36,40 +36,42 @@ R = TypeVar("R")
 Layout = Literal["NCHW", "NHWC"]
 Mask = Sequence[bool]
 _ALL = True, True, True
+_SCALARS = {int, str, bool, float, type(None)}
 
 
 def _is_cache_key(value: object) -> bool:
     """Whether equal values of this one's type always pass or fail the same checks."""
     if type(value) is tuple:
-        return all(type(item) in (int, bool) for item in value)
-    return type(value) in (int, str, bool, float)
+        return {int, bool}.issuperset(map(type, value))
+    return type(value) in _SCALARS
 
 
 def _function(function: Callable[P, R]) -> Callable[P, R]:
     """Check each option against its annotation, and name the function in errors."""
     hints = typing.get_type_hints(function)
-    names = list(inspect.signature(function).parameters)
     options = {name for name, hint in hints.items() if hint not in (ArrayLike, ArrayLike | None)}
+    names = inspect.signature(function).parameters
+    first_option = min(index for index, name in enumerate(names) if name in options)
 
     def check(name: str, value: Any) -> Any:
-        return schema.check(name, hints[name], value)
+        return schema.check(name, hints[name], value) if name in options else value
 
     check_once = lru_cache(1024, typed=True)(check)
 
     def checked(name: str, value: Any) -> Any:
-        if name not in options:
-            return value
         return check_once(name, value) if _is_cache_key(value) else check(name, value)
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> R:
         try:
-            surplus = arguments[len(names) :]  # Passed on, so that Python complains of them.
-            return function(
-                *map(checked, names, arguments),
-                *surplus,
-                **{name: checked(name, value) for name, value in keywords.items()},
-            )
+            if len(arguments) > first_option:
+                surplus = arguments[len(names) :]  # Passed on, so that Python complains of them.
+                arguments = (*map(checked, names, arguments), *surplus)
+            for name, value in keywords.items():
+                # Most options are scalars. Two calls for each would add a tenth to a small layer.
+                is_scalar = type(value) in _SCALARS
+                keywords[name] = check_once(name, value) if is_scalar else checked(name, value)
+            return function(*arguments, **keywords)
         except Exception as error:
             explain(error, f"nn.{function.__name__}")
             raise

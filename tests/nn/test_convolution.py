@@ -32,6 +32,9 @@ LAYERS = {
     "deep": ((1, 150, 9, 8), (20, 150, 5, 3), {"padding": 2, "stride": 2}),
     "1x1": ((2, 70, 30, 31), (130, 70, 1, 1), {}),
     "1x1 with a stride": ((2, 24, 9, 12), (40, 24, 1, 1), {"stride": 2}),
+    "1x1 with a stride on long rows": ((1, 19, 3, 1101), (10, 19, 1, 1), {"stride": 2}),
+    "1x1 with a stride on a few channels": ((2, 3, 9, 21), (20, 3, 1, 1), {"stride": 2}),
+    "wide 1x1 on a few pixels": ((1, 600, 5, 7), (300, 600, 1, 1), {}),
     "stem": ((2, 3, 61, 60), (64, 3, 7, 7), {"padding": 3, "stride": 2}),
     "depthwise": ((3, 40, 61, 23), (40, 1, 3, 3), {"padding": 1, "groups": 40}),
     "depthwise with a stride": (

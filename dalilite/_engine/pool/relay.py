@@ -31,7 +31,7 @@ from dalilite._jit.compiler import native
 from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
 
 _SHORTEST_NANOSECONDS = 15_000
-_LONGEST_NANOSECONDS = 20_000_000  # A host does not notice Ctrl-C while it runs rows.
+_LONGEST_NANOSECONDS = 100_000_000  # A host does not notice Ctrl-C while it runs rows.
 _MOST_SPINS = 500_000
 """How often a helper looks for the next offer before it goes back to sleep: for about 0.2 ms."""
 

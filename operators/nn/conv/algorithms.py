@@ -1,8 +1,9 @@
 """The choice of an algorithm for a problem, and the weights in the form that it needs."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._jit import align_up
 
-from ..kernels.epilogue import STREAMED_BYTES, Epilogue, should_stream
+from ..kernels.epilogue import STREAMED_BYTES, Epilogue
 from ..kernels.launch import Launch
 from ..kernels.matmul import Matmul, matmul
 from . import winograd
@@ -63,36 +64,64 @@ def plan_tap_by_tap(problem: ConvProblem, threads: int, jobs_pack: bool = False)
     return plan(problem, threads, jobs_pack)
 
 
-def streams_to(problem: ConvProblem, target: Array) -> bool:
+def streams_to(problem: ConvProblem) -> bool:
     """Whether an epilogue on channels should stream. A planar target's go to a buffer first."""
     # These kernels store a vector to each of many pixels in turn. Streamed halves of cache lines
     # would overflow the write-combining buffers, and be five times as slow as plain stores.
     stores_lines = problem.lanes * problem.itemsize >= ALIGNMENT
+    has_aligned_rows = problem.section_channels * problem.itemsize % ALIGNMENT == 0
     is_in_place = not problem.target.is_planar
-    return stores_lines and is_in_place and should_stream(target, problem.section_channels)
+    return stores_lines and has_aligned_rows and is_in_place and _leaves_cache(problem)
+
+
+def _leaves_cache(problem: ConvProblem) -> bool:
+    return math.prod(problem.target.shape) * problem.itemsize >= STREAMED_BYTES
+
+
+class _Plan(NamedTuple):
+    """An algorithm's work on a problem.
+
+    Attributes:
+        pack: What brings the weights into the form that it needs; None if it takes them `unpacked`.
+    """
+
+    launch: Launch
+    pack: _Packer | None
+    streams: bool
+
+
+@functools.lru_cache(1024)
+def _plan_without_winograd(problem: ConvProblem, threads: int, reuses_filters: bool) -> _Plan:
+    if GridVariant.of(problem):
+        return _Plan(plan_planar(problem), None, _leaves_cache(problem))
+    jobs_pack = not reuses_filters and (problem.is_depthwise or jobs_should_pack(problem, threads))
+    launch = plan_tap_by_tap(problem, threads, jobs_pack)
+    return _Plan(launch, None if jobs_pack else pack_filters, streams_to(problem))
+
+
+@functools.lru_cache(1024)
+def _plan(problem: ConvProblem, threads: int, reuses_filters: bool) -> _Plan:
+    if winograd.is_faster(problem, reuses_filters):
+        launch = winograd.plan_winograd(problem, threads)
+        return _Plan(launch, winograd.transform_filters, streams_to(problem))
+    return _plan_without_winograd(problem, threads, reuses_filters)
 
 
 def pool(
     resources: Resources, problem: ConvProblem, source: Array, target: Array, scale: Array | None
 ) -> KernelWork:
     """The work that fills `target`, for a problem that has no weights."""
-    if GridVariant.of(problem):
-        launch = plan_planar(problem)
-        streams = target.nbytes >= STREAMED_BYTES
-    else:
-        launch = plan_tap_by_tap(problem, resources.threads)
-        streams = streams_to(problem, target)
+    launch, _, streams = _plan_without_winograd(problem, resources.threads, reuses_filters=True)
     return launch.on(source=source, target=target, scale=scale, streams=streams)
 
 
 @functools.lru_cache(512)
 def _as_matmul(problem: ConvProblem) -> Matmul | None:
     """A 1x1 problem in NCHW as a product with pixels in the lanes, if that is the faster way."""
-    is_pointwise = all((one.taps, one.stride, one.before) == (1, 1, 0) for one in problem.window)
     is_planar = all(
         view.is_planar or view.shape.c == 1 for view in (problem.source, problem.target)
     )
-    if not (is_pointwise and is_planar and problem.is_dense):
+    if not (problem.is_pointwise and is_planar and problem.is_dense):
         return None
     images, height, width, _ = problem.target.shape
     pixels = height * width
@@ -122,7 +151,6 @@ def convolve(
     epilogue: Epilogue,
 ) -> SetUp[None]:
     """Fill `target`, which is not empty."""
-    threads = resources.threads
     if epilogue.is_bias_only and (shapes := _as_matmul(problem)):
         if problem.transposed:
             weights = yield from filters.packed(resources, problem, pack_filters)
@@ -130,22 +158,16 @@ def convolve(
             weights = filters.converted(source.dtype)
         yield matmul(resources, shapes, weights, source, target, epilogue.shift)
         return
-    fields = epilogue._asdict()
-    fields.update(source=source, target=target, streams=streams_to(problem, target))
-    if GridVariant.of(problem):
-        fields.update(streams=target.nbytes >= STREAMED_BYTES)
-        yield plan_planar(problem).on(weights=filters.converted(source.dtype), **fields)
-        return
-    if winograd.is_faster(problem, filters.reused):
-        points = yield from filters.packed(resources, problem, winograd.transform_filters)
-        work = winograd.plan_winograd(problem, threads).on(weights=points, **fields)
+    for plan_of in _plan, _plan_without_winograd:
+        launch, pack, streams = plan_of(problem, resources.threads, filters.reused)
+        if pack is None:
+            weights = unpacked(problem, filters.converted(source.dtype))
+        else:
+            weights = yield from filters.packed(resources, problem, pack)
+        work = launch.on(
+            source=source, target=target, weights=weights, streams=streams, **epilogue._asdict()
+        )
         yield work
-        if not np.count_nonzero(work.status):
+        # Winograd's transforms would spread NaN or infinity beyond the windows that see it.
+        if pack is not winograd.transform_filters or not np.count_nonzero(work.status):
             return
-        # A job met NaN or infinity, which must reach only the pixels whose windows see it.
-    jobs_pack = not filters.reused and (problem.is_depthwise or jobs_should_pack(problem, threads))
-    if jobs_pack:
-        weights = unpacked(problem, filters.weight)
-    else:
-        weights = yield from filters.packed(resources, problem, pack_filters)
-    yield plan_tap_by_tap(problem, threads, jobs_pack).on(weights=weights, **fields)

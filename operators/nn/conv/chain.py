@@ -64,10 +64,7 @@ _CALL = np.dtype(
         ("rows", "i8"),
         ("tile_rows", "i8"),
         ("source_top", "i8"),  # The first row in the buffer that the layer reads.
-        (
-            "target_top",
-            "i8",
-        ),  # The first row in the buffer that it writes, once the halo has moved.
+        ("target_top", "i8"),  # The first in the buffer that it writes, once the halo has moved.
         ("halo_shift", "i8"),  # How many rows the halo moves up.
         ("halo_rows", "i8"),
     ]

@@ -37,18 +37,22 @@ from ..kernels.microkernel import (
     ENTRY,
     Gemm,
     MicroKernel,
+    Prefetch,
     contiguous_prefetch,
     list_pixels,
     multiply,
     pad_rows,
+    spread_prefetch,
 )
 from ..kernels.tiles import (
     NHWC,
     Box,
     Tiling,
     balanced_tiling,
+    even_part,
     nhwc,
     offset_at,
+    offset_of,
     tile_at,
     with_channels,
 )
@@ -81,6 +85,8 @@ _MOST_CELLS = 4096
 _MOST_CACHED_WEIGHTS = 100_000
 """Any more elements do not stay in the second cache from tile to tile, and are prefetched."""
 
+_OPENED_WEIGHTS = 1 << 16
+
 _MOST_PACKINGS = 4
 """Jobs pack their own weights only if at most this many pack each weight."""
 
@@ -112,6 +118,7 @@ class _Panel(NamedTuple):
 
     Attributes:
         uncached_a: The first of `uncached_elements` elements that are yet to come from memory.
+        box: The part of the target that the panel gives.
     """
 
     a: Ptr
@@ -119,8 +126,7 @@ class _Panel(NamedTuple):
     uncached_elements: int
     b: Ptr
     c: Blocks
-    first_channel: int
-    channels: int
+    box: Box
 
 
 @inlined
@@ -156,6 +162,15 @@ def _list_rows(job: JobRecord, tables: _RowTables, cells: Box, variant: Variant)
 
 
 @inlined
+def _target_prefetch(job: JobRecord, box: Box, gemm: Gemm, variant: Variant) -> Prefetch:
+    """The first image of a box of a planar target, which the GEMM's results are unpacked to."""
+    strides = nhwc(job.target_view.strides)
+    start = pointer(job.target, variant.dtype) + offset_of(strides, box.corner)
+    length = (box.size.h - 1) * strides.h + box.size.w
+    return spread_prefetch(start, box.size.c, strides.c, length, gemm, variant)
+
+
+@inlined
 def _multiply_regions(job: JobRecord, panel: _Panel, tables: _RowTables, variant: Variant) -> None:
     rows = tables.entries
     for number in range(job.region_count):
@@ -170,15 +185,18 @@ def _multiply_regions(job: JobRecord, panel: _Panel, tables: _RowTables, variant
             m=tables.counts[number],
             steps=pointer(job.steps, np.int64) + ENTRY * region.first_step,
             k=region.steps,
-            n=panel.channels,
-            first_channel=panel.first_channel,
+            n=panel.box.size.c,
+            first_channel=panel.box.corner.c,
             accumulates=False,
             prefetches_b=job.prefetches_weights,
             row_biases=0,
         )
         # The first region is the largest, and brings the source into the cache for all.
         uncached = panel.uncached_elements if number == 0 else 0
-        later = contiguous_prefetch(panel.uncached_a, uncached, gemm.k, variant)
+        if number == 0 and job.prefetches_target:
+            later = _target_prefetch(job, panel.box, gemm, variant)
+        else:
+            later = contiguous_prefetch(panel.uncached_a, uncached, gemm.k, variant)
         multiply(gemm, later, epilogue_of(job), variant)
         rows += ENTRY * align_up(gemm.m, variant.mr)
 
@@ -192,10 +210,12 @@ def _multiply_regions(job: JobRecord, panel: _Panel, tables: _RowTables, variant
     steps=ADDRESS,  # The regions' tables of steps, end to end.
     row_table_words="i8",
     panel_channels="i8",
+    opened_channels="i8",  # Whole panels, whose weights are opened together.
     section_channels="i8",
     padded_section="i8",
     prefetches_weights="?",
     prefetches_source="?",
+    prefetches_target="?",
 )
 def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     # The tiling is of `ConvProblem.cells`.
@@ -211,8 +231,11 @@ def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     _list_rows(job, tables, cells, variant)
 
     tile_start = cells.corner.c
+    tile_end = tile_start + cells.size.c
+    b = weight_buffer
+    end_of_opened = tile_start  # The end of the panels whose weights `open_filters` last gave.
     first_copied = -1  # The first of the source's channels that `source_copy` holds.
-    for panel_start in range(tile_start, tile_start + cells.size.c, job.panel_channels):
+    for panel_start in range(tile_start, tile_end, job.panel_channels):
         section, within_section = divmod(panel_start, job.padded_section)
         first_channel = section * job.section_channels + within_section
         channels = min(job.panel_channels, job.section_channels - within_section)
@@ -241,10 +264,15 @@ def _convolve_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
                 uncached_elements = extent_in_place(job, cells.size)
             a += first_input if variant.kind == DENSE else first_channel
 
-        b = open_filters(job, weight_buffer, section, within_section, channels, variant)
+        if within_section == 0 or panel_start == end_of_opened:
+            end_of_opened = min(panel_start + job.opened_channels, tile_end)
+            opened = min(end_of_opened - panel_start, job.section_channels - within_section)
+            b = open_filters(job, weight_buffer, section, within_section, opened, variant)
+        else:
+            b += job.panel_channels // variant.lanes * job.weight_pitches.c
         box = with_channels(pixels, first_channel, channels)
         c = open_target(job, buffer, box, variant)
-        panel = _Panel(a, uncached_a, uncached_elements, b, c, first_channel, channels)
+        panel = _Panel(a, uncached_a, uncached_elements, b, c, box)
         _multiply_regions(job, panel, tables, variant)
         close_target(job, c, box, variant)
     return 0
@@ -313,6 +341,15 @@ def _cells_in(region: Region) -> int:
     return (region.h.end - region.h.first) * (region.w.end - region.w.first)
 
 
+def _opened_channels(problem: ConvProblem, tile: NHWC) -> int:
+    """For how many channels a job that packs its own weights does so at once."""
+    if FilterLayout.of(problem).view.is_planar:
+        return problem.panel_channels
+    # Each input has its weights side by side. One panel's would be a single cache line of those.
+    wanted = _OPENED_WEIGHTS // (problem.inputs * problem.window.taps)
+    return even_part(tile.c, wanted, unit=problem.panel_channels)
+
+
 @functools.lru_cache(512)
 def jobs_should_pack(problem: ConvProblem, threads: int) -> bool:
     """Whether so few jobs read each weight that they had best pack their own."""
@@ -337,10 +374,13 @@ def plan_direct(problem: ConvProblem, threads: int, jobs_pack: bool) -> Launch:
     stays_inside = is_trimmed or not problem.reads_padding
     if stays_inside and not walk.source.is_planar and (problem.is_dense or has_whole_vectors):
         source = SourcePlan.in_place(problem)
+    elif problem.is_dense:
+        source = SourcePlan.interleaved(problem, tile)
     else:
         source = SourcePlan.copied(problem, tile, planes_for(problem, tile.c))
     target = TargetPlan.of(problem, walk.pixels(tile)._replace(c=problem.panel_channels))
-    filters = layout.fields(problem.panel_channels // problem.lanes if jobs_pack else 0)
+    opened_channels = _opened_channels(problem, tile)
+    filters = layout.fields(opened_channels // problem.lanes if jobs_pack else 0)
 
     step_tables = [_step_table(problem, source, region) for region in regions]
     region_table = np.zeros(len(regions), _REGION)
@@ -373,8 +413,10 @@ def plan_direct(problem: ConvProblem, threads: int, jobs_pack: bool) -> Launch:
         steps=np.concatenate(step_tables),
         row_table_words=row_table_words,
         panel_channels=problem.panel_channels,
+        opened_channels=opened_channels,
         section_channels=problem.section_channels,
         padded_section=problem.padded_section,
         prefetches_source=walk.source == problem.source,  # Or most of it would go unread.
+        prefetches_target=problem.target.is_planar and source.source_planes > 0,
         prefetches_weights=layout.elements > _MOST_CACHED_WEIGHTS and not jobs_pack,
     )

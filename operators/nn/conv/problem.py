@@ -133,6 +133,11 @@ class ConvProblem(NamedTuple):
         return not self.is_dense and self.inputs == self.outputs == 1
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the target depends on the same pixel of the source alone."""
+        return all((axis.taps, axis.stride, axis.before) == (1, 1, 0) for axis in self.window)
+
+    @property
     def lanes(self) -> int:
         """The elements of a vector."""
         return self.microkernel.lanes
@@ -213,8 +218,9 @@ class ConvProblem(NamedTuple):
             shape = shape._replace(h=ceil_div(shape.h, h.step))
             strides = strides._replace(h=strides.h * h.step)
             h = h._replace(step=1)
-        # A planar source's columns must keep their stride of 1.
-        if w.span == 1 and w.origin == 0 and not self.source.is_planar:
+        # The transposition of a planar source can skip only every other column.
+        can_skip_columns = w.step == 2 or not self.source.is_planar
+        if w.span == 1 and w.origin == 0 and can_skip_columns:
             shape = shape._replace(w=ceil_div(shape.w, w.step))
             strides = strides._replace(w=strides.w * w.step)
             w = w._replace(step=1)

@@ -101,6 +101,21 @@ class SourcePlan(NamedTuple):
         )
 
     @classmethod
+    def interleaved(cls, problem: ConvProblem, cells: NHWC) -> "SourcePlan":
+        """The plan that copies a dense problem's source as NHWC, for a GEMM with a row per cell.
+
+        Such a GEMM reads each pixel's channels in turn, and the hardware can prefetch those.
+        """
+        planes = planes_for(problem, problem.outputs)
+        plan = cls.copied(problem, cells, planes)
+        if plan.is_compact:
+            return plan
+        # An odd number of vectors, for the reason that `pitches_for` gives.
+        padded = problem.walk().reach(cells)._replace(c=(planes | 1) * problem.lanes)
+        pitches = View.of(padded, planar=False).strides._replace(c=problem.lanes)
+        return plan._replace(source_pitches=pitches, source_elements=cells.n * pitches.n)
+
+    @classmethod
     def in_place(cls, problem: ConvProblem) -> "SourcePlan":
         """The plan that reads an NHWC source where it is, as blocks whose planes interleave."""
         plan = cls.copied(problem, NHWC(1, 1, 1, 1), planes=0)
@@ -123,7 +138,7 @@ class SourcePlan(NamedTuple):
 def is_compact(problem: ConvProblem) -> bool:
     """Whether a copy of the source keeps the source's layout."""
     source = problem.walk().source
-    has_gapless_rows = source.is_planar or source.strides.w == problem.inputs
+    has_gapless_rows = source.strides.w == (1 if source.is_planar else problem.inputs)
     return problem.is_dense and has_gapless_rows and problem.inputs <= _MOST_COMPACT_CHANNELS
 
 

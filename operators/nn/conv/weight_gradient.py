@@ -9,6 +9,9 @@ packed weights.
 The pixels are cut into a number of *parts* that depends only on the shape (split-K). In the first
 pass, each job sums one part for some of the weights. The second pass adds the parts in order, and
 unpacks them. So the number of threads does not change the result.
+
+A 1x1 layer on too few pixels for two parts needs no second pass. There, x and dy exchange their
+roles. The rows are then the outputs and the columns the inputs, so that C is `dw` itself.
 """
 
 import functools
@@ -32,7 +35,7 @@ from ..kernels.microkernel import (
     NO_EPILOGUE,
     Gemm,
     MicroKernel,
-    Prefetch,
+    contiguous_prefetch,
     list_pixels,
     multiply,
     pad_rows,
@@ -94,6 +97,7 @@ _LEAST_PART_PIXELS = 256
     parts=ADDRESS,
     part_elements="i8",
     weight_pitches=NHWC_FIELD,
+    column_unit="i8",  # What C's columns are padded to.
 )
 def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     corner, size = tile_at(job.tiling, thread.row)
@@ -144,13 +148,13 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
                 m=row_count,
                 steps=steps,
                 k=step_count,
-                n=align_up(channels, variant.lanes),
+                n=align_up(channels, job.column_unit),
                 first_channel=NO_EPILOGUE,
                 accumulates=index > first_tile,
                 prefetches_b=False,
                 row_biases=0,
             )
-            multiply(gemm, Prefetch(a, 0, 0, 0), epilogue_of(job), variant)
+            multiply(gemm, contiguous_prefetch(a, 0, 0, variant), epilogue_of(job), variant)
     return 0
 
 
@@ -200,16 +204,16 @@ def _job_size(problem: ConvProblem) -> tuple[int, int, NHWC]:
         outputs = even_part(problem.section_channels, wanted_outputs, unit=problem.lanes)
         inputs = problem.inputs
         pixel_bytes = channel_bytes * (outputs + spread_planes(problem) * problem.lanes)
-    pixels = min(_PACKED_BYTES // pixel_bytes, whole.pixels // 2)
+    # There should be a tile for each of two parts, if the pixels are worth two.
+    pixels = min(_PACKED_BYTES // pixel_bytes, max(whole.pixels // 2, _LEAST_PART_PIXELS))
     pixels = max(pixels, least_rows * ceil_div(walk.w.span, walk.w.step))
     return inputs, outputs, pixel_tile(whole, pixels, channels=1, least_rows=least_rows)
 
 
-def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
+def _plan_gemm_parts(problem: ConvProblem, c_pitches: NHWC, column_unit: int) -> tuple[Launch, int]:
     """The first pass for any problem, and how many parts it has."""
     lanes = problem.lanes
     walk = problem.walk()
-    layout = FilterLayout.of(problem)
     inputs, outputs, tile = _job_size(problem)
     pixel_tiling = Tiling(problem.target.shape._replace(c=1), tile)
 
@@ -226,8 +230,8 @@ def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
     gradient_pitches = pitches_for(tile, lanes)
     taps_in_a = source.tap_offsets(walk.h.phases[0], walk.w.phases[0])
     in_a = np.add.outer(source.channel_offsets(problem, inputs), taps_in_a).ravel()
-    taps_in_c = np.arange(problem.window.taps) * layout.tap_pitch
-    in_c = np.add.outer(np.arange(inputs) * layout.input_pitch, taps_in_c).ravel()
+    taps_in_c = np.arange(problem.window.taps) * c_pitches.w
+    in_c = np.add.outer(np.arange(inputs) * c_pitches.h, taps_in_c).ravel()
     launch = Launch(
         _sum_part,
         problem.microkernel,
@@ -249,8 +253,9 @@ def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
         rows=np.column_stack([in_a, in_c]),
         panel_channels=problem.panel_channels,
         section_channels=problem.section_channels,
-        part_elements=layout.elements,
-        weight_pitches=layout.pitches,
+        part_elements=problem.sections * c_pitches.n,
+        weight_pitches=c_pitches,
+        column_unit=column_unit,
     )
     return launch, parts
 
@@ -258,11 +263,11 @@ def _plan_gemm_parts(problem: ConvProblem) -> tuple[Launch, int]:
 @functools.lru_cache(256)
 def _plan(problem: ConvProblem, threads: int) -> tuple[Launch, Launch, int]:
     """The two passes, and the elements of all parts."""
+    layout = FilterLayout.of(problem)
     if RunVariant.of(problem):
         summing, parts = plan_run_parts(problem, threads)
     else:
-        summing, parts = _plan_gemm_parts(problem)
-    layout = FilterLayout.of(problem)
+        summing, parts = _plan_gemm_parts(problem, layout.pitches, problem.lanes)
     taps = problem.window.taps
     inputs = even_part(problem.inputs, 512 // taps, unit=problem.lanes)
     tile = NHWC(1, inputs, taps, problem.lanes * ceil_div(128, problem.inputs * taps))
@@ -281,12 +286,31 @@ def _plan(problem: ConvProblem, threads: int) -> tuple[Launch, Launch, int]:
     return summing, adding, parts * layout.elements
 
 
+@functools.lru_cache(256)
+def _plan_in_place(problem: ConvProblem) -> Launch | None:
+    """The one pass in which x and dy exchange their roles, if that applies."""
+    has_few_pixels = problem.target.shape.pixels <= _LEAST_PART_PIXELS
+    has_wide_rows = problem.is_dense and problem.inputs > problem.lanes
+    if not (problem.is_pointwise and has_few_pixels and has_wide_rows):
+        return None
+    microkernel = MicroKernel.of(problem.microkernel.dtype, DENSE, problem.inputs)
+    exchanged = problem._replace(
+        microkernel=microkernel, source=problem.target, target=problem.source
+    )
+    pitches = NHWC(n=problem.outputs * problem.inputs, h=problem.inputs, w=0, c=problem.lanes)
+    launch, _ = _plan_gemm_parts(exchanged, pitches, column_unit=1)
+    return launch
+
+
 def weight_gradient(
     resources: Resources, problem: ConvProblem, x: Array, dy: Array, dw: Array
 ) -> SetUp[None]:
     """Fill contiguous `dw` from a forward problem's source `x`, and its target's gradient `dy`."""
     if GridVariant.of(problem):
         yield from planar_weight_gradient(problem, x, dy, dw)
+        return
+    if launch := _plan_in_place(problem):
+        yield launch.on(source=dy, target=x, parts=dw)
         return
     summing, adding, elements = _plan(problem, resources.threads)
     parts = allocate(resources, [elements], dw.dtype)

@@ -146,27 +146,30 @@ def _box_mover(packs: bool) -> Callable[..., None]:
 
     def move_nchw(array: Ptr, strides: NHWC, size: NHWC, blocks: Blocks, variant: Variant) -> None:
         # A span is a stretch of pixels that are neighbours in the array: a row, or else all rows.
-        rows_adjoin = strides.h == size.w
+        rows_adjoin = strides.w == 1 and strides.h == size.w
+        # A pixel that a stride of 2 skips goes where the one before it does, which overwrites it.
+        skips = strides.w - 1
+        row_length = (size.w - 1) * strides.w + 1
         spans = 1 if rows_adjoin else size.h
-        span_length = size.h * size.w if rows_adjoin else size.w
+        span_length = size.h * size.w if rows_adjoin else row_length
         # `lanes` streams are too many for the hardware's prefetcher. Short spans end too soon to
         # be prefetched along, so for them the next plane's channels are.
         prefetch_distance = variant.lanes * (strides.c if span_length <= 1024 else 8)
         pixel_offsets = local(np.int64, _PIXELS_AT_ONCE)
         for first in range(0, span_length, _PIXELS_AT_ONCE):
             count = min(_PIXELS_AT_ONCE, span_length - first)
-            y, x = divmod(first, size.w)
+            y, x = divmod(first, row_length)
             for index in range(align_up(count, variant.lanes)):
-                pixel_offsets[index] = y * blocks.pitches.h + x * blocks.pitches.w
+                pixel_offsets[index] = y * blocks.pitches.h + (x >> skips) * blocks.pitches.w
                 if index + 1 < count:
                     x += 1
-                    if x == size.w:
+                    if x == row_length:
                         x = 0
                         y += 1
             for n in range(size.n):
                 for channel in range(0, size.c, variant.lanes):
                     for span in range(spans):
-                        start = array + offset_at(strides, n, span, first, channel)
+                        start = array + offset_at(strides, n, span, 0, channel) + first
                         plane_number = channel // variant.lanes
                         plane = blocks.start + offset_at(blocks.pitches, n, span, 0, plane_number)
                         for done in range(0, count, variant.lanes):
@@ -312,7 +315,8 @@ def _pack_tile(job: JobRecord, thread: Thread, variant: Vectors) -> int:
 def plan_packing(view: View, pitches: NHWC, variant: Vectors) -> Launch:
     """The work that copies all of an `array` to `blocks`."""
     shape = view.shape
-    rows = max(min(shape.h, 4096 // shape.w), 1)
+    # Either way, a tile reads long stretches of memory.
+    rows = max(min(shape.h, (4096 if view.is_planar else 32) // shape.w), 1)
     planes = ceil_div(1024, rows * shape.w)
     tiling = Tiling(shape, NHWC(1, rows, shape.w, planes * variant.lanes))
     return Launch(

@@ -21,18 +21,18 @@ from dalilite._jit import (
     Thread,
     Value,
     Variant,
+    Vector,
     ceil_div,
     fragment,
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import clear, pointer, take_scratch
+from dalilite._jit.machine import barrier, clear, pointer, take_scratch
 from dalilite._jit.values import constant
 from dalilite._jit.vector import counting, fold, load_first, multiply_add, store_first, where
 
 from .grid import (
     GRID_FIELDS,
-    PREFETCH_DISTANCE,
     Grid,
     GridVariant,
     load_inputs,
@@ -41,7 +41,7 @@ from .grid import (
 )
 from .launch import Launch
 from .maps import AroundChannels, Maps
-from .tiles import Box, even_part, stretch_elements, tile_at
+from .tiles import NHWC, Box, Tiling, even_part, stretch_elements, tile_at
 
 TOTAL = 0
 """The formula for one sum: of ``x``."""
@@ -51,8 +51,13 @@ PRODUCTS = 2
 """The formula for two sums: of ``y``, and of ``y * (x - centre)``."""
 
 _DOUBLE = np.dtype(np.float64)
-_ROWS_AT_ONCE = 8
-"""How many rows a column's sums stay in registers for. Each row is a stream from memory."""
+
+_STREAMS = 8
+"""How many distant stretches of memory are read side by side. The hardware prefetches each of them,
+and a core then reads about 1.4 times as fast as it does a single stretch."""
+
+_PREFETCH_DISTANCE = 128
+"""In elements."""
 
 
 def _sum_count(formula: int) -> int:
@@ -81,6 +86,8 @@ def _add_terms(
     variant: GridVariant,
 ) -> list[Value]:
     """Add the terms for at most `count` elements from `offset` on."""
+    prefetch_inputs(arrays, offset + _PREFETCH_DISTANCE, variant)
+    barrier([])  # Or LLVM would unroll the short loop over the streams.
     x, *y = load_inputs(arrays, offset, count, variant)
     if variant.formula == TOTAL:
         return [sums[0] + x]
@@ -88,6 +95,23 @@ def _add_terms(
     deviation = where(is_present, x - centre, 0)
     term = deviation if variant.formula == MOMENTS else y[0]
     return [sums[0] + term, multiply_add(term, deviation, sums[1])]
+
+
+@inlined
+def _add_streams(
+    sums: tuple[Vector, ...],
+    arrays: tuple[Ptr, Ptr],
+    offset: int,
+    streams: int,
+    pitch: int,
+    centre: Vector,
+    count: int,
+    variant: Variant,
+) -> tuple[Vector, ...]:
+    """`_add_terms` for each of some streams, which lie `pitch` apart."""
+    for stream in range(streams):
+        sums = _add_terms(sums, arrays, offset + stream * pitch, centre, count, variant)
+    return sums
 
 
 @fragment
@@ -105,52 +129,70 @@ def _add_to_partials(
 
 @inlined
 def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
-    """Each column of tiles has a partial sum for each row."""
+    """Add to a partial sum for each of the tile's channels. Each sample is a stream."""
     corner, size = tile
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
     centres = pointer(job.parameters, np.float64)
-    tile_column = corner.w // job.tiling.tile.w
-    partials = pointer(job.target, np.float64) + tile_column * job.tiling.whole.h
+    whole = job.tiling.whole
+    tile_columns = ceil_div(whole.w, job.tiling.tile.w)
+    part = corner.n // job.tiling.tile.n * tile_columns + corner.w // job.tiling.tile.w
+    partials = pointer(job.target, np.float64) + part * job.channels
+    sample_pitch = whole.h * whole.w
     leftover = size.w % variant.lanes
-    for row in range(corner.h, corner.h + size.h):
-        start = row * job.tiling.whole.w + corner.w
-        end_of_full_vectors = start + size.w - leftover
-        centre = _load_centre(centres + row % job.channels, 1, variant)
-        sums = _zero_sums(variant)
-        for offset in range(start, end_of_full_vectors, variant.lanes):
-            prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
-            sums = _add_terms(sums, arrays, offset, centre, variant.lanes, variant)
-        sums = _add_terms(sums, arrays, end_of_full_vectors, centre, leftover, variant)
-        _add_to_partials(partials + row, job.partial_count, sums, 1, variant)
+    for first_sample in range(corner.n, corner.n + size.n, _STREAMS):
+        samples = min(_STREAMS, corner.n + size.n - first_sample)
+        for channel in range(corner.h, corner.h + size.h):
+            start = first_sample * sample_pitch + channel * whole.w + corner.w
+            end_of_full_vectors = start + size.w - leftover
+            centre = _load_centre(centres + channel, 1, variant)
+            sums = _zero_sums(variant)
+            for offset in range(start, end_of_full_vectors, variant.lanes):
+                sums = _add_streams(
+                    sums, arrays, offset, samples, sample_pitch, centre, variant.lanes, variant
+                )
+            if leftover:
+                offset = end_of_full_vectors
+                sums = _add_streams(
+                    sums, arrays, offset, samples, sample_pitch, centre, leftover, variant
+                )
+            _add_to_partials(partials + channel, job.partial_count, sums, 1, variant)
 
 
 @inlined
 def _sum_columns(job: JobRecord, tile: Box, column_sums: Ptr, variant: Variant) -> None:
-    """Add to `column_sums`, which has a row as wide as the tile for each of the formula's sums."""
+    """Add to `column_sums`, which has a row as wide as the tile for each of the formula's sums.
+
+    The tile's rows are cut into `_STREAMS` stretches, which are read side by side.
+    """
     corner, size = tile
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
-    centres = pointer(job.parameters, np.float64)
+    centres = pointer(job.parameters, np.float64) + corner.w
     row_length = job.tiling.whole.w
-    full_rows = job.elements // row_length
-    bottom = corner.h + size.h
-    right = corner.w + size.w
-    for first_row in range(corner.h, bottom, _ROWS_AT_ONCE):
-        end_row = min(first_row + _ROWS_AT_ONCE, bottom)
-        # The next rows are prefetched in memory's order, one vector for each that is summed.
-        upcoming = end_row * row_length + corner.w * _ROWS_AT_ONCE
-        for column in range(corner.w, right, variant.lanes):
-            count = right - column
+    full_rows = min(job.elements // row_length - corner.h, size.h)
+    stream_rows = ceil_div(full_rows, _STREAMS)
+    # The grid's last row may be short, and then takes a pass of its own.
+    for row in range(stream_rows + size.h - full_rows):
+        if row < stream_rows:
+            start = (corner.h + row) * row_length + corner.w
+            streams = ceil_div(full_rows - row, stream_rows)
+            columns = size.w
+        else:
+            start = (corner.h + full_rows) * row_length + corner.w
+            streams = 1
+            columns = min(job.elements - start, size.w)
+        pitch = stream_rows * row_length
+        for column in range(0, columns, variant.lanes):
+            count = columns - column
+            offset = start + column
             centre = _load_centre(centres + column, count, variant)
             sums = _zero_sums(variant)
-            for row in range(first_row, min(end_row, full_rows)):
-                prefetch_inputs(arrays, upcoming, variant)
-                upcoming += variant.lanes
-                sums = _add_terms(sums, arrays, row * row_length + column, centre, count, variant)
-            if end_row > full_rows:
-                offset = full_rows * row_length + column
-                in_short_row = min(max(job.elements - offset, 0), count)
-                sums = _add_terms(sums, arrays, offset, centre, in_short_row, variant)
-            _add_to_partials(column_sums + column - corner.w, size.w, sums, count, variant)
+            if count >= variant.lanes:  # Two calls: with a constant count, LLVM drops the masks.
+                sums = _add_streams(
+                    sums, arrays, offset, streams, pitch, centre, variant.lanes, variant
+                )
+            else:
+                sums = _add_streams(sums, arrays, offset, streams, pitch, centre, count, variant)
+            _add_to_partials(column_sums + column, size.w, sums, count, variant)
 
 
 @inlined
@@ -170,6 +212,7 @@ def _add_columns_by_channel(job: JobRecord, tile: Box, column_sums: Ptr, sums: i
 
 @pool_kernel(*GRID_FIELDS, partial_count="i8", inner="i8")
 def _sum_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
+    # By row, the tiling's n counts samples, and its h channels.
     # `target` starts as zeros: `partial_count` of them for each of the formula's sums.
     tile = tile_at(job.tiling, thread.row)
     sums = 1 if variant.formula == TOTAL else 2
@@ -186,7 +229,7 @@ def _sum_tile(job: JobRecord, thread: Thread, variant: GridVariant) -> int:
 class _Plan(NamedTuple):
     launch: Launch
     grid: Grid
-    partial_count: int
+    partials_shape: tuple[int, int, int]
 
 
 @functools.lru_cache(256)
@@ -195,14 +238,18 @@ def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
     elements = math.prod(shape)
     tile_elements = stretch_elements(elements)
     if grid.is_by_row:
-        columns = even_part(grid.columns, tile_elements, unit=64)
-        rows = even_part(grid.rows, tile_elements // columns)
-        partial_count = ceil_div(grid.columns, columns) * grid.rows
+        whole = NHWC(grid.rows // shape.channels, shape.channels, grid.columns, 1)
+        stream_elements = tile_elements // min(whole.n, _STREAMS)
+        columns = even_part(whole.w, stream_elements, unit=64)
+        channels = even_part(whole.h, stream_elements // columns)
+        samples = even_part(whole.n, tile_elements // (channels * columns), unit=_STREAMS)
+        tiling = Tiling(whole, NHWC(samples, channels, columns, 1))
+        parts = ceil_div(whole.n, samples) * ceil_div(whole.w, columns)
     else:
         columns = even_part(grid.columns, 4096, unit=64 * shape.inner)  # No channel is cut.
         rows = even_part(grid.rows, max(tile_elements // columns, 128))
-        partial_count = ceil_div(grid.rows, rows) * shape.channels
-    tiling = grid.tiling(rows, columns)
+        tiling = grid.tiling(rows, columns)
+        parts = ceil_div(grid.rows, rows)
     # Eight registers of sums in all hide the latency of an addition.
     lanes = 4 * LANES // _sum_count(formula)
     inputs = 2 if formula == PRODUCTS else 1
@@ -215,10 +262,10 @@ def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
         elements=elements,
         channels=shape.channels,
         tiling=tiling,
-        partial_count=partial_count,
+        partial_count=parts * shape.channels,
         inner=shape.inner,
     )
-    return _Plan(launch, grid, partial_count)
+    return _Plan(launch, grid, (_sum_count(formula), parts, shape.channels))
 
 
 def channel_sums(
@@ -226,12 +273,11 @@ def channel_sums(
 ) -> SetUp[Array]:
     """A float64 row for each of the formula's sums, with a value for each channel."""
     shape = x.around_channels
-    sum_count = _sum_count(formula)
     if not x.array.size:
-        return np.zeros((sum_count, shape.channels))
-    launch, grid, partial_count = _plan(shape, x.array.dtype, formula)
+        return np.zeros((_sum_count(formula), shape.channels))
+    launch, grid, partials_shape = _plan(shape, x.array.dtype, formula)
     table = None if centres is None else grid.spread([centres], _DOUBLE)
-    partials = np.zeros((sum_count, partial_count))
+    partials = np.zeros(partials_shape)
     yield launch.on(x=x.array, y=y, parameters=table, target=partials)
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
-        return partials.reshape(sum_count, -1, shape.channels).sum(axis=1)
+        return np.add.reduce(partials, axis=1)

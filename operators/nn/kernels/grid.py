@@ -35,7 +35,7 @@ GRID_FIELDS = [
     ("target", ADDRESS),
     ("elements", "i8"),  # Of the whole batch. The last row ends there, and may be short.
     ("channels", "i8"),
-    ("tiling", TILING_FIELD),  # Only h and w count: the grid's rows and columns.
+    ("tiling", TILING_FIELD),  # Its h counts the grid's rows, and its w the columns.
 ]
 
 

@@ -46,6 +46,9 @@ class Launch:
         self.scratch = sum(size + ALIGNMENT for size in scratch)
         self._variant = variant
         self._record = record.tobytes()
+        self._address_words = {
+            name: record.dtype.fields[name][1] // 8 for name in kernel.address_fields
+        }
         self._tables = [value for value in fields.values() if isinstance(value, np.ndarray)]
         self._priorities = in_sequence(jobs)
         self._nanoseconds = nanoseconds
@@ -60,13 +63,14 @@ class Launch:
 
     def call(self, **fields: Array | float | None) -> KernelCall:
         """The kernel, with its record for some arrays. A field that is None stays 0."""
-        job = np.frombuffer(bytearray(self._record), self.kernel.fields)
-        record = job[0]
+        record = bytearray(self._record)
+        job = np.frombuffer(record, self.kernel.fields)
+        words = memoryview(record).cast("q")  # Much the fastest way to write an address.
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
-                record[name] = address_of(value)
+                words[self._address_words[name]] = address_of(value)
             elif value:
-                record[name] = value
+                job[name] = value
         holds = *self._tables, *fields.values()
         return KernelCall(self.kernel, job, self._variant, self.scratch, holds)
 
@@ -81,4 +85,4 @@ class Launch:
 
 def allocate(resources: Resources, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
     """An uninitialized, aligned array from recycled memory."""
-    return resources.memory.take(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, resources.memory.take(math.prod(shape) * dtype.itemsize))

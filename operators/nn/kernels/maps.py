@@ -17,7 +17,11 @@ WITH_HALVES = np.dtype(np.float16), *FLOATS
 
 
 class View(NamedTuple):
-    """How a kernel finds the elements of a batch. The columns or the channels have stride 1."""
+    """How a kernel finds the elements of a batch.
+
+    The channels have a stride of 1, or else the columns do. Columns that are only packed may also
+    have a stride of 2.
+    """
 
     shape: NHWC
     strides: NHWC

@@ -10,11 +10,13 @@ them, and prefetches each block while it multiplies by the one before.
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._engine.pool.work import KernelWork
 from dalilite._engine.stages.context import Resources
 from dalilite._jit import (
@@ -34,7 +36,7 @@ from .blocks import Blocks, blocked_channel_offsets, pack_box, pitches_for
 from .epilogue import EPILOGUE_FIELDS, epilogue_of, should_stream
 from .launch import Launch
 from .maps import VIEW_FIELD, View
-from .microkernel import DENSE, ENTRY, KC, NO_EPILOGUE, Gemm, MicroKernel, Prefetch, multiply
+from .microkernel import DENSE, ENTRY, KC, NO_EPILOGUE, Gemm, MicroKernel, multiply, spread_prefetch
 from .tiles import (
     NHWC,
     NHWC_FIELD,
@@ -50,15 +52,13 @@ from .tiles import (
 _JOB_PRODUCTS = 1 << 24
 """About how many multiplications make a job."""
 
-# A block with few rows is several panels wide, so that B is read in longer stretches.
-_BLOCK_ELEMENTS = 1 << 14
-_MOST_BLOCK_COLUMNS = 128
+_BLOCK_ELEMENTS = 1 << 15
+"""Two blocks, the packed one and the prefetched one, then take about half of the second cache."""
 
-_FEW_ROWS = 64
-"""With no more rows than this, reading B takes as long as multiplying by it. Blocks are then wide
-and flat, so that memory is read in long stretches."""
-_FLAT_BLOCK_ROWS = 64
-_FLAT_BLOCK_COLUMNS = 512
+_LEAST_BLOCK_COLUMNS = 128
+"""Fewer would leave only short stretches of memory."""
+
+_LEAST_TILE_ROWS = 64
 
 
 class Matmul(NamedTuple):
@@ -101,7 +101,9 @@ def _multiply_by_block(
     a = pointer(job.a, variant.dtype) + group * job.a_group_pitch + first_step * job.a_step_pitch
     c = pointer(job.target, variant.dtype) + block.corner.n * job.m * job.n + block.corner.c
     biases = pointer(job.biases, variant.dtype) + group * job.m + first_row
-    line = 64 // variant.dtype.itemsize
+    # Each panel prefetches some rows of the next block. An unaligned row takes one more line.
+    upcoming_rows = ceil_div(job.block_rows, ceil_div(block.size.c, variant.nr))
+    upcoming_length = min(job.block_columns + ALIGNMENT // variant.dtype.itemsize, job.n)
     for column in range(0, block.size.c, variant.nr):
         gemm = Gemm(
             a=a,
@@ -119,9 +121,9 @@ def _multiply_by_block(
             prefetches_b=False,
             row_biases=address(biases) if job.biases else 0,
         )
-        # Each of the first register tiles goes down one line's width of the next block's panel.
-        # It aims at the far end: where rows are unaligned, this block has read the near line.
-        later = Prefetch(next_block + column + line - 1, ceil_div(variant.nr, line), line, job.n)
+        first_upcoming = column // variant.nr * upcoming_rows
+        start = next_block + first_upcoming * job.n
+        later = spread_prefetch(start, upcoming_rows, job.n, upcoming_length, gemm, variant)
         multiply(gemm, later, epilogue_of(job), variant)
 
 
@@ -162,6 +164,16 @@ def _multiply_tile(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     return 0
 
 
+def _block_size(shapes: Matmul, microkernel: MicroKernel) -> NHWC:
+    """A block so wide that it takes as many register tiles as it has rows, which they prefetch."""
+    tiles_per_panel = ceil_div(shapes.m, microkernel.mr)
+    most_rows = math.isqrt(_BLOCK_ELEMENTS * tiles_per_panel // microkernel.nr)
+    rows = even_part(shapes.k, min(most_rows, KC))
+    columns = ceil_div(rows, tiles_per_panel) * microkernel.nr
+    columns = max(columns, min(_LEAST_BLOCK_COLUMNS, _BLOCK_ELEMENTS // rows))
+    return NHWC(1, 1, rows, align_up(min(columns, shapes.n), microkernel.nr))
+
+
 def _tiling(shapes: Matmul, microkernel: MicroKernel, block_columns: int, threads: int) -> Tiling:
     """Tiles of whole matrices, or else of whole columns, or else of parts of those."""
     whole = NHWC(shapes.matrices, shapes.m, 1, shapes.n)
@@ -175,7 +187,7 @@ def _tiling(shapes: Matmul, microkernel: MicroKernel, block_columns: int, thread
     )
     # Tiles that share their columns each copy the same blocks, so the rows are cut last.
     row_parts = ceil_div(4 * threads, Tiling(whole, tile).tiles) if threads > 1 else 1
-    rows = even_part(shapes.m, max(shapes.m // row_parts, _FEW_ROWS), unit=microkernel.mr)
+    rows = even_part(shapes.m, max(shapes.m // row_parts, _LEAST_TILE_ROWS), unit=microkernel.mr)
     return Tiling(whole, tile._replace(h=rows))
 
 
@@ -184,11 +196,7 @@ def _plan(shapes: Matmul, threads: int) -> Launch:
     dtype, matrices, m, k, n, groups, a_plane_pitch = shapes
     microkernel = MicroKernel.of(dtype, DENSE, n)
     lanes = microkernel.lanes
-    if m <= _FEW_ROWS and k > KC:
-        block = NHWC(1, 1, _FLAT_BLOCK_ROWS, even_part(n, _FLAT_BLOCK_COLUMNS, microkernel.nr))
-    else:
-        columns = min(_BLOCK_ELEMENTS // k, _MOST_BLOCK_COLUMNS)
-        block = NHWC(1, 1, even_part(k, KC), even_part(n, columns, microkernel.nr))
+    block = _block_size(shapes, microkernel)
     pitches = pitches_for(block, lanes)
     tiling = _tiling(shapes, microkernel, block.c, threads)
 

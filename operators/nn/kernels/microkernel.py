@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._jit import (
     Address,
     IntPtr,
@@ -137,7 +138,8 @@ class Gemm(NamedTuple):
 class Prefetch(NamedTuple):
     """Memory that later work needs. A GEMM prefetches one line of it in each step of k.
 
-    Step ``k`` of register tile ``t`` takes the line at ``start + t * tile_pitch + k * step_pitch``.
+    The memory has `stretches`, which the register tiles take in turns. Step ``k`` of the ``t``-th
+    tile in a stretch takes the line that is ``t * tile_pitch + k * step_pitch`` into it.
 
     Attributes:
         tiles: How many register tiles take part.
@@ -147,6 +149,8 @@ class Prefetch(NamedTuple):
     tiles: int
     tile_pitch: int
     step_pitch: int
+    stretches: int
+    stretch_pitch: int
 
 
 class _KBlock(NamedTuple):
@@ -160,7 +164,23 @@ class _KBlock(NamedTuple):
 def contiguous_prefetch(start: Ptr, elements: int, k: int, variant: Variant) -> Prefetch:
     """The `Prefetch` of one stretch of memory, for a GEMM of `k` steps."""
     share = max(k, 1) * variant.lanes
-    return Prefetch(start, ceil_div(elements, share), share, variant.lanes)
+    return Prefetch(start, ceil_div(elements, share), share, variant.lanes, 1, 0)
+
+
+@inlined
+def spread_prefetch(
+    start: Ptr, stretches: int, stretch_pitch: int, length: int, gemm: Gemm, variant: Variant
+) -> Prefetch:
+    """The `Prefetch` of stretches of `length` elements, spread evenly over all of a GEMM.
+
+    Memory takes several steps of k to deliver a line. A faster pace would stall the GEMM.
+    """
+    tiles_per_stretch = max(gemm.m // (variant.mr * stretches), 1)
+    steps = max(gemm.k, 1)
+    line = ALIGNMENT // variant.dtype.itemsize
+    step_pitch = min(ceil_div(length, tiles_per_stretch * steps), line)
+    tiles = tiles_per_stretch * stretches
+    return Prefetch(start, tiles, steps * step_pitch, step_pitch, stretches, stretch_pitch)
 
 
 @inlined
@@ -270,8 +290,13 @@ def _prefetch_share(
     if tile < tiles_for_b:
         last_row = gemm.steps[ENTRY * (block.end - 1) + IN_B]
         return gemm.b + tile * gemm.b_plane + last_row + variant.lanes, variant.lanes
-    if tile - tiles_for_b < later.tiles:
-        start = later.start + (tile - tiles_for_b) * later.tile_pitch
+    tile -= tiles_for_b
+    if tile < later.tiles:
+        start = later.start
+        if later.stretches > 1:
+            tile, stretch = divmod(tile, later.stretches)
+            start += stretch * later.stretch_pitch
+        start += tile * later.tile_pitch
         return start + block.first * later.step_pitch, later.step_pitch
     return gemm.b, 0  # Nothing is left, and this line is in the cache already.
 

@@ -75,14 +75,23 @@ class Convolution(NamedTuple):
         microkernel = MicroKernel.of(dtype, kind, outputs)
         return ConvProblem(microkernel, source, target, self.window, self.groups, transposed)
 
+    @functools.lru_cache(1024)  # noqa: B019
+    def _forward_problem(
+        self, dtype: np.dtype[Any], array_shape: tuple[int, ...], planar: bool, gives_planar: bool
+    ) -> ConvProblem:
+        """The forward pass on an input's array, after checking its shape."""
+        shape = Maps.shape_of(array_shape, planar)
+        target = View.of(self.output_shape(shape), gives_planar)
+        return self.problem(dtype, View.of(shape, planar), target)
+
     def forward(
         self, resources: Resources, x: Maps, filters: Filters, epilogue: Epilogue, planar: bool
     ) -> SetUp[Maps]:
         """The output, as NCHW if `planar`. An epilogue with an addend needs NHWC."""
         dtype = x.array.dtype
-        output = Maps.allocate(resources, self.output_shape(x.shape), dtype, planar)
+        problem = self._forward_problem(dtype, x.array.shape, x.planar, planar)
+        output = Maps.allocate(resources, problem.target.shape, dtype, planar)
         if len(output.array):
-            problem = self.problem(dtype, x.view, output.view)
             yield from convolve(resources, problem, x.array, filters, output.array, epilogue)
         return output
 
@@ -92,17 +101,17 @@ class Convolution(NamedTuple):
         """The gradients that are `wanted`, from `grad`, that of the output."""
         dtype = x.array.dtype
         has_images = len(x.array) > 0
-        dy = output_gradient(grad, self.output_shape(x.shape), x)
+        forward = self._forward_problem(dtype, x.array.shape, x.planar, x.planar)
+        dy = output_gradient(grad, forward.target.shape, x)
         dx = dw = db = None
         if wanted.input:
             dx = allocate(resources, x.array.shape, dtype)
             if has_images:
-                problem = self.problem(dtype, dy.view, x.view, transposed=True)
+                problem = self.problem(dtype, forward.target, forward.source, transposed=True)
                 yield from convolve(resources, problem, dy.array, Filters(weight), dx, Epilogue())
         if wanted.weight and has_images:
             dw = allocate(resources, weight.shape, dtype)
-            problem = self.problem(dtype, x.view, dy.view)
-            yield from weight_gradient(resources, problem, x.array, dy.array, dw)
+            yield from weight_gradient(resources, forward, x.array, dy.array, dw)
         elif wanted.weight:
             dw = np.zeros_like(weight)
         if wanted.bias:

@@ -90,7 +90,7 @@ def _run_chain(
     last = links[-1].problem
     output = Maps.allocate(resources, last.target.shape, x.array.dtype, planar)
     fields[0]["source"] = x.array
-    fields[-1].update(target=output.array, streams=streams_to(last, output.array))
+    fields[-1].update(target=output.array, streams=streams_to(last))
     work = chain_work(links, fields, resources.threads)
     yield work
     return None if np.count_nonzero(work.status) else output
