@@ -85,8 +85,10 @@ def _eager_call(name: str, given: Input) -> Step | None:
 
 
 def _suits_loaders(name: str, run: Callable[[], Any]) -> bool:
-    """DALI's iterator takes only batches of one shape, and no unsigned type but uint8."""
+    """DALI's iterator takes only numbers of one shape, and no unsigned type but uint8."""
     outputs = *run(), *run()
+    if not all(isinstance(one, TensorListCPU) for one in outputs):
+        return False
     is_uniform = all(one.is_dense_tensor() for one in outputs)
     has_wide_unsigned = any(one.dtype.name in ("UINT16", "UINT32", "UINT64") for one in outputs)
     may_turn_ragged = "random" in name and "crop" in name
