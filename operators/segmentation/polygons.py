@@ -154,6 +154,7 @@ def _select(
             scratch=total(row, [product(row, [polygon_count, 16]), 256]),
             nanoseconds=3,
             per=row.size(polygons),
+            is_cheap=not outputs,  # Early counts let the outputs be written in place.
             fails=complaint,
         )
         return job

@@ -1,5 +1,6 @@
 """Reading the parts of a batch from archives on this machine, each straight into its output."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,20 @@ from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.work import KernelWork, SetUp, in_sequence
 from dalilite._engine.stages.context import OpContext
-from dalilite._jit import ADDRESS, JobRecord, Thread, ceil_div, inlined, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    JobRecord,
+    Thread,
+    Value,
+    ceil_div,
+    fragment,
+    inlined,
+    pool_kernel,
+)
+from dalilite._jit.c_library import C_INT, C_INT64, C_POINTER, c_function
 from dalilite._jit.descriptors import close, open_for_reading, read_at
-from dalilite._jit.machine import pointer
+from dalilite._jit.machine import address, local, pointer
+from dalilite._jit.values import constant
 
 _JOBS_PER_THREAD = 4
 _MOST_ROWS_PER_JOB = 16
@@ -31,6 +43,28 @@ class ReadParts(NamedTuple):
     owner: object
 
 
+_preadv = (
+    c_function("preadv", "", C_INT64, C_INT, C_POINTER, C_INT, C_INT64)
+    if hasattr(os, "preadv")
+    else None
+)
+
+
+@fragment
+def _read_scattered(descriptor: Value, offset: Value, areas: list[Value]) -> Value:
+    """Fill two areas, each an address and a size, by one system call in place of four.
+
+    Returns False if that gave fewer bytes, or if the platform has no such call.
+    """
+    if _preadv is None:
+        return constant(False, np.bool_)
+    vectors = local(np.int64, len(areas))  # Two of C's ``struct iovec``.
+    for index, word in enumerate(areas):
+        vectors[index] = word
+    count = _preadv(descriptor, address(vectors), constant(2, C_INT), offset)
+    return count.equals(areas[1] + areas[3])
+
+
 @inlined
 def _read_row(job: JobRecord, descriptor: int, row: int) -> bool:
     """Read each part of a row, and its header. Returns whether the archive has all those bytes."""
@@ -42,9 +76,14 @@ def _read_row(job: JobRecord, descriptor: int, row: int) -> bool:
         if offset + size == 0:  # The sample lacks this part.
             continue
         header = job.headers + number * header_size
-        if header_size and not read_at(descriptor, offset - header_size, header, header_size):
-            return False
-        if not read_at(descriptor, offset, pointer(job.targets, np.int64)[number], size):
+        start = offset - header_size
+        target = pointer(job.targets, np.int64)[number]
+        if _read_scattered(descriptor, start, (header, header_size, target, size)):
+            continue
+        if not (
+            read_at(descriptor, start, header, header_size)
+            and read_at(descriptor, offset, target, size)
+        ):
             return False
     return True
 
