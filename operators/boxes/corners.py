@@ -139,9 +139,8 @@ class Selection(NamedTuple):
         # There is room for all, of which the first are used.
         new_corners = row.like(corners)
         indices = row.sample(np.int32, corners.extents[:1], shape=corners.shape[:1])
-        reads = {"corners": corners, **how.pop("reads", {})}
         writes = {"kept_corners": new_corners, "kept_indices": indices}
-        row.run(job, reads=reads, writes=writes, **how)
+        row.run(job, reads={"corners": corners}, writes=writes, **how)
         shape, start = row.joined([job.field("kept_count"), corners.shape[1]]), row.constant(0)
         return cls(
             row.view(new_corners, start, (None, corners.extents[1]), shape=shape),

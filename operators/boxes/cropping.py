@@ -24,9 +24,18 @@ from dalilite._jit.row_steps import Out, row_step
 
 from ..tensor.slice import slice
 from .corners import Selection, corners_of, plain_layout, require_labels
-from .search import BAD_BOX, BAD_CROP_SHAPE, BAD_INPUT_SHAPE, BY_CENTRE, MOST_ATTEMPTS, search
+from .search import (
+    BAD_BOX,
+    BAD_CROP_SHAPE,
+    BAD_INPUT_SHAPE,
+    BY_CENTRE,
+    MOST_ATTEMPTS,
+    keep_boxes,
+    search,
+)
 
 _NEGATIVE_SIZE, _OUTSIDE = 1, 2
+_FEW_ATTEMPTS = 64
 
 
 def _ranges(name: str, values: Sequence[float], lengths: tuple[int, ...]) -> Sequence[float]:
@@ -154,6 +163,7 @@ def _crop(
         require_labels(row, labels, corners)
     job = row.job(
         search,
+        count=corners.shape[0],
         ndim=ndim,
         key=row.key(),
         input_shape=_from_x_on(row, "input_shape", input_shape, shape_layout, ndim),
@@ -172,9 +182,19 @@ def _crop(
             return f"expected a positive {name}, got {at(job.field(name))[:ndim]}"
         return f"{not_found}; set total_num_attempts"
 
-    row.add_cost(row.constant(1), 2000)
-    reads = {"thresholds": row.fixed(thresholds)}
-    kept = Selection.made_by(row, job, corners, reads=reads, nanoseconds=5, fails=complaint)
+    # A search that soon ends may run early, so that the shape of a later slice is known in time.
+    ends_soon = (
+        settings["may_keep_whole"]
+        and settings["needs_all"]
+        and settings["attempts_per_threshold"] <= _FEW_ATTEMPTS
+    )
+    reads = {"corners": corners, "thresholds": row.fixed(thresholds)}
+    once = row.constant(1)
+    row.run(job, reads=reads, nanoseconds=2000, per=once, is_cheap=ends_soon, fails=complaint)
+    keeping = row.job(keep_boxes)
+    row.assign(keeping.as_bytes(), job.as_bytes())
+    row.assign(keeping.field("corners"), row.constant(0))
+    kept = Selection.made_by(row, keeping, corners, nanoseconds=5)
     if warns:
         warning = f"{row.origin.site}: {not_found}, and took the best"
         with row.when(job.field("is_found"), 0):

@@ -12,17 +12,20 @@ from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import flag, numbers
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.stages.arguments import Option, exclusive
-from dalilite._jit import JobRecord, Scalar, Thread, inlined, pool_kernel
+from dalilite._jit import LANES, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.batch_helpers import Reals
-from dalilite._jit.machine import pointer
+from dalilite._jit.machine import clear, copy, local, pointer
 from dalilite._jit.row_steps import Out, row_step
+from dalilite._jit.values import constant
+from dalilite._jit.vector import clamp, deinterleave, interleave, intrinsic, load, store, where
 
 from ..geometry.matrices import as_type, rotation_matrix
 from ..geometry.paste import placement
 from ..geometry.warps import canvas_for
 from ..tensor.kernels.mix import mix
-from .corners import SELECTING, Selection, as_table, clamped, corners_of, require_labels
+from .corners import SELECTING, Selection, as_table, corners_of, require_labels
 
+_BLOCK = 4 * LANES
 _COLUMNS = 5
 _SHIFT = 4
 """A box is moved by a matrix ``[M T]`` of four rows and so many columns, of which this is T."""
@@ -151,13 +154,58 @@ def bbox_rotate(
     return outputs[0] if labels is None else outputs
 
 
-@inlined
-def _span(doubled_centre: np.float32, size: np.float32, limit: np.float32) -> tuple[Scalar, Scalar]:
-    """A box's start and end along one axis, cut to a canvas that ends at `limit`."""
-    half = np.float32(0.5)
-    start = clamped((doubled_centre - size) * half, limit)
-    end = clamped((doubled_centre + size) * half, limit)
-    return start, end
+def _span(doubled_centre: Value, size: Value, limit: Value) -> list[Value]:
+    """The starts and the ends of boxes along one axis, cut to a canvas that ends at `limit`."""
+    zero = constant(0, np.float32)
+    return [clamp(end * 0.5, zero, limit) for end in (doubled_centre - size, doubled_centre + size)]
+
+
+@fragment
+def _turn(
+    target: Pointer,
+    source: Pointer,
+    rotation: list[Value],
+    sizes: list[Pointer],
+    shares: list[Value],
+) -> Value:
+    """Write the new corners of `LANES` boxes. Returns 1 for each box that stays, or else 0.
+
+    Args:
+        rotation: The angle's cosine and sine.
+        sizes: The image's, the canvas's, and the units of the given and of the new corners in
+            pixels. Each is (height, width).
+        shares: A box grows to hold all of its turned self, and then shrinks by the first of these
+            shares of the way back to its own size. The second must remain on the canvas.
+    """
+    cosine, sine = rotation
+    image, canvas, unit, new_unit = sizes
+    shrinkage, least_share = shares
+    corners = deinterleave(source.load(4 * LANES), 4)
+    left, top, right, bottom = (one * unit[1 - at % 2] for at, one in enumerate(corners))
+
+    # Twice the box's centre: from the image's centre, and then from the canvas's corner.
+    x = left + right - image[1]
+    y = top + bottom - image[0]
+    new_x = cosine * x + canvas[1] + sine * y
+    new_y = cosine * y + canvas[0] - sine * x
+
+    width = right - left
+    height = bottom - top
+    along, across = intrinsic("fabs", cosine), intrinsic("fabs", sine)
+    is_on_its_side = across > along
+
+    def turned(own: Value, other: Value) -> Value:
+        grown = along * own + across * other
+        shrunk = grown + shrinkage * (where(is_on_its_side, other, own) - grown)
+        return where(shrinkage.differs(0), shrunk, grown)
+
+    new_width, new_height = turned(width, height), turned(height, width)
+    left, right = _span(new_x, new_width, canvas[1])
+    top, bottom = _span(new_y, new_height, canvas[0])
+    stays = (right - left) * (bottom - top) >= least_share * new_width * new_height
+    corners = [left, top, right, bottom]
+    target.store(interleave([one / new_unit[1 - at % 2] for at, one in enumerate(corners)]))
+    return stays.astype(np.int32)
 
 
 @pool_kernel(
@@ -171,44 +219,29 @@ def _span(doubled_centre: np.float32, size: np.float32, limit: np.float32) -> tu
     least_share="f4",
 )
 def _rotate_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
-    # The sizes are (height, width). A box grows to hold all of its turned self, and then shrinks by
-    # the share `shrinkage` of the way back to its own size.
-    cosine, sine = job.cosine, job.sine
-    image_height, image_width = job.image_size[0], job.image_size[1]
-    canvas_height, canvas_width = job.canvas_size[0], job.canvas_size[1]
+    image, canvas = pointer(job.image_size, np.float32), pointer(job.canvas_size, np.float32)
+    pixel = local(np.float32, 2)
+    pixel[0] = pixel[1] = 1
+    sizes = (image, canvas, image, canvas) if job.is_relative else (image, canvas, pixel, pixel)
+    rotation = job.cosine, job.sine
+    shares = job.shrinkage, job.least_share
+    boxes = local(np.float32, _BLOCK)
+    stays = local(np.int32, LANES)
+    clear(boxes, _BLOCK)
+    kept_corners = pointer(job.kept_corners, np.float32)
+    kept_indices = pointer(job.kept_indices, np.int32)
     kept = 0
-    for index in range(job.count):
-        box = pointer(job.corners, np.float32) + 4 * index
-        left, top, right, bottom = box[0], box[1], box[2], box[3]
-        if job.is_relative:
-            left, right = left * image_width, right * image_width
-            top, bottom = top * image_height, bottom * image_height
-
-        # Twice the box's centre: from the image's centre, and then from the canvas's corner.
-        x, y = left + right - image_width, top + bottom - image_height
-        new_x = cosine * x + canvas_width + sine * y
-        new_y = cosine * y + canvas_height - sine * x
-
-        width, height = right - left, bottom - top
-        new_width = abs(cosine) * width + abs(sine) * height
-        new_height = abs(cosine) * height + abs(sine) * width
-        if job.shrinkage:
-            if abs(sine) > abs(cosine):  # It is nearer to lying on its side.
-                width, height = height, width
-            new_width += job.shrinkage * (width - new_width)
-            new_height += job.shrinkage * (height - new_height)
-
-        left, right = _span(new_x, new_width, canvas_width)
-        top, bottom = _span(new_y, new_height, canvas_height)
-        if not (right - left) * (bottom - top) >= job.least_share * new_width * new_height:
-            continue
-        if job.is_relative:
-            left, right = left / canvas_width, right / canvas_width
-            top, bottom = top / canvas_height, bottom / canvas_height
-        new_box = pointer(job.kept_corners, np.float32) + 4 * kept
-        new_box[0], new_box[1], new_box[2], new_box[3] = left, top, right, bottom
-        pointer(job.kept_indices, np.int32)[kept] = index
-        kept += 1
+    for first in range(0, job.count, LANES):
+        count = min(LANES, job.count - first)
+        source = pointer(job.corners, np.float32) + 4 * first
+        if count < LANES:
+            copy(boxes, source, 4 * count)
+            source = boxes
+        store(stays, _turn(boxes, source, rotation, sizes, shares))
+        for index in range(count):  # The next box overwrites one that does not stay.
+            store(kept_corners + 4 * kept, load(boxes + 4 * index, 4))
+            kept_indices[kept] = first + index
+            kept += stays[index]
     job.kept_count = kept
     return 0
 
@@ -250,7 +283,7 @@ def _rotate(
         shrinkage=1 - growth,
         least_share=threshold - 1e-5,
     )
-    kept = Selection.made_by(row, job, corners, nanoseconds=1.5)
+    kept = Selection.made_by(row, job, corners, nanoseconds=0.7)
     if labels is None:
         return [kept.boxes(row, layout)]
     require_labels(row, labels, corners)

@@ -164,46 +164,47 @@ def _check(job: JobRecord) -> int:
     return 0
 
 
-@pool_kernel(
+_FIELDS = (
     *SELECTING,
-    ndim="i8",
-    key="u8",
-    thresholds=ADDRESS,
-    threshold_count="i8",
-    may_keep_whole="?",
-    by_union="?",
-    needs_all="?",
-    has_crop_shape="?",
-    must_find="?",
-    attempts_per_threshold="i8",
-    total_attempts="i8",
-    least_share="f8",
-    scaling=("f8", 2),
-    ratios=("f8", 6),
-    input_shape=("i8", _MOST_AXES),
-    crop_shape=("i8", _MOST_AXES),
-    # The results:
-    is_found="i8",
-    anchor=("f4", _MOST_AXES),
-    shape=("f4", _MOST_AXES),
-    bad_box=("f4", 2 * _MOST_AXES),
+    ("ndim", "i8"),
+    ("key", "u8"),
+    ("thresholds", ADDRESS),
+    ("threshold_count", "i8"),
+    ("may_keep_whole", "?"),
+    ("by_union", "?"),
+    ("needs_all", "?"),
+    ("has_crop_shape", "?"),
+    ("must_find", "?"),
+    ("attempts_per_threshold", "i8"),
+    ("total_attempts", "i8"),
+    ("least_share", "f8"),
+    ("scaling", "f8", 2),
+    ("ratios", "f8", 6),
+    ("input_shape", "i8", _MOST_AXES),
+    ("crop_shape", "i8", _MOST_AXES),
+    # The results of `search`:
+    ("is_found", "i8"),
+    ("is_cropped", "?"),
+    ("window", "f8", _WINDOW),
+    ("anchor", "f4", _MOST_AXES),
+    ("shape", "f4", _MOST_AXES),
+    ("bad_box", "f4", 2 * _MOST_AXES),
 )
-def search(job: JobRecord, thread: Thread, variant: None) -> int:
-    """Choose a window, and keep the boxes that stay: cut to it, and in fractions of it.
 
-    With a crop shape, the job's `anchor` and `shape` count pixels.
-    """
+
+@pool_kernel(*_FIELDS)
+def search(job: JobRecord, thread: Thread, variant: None) -> int:
+    """Choose a window. With a crop shape, the job's `anchor` and `shape` count pixels."""
     status = _check(job)
     if status:
         return status
-    ndim = job.ndim
-    window = local(np.float64, _WINDOW)
+    window = pointer(job.window, np.float64)
     anchor, shape = window, window + _MOST_AXES
-    is_cropped = _find_window(job, window)
+    job.is_cropped = _find_window(job, window)
     if job.must_find and not job.is_found:
         return NOT_FOUND
-    for axis in range(ndim):
-        if not is_cropped:
+    for axis in range(job.ndim):
+        if not job.is_cropped:
             anchor[axis] = 0.0
             shape[axis] = 1.0
         if job.has_crop_shape:
@@ -212,11 +213,19 @@ def search(job: JobRecord, thread: Thread, variant: None) -> int:
         else:
             job.anchor[axis] = anchor[axis]
             job.shape[axis] = shape[axis]
+    return 0
 
+
+@pool_kernel(*_FIELDS)
+def keep_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
+    """After `search`, keep the boxes that stay: cut to the window, and in fractions of it."""
+    ndim = job.ndim
+    anchor = pointer(job.window, np.float64)
+    shape = anchor + _MOST_AXES
     kept = 0
     for index in range(job.count):
         box = pointer(job.corners, np.float32) + 2 * ndim * index
-        if is_cropped and not _compare(job, box, anchor, shape)[1]:
+        if job.is_cropped and not _compare(job, box, anchor, shape)[1]:
             continue
         new_box = pointer(job.kept_corners, np.float32) + 2 * ndim * kept
         for axis in range(ndim):
