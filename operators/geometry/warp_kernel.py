@@ -31,7 +31,7 @@ from dalilite._jit import (
     fragment,
     pool_kernel,
 )
-from dalilite._jit.byte_vectors import pick_widened
+from dalilite._jit.byte_vectors import interleave_narrowed, pick_widened
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import (
     address,
@@ -47,6 +47,7 @@ from dalilite._jit.values import constant
 from dalilite._jit.vector import (
     clip,
     counting,
+    deinterleave,
     first_true,
     floor,
     maximum,
@@ -102,6 +103,9 @@ class OutputPixels(NamedTuple):
 Mapping = Callable[[OutputPixels, Pointer, list[Pointer]], list[Value]]
 """Emits the positions in the source for some output pixels, by a job's parameters and tables."""
 
+Elements = list[tuple[int, int]]
+"""For each lane of a vector, its pixel among `LANES` neighbours, and its channel."""
+
 _MAPPINGS: dict[str, Mapping] = {}
 
 
@@ -144,6 +148,11 @@ class WarpVariant(NamedTuple):
     def cell(self) -> int:
         """The elements that an output pixel has in each array: its taps end to end, and padding."""
         return self.taps_per_axis * self.padded_channels
+
+    @property
+    def blends_planes(self) -> bool:
+        """Whether each channel is blended apart. Shifts take bytes out of words fastest."""
+        return self.source == np.uint8 and self.channels > 1
 
 
 def _all(mask: Value) -> Value:
@@ -233,15 +242,6 @@ def _gather_inside(
             read_ahead(source + offset + line_size * _LINES_AHEAD)
         for array, line in enumerate(lines):
             _move(taps + (array * _RUN + pixel) * variant.cell, line + offset, variant.cell)
-
-
-@fragment
-def _gather_fill(taps: Pointer, fill: Pointer, variant: WarpVariant) -> None:
-    """As `_gather_inside`, for pixels whose taps are all the fill value."""
-    lanes = [index % variant.cell % variant.channels for index in range(LANES * variant.cell)]
-    cells = shuffle([fill.load(variant.padded_channels)], lanes)
-    for array in range(variant.tap_lines):
-        (taps + array * _RUN * variant.cell).store(cells)
 
 
 @fragment
@@ -354,6 +354,27 @@ def _rounded(result: Value, variant: WarpVariant) -> Value:
 
 
 @fragment
+def _write_fill(target: Pointer, fill: Pointer, count: Value, variant: WarpVariant) -> None:
+    """Store at most `count` of a vector of pixels whose taps are all the fill value."""
+    pixel = fill.load(variant.padded_channels)
+    if variant.taps_per_axis > 1:
+        pixel = _rounded(convert(pixel, np.float32), variant)
+    pixels = shuffle([convert(pixel, variant.target)], [*range(variant.channels)] * LANES)
+    store_first(target, pixels, count * variant.channels)
+
+
+def _tap_values(cells: Value, first: int, elements: Elements, variant: WarpVariant) -> Value:
+    """Some elements of the tap that starts at `first` in each of a vector of cells, as float32."""
+    if not variant.blends_planes:
+        lanes = [pixel * variant.cell + first + channel for pixel, channel in elements]
+        return convert(pick_widened(cells, lanes), np.float32)
+    _, channel = elements[0]
+    word, byte = divmod(first + channel, 4)
+    words = deinterleave(cells.view(np.int32), variant.cell // 4)[word]
+    return ((words >> (8 * byte)) & 0xFF).astype(np.float32)
+
+
+@fragment
 def _blend(
     target: Pointer,
     taps: Pointer,
@@ -369,33 +390,38 @@ def _blend(
     """
     indices, weights = located
     per_axis = variant.taps_per_axis
-    elements = list(itertools.product(range(LANES), range(variant.channels)))
-    values = []
-    for array in range(variant.tap_lines):
-        cells = (taps + array * _RUN * variant.cell).load(LANES * variant.cell)
-        for along_x in range(per_axis):
-            first = along_x * variant.channels
-            lanes = [pixel * variant.cell + first + channel for pixel, channel in elements]
-            if per_axis > 1:
-                values.append(convert(pick_widened(cells, lanes), np.float32))
-            else:
-                values.append(shuffle([cells], lanes))
-    if per_axis == 1:
-        store_first(target, convert(values[0], variant.target), count * variant.channels)
-        return
+    arrays = (taps + array * _RUN * variant.cell for array in range(variant.tap_lines))
+    lines = [array.load(LANES * variant.cell) for array in arrays]
 
-    pixels, channels = zip(*elements, strict=True)
-    for axis in range(variant.ndim):
-        fraction = shuffle([(weights + axis * _RUN).load(LANES)], pixels)
-        groups = (values[first : first + per_axis] for first in range(0, len(values), per_axis))
-        values = [_interpolated(group, fraction) for group in groups]
-    (result,) = values
-    if variant.style == FADING:
-        coverage = shuffle([_coverage(indices, weights, extents)], pixels)
-        fills = convert(shuffle([fill.load(variant.padded_channels)], channels), np.float32)
-        filled = fills * (1 - coverage)
-        result = (result - filled) * coverage + filled
-    store_first(target, _rounded(result, variant), count * variant.channels)
+    def interpolated(elements: Elements) -> Value:
+        pixels, channels = zip(*elements, strict=True)
+        values = [
+            _tap_values(cells, along_x * variant.channels, elements, variant)
+            for cells in lines
+            for along_x in range(per_axis)
+        ]
+        for axis in range(variant.ndim):
+            fraction = shuffle([(weights + axis * _RUN).load(LANES)], pixels)
+            groups = (values[first : first + per_axis] for first in range(0, len(values), per_axis))
+            values = [_interpolated(group, fraction) for group in groups]
+        (result,) = values
+        if variant.style == FADING:
+            coverage = shuffle([_coverage(indices, weights, extents)], pixels)
+            fills = convert(shuffle([fill.load(variant.padded_channels)], channels), np.float32)
+            filled = fills * (1 - coverage)
+            result = (result - filled) * coverage + filled
+        return _rounded(result, variant)
+
+    elements = list(itertools.product(range(LANES), range(variant.channels)))
+    if per_axis == 1:
+        lanes = [pixel * variant.cell + channel for pixel, channel in elements]
+        result = convert(shuffle(lines, lanes), variant.target)
+    elif variant.blends_planes:
+        planes = (elements[channel :: variant.channels] for channel in range(variant.channels))
+        result = interleave_narrowed(list(map(interpolated, planes)))
+    else:
+        result = interpolated(elements)
+    store_first(target, result, count * variant.channels)
 
 
 @pool_kernel(
@@ -466,12 +492,13 @@ def warp(job: JobRecord, thread: Thread, variant: WarpVariant) -> int:
                 cells = taps + x * cell
                 if regions[x // LANES] == _INSIDE:
                     _gather_inside(cells, numbers + x, source, extents, variant)
-                elif regions[x // LANES] == _OUTSIDE:
-                    _gather_fill(cells, fill, variant)
-                else:
+                elif regions[x // LANES] == _ANYWHERE:
                     _gather_anywhere(cells, indices + x, sources, extents, addresses, variant)
             for x in range(0, count, LANES):
-                located = indices + x, weights + x
-                cells = taps + x * cell
-                _blend(target + x * channels, cells, located, fill, extents, count - x, variant)
+                pixels = target + x * channels
+                if regions[x // LANES] == _OUTSIDE:
+                    _write_fill(pixels, fill, count - x, variant)
+                else:
+                    located = indices + x, weights + x
+                    _blend(pixels, taps + x * cell, located, fill, extents, count - x, variant)
     return 0
