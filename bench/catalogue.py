@@ -204,6 +204,9 @@ CASES: dict[str, Case] = {
     "coord_flip": plain("points", flip_y=1),
     "coord_transform": plain("points", M=[0.5, 0.1, -0.2, 1.1], T=[3.0, 4.0]),
     "color_space_conversion": plain(BYTES, image_type="types.RGB", output_type="types.YCbCr"),
+    "color_space_conversion to grey": plain(
+        BYTES, image_type="types.RGB", output_type="types.GRAY"
+    ),
     "color_twist": plain(RGB, hue=20, saturation=1.2, contrast=0.9),
     "constant": source(fdata=[1.0, 2.0]),
     "contrast": plain(ANY, contrast=1.4),

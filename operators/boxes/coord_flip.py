@@ -5,11 +5,7 @@ import numpy as np
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.rows.builder import RowBuilder, by_row
-from dalilite._engine.rows.extents import (
-    channels_of,
-    require_equal,
-    shape_of,
-)
+from dalilite._engine.rows.extents import channels_of, require_equal, shape_of
 from dalilite._engine.rows.options import flag, number
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option

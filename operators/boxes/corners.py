@@ -10,15 +10,11 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    product,
-    require_equal,
-    shape_of,
-)
+from dalilite._engine.rows.extents import product, require_equal, shape_of
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.values import Cells, Job, Slot
 from dalilite._engine.stages.arguments import require_type
-from dalilite._jit import ADDRESS, JobRecord, Thread, inlined, pool_kernel
+from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.machine import copy, pointer
 from dalilite._jit.row_steps import Out, row_step
@@ -34,7 +30,7 @@ def _count_boxes(size: int, last_extent: int, width: int, shape: Out[Ints]) -> i
 
 
 def as_table(row: RowBuilder, boxes: Slot, width: int) -> Slot:
-    """Boxes of so many numbers, in the shape (count, width) even if they came flat."""
+    """Boxes of `width` numbers, in the shape (count, width) even if they came flat."""
     require_type(boxes, "float32")
     if boxes.ndim == 2 and boxes.extents[1] == width:
         return boxes
@@ -61,7 +57,8 @@ def _from_corners(layout: str) -> Array:
 
     `layout` has x, y, z for the start; and X, Y, Z for the end, or W, H, D for the size.
     """
-    ndim, has_sizes = len(layout) // 2, "W" in layout
+    ndim = len(layout) // 2
+    has_sizes = "W" in layout
     letters = "xyz"[:ndim] + ("WHD" if has_sizes else "XYZ")[:ndim]
     if ndim not in (2, 3) or sorted(layout) != sorted(letters):
         raise ValueError(f"expected a layout such as 'xyXY', 'xyWH' or 'xyzXYZ', got {layout!r}")
@@ -92,13 +89,6 @@ def require_labels(row: RowBuilder, labels: Slot, table: Slot) -> None:
         return f"expected a label for each of {boxes} boxes, got {labels}"
 
     require_equal(row, [size], [count], complaint)
-
-
-@inlined
-def clamped(value: np.float32, limit: np.float32) -> np.float32:
-    """Within 0 to `limit`. NaN stays."""
-    raised = np.float32(0) if value < 0 else value
-    return limit if raised > limit else raised
 
 
 SELECTING = (
@@ -141,7 +131,8 @@ class Selection(NamedTuple):
         indices = row.sample(np.int32, corners.extents[:1], shape=corners.shape[:1])
         writes = {"kept_corners": new_corners, "kept_indices": indices}
         row.run(job, reads={"corners": corners}, writes=writes, **how)
-        shape, start = row.joined([job.field("kept_count"), corners.shape[1]]), row.constant(0)
+        shape = row.joined([job.field("kept_count"), corners.shape[1]])
+        start = row.constant(0)
         return cls(
             row.view(new_corners, start, (None, corners.extents[1]), shape=shape),
             row.view(indices, start, (None,), shape=shape[:1]),

@@ -12,9 +12,7 @@ from dalilite._engine.graph.nodes import DataNode, Node, node
 from dalilite._engine.graph.option_types import Wholes
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    channels_of,
-)
+from dalilite._engine.rows.extents import channels_of
 from dalilite._engine.rows.options import numbers
 from dalilite._engine.rows.values import Cells, Slot
 from dalilite._engine.sampling.seeds import unit
@@ -158,7 +156,8 @@ def _crop(
 ) -> list[Slot]:
     if not layout:
         layout = "xyzXYZ" if boxes.ndim and channels_of(boxes) == 6 else "xyXY"
-    corners, ndim = corners_of(row, boxes, layout), len(layout) // 2
+    corners = corners_of(row, boxes, layout)
+    ndim = len(layout) // 2
     if labels is not None:
         require_labels(row, labels, corners)
     job = row.job(
@@ -191,6 +190,7 @@ def _crop(
     reads = {"corners": corners, "thresholds": row.fixed(thresholds)}
     once = row.constant(1)
     row.run(job, reads=reads, nanoseconds=2000, per=once, is_cheap=ends_soon, fails=complaint)
+    # The second job starts as the first has ended, but for the address that `run` adds again.
     keeping = row.job(keep_boxes)
     row.assign(keeping.as_bytes(), job.as_bytes())
     row.assign(keeping.field("corners"), row.constant(0))

@@ -11,10 +11,7 @@ from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    as_cell,
-    product,
-)
+from dalilite._engine.rows.extents import as_cell, product
 from dalilite._engine.rows.options import listed
 from dalilite._engine.rows.values import Slot
 from dalilite._jit import (

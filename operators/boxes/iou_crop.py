@@ -52,7 +52,8 @@ def random_iou_crop(
         raise ValueError("expected ranges [low, high] of scaling, from 0 to 1, and of aspect_ratio")
     if not thresholds or num_attempts < 1:
         raise ValueError("expected some thresholds, and at least one attempt")
-    options = {"thresholds": thresholds, "ranges": (*scaling, *aspect_ratio), "each": num_attempts}
+    ranges = *scaling, *aspect_ratio
+    options = {"thresholds": thresholds, "ranges": ranges, "each": num_attempts}
     return Node(_set_up, (boxes, size), options, 3, seed=seed).outputs()
 
 
@@ -84,6 +85,7 @@ def _search(
     shape: Out[Ints],
     is_crop: Out[Flags],
 ) -> int:
+    """`ranges` are for the scale and the aspect ratio. `each` counts a threshold's attempts."""
     if len(boxes) % 4 or min(size[0], size[1]) < 0:
         return _BAD_INPUT
     least_scale, most_scale, least_ratio, most_ratio = ranges[0], ranges[1], ranges[2], ranges[3]

@@ -28,7 +28,7 @@ from .corners import SELECTING, Selection, as_table, corners_of, require_labels
 _BLOCK = 4 * LANES
 _COLUMNS = 5
 _SHIFT = 4
-"""A box is moved by a matrix ``[M T]`` of four rows and so many columns, of which this is T."""
+"""A box is moved by a matrix ``[M T]`` of four rows and `_COLUMNS` columns. `_SHIFT` is T's."""
 
 
 def _moved(row: RowBuilder, boxes: Slot, matrix: Cells) -> Slot:

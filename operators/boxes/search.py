@@ -9,7 +9,7 @@ from dalilite._engine.sampling.seeds import unit
 from dalilite._jit import ADDRESS, FloatPtr, JobRecord, Ptr, Thread, inlined, pool_kernel
 from dalilite._jit.machine import copy, local, pointer
 
-from .corners import SELECTING, clamped
+from .corners import SELECTING
 
 MOST_ATTEMPTS = 1_000_000
 NOT_FOUND, BAD_BOX, BAD_INPUT_SHAPE, BAD_CROP_SHAPE = 1, 2, 3, 4
@@ -164,6 +164,13 @@ def _check(job: JobRecord) -> int:
     return 0
 
 
+@inlined
+def _clamped(share: np.float32) -> np.float32:
+    """Within 0 to 1. NaN stays."""
+    raised = np.float32(0) if share < 0 else share
+    return np.float32(1) if raised > 1 else raised
+
+
 _FIELDS = (
     *SELECTING,
     ("ndim", "i8"),
@@ -231,7 +238,7 @@ def keep_boxes(job: JobRecord, thread: Thread, variant: None) -> int:
         for axis in range(ndim):
             for column in axis, ndim + axis:
                 moved = (box[column] - np.float32(anchor[axis])) / np.float32(shape[axis])
-                new_box[column] = clamped(moved, np.float32(1))
+                new_box[column] = _clamped(moved)
         pointer(job.kept_indices, np.int32)[kept] = index
         kept += 1
     job.kept_count = kept

@@ -6,13 +6,7 @@ from typing import Literal
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.rows.builder import RowBuilder, by_row
-from dalilite._engine.rows.extents import (
-    Extent,
-    channels_of,
-    product,
-    shape_of,
-    total,
-)
+from dalilite._engine.rows.extents import Extent, channels_of, product, shape_of, total
 from dalilite._engine.rows.values import Slot
 from dalilite._engine.stages.arguments import Option, layout_of, require_type
 

@@ -17,11 +17,7 @@ import numpy as np
 
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    as_cell,
-    product,
-    shape_of,
-)
+from dalilite._engine.rows.extents import as_cell, product, shape_of
 from dalilite._engine.rows.values import Cells, Job, Slot
 from dalilite._jit import (
     ADDRESS,
@@ -288,7 +284,7 @@ def _complete(job: Out[Annotated[Record, _dense.fields, 0]], scratch: Out[Ints])
 
 
 def on_three_axes(row: RowBuilder, values: Cells, missing: float) -> Cells:
-    """Cells for each filtered axis, after so many of `missing` that they are three."""
+    """One value for each filtered axis, padded in front with `missing` to three values."""
     return row.joined([row.constant([missing] * (AXES - len(values)), values.dtype), values])
 
 
@@ -309,7 +305,8 @@ def _run(
         taps, anchor = (at(job.field(name))[-ndim:] for name in ("taps", "anchor"))
         return misfit(taps, anchor, at(source.shape))
 
-    row.step(_complete, job, scratch := row.cells(), fails=complaint)
+    scratch = row.cells()
+    row.step(_complete, job, scratch, fails=complaint)
     row.run(
         job,
         _Variant(source.dtype, target.dtype),

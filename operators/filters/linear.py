@@ -21,14 +21,7 @@ from dalilite._jit.row_steps import Out, RowStep, row_step
 
 from ..tensor.frame_loops import FRAMES_AND_PLANES, Frames
 from ..tensor.kernels import window
-from .correlate import (
-    AXES,
-    MAX_WINDOW,
-    correlate_dense,
-    correlate_separable,
-    misfit,
-    on_three_axes,
-)
+from .correlate import AXES, MAX_WINDOW, correlate_dense, correlate_separable, misfit, on_three_axes
 
 _WIDEST = 31
 """The most taps of a window of `laplacian`."""
@@ -306,7 +299,8 @@ def _shrink_to_valid(taps: Ints, shape: Out[Ints]) -> int:
 
 def _valid_part(row: RowBuilder, data: SampleSpec, taps: Cells) -> SampleSpec:
     """The positions at which no tap lies outside a sample."""
-    ndim, shape = len(taps), row.copy_of(data.shape)
+    ndim = len(taps)
+    shape = row.copy_of(data.shape)
     row.step(
         _shrink_to_valid, taps, shape, fails=lambda at: misfit(at(taps), [0] * ndim, at(data.shape))
     )

@@ -37,16 +37,7 @@ from dalilite._jit.machine import clear, copy, local, pointer, read_ahead, take_
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.values import constant
-from dalilite._jit.vector import (
-    counting,
-    first_true,
-    load,
-    maximum,
-    minimum,
-    store,
-    where,
-    zeros,
-)
+from dalilite._jit.vector import counting, first_true, load, maximum, minimum, store, where, zeros
 
 MAX_SIDE = 255
 """The taps of a window's line are counted in uint8, and those of all lines in uint16."""
@@ -96,7 +87,7 @@ class MedianVariant(NamedTuple):
 
     @property
     def bits(self) -> int:
-        """How many those are."""
+        """The bits of an element."""
         return 8 * self.dtype.itemsize
 
 

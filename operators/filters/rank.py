@@ -208,7 +208,10 @@ def _median(row: RowBuilder, images: Slot, *, size: Option) -> Slot:
             width, height = sides.known.tolist()
             odd_sides = range(1, LARGEST_NETWORK + 1, 2)
             has_network = width in odd_sides and height in odd_sides[1:]
-            run(width, height) if has_network else run()
+            if has_network:
+                run(width, height)
+            else:
+                run()
         else:
             network = folded(row, _choose_network, sides, count=1)[0]
             for side in 0, *range(3, LARGEST_NETWORK + 1, 2):

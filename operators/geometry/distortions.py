@@ -86,11 +86,13 @@ def _wave_table(row: RowBuilder, waves: list[_Wave], size: Cells) -> Slot:
     def tabulate(table: Array) -> None:
         table[:] = [wave.sampled(table.shape[1]) for wave in waves]
 
-    tabulate(usual := np.empty((2, _USUAL_WAVE_LENGTH), np.float32))
+    usual = np.empty((2, _USUAL_WAVE_LENGTH), np.float32)
+    tabulate(usual)
     shape = row.shape((2, None))
     row.step(_measure_waves, size, shape[1:])
     is_usual = row.equals(shape[1], _USUAL_WAVE_LENGTH)
-    with row.guarded(is_long := row.equals(is_usual, 0)):
+    is_long = row.equals(is_usual, 0)
+    with row.guarded(is_long):
         long = row.sample(np.float32, (2, None), shape=shape)
         row.python(tabulate, writes=[long])
     return row.merged([(is_usual, row.fixed(usual)), (is_long, long)], "")

@@ -198,7 +198,8 @@ class _Regions(NamedTuple):
         out_anchor = self.out_anchors.of(row, region, self.used, canvas.shape, 0)
         asked = self.shapes.of(row, region, self.used, image.shape, _AS_MUCH_AS_FITS)
         job = filling_job(row, canvas, black, source_shape=image.shape, anchor=in_anchor)
-        row.assign(shape := job.field("shape"), asked)
+        shape = job.field("shape")
+        row.assign(shape, asked)
 
         def complaint(at: Failure) -> str | Exception:
             if at.status == _OTHER_CHANNELS:
@@ -236,7 +237,8 @@ def _covers(shape: Ints, canvas: Ints, result: Out[Ints]) -> int:
 def _paste_frame(row: RowBuilder, images: list[Slot], canvas: Slot, regions: _Regions) -> None:
     black = Fill(row.constant([0], canvas.dtype))
     jobs = [regions.job(row, region, image, canvas, black) for region, image in enumerate(images)]
-    row.step(_covers, jobs[0].field("shape"), canvas.shape, is_covered := row.cells())
+    is_covered = row.cells()
+    row.step(_covers, jobs[0].field("shape"), canvas.shape, is_covered)
     with row.when(is_covered, 0):
         filling(row, canvas, black)
     for job, image in zip(jobs, images, strict=True):

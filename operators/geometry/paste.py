@@ -9,10 +9,7 @@ from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.graph.option_types import Number
 from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    require_equal,
-    shape_of,
-)
+from dalilite._engine.rows.extents import require_equal, shape_of
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import number
 from dalilite._engine.rows.values import Cells, Slot

@@ -9,11 +9,7 @@ from dalilite._engine.batches.enums import INTERP_LINEAR, INTERP_NN, DALIDataTyp
 from dalilite._engine.graph.nodes import DataNode, node
 from dalilite._engine.rows.builder import RowBuilder
 from dalilite._engine.rows.emitter import Failure
-from dalilite._engine.rows.extents import (
-    channels_of,
-    product,
-    unpacked,
-)
+from dalilite._engine.rows.extents import channels_of, product, unpacked
 from dalilite._engine.rows.folding import folded
 from dalilite._engine.rows.options import numbers
 from dalilite._engine.rows.values import Cells, Extents, SampleSpec, Slot

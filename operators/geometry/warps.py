@@ -135,7 +135,9 @@ def _fit_canvas(matrices: Doubles, size: Ints, canvas: Out[Ints]) -> int:
     for side in range(ndim):
         votes_for_odd = 0
         for first in range(0, len(matrices), ndim * columns):
-            reach, largest_share, closest = 0.0, -1.0, 0
+            reach = 0.0
+            largest_share = -1.0
+            closest = 0
             for axis in range(ndim):
                 # Sizes end with the width, but matrices start with x.
                 share = abs(matrices[first + (ndim - 1 - axis) * columns + (ndim - 1 - side)])

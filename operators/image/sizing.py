@@ -67,7 +67,8 @@ class Sizing(NamedTuple):
         apart = first_given(self.resize_x, self.resize_y, self.resize_z)
         exclusive(size=self.size, **sides, **{"resize_x, resize_y, resize_z": apart})
         exclusive(mode=self.mode, **sides)
-        if first_given(self.size, apart, side := first_given(*sides.values())) is None:
+        side = first_given(*sides.values())
+        if first_given(self.size, apart, side) is None:
             raise ValueError("expected size, resize_x, resize_y, resize_shorter or resize_longer")
         if (self.roi_start is None) != (self.roi_end is None):
             raise ValueError("expected roi_start and roi_end together")
@@ -103,12 +104,15 @@ class Sizing(NamedTuple):
         row.step(
             _fit,
             extents,
-            *(self._asked(row, ndim), is_scaled),
-            *(*roi, self.roi_relative),
+            self._asked(row, ndim),
+            is_scaled,
+            *roi,
+            self.roi_relative,
             _MODES.index(self.mode or "default"),
             numbers(row, "max_size", self.max_size or 0, ndim, np.float64, bounded=True),
             _BEFORE_TRUNCATING[rounding],
-            *(self.subpixel_scale, numbers(row, "alignment", alignment, ndim, bounded=True)),
+            self.subpixel_scale,
+            numbers(row, "alignment", alignment, ndim, bounded=True),
             *region,
         )
         return region

@@ -18,6 +18,9 @@ from dalilite._jit.row_steps import Out, row_step
 from .resample_plan import HINTS, Filtering, Region, Resampling
 from .sizing import Mode, Sizing
 
+_FRAMES, _DEPTH, _CHANNELS = 0, 1, 4
+"""Axes of FDHWC."""
+
 
 @operator(hints=HINTS)
 def tensor_resize(
@@ -93,24 +96,26 @@ def _as_volumes(
 ) -> int:
     """See a sample as FDHWC: axes before those that change are frames, and later ones channels."""
     # Find the first and the last axis that change. The last becomes W, and those before H and D.
-    first, last = len(shape), -1
+    first = len(shape)
+    last = -1
     for index in range(len(chosen)):
         axis, size = chosen[index], chosen_sizes[index]
         resized[axis] = size
         if size != shape[axis] or chosen_start[index] != 0 or chosen_end[index] != size:
-            first, last = min(first, axis), max(last, axis)
+            first = min(first, axis)
+            last = max(last, axis)
     if last < 0:
         first = last = 0
     if last - first > 2:
         return 1
     for axis in range(len(shape)):
         if axis < first:
-            volumes[0] *= shape[axis]
+            volumes[_FRAMES] *= shape[axis]
         elif axis > last:
-            volumes[4] *= shape[axis]
+            volumes[_CHANNELS] *= shape[axis]
         else:
             place = axis - last + 2
-            volumes[1 + place] = shape[axis]
+            volumes[_DEPTH + place] = shape[axis]
             end[place] = shape[axis]
             sizes[place] = resized[axis]
     for index in range(len(chosen)):
@@ -138,7 +143,8 @@ def _set_up(
     chosen = find_axes(data, axes, names) or list(range(data.ndim))
     extents = row.joined([data.shape[axis] for axis in chosen])
     asked = sizing.region(row, extents, rounding, alignment, is_scaled=is_scaled)
-    shape, volumes = row.copy_of(data.shape), row.variable([1] * 5, np.int64)
+    shape = row.copy_of(data.shape)
+    volumes = row.variable([1] * 5, np.int64)
     region = Region(
         row.cells(3, np.float32), row.variable([1] * 3, np.float32), row.variable([1] * 3, np.int64)
     )

@@ -46,6 +46,7 @@ _CELL = 2 * _MOST_CHANNELS
 _BLOCK = 4 * LANES
 _MOST_LAST_ELEMENTS = (2 * LANES + 2) * _MOST_CHANNELS
 _CACHE_LINE = 64
+_ALIGNMENT_SLACK = 1024
 _SEGMENT_PIXELS = 4
 _SEGMENTS = LANES // _SEGMENT_PIXELS
 _ROUNDER = 1.5 * 2**23
@@ -83,8 +84,8 @@ def variant_for(
     source: SampleSpec, output: SampleSpec, filters: Sequence[Cells], widens: bool
 ) -> TwoTapVariant | None:
     """None unless the kernel can resample every row, by DALI's `filters`, to `output`'s layout."""
-    narrow = [INTERP_NN] if widens else [INTERP_NN, INTERP_LINEAR, INTERP_TRIANGULAR]
-    if "D" in output.layout or not all(one.known in narrow for one in filters):
+    suitable = [INTERP_NN] if widens else [INTERP_NN, INTERP_LINEAR, INTERP_TRIANGULAR]
+    if "D" in output.layout or not all(one.known in suitable for one in filters):
         return None
     channels = 1 if output.layout.endswith("W") else output.extents[-1]
     if channels is None or not 0 < channels <= _MOST_CHANNELS:
@@ -154,7 +155,10 @@ def _picked(line: Pointer, places: Pointer, taps: int, variant: TwoTapVariant) -
 
 
 def _store_segments(target: Pointer, total: Value, channels: int) -> None:
-    """Write a segmented block as bytes, and up to 4 bytes of garbage after it."""
+    """Write a segmented block as bytes, and up to 4 bytes of garbage after it.
+
+    Segment s of the block's quarter q has pixel ``4 * s + q``, so packing puts the pixels in order.
+    """
     wholes = (total + _ROUNDER).view(np.int32) & 0xFF
     quarters = [shuffle([wholes], range(at, at + LANES)) for at in range(0, 4 * LANES, LANES)]
     pixels = narrow(narrow(*quarters[:2]), narrow(*quarters[2:]))
@@ -219,8 +223,10 @@ def _write_row(
             read_ahead(pointer(next_lower, np.uint8))
             next_upper += _CACHE_LINE
             next_lower += _CACHE_LINE
-        into = target if x < in_place else last_pixels - in_place * variant.channels
-        into += x * variant.channels
+        if x < in_place:
+            into = target + x * variant.channels
+        else:
+            into = last_pixels + (x - in_place) * variant.channels
         own_weights = weights + 2 * x * variant.padded
         if taps == 1:
             _horizontal(into, line, places + x, own_weights, 1, variant)
@@ -279,7 +285,9 @@ def resample_two_taps(job: JobRecord, thread: Thread, variant: TwoTapVariant) ->
                 else:
                     _vertical(line, rows, y_taps, start, stop)
                 later = source + y_starts[min(y + 1, height.size - 1)] * source_stride + start
-                upcoming = address(later), address(later + (y_taps - 1) * source_stride), share
+                later_lower = later + (y_taps - 1) * source_stride
+                is_new = address(later) != address(upper + start)
+                upcoming = address(later), address(later_lower), share if is_new else 0
                 _write_row(target, line, places, weights, x_taps, count, upcoming, variant)
             target += target_stride
     return 0
@@ -289,7 +297,8 @@ def resample_two_taps(job: JobRecord, thread: Thread, variant: TwoTapVariant) ->
 def reserve_scratch(axes: Annotated[Array, AXIS, 1], scratch: Out[Ints]) -> int:
     """The most scratch that `resample_two_taps` takes for the depth, the height and the width."""
     height, width = axes[1], axes[2]
-    for_weigh = 16 * (height.size + width.size)
-    for_pixels = (width.size + LANES) * (16 + 2 * 4 * _MOST_CHANNELS)
-    scratch[0] = for_weigh + for_pixels + 4 * _MOST_CHANNELS * width.held + 1024
+    for_weigh = (8 + 2 * 4) * (height.size + width.size)  # A start and two weights each.
+    pixel_bytes = 8 + 8 + 2 * 4 * _MOST_CHANNELS  # A place, a column, and two padded weights.
+    line_bytes = 4 * _MOST_CHANNELS * width.held
+    scratch[0] = for_weigh + (width.size + LANES) * pixel_bytes + line_bytes + _ALIGNMENT_SLACK
     return 0

@@ -191,7 +191,8 @@ def _choose_class(job: JobRecord, objects: IntPtr, count: int) -> None:
     The time depends on the label alone, so a class with many objects has no better chance.
     """
     words = _object_words(job)
-    winner, shortest = job.background, math.inf
+    winner = job.background
+    shortest = math.inf
     for index in range(count):
         label = objects[index * words + _CLASS]
         weight = _class_weight(job, label)
@@ -218,14 +219,15 @@ def _choose_object(job: JobRecord, objects: IntPtr, count: int, found: IntPtr) -
     choices = min(_count_at_least(job, objects, count, 1), job.k_largest)
     rank = int(unit(job.key, _OBJECT_DRAW) * choices)
     # In place of sorting, bisect for the volume that the object of this rank has.
-    low, high = 1, job.line_count * job.shape[job.line_axis]
+    low = 1
+    high = job.line_count * job.shape[job.line_axis]
     while low < high:
         middle = (low + high + 1) // 2
         if _count_at_least(job, objects, count, middle) > rank:
             low = middle
         else:
             high = middle - 1
-    # Objects of that very volume rank in their own order.
+    # Objects of the volume `low` rank in their own order.
     rank -= _count_at_least(job, objects, count, low + 1)
     for index in range(count):
         own = objects + index * _object_words(job)

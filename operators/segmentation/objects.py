@@ -86,7 +86,8 @@ def _complete(
     job.class_count = len(classes) if job.has_classes else len(weights)
     if job.has_classes and job.has_weights and len(classes) != len(weights):
         return 1
-    lowest_class, clashes = 0, False
+    lowest_class = 0
+    clashes = False
     for label in classes:
         lowest_class = min(lowest_class, label)
         clashes |= label == job.background

@@ -55,7 +55,7 @@ def _count_run(marks: BytePtr, remaining: int) -> int:
 
 @pool_kernel(marks=ADDRESS, size="i8", key="u8", chosen="i8")
 def _pick_marked(job: JobRecord, thread: Thread, variant: None) -> int:
-    # `marks` are 0 or 1. If any is 1, `chosen` becomes the index of a random one of those.
+    # `marks` are 0 or 1. If any is 1, `chosen` becomes the index of a random mark that is 1.
     marks, size = pointer(job.marks, np.uint8), job.size
     total = 0
     for start in range(0, size, _RUN):
@@ -79,7 +79,7 @@ def _pick_marked(job: JobRecord, thread: Thread, variant: None) -> int:
 
 @row_step
 def _coordinates_of(index: int, key: np.uint64, size: int, shape: Ints, result: Out[Ints]) -> int:
-    """Those of an element; if `index` is `_NONE`, of any one."""
+    """The coordinates of the element at a flat `index`; of a random one if that is `_NONE`."""
     if size == 0:
         return 1
     rest = np.int64(key % np.uint64(size)) if index == _NONE else index
