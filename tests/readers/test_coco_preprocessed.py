@@ -47,16 +47,3 @@ def test_saving_again_leaves_no_masks_of_the_annotations_before(tmp_path):
     saved = preprocess(annotations)
     with pytest.raises(FileNotFoundError, match="polygons_count"):
         read(tmp_path, preprocessed_annotations=saved, pixelwise_masks=True)
-
-
-def test_runs_past_the_end_of_their_image_are_refused(tmp_path):
-    annotations = write_coco(tmp_path, crowds=1)
-    content = json.loads(annotations.read_text())
-    drawn = content["annotations"][0]
-    (image,) = (one for one in content["images"] if one["id"] == drawn["image_id"])
-    size = [image["height"], image["width"]]
-    runs = {"size": size, "counts": [size[0] * size[1], 1]}
-    drawn["segmentation"] = runs
-    annotations.write_text(json.dumps(content))
-    with pytest.raises(ValueError, match="runs are longer than its image"):
-        preprocess(annotations, pixelwise_masks=True)

@@ -25,7 +25,7 @@ _MOST_CELLS_AT_ONCE = 1024
 
 def _media(table: Table, column: Column) -> set[Medium]:
     """The media that a column's first files are known to be. A path counts by its suffix."""
-    media = set()
+    media: set[Medium | None] = set()
     start = 0
     while not media and start < len(table):  # The first cells may all be empty.
         stop = min(2 * start + _CELLS_TO_JUDGE, start + _MOST_CELLS_AT_ONCE, len(table))

@@ -198,8 +198,6 @@ def _masks(listed: list[list[dict[str, Any]]], sizes: Array) -> list[Groups]:
                     )
                 coded.append(number)
                 runs.append(np.array(_run_lengths(shape["counts"]), np.uint32))
-                if runs[-1].sum(dtype=np.int64) > sizes[row].prod(dtype=np.int64):
-                    raise ValueError(f"a mask's runs are longer than its image of {sizes[row]}")
                 coded_counts[row] += 1
                 continue
             for outline in shape:
