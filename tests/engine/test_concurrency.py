@@ -224,9 +224,10 @@ def test_default_threads_respect_quotas_and_other_ranks(
 
 @pytest.fixture
 def tight_loop(monkeypatch):
-    """Whatever the machine's speed, batches stay with their caller. Gives the works it shared."""
+    """Whatever the machine's speed, batches stay with their caller. Notes what the relay did."""
     monkeypatch.setattr(schedule, "_TIGHT_LOOP_SECONDS", 1e9)
     monkeypatch.setattr(schedule, "_LIGHT_SECONDS", 1e9)
+    monkeypatch.setattr(schedule, "_WORTH_HELP_SECONDS", 0)
     shared, run = [], Relay.run
 
     def noting(relay, work):

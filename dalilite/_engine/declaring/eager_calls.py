@@ -6,6 +6,7 @@ Threads share these tables without a lock. Two that race only record the same gr
 """
 
 from collections.abc import Hashable
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,7 +112,7 @@ def _graph_of(
     try:
         constants = _as_key([*operands, *options.values()])
         key = declaration, site.line, site.device, tuple(options), constants
-    except TypeError:  # An option such as an array or a function may change between calls.
+    except TypeError:  # An option such as an array or a lambda may change between calls.
         key = None
     if (recorded := _GRAPHS.get(key)) is None:
         recorded = _record(declaration, operands, site, options)
@@ -129,6 +130,9 @@ def _as_key(value: Any) -> Hashable:
         return tuple([_as_key(item) for item in value])
     if value is _DATA or isinstance(value, _SCALARS):
         return kind, value
+    # A function that is made anew for each call would only crowd out other graphs.
+    if kind is FunctionType and "<" not in value.__qualname__:
+        return value
     raise TypeError
 
 

@@ -52,6 +52,8 @@ another, and back, would add half as much again."""
 _TIGHT_LOOP_SECONDS = 100e-6
 """A caller who is back sooner has nothing that the pool could work beside. It then shares a light
 batch's kernels with a `Relay`'s helpers, who are still spinning, and may have twice the work."""
+_WORTH_HELP_SECONDS = 250e-6
+"""In a batch that takes less, a helper who spins slows the Python more than it gains."""
 
 
 class Position(NamedTuple):
@@ -460,8 +462,9 @@ class Schedule:
         self, set_up: SetUp[T], previous: Task[T] | None, timings: BatchTimings | None = None
     ) -> Task[T]:
         """Start a set-up on the pool; if the plan has state, only once `previous` has ended."""
+        wants_help = self._is_loop_tight and self._batch_seconds > _WORTH_HELP_SECONDS
         # A trace has a span for each job, which a relay's helpers do not note.
-        has_helpers = self._is_loop_tight and not self.profile.is_tracing
+        has_helpers = wants_help and not self.profile.is_tracing
         is_light = self._batch_seconds < _LIGHT_SECONDS * (2 if has_helpers else 1)
         starts_here = is_light and not self.plan.ordered
         relay = self._relay if starts_here and has_helpers else None
