@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from dalilite import ThreadPool, fn, pipeline_def
+from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.execution import schedule
 from dalilite._engine.pool import cores
 from dalilite._engine.pool.relay import Relay
@@ -243,8 +244,19 @@ def test_a_tight_loop_shares_its_kernels_and_survives_ctrl_c(tight_loop):
     images = np.random.default_rng(0).integers(0, 256, (2, 4, 150, 150, 3), np.uint8)
     graph = pipeline_def(lambda: fn.flip(fn.external_source(list(images), layout="HWC")))
     pipe = graph(batch_size=4, num_threads=2)
-    for moment in itertools.count(step=3):
+    for moment in itertools.count():
         np.testing.assert_array_equal([batch for (batch,) in pipe], images[:, :, :, ::-1])
         if not interrupted(lambda: list(pipe), moment):
             break
     assert any(tight_loop)
+
+
+def test_after_ctrl_c_at_any_moment_memory_is_still_recycled():
+    memory = Recycler()
+    for moment in itertools.count():
+        was_hit = interrupted(lambda: memory.take(1 << 20), moment)
+        first = address_of(memory.take(1 << 20))
+        second = address_of(memory.take(1 << 20))
+        assert first == second
+        if not was_hit:
+            break

@@ -91,8 +91,10 @@ class Recycler:
 
     def _collect_returned(self) -> None:
         while self._returned:
-            _, block = self._lent.pop(id(self._returned.popleft()))
-            self._idle.append(_Idle(self._requests, block))
+            # Ctrl-C can strike `take` before it has noted a lease. That block is simply freed.
+            if noted := self._lent.pop(id(self._returned.popleft()), None):
+                _, block = noted
+                self._idle.append(_Idle(self._requests, block))
 
     def _find(self, size: int) -> NDArray[np.uint8]:
         self._requests += 1
