@@ -338,9 +338,9 @@ CASES: dict[str, Callable[[Data], Race]] = {
     "nnunet": lambda data: _recipe(data, "nnunet", 2, write_volumes(data.scratch, (140, 170, 140))),
     "resnet18": lambda data: Race(32, 2, networks.from_files("resnet18", data.imagenet)),
     "mobilenet": lambda data: Race(32, 2, networks.from_files("mobilenet_v2", data.imagenet)),
-    "resnet18-forward": lambda _: Race(32, 2, networks.from_memory("resnet18")),
-    "resnet50-forward": lambda _: Race(32, 1.5, networks.from_memory("resnet50")),
-    "mobilenet-forward": lambda _: Race(32, 1.5, networks.from_memory("mobilenet_v2")),
+    "resnet18-forward": lambda _: Race(32, 2, networks.beside_openvino("resnet18")),
+    "resnet50-forward": lambda _: Race(32, 1.5, networks.beside_openvino("resnet50")),
+    "mobilenet-forward": lambda _: Race(32, 1.5, networks.beside_openvino("mobilenet_v2")),
     "alexnet": lambda _: Race(32, None, networks.from_memory("alexnet")),
     "googlenet": lambda _: Race(32, None, networks.from_memory("googlenet")),
 }

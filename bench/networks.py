@@ -122,16 +122,29 @@ def from_files(name: str, root: str) -> dict[str, Step]:
     return {"dalilite": ours.run} | _their_steps(model, lambda: loader()[0])
 
 
-def from_memory(name: str) -> dict[str, Step]:
-    """The forward pass alone."""
-    model, images = _model(name), torch.randn(BATCH, 224, 224, 3)
+def _forward_steps(model: nn.Module, images: torch.Tensor) -> dict[str, Step]:
+    """Ours and OpenVINO's, on NHWC images in memory."""
+    as_nchw = images.permute(0, 3, 1, 2)
 
     def graph(fn: Any) -> Any:
         source = fn.external_source(itertools.repeat(images.numpy()), layout="HWC", no_copy=True)
         return as_stages(model, source)
 
     ours = pipelines.build(dalilite, graph, batch_size=BATCH)
-    steps = {"dalilite": ours.run} | _their_steps(model, lambda: images.permute(0, 3, 1, 2))
-    logits, expected = np.asarray(ours.run()[0]), steps["PyTorch"]().numpy()
+    with torch.no_grad():
+        expected = model(as_nchw[-2:]).numpy()
+    logits = np.asarray(ours.run()[0])[-2:]
     np.testing.assert_allclose(logits, expected, atol=1e-4 * abs(expected).max())
-    return steps | _openvino_steps(model, images.permute(0, 3, 1, 2).contiguous().numpy())
+    return {"dalilite": ours.run} | _openvino_steps(model, as_nchw.contiguous().numpy())
+
+
+def beside_openvino(name: str) -> dict[str, Step]:
+    """The forward pass alone, without PyTorch, which is slower and compiles for minutes."""
+    return _forward_steps(_model(name), torch.randn(BATCH, 224, 224, 3))
+
+
+def from_memory(name: str) -> dict[str, Step]:
+    """The forward pass alone, beside OpenVINO and PyTorch."""
+    model = _model(name)
+    images = torch.randn(BATCH, 224, 224, 3)
+    return _forward_steps(model, images) | _their_steps(model, lambda: images.permute(0, 3, 1, 2))

@@ -18,7 +18,7 @@ from dalilite._engine.stages.errors import explain
 
 from .conv.algorithms import Filters
 from .kernels.channel_maps import biased, map_channels, rectify
-from .kernels.channel_sums import channel_sums
+from .kernels.channel_sums import channel_totals
 from .kernels.epilogue import Epilogue
 from .kernels.maps import WITH_HALVES, Maps, floats, parameter
 from .kernels.microkernel import MAXIMUM, SUM
@@ -167,8 +167,7 @@ def bias_add_grad(
 ) -> Array:
     """The gradient of `bias_add`'s bias: each channel's sum. It is taken in float64."""
     maps = Maps(floats("grad", grad, WITH_HALVES), layout == "NCHW")
-    (totals,) = execute(lambda _: channel_sums(maps), num_threads)
-    return totals.astype(maps.array.dtype)
+    return execute(lambda _: channel_totals(maps), num_threads)
 
 
 @_function

@@ -36,6 +36,8 @@ LAYERS = {
     "1x1 with a stride on a few channels": ((2, 3, 9, 21), (20, 3, 1, 1), {"stride": 2}),
     "wide 1x1 on a few pixels": ((1, 600, 5, 7), (300, 600, 1, 1), {}),
     "stem": ((2, 3, 61, 60), (64, 3, 7, 7), {"padding": 3, "stride": 2}),
+    "patches": ((2, 3, 37, 50), (24, 3, 8, 8), {"stride": 8}),
+    "stem with uneven strides": ((1, 1, 29, 30), (9, 1, 5, 4), {"padding": 4, "stride": (3, 1)}),
     "depthwise": ((3, 40, 61, 23), (40, 1, 3, 3), {"padding": 1, "groups": 40}),
     "depthwise with a stride": (
         (3, 40, 29, 31),
@@ -162,6 +164,20 @@ def test_a_flaw_reaches_only_the_outputs_that_see_it(name, pixel, flaw):
     x, weight = normal(*shape), normal(*weights)
     x[1, 5, *pixel] = flaw
     assert_close(nn.conv2d(x, weight, **options), convolve(x, weight, **options))
+
+
+@pytest.mark.parametrize("flaw", [np.nan, np.inf])
+def test_a_flaw_in_a_gradient_reaches_only_the_inputs_of_its_window(flaw):
+    shape, weights, options = LAYERS["stem"]
+    x, weight = normal(*shape), normal(*weights)
+    grad = normal(2, 64, 31, 30)
+    grad[1, 5, 10, 10] = flaw
+    expected = np.zeros(shape, bool)
+    expected[1, :, 17:24, 17:24] = True
+
+    dx, _, _ = nn.conv2d_backward(grad, x, weight, **options)
+
+    np.testing.assert_array_equal(~np.isfinite(dx), expected)
 
 
 def test_weights_that_change_in_place_are_seen():

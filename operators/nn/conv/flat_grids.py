@@ -303,7 +303,8 @@ def _pack_stretch(
     """Fill `cells` cells of each part along a row, from `count` pixels and then with padding."""
     chunk = variant.lanes * w.source_parts
     cell = 0
-    while count >= chunk:  # A loop of its own, since with a constant count LLVM drops the masks.
+    # A loop of its own, since with a constant count LLVM drops the masks.
+    while cell < cells and count >= chunk:
         _pack_chunk(grid + cell, grid_pitch, pixels, chunk, w.source_parts, variant)
         cell += variant.lanes
         pixels += chunk
@@ -312,6 +313,12 @@ def _pack_stretch(
         _pack_chunk(grid + cell, grid_pitch, pixels, count, w.source_parts, variant)
         cell += variant.lanes
         count = 0
+
+
+@inlined
+def _row_and_part(y: int, parts: int) -> tuple[int, int]:
+    """``divmod(y, parts)`` for 1 or 2 parts, without the steps that a negative `y` would need."""
+    return y >> (parts - 1), y & (parts - 1)
 
 
 @inlined
@@ -325,7 +332,8 @@ def pack_grids(
     Returns:
         The first pixel after those that were read, where the next band goes on.
     """
-    adjoins = h.source_parts == w.source_parts == 1 and planes.width == grids.width
+    fills_rows = planes.width == grids.width * w.source_parts
+    adjoins = fills_rows and h.source_parts == w.source_parts == 1
     part_row_pitch = w.source_parts * grids.pitch
     # The rows of pixels that exist, counted from that of the grids' first cell.
     origin = top * h.source_parts
@@ -334,21 +342,25 @@ def pack_grids(
     first_cell = first // h.source_parts * grids.width
     grid = grids.start
     pixels = planes.start + origin * planes.width
-    for _ in range(planes.channels):
+    for channel in range(planes.channels):
+        # Where no padding follows a row, its last load may go on into later rows, without a mask.
+        readable = ((planes.channels - channel) * planes.height - origin) * planes.width
         # Whole vectors are stored, and spill over what follows. That is therefore stored later.
         for row_part in range(h.source_parts):
             own = grid + row_part * part_row_pitch
             for cell in range(0, first_cell, variant.lanes):
                 _pad_vector(own + cell, grids.pitch, w.source_parts, variant)
         if adjoins:
-            count = (end - first) * grids.width
-            _pack_stretch(grid + first_cell, 0, count, pixels + first_cell, count, w, variant)
+            cells = (end - first) * grids.width
+            count = readable - first_cell
+            _pack_stretch(grid + first_cell, 0, cells, pixels + first_cell, count, w, variant)
         else:
             for y in range(first, end):
-                row, row_part = divmod(y, h.source_parts)
+                row, row_part = _row_and_part(y, h.source_parts)
                 own = grid + row_part * part_row_pitch + row * grids.width
                 source = pixels + y * planes.width
-                _pack_stretch(own, grids.pitch, grids.width, source, planes.width, w, variant)
+                count = readable - y * planes.width if fills_rows else planes.width
+                _pack_stretch(own, grids.pitch, grids.width, source, count, w, variant)
         for row_part in range(h.source_parts):
             own = grid + row_part * part_row_pitch
             end_cell = ceil_div(end - row_part, h.source_parts) * grids.width
@@ -388,18 +400,23 @@ def _unpack_chunk(
 
 
 @inlined
-def unpack_rows(pixels: Ptr, rows: int, width: int, grids: Grids, variant: Variant) -> None:
-    """Write `rows` adjoining rows of `width` pixels from the grids of one channel."""
+def unpack_rows(
+    pixels: Ptr, rows: int, width: int, room: int, grids: Grids, variant: Variant
+) -> None:
+    """Write `rows` adjoining rows of `width` pixels from the grids of one channel.
+
+    Up to `room` pixels may be overwritten.
+    """
     chunk = variant.lanes * variant.w.target_parts
     # Where masks are slow, a row's last chunk is stored whole, and spills into the next rows. The
     # chunks go from right to left and from top to bottom, so that those rows' pixels come later.
     for number in range(ceil_div(width, chunk) - 1, -1, -1):
         x = number * chunk
         for y in range(rows):
-            cell_row, row_part = divmod(y, variant.h.target_parts)
+            cell_row, row_part = _row_and_part(y, variant.h.target_parts)
             grid = grids.start + row_part * variant.w.target_parts * grids.pitch
             grid += cell_row * grids.width + number * variant.lanes
-            count = width - x if IS_WIDE else (rows - y) * width - x
+            count = width - x if IS_WIDE else room - y * width - x
             _unpack_chunk(pixels + y * width + x, grid, grids.pitch, count, variant)
 
 

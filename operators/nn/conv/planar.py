@@ -31,7 +31,7 @@ from dalilite._jit import (
 )
 from dalilite._jit.machine import barrier, pointer, prefetch, take_scratch
 from dalilite._jit.target import IS_WIDE
-from dalilite._jit.values import constant
+from dalilite._jit.values import BUILDER, constant
 from dalilite._jit.vector import clamp, multiply_add, shuffle, store_first, where
 
 from ..kernels.launch import Launch
@@ -195,15 +195,21 @@ def _clamp(vectors: list[Value], low: Value, high: Value) -> list[Value]:
 
 @fragment
 def _store_cells(
-    target: Pointer, grid_pitch: Value, results: list[Value], count: Value, variant: _Variant
+    target: Pointer,
+    grid_pitch: Value,
+    results: list[Value],
+    count: Value,
+    room: Value,
+    variant: _Variant,
 ) -> None:
-    """Write at most `count` cells of each part."""
-    for number, vector in enumerate(results):
-        part, index = divmod(number, variant.vectors)
+    """Write the vectors that hold each part's first `count` cells, but at most `room` cells."""
+    for index in range(variant.vectors):
         offset = index * variant.grid.lanes
-        store_first(target + grid_pitch * part + offset, vector, count - offset)
-        if variant.grid.target_parts == 1:  # This may be the target itself.
-            prefetch(target + offset + TARGET_PREFETCH_DISTANCE)
+        with BUILDER.get().if_then((count > offset).ir):
+            for part, vector in enumerate(results[index :: variant.vectors]):
+                store_first(target + grid_pitch * part + offset, vector, room - offset)
+            if variant.grid.target_parts == 1:  # This may be the target itself.
+                prefetch(target + offset + TARGET_PREFETCH_DISTANCE)
 
 
 @inlined
@@ -214,10 +220,12 @@ def _convolve_channel(
     upcoming: Ptr,
     channel: int,
     cells: int,
+    room: int,
     variant: Variant,
 ) -> None:
     """Compute the first `cells` cells of each grid from `target` on, with the epilogue.
 
+    Up to `room` cells may be overwritten, which saves a masked store.
     Meanwhile, prefetch as many pixels from `upcoming` on as those cells have in the source.
     """
     grid = variant.grid
@@ -236,9 +244,9 @@ def _convolve_channel(
             results = _clamp(results, job.low, job.high)
         # Two calls, since with a constant count LLVM drops the masks.
         if cells - cell >= variant.cells:
-            _store_cells(target + cell, pitch, results, variant.cells, variant)
+            _store_cells(target + cell, pitch, results, variant.cells, variant.cells, variant)
         else:
-            _store_cells(target + cell, pitch, results, cells - cell, variant)
+            _store_cells(target + cell, pitch, results, cells - cell, room - cell, variant)
 
 
 @inlined
@@ -257,6 +265,10 @@ def _convolve_band(
     for index in range(band.channels):
         pixels = planes.start + (index * planes.height + top) * planes.width
         joined = staging if streams else pixels
+        # Whole planes adjoin, so each may spill into those that are written after it.
+        room = rows * planes.width
+        if rows == planes.height and not streams:
+            room *= band.channels - index
         own = source.start + index * grid.source_parts * source.pitch
         _convolve_channel(
             job,
@@ -265,10 +277,11 @@ def _convolve_band(
             upcoming + index * cells * grid.source_parts,
             band.first_channel + index,
             cells,
+            room if is_grid else cells + grid.lanes,
             variant,
         )
         if not is_grid:
-            unpack_rows(joined, rows, planes.width, results, grid)
+            unpack_rows(joined, rows, planes.width, room, results, grid)
         if streams:
             stream_copy(pixels, staging, rows * planes.width, grid)
 

@@ -172,7 +172,11 @@ def _box_mover(packs: bool) -> Callable[..., None]:
                         start = array + offset_at(strides, n, span, 0, channel) + first
                         plane_number = channel // variant.lanes
                         plane = blocks.start + offset_at(blocks.pitches, n, span, 0, plane_number)
-                        for done in range(0, count, variant.lanes):
+                        for first_new in range(0, count, variant.lanes):
+                            # Masked stores are slow, so the last square moves back until it fits.
+                            done = first_new
+                            if not packs:
+                                done = max(min(first_new, count - variant.lanes), 0)
                             _transpose_square(
                                 start + done,
                                 strides.c,

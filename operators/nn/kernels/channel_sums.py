@@ -281,3 +281,9 @@ def channel_sums(
     yield launch.on(x=x.array, y=y, parameters=table, target=partials)
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity just pass through.
         return np.add.reduce(partials, axis=1)
+
+
+def channel_totals(x: Maps) -> SetUp[Array]:
+    """Each channel's sum, rounded to the type of `x`: the gradient of a bias."""
+    sums = yield from channel_sums(x)
+    return sums[0].astype(x.array.dtype)

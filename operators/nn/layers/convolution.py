@@ -11,9 +11,10 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 
 from ..conv.algorithms import Filters, convolve
+from ..conv.input_gradient import input_gradient
 from ..conv.problem import ConvProblem, kind_for
 from ..conv.weight_gradient import weight_gradient
-from ..kernels.channel_sums import channel_sums
+from ..kernels.channel_sums import channel_totals
 from ..kernels.epilogue import Epilogue
 from ..kernels.launch import allocate
 from ..kernels.maps import Maps, View, output_gradient
@@ -108,13 +109,12 @@ class Convolution(NamedTuple):
             dx = allocate(resources, x.array.shape, dtype)
             if has_images:
                 problem = self.problem(dtype, forward.target, forward.source, transposed=True)
-                yield from convolve(resources, problem, dy.array, Filters(weight), dx, Epilogue())
+                yield from input_gradient(resources, problem, dy.array, weight, dx)
         if wanted.weight and has_images:
             dw = allocate(resources, weight.shape, dtype)
             yield from weight_gradient(resources, forward, x.array, dy.array, dw)
         elif wanted.weight:
             dw = np.zeros_like(weight)
         if wanted.bias:
-            (totals,) = yield from channel_sums(dy)
-            db = totals.astype(dtype)
+            db = yield from channel_totals(dy)
         return dx, dw, db
