@@ -50,11 +50,16 @@ _OURS_ALONE = (
 )
 
 
-def _apply(dali: Any, name: str, *inputs: Any) -> Any:
+def _case(dali: Any, name: str) -> Callable[..., Any]:
+    """A case as a function of its inputs. Its operator is looked up now, outside any timing."""
     path = name.split()[0].split(".")
     operator = functools.reduce(lambda at, part: getattr(at, part, None), path, dali.fn)
-    outputs = CASES[name].call(operator, dali, *inputs)
-    return tuple(outputs) if isinstance(outputs, list) else outputs
+
+    def call(*inputs: Any) -> Any:
+        outputs = CASES[name].call(operator, dali, *inputs)
+        return tuple(outputs) if isinstance(outputs, list) else outputs
+
+    return call
 
 
 def _pipeline(dali: Any, name: str, given: Input) -> Any:
@@ -63,7 +68,7 @@ def _pipeline(dali: Any, name: str, given: Input) -> Any:
         layouts = itertools.chain([given.layout], itertools.repeat(""))
         batches = map(dali.tensors.TensorListCPU, map(np.stack, given.batches), layouts)
         sources = [fn.external_source(itertools.repeat(one), no_copy=True) for one in batches]
-        return _apply(dali, name, *sources)
+        return _case(dali, name)(*sources)
 
     return build(dali, graph, batch_size=len(given.batches[0]))
 
@@ -76,7 +81,7 @@ def _eager_call(name: str, given: Input) -> Step | None:
     """None for an operator that runs only in a pipeline."""
     first, *others = (np.stack(one) for one in given.batches)
     inputs = TensorListCPU(first, given.layout), *map(TensorListCPU, others)
-    step = functools.partial(_apply, dalilite, name, *inputs)
+    step = functools.partial(_case(dalilite, name), *inputs)
     with contextlib.suppress(TypeError):  # Python's own operators work on nodes alone.
         result = step()
         result = result[0] if isinstance(result, tuple) else result
