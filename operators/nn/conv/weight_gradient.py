@@ -21,13 +21,22 @@ import numpy as np
 from dalilite._engine.batches.arrays import Array
 from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
-from dalilite._jit import ADDRESS, JobRecord, Thread, align_up, ceil_div, pool_kernel
+from dalilite._jit import (
+    ADDRESS,
+    JobRecord,
+    Thread,
+    Variant,
+    align_up,
+    ceil_div,
+    inlined,
+    pool_kernel,
+)
 from dalilite._jit.machine import copy, pointer, take_scratch
 from dalilite._jit.vector import load, store
 
 from ..kernels.blocks import Blocks, pack_box, pitches_for, unpack_box
 from ..kernels.epilogue import EPILOGUE_FIELDS, epilogue_of
-from ..kernels.launch import Launch, allocate
+from ..kernels.launch import Fields, Launch, allocate
 from ..kernels.maps import VIEW_FIELD
 from ..kernels.microkernel import (
     DENSE,
@@ -35,21 +44,24 @@ from ..kernels.microkernel import (
     NO_EPILOGUE,
     Gemm,
     MicroKernel,
-    contiguous_prefetch,
+    Prefetch,
     list_pixels,
     multiply,
     pad_rows,
+    spread_prefetch,
 )
 from ..kernels.tiles import (
     NHWC,
     NHWC_FIELD,
     TILING_FIELD,
+    Box,
     Tiling,
     Vectors,
     at_origin,
     even_part,
     nhwc,
     offset_at,
+    offset_of,
     pixel_tile,
     tile_at,
     with_channels,
@@ -75,11 +87,25 @@ from .source import (
 # About how many weights and output channels a job has, and how many bytes it packs at once.
 _JOB_WEIGHTS = 1 << 16
 _JOB_OUTPUTS = 128
+_POINTWISE_JOB_OUTPUTS = 256
 _PACKED_BYTES = 250_000
 
 _ENOUGH_JOBS = 24
 _LEAST_PART_PIXELS = 256
 """Each part costs a pass over all weights, so it must have enough pixels to be worth that."""
+
+
+@inlined
+def _prefetch_share(
+    job: JobRecord, pixels: Box, done: int, outputs: int, gemm: Gemm, variant: Variant
+) -> Prefetch:
+    """A panel's share of the larger NHWC operand of a tile, after `done` of its `outputs`."""
+    array = job.source if job.prefetches_source else job.target
+    strides = nhwc(job.prefetch_strides)
+    elements = pixels.size.n * pixels.size.h * pixels.size.w * strides.w
+    start = pointer(array, variant.dtype) + offset_of(strides, pixels.corner)
+    start += elements * done // outputs
+    return spread_prefetch(start, 1, 0, elements * gemm.n // outputs, gemm, variant)
 
 
 @pool_kernel(
@@ -97,6 +123,8 @@ _LEAST_PART_PIXELS = 256
     parts=ADDRESS,
     part_elements="i8",
     weight_pitches=NHWC_FIELD,
+    prefetches_source="?",
+    prefetch_strides=NHWC_FIELD,  # 0 if neither operand is prefetched.
     column_unit="i8",  # What C's columns are padded to.
 )
 def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
@@ -131,6 +159,7 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
         gradient_box = with_channels(pixels, first_output, outputs)
         pack_box(gradient, job.gradient_view, gradient_box, Blocks(b, b_pitches), variant.vectors)
         step_count = list_pixels(steps, at_origin(pixels.size), cell_strides(job), b_pitches)
+        upcoming = tile_at(job.pixel_tiling, min(index + 1, end_tile - 1))
 
         for done in range(0, outputs, job.panel_channels):
             plane = done // variant.lanes
@@ -154,7 +183,8 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
                 prefetches_b=False,
                 row_biases=0,
             )
-            multiply(gemm, contiguous_prefetch(a, 0, 0, variant), epilogue_of(job), variant)
+            later = _prefetch_share(job, upcoming, done, outputs, gemm, variant)
+            multiply(gemm, later, epilogue_of(job), variant)
     return 0
 
 
@@ -192,7 +222,8 @@ def _job_size(problem: ConvProblem) -> tuple[int, int, NHWC]:
     walk = problem.walk()
     least_rows = least_tile_rows(problem)
     if problem.is_dense:
-        outputs = even_part(problem.section_channels, _JOB_OUTPUTS, unit=problem.panel_channels)
+        wanted_outputs = _POINTWISE_JOB_OUTPUTS if problem.is_pointwise else _JOB_OUTPUTS
+        outputs = even_part(problem.section_channels, wanted_outputs, unit=problem.panel_channels)
         wanted_inputs = _JOB_WEIGHTS // (outputs * problem.window.taps)
         inputs = even_part(problem.inputs, wanted_inputs, unit=problem.lanes)
         pixel_bytes = problem.itemsize * (inputs * walk.step_area + outputs)
@@ -208,6 +239,19 @@ def _job_size(problem: ConvProblem) -> tuple[int, int, NHWC]:
     pixels = min(_PACKED_BYTES // pixel_bytes, max(whole.pixels // 2, _LEAST_PART_PIXELS))
     pixels = max(pixels, least_rows * ceil_div(walk.w.span, walk.w.step))
     return inputs, outputs, pixel_tile(whole, pixels, channels=1, least_rows=least_rows)
+
+
+def _prefetch_fields(problem: ConvProblem, inputs: int, outputs: int) -> Fields:
+    """What jobs with these channels prefetch: an operand of which a tile is one long stretch.
+
+    Only a 1x1 layer does so little with each pixel that waiting for memory shows.
+    """
+    prefetches_source = inputs > outputs
+    view = problem.source if prefetches_source else problem.target
+    has_all_channels = max(inputs, outputs) >= view.shape.c
+    if problem.is_pointwise and has_all_channels and not view.is_planar:
+        return {"prefetches_source": prefetches_source, "prefetch_strides": view.strides}
+    return {}
 
 
 def _plan_gemm_parts(problem: ConvProblem, c_pitches: NHWC, column_unit: int) -> tuple[Launch, int]:
@@ -256,6 +300,7 @@ def _plan_gemm_parts(problem: ConvProblem, c_pitches: NHWC, column_unit: int) ->
         part_elements=problem.sections * c_pitches.n,
         weight_pitches=c_pitches,
         column_unit=column_unit,
+        **_prefetch_fields(problem, inputs, outputs),
     )
     return launch, parts
 
