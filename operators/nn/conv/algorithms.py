@@ -12,6 +12,7 @@ from dalilite._engine.batches.memory import ALIGNMENT
 from dalilite._engine.pool.work import KernelWork, SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._jit import align_up
+from dalilite._jit.target import IS_WIDE
 
 from ..kernels.epilogue import STREAMED_BYTES, Epilogue
 from ..kernels.launch import Launch
@@ -125,6 +126,11 @@ def _as_matmul(problem: ConvProblem) -> Matmul | None:
         return None
     images, height, width, _ = problem.target.shape
     pixels = height * width
+    # In a small second cache, the product cuts long sums into blocks, which costs more than the
+    # transpositions. The other way also packs the weights, and needs pixels to be worth that.
+    has_long_sums = problem.inputs >= 256 and problem.outputs >= 64
+    if has_long_sums and images * pixels >= 1024 and not IS_WIDE:
+        return None
     # Each way's time, as a multiple of that for the multiplications that count.
     with_pixels_in_lanes = align_up(pixels, problem.lanes) / pixels
     with_channels_in_lanes = align_up(problem.outputs, problem.lanes) / problem.outputs
