@@ -30,6 +30,11 @@ providers._get_local_constants = lambda: providers._local_constants
 # A shell's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+if os.name == "nt":
+    import _winapi
+
+    vars(_winapi).pop("CopyFile2", None)  # Wine 8 lacks it, and `shutil` can do without.
+
 
 def pytest_addoption(parser):
     parser.addoption("--also-compile-for", metavar="TRIPLE", help="another CPU, for each kernel")
