@@ -257,3 +257,12 @@ def test_a_report_may_hold_names_that_the_outputs_encoding_lacks(tmp_path):
     (tmp_path / "a.png").write_bytes(grey(0))
     result = CliRunner("cp1252").invoke(app, ["check", str(tmp_path)])
     assert r"\u732b.png" in result.stdout
+
+
+def test_members_whose_names_windows_forbids_each_get_a_file(tmp_path, out):
+    names = ["12:30.png", "why?.png", "aux.png", "C:/a.png", "etc./a.png", "etc/a.png"]
+    members = [(name, grey(level)) for level, name in enumerate(names)]
+    command("run", "resize", write_tar(tmp_path / "data.tar", members), "-o", out)
+    outputs = [row["output"] for row in manifest(out)]
+    assert [np.load(out / output).max() for output in outputs] == list(range(6))
+    assert set(outputs) == contents(out).keys() - {"manifest.csv"}

@@ -8,11 +8,22 @@ from dalilite.cli.folder import MANIFEST, STATE, Record
 from dalilite.cli.options import Format
 from dalilite.cli.writers.base import Writer
 
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|\Z)", re.IGNORECASE)
+_NOT_IN_WINDOWS_NAMES = re.compile(r'[<>:"|?*\x00-\x1f]|[. ]\Z')
+
+
+def _fit_for_windows(part: str) -> str:
+    """A name that is no device or drive, and that Windows neither refuses nor shortens."""
+    if _WINDOWS_DEVICE.match(part):
+        part = f"_{part}"
+    return _NOT_IN_WINDOWS_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", part)
+
 
 def _harmless(part: str) -> str:
     """A list or an archive can name any place. None may lead out of the folder, or to our files."""
-    drive, _ = os.path.splitdrive(part)
-    return f"_{part}" if drive or part in ("..", STATE, MANIFEST) else part
+    if part in ("..", STATE, MANIFEST):
+        part = f"_{part}"
+    return _fit_for_windows(part) if os.name == "nt" else part
 
 
 class FileWriter(Writer):
