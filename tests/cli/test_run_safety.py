@@ -54,7 +54,7 @@ def test_a_killed_run_ends_with_the_same_files(tmp_path, data, out, form):
     ) as run:
         said = run.stdout.readline()
         run.kill()
-    assert said.strip() == b"stuck"
+    assert said.startswith(b"stuck")  # Two threads may say it.
     assert contents(out).items() < whole.items()
     assert "manifest.csv" not in contents(out)
     assert " 0 up to date" not in command(*start, out).stdout
