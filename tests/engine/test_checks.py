@@ -1,8 +1,10 @@
 """The checked mode fails where a set-up function and its kernel disagree, and only there."""
 
 import gc
+import importlib
 import inspect
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import numpy as np
 import pytest
 
 import dalilite
+from dalilite import operators
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.graph.nodes import node
@@ -113,6 +116,8 @@ def test_a_call_must_hold_what_its_jobs_point_into():
 
 def test_every_field_that_a_kernel_points_at_is_declared_as_an_address():
     """Only those are checked. A kernel's helpers are taken to lie in its own module."""
+    for module in pkgutil.walk_packages(operators.__path__, "dalilite.operators."):
+        importlib.import_module(module.name)
     kernels = [one for one in gc.get_objects() if isinstance(one, PoolKernel)]
     kernels = [one for one in kernels if one.function.__module__.startswith("dalilite.")]
     undeclared = set()
