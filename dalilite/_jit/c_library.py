@@ -20,10 +20,14 @@ C_POINTER = np.dtype(np.int64)
 
 
 def c_function(
-    name: str, windows_name: str, result: np.dtype[Any], *parameters: np.dtype[Any]
+    name: str,
+    windows_name: str,
+    result: np.dtype[Any],
+    *parameters: np.dtype[Any],
+    windows_library: str = "ucrtbase",
 ) -> Callable[..., Any]:
     """Make a fragment that calls a function of the C library, and gives its result as int64."""
-    library = ctypes.CDLL("ucrtbase" if IS_WINDOWS else None)
+    library = ctypes.CDLL(windows_library if IS_WINDOWS else None)
     function = getattr(library, windows_name if IS_WINDOWS else name)
     # Code calls a symbol, not an address, so that it stays valid in the compile cache.
     symbol = f"dalilite_{name}"

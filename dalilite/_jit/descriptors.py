@@ -3,16 +3,11 @@
 import os
 
 from dalilite._jit.compiler import inlined, kernel
-from dalilite._jit.files import _LONGEST_READ, _OPEN_FLAGS, _close, _open, _read, _seek
+from dalilite._jit.files import _LONGEST_READ, _close, _read, _seek
+from dalilite._jit.files import open_for_reading as open_for_reading
 from dalilite._jit.parameter_types import Address
 
 close = _close
-
-
-@inlined
-def open_for_reading(path: Address) -> int:
-    """The descriptor of the file whose path ends with a zero byte; negative if it cannot be had."""
-    return _open(path, _OPEN_FLAGS)
 
 
 @inlined
