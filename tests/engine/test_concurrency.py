@@ -69,6 +69,10 @@ def interrupted(action, moment):
     moments = itertools.count()
 
     def watch(frame, event, argument):
+        # From 3.14 on, profilers see a `with` statement's call. Handling a signal there is a bug
+        # of CPython's (gh-148874), which 3.15 does not have.
+        if event == "c_return" and argument.__name__ == "__enter__":
+            return
         if event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
