@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from dalilite import ThreadPool, fn, pipeline_def, types
 from dalilite._engine.pool import work
+from dalilite._engine.pool.relay import Relay
+from dalilite._engine.pool.work import CompiledWork
 from tests.helpers.support import noise, run, samples
 
 
@@ -214,3 +216,29 @@ def test_an_eager_call_inside_a_job_runs_on_that_thread():
     with ThreadPool(1) as pool:
         pool.add_work(job)
     assert len(threads) == 1
+
+
+def test_a_helper_who_has_just_stopped_spinning_joins_the_next_work():
+    """The host still counts on that helper, and so calls no other."""
+    has_stopped, is_on_offer, is_back = (threading.Event() for _ in range(3))
+
+    def spin(thread):
+        if has_stopped.is_set():
+            is_back.set()
+        has_stopped.set()
+        is_on_offer.wait(10)
+
+    def drain(thread, interruptible):
+        is_on_offer.set()
+        is_back.wait(10)
+
+    work = mock.Mock(CompiledWork, order=[0, 1], nanoseconds=1e6, address=0, drain=drain)
+    work.loop = mock.Mock(address=lambda: 0)
+    with ThreadPool(2) as pool:
+        relay = Relay(pool.queue)
+        relay._spin = spin
+        relay._call_helpers(1)
+        has_stopped.wait(10)
+        assert relay.run(work)
+
+    assert is_back.is_set()

@@ -15,6 +15,8 @@ The host and its helpers meet at one shared record, the *board*:
 * A helper adds itself to `helpers_inside` before it reads `offer`, and both steps are fences. So
   either the host sees the helper and waits, or the helper sees that the offer is over. The work
   therefore outlives every helper that is in it.
+* The host calls helpers only after it has made its offer, and counts on any that still holds a job.
+  So a helper that has stopped spinning looks for a new offer once more, when it has the GIL.
 * A helper whose loop needs Python stays inside, and drains the work as any thread does.
 """
 
@@ -40,8 +42,8 @@ _SLEEPS, _STAYS_INSIDE = 0, 1
 
 # The counters are arrays of one element, so that kernels can take their addresses.
 _BOARD = [("loop", "i8"), ("work", "i8"), ("offer", "i8", 1), ("helpers_inside", "i8", 1)]
-_LOOP, _WORK = range(2)
-"""The first fields' places among the board's words, through which Python writes them fastest."""
+_LOOP, _WORK, _OFFER = range(3)
+"""The first fields' places among the board's words, through which Python reaches them fastest."""
 
 
 @pool_kernel(*_BOARD)
@@ -120,10 +122,10 @@ class Relay:
             work.lend()
             self._words[_LOOP] = work.loop.address()
             self._words[_WORK] = work.address
-            self._call_helpers(min(self._queue.num_threads, len(work.order)) - 1)
             try:
                 # This call is too brief to release the GIL for.
                 native(_offer, False)(self._address, thread.address, 0)
+                self._call_helpers(min(self._queue.num_threads, len(work.order)) - 1)
                 work.drain(thread, interruptible=False)
             finally:
                 self._end_offer(thread)
@@ -150,8 +152,17 @@ class Relay:
             self._queue.put([(0, self._assist)] * missing)
 
     def _assist(self, _: int) -> None:
-        """A helper's job: spin on the board, and serve the rows whose loop needs Python."""
-        thread = ThreadState.current()
+        """A helper's job."""
+        may_have_missed_offer = True
+        while may_have_missed_offer:
+            earlier_offer = self._words[_OFFER]
+            self._spin(ThreadState.current())
+            offer = self._words[_OFFER]
+            may_have_missed_offer = bool(offer & 1) and offer != earlier_offer
+        self._helpers.pop()
+
+    def _spin(self, thread: ThreadState) -> None:
+        """Spin on the board, and serve the rows whose loop needs Python."""
         while native(_help)(self._address, thread.address, 0) == _STAYS_INSIDE:
             try:
                 assert self._work is not None
@@ -159,4 +170,3 @@ class Relay:
             except BaseException as error:
                 self._errors.append(error)
             native(_leave)(self._address, thread.address, 0)
-        self._helpers.pop()
