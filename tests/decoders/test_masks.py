@@ -81,8 +81,13 @@ def test_tiff_keeps_its_type(dtype, photometric, options):
 @pytest.mark.parametrize("depth", [1, 2, 4, 12])
 def test_packed_tiff_is_never_scaled(depth, photometric):
     values = numbers(depth)
-    stored = values.astype(bool) if depth == 1 else values
-    assert_decodes_to(tiff(stored, photometric=photometric, bitspersample=depth), values)
+    # The oldest tifffile cannot have the latest imagecodecs pack bits, so it gets a packed strip.
+    bits = (values[..., None] >> np.arange(depth)[::-1]) & 1
+    strip = np.packbits(bits.reshape(len(values), -1).astype(np.uint8), axis=1).tobytes()
+    dtype = bool if depth == 1 else values.dtype
+    layout = {"shape": values.shape, "dtype": dtype, "rowsperstrip": len(values)}
+    content = tiff(iter([strip]), photometric=photometric, bitspersample=depth, **layout)
+    assert_decodes_to(content, values)
 
 
 @pytest.mark.parametrize("depth", [3, 8, 10, 16])
