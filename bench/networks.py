@@ -132,8 +132,8 @@ def _forward_steps(model: nn.Module, images: torch.Tensor) -> dict[str, Step]:
 
     ours = pipelines.build(dalilite, graph, batch_size=BATCH)
     with torch.no_grad():
-        expected = model(as_nchw[-2:]).numpy()
-    logits = np.asarray(ours.run()[0])[-2:]
+        expected = model(as_nchw).numpy()
+    logits = np.asarray(ours.run()[0])
     np.testing.assert_allclose(logits, expected, atol=1e-4 * abs(expected).max())
     return {"dalilite": ours.run} | _openvino_steps(model, as_nchw.contiguous().numpy())
 

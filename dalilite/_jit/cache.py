@@ -82,7 +82,7 @@ def note_use(path: Path) -> None:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file of the cache, which other processes see only once it is whole."""
+    """A file that other processes see only once it is whole."""
     partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:

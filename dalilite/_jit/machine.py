@@ -12,7 +12,9 @@ from dalilite._jit.target import VECTOR_REGISTER
 from dalilite._jit.values import BUILDER, BYTE_POINTER, Pointer, Value, call, constant, llvm_type
 
 _INT64 = ir.IntType(64)
-_CACHE_LINE = 64
+
+CACHE_LINE = 64
+"""The bytes in a cache line."""
 
 POISON = np.zeros(1, np.uint8)
 """In the checked mode, the byte that fills scratch before a kernel uses it; otherwise 0."""
@@ -48,7 +50,7 @@ def record_at(dtype: np.dtype[Any]) -> Callable[..., Any]:
 def local(dtype: np.dtype[Any], count: int) -> Pointer:
     """Uninitialized elements on the stack, valid until the calling kernel returns."""
     slot = emit_alloca(BUILDER.get(), llvm_type(np.dtype(dtype)), count)
-    slot.align = _CACHE_LINE
+    slot.align = CACHE_LINE
     return Pointer(slot, dtype)
 
 
@@ -68,7 +70,7 @@ def take_scratch(free: Value, dtype: np.dtype[Any], count: Value) -> tuple[Point
     Returns:
         The elements, and the next free address.
     """
-    start = (free + (_CACHE_LINE - 1)) & -_CACHE_LINE
+    start = (free + (CACHE_LINE - 1)) & -CACHE_LINE
     size = count * np.dtype(dtype).itemsize
     # In the checked mode, fill all that is taken. Taking more than the call reserved then always
     # overwrites the red zone, even for an input on which the kernel itself would stop short of it.

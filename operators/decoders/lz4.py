@@ -6,20 +6,9 @@ earlier output from some distance back. The last sequence ends after its literal
 
 import numpy as np
 
-from dalilite._jit import (
-    ADDRESS,
-    BytePtr,
-    JobRecord,
-    Pointer,
-    Thread,
-    Value,
-    fragment,
-    inlined,
-    kernel,
-    pool_kernel,
-)
+from dalilite._jit import ADDRESS, BytePtr, JobRecord, Thread, inlined, kernel, pool_kernel
 from dalilite._jit.machine import clear, copy, pointer
-from dalilite._jit.vector import load, permute, store
+from dalilite._jit.vector import load, store
 
 DAMAGED, TOO_LONG, OUTSIDE = 1, 2, 3
 """The statuses of `decompress`."""
@@ -37,14 +26,6 @@ _PERIODS = 1, *range(1, _WORD + 1)
 _PERIOD_MASKS = np.array([256**size - 1 for size in _PERIODS], np.uint64).view(np.int64)
 _REPEATERS = np.array([sum(256**at for at in range(0, _WORD, size)) for size in _PERIODS])
 _WHOLE_PERIODS = np.array([_WORD // size * size for size in _PERIODS])
-
-_PATTERNS = np.array([np.arange(_SHORT) % max(size, 1) for size in range(_SHORT + 1)], np.uint8)
-"""For each distance up to `_SHORT`, which of the bytes from its source on a match consists of."""
-
-
-@fragment
-def _repeated(earlier: Value, patterns: Pointer, distance: Value) -> Value:
-    return permute(earlier, (patterns + distance * _SHORT).load(_SHORT))
 
 
 @inlined
@@ -122,10 +103,8 @@ def _decompress_block(target: BytePtr, size: int, source: BytePtr, end: int) -> 
         length += _SHORTEST_MATCH
         if not 0 < distance <= written:
             return DAMAGED
-        if length <= _SHORT and written + _SHORT <= size:
-            # One shuffle serves every distance, so that no branch depends on it.
-            earlier = load(target + (written - distance), _SHORT)
-            store(target + written, _repeated(earlier, _PATTERNS, min(distance, _SHORT)))
+        if length <= min(distance, _SHORT) and written + _SHORT <= size:
+            store(target + written, load(target + (written - distance), _SHORT))
         elif length > size - written:
             return TOO_LONG
         else:

@@ -9,6 +9,7 @@ from dalilite._engine.batches.arrays import Array, Sample, own_copy
 from dalilite._engine.batches.batch import Batch
 from dalilite._engine.declaring.declare import operator
 from dalilite._engine.graph.nodes import DataNode, Node
+from dalilite._engine.pool.python_jobs import map_on_pool
 from dalilite._engine.pool.work import PythonWork, SetUp
 from dalilite._engine.stages.context import OpContext, Outcomes
 from dalilite._engine.stages.packing import copied
@@ -160,15 +161,13 @@ def _called(
         own = yield from copied(batch, context.memory)
         arguments.append(own.samples())
 
-    def call(_: int) -> list[Batch]:
-        returned = _unpack(function(*arguments), len(layouts))
+    def call(lists: Sequence[Any]) -> list[Batch]:
+        returned = _unpack(function(*lists), len(layouts))
         return list(map(Batch.borrow, map(_listed, returned), layouts))
 
-    yield (work := PythonWork(call, np.zeros(1)))
-    if work.errors:
-        raise work.errors[0]
+    [borrowed] = yield from map_on_pool(call, [arguments])
     outputs = []
-    for batch in work.results[0]:
+    for batch in borrowed:
         if len(batch) != len(context):
             raise ValueError(
                 f"expected the function to return {len(context)} samples, got {len(batch)}"

@@ -38,7 +38,7 @@ from dalilite._jit import (
 )
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
-from dalilite._jit.machine import address, pointer, read_ahead, take_scratch
+from dalilite._jit.machine import CACHE_LINE, address, pointer, read_ahead, take_scratch
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.vector import load, load_first, multiply_add, store, store_first, zeros
 
@@ -49,7 +49,6 @@ _DEPTH, _HEIGHT, _WIDTH = range(AXES)
 _BLOCK = 64
 """The elements that are summed at once: several vectors, so that the additions overlap."""
 
-_CACHE_LINE = 64
 _LINES_PER_PART = 32
 
 
@@ -83,7 +82,7 @@ def _add_tap(total: Value, values: Value, weight: Value) -> Value:
 
 @fragment
 def _prefetch_block(elements: Pointer) -> None:
-    for offset in range(0, _BLOCK * elements.dtype.itemsize, _CACHE_LINE):
+    for offset in range(0, _BLOCK * elements.dtype.itemsize, CACHE_LINE):
         read_ahead(elements.view(np.uint8) + offset)
 
 

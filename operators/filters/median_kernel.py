@@ -33,7 +33,7 @@ from dalilite._jit import (
     pool_kernel,
 )
 from dalilite._jit.batch_helpers import Ints
-from dalilite._jit.machine import clear, copy, local, pointer, read_ahead, take_scratch
+from dalilite._jit.machine import CACHE_LINE, clear, copy, local, pointer, read_ahead, take_scratch
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.values import constant
@@ -50,7 +50,6 @@ _TILE_BYTES = 2048
 _BAND_BYTES = 1 << 15
 """What a row of tiles should hold, so that the next one stays cached once it is prefetched."""
 _VECTOR_BYTES = 64 if HAS_WIDE_WORDS else 32
-_CACHE_LINE = 64
 _LEVELS = 256
 _BINS = 16
 _COLUMN_BYTES = (1 + _BINS) * _BINS
@@ -175,7 +174,7 @@ def _filter_by_network(
     for x in range(0, length, variant.lanes):
         history = _no_history(variant)
         for y in range(0, line_count, 2):
-            for offset in range(0, 2 * variant.lanes, _CACHE_LINE * 8 // variant.bits):
+            for offset in range(0, 2 * variant.lanes, CACHE_LINE * 8 // variant.bits):
                 read_ahead(source + offset)
                 read_ahead(target + offset)
             source += 2 * variant.lanes
@@ -418,9 +417,9 @@ def fit_tile(
     )
     # Whole vectors are filtered. An odd number of cache lines spreads a strip over all sets.
     line_bytes = align_up(job.tile_width * pixel_bytes, _VECTOR_BYTES)
-    cache_lines = ceil_div(line_bytes + (job.window[0] - 1) * pixel_bytes, _CACHE_LINE) | 1
-    job.pitch = cache_lines * _CACHE_LINE // itemsize
+    cache_lines = ceil_div(line_bytes + (job.window[0] - 1) * pixel_bytes, CACHE_LINE) | 1
+    job.pitch = cache_lines * CACHE_LINE // itemsize
     # A network takes lines in pairs, and so may take one more.
     job.tile_size = (min(job.height, job.tile_height) + job.window[1]) * job.pitch
-    scratch[0] += job.tile_size * itemsize + _CACHE_LINE
+    scratch[0] += job.tile_size * itemsize + CACHE_LINE
     return 0

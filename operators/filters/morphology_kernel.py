@@ -27,7 +27,7 @@ from dalilite._jit import (
     pool_kernel,
 )
 from dalilite._jit.batch_helpers import Ints
-from dalilite._jit.machine import address, local, pointer, read_ahead, take_scratch
+from dalilite._jit.machine import CACHE_LINE, address, local, pointer, read_ahead, take_scratch
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.vector import load, maximum, minimum, store
 
@@ -36,7 +36,6 @@ from ..tensor.kernels.window import locate
 _BLOCK_BYTES = 128
 _VECTOR_BYTES = 32
 _GROUP_BYTES = 1 << 13
-_CACHE_LINE = 64
 _RADIX = 4
 _MOST_DIRECT_TAPS = 7
 """Up to this extent, a window's taps are all combined in one pass."""
@@ -74,7 +73,7 @@ def _extreme(left: Value, right: Value, variant: MorphologyVariant) -> Value:
 
 @fragment
 def _prefetch_block(elements: Pointer) -> None:
-    for offset in range(0, _BLOCK_BYTES, _CACHE_LINE):
+    for offset in range(0, _BLOCK_BYTES, CACHE_LINE):
         read_ahead(elements.view(np.uint8) + offset)
 
 
@@ -276,11 +275,11 @@ def fit_window(
     job.above = min(above * iterations, 2 * job.height)
     job.below = min((size[1] - 1 - above) * iterations, 2 * job.height)
     padded_bytes = (job.left + job.width + job.right) * job.channels * itemsize
-    pitch_bytes = align_up(max(padded_bytes, _BLOCK_BYTES), _CACHE_LINE)
+    pitch_bytes = align_up(max(padded_bytes, _BLOCK_BYTES), CACHE_LINE)
     job.pitch = pitch_bytes // itemsize
     job.group = max(_GROUP_BYTES // pitch_bytes, 1)
     # A pass along the width takes whole blocks, and so reads into one more line.
     height_taps = job.above + 1 + job.below
     lines = job.group + 1 + (height_taps if height_taps > _MOST_DIRECT_TAPS else 0)
-    scratch[0] = lines * pitch_bytes + 2 * _CACHE_LINE
+    scratch[0] = lines * pitch_bytes + 2 * CACHE_LINE
     return 0

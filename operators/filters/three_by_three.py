@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dalilite._jit import ADDRESS, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
-from dalilite._jit.machine import pointer, read_ahead
+from dalilite._jit.machine import CACHE_LINE, pointer, read_ahead
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.vector import maximum, minimum
 
@@ -20,7 +20,6 @@ from .median_kernel import medians_of_three
 _BAND = 4
 _BAND_SOURCES = _BAND + 2
 _VECTOR_BYTES = 64 if HAS_WIDE_WORDS else 32
-_CACHE_LINE = 64
 
 Filter = Callable[[list[list[Value]]], list[Value]]
 """From the three taps of each of ``n + 2`` lines, the results for `n` lines. `n` is even."""
@@ -74,7 +73,7 @@ def _filter(
 @fragment
 def _prefetch_share(band: Pointer, x: Value) -> None:
     """Prefetch the share of a later band that matches the vector at column `x` of this one."""
-    for offset in range(0, _BAND * _VECTOR_BYTES, _CACHE_LINE):
+    for offset in range(0, _BAND * _VECTOR_BYTES, CACHE_LINE):
         read_ahead((band + x * _BAND).view(np.uint8) + offset)
 
 

@@ -34,6 +34,7 @@ from dalilite._jit import (
 from dalilite._jit.byte_vectors import interleave_narrowed, pick_widened
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import (
+    CACHE_LINE,
     address,
     barrier,
     copy,
@@ -70,7 +71,6 @@ MAX_PIXELS = 2**31 - 1
 
 _MOST_PARAMETERS = 12
 _MOST_TAPS = 8
-_CACHE_LINE = 64
 _LINES_AHEAD = 3
 
 _INSIDE, _OUTSIDE, _ANYWHERE = range(3)
@@ -234,7 +234,7 @@ def _gather_inside(
     plane_size = line_size * extents[1]
     offsets = (divmod(array, variant.taps_per_axis) for array in range(variant.tap_lines))
     lines = [source + plane_size * z + line_size * y for z, y in offsets]
-    pixels_per_prefetch = _CACHE_LINE // (variant.padded_channels * variant.source.itemsize)
+    pixels_per_prefetch = CACHE_LINE // (variant.padded_channels * variant.source.itemsize)
     for pixel in range(LANES):
         offset = numbers[pixel] * variant.channels
         if pixel % pixels_per_prefetch == 0:
@@ -247,7 +247,7 @@ def _gather_inside(
 @fragment
 def _prefetch_target(target: Pointer, variant: WarpVariant) -> None:
     size = LANES * variant.channels * variant.target.itemsize
-    for offset in range(0, size, _CACHE_LINE):
+    for offset in range(0, size, CACHE_LINE):
         prefetch(target.view(np.uint8) + offset)
 
 

@@ -31,7 +31,15 @@ from dalilite._jit import (
 from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
 from dalilite._jit.fixed import narrow, shuffle_segments
-from dalilite._jit.machine import address, copy, local, pointer, read_ahead, take_scratch
+from dalilite._jit.machine import (
+    CACHE_LINE,
+    address,
+    copy,
+    local,
+    pointer,
+    read_ahead,
+    take_scratch,
+)
 from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.vector import deinterleave, multiply_add, shuffle, store, zeros
@@ -45,7 +53,6 @@ _CELL = 2 * _MOST_CHANNELS
 """So many consecutive source elements hold both taps of a pixel."""
 _BLOCK = 4 * LANES
 _MOST_LAST_ELEMENTS = (2 * LANES + 2) * _MOST_CHANNELS
-_CACHE_LINE = 64
 _ALIGNMENT_SLACK = 1024
 _SEGMENT_PIXELS = 4
 _SEGMENTS = LANES // _SEGMENT_PIXELS
@@ -218,11 +225,11 @@ def _write_row(
     last_pixels = local(variant.target, _MOST_LAST_ELEMENTS)
     in_place = max(width - 2, 0) // LANES * LANES  # So many pixels have room for garbage after.
     for x in range(0, width, LANES):
-        for _ in range(0, share, _CACHE_LINE):
+        for _ in range(0, share, CACHE_LINE):
             read_ahead(pointer(next_upper, np.uint8))
             read_ahead(pointer(next_lower, np.uint8))
-            next_upper += _CACHE_LINE
-            next_lower += _CACHE_LINE
+            next_upper += CACHE_LINE
+            next_lower += CACHE_LINE
         if x < in_place:
             into = target + x * variant.channels
         else:

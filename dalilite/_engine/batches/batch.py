@@ -109,7 +109,7 @@ class BatchSpec:
             )
 
     def common_extents(self) -> tuple[int | None, ...]:
-        """The `extent` of each axis."""
+        """The extent that all samples have on each axis: None if they differ or there are none."""
         if not len(self.shapes):
             return (None,) * self.ndim
         first = self.shapes[0]
@@ -119,11 +119,8 @@ class BatchSpec:
         return tuple([extent if is_common else None for extent, is_common in pairs])
 
     def extent(self, axis: int) -> int | None:
-        """The extent that all samples have on `axis`, or None if they differ or there are none."""
-        extents = self.shapes[:, axis]
-        if len(self) and (self.uniform or (extents == extents[0]).all()):
-            return int(extents[0])
-        return None
+        """One of `common_extents`."""
+        return self.common_extents()[axis]
 
 
 def _new_uniform_spec(shape: tuple[Any, ...], dtype: np.dtype[Any], layout: str) -> BatchSpec:

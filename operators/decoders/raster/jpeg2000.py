@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._jit import ceil_div
 
 from .. import whole
 from . import pillow
@@ -48,8 +49,8 @@ class _Codestream(NamedTuple):
             start = _codestream_offset(data)
             right, bottom, left, top, *tiling, count = _SIZ.unpack_from(data, start)
             tile_width, tile_height, tile_left, tile_top = tiling
-            across = -(-(right - tile_left) // tile_width)
-            down = -(-(bottom - tile_top) // tile_height)
+            across = ceil_div(right - tile_left, tile_width)
+            down = ceil_div(bottom - tile_top, tile_height)
             precisions = bytes(data[start + _SIZ.size :][: 3 * count : 3])
             if right <= left or bottom <= top or not precisions:
                 raise ValueError("its JPEG 2000 header is cut off or damaged")

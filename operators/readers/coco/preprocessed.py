@@ -3,13 +3,13 @@
 Each file is a uint32 count, and then that many items.
 """
 
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._jit.cache import writing
 
 from .annotations import Annotations, Groups
 
@@ -61,8 +61,8 @@ def save(annotations: Annotations, folder: Path, masks: str) -> None:
         )
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (partial := folder / f".{uuid.uuid4().hex}").write_bytes(content)
-        partial.replace(folder / f"{name}.dat")
+        with writing(folder / f"{name}.dat") as file:
+            file.write(content)
     # What an earlier save left would be taken for the masks or the ids of these annotations.
     for name in _OPTIONAL_FILES - files.keys():
         (folder / f"{name}.dat").unlink(missing_ok=True)

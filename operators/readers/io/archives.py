@@ -6,7 +6,6 @@ import hashlib
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -32,6 +31,7 @@ from .packed_numbers import PackedNumbers, packed
 from .reading import Parts, read_files
 from .remote_window import RemoteWindow
 from .storage import Storage
+from .threads import map_in_threads
 from .urls import Address
 
 T = TypeVar("T")
@@ -184,12 +184,8 @@ class Archives(Dataset):
         paths = [*map(self._files.name, range(len(self._files))), *self._indices]
         if not self._files.is_remote or any(Address.of(path).is_chain for path in paths):
             yield from map(function, files)
-            return
-        threads = ThreadPoolExecutor(at_once, "dalilite-list")
-        try:
-            yield from threads.map(function, files)
-        finally:
-            threads.shutdown(cancel_futures=True)
+        else:
+            yield from map_in_threads(function, files, at_once)
 
     def _place_of_listing(self, file: int) -> Path | None:
         if self._listed_by is None:

@@ -6,10 +6,10 @@ rows is then plain vector arithmetic, whatever its taps or its recurrence.
 
 from dalilite._jit import LANES, FloatPtr, Pointer, Ptr, Value, fragment, inlined
 from dalilite._jit.convert import convert, put
-from dalilite._jit.machine import copy, prefetch
+from dalilite._jit.machine import CACHE_LINE, copy, prefetch
 from dalilite._jit.vector import load, minimum, store, transpose
 
-LINE_FLOATS = 16
+LINE_FLOATS = CACHE_LINE // 4
 """The float32 values in a cache line."""
 
 
