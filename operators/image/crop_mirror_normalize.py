@@ -197,7 +197,9 @@ def _set_up(
     padded = output.extents[output_layout.index("C")]
     has_few_channels = bool(channels and padded and padded <= MAX_CHANNELS)
     # The kernels put values into added channels before they convert to the output's type.
-    added = _as_reals(row, outside) if fill and has_few_channels else row.constant([0], np.float32)
+    # More values than they have room for are too many, which `fill_values` reports.
+    fills_channels = has_few_channels and 0 < len(fill) <= MAX_CHANNELS
+    added = _as_reals(row, outside) if fills_channels else row.constant([0], np.float32)
 
     images, box = narrowed(row, images, box, policy)
     is_image = layout == "HWC" and output_layout in IMAGES

@@ -201,6 +201,7 @@ def _fill_job(
     padded_channels: int,
     frames_in_plane: int,
     as_pillow: bool,
+    has_two_taps: bool,
     axes: Out[_Axes],
     source_anchor: Out[Ints],
     source_shape: Out[Ints],
@@ -229,6 +230,8 @@ def _fill_job(
         source_shape[at] = axis.held
     if as_pillow:
         scratch[0] = pillow_kernel.scratch_bytes(axes, job.channels)
+    elif has_two_taps:
+        scratch[0] = two_tap_kernel.scratch_bytes(axes)
     else:
         scratch[0] = scratch_bytes(axes, job.padded)
     return 0
@@ -335,11 +338,10 @@ class Resampling(Windowed):
         axes, scratch = row.copy_of(self._axes), row.cells()
         row.step(
             _fill_job,
-            *(self.shape, spatial.start, narrows, padded_channels, frames_in_plane, self.as_pillow),
+            *(self.shape, spatial.start, narrows, padded_channels, frames_in_plane),
+            *(self.as_pillow, two_taps is not None),
             *(axes, needed.anchor[spatial], needed.shape[spatial], job, scratch),
         )
-        if two_taps:
-            row.step(two_tap_kernel.reserve_scratch, axes, scratch)
         if isinstance(source, Windowed) and narrows:
             # The producer's work is its own, and is not named after the operators that follow.
             with row.on_behalf_of(source.origin):

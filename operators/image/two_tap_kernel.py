@@ -6,11 +6,10 @@ line. The arithmetic and its order are the same, so both kernels give the same v
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dalilite._engine.batches.arrays import Array
 from dalilite._engine.batches.enums import INTERP_LINEAR, INTERP_NN, INTERP_TRIANGULAR
 from dalilite._engine.rows.values import Cells, SampleSpec
 from dalilite._jit import (
@@ -19,6 +18,7 @@ from dalilite._jit import (
     FloatPtr,
     IntPtr,
     JobRecord,
+    KernelArray,
     Pointer,
     Ptr,
     Thread,
@@ -28,7 +28,6 @@ from dalilite._jit import (
     inlined,
     pool_kernel,
 )
-from dalilite._jit.batch_helpers import Ints
 from dalilite._jit.convert import convert
 from dalilite._jit.fixed import narrow, shuffle_segments
 from dalilite._jit.machine import (
@@ -40,11 +39,10 @@ from dalilite._jit.machine import (
     read_ahead,
     take_scratch,
 )
-from dalilite._jit.row_steps import Out, row_step
 from dalilite._jit.target import HAS_WIDE_WORDS
 from dalilite._jit.vector import deinterleave, multiply_add, shuffle, store, zeros
 
-from .filters import AXIS, weigh
+from .filters import weigh
 from .resample_kernel import JOB_FIELDS, axis_of
 
 _MOST_CHANNELS = 4
@@ -300,12 +298,11 @@ def resample_two_taps(job: JobRecord, thread: Thread, variant: TwoTapVariant) ->
     return 0
 
 
-@row_step
-def reserve_scratch(axes: Annotated[Array, AXIS, 1], scratch: Out[Ints]) -> int:
+@inlined
+def scratch_bytes(axes: KernelArray) -> int:
     """The most scratch that `resample_two_taps` takes for the depth, the height and the width."""
     height, width = axes[1], axes[2]
     for_weigh = (8 + 2 * 4) * (height.size + width.size)  # A start and two weights each.
     pixel_bytes = 8 + 8 + 2 * 4 * _MOST_CHANNELS  # A place, a column, and two padded weights.
     line_bytes = 4 * _MOST_CHANNELS * width.held
-    scratch[0] = for_weigh + (width.size + LANES) * pixel_bytes + line_bytes + _ALIGNMENT_SLACK
-    return 0
+    return for_weigh + (width.size + LANES) * pixel_bytes + line_bytes + _ALIGNMENT_SLACK

@@ -10,7 +10,7 @@ from dalilite._engine.rows.builder import RowBuilder, by_row
 from dalilite._engine.rows.emitter import Failure
 from dalilite._engine.rows.extents import new_sample, product, require_equal, shape_of, total
 from dalilite._engine.rows.values import Job, Slot
-from dalilite._jit import ADDRESS, JobRecord, Thread, pool_kernel
+from dalilite._jit import ADDRESS, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
 from dalilite._jit.convert import convert
 from dalilite._jit.machine import copy, pointer, take_scratch
 
@@ -40,6 +40,12 @@ def select_masks(
 class _Variant(NamedTuple):
     ids: np.dtype[Any]
     polygons: np.dtype[Any]
+
+
+@fragment
+def _mask_at(ids: Pointer, place: Value) -> Value:
+    """As int64. Only a fragment can load a float16, for which Numba has no type."""
+    return convert(ids[place], np.int64)
 
 
 @pool_kernel(
@@ -76,7 +82,7 @@ def _copy_polygons(job: JobRecord, thread: Thread, variant: _Variant) -> int:
         firsts[mask % buckets] = index
 
     for place in range(job.id_count):
-        mask = job.culprit[0] = convert(pointer(job.ids, variant.ids)[place], np.int64)
+        mask = job.culprit[0] = _mask_at(pointer(job.ids, variant.ids), place)
         if mask != np.int32(mask):
             return _NO_INT32
         earlier_polygons = job.kept_polygon_count

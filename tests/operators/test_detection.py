@@ -65,9 +65,10 @@ def test_the_only_foreground_pixel_is_found(guard_pages, place):
     assert tuple(fn.segmentation.random_mask_pixel(mask, foreground=1)) == divmod(place, 500)
 
 
-def test_a_selected_mask_keeps_all_of_its_polygons():
+@pytest.mark.parametrize("dtype", ["int32", "float16"])
+def test_a_selected_mask_keeps_all_of_its_polygons(dtype):
     polygons, vertices = np.int32([[0, 0, 3], [1, 3, 6], [1, 6, 10]]), noise((10, 2), "f4")
-    kept, points = fn.segmentation.select_masks(np.int32([1]), polygons, vertices)
+    kept, points = fn.segmentation.select_masks(np.array([1], dtype), polygons, vertices)
     assert kept.tolist() == [[1, 0, 3], [1, 3, 7]]
     np.testing.assert_array_equal(points, vertices[3:])
 

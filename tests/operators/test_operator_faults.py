@@ -211,3 +211,11 @@ def test_an_int64_fill_value_from_a_node_keeps_all_its_bits():
 def test_a_label_that_would_wrap_is_refused(call):
     with pytest.raises(ValueError, match="that int32 can hold, got 4294967296"):
         call(np.int64([2**32]))
+
+
+@pytest.mark.parametrize("count", [2, 13])
+def test_fill_values_for_other_channels_are_refused(count):
+    with pytest.raises(ValueError, match=f"expected 1 fill value or 3, one a channel, got {count}"):
+        fn.crop_mirror_normalize(
+            noise((4, 5, 3)), crop=[6, 6], out_of_bounds_policy="pad", fill_values=[1] * count
+        )
