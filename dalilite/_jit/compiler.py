@@ -29,6 +29,7 @@ THREAD_STATE = np.dtype(
         ("buffers", "i8"),
         ("buffer_count", "i8"),
         ("suspended", "i8"),
+        ("share", "i8"),
     ]
 )
 """What a pool kernel knows of the thread that runs it.
@@ -38,6 +39,7 @@ THREAD_STATE = np.dtype(
 * `interrupted` is set by another thread, to ask this one to stop after its current job.
 * `buffers` is the address of its `buffer_count` buffers for the samples inside a row program.
 * `suspended` says that a row program has left the thread's `row` half done, to call Python.
+* `share` says which part of evenly divided work the thread starts on.
 """
 
 ADDRESS = np.dtype(np.int64, metadata={"is_address": True})

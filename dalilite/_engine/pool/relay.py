@@ -20,6 +20,7 @@ The host and its helpers meet at one shared record, the *board*:
 * A helper whose loop needs Python stays inside, and drains the work as any thread does.
 """
 
+import functools
 import threading
 
 import numpy as np
@@ -105,8 +106,8 @@ class Relay:
         self._address = address_of(self._board)
         self._work: CompiledWork | None = None
         self._errors: list[BaseException] = []
-        # An item for each helper that is queued or spinning. Unlike a count, it needs no lock.
-        self._helpers: list[None] = []
+        # The host's share is 0. Each helper that is queued or spinning has taken one of the others.
+        self._free_shares = list(range(queue.num_threads - 1, 0, -1))
 
     def run(self, work: Work) -> bool:
         """Do all of `work`, if it is brief and there is no other host. Returns whether it did."""
@@ -120,6 +121,7 @@ class Relay:
             self._end_offer(thread)  # Ctrl-C may have left the last host's offer open.
             self._work, self._errors = work, []
             work.lend()
+            work.divide_among(self._queue.num_threads)
             self._words[_LOOP] = work.loop.address()
             self._words[_WORK] = work.address
             try:
@@ -146,20 +148,22 @@ class Relay:
 
     def _call_helpers(self, wanted: int) -> None:
         """Queue jobs on the pool, until `wanted` helpers are queued or spinning."""
-        if (missing := wanted - len(self._helpers)) > 0:
+        helpers = self._queue.num_threads - 1 - len(self._free_shares)
+        if (missing := wanted - helpers) > 0:
             native(_help), native(_leave)  # Compile them here, since a pool's job must not raise.
-            self._helpers += [None] * missing
-            self._queue.put([(0, self._assist)] * missing)
+            shares = [self._free_shares.pop() for _ in range(missing)]
+            self._queue.put([(0, functools.partial(self._assist, share)) for share in shares])
 
-    def _assist(self, _: int) -> None:
+    def _assist(self, share: int, _: int) -> None:
         """A helper's job."""
+        ThreadState.current().prefer(share)
         may_have_missed_offer = True
         while may_have_missed_offer:
             earlier_offer = self._words[_OFFER]
             self._spin(ThreadState.current())
             offer = self._words[_OFFER]
             may_have_missed_offer = bool(offer & 1) and offer != earlier_offer
-        self._helpers.pop()
+        self._free_shares.append(share)
 
     def _spin(self, thread: ThreadState) -> None:
         """Spin on the board, and serve the rows whose loop needs Python."""

@@ -133,6 +133,7 @@ class Task(Generic[T]):
                 if self._queue is not None and work.threads > threads_at_hand:
                     self._drainers = min(work.threads, self._queue.num_threads)
                     self._relay = None  # One of the pool's threads goes on from here.
+                    work.divide_among(self._queue.num_threads)
                     self._share(work, self._drainers)
                     return
                 self._drain(work, interruptible=False)
@@ -172,8 +173,9 @@ class Task(Generic[T]):
     def _share(self, work: Work, threads: int) -> None:
         """Queue `threads` jobs that drain `work`. The last drainer to end goes on with the task."""
 
-        def drain(_: int) -> None:
+        def drain(index: int) -> None:
             try:
+                ThreadState.current().prefer(index)
                 if not self._drain(work, interruptible=True):
                     self._share(work, 1)  # Interrupted: queue this share again, in its lane.
                     return

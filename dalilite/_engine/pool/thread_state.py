@@ -18,6 +18,7 @@ RED_ZONE = 64
 _LARGEST_KEPT = 32 << 20
 _CAPACITY_WORD = (THREAD_STATE.names or ()).index("capacity")
 _SUSPENDED_WORD = (THREAD_STATE.names or ()).index("suspended")
+_SHARE_WORD = (THREAD_STATE.names or ()).index("share")
 _threads = threading.local()
 
 
@@ -84,6 +85,10 @@ class ThreadState:
     @is_suspended.setter
     def is_suspended(self, value: bool) -> None:
         self._words[_SUSPENDED_WORD] = int(value)
+
+    def prefer(self, share: int) -> None:
+        """Start on this share of any work that is divided among threads."""
+        self._words[_SHARE_WORD] = share
 
     def use_buffers(self, table: Array) -> None:
         """Give row programs a table with a row for each buffer."""

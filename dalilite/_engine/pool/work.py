@@ -17,18 +17,26 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from dalilite._engine.batches.arrays import Array
+from dalilite._engine.batches.batch import row_numbers
 from dalilite._engine.batches.memory import address_of
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
+from dalilite._engine.pool.tickets import (
+    SHARES,
+    TAKEN,
+    TICKET_FIELDS,
+    TICKETS,
+    row_for,
+    take_ticket,
+)
 from dalilite._jit import JobRecord, PoolKernel, Thread, pool_kernel
 from dalilite._jit.batch_helpers import Ints, IntTable, batch_helper
 from dalilite._jit.compiler import native
-from dalilite._jit.machine import call_kernel, fetch_add, load_shared, pointer
+from dalilite._jit.machine import call_kernel, load_shared, pointer
 
 T = TypeVar("T")
 _INT = np.dtype(np.int64)
-_TICKETS_WORD = 0
 
 # Waking another thread takes tens of microseconds, and getting the GIL back can take thousands.
 _WORTH_SHARING_NANOSECONDS = 400_000
@@ -104,6 +112,9 @@ class Work:
     @abstractmethod
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
         """Run rows until none is left (True) or the thread is interrupted after one (False)."""
+
+    def divide_among(self, threads: int) -> None:
+        """Prepare for so many threads, before any of them starts."""
 
     def run_here(self) -> None:
         """Run all rows on the calling thread."""
@@ -203,11 +214,29 @@ class CompiledWork(Work):
         loop: A kernel whose job all threads share.
         address: Where that job is.
         nanoseconds: A rough guess at the time for all rows.
+        are_alike: Whether the rows cost the same, so that their order matters only to the caches.
     """
 
     loop: PoolKernel
     address: int
     nanoseconds: float
+    are_alike = False
+
+    def _use_job(self, *later_words: int) -> None:
+        """Make the job of `loop`: its `TICKET_FIELDS`, and then the others, word by word."""
+        # NumPy would take several times as long.
+        words = 0, 0, 0, len(self.order), address_of(self.order), *later_words
+        self._words = array.array("q", words)
+        self.address = self._words.buffer_info()[0]
+
+    def divide_among(self, threads: int) -> None:
+        if self.are_alike:
+            self._taken = array.array("q", bytes(8 * threads))
+            self._words[TAKEN] = self._taken.buffer_info()[0]
+            self._words[SHARES] = threads
+
+    def cancel(self) -> None:
+        self._words[TICKETS] = len(self.order)  # All tickets are now taken.
 
     def lend(self) -> None:
         """Keep the work's memory until `take_back`: helpers enter the loop without `drain`."""
@@ -221,9 +250,7 @@ class CompiledWork(Work):
 
 
 @pool_kernel(
-    tickets=("i8", 1),
-    count="i8",
-    order="i8",
+    *TICKET_FIELDS,
     status="i8",
     turn="i8",
     memory="i8",
@@ -232,20 +259,16 @@ class CompiledWork(Work):
     job_stride="i8",
 )
 def drain_rows(work: JobRecord, thread: Thread, variant: None) -> int:
-    """Run rows until none is left or the thread is interrupted, if it has enough `memory`.
-
-    `tickets` counts the rows that were taken, and ticket `n` is for the row ``order[n]``.
-    """
+    """Run rows until none is left or the thread is interrupted, if it has enough `memory`."""
     if work.memory > thread.capacity:
         return NEEDS_PYTHON
-    order = pointer(work.order, np.int64)
     status = pointer(work.status, np.int64)
     turn = pointer(work.turn, np.int64)
     while True:
-        ticket = fetch_add(pointer(work.tickets, np.int64), 1)
+        ticket = take_ticket(work)
         if ticket >= work.count:
             return DRAINED
-        row = thread.row = order[ticket]
+        row = thread.row = row_for(ticket, work, thread)
         turn[row] = ticket
         status[row] = call_kernel(work.function, work.first_job + row * work.job_stride, thread)
         if load_shared(pointer(thread.interrupted, np.int64)):
@@ -261,6 +284,7 @@ class KernelWork(CompiledWork):
     Args:
         cost: Each row's priority.
         rows: Which rows to run, if not all.
+        are_alike: Whether all rows run and cost the same.
 
     Attributes:
         status: What each row returned.
@@ -277,8 +301,10 @@ class KernelWork(CompiledWork):
         nanoseconds: float,
         rows: Array | None = None,
         ahead: bool = False,
+        are_alike: bool = False,
     ) -> None:
-        super().__init__(cost, by_priority(cost, rows))
+        super().__init__(cost, row_numbers(len(cost)) if are_alike else by_priority(cost, rows))
+        self.are_alike = are_alike
         self._call: KernelCall | None = call
         self.ahead = ahead
         self.nanoseconds = nanoseconds
@@ -290,20 +316,12 @@ class KernelWork(CompiledWork):
         self._memory = int(call.scratch) + RED_ZONE
         self._check = checks.WorkCheck(call, len(cost), self.order) if checks.enabled else None
         call_words = call.kernel.address(call.variant), address_of(call.jobs), call.job_stride
-        # The job of `drain_rows`, field by field. NumPy would take several times as long.
-        self._words = array.array(
-            "q",
-            (
-                0,
-                len(self.order),
-                address_of(self.order),
-                address_of(self.status),
-                address_of(self.turn),
-                self._memory,
-                *(self._check.words if self._check else call_words),
-            ),
+        self._use_job(
+            address_of(self.status),
+            address_of(self.turn),
+            self._memory,
+            *(self._check.words if self._check else call_words),
         )
-        self.address = self._words.buffer_info()[0]
 
     def drain(self, thread: ThreadState, *, interruptible: bool) -> bool:
         while True:
@@ -328,6 +346,3 @@ class KernelWork(CompiledWork):
             self._call = None
         if self._check:
             self._check.raise_faults()
-
-    def cancel(self) -> None:
-        self._words[_TICKETS_WORD] = len(self.order)  # All tickets are now taken.

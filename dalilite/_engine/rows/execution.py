@@ -10,7 +10,6 @@ Offsets into a frame count bytes, so ``offset // 8`` is a column of `Run.words`.
 
 from __future__ import annotations
 
-import array
 import copy
 import threading
 import time
@@ -23,6 +22,7 @@ from dalilite._engine.batches.memory import Recycler, address_of
 from dalilite._engine.pool import checks
 from dalilite._engine.pool.kernel_call import KernelCall
 from dalilite._engine.pool.thread_state import RED_ZONE, ThreadState
+from dalilite._engine.pool.tickets import TICKET_FIELDS
 from dalilite._engine.pool.work import (
     DRAINED,
     NEEDS_PYTHON,
@@ -49,9 +49,9 @@ _PARTS_PER_THREAD = 8
 _LARGEST_KEPT_BYTES = 32 << 20
 _FUNCTION = machine.Instruction._fields.index("function")
 _PICOSECONDS_WORD = (HEADER.names or ()).index("picoseconds")
-_TICKETS, _HAS_FAILURES, _TOTAL_PICOSECONDS, _MOST_PICOSECONDS = range(4)
-"""The first words of the job of `run_rows`, which the machine writes."""
-_ZEROS_TO_START = 0, 0, 0, 0
+_HAS_FAILURES, _TOTAL_PICOSECONDS, _MOST_PICOSECONDS = (len(TICKET_FIELDS) + at for at in range(3))
+"""The words of the job of `run_rows` that the machine writes."""
+_ZEROS_TO_START = 0, 0, 0
 _NO_ARENA = np.zeros(1, ARENA)
 _threads = threading.local()
 
@@ -354,20 +354,14 @@ class _Rows(CompiledWork):
         self.threads = threads_worth_waking(self.nanoseconds, len(order))
         self._run = run
         self._machine = native(run_rows, is_worth_releasing_gil(nanoseconds))
-        self._words = array.array(  # The job of `run_rows`, field by field.
-            "q",
-            (
-                *_ZEROS_TO_START,
-                len(order),
-                address_of(order),
-                run.address,
-                stop,
-                run.row_buffers.address if run.row_buffers else 0,
-                address_of(run.arena),
-                *run.code.job_words,
-            ),
+        self._use_job(
+            *_ZEROS_TO_START,
+            run.address,
+            stop,
+            run.row_buffers.address if run.row_buffers else 0,
+            address_of(run.arena),
+            *run.code.job_words,
         )
-        self.address = self._words.buffer_info()[0]
 
     @property
     def has_failures(self) -> bool:
@@ -402,6 +396,3 @@ class _Rows(CompiledWork):
                 if own_buffers.has_giant:
                     own_buffers.drop_giants()
                 return outcome == DRAINED
-
-    def cancel(self) -> None:
-        self._words[_TICKETS] = len(self.order)  # All tickets are now taken.

@@ -12,6 +12,7 @@ import numpy as np
 from dalilite._engine.batches.batch import MAX_BATCH_BYTES
 from dalilite._engine.pool.checks import is_intact, mark_red_zone
 from dalilite._engine.pool.thread_state import RED_ZONE
+from dalilite._engine.pool.tickets import TICKET_FIELDS, row_for, take_ticket
 from dalilite._engine.pool.work import DRAINED, INTERRUPTED, NEEDS_PYTHON
 from dalilite._engine.sampling.seeds import row_key
 from dalilite._jit import IntPtr, JobRecord, Record, Thread, inlined, pool_kernel
@@ -189,12 +190,10 @@ def _execute(run: JobRecord, instruction: Record, frame: int, buffers: int, thre
 
 
 @pool_kernel(
-    tickets=("i8", 1),
+    *TICKET_FIELDS,
     has_failures="i8",
     total_picoseconds="i8",
     most_picoseconds="i8",
-    count="i8",
-    order="i8",
     frames="i8",
     stop="i8",
     row_buffers="i8",
@@ -217,13 +216,13 @@ def run_rows(run: JobRecord, thread: Thread, variant: None) -> int:
     """
     if thread.buffer_count < run.buffer_count:
         return NEEDS_PYTHON
-    order, times = pointer(run.order, np.int64), pointer(run.times, np.int64)
+    times = pointer(run.times, np.int64)
     while True:
         if not thread.suspended:
-            ticket = fetch_add(pointer(run.tickets, np.int64), 1)
+            ticket = take_ticket(run)
             if ticket >= run.count:
                 return DRAINED
-            thread.row = order[ticket]
+            thread.row = row_for(ticket, run, thread)
         thread.suspended = 0
         frame = run.frames + thread.row * run.frame_bytes
         buffers = thread.buffers

@@ -50,6 +50,7 @@ _BAND_ELEMENTS = 3000
 """About how many the grids of a band have, of the source or the target: whichever are larger."""
 
 _LEAST_CELLS = 40
+_LEAST_STRIDED_CELLS = 65
 """Starting on a channel with fewer cells takes longer than transposing it."""
 
 _MOST_TAPS = 7
@@ -139,9 +140,11 @@ class GridVariant(NamedTuple):
             return None
         if any(axis.taps > _MOST_TAPS or axis.stride > 2 for axis in problem.window):
             return None
-        if problem.cells.h * problem.cells.w < _LEAST_CELLS:
-            return None
         window = problem.window
+        least_cells = _LEAST_STRIDED_CELLS if window.w.stride > 1 else _LEAST_CELLS
+        # A window that covers half of the map would mostly multiply padding.
+        if problem.cells.h * problem.cells.w < max(least_cells, 2 * window.taps):
+            return None
         h = GridAxis.of(AxisWalk.of(window.h, problem.transposed, problem.target.shape.h))
         w = GridAxis.of(AxisWalk.of(window.w, problem.transposed, problem.target.shape.w))
         # Shifts along a row are made from two neighbouring vectors.

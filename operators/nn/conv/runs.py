@@ -304,6 +304,8 @@ def for_each_run(visit: Callable[..., None]) -> Callable[..., None]:
             first_unread_y = tile_origin_y + ((bottom - 1) >> phase_bits) * step_h + job.walk_h.span
             next_source = image + min(first_unread_y, source.bottom) * pitches.h
             next_target = target.start + offset_at(target.pitches, n, bottom, 0, 0)
+            if job.streams:  # The target must stay out of the cache.
+                next_target = next_source
 
             for first_new_cell in range(0, cells.size.w, variant.cells):
                 first_cell = min(first_new_cell, cells.size.w - variant.cells)

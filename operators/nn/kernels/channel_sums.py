@@ -33,6 +33,7 @@ from dalilite._jit.vector import counting, fold, load_first, multiply_add, store
 
 from .grid import (
     GRID_FIELDS,
+    PREFETCH_DISTANCE,
     Grid,
     GridVariant,
     load_inputs,
@@ -52,12 +53,8 @@ PRODUCTS = 2
 
 _DOUBLE = np.dtype(np.float64)
 
-_STREAMS = 8
-"""How many distant stretches of memory are read side by side. The hardware prefetches each of them,
-and a core then reads about 1.4 times as fast as it does a single stretch."""
-
-_PREFETCH_DISTANCE = 128
-"""In elements."""
+_BAND_ROWS = 4
+"""How many consecutive rows are added up in registers, before their columns' sums are stored."""
 
 
 def _sum_count(formula: int) -> int:
@@ -86,8 +83,7 @@ def _add_terms(
     variant: GridVariant,
 ) -> list[Value]:
     """Add the terms for at most `count` elements from `offset` on."""
-    prefetch_inputs(arrays, offset + _PREFETCH_DISTANCE, variant)
-    barrier([])  # Or LLVM would unroll the short loop over the streams.
+    barrier([])  # Or LLVM would unroll the short loop over a band's rows.
     x, *y = load_inputs(arrays, offset, count, variant)
     if variant.formula == TOTAL:
         return [sums[0] + x]
@@ -98,19 +94,19 @@ def _add_terms(
 
 
 @inlined
-def _add_streams(
+def _add_band(
     sums: tuple[Vector, ...],
     arrays: tuple[Ptr, Ptr],
     offset: int,
-    streams: int,
+    rows: int,
     pitch: int,
     centre: Vector,
     count: int,
     variant: Variant,
 ) -> tuple[Vector, ...]:
-    """`_add_terms` for each of some streams, which lie `pitch` apart."""
-    for stream in range(streams):
-        sums = _add_terms(sums, arrays, offset + stream * pitch, centre, count, variant)
+    """`_add_terms` for each of some rows, which lie `pitch` apart."""
+    for row in range(rows):
+        sums = _add_terms(sums, arrays, offset + row * pitch, centre, count, variant)
     return sums
 
 
@@ -129,7 +125,7 @@ def _add_to_partials(
 
 @inlined
 def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
-    """Add to a partial sum for each of the tile's channels. Each sample is a stream."""
+    """Add to a partial sum for each of the tile's channels."""
     corner, size = tile
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
     centres = pointer(job.parameters, np.float64)
@@ -137,61 +133,56 @@ def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
     tile_columns = ceil_div(whole.w, job.tiling.tile.w)
     part = corner.n // job.tiling.tile.n * tile_columns + corner.w // job.tiling.tile.w
     partials = pointer(job.target, np.float64) + part * job.channels
-    sample_pitch = whole.h * whole.w
     leftover = size.w % variant.lanes
-    for first_sample in range(corner.n, corner.n + size.n, _STREAMS):
-        samples = min(_STREAMS, corner.n + size.n - first_sample)
+    for sample in range(corner.n, corner.n + size.n):
         for channel in range(corner.h, corner.h + size.h):
-            start = first_sample * sample_pitch + channel * whole.w + corner.w
+            start = (sample * whole.h + channel) * whole.w + corner.w
             end_of_full_vectors = start + size.w - leftover
             centre = _load_centre(centres + channel, 1, variant)
             sums = _zero_sums(variant)
             for offset in range(start, end_of_full_vectors, variant.lanes):
-                sums = _add_streams(
-                    sums, arrays, offset, samples, sample_pitch, centre, variant.lanes, variant
-                )
+                prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
+                sums = _add_terms(sums, arrays, offset, centre, variant.lanes, variant)
             if leftover:
-                offset = end_of_full_vectors
-                sums = _add_streams(
-                    sums, arrays, offset, samples, sample_pitch, centre, leftover, variant
-                )
+                prefetch_inputs(arrays, end_of_full_vectors + PREFETCH_DISTANCE, variant)
+                sums = _add_terms(sums, arrays, end_of_full_vectors, centre, leftover, variant)
             _add_to_partials(partials + channel, job.partial_count, sums, 1, variant)
 
 
 @inlined
 def _sum_columns(job: JobRecord, tile: Box, column_sums: Ptr, variant: Variant) -> None:
-    """Add to `column_sums`, which has a row as wide as the tile for each of the formula's sums.
-
-    The tile's rows are cut into `_STREAMS` stretches, which are read side by side.
-    """
+    """Add to `column_sums`, which has a row as wide as the tile for each of the formula's sums."""
     corner, size = tile
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
     centres = pointer(job.parameters, np.float64) + corner.w
     row_length = job.tiling.whole.w
     full_rows = min(job.elements // row_length - corner.h, size.h)
-    stream_rows = ceil_div(full_rows, _STREAMS)
-    # The grid's last row may be short, and then takes a pass of its own.
-    for row in range(stream_rows + size.h - full_rows):
-        if row < stream_rows:
-            start = (corner.h + row) * row_length + corner.w
-            streams = ceil_div(full_rows - row, stream_rows)
+    bands = ceil_div(full_rows, _BAND_ROWS)
+    # The grid's last row may be short, and is then a band of its own.
+    for band in range(bands + size.h - full_rows):
+        if band < bands:
+            start = (corner.h + band * _BAND_ROWS) * row_length + corner.w
+            rows = min(full_rows - band * _BAND_ROWS, _BAND_ROWS)
             columns = size.w
         else:
             start = (corner.h + full_rows) * row_length + corner.w
-            streams = 1
+            rows = 1
             columns = min(job.elements - start, size.w)
-        pitch = stream_rows * row_length
         for column in range(0, columns, variant.lanes):
             count = columns - column
             offset = start + column
+            # In the order of memory, which delivers it faster than several rows side by side.
+            upcoming = start + _BAND_ROWS * (row_length + column) + PREFETCH_DISTANCE
+            for vector in range(_BAND_ROWS):
+                prefetch_inputs(arrays, upcoming + vector * variant.lanes, variant)
             centre = _load_centre(centres + column, count, variant)
             sums = _zero_sums(variant)
             if count >= variant.lanes:  # Two calls: with a constant count, LLVM drops the masks.
-                sums = _add_streams(
-                    sums, arrays, offset, streams, pitch, centre, variant.lanes, variant
+                sums = _add_band(
+                    sums, arrays, offset, rows, row_length, centre, variant.lanes, variant
                 )
             else:
-                sums = _add_streams(sums, arrays, offset, streams, pitch, centre, count, variant)
+                sums = _add_band(sums, arrays, offset, rows, row_length, centre, count, variant)
             _add_to_partials(column_sums + column, size.w, sums, count, variant)
 
 
@@ -239,10 +230,9 @@ def _plan(shape: AroundChannels, dtype: np.dtype[Any], formula: int) -> _Plan:
     tile_elements = stretch_elements(elements)
     if grid.is_by_row:
         whole = NHWC(grid.rows // shape.channels, shape.channels, grid.columns, 1)
-        stream_elements = tile_elements // min(whole.n, _STREAMS)
-        columns = even_part(whole.w, stream_elements, unit=64)
-        channels = even_part(whole.h, stream_elements // columns)
-        samples = even_part(whole.n, tile_elements // (channels * columns), unit=_STREAMS)
+        columns = even_part(whole.w, tile_elements, unit=64)
+        channels = even_part(whole.h, tile_elements // columns)
+        samples = even_part(whole.n, tile_elements // (channels * columns))
         tiling = Tiling(whole, NHWC(samples, channels, columns, 1))
         parts = ceil_div(whole.n, samples) * ceil_div(whole.w, columns)
     else:

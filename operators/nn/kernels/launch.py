@@ -76,7 +76,9 @@ class Launch:
 
     def work(self, call: KernelCall) -> KernelWork:
         """All jobs of a `call`."""
-        return KernelWork(call, cost=self._priorities, nanoseconds=self._nanoseconds)
+        return KernelWork(
+            call, cost=self._priorities, nanoseconds=self._nanoseconds, are_alike=True
+        )
 
     def on(self, **fields: Array | float | None) -> KernelWork:
         """The work on some arrays. A field that is None stays 0."""
