@@ -31,7 +31,7 @@ from dalilite.plugin.pytorch import Loader
 from dalilite.tensors import TensorListCPU
 
 WAYS = "pipeline", "loader", "eager"
-_SLOW_SECONDS = 0.01
+_SLOW_SECONDS = 0.1  # A first turn can take nearly as long, for its new pages alone.
 _OURS_ALONE = (
     "cutmix",
     "decoders.mask",

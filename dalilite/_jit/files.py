@@ -1,52 +1,14 @@
-"""Reading files without the GIL."""
-
-import os
+"""The kernel that reads a batch of files into one arena, without the GIL."""
 
 import numpy as np
 
-from dalilite._jit.c_library import C_INT, C_INT64, C_POINTER, IS_WINDOWS, c_function
-from dalilite._jit.compiler import ADDRESS, inlined, kernel, pool_kernel
-from dalilite._jit.machine import address, copy, fetch_add, local, pointer
-from dalilite._jit.parameter_types import Address, JobRecord, Thread
+from dalilite._jit.compiler import ADDRESS, pool_kernel
+from dalilite._jit.descriptors import close, is_at_end, open_for_reading, read_at, size_of
+from dalilite._jit.machine import copy, fetch_add, pointer
+from dalilite._jit.parameter_types import JobRecord, Thread
 
 NO_ROOM, FAILED = 1, 2
 """Statuses of `read_file`. After `FAILED`, Python's `open` can tell why, or may still succeed."""
-
-_OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_BINARY", "O_CLOEXEC", "O_NOINHERIT"))
-_LONGEST_READ = 1 << 30
-_C_SIZE = C_INT if IS_WINDOWS else C_INT64
-
-_open = c_function("open", "_wopen", C_INT, C_POINTER, C_INT)
-_seek = c_function("lseek", "_lseeki64", C_INT64, C_INT, C_INT64, C_INT)
-_read = c_function("read", "_read", _C_SIZE, C_INT, C_POINTER, _C_SIZE)
-_close = c_function("close", "_close", C_INT, C_INT)
-
-if IS_WINDOWS:
-    _CP_UTF8 = 65001
-    _MB_ERR_INVALID_CHARS = 8
-    _LONGEST_PATH = 1 << 15
-    _to_utf16 = c_function(
-        "to_utf16",
-        "MultiByteToWideChar",
-        C_INT,
-        *(C_INT, C_INT, C_POINTER, C_INT, C_POINTER, C_INT),
-        windows_library="kernel32",
-    )
-
-    @kernel
-    def open_for_reading(path: Address) -> int:
-        """As below. Windows would read the path's UTF-8 in its code page, as another name."""
-        wide_path = address(local(np.uint16, _LONGEST_PATH))
-        if not _to_utf16(_CP_UTF8, _MB_ERR_INVALID_CHARS, path, -1, wide_path, _LONGEST_PATH):
-            return -1
-        return _open(wide_path, _OPEN_FLAGS)
-
-else:
-
-    @inlined
-    def open_for_reading(path: Address) -> int:
-        """The descriptor of the file whose path ends with a zero byte; negative on failure."""
-        return _open(path, _OPEN_FLAGS)
 
 
 @pool_kernel(
@@ -79,9 +41,9 @@ def read_file(job: JobRecord, thread: Thread, variant: None) -> int:
     size = job.size
     is_size_known = size >= 0
     if not is_size_known:
-        size = _seek(descriptor, 0, os.SEEK_END)
+        size = size_of(descriptor)
         # Nothing follows the end of a plain file. Folders, pipes and devices fail this test.
-        is_size_known = size >= 0 and _read(descriptor, address(local(np.uint8, 1)), 1) == 0
+        is_size_known = size >= 0 and is_at_end(descriptor)
 
     status = FAILED
     if is_size_known:
@@ -89,14 +51,8 @@ def read_file(job: JobRecord, thread: Thread, variant: None) -> int:
         start = fetch_add(pointer(job.used, np.int64), size)
         if start + size > job.capacity:
             status = NO_ROOM
-        elif _seek(descriptor, job.offset, os.SEEK_SET) == job.offset:
+        else:
             job.address = job.arena + start
-            done = 0
-            while done < size:
-                count = _read(descriptor, job.address + done, min(size - done, _LONGEST_READ))
-                if count <= 0:
-                    break
-                done += count
-            status = 0 if done == size else FAILED
-    _close(descriptor)
+            status = 0 if read_at(descriptor, job.offset, job.address, size) else FAILED
+    close(descriptor)
     return status

@@ -4,8 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dalilite._jit import ADDRESS, LANES, JobRecord, Pointer, Thread, Value, fragment, pool_kernel
-from dalilite._jit.machine import pointer
+from dalilite._jit import (
+    ADDRESS,
+    LANES,
+    Address,
+    JobRecord,
+    Pointer,
+    Thread,
+    Value,
+    fragment,
+    inlined,
+    pool_kernel,
+)
+from dalilite._jit.machine import pointer, set_bytes
 from dalilite._jit.vector import shuffle
 
 from .operations import DType
@@ -33,6 +44,20 @@ class Loop(NamedTuple):
         """The elements of one step: at least `LANES`, and enough to fill a register."""
         widest = max(dtype.itemsize for dtype in types_in(self.tree, self.dtypes))
         return LANES * max(4 // widest, 1)
+
+    @property
+    def fill_bytes(self) -> int:
+        """The size of an element, if the loop only repeats one scalar; and otherwise 0."""
+        return self.dtypes[0].itemsize if self.tree == 0 and self.is_scalar[0] else 0
+
+
+@inlined
+def _has_equal_bytes(element: Address, size: int) -> bool:
+    content = pointer(element, np.uint8)
+    are_equal = True
+    for index in range(1, size):
+        are_equal &= content[index] == content[0]
+    return are_equal
 
 
 @fragment
@@ -73,7 +98,13 @@ def run_loop(job: JobRecord, thread: Thread, loop: Loop) -> int:
     """
     start, stop = job.start, job.stop
     target = job.target
-    operands = _operands(pointer(job.sources, np.int64), loop)
+    sources = pointer(job.sources, np.int64)
+    if loop.fill_bytes and _has_equal_bytes(sources[0], loop.fill_bytes):
+        # Unlike vector stores, memset does not read the lines that it overwrites.
+        first = pointer(target + start * loop.fill_bytes, np.uint8)
+        set_bytes(first, pointer(sources[0], np.uint8)[0], (stop - start) * loop.fill_bytes)
+        return 0
+    operands = _operands(sources, loop)
     divided_by_zero = False
     if stop - start < loop.lanes:
         for index in range(start, stop):

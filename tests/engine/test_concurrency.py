@@ -196,6 +196,20 @@ print(len(list(loop)))
     assert (done.stdout, done.stderr) == ("9\n", "")
 
 
+def test_exit_in_the_middle_of_a_batch_is_quiet():
+    """Where a library keeps modules alive, Python ends by setting their globals to None."""
+    program = """
+import sys
+from dalilite import fn, pipeline_def
+graph = lambda: fn.gaussian_blur(fn.random.uniform(shape=[300, 300]), sigma=9)
+pipe = pipeline_def(graph, batch_size=512, num_threads=2)()
+pipe.run()
+sys.kept = list(sys.modules.values())
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 V1 = {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}
 
 

@@ -10,9 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dalilite import ThreadPool, fn, pipeline_def, types
+from dalilite._engine.batches.batch import Batch
 from dalilite._engine.pool import work
 from dalilite._engine.pool.relay import Relay
+from dalilite._engine.pool.thread_state import ThreadState
 from dalilite._engine.pool.work import CompiledWork
+from dalilite._engine.stages.packing import copying
 from tests.helpers.support import noise, run, samples
 
 
@@ -183,6 +186,42 @@ def test_equal_chunks_run_in_order():
     assert started["stop"][:2].tolist() == [70_000, 10]
     assert started["start"][2:].tolist() == [0, *started["stop"][2:-1]]
     np.testing.assert_array_equal(np.concatenate(samples(output)), np.concatenate(inputs))
+
+
+def tiles(count, threads):
+    source, target = (Batch.of(np.full((count, 1), value, np.uint8)) for value in (1, 0))
+    cost = work.in_sequence(count)
+    divided = work.KernelWork(copying(source, target), cost=cost, nanoseconds=1e6, are_alike=True)
+    divided.divide_among(threads)
+    return divided
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.data())
+def test_a_thread_takes_its_own_share_first_and_then_every_other_row(count, threads, data):
+    share = data.draw(st.integers(0, threads - 1))
+    divided, thread = tiles(count, threads), ThreadState()
+    thread.prefer(share)
+
+    divided.drain(thread, interruptible=False)
+
+    first = share * count // threads
+    assert divided.turn.tolist() == [(row - first) % count for row in range(count)]
+
+
+def test_threads_that_steal_from_shares_take_each_row_once():
+    divided = tiles(200_000, threads=5)
+    divided.turn[:] = -1
+
+    def drain(index):
+        thread = ThreadState.current()
+        thread.prefer(index)
+        divided.drain(thread, interruptible=False)
+
+    with ThreadPool(3) as pool:
+        for _ in range(3):
+            pool.add_work(drain)
+
+    np.testing.assert_array_equal(np.sort(divided.turn), np.arange(200_000))
 
 
 def test_python_functions_start_with_the_largest_sample():

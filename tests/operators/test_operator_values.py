@@ -86,6 +86,14 @@ def test_zeros_and_ones_have_their_shape_and_type():
     assert_same(ones, np.ones(2, np.float32))
 
 
+@pytest.mark.parametrize(
+    "value", [np.uint8(7), np.int16(0x0101), np.int16(1), np.int64(-1), np.float32(-0.0)]
+)
+def test_a_large_sample_is_filled_whether_or_not_the_values_bytes_are_equal(value):
+    filled = fn.full_like(np.zeros((3001, 2003), value.dtype), np.array(value))
+    assert filled.tobytes() == value.tobytes() * 3001 * 2003
+
+
 def test_per_frame_gives_each_frame_its_own_option():
     frames, gains = noise((3, 4, 5, 3), np.float32), np.float32([0, 1, 2.5])
 

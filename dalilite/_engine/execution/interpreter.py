@@ -311,8 +311,8 @@ class _Attempt:
         earlier = _NO_CHAIN
         for source, given in zip(node.inputs, inputs, strict=True):
             if isinstance(given, Deferred):
-                earlier = self.chains[source.node][-_LONGEST_CHAIN:]
-        self.chains[node] = (*earlier, node)
+                earlier = max(earlier, self.chains[source.node], key=len)
+        self.chains[node] = (*earlier[-_LONGEST_CHAIN:], node)
         return self.chains[node]
 
     def _settled(self, node: Node, result: Any) -> SetUp[list[Batch | Deferred]]:
@@ -325,4 +325,5 @@ class _Attempt:
                     results[index] = yield from one.compute()
                 elif len(takers) > 1:
                     results[index] = yield from one.shared()
+                    self.chains[node] = _NO_CHAIN  # Its takers' time is their own.
         return results

@@ -154,6 +154,8 @@ class Schedule:
         extra_samples = max((dataset.extra_prefetch for dataset in datasets.values()), default=0)
         self._depth = depth + ceil_div(extra_samples, plan.batch_size) if depth else 0
         self._in_flight: deque[_InFlight] = deque()
+        # At exit, end unfinished set-ups while their modules' globals still exist.
+        cleanup.callback(self._in_flight.clear)
         self._ages = itertools.count()
         self._chosen_epoch: int | None = None  # By `set_epoch`, since the latest batch.
         self._batch_seconds = math.inf  # What batches have taken of late, on all threads.
