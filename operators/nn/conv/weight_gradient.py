@@ -23,6 +23,7 @@ from dalilite._engine.pool.work import SetUp
 from dalilite._engine.stages.context import Resources
 from dalilite._jit import (
     ADDRESS,
+    IntPtr,
     JobRecord,
     Thread,
     Variant,
@@ -31,7 +32,8 @@ from dalilite._jit import (
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import copy, pointer, take_scratch
+from dalilite._jit.machine import pointer, take_scratch
+from dalilite._jit.target import IS_WIDE
 from dalilite._jit.vector import load, store
 
 from ..kernels.blocks import Blocks, pack_box, pitches_for, unpack_box
@@ -41,6 +43,8 @@ from ..kernels.maps import VIEW_FIELD
 from ..kernels.microkernel import (
     DENSE,
     ENTRY,
+    IN_A,
+    IN_C,
     NO_EPILOGUE,
     Gemm,
     MicroKernel,
@@ -85,9 +89,9 @@ from .source import (
 )
 
 # About how many weights and output channels a job has, and how many bytes it packs at once.
-_JOB_WEIGHTS = 1 << 16
+_JOB_WEIGHTS = 1 << 17 if IS_WIDE else 1 << 16
 _JOB_OUTPUTS = 128
-_POINTWISE_JOB_OUTPUTS = 256
+_ONE_TAP_JOB_OUTPUTS = 256
 _PACKED_BYTES = 250_000
 
 _ENOUGH_JOBS = 24
@@ -108,6 +112,22 @@ def _prefetch_share(
     return spread_prefetch(start, 1, 0, elements * gemm.n // outputs, gemm, variant)
 
 
+@inlined
+def _list_rows(job: JobRecord, rows: IntPtr, inputs: int, variant: Variant) -> None:
+    """Order the rows for the first `inputs` so that a register tile reads few cache lines of A."""
+    # In the blocked layout, a line has one tap of many inputs. Otherwise it has neighbouring taps.
+    inputs_together = variant.lanes if variant.kind == DENSE and not job.is_compact else 1
+    entry = rows
+    for first in range(0, inputs, inputs_together):
+        for tap in range(job.taps):
+            for channel in range(first, min(first + inputs_together, inputs)):
+                planned = pointer(job.rows, np.int64) + ENTRY * (channel * job.taps + tap)
+                entry[IN_A] = planned[IN_A]
+                entry[IN_C] = planned[IN_C]
+                entry += ENTRY
+    pad_rows(rows, inputs * job.taps, variant)
+
+
 @pool_kernel(
     *EPILOGUE_FIELDS,  # Only `target` is set, and only read: it is the gradient of the output.
     *SOURCE_FIELDS,
@@ -117,7 +137,7 @@ def _prefetch_share(
     pixel_tiling=TILING_FIELD,
     pixel_tiles="i8",
     taps="i8",
-    rows=ADDRESS,  # An entry for each tap of each input of a full tile.
+    rows=ADDRESS,  # An entry for each tap of each input of a full tile, input by input.
     panel_channels="i8",
     section_channels="i8",
     parts=ADDRESS,
@@ -137,8 +157,7 @@ def _sum_part(job: JobRecord, thread: Thread, variant: MicroKernel) -> int:
     steps, free = take_scratch(free, np.int64, ENTRY * (b_pitches.c // variant.lanes))
     b, free = take_scratch(free, variant.dtype, ceil_div(outputs, variant.lanes) * b_pitches.c)
     source_copy, free = take_scratch(free, variant.dtype, job.source_elements)
-    copy(rows, pointer(job.rows, np.int64), ENTRY * row_count)
-    pad_rows(rows, row_count, variant)
+    _list_rows(job, rows, inputs, variant)
 
     first_output = section * job.section_channels + output_in_section
     if variant.kind == DENSE:
@@ -222,7 +241,7 @@ def _job_size(problem: ConvProblem) -> tuple[int, int, NHWC]:
     walk = problem.walk()
     least_rows = least_tile_rows(problem)
     if problem.is_dense:
-        wanted_outputs = _POINTWISE_JOB_OUTPUTS if problem.is_pointwise else _JOB_OUTPUTS
+        wanted_outputs = _ONE_TAP_JOB_OUTPUTS if problem.window.taps == 1 else _JOB_OUTPUTS
         outputs = even_part(problem.section_channels, wanted_outputs, unit=problem.panel_channels)
         wanted_inputs = _JOB_WEIGHTS // (outputs * problem.window.taps)
         inputs = even_part(problem.inputs, wanted_inputs, unit=problem.lanes)
