@@ -1,6 +1,7 @@
 """PyTorch's DataLoader, and the choice of how it runs."""
 
 import copy
+import sys
 import weakref
 from typing import Any
 
@@ -53,6 +54,12 @@ class DataLoader(torch.utils.data.DataLoader[Sample]):
         return is_few and not self.num_workers and not has_files(self.dataset)
 
     def _get_iterator(self) -> Any:
+        pipelines = sys.modules.get("dalilite.pipeline")  # Importing it would import Numba.
+        if pipelines and isinstance(self.dataset, pipelines.Pipeline):
+            raise TypeError(
+                "expected a dataset, got a pipeline, which makes its own batches; "
+                "use dalilite.plugin.pytorch.Loader(pipeline)"
+            )
         if self._is_known and not self._has_tiny_batches:
             # Only these datasets need Numba, which takes a while to import in each spawned worker.
             from .fetching import routes_of
