@@ -20,6 +20,8 @@ from bench.timing import Step, race
 from dalilite import nn
 
 LAYOUTS = "NHWC", "NCHW"
+_HEAP_SETTLING_STEPS = 10
+"""glibc's heap grows with PyTorch's first few aligned blocks, whose new pages it would pay for."""
 Steps = dict[str, Step]
 """Ours in each layout, and then PyTorch's."""
 Cases = Iterator[tuple[str, Steps]]
@@ -228,6 +230,8 @@ def main(arguments: list[str] | None = None) -> None:
     for group in options.groups or GROUPS:
         rows = []
         for name, steps in GROUPS[group]():
+            for step in [*steps.values()] * _HEAP_SETTLING_STEPS:
+                step()
             rates = list(race(steps, options.rounds, options.seconds, prefetches=False).values())
             ours, theirs = np.array(rates[:2]), np.array(rates[2:])
             rows.append([*ours / theirs.max(), *ours / theirs])

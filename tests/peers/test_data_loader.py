@@ -20,6 +20,7 @@ import torch
 from torch.utils.data import BatchSampler, WeightedRandomSampler, default_collate
 from torchvision import tv_tensors
 
+from dalilite import fn, pipeline_def
 from dalilite.plugin.pytorch import DataLoader
 from dalilite.plugin.pytorch.data_loader import shared_blocks
 from tests.engine.test_lifetime import is_running
@@ -147,6 +148,12 @@ def test_any_sample_arrives_as_under_pytorch(has_memory_files, monkeypatch):
 )
 def test_collation_and_its_errors_are_pytorchs(make):
     assert_same(*from_both(Made(make), 1, batch_size=4, num_workers=2))
+
+
+def test_a_pipeline_is_sent_to_its_own_loader():
+    pipe = pipeline_def(lambda: fn.readers.dataset(range(8)), batch_size=4)()
+    with pytest.raises(TypeError, match=r"use dalilite.plugin.pytorch.Loader\(pipeline\)"):
+        iter(DataLoader(pipe))
 
 
 def test_long_lists_of_indices_keep_their_order():
