@@ -21,13 +21,12 @@ from dalilite._jit import (
     Thread,
     Value,
     Variant,
-    Vector,
     ceil_div,
     fragment,
     inlined,
     pool_kernel,
 )
-from dalilite._jit.machine import barrier, clear, pointer, take_scratch
+from dalilite._jit.machine import clear, pointer, take_scratch
 from dalilite._jit.values import constant
 from dalilite._jit.vector import counting, fold, load_first, multiply_add, store_first, where
 
@@ -52,9 +51,6 @@ PRODUCTS = 2
 """The formula for two sums: of ``y``, and of ``y * (x - centre)``."""
 
 _DOUBLE = np.dtype(np.float64)
-
-_BAND_ROWS = 4
-"""How many consecutive rows are added up in registers, before their columns' sums are stored."""
 
 
 def _sum_count(formula: int) -> int:
@@ -83,7 +79,7 @@ def _add_terms(
     variant: GridVariant,
 ) -> list[Value]:
     """Add the terms for at most `count` elements from `offset` on."""
-    barrier([])  # Or LLVM would unroll the short loop over a band's rows.
+    prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
     x, *y = load_inputs(arrays, offset, count, variant)
     if variant.formula == TOTAL:
         return [sums[0] + x]
@@ -91,23 +87,6 @@ def _add_terms(
     deviation = where(is_present, x - centre, 0)
     term = deviation if variant.formula == MOMENTS else y[0]
     return [sums[0] + term, multiply_add(term, deviation, sums[1])]
-
-
-@inlined
-def _add_band(
-    sums: tuple[Vector, ...],
-    arrays: tuple[Ptr, Ptr],
-    offset: int,
-    rows: int,
-    pitch: int,
-    centre: Vector,
-    count: int,
-    variant: Variant,
-) -> tuple[Vector, ...]:
-    """`_add_terms` for each of some rows, which lie `pitch` apart."""
-    for row in range(rows):
-        sums = _add_terms(sums, arrays, offset + row * pitch, centre, count, variant)
-    return sums
 
 
 @fragment
@@ -141,10 +120,8 @@ def _sum_rows(job: JobRecord, tile: Box, variant: Variant) -> None:
             centre = _load_centre(centres + channel, 1, variant)
             sums = _zero_sums(variant)
             for offset in range(start, end_of_full_vectors, variant.lanes):
-                prefetch_inputs(arrays, offset + PREFETCH_DISTANCE, variant)
                 sums = _add_terms(sums, arrays, offset, centre, variant.lanes, variant)
             if leftover:
-                prefetch_inputs(arrays, end_of_full_vectors + PREFETCH_DISTANCE, variant)
                 sums = _add_terms(sums, arrays, end_of_full_vectors, centre, leftover, variant)
             _add_to_partials(partials + channel, job.partial_count, sums, 1, variant)
 
@@ -156,33 +133,18 @@ def _sum_columns(job: JobRecord, tile: Box, column_sums: Ptr, variant: Variant) 
     arrays = pointer(job.x, variant.dtype), pointer(job.y, variant.dtype)
     centres = pointer(job.parameters, np.float64) + corner.w
     row_length = job.tiling.whole.w
-    full_rows = min(job.elements // row_length - corner.h, size.h)
-    bands = ceil_div(full_rows, _BAND_ROWS)
-    # The grid's last row may be short, and is then a band of its own.
-    for band in range(bands + size.h - full_rows):
-        if band < bands:
-            start = (corner.h + band * _BAND_ROWS) * row_length + corner.w
-            rows = min(full_rows - band * _BAND_ROWS, _BAND_ROWS)
-            columns = size.w
-        else:
-            start = (corner.h + full_rows) * row_length + corner.w
-            rows = 1
-            columns = min(job.elements - start, size.w)
+    for row in range(corner.h, corner.h + size.h):
+        start = row * row_length + corner.w
+        columns = min(job.elements - start, size.w)  # The grid's last row may be short.
         for column in range(0, columns, variant.lanes):
             count = columns - column
             offset = start + column
-            # In the order of memory, which delivers it faster than several rows side by side.
-            upcoming = start + _BAND_ROWS * (row_length + column) + PREFETCH_DISTANCE
-            for vector in range(_BAND_ROWS):
-                prefetch_inputs(arrays, upcoming + vector * variant.lanes, variant)
             centre = _load_centre(centres + column, count, variant)
             sums = _zero_sums(variant)
             if count >= variant.lanes:  # Two calls: with a constant count, LLVM drops the masks.
-                sums = _add_band(
-                    sums, arrays, offset, rows, row_length, centre, variant.lanes, variant
-                )
+                sums = _add_terms(sums, arrays, offset, centre, variant.lanes, variant)
             else:
-                sums = _add_band(sums, arrays, offset, rows, row_length, centre, count, variant)
+                sums = _add_terms(sums, arrays, offset, centre, count, variant)
             _add_to_partials(column_sums + column, size.w, sums, count, variant)
 
 

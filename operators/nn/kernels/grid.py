@@ -21,7 +21,7 @@ from .blocks import prefetch_elements
 from .maps import AroundChannels
 from .tiles import NHWC, TILING_FIELD, Tiling
 
-PREFETCH_DISTANCE = 1024
+PREFETCH_DISTANCE = 2048
 """In elements."""
 
 _SHORTEST_STRETCH = 32
