@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 import os
 import subprocess
@@ -76,6 +77,8 @@ def interrupted(action, moment):
         if event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
+    # Raising removes the profiler. Numba crashes if that strikes a finalizer within its call.
+    gc.disable()
     try:
         sys.setprofile(watch)
         action()
@@ -83,6 +86,7 @@ def interrupted(action, moment):
         return True
     finally:
         sys.setprofile(None)
+        gc.enable()
     return False
 
 
