@@ -99,6 +99,14 @@ def assert_same_pictures(actual, expected, levels=1):
     np.testing.assert_allclose(actual.astype(int), expected.astype(int), 0, levels)
 
 
+@pytest.mark.parametrize("container", ["matroska", "mp4", "flv"])
+def test_a_tag_that_is_not_utf8_does_no_harm(container):
+    content = encoded(FRAMES, container=container).tobytes()
+    in_latin1 = content.replace(b"Lavf", b"Caf\xe9")
+    assert in_latin1 != content
+    assert numbers_in(fn.decoders.video(as_bytes(in_latin1))) == list(range(COUNT))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_frame_n_is_the_nth_of_a_plain_decode(kind):
     content, expected = _video(kind)

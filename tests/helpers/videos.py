@@ -62,9 +62,9 @@ def encoded(
     file = io.BytesIO()
     with av.open(file, "w", container, container_options=muxing or {}) as output:
         stream = output.add_stream(codec, _RATE, dict(options))
-        stream.height = frames[0].height
-        stream.width = frames[0].width
-        stream.pix_fmt = pixel_format
+        stream.codec_context.height = frames[0].height
+        stream.codec_context.width = frames[0].width
+        stream.codec_context.pix_fmt = pixel_format
         stream.codec_context.thread_count = 1
         prepare(stream)
         for frame, time in zip(frames, times or range(len(frames)), strict=True):
@@ -114,12 +114,26 @@ def with_packed_b_frames(content):
     return remuxed(content, pack, "avi")
 
 
+def _by_fields(frame):
+    """An interlaced frame as RGB. Each field keeps its own chroma."""
+    graph = av.filter.Graph()
+    source = graph.add_buffer(None, frame.width, frame.height, frame.format, time_base=Fraction(1))
+    scale = graph.add("scale", interl="1", flags="bilinear+accurate_rnd+full_chroma_int")
+    graph.link_nodes(source, scale, graph.add("format", "rgb24"), graph.add("buffersink"))
+    graph.push(frame)
+    return graph.pull()
+
+
 def plain_decode(content):
     """All frames from the start as RGB, by swscale's most accurate conversion."""
     exact = av.video.reformatter.Interpolation
     flags = exact.BILINEAR | exact.ACCURATE_RND | exact.FULL_CHR_H_INT
+    mixes_fields = not av.__version__.startswith("18.")  # Later, `to_ndarray` ignores interlacing.
     with av.open(io.BytesIO(content)) as container:
-        frames = container.decode(video=0)
+        frames = (
+            _by_fields(one) if one.interlaced_frame and mixes_fields else one
+            for one in container.decode(video=0)
+        )
         return np.stack([one.to_ndarray(format="rgb24", interpolation=flags) for one in frames])
 
 

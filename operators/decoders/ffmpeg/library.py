@@ -47,14 +47,10 @@ def open_container(file: IO[bytes], *, probes: bool = True) -> Container:
     av = pyav()
     file.seek(0)
     options = _CONFINED if probes else _CONFINED | _WITHOUT_PROBING
+    # A tag need not be UTF-8. PyAV 18 must be told so, and later ones take no such argument.
+    for_tags = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     try:
-        return av.open(
-            file,
-            "r",
-            container_options=options,
-            io_open=_refuse_reference,
-            metadata_errors="replace",
-        )
+        return av.open(file, "r", container_options=options, io_open=_refuse_reference, **for_tags)
     except MemoryError:
         raise
     except av.FFmpegError as error:

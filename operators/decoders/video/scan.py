@@ -47,7 +47,12 @@ def best_stream(container: Container) -> Stream:
         raise ValueError(f"it has no video stream{remark}")
     if not (streams := [one for one in streams if one.codec_context]):
         raise ValueError("FFmpeg has no decoder for its video stream")
-    return max(streams, key=lambda one: (one.disposition & flags.default, one.height * one.width))
+
+    def rank(stream: Stream) -> tuple[int, int]:
+        decoder = stream.codec_context
+        return stream.disposition & flags.default, decoder.height * decoder.width
+
+    return max(streams, key=rank)
 
 
 def describe(stream: Stream) -> Track:
