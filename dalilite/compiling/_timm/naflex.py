@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import timm
 from timm.data import naflex_transforms as naflex
 
 from dalilite import fn, math
@@ -22,6 +23,9 @@ _PRECISION = 1e-5
 _SCALES = _PRECISION / 10, 100.0
 """timm bisects this range of scales, until less than `_PRECISION` is left of it."""
 
+_IS_BEFORE_1_1 = timm.__version__.startswith("1.0.")
+"""Those releases do not count partial patches, and their random crop ignores its `max_ratio`."""
+
 
 def _scaled(size: DataNode, scale: DataNode, patch: Sequence[int], in_patches: bool) -> DataNode:
     """A float64 size, scaled to whole pixels or else up to whole patches; at least one patch."""
@@ -31,7 +35,7 @@ def _scaled(size: DataNode, scale: DataNode, patch: Sequence[int], in_patches: b
 
 
 def _fits(size: DataNode, patch: Sequence[int], budget: int) -> DataNode:
-    counts = math.floor(size / real(patch))
+    counts = (math.floor if _IS_BEFORE_1_1 else math.ceil)(size / real(patch))
     return counts[0] * counts[1] <= budget
 
 
@@ -64,7 +68,9 @@ def _random_resized_crop_to_sequence(step: Any, picture: Picture) -> Picture:
         raise Untranslatable(f"it does not make {ATTEMPTS} attempts")
     window = crop_like_image(picture.size(), step.scale, step.ratio)
     patch, size = [step.patch_h, step.patch_w], real(window.size)
-    scale = _largest_scale(step, size, patch)  # timm's step never passes on its `max_ratio`.
+    scale = _largest_scale(step, size, patch)
+    if step.max_ratio is not None and not _IS_BEFORE_1_1:
+        scale = math.min(scale, real(step.max_ratio))
     target = _scaled(size, scale, patch, step.divisible_by_patch)
     if step.final_scale_range is not None:
         shrunk = size * scale * math.min(math.max(uniform(*step.final_scale_range), 0), 1)

@@ -60,6 +60,8 @@ def test_resizing(options):
     "options",
     [
         {},
+        {"max_ratio": 0.4},
+        {"max_ratio": 0.5, "final_scale_range": (0.6, 1)},
         {"final_scale_range": (0.4, 1), "divisible_by_patch": False},
         {"final_scale_range": (0.4, 1), "scale": (0.7, 1), "ratio": (1.2, 3)},
     ],
