@@ -39,8 +39,10 @@ def _fits(size: DataNode, patch: Sequence[int], budget: int) -> DataNode:
     return counts[0] * counts[1] <= budget
 
 
-def _largest_scale(step: Any, size: DataNode, patch: Sequence[int]) -> DataNode:
-    """The scale at which a float64 size just has no more patches than the step allows."""
+def _largest_scale(
+    step: Any, size: DataNode, patch: Sequence[int], max_ratio: float | None
+) -> DataNode:
+    """The scale, up to `max_ratio`, at which a float64 size just fits the step's patches."""
     if min(patch) < 1 or step.max_seq_len < 1:
         raise Untranslatable("no patch fits")
     low, high = map(real, _SCALES)
@@ -48,15 +50,14 @@ def _largest_scale(step: Any, size: DataNode, patch: Sequence[int]) -> DataNode:
         middle = (low + high) / 2
         fits = _fits(_scaled(size, middle, patch, step.divisible_by_patch), patch, step.max_seq_len)
         low, high = where(fits, middle, low), where(fits, high, middle)
-    return low
+    return low if max_ratio is None else math.min(low, real(max_ratio))
 
 
 @translates(naflex.ResizeToSequence)
 def _resize_to_sequence(step: Any, picture: Picture) -> Picture:
     picture.require(Holder.PIL)
     patch, size = np.resize(step.patch_size, 2).tolist(), real(picture.size())
-    scale = _largest_scale(step, size, patch)
-    scale = scale if step.max_ratio is None else math.min(scale, real(step.max_ratio))
+    scale = _largest_scale(step, size, patch, step.max_ratio)
     target = _scaled(size, scale, patch, step.divisible_by_patch)
     return picture.resized(whole(target), pillow_filter=drawn_filter(step.interpolation))
 
@@ -68,9 +69,7 @@ def _random_resized_crop_to_sequence(step: Any, picture: Picture) -> Picture:
         raise Untranslatable(f"it does not make {ATTEMPTS} attempts")
     window = crop_like_image(picture.size(), step.scale, step.ratio)
     patch, size = [step.patch_h, step.patch_w], real(window.size)
-    scale = _largest_scale(step, size, patch)
-    if step.max_ratio is not None and not _IS_BEFORE_1_1:
-        scale = math.min(scale, real(step.max_ratio))
+    scale = _largest_scale(step, size, patch, None if _IS_BEFORE_1_1 else step.max_ratio)
     target = _scaled(size, scale, patch, step.divisible_by_patch)
     if step.final_scale_range is not None:
         shrunk = size * scale * math.min(math.max(uniform(*step.final_scale_range), 0), 1)
